@@ -1,0 +1,61 @@
+"""Elementary functions for kernels, on scalars and vectors alike."""
+
+from typing import Any, TypeAlias
+
+from bakelight.compute.compiling import kernel_function
+from bakelight.compute.vector import float_from_bits, maximum, minimum, sqrt, to_float, to_int
+
+# Names for the annotations of kernels. Numba infers the real types.
+Floats: TypeAlias = Any  # a float32 in each lane
+Ints: TypeAlias = Any  # an int32 in each lane
+Mask: TypeAlias = Any  # a bool in each lane
+Vec3: TypeAlias = Any  # x, y and z in each lane
+Vec4: TypeAlias = Any  # four channels of one item
+Channels: TypeAlias = Any  # any number of channels of one item
+Buffer: TypeAlias = Any  # an array, or scratch memory
+
+
+@kernel_function
+def clamp(value: Any, low: Any, high: Any) -> Any:
+    return minimum(maximum(value, low), high)
+
+
+@kernel_function
+def mix(a: Any, b: Any, share_of_b: Any) -> Any:
+    return a + (b - a) * share_of_b
+
+
+@kernel_function
+def exp(x: Any) -> Any:
+    """eˣ within 2e-6 of its value for |x| ≤ 20, and exact at 0. Beyond |x| = 80 it levels off."""
+    power = clamp(x, -80.0, 80.0) * 1.442695041
+    biased = to_int(power + 127.5)
+    r = power - (to_float(biased) - 127.0)
+    two_to_r = 1.0 + r * (0.693147 + r * (0.2402224 + r * (0.05550733 + r * (0.009671513 + r * 0.001326473))))
+    return float_from_bits(biased << 23) * two_to_r
+
+
+@kernel_function
+def sigmoid(x: Any) -> Any:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@kernel_function
+def dot(a: Vec3, b: Vec3) -> Floats:
+    product = a * b
+    return product.x + product.y + product.z
+
+
+@kernel_function
+def norm(v: Vec3) -> Floats:
+    return sqrt(dot(v, v))
+
+
+@kernel_function
+def smallest(v: Vec3) -> Floats:
+    return minimum(minimum(v.x, v.y), v.z)
+
+
+@kernel_function
+def largest(v: Vec3) -> Floats:
+    return maximum(maximum(v.x, v.y), v.z)

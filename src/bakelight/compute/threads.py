@@ -1,0 +1,42 @@
+"""The one pool of threads on which all CPU work runs."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# PyTorch's threads would otherwise spin between its calls, on the cores that our kernels need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="bakelight")
+
+
+def run_together(work: Callable[[], None], threads: int) -> None:
+    """Run `work`, which takes its tasks from a shared counter, here and on up to `threads - 1` others."""
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def map_on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For library calls that release the interpreter lock, such as decoding images."""
+    return list(_pool(os.getpid()).map(function, items))

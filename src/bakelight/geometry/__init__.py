@@ -1,0 +1,1 @@
+"""Cameras, rays, bases and compositing: the maths that every method shares."""

@@ -1,0 +1,92 @@
+"""Cameras. A pose is a 4×4 camera-to-world matrix in OpenCV axes: x right, y down, z forward."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.errors import BakelightError
+
+OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go from or to x right, y up, z back
+
+
+def unit(vectors: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(vectors, np.float64)
+    return np.asarray(array / np.maximum(np.linalg.norm(array, axis=-1, keepdims=True), 1e-300))
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A pinhole camera. Pixel (column, row) looks along ((column + ½ − cx)/fx, (row + ½ − cy)/fy, 1)."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    pose: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        pose = np.array(self.pose, np.float64)
+        if pose.shape not in ((3, 4), (4, 4)):
+            raise BakelightError(f"the pose has shape {pose.shape}, not 4×4")
+        if not (np.abs(pose) < 1e30).all():
+            raise BakelightError("the pose has a NaN or a number that is not finite")
+        rotation = pose[:3, :3] / max(float(np.linalg.norm(pose[:3, 0])), 1e-30)
+        if not np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02):
+            raise BakelightError("the pose is not a rotation and a position")
+        if not (1e-6 < self.fx < 1e12 and 1e-6 < self.fy < 1e12 and abs(self.cx) + abs(self.cy) < 1e12):
+            raise BakelightError("the focal length must be positive, and the principal point finite")
+        if self.width < 1 or self.height < 1:
+            raise BakelightError(f"a picture of {self.width}×{self.height} pixels is empty")
+        object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
+
+    @classmethod
+    def looking_at(
+        cls, position: ArrayLike, target: ArrayLike, up: ArrayLike, fov_y: float, width: int, height: int
+    ) -> "Camera":
+        """A camera at `position` with `target` in the middle of its picture. `fov_y` is in degrees."""
+        forward = unit(np.subtract(target, position))
+        right = unit(np.cross(forward, np.asarray(up)))
+        if not (right.any() and 0 < fov_y < 180):
+            raise BakelightError("a camera needs a target away from it, another direction for up, and 0° < fov < 180°")
+        focal = height / 2 / math.tan(math.radians(fov_y) / 2)
+        pose = np.column_stack([right, np.cross(forward, right), forward, np.asarray(position)])
+        return cls(width, height, focal, focal, width / 2, height / 2, pose)
+
+    @property
+    def position(self) -> NDArray[np.float64]:
+        return self.pose[:3, 3]
+
+    @property
+    def forward(self) -> NDArray[np.float64]:
+        return self.pose[:3, 2]
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same view on another grid of pixels."""
+        x, y = width / self.width, height / self.height
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
+
+
+def point_looked_at(cameras: Sequence[Camera]) -> NDArray[np.float64]:
+    """The point nearest to all the optical axes, in least squares."""
+    positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
+    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
+    middle = positions.mean(axis=0)
+    shift = np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, positions - middle), rcond=1e-4)[0]
+    return np.asarray(middle + shift)
+
+
+def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
+    """The direction most nearly square to every camera's horizon, since people hold cameras level.
+
+    The mean of the cameras' own up vectors leans wherever they mostly look down from one side, so it only
+    settles the sign, and the cases in which all horizons are parallel.
+    """
+    rights = np.array([camera.pose[:3, 0] for camera in cameras])
+    mean_up = -np.mean([camera.pose[:3, 1] for camera in cameras], axis=0)
+    up = np.linalg.solve(rights.T @ rights / len(cameras) + 1e-3 * np.eye(3), mean_up)
+    return unit(up if np.linalg.norm(up) > 1e-6 else -cameras[0].pose[:3, 1])

@@ -1,0 +1,46 @@
+"""Volume rendering and its gradient (PlenOctrees, B.3), for the field and the tree alike.
+
+A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. `light` is the transmittance T, a
+segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA.
+"""
+
+from bakelight.compute import Vec4, counting, element, kernel_function, total, where
+
+STOP_LIGHT = 0.01  # a ray stops once no more than this is left, and counts as opaque
+
+
+@kernel_function
+def with_alpha(colour: Vec4, alpha: float) -> Vec4:
+    return where(counting(4) == 3, alpha, colour)
+
+
+@kernel_function
+def finished(summed: Vec4, stopped: bool) -> Vec4:
+    """The ray's RGBA. One that stopped early shares the light that was left among what it met."""
+    return summed / element(summed, 3) if stopped else summed
+
+
+@kernel_function
+def on_background(rgba: Vec4, background: Vec4) -> Vec4:
+    """Colour over the background, whose fourth channel is 0 so that alpha is kept."""
+    return rgba + background * (1.0 - element(rgba, 3))
+
+
+@kernel_function
+def summed_gradient(summed: Vec4, stopped: bool, background: Vec4, upstream: Vec4) -> Vec4:
+    """dLoss/dΣw·c, given dLoss/d`on_background(finished(…))`."""
+    gradient = upstream - with_alpha(0.0, total(upstream * background))
+    if not stopped:
+        return gradient
+    inverse = 1.0 / element(summed, 3)
+    return (gradient - with_alpha(0.0, total(gradient * summed) * inverse)) * inverse
+
+
+@kernel_function
+def segment_gradient(colour: Vec4, tau: float, weight: float, light_after: float, behind: Vec4, upstream: Vec4) -> Vec4:
+    """dLoss with respect to a segment's three colour logits and its log density.
+
+    These are w·c·(1 − c) and τ·(c·T_after − Σ_behind w·c), against `upstream` from `summed_gradient`.
+    """
+    by_density = tau * total(upstream * (colour * light_after - behind))
+    return with_alpha(upstream * weight * colour * (1.0 - colour), by_density)

@@ -1,0 +1,126 @@
+"""From pixels to rays and back, in kernels.
+
+Kernels see cameras as a table with a row each, already moved into the space that the kernel works in: rounding a
+far-off world position to float32 first would lose the detail.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Floats,
+    Ints,
+    Mask,
+    Tile,
+    Vec3,
+    dot,
+    gather,
+    kernel_function,
+    norm,
+    xyz,
+)
+from bakelight.errors import BakelightError
+from bakelight.geometry.camera import Camera, unit
+
+_RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
+WIDTH, HEIGHT = 16, 17
+PATCH = 4
+
+
+class Box(NamedTuple):
+    """A box in the world, as the map `offset + scale ⊙ point` that takes it to the unit cube."""
+
+    scale: NDArray[np.float64]
+    offset: NDArray[np.float64]
+
+    @classmethod
+    def between(cls, low: ArrayLike, high: ArrayLike) -> "Box":
+        scale = 1 / np.subtract(high, low, dtype=np.float64)
+        return cls(scale, -np.asarray(low) * scale)
+
+    @classmethod
+    def cube_around(cls, low: ArrayLike, high: ArrayLike) -> "Box":
+        centre, half = np.add(low, high) / 2, np.subtract(high, low).max() / 2
+        return cls.between(centre - half, centre + half)
+
+    def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
+        return self.offset + self.scale * np.asarray(points)
+
+    def to_world(self, points: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray((np.asarray(points) - self.offset) / self.scale)
+
+
+class Rays(NamedTuple):
+    origins: NDArray[np.float32]  # (n, 3), in a box's unit cube
+    directions: NDArray[np.float32]  # (n, 3), unit vectors in the world
+
+
+def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike) -> Rays:
+    """World rays of any shape (…, 3) as a flat list in the box's space."""
+    starts, ways = np.asarray(origins, np.float64), np.asarray(directions, np.float64)
+    if ways.shape[-1:] != (3,) or starts.shape not in ((3,), ways.shape):
+        raise BakelightError(f"rays need origins and directions of shape (…, 3), not {starts.shape} and {ways.shape}")
+    if not ((np.abs(starts) < 1e30).all() and np.isfinite(ways).all() and ways.any(axis=-1).all()):
+        raise BakelightError("rays need finite origins, and finite directions that are not zero")
+    arrays = np.broadcast_to(box.to_unit(starts), ways.shape), unit(ways)
+    return Rays(*(np.array(array.reshape(-1, 3), np.float32, order="C") for array in arrays))
+
+
+def camera_table(cameras: Sequence[Camera], box: Box) -> NDArray[np.float32]:
+    rows = [
+        [*c.pose[:3, :3].T.ravel(), *box.to_unit(c.position), c.fx, c.fy, c.cx, c.cy, c.width, c.height]
+        for c in cameras
+    ]
+    return np.array(rows, np.float32)
+
+
+@kernel_function
+def vector_at(numbers: Buffer, start: int) -> Vec3:
+    return xyz(numbers[start], numbers[start + 1], numbers[start + 2])
+
+
+@kernel_function
+def gather_vectors(rows: Buffer, index: Ints, mask: Mask) -> Vec3:
+    return xyz(gather(rows, index * 3, mask), gather(rows, index * 3 + 1, mask), gather(rows, index * 3 + 2, mask))
+
+
+@kernel_function
+def rays_of(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
+    index = tile.first + tile.lane
+    return gather_vectors(rays.origins, index, tile.live), gather_vectors(rays.directions, index, tile.live)
+
+
+@kernel_function
+def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
+    """The origin and the unit world direction of the rays through the centres of these pixels."""
+    x = (column + (0.5 - camera[_CX])) / camera[_FX]
+    y = (row + (0.5 - camera[_CY])) / camera[_FY]
+    direction = vector_at(camera, _RIGHT) * x + vector_at(camera, _DOWN) * y + vector_at(camera, _FORWARD)
+    return vector_at(camera, _POSITION), direction * (1.0 / norm(direction))
+
+
+@kernel_function
+def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats, Floats, Mask]:
+    """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
+    offset = point - vector_at(camera, _POSITION)
+    depth = dot(offset, vector_at(camera, _FORWARD))
+    x, y = dot(offset, vector_at(camera, _RIGHT)) / depth, dot(offset, vector_at(camera, _DOWN)) / depth
+    reach = radius * max(camera[_FX], camera[_FY]) * norm(offset) / (depth * (depth - radius))
+    return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], reach, depth > 2.0 * radius
+
+
+@kernel_function
+def patch_pixels(tile: Tile, patches_a_row: int) -> tuple[Ints, Ints]:
+    """Column and row of a picture's pixels, numbered in 4×4 patches so that the lanes of a tile see the same things."""
+    patch, index = tile.first >> 4, tile.first + tile.lane
+    return patch % patches_a_row * PATCH + (index & 3), patch // patches_a_row * PATCH + ((index >> 2) & 3)
+
+
+def patch_grid(camera: Camera) -> tuple[int, int]:
+    """The items to launch for `patch_pixels` to cover the picture, and the patches in a row."""
+    columns, rows = -(-camera.width // PATCH), -(-camera.height // PATCH)
+    return columns * rows * PATCH**2, columns

@@ -1,0 +1,113 @@
+"""The .npz files of svox, the PlenOctree authors' library.
+
+Their rows are nodes in any order, with a value in every slot. `child` holds a slot's row minus the node's own, or
+0 for a leaf, and a value is the red, green and blue coefficients and then the density.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.errors import BakelightError
+from bakelight.files import atomic_write
+from bakelight.geometry.harmonics import basis_at
+from bakelight.octree.framing import frame_object
+from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, slot_bits
+from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box
+from bakelight.scene.container import Arrays, checked, reading
+from bakelight.scene.interface import About
+
+
+def read_svox(path: Path) -> Octree:
+    with reading(path), path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
+        child = checked(file["child"], "child", np.int32, -1, 2, 2, 2).ravel()
+        channels = int(file["data_dim"])
+        name = str(file["data_format"]) if "data_format" in file else "RGBA" if channels == 4 else f"SH{channels // 3}"
+        if name != "RGBA" and not re.fullmatch(r"SH\d+", name):
+            raise BakelightError(f"{path}: holds {name} colours.\nOnly spherical harmonics and RGBA can be read.")
+        cells, slots = _find_leaves(child)
+        filled, density, coefficients = _read_values(file, len(child), channels, slots)
+        if name == "RGBA":  # logits without a basis: the same as SH1, but for its constant
+            coefficients = (coefficients / basis_at([[0, 0, 1]], 1)[0]).clip(-FLOAT16_MAX, FLOAT16_MAX)
+        box = checked_box(file["invradius3"] if "invradius3" in file else [file["invradius"]] * 3, file["offset"])
+        return Octree(
+            Topology.of_leaves(cells[filled]),
+            checked(density.astype(np.float32), "the density", np.float32, -1),
+            checked(np.ascontiguousarray(coefficients, np.float16), "the colours", np.float16, -1, 3, -1),
+            box,
+            About(frame_object(cells[filled], box)),
+        )
+
+
+def _find_leaves(child: NDArray[np.int32]) -> tuple[Cells, NDArray[np.int64]]:
+    """The cell and the slot of each leaf, in the order of the cells."""
+    parents, rows, visited = np.ones(1, np.int64), np.zeros(1, np.int64), 0
+    cells, slots = [], []
+    for _ in range(MAX_LEVEL):
+        visited += 8 * len(rows)
+        if visited > len(child) or ((rows < 0) | (8 * rows >= len(child))).any():
+            raise ValueError("its child offsets point outside the tree or go round in a circle")
+        below, slot = children_of(parents), children_of(rows)
+        inner = child[slot] != 0
+        cells.append(below[~inner])
+        slots.append(slot[~inner])
+        parents, rows = below[inner], (slot[inner] >> 3) + child[slot[inner]]
+    if len(rows):
+        raise ValueError(f"it is more than {MAX_LEVEL} levels deep, or its child offsets go round in a circle")
+    return np.concatenate(cells), np.concatenate(slots)
+
+
+def _read_values(
+    file: Mapping[str, NDArray[Any]], slot_count: int, channels: int, slots: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
+    """Which of the slots are not empty, and the density and coefficients of those."""
+    data = file["data"].reshape(slot_count, channels)
+    filled = ~(data[slots, -1] <= 0)
+    values = data[slots[filled]]
+    return filled, values[:, -1], values[:, :-1].reshape(len(values), 3, channels // 3)
+
+
+def svox_layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
+    """The arrays that svox and volrend files share, and the slot of each leaf."""
+    if tree.density.max(initial=0) > FLOAT16_MAX:
+        raise BakelightError(
+            "the scene is so small in its world's units that its densities exceed this format's float16.\n"
+            "Make it from poses in smaller units, or keep it as a .bake file."
+        )
+    nodes = tree.topology.nodes
+    inner = np.flatnonzero(slot_bits(nodes[:, 0]))
+    child = np.zeros(8 * len(nodes), np.int32)
+    child[inner] = np.arange(1, len(nodes)) - (inner >> 3)
+    arrays = {
+        "data_dim": np.array(3 * tree.basis_size + 1, np.int64),
+        "child": child.reshape(-1, 2, 2, 2),
+        "invradius3": tree.box.scale.astype(np.float32),
+        "offset": tree.box.offset.astype(np.float32),
+        "data_format": np.array(f"SH{tree.basis_size}"),
+    }
+    return arrays, np.flatnonzero(slot_bits(nodes[:, 1]))
+
+
+def write_svox(tree: Octree, path: Path) -> None:
+    arrays, slots = svox_layout(tree)
+    topology, channels = tree.topology, 3 * tree.basis_size
+    count = len(topology.nodes)
+    data = np.zeros((8 * count, channels + 1), np.float16)
+    data[slots, :-1] = tree.coefficients.reshape(-1, channels)
+    data[slots, -1] = tree.density
+    parents = np.concatenate([[0], np.flatnonzero(arrays["child"])])
+    depths = np.repeat(np.arange(topology.depth), np.diff(topology.level_starts))
+    arrays |= {
+        "data": data.reshape(count, 2, 2, 2, -1),
+        "parent_depth": np.column_stack([parents, depths]).astype(np.int32),
+        "n_internal": np.array(count, np.int64),
+        "n_free": np.array(0, np.int64),
+        "depth_limit": np.array(max(topology.depth - 1, 10), np.int64),
+        "geom_resize_fact": np.array(1.0),
+    }
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]

@@ -1,0 +1,115 @@
+"""The PlenOctree: a sparse octree whose leaves hold a density and spherical harmonics."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.compute import for_kernel, static_width
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.harmonics import BASIS_SIZES, factor_table
+from bakelight.geometry.rays import Box, camera_table, patch_grid, rays_in
+from bakelight.octree import rendering
+from bakelight.octree.lookup import Lookup, build_lookup
+from bakelight.octree.marching import Colours, Volume
+from bakelight.octree.topology import Topology
+from bakelight.scene.container import Arrays, Manifest, checked
+from bakelight.scene.interface import About, Frame, Scene, triple
+
+FLOAT16_MAX = float(np.finfo(np.float16).max)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Octree(Scene):
+    method: ClassVar[str] = "octree"
+
+    topology: Topology
+    density: NDArray[np.float32]  # (leaves,), per world unit
+    coefficients: NDArray[Any]  # (leaves, 3, basis size), float16, or float32 while it is tuned
+    box: Box
+    about: About
+    stop_light: float = STOP_LIGHT
+
+    def __post_init__(self) -> None:
+        leaves = self.topology.leaf_count
+        if self.density.shape != (leaves,) or self.coefficients.shape[:-1] != (leaves, 3):
+            raise ValueError(f"the tree has {leaves} leaves, and values for another number")
+        if self.basis_size not in BASIS_SIZES:
+            raise ValueError(f"{self.basis_size} coefficients a channel are not spherical harmonics of degree 0 to 4")
+
+    def __repr__(self) -> str:
+        return f"<Octree: {self.topology.leaf_count:,} leaves, up to {1 << self.topology.depth}³, SH{self.basis_size}>"
+
+    @property
+    def basis_size(self) -> int:
+        return int(self.coefficients.shape[-1])
+
+    @functools.cached_property
+    def lookup(self) -> Lookup:
+        return build_lookup(self.topology)
+
+    @property
+    def volume(self) -> Volume:
+        return Volume(self.lookup, self.density, self.box.scale.astype(np.float32), np.float32(self.stop_light))
+
+    @property
+    def colours(self) -> Colours:
+        return Colours(for_kernel(self.coefficients), factor_table(self.basis_size), static_width(self.basis_size))
+
+    def render(self, camera: Camera) -> Frame:
+        frame, target = self._blank((camera.height, camera.width))
+        count, patches_a_row = patch_grid(camera)
+        row = camera_table([camera], self.box)[0]
+        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, target)
+        return frame
+
+    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
+        rays = rays_in(self.box, origins, directions)
+        frame, target = self._blank(np.shape(directions)[:-1])
+        rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, target)
+        return frame
+
+    def _blank(self, shape: tuple[int, ...]) -> tuple[Frame, rendering.Target]:
+        frame = Frame(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), self.about.background)
+        background = np.array([*self.about.background, 0], np.float32)
+        return frame, rendering.Target(frame.pixels.reshape(-1), frame.depth.reshape(-1), background)
+
+    def contents(self) -> tuple[Manifest, Arrays]:
+        # A world measured in large units has densities beyond float16.
+        unit = 2.0 ** math.ceil(math.log2(max(float(self.density.max(initial=0)) / FLOAT16_MAX, 1)))
+        arrays = {
+            "nodes": self.topology.nodes,
+            "density": (self.density / unit).astype(np.float16),
+            "coefficients": self.coefficients.astype(np.float16, copy=False),
+        }
+        return self.section("plain") | {"density_unit": unit}, arrays
+
+    def section(self, encoding: str) -> Manifest:
+        return {
+            "scale": triple(self.box.scale),
+            "offset": triple(self.box.offset),
+            "basis": f"sh{self.basis_size}",
+            "encoding": encoding,
+            "leaves": self.topology.leaf_count,
+            "resolution": 1 << self.topology.depth,
+        }
+
+
+def checked_box(scale: ArrayLike, offset: ArrayLike) -> Box:
+    box = Box(np.array(triple(scale)), np.array(triple(offset)))
+    if not ((box.scale > 1e-12) & (box.scale < 1e12)).all():
+        raise ValueError("the scale of its box is out of range")
+    return box
+
+
+def read_plain(section: Manifest, arrays: Arrays, about: About) -> Octree:
+    topology = Topology(checked(arrays["nodes"], "nodes", np.uint8, -1, 2))
+    density = checked(arrays["density"], "density", np.float16, -1) * np.float32(section["density_unit"])
+    if not ((density >= 0) & (density < 1e30)).all():
+        raise ValueError("a density is negative or absurd")
+    coefficients = checked(arrays["coefficients"], "coefficients", np.float16, -1, 3, -1)
+    return Octree(topology, density, coefficients, checked_box(section["scale"], section["offset"]), about)

@@ -1,0 +1,1 @@
+"""What users do: make a scene, load it, score it and hand it on."""

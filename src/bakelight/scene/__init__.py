@@ -1,0 +1,1 @@
+"""What every scene offers, and the file that holds one."""

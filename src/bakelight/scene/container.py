@@ -1,0 +1,99 @@
+"""The .bake file: a zip of a versioned `manifest.json` and raw little-endian arrays. See docs/formats.md."""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.errors import BakelightError
+
+FORMAT, VERSION = "bakelight", 1
+MANIFEST = "manifest.json"
+_DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
+_CHUNK = 1 << 24
+
+Manifest = dict[str, Any]
+Arrays = dict[str, NDArray[Any]]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong while a scene file is interpreted as one message about that file."""
+    try:
+        yield
+    except OSError as error:
+        raise BakelightError(f"{path}: cannot be read ({error.strerror or error}).\nCheck the path.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise BakelightError(
+            f"{path}: is cut short, damaged or not a scene ({error}).\n"
+            "Give a .bake or svox .npz file, or copy this one again."
+        ) from error
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, MemoryError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise BakelightError(f"{path}: is not a valid scene: {cause}.\nMake or export it again.") from error
+
+
+def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, NDArray[Any]], deflate: bool) -> None:
+    listed = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
+    text = json.dumps({"format": FORMAT, "version": VERSION, **manifest, "arrays": listed}, allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so equal scenes give equal files.
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+            archive.writestr(
+                zipfile.ZipInfo(f"{name}.bin"), raw, zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
+            )
+
+
+def read_manifest(path: Path) -> Manifest:
+    with reading(path), zipfile.ZipFile(path) as archive:
+        manifest: Manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else {}
+        if manifest.get("format") != FORMAT:
+            raise ValueError("it has no Bakelight manifest")
+        if manifest["version"] > VERSION:
+            raise BakelightError(
+                f"{path}: has format version {manifest['version']}, and this Bakelight reads up to {VERSION}.\n"
+                "Upgrade Bakelight."
+            )
+        return manifest
+
+
+def read_arrays(path: Path, manifest: Manifest) -> Arrays:
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return {name: _read_array(archive, name, **entry) for name, entry in manifest["arrays"].items()}
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: list[int]) -> NDArray[Any]:
+    entry = archive.getinfo(f"{name}.bin")
+    if dtype not in _DTYPES or math.prod(shape) * np.dtype(dtype).itemsize != entry.file_size:
+        raise ValueError(f"the array {name} does not match the manifest")
+    raw = np.empty(entry.file_size, np.uint8)
+    with archive.open(entry) as file:
+        for start in range(0, len(raw), _CHUNK):  # in pieces, so that no second copy is held
+            raw[start : start + _CHUNK] = np.frombuffer(file.read(_CHUNK), np.uint8)
+    return raw.view(dtype).reshape(shape)
+
+
+def checked(array: NDArray[Any], name: str, dtype: Any, *shape: int) -> NDArray[Any]:
+    """The array, if it has this type and shape (−1 is any length) and is finite. Kernels rely on that."""
+    fits = array.ndim == len(shape) and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))
+    if array.dtype != dtype or not fits:
+        raise ValueError(f"{name} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}")
+    if not _is_finite(array):
+        raise ValueError(f"{name} holds a NaN or an infinity")
+    return array
+
+
+def _is_finite(array: NDArray[Any]) -> bool:
+    if array.dtype != np.float16:
+        return bool(np.isfinite(array).all())
+    # NumPy's float16 arithmetic is slow. Non-finite values are the largest bit patterns of each sign.
+    return bool(array.view(np.int16).max(initial=0) < 0x7C00 and array.view(np.uint16).max(initial=0) < 0xFC00)

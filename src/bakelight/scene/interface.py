@@ -1,0 +1,123 @@
+"""The interface of a scene, whatever its method."""
+
+import io
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from bakelight.files import atomic_write
+from bakelight.geometry.camera import Camera
+from bakelight.scene.container import Arrays, Manifest, checked, write_container
+
+Triple = tuple[float, float, float]
+WHITE = (1.0, 1.0, 1.0)
+
+
+def triple(values: ArrayLike) -> Triple:
+    x, y, z = checked(np.asarray(values, np.float64), "a vector", np.float64, 3).tolist()
+    return x, y, z
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a viewer opens. `fov` is in degrees, across the shorter side of the picture."""
+
+    position: Triple
+    target: Triple
+    up: Triple
+    fov: float
+
+    def camera(self, size: int) -> Camera:
+        return Camera.looking_at(self.position, self.target, self.up, self.fov, size, size)
+
+
+@dataclass(frozen=True)
+class About:
+    """What a scene knows besides its contents."""
+
+    view: View
+    background: Triple = WHITE
+    trained_on: dict[str, str] = field(default_factory=dict)  # the fingerprint of each photo, by name
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_manifest(cls, manifest: Manifest) -> "About":
+        view = manifest["view"]
+        return cls(
+            View(triple(view["position"]), triple(view["target"]), triple(view["up"]), float(view["fov"])),
+            triple(manifest["background"]),
+            {str(name): str(fingerprint) for name, fingerprint in manifest["trained_on"].items()},
+            dict(manifest["settings"]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Rendered pixels or rays, as float32 arrays."""
+
+    pixels: NDArray[np.float32]  # (…, 4): `rgb`, then `alpha`
+    depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
+    background: Triple
+
+    @property
+    def rgb(self) -> NDArray[np.float32]:
+        """Colour in [0, 1], on the scene's background."""
+        return self.pixels[..., :3]
+
+    @property
+    def alpha(self) -> NDArray[np.float32]:
+        return self.pixels[..., 3]
+
+    def image(self, transparent: bool = False) -> Image.Image:
+        """An 8-bit picture, on the background or with straight alpha."""
+        values = self.rgb
+        if transparent:
+            alpha = self.pixels[..., 3:]
+            colour = (values - (1 - alpha) * np.float32(self.background)) / np.maximum(alpha, 1e-4)
+            values = np.concatenate([colour, alpha], axis=-1)
+        return Image.fromarray((values.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+
+
+class Scene(ABC):
+    """Something that renders, in the coordinates of the poses that it was made from."""
+
+    method: ClassVar[str]
+    kind: ClassVar[str] = "scene"  # or "checkpoint", for a field that is not baked yet
+    about: About
+
+    @abstractmethod
+    def render(self, camera: Camera) -> Frame:
+        """The picture that a camera sees, with arrays of shape (height, width, …)."""
+
+    @abstractmethod
+    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
+        """What rays of shape (…, 3) see. Directions need not be unit vectors."""
+
+    @abstractmethod
+    def contents(self) -> tuple[Manifest, Arrays]:
+        """The method's section of the manifest, and the arrays to store."""
+
+    @property
+    def compressed(self) -> bool:
+        return False
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with atomic_write(Path(path)) as temporary, temporary.open("wb") as file:
+            self._write(file)
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write."""
+        file = io.BytesIO()
+        self._write(file)
+        return file.getvalue()
+
+    def _write(self, file: IO[bytes]) -> None:
+        section, arrays = self.contents()
+        manifest = {"method": self.method, "kind": self.kind, **asdict(self.about), self.method: section}
+        write_container(file, manifest, arrays, deflate=self.compressed)
