@@ -59,11 +59,16 @@ class Kernel:
         self._drivers: dict[int, Any] = {}
         Kernel.everything.append(self)
 
-    def __call__(self, count: int, *arguments: Any, groups: int | None = None) -> None:
+    @property
+    def argument_types(self) -> list[Any]:
+        """The types with which it has been called so far."""
+        return [signature[-1] for driver in self._drivers.values() for signature in driver.signatures]
+
+    def __call__(self, count: int, *arguments: Any, groups: int = 1, in_order: bool = False) -> None:
         """Run the kernel for `count` items.
 
-        With `groups`, a tile kernel runs that many times over, and on a CPU each group goes through its items in
-        order on one thread. Groups that `add_to` separate memory therefore need no atomics, and repeat exactly.
+        A tile kernel runs over them once for each of `groups`. With `in_order`, a CPU gives each group to one
+        thread, so groups that `add_to` separate memory need no atomics, and repeat exactly.
         """
         if count == 0:
             return
@@ -71,8 +76,9 @@ class Kernel:
             driver = _drive_tiles if self.tiled else _drive_items
             self._drivers[CPU_LANES] = specialise(driver, self.body, LANES=CPU_LANES)
         drive, cursor = self._drivers[CPU_LANES], np.zeros(1, np.int64)
-        share, tasks = (count, groups) if groups else (self.share, -(-count // self.share))
-        run_together(lambda: drive(cursor, count, share, groups or 1, arguments), min(tasks, thread_count()))
+        share = count if in_order else self.share
+        tasks = groups * -(-count // share)
+        run_together(lambda: drive(cursor, count, share, groups, arguments), min(tasks, thread_count()))
 
 
 def kernel(share: int) -> Callable[[Callable[..., None]], Kernel]:

@@ -14,6 +14,7 @@ from bakelight.compute import Buffer, Channels, Width, filled, kernel_function, 
 
 MAX_DEGREE = 4
 BASIS_SIZES = tuple((degree + 1) ** 2 for degree in range(MAX_DEGREE + 1))
+CONSTANT_HARMONIC = 0.5 / math.sqrt(math.pi)
 
 
 def _factors(degree: int, order: int) -> NDArray[np.float64]:

@@ -18,9 +18,12 @@ from bakelight.compute import (
     Tile,
     Vec3,
     dot,
+    filled,
     gather,
+    kernel,
     kernel_function,
     norm,
+    store,
     xyz,
 )
 from bakelight.errors import BakelightError
@@ -84,6 +87,14 @@ def vector_at(numbers: Buffer, start: int) -> Vec3:
 
 
 @kernel_function
+def put_vector(numbers: Buffer, start: int, vector: Vec3) -> None:
+    """Store a vector of one lane."""
+    store(numbers, start, vector.x)
+    store(numbers, start + 1, vector.y)
+    store(numbers, start + 2, vector.z)
+
+
+@kernel_function
 def gather_vectors(rows: Buffer, index: Ints, mask: Mask) -> Vec3:
     return xyz(gather(rows, index * 3, mask), gather(rows, index * 3 + 1, mask), gather(rows, index * 3 + 2, mask))
 
@@ -120,7 +131,32 @@ def patch_pixels(tile: Tile, patches_a_row: int) -> tuple[Ints, Ints]:
     return patch % patches_a_row * PATCH + (index & 3), patch // patches_a_row * PATCH + ((index >> 2) & 3)
 
 
+@kernel_function
+def in_picture(camera: Buffer, column: Ints, row: Ints) -> Mask:
+    return (column < camera[WIDTH]) & (row < camera[HEIGHT])
+
+
 def patch_grid(camera: Camera) -> tuple[int, int]:
     """The items to launch for `patch_pixels` to cover the picture, and the patches in a row."""
     columns, rows = -(-camera.width // PATCH), -(-camera.height // PATCH)
     return columns * rows * PATCH**2, columns
+
+
+def pixels_across(cameras: Sequence[Camera], box: Box) -> float:
+    """How many pixels the box's longest side spans in a typical photo: the finest detail that they can show."""
+    centre = box.to_world([0.5, 0.5, 0.5])
+    side = 1 / box.scale.min()
+    return float(np.median([side * c.fx / max(np.linalg.norm(c.position - centre), side / 4) for c in cameras]))
+
+
+def camera_rays(camera: Camera) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """The camera's position, and the unit direction of each pixel as (height, width, 3)."""
+    directions = np.empty((camera.height, camera.width, 3), np.float32)
+    _fill_directions(camera.height * camera.width, camera_table([camera], Box(np.ones(3), np.zeros(3)))[0], directions)
+    return camera.position, directions
+
+
+@kernel(share=8192)
+def _fill_directions(pixel: int, camera: Buffer, directions: Buffer) -> None:
+    row, column = divmod(pixel, directions.shape[1])
+    put_vector(directions, 3 * pixel, pixel_ray(camera, filled(column, 1), filled(row, 1))[1])

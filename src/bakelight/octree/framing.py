@@ -1,16 +1,17 @@
 """The view on which a tree opens."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bakelight.geometry.camera import unit
+from bakelight.geometry.camera import Camera, unit, up_direction
 from bakelight.geometry.rays import Box
 from bakelight.octree.topology import Cells, cubes_of
 from bakelight.scene.interface import View, triple
 
-_FOV = 35.0
+_FOV, _ELEVATION = 35.0, 25.0
 _MOST_POINTS = 50_000
 _STRAYS = 0.2  # the percentage of leaves on each side that may fall outside the view
 
@@ -23,3 +24,10 @@ def frame_object(cells: Cells, box: Box, up: ArrayLike = (0, 0, 1), side: ArrayL
     radius = np.percentile(np.linalg.norm(points - target, axis=1), 100 - _STRAYS)
     position = target + unit(side) * radius / math.sin(math.radians(_FOV / 2))
     return View(triple(position), triple(target), triple(unit(up)), _FOV)
+
+
+def frame_for_cameras(cells: Cells, box: Box, cameras: Sequence[Camera]) -> View:
+    """Upright as the photos are, and from the side of the one that is nearest to a product shot's height."""
+    up = up_direction(cameras)
+    sides = -np.array([camera.forward for camera in cameras])
+    return frame_object(cells, box, up, sides[np.abs(sides @ up - math.sin(math.radians(_ELEVATION))).argmin()])

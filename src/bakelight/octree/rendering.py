@@ -24,14 +24,9 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.compositing import finished, on_background
-from bakelight.geometry.rays import HEIGHT, WIDTH, Rays, patch_pixels, pixel_ray, rays_of
+from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
 from bakelight.octree.marching import Colours, Volume, composite, enter_tree, evaluate_bases, march, new_hits, shade
-
-
-class Target(NamedTuple):
-    pixels: NDArray[np.float32]  # four channels each
-    depth: NDArray[np.float32]
-    background: NDArray[np.float32]  # red, green, blue and 0
+from bakelight.scene.interface import Target
 
 
 @kernel_function
@@ -65,8 +60,8 @@ def render_camera(
 ) -> None:
     column, row = patch_pixels(tile, patches_a_row)
     origin, direction = pixel_ray(camera, column, row)
-    width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
-    _render(tile, volume, colours, origin, direction, row * width + column, (column < width) & (row < height), target)
+    pixel = row * to_int(camera[WIDTH]) + column
+    _render(tile, volume, colours, origin, direction, pixel, in_picture(camera, column, row), target)
 
 
 @tile_kernel(share=512)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
-from bakelight.geometry.harmonics import basis_at
+from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.octree.framing import frame_object
 from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, slot_bits
 from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box
@@ -32,7 +32,7 @@ def read_svox(path: Path) -> Octree:
         cells, slots = _find_leaves(child)
         filled, density, coefficients = _read_values(file, len(child), channels, slots)
         if name == "RGBA":  # logits without a basis: the same as SH1, but for its constant
-            coefficients = (coefficients / basis_at([[0, 0, 1]], 1)[0]).clip(-FLOAT16_MAX, FLOAT16_MAX)
+            coefficients = (coefficients / np.float32(CONSTANT_HARMONIC)).clip(-FLOAT16_MAX, FLOAT16_MAX)
         box = checked_box(file["invradius3"] if "invradius3" in file else [file["invradius"]] * 3, file["offset"])
         return Octree(
             Topology.of_leaves(cells[filled]),

@@ -61,22 +61,17 @@ class Octree(Scene):
         return Colours(for_kernel(self.coefficients), factor_table(self.basis_size), static_width(self.basis_size))
 
     def render(self, camera: Camera) -> Frame:
-        frame, target = self._blank((camera.height, camera.width))
+        frame = Frame.blank((camera.height, camera.width), self.about.background)
         count, patches_a_row = patch_grid(camera)
         row = camera_table([camera], self.box)[0]
-        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, target)
+        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, frame.flat())
         return frame
 
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
         rays = rays_in(self.box, origins, directions)
-        frame, target = self._blank(np.shape(directions)[:-1])
-        rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, target)
+        frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
+        rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, frame.flat())
         return frame
-
-    def _blank(self, shape: tuple[int, ...]) -> tuple[Frame, rendering.Target]:
-        frame = Frame(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), self.about.background)
-        background = np.array([*self.about.background, 0], np.float32)
-        return frame, rendering.Target(frame.pixels.reshape(-1), frame.depth.reshape(-1), background)
 
     def contents(self) -> tuple[Manifest, Arrays]:
         # A world measured in large units has densities beyond float16.

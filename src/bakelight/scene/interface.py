@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -57,6 +57,14 @@ class About:
         )
 
 
+class Target(NamedTuple):
+    """A frame as kernels take it."""
+
+    pixels: NDArray[np.float32]  # (n, 4)
+    depth: NDArray[np.float32]
+    background: NDArray[np.float32]  # red, green, blue and 0
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """Rendered pixels or rays, as float32 arrays."""
@@ -64,6 +72,14 @@ class Frame:
     pixels: NDArray[np.float32]  # (…, 4): `rgb`, then `alpha`
     depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
     background: Triple
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], background: Triple) -> "Frame":
+        """A frame for a renderer to fill."""
+        return cls(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), background)
+
+    def flat(self) -> Target:
+        return Target(self.pixels.reshape(-1, 4), self.depth.reshape(-1), np.array([*self.background, 0], np.float32))
 
     @property
     def rgb(self) -> NDArray[np.float32]:

@@ -1,0 +1,1 @@
+"""Posed photos, and one reader for each layout that they come in."""

@@ -1,0 +1,81 @@
+"""The Blender (NeRF-synthetic) layout: `transforms_{train,val,test}.json`, with poses in OpenGL axes."""
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bakelight.capture.images import SUFFIXES, image_size
+from bakelight.capture.model import Capture, Photo, Split
+from bakelight.capture.text import blaming, read_text
+from bakelight.errors import BakelightError, BakelightWarning
+from bakelight.geometry.camera import OPENGL_AXES, Camera
+
+_SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+
+
+def recognises(root: Path) -> bool:
+    return any((root / f"transforms_{split}.json").is_file() for split in _SPLITS)
+
+
+def read(root: Path) -> Capture:
+    files = {split: root / f"transforms_{split}.json" for split in _SPLITS}
+    photos = [photo for split, file in files.items() if file.is_file() for photo in _read_split(file, split)]
+    return Capture(root, "Blender", tuple(photos))
+
+
+def _read_split(file: Path, split: Split) -> list[Photo]:
+    with blaming(file, "Export the poses again."):
+        try:
+            content = json.loads(read_text(file))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is cut short or not valid JSON (line {error.lineno}: {error.msg})") from error
+        frames = [{**content, **frame} for frame in content["frames"]]  # a frame's own keys win
+        written = [frame["file_path"].replace("\\", "/") for frame in frames]
+        paths = [_find_image(file.parent / name) for name in written]
+    missing = [name for name, path in zip(written, paths, strict=True) if path is None]
+    if missing and len(missing) == len(frames) and split == "train":
+        raise BakelightError(f"{file}: none of its photos is there, {missing[0]} for one.\nCopy them in beside it.")
+    if missing:
+        message = f"{file}: skipping {len(missing)} of {len(frames)} frames whose photo is missing, such as {missing[0]}"
+        warnings.warn(message, BakelightWarning, stacklevel=2)
+    photos = []
+    for index, (frame, path) in enumerate(zip(frames, paths, strict=True)):
+        if path is not None:
+            name, size = Path(os.path.relpath(path, file.parent)).as_posix(), image_size(path)
+            with blaming(f"{file}: frame {index} ({name})", "Correct the frame or remove it."):
+                photos.append(Photo(name, path, _camera(frame, *size), split))
+    return photos
+
+
+def _find_image(written: Path) -> Path | None:
+    """Blender's exporters leave the suffix off."""
+    suffixes = ("", *SUFFIXES, *map(str.upper, SUFFIXES))
+    return next((path for suffix in suffixes if (path := Path(f"{written}{suffix}")).is_file()), None)
+
+
+def _camera(frame: Mapping[str, Any], width: int, height: int) -> Camera:
+    if any(float(frame.get(key, 0)) for key in _DISTORTION):
+        raise ValueError("has lens distortion, which this layout cannot carry")
+    stated_width, stated_height = round(float(frame.get("w", width))), round(float(frame.get("h", height)))
+    if abs(stated_width * height / stated_height - width) > 2:
+        raise ValueError(f"the camera's size is {stated_width}×{stated_height} but the photo's is {width}×{height}")
+    fx = float(frame["fl_x"]) if "fl_x" in frame else _focal(float(frame["camera_angle_x"]), stated_width)
+    cx, cy = float(frame.get("cx", stated_width / 2)), float(frame.get("cy", stated_height / 2))
+    pose = np.array(frame["transform_matrix"], np.float64)
+    if pose.shape not in ((3, 4), (4, 4)):
+        raise ValueError("transform_matrix is not 4×4")
+    camera = Camera(stated_width, stated_height, fx, float(frame.get("fl_y", fx)), cx, cy, pose * OPENGL_AXES.diagonal())
+    return camera.resized(width, height)
+
+
+def _focal(angle: float, width: int) -> float:
+    if not 0 < angle < math.pi:
+        raise ValueError(f"camera_angle_x is {angle}, but must be in radians, between 0 and π")
+    return width / 2 / math.tan(angle / 2)

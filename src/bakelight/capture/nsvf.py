@@ -1,0 +1,59 @@
+"""The NSVF layout: `rgb/`, `pose/` (OpenCV axes), `intrinsics.txt` and `bbox.txt`."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.capture.images import image_size, images_in
+from bakelight.capture.model import Capture, Photo, Split
+from bakelight.capture.text import blaming, read_rows
+from bakelight.geometry.camera import Camera
+
+
+def recognises(root: Path) -> bool:
+    return (root / "rgb").is_dir() and (root / "pose").is_dir()
+
+
+def read(root: Path) -> Capture:
+    paths = images_in(root / "rgb")
+    # Names start with their split's number. Without a third split, the second is the test set.
+    splits: dict[str, Split] = {"1_": "val" if any(p.name.startswith("2_") for p in paths) else "test", "2_": "test"}
+    photos, lenses = [], {}
+    for path in paths:
+        size, pose_file = image_size(path), root / "pose" / f"{path.stem}.txt"
+        if size not in lenses:
+            lenses[size] = _read_lens(root / "intrinsics.txt", *size)
+        with blaming(pose_file, f"It should hold the 4×4 camera-to-world matrix of {path.name}."):
+            lens, numbers = lenses[size], _numbers(pose_file)
+            if len(numbers) != 16:
+                raise ValueError(f"has {len(numbers)} numbers, not 16")
+            camera = Camera(*size, lens.fx, lens.fy, lens.cx, lens.cy, numbers.reshape(4, 4))
+        photos.append(Photo(f"rgb/{path.name}", path, camera, splits.get(path.name[:2], "train")))
+    box = root / "bbox.txt"
+    return Capture(root, "NSVF", tuple(photos), _read_bounds(box) if box.exists() else None)
+
+
+def _numbers(path: Path) -> NDArray[np.float64]:
+    return np.array([number for row in read_rows(path) for number in row])
+
+
+def _read_lens(path: Path, width: int, height: int) -> Camera:
+    with blaming(path, "It should hold a 3×3 or 4×4 camera matrix, or start with the line `focal cx cy 0`."):
+        rows = read_rows(path)
+        if len(rows) in (3, 4) and all(len(row) == len(rows[0]) >= 3 for row in rows) and rows[2][2] == 1:
+            return Camera(width, height, rows[0][0], rows[1][1], rows[0][2], rows[1][2], np.eye(4))
+        if not rows or len(rows[0]) < 3 or rows[0][1] == 0:
+            raise ValueError("is cut short, or in neither of the two forms")
+        focal, cx, cy = rows[0][:3]
+        # This form ends with the height and width for which it was written.
+        stated_height, stated_width = map(round, rows[4]) if len(rows) > 4 else (height, width)
+        return Camera(stated_width, stated_height, focal, focal, cx, cy, np.eye(4)).resized(width, height)
+
+
+def _read_bounds(path: Path) -> NDArray[np.float64]:
+    with blaming(path, "It should hold the low and then the high corner of the object's box."):
+        corners = _numbers(path)[:6]
+        if len(corners) < 6 or not (np.isfinite(corners).all() and (corners[:3] < corners[3:]).all()):
+            raise ValueError("does not describe a box")
+        return corners.reshape(2, 3)

@@ -1,0 +1,32 @@
+"""Reading the text files of a capture, with errors that say where."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bakelight.errors import BakelightError
+
+
+@contextmanager
+def blaming(place: Path | str, remedy: str) -> Iterator[None]:
+    """Report a value that is missing, misspelt or impossible as one message about `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise BakelightError(f"{place}: cannot be read ({error.strerror}).\n{remedy}") from error
+    except UnicodeError as error:
+        raise BakelightError(f"{place}: is not UTF-8 text.\nSave it as UTF-8.") from error
+    except KeyError as error:
+        raise BakelightError(f"{place}: lacks {error}.\n{remedy}") from error
+    except (BakelightError, ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise BakelightError(f"{place}: {error}.\n{remedy}") from error
+
+
+def read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig")
+
+
+def read_rows(path: Path) -> list[list[float]]:
+    """The numbers on each line that has any. `#` starts a comment."""
+    lines = (line.partition("#")[0].split() for line in read_text(path).splitlines())
+    return [[float(word) for word in line] for line in lines if line]

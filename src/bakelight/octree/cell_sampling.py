@@ -1,0 +1,94 @@
+"""Averaging a field within cells."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer, Tile, exp, filled, gather, kernel, load, maximum, store, store_where, tile_kernel, to_float, to_int, where, xyz,
+)
+from bakelight.compute.dense import padded_rows, shared_zeros
+from bakelight.geometry.rays import Box, gather_vectors
+from bakelight.octree.field import Field
+from bakelight.octree.field_kernels import HIDDEN
+from bakelight.octree.topology import Cells, cubes_of
+from bakelight.training.hash_grid import store_points
+from bakelight.training.occupancy import Occupancy, is_occupied
+
+# Where samples lie within a cell: one in each octant, no two at the same place along any axis.
+# The first four are spread evenly too.
+_PLACES = (np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5) / 8
+_CHUNK = 1 << 16  # samples
+_MOST_OPACITY = 0.9995
+
+
+class Averages(NamedTuple):
+    """For each cell. Opacity is that of a path as long as the cell's side."""
+
+    mean_opacity: NDArray[np.float32]
+    least_opacity: NDArray[np.float32]
+    coefficients: NDArray[np.float16]
+
+
+def density_for(opacity: NDArray[np.float32], side: float | NDArray[np.float32]) -> NDArray[np.float32]:
+    return (-np.log1p(-np.minimum(opacity, _MOST_OPACITY)) / side).astype(np.float32)
+
+
+def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: bool) -> Averages:
+    """Average the field over `samples` (4 or 8) points in each cell of a tree that fills the cube `box`.
+
+    Density is averaged as opacity: its plain mean would turn a cell solid wherever a sharp surface clips one
+    corner. Colour is weighted by opacity, and since the last layer is linear, it runs once a cell on the mean
+    of the hidden features.
+    """
+    activations, basis_size = field.tracer.activations, len(field.network.head)
+    places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK // samples
+    mean, least = np.empty((2, len(cells)), np.float32)
+    coefficients = np.empty((len(cells) * colours, 3, basis_size), np.float16)
+    inside, hidden = np.empty(_CHUNK, np.uint8), shared_zeros(per_chunk, HIDDEN)
+    head = torch.from_numpy(field.network.head[:, :3]).permute(2, 1, 0).flatten(1)
+    for start in range(0, len(cells), per_chunk):
+        part = slice(start, start + per_chunk)
+        cubes = cubes_of(cells[part]) * np.float32(field.box.scale[0] / box.scale[0])
+        cubes[:, :3] += field.box.to_unit(box.to_world(np.zeros(3))).astype(np.float32)
+        count = len(cubes) * samples
+        _place_samples(count, cubes, places, field.occupancy, activations.points, inside)
+        opacity = activations.density_at(count)
+        _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], least[part])
+        if colours:
+            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden.array)
+            logits = hidden.tensor[: len(cubes)].float() @ head
+            torch.from_numpy(coefficients[part]).flatten(1).copy_(logits)
+    return Averages(mean, least, coefficients)
+
+
+@tile_kernel(share=8192)
+def _place_samples(tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
+    index, live = tile.first + tile.lane, tile.live
+    cube = (index >> (2 if len(places) == 4 else 3)) * 4
+    corner = xyz(gather(cubes, cube, live), gather(cubes, cube + 1, live), gather(cubes, cube + 2, live))
+    point = corner + gather_vectors(places, index & (len(places) - 1), live) * gather(cubes, cube + 3, live)
+    store_points(points, tile.first, point, live)
+    store_where(inside, tile.first, is_occupied(occupancy, point, live), live)
+
+
+@kernel(share=4096)
+def _average_opacity(cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, least: Buffer) -> None:
+    """Turns `values` from densities to opacities on the way. Outside its occupancy a field is untrained, so empty."""
+    summed, lowest = 0.0, 1.0
+    for sample in range(cell * samples, (cell + 1) * samples):
+        opacity = values[sample] = where(inside[sample] != 0, 1.0 - exp(-values[sample] * cubes[cell, 3]), 0.0)
+        summed, lowest = summed + opacity, min(lowest, opacity)
+    mean[cell], least[cell] = summed / to_float(samples), lowest
+
+
+@kernel(share=2048)
+def _average_hidden(cell: int, samples: int, opacity: Buffer, hidden: Buffer, averages: Buffer) -> None:
+    summed, weights = filled(0.0, HIDDEN), 0.0
+    for sample in range(cell * samples, (cell + 1) * samples):
+        weight = opacity[sample] + 1e-6
+        summed, weights = summed + maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0) * weight, weights + weight
+    store(averages, cell * HIDDEN, summed * (1.0 / weights))

@@ -1,0 +1,147 @@
+"""The last layer of NeRF-SH, volume rendering and their gradients, a ray at a time.
+
+Colour logits are linear in both the hidden features and the basis, so each ray *folds* its basis into the last
+layer once. A sample then costs four dot products (red, green, blue, density) and not one for each coefficient.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer, Channels, Width, counting, element, exp, filled, kernel, kernel_function, length_of, load, maximum, minimum, store, total, totals, where,
+)
+from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
+from bakelight.geometry.harmonics import basis_vector
+from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
+from bakelight.training.occupancy import Round
+
+HIDDEN = 64
+DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
+MAX_LOG_DENSITY = np.float32(12)
+STOP_LIGHT = np.float32(0.005)
+
+
+class Samples(NamedTuple):
+    """By sample. Distances and densities are measured in the field's unit cube."""
+
+    distance: NDArray[np.float32]
+    hidden: NDArray[Any]  # (n, HIDDEN), before the ReLU. The backward pass puts its gradient in its place
+    colour: NDArray[np.float32]  # (n, 4)
+    density: NDArray[np.float32]
+    weight: NDArray[np.float32]
+    previous: NDArray[np.int32]  # the ray's sample before this one, or −1
+    matters: NDArray[np.uint8]  # whether its gradient is worth adding to the hash grid
+
+
+class Sums(NamedTuple):
+    """By ray."""
+
+    folded: NDArray[Any]  # (n, 4·HIDDEN). The backward pass puts its gradient in its place
+    colour: NDArray[np.float32]  # (n, 4): Σ w·c
+    weighted_distance: NDArray[np.float32]
+    last: NDArray[np.int32]  # its latest sample, or −1
+
+
+@kernel(share=4096)
+def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bases: Buffer) -> None:
+    basis = basis_vector(table, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
+    store(bases, ray * length_of(size), basis)
+
+
+@kernel_function
+def activated_density(raw: float) -> float:
+    return exp(minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY))
+
+
+@kernel_function
+def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, Channels]:
+    start = 4 * HIDDEN * ray
+    first, second = load(matrix, start, HIDDEN), load(matrix, start + HIDDEN, HIDDEN)
+    return first, second, load(matrix, start + 2 * HIDDEN, HIDDEN), load(matrix, start + 3 * HIDDEN, HIDDEN)
+
+
+@kernel_function
+def is_stopped(summed: Channels) -> bool:
+    return bool(element(summed, 3) >= 1.0 - STOP_LIGHT)
+
+
+@kernel(share=256)
+def composite_round(slot: int, round_: Round, step: float, samples: Samples, sums: Sums) -> None:
+    """Shade a ray's new samples and add them to its sums. Those behind the point where it stops are blanked."""
+    ray, start = round_.rays[slot], round_.starts[slot]
+    end = start + round_.counts[slot]
+    red, green, blue, density = _four_rows(sums.folded, ray)
+    for sample in range(start, end):
+        hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
+        raw = totals(hidden * red, hidden * green, hidden * blue, hidden * density)
+        # One exponential serves the three sigmoids and the density.
+        grown = exp(where(counting(4) == 3, minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY), -raw))
+        store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + grown), 1.0))
+        samples.density[sample] = element(grown, 3)
+    summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
+    for sample in range(start, end):
+        samples.matters[sample] = 0
+        if is_stopped(summed):
+            store(samples.hidden, sample * HIDDEN, filled(0.0, HIDDEN))
+            continue
+        weight = (1.0 - element(summed, 3)) * (1.0 - exp(-samples.density[sample] * step))
+        summed += load(samples.colour, 4 * sample, 4) * weight
+        weighted_distance += weight * samples.distance[sample]
+        samples.weight[sample], samples.previous[sample], last = weight, last, sample
+    store(sums.colour, 4 * ray, summed)
+    sums.weighted_distance[ray], sums.last[ray] = weighted_distance, last
+
+
+@kernel(share=4096)
+def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
+    summed = load(sums.colour, 4 * ray, 4)
+    store(pixels, 4 * ray, on_background(finished(summed, is_stopped(summed)), load(background, 0, 4)))
+    depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
+
+
+@kernel(share=256)
+def propagate_back(
+    ray: int, step: float, samples: Samples, sums: Sums, losses: Losses, truth: Buffer, trust: Buffer, errors: Buffer
+) -> None:
+    """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
+    summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
+    stopped = is_stopped(summed)
+    difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
+    by_pixel, errors[ray] = colour_gradient(losses, difference)
+    upstream = summed_gradient(summed, stopped, background, by_pixel)
+    red, green, blue, density = _four_rows(sums.folded, ray)
+    by_red = by_green = by_blue = by_density = filled(0.0, HIDDEN)
+    behind, light = filled(0.0, 4), 1.0 - element(summed, 3)
+    distance_behind = spread_behind = 0.0
+    sample = sums.last[ray]
+    while sample >= 0:
+        colour, weight, t = load(samples.colour, 4 * sample, 4), samples.weight[sample], samples.distance[sample]
+        tau = samples.density[sample] * step
+        by_raw = segment_gradient(colour, tau, weight, light, behind, upstream)
+        spread = distortion_gradient(
+            t, weight, step, element(summed, 3), sums.weighted_distance[ray], element(behind, 3), distance_behind
+        )
+        priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(losses, samples.density[sample], step)
+        by_raw = (by_raw + with_alpha(0.0, priors)) * trust[ray]
+        hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
+        r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)
+        by_red, by_green = by_red + hidden * r, by_green + hidden * g
+        by_blue, by_density = by_blue + hidden * b, by_density + hidden * d
+        store(samples.hidden, sample * HIDDEN, where(hidden > 0.0, red * r + green * g + blue * b + density * d, 0.0))
+        samples.matters[sample] = weight > losses.least_weight
+        behind, light = behind + colour * weight, light + weight
+        distance_behind, spread_behind = distance_behind + weight * t, spread_behind + weight * spread
+        sample = samples.previous[sample]
+    start = 4 * HIDDEN * ray
+    store(sums.folded, start, by_red)
+    store(sums.folded, start + HIDDEN, by_green)
+    store(sums.folded, start + 2 * HIDDEN, by_blue)
+    store(sums.folded, start + 3 * HIDDEN, by_density)
+
+
+@kernel(share=8192)
+def evaluate_density(sample: int, hidden: Buffer, weights: Buffer, density: Buffer) -> None:
+    features = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
+    density[sample] = activated_density(total(features * load(weights, 0, HIDDEN)))

@@ -1,0 +1,87 @@
+"""Tracing a batch of rays through a NeRF-SH network, forwards and back."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import aligned_zeros, static_width
+from bakelight.compute.dense import padded_rows, shared_zeros
+from bakelight.geometry.harmonics import factor_table
+from bakelight.geometry.rays import Rays
+from bakelight.octree import field_kernels
+from bakelight.octree.field_kernels import HIDDEN, STOP_LIGHT, Samples, Sums
+from bakelight.octree.network import Activations, Network
+from bakelight.training.losses import Losses
+from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples
+
+MAX_RAYS = 1 << 15
+_LEAST_QUOTA = 8
+_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
+_MOST_QUOTA = 512
+
+
+class Tracer:
+    """Samples are taken in rounds, and rays that have stopped are dropped between them. So few are wasted behind a
+    surface, while each stage still runs over one long flat array.
+    """
+
+    def __init__(self, network: Network, capacity: int) -> None:
+        self.activations, self.capacity = Activations(network, capacity), capacity
+        self._bases = shared_zeros(MAX_RAYS, len(network.head))
+        self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
+        self._found = aligned_zeros((capacity,))
+        self.samples = Samples(
+            distance=aligned_zeros((capacity,)),
+            hidden=self.activations.hidden,
+            colour=aligned_zeros((capacity, 4)),
+            density=self.activations.density,
+            weight=aligned_zeros((capacity,)),
+            previous=aligned_zeros((capacity,), np.int32),
+            matters=aligned_zeros((capacity,), np.uint8),
+        )
+        self.sample_count = 0
+
+    def trace(
+        self, occupancy: Occupancy, rays: Rays, step: float, jitter: NDArray[np.float32], keep: bool
+    ) -> NDArray[np.int32]:
+        """Fill `sums` for up to MAX_RAYS rays, whose first samples lie `jitter` steps in.
+
+        With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
+        """
+        count, self._step = len(jitter), np.float32(step)
+        self._begin(rays, count)
+        cursors, going, start, taken = jitter * self._step, np.arange(count, dtype=np.int32), 0, 0
+        while len(going) and (room := (self.capacity - start) // len(going)):
+            quota = min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND // len(going)), _MOST_QUOTA, room)
+            round_ = Round(going, quota, np.empty_like(going), np.empty_like(going), self._found)
+            find_samples(len(going), occupancy, rays, self._step, cursors, round_)
+            np.cumsum(round_.counts, out=round_.starts)
+            found = int(round_.starts[-1])
+            round_.starts[:] += start - round_.counts
+            place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
+            self.activations.forward(start, found)
+            field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
+            going = going[(round_.counts == quota) & (self.sums.colour[:, 3].take(going) < 1 - STOP_LIGHT)]
+            start, taken = start + found * keep, taken + quota
+        self.sample_count = start
+        return going
+
+    def backward(
+        self, losses: Losses, truth: NDArray[np.float32], trust: NDArray[np.float32], gradients: list[NDArray[np.float32]]
+    ) -> NDArray[np.float32]:
+        """The gradients of the table, the layers and the head, in that order. Returns each ray's error."""
+        count, errors = len(truth), np.empty(len(truth), np.float32)
+        field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, errors)
+        bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
+        by_folded[count:] = 0
+        torch.from_numpy(gradients[-1]).flatten(1).copy_(bases.T @ by_folded)
+        gradients[-1][1:, 3] = 0  # density does not depend on the direction
+        self.activations.backward(self.sample_count, self.samples.matters, gradients[:-1])
+        return errors
+
+    def _begin(self, rays: Rays, count: int) -> None:
+        size, rows = self._bases.array.shape[1], padded_rows(count)
+        field_kernels.evaluate_bases(count, factor_table(size), static_width(size), rays.directions, self._bases.array)
+        torch.mm(self._bases.tensor[:rows], self.activations.head, out=self._folded.tensor[:rows])
+        colour, distance = np.zeros((count, 4), np.float32), np.zeros(count, np.float32)
+        self.sums = Sums(self._folded.array, colour, distance, np.full(count, -1, np.int32))

@@ -1,0 +1,126 @@
+"""The gradient of a tree's picture with respect to its leaves (PlenOctrees, B.3), and the step along it.
+
+The first pass over a tile of rays totals their colours. The second takes each hit's share off that total, which
+leaves what lies behind the hit, so a ray needs constant memory. Each hit leaves a record of four numbers, and a
+second kernel applies the records leaf by leaf. No array of gradients as large as the tree is ever held.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer, Channels, Tile, Vec4, add_to, any_of, claim, clamp, counting, element, exp, filled, kernel_function, length_of, load, load_where, prefetch, push,
+    scratch_floats, scratch_ints, sqrt, store, tile_kernel, total, where, minimum, maximum
+)
+from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
+from bakelight.geometry.harmonics import basis_vector
+from bakelight.geometry.rays import rays_of
+from bakelight.octree.marching import Colours, Volume, composite, enter_tree, evaluate_bases, march, new_hits, shade
+from bakelight.training.losses import Losses, colour_gradient
+from bakelight.training.pixels import Batch
+
+COLOUR_SQUARES, DENSITY_SQUARES, WEIGHT, SQUARED_WEIGHT = range(4)  # the columns of `Step.history`
+
+
+class Records(NamedTuple):
+    """The hits of a batch. Tiles claim their stretches in any order, but are read back in the order of the rays."""
+
+    used: NDArray[np.int64]  # one counter. If it passes the capacity, the records are incomplete
+    spans: NDArray[np.int32]  # (rays, 2): start and end of a tile's records, at its first ray
+    leaf: NDArray[np.int32]
+    ray: NDArray[np.int32]
+    weight: NDArray[np.float32]
+    gradient: NDArray[np.float32]  # (n, 4): by the three colour logits and the log density
+
+    @classmethod
+    def empty(cls, rays: int, capacity: int) -> "Records":
+        leaf, ray = np.empty((2, capacity), np.int32)
+        weight, gradient = np.empty(capacity, np.float32), np.empty((capacity, 4), np.float32)
+        return cls(np.zeros(1, np.int64), np.empty((rays, 2), np.int32), leaf, ray, weight, gradient)
+
+
+class Step(NamedTuple):
+    history: NDArray[np.float32]  # (leaves, 4)
+    rates: NDArray[np.float32]  # red, green, blue and log density
+    damping: NDArray[np.float32]
+    bands: NDArray[np.float32]  # the share of the rate that each basis function gets
+    memory: np.float32
+    most_density: np.float32
+
+
+@tile_kernel(share=256)
+def record_gradients(
+    tile: Tile, volume: Volume, colours: Colours, batch: Batch, trust: Buffer, losses: Losses, records: Records, errors: Buffer
+) -> None:
+    hits, bases = new_hits(tile.lane), scratch_floats(colours.size, tile.lane)
+    behind, upstream, light = scratch_floats(4, tile.lane), scratch_floats(4, tile.lane), scratch_floats(1, tile.lane)
+    origin, direction = rays_of(tile, batch.rays)
+    ray, to_world, start = enter_tree(volume, origin, direction, tile.live)
+    evaluate_bases(colours, direction, tile, bases)
+    for lane in range(tile.size):
+        store(behind, 4 * lane, filled(0.0, 4))
+    walk, count, hit_total = start, 0, 0
+    while any_of(walk.live):
+        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+        shade(colours, bases, hits, count)
+        composite(hits, count, behind)
+        hit_total += count
+
+    background = load(losses.background, 0, 4)
+    for lane in range(tile.size):
+        index, summed = tile.first + lane, load(behind, 4 * lane, 4)
+        stopped = element(walk.light, lane) <= volume.stop_light
+        difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
+        by_pixel, errors[index] = colour_gradient(losses, difference)
+        store(upstream, 4 * lane, summed_gradient(summed, stopped, background, by_pixel) * trust[index])
+        light[lane] = 1.0
+    record = claim(records.used, hit_total)
+    end = record + hit_total if record + hit_total <= len(records.leaf) else record
+    records.spans[tile.first, 0], records.spans[tile.first, 1] = record, end
+
+    walk, all_queued = start, count == hit_total
+    while record < end:
+        if not all_queued:
+            walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+            shade(colours, bases, hits, count)
+        for hit in range(min(count, end - record)):
+            lane, weight, colour = hits.lane[hit], hits.weight[hit], load(hits.colour, 4 * hit, 4)
+            light[lane] -= weight
+            rest = load(behind, 4 * lane, 4) - colour * weight
+            store(behind, 4 * lane, rest)
+            gradient = segment_gradient(colour, hits.tau[hit], weight, light[lane], rest, load(upstream, 4 * lane, 4))
+            store(records.gradient, 4 * (record + hit), gradient)
+            records.leaf[record + hit], records.ray[record + hit] = hits.leaf[hit], tile.first + lane
+            records.weight[record + hit] = weight * trust[tile.first + lane]
+        record += max(count, 1)
+
+
+@tile_kernel(share=256)
+def apply_records(
+    tile: Tile, groups: int, records: Records, directions: Buffer, density: Buffer, colours: Colours, step: Step
+) -> None:
+    """Move each leaf that this group owns along its records, at a rate that falls as its squared gradients add up."""
+    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(1, tile.lane)
+    end = records.spans[tile.first, 1]
+    for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
+        live = tile.lane < end - first
+        # Runs of leaves, and so patches of space, go to the groups in a scattered order.
+        owner = (((load_where(records.leaf, first, live) >> 10) * 40503 & 0xFFFF) * groups) >> 16
+        for place in range(push(chosen, 0, tile.lane, live & (owner == tile.group))):
+            record = first + chosen[place]
+            leaf, ray, weight = records.leaf[record], records.ray[record], records.weight[record]
+            gradient, channel = load(records.gradient, 4 * record, 4), counting(4)
+            squares = gradient * gradient
+            colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
+            news = where(channel < 2, where(channel == 0, colour_squares, density_squares), where(channel == 2, weight, weight * weight))
+            history = load(step.history, 4 * leaf, 4) * where(channel < 2, step.memory, 1.0) + news
+            store(step.history, 4 * leaf, history)
+            scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
+            change = -gradient * load(step.rates, 0, 4) / scale
+            density[leaf] = minimum(density[leaf] * exp(element(change, 3)), step.most_density)
+            basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
+            basis *= load(step.bands, 0, size)
+            for colour in range(3):
+                add_to(colours.coefficients, (3 * leaf + colour) * n, basis * element(change, colour))

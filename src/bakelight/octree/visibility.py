@@ -1,0 +1,48 @@
+"""Which leaves of a tree cameras can see."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import Buffer, Tile, any_of, tile_kernel
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.rays import Box, camera_table, patch_grid, patch_pixels, pixel_ray, pixels_across, in_picture
+from bakelight.octree.lookup import build_lookup
+from bakelight.octree.marching import Volume, enter_tree, march, new_hits
+from bakelight.octree.topology import Cells, Topology
+
+_MOST_VIEWS = 128
+
+
+def visible(
+    cells: Cells, density: NDArray[np.float32], box: Box, cameras: Sequence[Camera], least_weight: float, rays_a_cell: float
+) -> NDArray[np.bool_]:
+    """The leaves to which some ray gives at least this weight.
+
+    Each camera sends about `rays_a_cell` rays across the side of the smallest cell, whatever its own resolution.
+    """
+    lookup = build_lookup(Topology.of_leaves(cells))
+    volume = Volume(lookup, density, box.scale.astype(np.float32), np.float32(STOP_LIGHT))
+    seen = np.zeros(len(cells), np.bool_)
+    for camera in cameras[:: math.ceil(len(cameras) / _MOST_VIEWS)]:
+        zoom = min(rays_a_cell * 2**lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height))
+        probe = camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
+        count, patches_a_row = patch_grid(probe)
+        _mark_seen(count, volume, camera_table([probe], box)[0], patches_a_row, np.float32(least_weight), seen)
+    return seen
+
+
+@tile_kernel(share=2048)
+def _mark_seen(tile: Tile, volume: Volume, camera: Buffer, patches_a_row: int, least: float, seen: Buffer) -> None:
+    column, row = patch_pixels(tile, patches_a_row)
+    origin, direction = pixel_ray(camera, column, row)
+    hits = new_hits(tile.lane)
+    ray, to_world, walk = enter_tree(volume, origin, direction, in_picture(camera, column, row))
+    while any_of(walk.live):
+        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+        for hit in range(count):
+            if hits.weight[hit] >= least and not seen[hits.leaf[hit]]:  # reading first keeps cache lines shared
+                seen[hits.leaf[hit]] = True

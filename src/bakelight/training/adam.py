@@ -1,0 +1,53 @@
+"""Adam that leaves alone what a batch did not touch."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Tile, aligned_zeros, any_of, filled, for_kernel, load, sqrt, store, tile_kernel, where,
+)
+from bakelight.compute.storage import BFLOAT16
+
+_MEAN_DECAY, _SQUARE_DECAY = np.float32(0.9), np.float32(0.99)
+ALIGNMENT = 16  # of a parameter count, so that whole vectors cover it
+
+
+class _State(NamedTuple):
+    values: NDArray[Any]
+    gradient: NDArray[np.float32]
+    mean: NDArray[Any]
+    square: NDArray[Any]
+
+
+class Adam:
+    """Optimises `values` in place, from what has been added to `gradient`.
+
+    There is no bias correction: rarely touched values have no common step count, and with these decay rates the
+    two biases nearly cancel.
+    """
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        assert values.size % ALIGNMENT == 0
+        self.gradient = aligned_zeros(values.shape)
+        mean, square = aligned_zeros((values.size,), BFLOAT16), aligned_zeros((values.size,), BFLOAT16)
+        self._state = _State(for_kernel(values).reshape(-1), self.gradient.reshape(-1), mean, square)
+
+    def step(self, rate: float) -> None:
+        """Update the values, and clear the gradient."""
+        _update(len(self._state.values), self._state, np.float32(rate))
+
+
+@tile_kernel(share=1 << 17)
+def _update(tile: Tile, state: _State, rate: float) -> None:
+    at, lanes = tile.first, tile.lane
+    gradient = load(state.gradient, at, lanes)
+    touched = gradient != 0.0
+    old_mean, old_square = load(state.mean, at, lanes), load(state.square, at, lanes)
+    mean = _MEAN_DECAY * old_mean + (1.0 - _MEAN_DECAY) * gradient
+    square = _SQUARE_DECAY * old_square + (1.0 - _SQUARE_DECAY) * gradient * gradient
+    store(state.values, at, load(state.values, at, lanes) - where(touched, rate * mean / (sqrt(square) + 1e-15), 0.0))
+    store(state.mean, at, where(touched, mean, old_mean))
+    store(state.square, at, where(touched, square, old_square))
+    store(state.gradient, at, filled(0.0, lanes))

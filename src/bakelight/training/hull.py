@@ -1,0 +1,101 @@
+"""Where an object can be before anything is trained: in view of the cameras, and inside its masks."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer, Tile, any_of, clamp, filled, gather, load_where, store_where, tile_kernel, to_float, to_int, xyz,
+)
+from bakelight.errors import BakelightError
+from bakelight.geometry.camera import point_looked_at
+from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project
+from bakelight.geometry.skipping import bounds_of
+from bakelight.training.pixels import BLOCK, Pixels
+
+_SEARCH_LEVEL = 7
+_FIRST_LEVEL = 4
+_SEEN_BY = 0.25  # the least share of the views that must have a place in frame
+_MARGIN = 1.1  # on a box that the data set gives
+
+
+class _Masks(NamedTuple):
+    cameras: NDArray[np.float32]
+    sums: NDArray[np.int32]  # for each view, the summed-area table of its filled blocks
+    starts: NDArray[np.int32]
+    least_views: int
+
+
+def find_cube(pixels: Pixels, bounds: NDArray[np.float64] | None) -> Box:
+    """A cube that holds the object, within `bounds` if the data set gives them."""
+    cameras = pixels.training_cameras
+    if bounds is None:
+        centre = point_looked_at(cameras)
+        distance = np.median([np.linalg.norm(camera.position - centre) for camera in cameras])
+        if not distance > 0 or np.mean([(centre - c.position) @ c.forward > 0 for c in cameras]) < 0.5:
+            raise BakelightError(
+                "the cameras do not look at a common object.\n"
+                "Check that the poses are camera-to-world, in the axes that the layout prescribes."
+            )
+        # Masks will cut a generous guess down. Without them, what fills the frame is the best guess there is.
+        spread = np.median([max(c.width / c.fx, c.height / c.fy) / 2 for c in cameras])
+        half = distance * (0.9 if pixels.masked else min(1.1 * spread, 0.6))
+    else:
+        centre, half = bounds.mean(axis=0), (bounds[1] - bounds[0]).max() / 2 * _MARGIN
+    guess = Box.cube_around(centre - half, centre + half)
+    return Box.cube_around(*guess.to_world(bounds_of(carve(pixels, guess, _SEARCH_LEVEL)).reshape(2, 3)))
+
+
+def carve(pixels: Pixels, cube: Box, level: int) -> NDArray[np.bool_]:
+    """The visual hull on a grid of 2^level cells a side, indexed [x, y, z]. It errs on the side of keeping."""
+    masks = _masks_of(pixels, cube)
+    grid = np.ones([1 << min(level, _FIRST_LEVEL)] * 3, np.bool_)
+    while True:
+        cells = np.flatnonzero(grid).astype(np.int32)
+        kept = np.empty(len(cells), np.bool_)
+        _test_cells(len(cells), masks, cells, len(grid).bit_length() - 1, kept)
+        if not kept.any():
+            raise BakelightError(
+                "no place is inside the masks of all the photos.\n"
+                "Check that the poses belong to these photos, and that none of them is blank."
+            )
+        grid.flat[cells] = kept
+        if len(grid) == 1 << level:
+            return grid
+        grid = grid.repeat(2, axis=2).repeat(2, axis=1).repeat(2, axis=0)
+
+
+def _masks_of(pixels: Pixels, cube: Box) -> _Masks:
+    cameras, tables, start = pixels.training_cameras, [], 0
+    for camera in cameras:
+        rows, columns = -(-camera.height // BLOCK), -(-camera.width // BLOCK)
+        blocks = pixels.filled[start : (start := start + rows * columns)].reshape(rows, columns)
+        tables.append(np.pad(blocks, (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel())
+    starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
+    least_views = max(1, round(_SEEN_BY * len(cameras)))
+    return _Masks(camera_table(cameras, cube), np.concatenate(tables).astype(np.int32), starts, least_views)
+
+
+@tile_kernel(share=256)
+def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buffer) -> None:
+    number, side = load_where(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
+    centre = ((xyz(number >> 2 * level, number >> level, number) & ((1 << level) - 1)) + 0.5) * side
+    alive, views = tile.live, filled(0, tile.lane)
+    for view in range(len(masks.cameras)):
+        camera = masks.cameras[view]
+        width, height = camera[WIDTH], camera[HEIGHT]
+        x, y, radius, in_front = project(camera, centre, 0.87 * side)
+        views += to_int(in_front & (x > -radius) & (x < width + radius) & (y > -radius) & (y < height + radius))
+        # A cell that crosses the frame's edge may hold something outside it.
+        tested = alive & in_front & (x > radius) & (x < width - radius) & (y > radius) & (y < height - radius)
+        stride = (to_int(width) + BLOCK - 1) // BLOCK + 1
+        left, right = to_int((x - radius) / BLOCK), to_int((x + radius) / BLOCK) + 1
+        top = masks.starts[view] + to_int((y - radius) / BLOCK) * stride
+        bottom = masks.starts[view] + (to_int((y + radius) / BLOCK) + 1) * stride
+        covered = gather(masks.sums, bottom + right, tested) - gather(masks.sums, bottom + left, tested)
+        covered -= gather(masks.sums, top + right, tested) - gather(masks.sums, top + left, tested)
+        alive &= ~tested | (covered > 0)
+        if not any_of(alive):
+            break
+    store_where(kept, tile.first, alive & (views >= masks.least_views), tile.live)

@@ -1,0 +1,63 @@
+"""The one training loop, and the budget that it runs to."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from bakelight.compute import seconds_compiling
+from bakelight.progress import Progress, Report
+
+_CHECKS = 25  # validations in a run
+
+
+def working_time() -> float:
+    """A clock in seconds that stands still while kernels compile."""
+    return time.perf_counter() - seconds_compiling()
+
+
+@dataclass(frozen=True)
+class Budget:
+    """When a stage ends: after a number of steps, which repeats exactly, or else at a `working_time`."""
+
+    steps: int | None = None
+    deadline: float = math.inf
+    seconds_after: float = 0  # what the rest of the job will take, for reports
+
+
+class Learner(Protocol):
+    def step(self, progress: float) -> None:
+        """Learn from one batch. Schedules follow `progress`, which goes from 0 to 1 over the budget."""
+
+    def validate(self) -> float:
+        """The PSNR on the validation pixels."""
+
+
+def run(
+    stage: str, learner: Learner, budget: Budget, report: Report, go_on: Callable[[float], bool] = lambda _: True
+) -> None:
+    """Step until the budget is spent, or until `go_on` objects to a validation PSNR."""
+    start, steps, checks, psnr = working_time(), 0, 0, None
+    while True:
+        spent = working_time() - start
+        if budget.steps is None:
+            progress = spent / max(budget.deadline - start, 1e-9)
+        else:
+            progress = steps / budget.steps if budget.steps else 1
+        if progress >= 1:
+            break
+        if progress * _CHECKS >= checks + 1:
+            checks, psnr = int(progress * _CHECKS), learner.validate()
+            if not go_on(psnr):
+                break
+        left = spent * (1 - progress) / progress + budget.seconds_after if progress else None
+        report(Progress(stage, progress, left, psnr))
+        learner.step(progress)
+        steps += 1
+    report(Progress(stage, 1, budget.seconds_after, psnr))
+
+
+def between(first: float, last: float, progress: float) -> float:
+    """A schedule that is straight on a log scale, and level outside 0 to 1."""
+    return float(first * (last / first) ** min(max(progress, 0), 1))

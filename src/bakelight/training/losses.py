@@ -1,0 +1,41 @@
+"""The gradients of what training minimises, for one ray or one sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import Vec4, clamp, element, exp, kernel_function, sqrt, total
+from bakelight.geometry.compositing import with_alpha
+
+_SPARSITY_LENGTH = np.float32(0.05 / 3)  # the paper's λ, for its cube of side 3
+
+
+class Losses(NamedTuple):
+    background: NDArray[np.float32]  # red, green, blue and 0
+    alpha: np.float32  # the weight of the error in alpha, against 1 for each colour
+    huber: np.float32 = np.float32(1)  # errors beyond this count linearly
+    sparsity: np.float32 = np.float32(0)
+    distortion: np.float32 = np.float32(0)
+    least_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
+
+
+@kernel_function
+def colour_gradient(losses: Losses, difference: Vec4) -> tuple[Vec4, float]:
+    """The gradient of the Huber loss (½·difference² near 0) over RGBA, and the weighted root mean square error."""
+    weights = with_alpha(1.0, losses.alpha)
+    return weights * clamp(difference, -losses.huber, losses.huber), sqrt(total(weights * difference * difference) / 3.0)
+
+
+@kernel_function
+def sparsity_gradient(losses: Losses, density: float, length: float) -> float:
+    """d/d(log σ) of β·length·(1 − exp(−λσ)): the PlenOctrees prior, integrated along the ray."""
+    return losses.sparsity * length * _SPARSITY_LENGTH * density * exp(-_SPARSITY_LENGTH * density)
+
+
+@kernel_function
+def distortion_gradient(
+    t: float, weight: float, length: float, all_w: float, all_wt: float, w_behind: float, wt_behind: float
+) -> float:
+    """d/dw of ΣΣ wᵢwⱼ·|tᵢ − tⱼ| + ⅓·Σ w²·length (mip-NeRF 360), which gathers a ray's weight into one surface."""
+    return 2.0 * (t * (all_w - 2.0 * w_behind) - (all_wt - 2.0 * wt_behind)) + (2.0 / 3.0) * weight * length

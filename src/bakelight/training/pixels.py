@@ -1,0 +1,112 @@
+"""The photos in memory, as bytes, and the rays through their pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.capture.model import Capture, Photo
+from bakelight.compute import Buffer, element, filled, kernel, load, map_on_threads, minimum, store, to_int
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import on_background, with_alpha
+from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
+
+BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
+_HELD_OUT = 0.01
+
+
+class Batch(NamedTuple):
+    rays: Rays
+    colours: NDArray[np.float32]  # (n, 4): on the background, and alpha
+
+
+class _Bytes(NamedTuple):
+    rgba: NDArray[np.uint8]  # every photo's pixels, one after the other
+    starts: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """The training and validation photos of a capture. Its test views are never read."""
+
+    cameras: list[Camera]  # of the training photos, then of any validation photos
+    training_views: int
+    stored: _Bytes
+    blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
+    filled: NDArray[np.bool_]  # blocks that are not wholly transparent
+    validation: NDArray[np.bool_]  # blocks that are not trained on
+    masked: bool  # whether alpha tells the object from its background
+
+    @classmethod
+    def read(cls, capture: Capture) -> "Pixels":
+        training = capture.select("train")
+        photos = training + capture.within("val")
+        stored, least_alpha, filled = _decode(photos)
+        blocks = np.concatenate([_blocks_of(view, photo.camera) for view, photo in enumerate(photos)])
+        validation = blocks[:, 0] >= len(training)
+        if not validation.any():
+            # Always the same ones, so that tuning never validates on pixels that the field has seen.
+            count = max(1, round(_HELD_OUT * len(blocks)))
+            validation[np.random.default_rng(0).choice(len(blocks), count, replace=False)] = True
+        masked = max(least_alpha[: len(training)]) < 255
+        return cls([photo.camera for photo in photos], len(training), stored, blocks, filled, validation, masked)
+
+    @property
+    def training_cameras(self) -> list[Camera]:
+        return self.cameras[: self.training_views]
+
+
+class PixelRays:
+    """Makes batches from pixels, for a model that lives in `box`."""
+
+    def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
+        self._stored, self._cameras = pixels.stored, camera_table(pixels.cameras, box)
+        self._background = np.array([*background, 0], np.float32)
+
+    def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
+        """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
+        count = len(corners) * side**2
+        origins, directions, colours = (np.empty((count, width), np.float32) for width in (3, 3, 4))
+        batch = Batch(Rays(origins, directions), colours)
+        _fill_batch(count, corners, side.bit_length() - 1, self._cameras, self._stored, self._background, batch)
+        return batch
+
+
+def _decode(photos: Sequence[Photo]) -> tuple[_Bytes, list[int], NDArray[np.bool_]]:
+    starts = np.cumsum([0] + [photo.camera.width * photo.camera.height for photo in photos])
+    rgba = np.empty((starts[-1], 4), np.uint8)
+
+    def decode(view: int) -> tuple[int, NDArray[np.bool_]]:
+        image = photos[view].read()
+        rgba[starts[view] : starts[view + 1]] = image.reshape(-1, 4)
+        alpha = np.pad(image[..., 3], [(0, -length % BLOCK) for length in image.shape[:2]], mode="edge")
+        columns = alpha.reshape(-1, BLOCK, alpha.shape[1]).max(axis=1)
+        return int(alpha.min()), columns.reshape(-1, BLOCK).any(axis=1)
+
+    least_alpha, filled = zip(*map_on_threads(decode, range(len(photos))), strict=True)
+    return _Bytes(rgba, starts), list(least_alpha), np.concatenate(filled)
+
+
+def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
+    rows, columns = np.mgrid[: camera.height : BLOCK, : camera.width : BLOCK].reshape(2, -1)
+    return np.column_stack([np.full_like(rows, view), columns, rows]).astype(np.int32)
+
+
+@kernel(share=2048)
+def _fill_batch(
+    ray: int, corners: Buffer, side_bits: int, cameras: Buffer, stored: _Bytes, background: Buffer, batch: Batch
+) -> None:
+    square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
+    view = corners[square, 0]
+    camera = cameras[view]
+    width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
+    column = minimum(corners[square, 1] + (ray & last), width - 1)
+    row = minimum(corners[square, 2] + (ray >> side_bits & last), height - 1)
+    origin, direction = pixel_ray(camera, filled(column, 1), filled(row, 1))
+    put_vector(batch.rays.origins, 3 * ray, origin)
+    put_vector(batch.rays.directions, 3 * ray, direction)
+    straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
+    premultiplied = with_alpha(straight, 1.0) * element(straight, 3)
+    store(batch.colours, 4 * ray, on_background(premultiplied, load(background, 0, 4)))

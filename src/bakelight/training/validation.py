@@ -1,0 +1,32 @@
+"""Scoring a model on pixels that it is not trained on."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.rays import PATCH
+from bakelight.training.pixels import BLOCK, PixelRays, Pixels
+
+
+class Validation:
+    """A fixed, even sample of about `rays` validation pixels. Empty blocks are thinned out, and count for more."""
+
+    def __init__(self, pixels: Pixels, source: PixelRays, rays: int) -> None:
+        corners, weights = [], []
+        quarters = np.array([(0, x, y) for y in range(0, BLOCK, PATCH) for x in range(0, BLOCK, PATCH)], np.int32)
+        for blocks, share in ((pixels.filled, 0.9), (~pixels.filled, 0.1)):
+            patches = (pixels.blocks[pixels.validation & blocks][:, None] + quarters).reshape(-1, 3)
+            chosen = np.sort(np.random.default_rng(0).permutation(len(patches))[: math.ceil(share * rays / PATCH**2)])
+            corners.append(patches[chosen])
+            weights.append(np.full(len(chosen) * PATCH**2, len(patches) / max(len(chosen), 1)))
+        self.rays, self._colours = source.batch(np.concatenate(corners), PATCH)
+        self._weights = np.concatenate(weights)
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def psnr(self, rendered: NDArray[np.float32]) -> float:
+        difference = (rendered - self._colours)[:, :3]
+        error = np.average(np.einsum("nc,nc->n", difference, difference), weights=self._weights) / 3
+        return -10 * math.log10(max(error, 1e-10))
