@@ -1,0 +1,53 @@
+// Times the viewer's shader and the plain one on the same scene, views and context.
+
+import { wordTexels } from "../../src/bakelight/viewer/web/gl/texels.js";
+import { loadScene } from "../../src/bakelight/viewer/web/loading/load.js";
+import { OctreeRenderer } from "../../src/bakelight/viewer/web/octree/renderer.js";
+import { raysOf } from "../../src/bakelight/viewer/web/shell/view.js";
+import descent from "./descent.glsl?text";
+
+/** The viewer's masked nodes as a table of eight children each. @param {Texels} nodes */
+function childTable({ data }) {
+  const table = wordTexels(4 * data.length, 1);
+  for (let node = 0; node < data.length / 2; node++) {
+    let [inner, leaf] = [data[2 * node] >>> 8, data[2 * node + 1] >>> 8];
+    for (let slot = 0; slot < 8; slot++) {
+      if ((data[2 * node] >> slot) & 1) table.data[8 * node + slot] = inner++;
+      if ((data[2 * node + 1] >> slot) & 1) table.data[8 * node + slot] = -1 - leaf++;
+    }
+  }
+  return table;
+}
+
+/** @param {{url: string, views: View[], size: number}} job */
+async function compareShaders({ url, views, size }) {
+  const { data: tree, background } = await loadScene({ name: url, url }, new AbortController().signal, () => {});
+  const gl = new OffscreenCanvas(size, size).getContext("webgl2", { antialias: false, depth: false });
+  if (!gl) throw new Error("no WebGL2");
+  const cube = { low: [0, 0, 0], high: Array(3).fill(2 ** tree.lookup.level) };
+  const plainLookup = { ...tree.lookup, nodes: childTable(tree.lookup.nodes), box: cube };
+  const renderers = [new OctreeRenderer(gl, tree), new OctreeRenderer(gl, { ...tree, lookup: plainLookup }, descent)];
+  /** @type {Look} */
+  const look = { mode: "colour", slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
+  gl.clearColor(background[0], background[1], background[2], 1);
+
+  /** @type {(renderer: Renderer, view: View, side: number) => {ms: number, pixels: Uint8Array}} */
+  const frame = (renderer, view, side) => {
+    const pixels = new Uint8Array(4 * side * side);
+    const start = performance.now();
+    gl.viewport(0, 0, side, side);
+    gl.clear(gl.COLOR_BUFFER_BIT);
+    renderer.draw(raysOf(view, side, side), look);
+    gl.readPixels(0, 0, side, side, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
+    return { ms: performance.now() - start, pixels };
+  };
+
+  for (const renderer of renderers) frame(renderer, views[0], 16); // compiles
+  return views.map((view) => {
+    const [viewer, plain] = renderers.map((renderer) => frame(renderer, view, size));
+    const error = viewer.pixels.reduce((sum, value, i) => sum + Math.abs(value - plain.pixels[i]), 0);
+    return { viewer_ms: viewer.ms, plain_ms: plain.ms, mean_difference: error / viewer.pixels.length };
+  });
+}
+
+Object.assign(globalThis, { compareShaders });

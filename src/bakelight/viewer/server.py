@@ -1,0 +1,95 @@
+"""Serves the viewer and one scene, and nothing else."""
+
+import ipaddress
+import os
+import shutil
+import socket
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+from bakelight.errors import BakelightError
+from bakelight.viewer.pages import INDEX, SCENE, SCRIPT, site_shell
+
+_CONTENT_TYPES = {
+    INDEX: "text/html; charset=utf-8",
+    SCRIPT: "text/javascript; charset=utf-8",
+    SCENE: "application/octet-stream",
+}
+
+
+class ViewerServer(ThreadingHTTPServer):
+    """Listens from the moment it is made, and is a context manager. Port 0 takes a free port.
+
+    The scene is read from disk at each request, so reloading the page shows a file that has been written again.
+    """
+
+    def __init__(self, scene: Path, *, title: str, host: str = "127.0.0.1", port: int = 0) -> None:
+        try:
+            scene.open("rb").close()
+        except OSError as error:
+            raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
+        self.scene = scene
+        self.shell = site_shell(title)
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            super().__init__((host, port), _Handler)
+        except (OSError, OverflowError, TypeError) as error:
+            raise BakelightError(
+                f"Cannot serve on {host}, port {port} ({error}).\nChoose another port, or an address of this computer."
+            ) from error
+        self._address = ipaddress.ip_address(self.server_address[0])
+        name = "localhost" if self._address.is_unspecified else f"[{host}]" if ":" in host else host
+        self._own_names = {name.lower(), "localhost", "127.0.0.1", "[::1]"}
+        self.url = f"http://{name}:{self.server_port}/"
+
+    def accepts(self, host_header: str) -> bool:
+        """On loopback, a foreign name means that some web page has pointed its own domain here to read the scene.
+
+        Any port is accepted, since a tunnel changes it.
+        """
+        name = host_header if host_header.endswith("]") else host_header.rsplit(":", 1)[0]
+        return not self._address.is_loopback or name.lower() in self._own_names
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ViewerServer
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the visitor closed the page during a download
+            super().handle()
+
+    def do_GET(self) -> None:
+        name = self.path.partition("?")[0].removeprefix("/") or INDEX
+        if not self.server.accepts(self.headers.get("Host", "")):
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open the viewer at the address that Bakelight printed")
+        elif body := self._open(name):
+            with body:
+                self._send(body, _CONTENT_TYPES[name])
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)
+
+    do_HEAD = do_GET
+
+    def _open(self, name: str) -> BinaryIO | None:
+        if name == SCENE:
+            with suppress(OSError):
+                return self.server.scene.open("rb")
+        return BytesIO(self.server.shell[name]) if name in self.server.shell else None
+
+    def _send(self, body: BinaryIO, content_type: str) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(body.seek(0, os.SEEK_END)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.end_headers()
+        if self.command == "GET":
+            body.seek(0)
+            shutil.copyfileobj(body, self.wfile)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The terminal is for the address, not for a request log."""

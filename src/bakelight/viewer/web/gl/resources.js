@@ -1,0 +1,122 @@
+// The GPU objects of one scene: counted, bound by name, and freed together.
+
+import { ViewerError, tooLarge } from "../errors.js";
+
+/** Internal format: layout and component type. */
+const FORMATS = /** @type {const} */ ({
+  R8UI: ["RED_INTEGER", "UNSIGNED_BYTE"],
+  R16F: ["RED", "HALF_FLOAT"],
+  R32I: ["RED_INTEGER", "INT"],
+  RG32I: ["RG_INTEGER", "INT"],
+  RGB32I: ["RGB_INTEGER", "INT"],
+  RGBA32I: ["RGBA_INTEGER", "INT"],
+});
+
+/** @typedef {Record<string, string | number>} Defines */
+
+export class Resources {
+  bytes = 0;
+  #gl;
+  /** @type {{name: string, target: number, texture: WebGLTexture}[]} */
+  #textures = [];
+  /** @type {WebGLBuffer | null} */
+  #constants = null;
+  /** @type {Map<string, WebGLProgram>} */
+  #programs = new Map();
+
+  /**
+   * @param {WebGL2RenderingContext} gl @param {Record<string, Texels>} textures by the sampler's name
+   * @param {Float32Array} constants the contents of the shaders' one uniform block
+   */
+  constructor(gl, textures, constants) {
+    this.#gl = gl;
+    try {
+      for (const [name, texels] of Object.entries(textures)) this.#upload(name, texels);
+      this.#constants = gl.createBuffer();
+      gl.bindBuffer(gl.UNIFORM_BUFFER, this.#constants);
+      gl.bufferData(gl.UNIFORM_BUFFER, constants, gl.STATIC_DRAW);
+      this.bytes += constants.byteLength;
+      if (gl.getError() === gl.OUT_OF_MEMORY) throw tooLarge("The graphics card has too little memory");
+    } catch (error) {
+      this.dispose();
+      throw error;
+    }
+  }
+
+  /** @param {string} name @param {Texels} texels */
+  #upload(name, { format, size, data }) {
+    const gl = this.#gl;
+    const [width, height, depth] = size;
+    const limit = gl.getParameter(depth ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
+    if (Math.max(...size) > limit) {
+      throw tooLarge(`It needs textures ${Math.max(...size)} wide, and the graphics card allows ${limit}`);
+    }
+    const target = depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
+    const texture = gl.createTexture();
+    const [layout, type] = FORMATS[format];
+    this.#textures.push({ name, target, texture });
+    gl.bindTexture(target, texture);
+    gl.texParameteri(target, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
+    gl.texParameteri(target, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
+    gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
+    if (depth) gl.texImage3D(target, 0, gl[format], width, height, depth, 0, gl[layout], gl[type], data);
+    else gl.texImage2D(target, 0, gl[format], width, height, 0, gl[layout], gl[type], data);
+    // Graphics cards keep three-word texels in four.
+    this.bytes += format === "RGB32I" ? (data.byteLength * 4) / 3 : data.byteLength;
+  }
+
+  /**
+   * Makes a program current, with the textures and the given float uniforms. It is compiled on first use.
+   * @param {{vertex: string, fragment: string}} shaders @param {Defines} defines
+   * @param {Record<string, number[]>} uniforms vectors of one to four floats
+   */
+  use(shaders, defines, uniforms) {
+    const gl = this.#gl;
+    const header = Object.entries(defines).map(([name, value]) => `#define ${name} ${value}\n`).join("");
+    const program = this.#programs.get(header) ?? link(gl, `#version 300 es\n${header}`, shaders);
+    this.#programs.set(header, program);
+    gl.useProgram(program);
+    gl.bindBufferBase(gl.UNIFORM_BUFFER, 0, this.#constants);
+    this.#textures.forEach(({ name, target, texture }, unit) => {
+      gl.activeTexture(gl.TEXTURE0 + unit);
+      gl.bindTexture(target, texture);
+      gl.uniform1i(gl.getUniformLocation(program, name), unit);
+    });
+    const setters = [gl.uniform1fv, gl.uniform2fv, gl.uniform3fv, gl.uniform4fv];
+    for (const [name, value] of Object.entries(uniforms)) {
+      setters[value.length - 1].call(gl, gl.getUniformLocation(program, name), value);
+    }
+  }
+
+  dispose() {
+    for (const { texture } of this.#textures) this.#gl.deleteTexture(texture);
+    for (const program of this.#programs.values()) this.#gl.deleteProgram(program);
+    this.#gl.deleteBuffer(this.#constants);
+  }
+}
+
+/** @param {WebGL2RenderingContext} gl @param {string} header @param {{vertex: string, fragment: string}} shaders */
+function link(gl, header, { vertex, fragment }) {
+  const program = gl.createProgram();
+  const stages = [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].flatMap((kind, index) => {
+    const shader = gl.createShader(kind);
+    if (!shader) return [];
+    gl.shaderSource(shader, header + [vertex, fragment][index]);
+    gl.compileShader(shader);
+    gl.attachShader(program, shader);
+    return [shader];
+  });
+  gl.linkProgram(program);
+  if (!gl.getProgramParameter(program, gl.LINK_STATUS) && !gl.isContextLost()) {
+    const log = stages.map((shader) => gl.getShaderInfoLog(shader)).join("") || gl.getProgramInfoLog(program);
+    throw new ViewerError("webgl", `Its graphics driver refused the viewer's shader: ${log}`);
+  }
+  for (const shader of stages) gl.deleteShader(shader);
+  return program;
+}
+
+/** A macro body that applies its argument F to 0 … count − 1, so that every index is a constant. */
+/** @param {number} count */
+export function unrolled(count) {
+  return Array.from({ length: count }, (_, index) => `F(${index})`).join(" ");
+}

@@ -1,0 +1,79 @@
+// The inspect panel: what to draw, the slicing box, the frame rate and facts about the scene.
+
+const RATE_WINDOW_MS = 1000;
+const MIN_SLICE = 0.01;
+
+/** @typedef {import("../shell/stage.js").Frame} Frame */
+
+export class Inspector {
+  #panel;
+  #player;
+  /** When the latest frames were finished. @type {number[]} */
+  #times = [];
+  /** @type {Frame | null} */
+  #frame = null;
+  #rate = "–";
+
+  /**
+   * @param {HTMLElement} panel @param {import("../shell/element.js").BakeLight} element
+   * @param {import("../shell/player.js").Player} player
+   */
+  constructor(panel, element, player) {
+    this.#panel = panel;
+    this.#player = player;
+    panel.addEventListener("input", (event) => {
+      const input = /** @type {HTMLInputElement} */ (event.target);
+      if (input.name === "mode") element.inspect({ mode: /** @type {Mode} */ (input.value) });
+      else element.inspect({ slice: moveFace(player.slice, input) });
+      this.refresh();
+    });
+  }
+
+  /** @param {Frame} frame */
+  record(frame) {
+    const now = performance.now();
+    this.#frame = frame;
+    this.#times = [...this.#times.filter((time) => now - time < RATE_WINDOW_MS), now];
+    const intervals = this.#times.length - 1;
+    if (intervals >= 3) this.#rate = `${Math.round((1000 * intervals) / (now - this.#times[0]))} fps`;
+    this.refresh();
+  }
+
+  refresh() {
+    const { mode, slice, scene, stage } = this.#player;
+    if (this.#panel.hidden || !scene || !stage?.renderer || !this.#frame) return;
+    for (const input of this.#panel.querySelectorAll("input")) {
+      if (input.name === "mode") input.checked = input.value === mode;
+      else {
+        input.value = String(slice[/** @type {keyof Box} */ (input.name)][Number(input.dataset.axis)]);
+        input.parentElement?.style.setProperty(`--${input.name}`, input.value);
+      }
+    }
+    const { width, height, milliseconds } = this.#frame;
+    const facts = {
+      "In motion": this.#rate,
+      "Last frame": `${width} × ${height}, ${Math.round(milliseconds)} ms`,
+      ...stage.renderer.facts,
+      File: megabytes(scene.fileBytes),
+      "GPU memory": megabytes(stage.renderer.bytes),
+    };
+    const cell = (/** @type {string} */ tag, /** @type {string} */ textContent) =>
+      Object.assign(document.createElement(tag), { textContent });
+    const rows = Object.entries(facts).flatMap(([name, value]) => [cell("dt", name), cell("dd", value)]);
+    this.#panel.querySelector("dl")?.replaceChildren(...rows);
+  }
+}
+
+/** The box with one face at a slider's value, short of the opposite face. @param {Box} box @param {HTMLInputElement} slider */
+function moveFace(box, slider) {
+  const { low, high } = structuredClone(box);
+  const axis = Number(slider.dataset.axis);
+  if (slider.name === "low") low[axis] = Math.max(0, Math.min(slider.valueAsNumber, high[axis] - MIN_SLICE));
+  else high[axis] = Math.min(1, Math.max(slider.valueAsNumber, low[axis] + MIN_SLICE));
+  return { low, high };
+}
+
+/** @param {number} bytes */
+function megabytes(bytes) {
+  return `${(bytes / 1e6).toFixed(bytes < 1e6 ? 2 : 1)} MB`;
+}

@@ -1,0 +1,196 @@
+// Everything around the picture: poster, progress, messages, toolbar and input. It follows the element's events.
+
+import { HEADLINES } from "../errors.js";
+import { listenToKeys } from "../shell/keyboard.js";
+import { listenToPointers } from "../shell/pointer.js";
+import { add, scale, subtract } from "../shell/vector.js";
+import { Inspector } from "./inspector.js";
+import css from "./interface.css?text";
+import markup from "./interface.html?text";
+import { copyLink, listenAsPage } from "./standalone.js";
+
+const TOAST_MS = 2200;
+const RETRYABLE = ["network", "context-lost", "memory"];
+const STYLES = new CSSStyleSheet();
+STYLES.replaceSync(css);
+
+/** @typedef {import("../shell/element.js").BakeLight} BakeLight */
+/** @typedef {import("../shell/player.js").Player} Player */
+
+export class Interface {
+  #element;
+  #root;
+  #toastTimer = 0;
+  #connection = new AbortController();
+  /** @type {import("../shell/settings.js").Settings | null} */
+  #settings = null;
+  /** Whether the scene on show is a dropped file, which the poster and label do not describe. */
+  #showsDrop = false;
+
+  /** @param {BakeLight} element */
+  constructor(element) {
+    this.#element = element;
+    this.#root = element.attachShadow({ mode: "open" });
+    this.#root.adoptedStyleSheets = [STYLES];
+    this.#root.innerHTML = markup;
+    this.surface = this.#part("surface");
+  }
+
+  /** @param {Player} player */
+  control(player) {
+    const element = this.#element;
+    const inspector = new Inspector(this.#part("inspect"), element, player);
+    const commands = this.#commands(player, inspector);
+    for (const button of this.#root.querySelectorAll("button")) {
+      button.addEventListener("click", () => commands[button.name]());
+      if (button.title) button.setAttribute("aria-label", button.title);
+    }
+    listenToKeys(this.surface, player.rig, (name) => (name === "reset" || this.#settings?.controls) && commands[name]());
+    listenToPointers(this.surface, player.rig, {
+      ownsWheel: () => Boolean(this.#settings?.greedy) || element.matches(":fullscreen"),
+      onWheelPassed: () => this.#toast("Hold Ctrl or ⌘ and scroll to zoom"),
+      focusAt: (x, y) => this.#focusAt(player, x, y),
+    });
+    this.#part("frame").addEventListener("keydown", (event) => event.key === "Escape" && this.#openPanel(null));
+    this.#part("picture").addEventListener("error", () => (this.#part("picture").hidden = true));
+
+    /** @type {(type: string, handler: (detail: any) => void) => void} */
+    const on = (type, handler) =>
+      element.addEventListener(type, (event) => handler(/** @type {CustomEvent} */ (event).detail));
+    on("statechange", ({ state }) => this.#showState(state, player));
+    on("progress", ({ fraction }) => this.#showProgress(fraction));
+    on("error", ({ code, message }) => this.#showError(code, message));
+    on("frame", (frame) => inspector.record(frame));
+  }
+
+  /** @param {import("../shell/settings.js").Settings} settings */
+  configure(settings) {
+    this.#settings = settings;
+    const { label, poster, controls, greedy, standalone, canFly } = settings;
+    this.#part("frame").classList.toggle("bare", !controls);
+    this.surface.classList.toggle("greedy", greedy);
+    this.surface.setAttribute("aria-label", `${label || "3D scene"}. Arrow keys turn it; plus and minus zoom.`);
+    if (!this.#showsDrop) this.#part("label").textContent = label;
+    this.#part("poster").hidden = this.#showsDrop;
+    this.#part("picture").hidden = !poster;
+    if (poster) this.#part("picture").setAttribute("src", poster);
+    this.#button("fly").hidden = !canFly;
+    this.#button("link").hidden = !standalone;
+    this.#button("fullscreen").hidden = !document.fullscreenEnabled;
+  }
+
+  connect() {
+    this.#connection = new AbortController();
+    if (!this.#settings?.standalone) return;
+    listenAsPage(this.#element, this.#connection.signal, {
+      onLinkedView: () => (this.#part("poster").hidden = true),
+      onDragging: (dragging) => (this.#part("drop").hidden = !dragging),
+      onFile: (file) => this.#open(file),
+    });
+  }
+
+  disconnect() {
+    this.#connection.abort();
+  }
+
+  /** What each button does, by its name. @param {Player} player @param {Inspector} inspector */
+  #commands(player, inspector) {
+    const { rig } = player;
+    const element = this.#element;
+    /** @type {Record<string, () => void>} */
+    const commands = {
+      reset: () => element.resetCamera(),
+      fly: () => {
+        rig.flying = !rig.flying;
+        this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
+        this.#toast(rig.flying ? "Flying: drag to look, and pinch, scroll or W A S D to move" : "Orbiting");
+        this.surface.focus();
+      },
+      inspect: () => (this.#openPanel("inspect"), inspector.refresh()),
+      help: () => this.#openPanel("help"),
+      screenshot: async () => download(await element.snapshot(), `${this.#part("label").textContent || "scene"}.png`),
+      link: async () => this.#toast(await copyLink(rig.view)),
+      fullscreen: () => (element.matches(":fullscreen") ? document.exitFullscreen() : element.requestFullscreen?.()),
+      retry: () => player.retry(),
+      back: () => this.#open(undefined),
+    };
+    return commands;
+  }
+
+  /** A dropped file, or the page's own scene. @param {File | undefined} file */
+  #open(file) {
+    this.#showsDrop = Boolean(file);
+    if (this.#settings) this.configure(this.#settings);
+    if (file) this.#part("label").textContent = file.name;
+    this.#element.load(file);
+  }
+
+  /** Makes the surface under the pointer the centre of the orbit, and moves towards it. */
+  /** @param {Player} player @param {number} x @param {number} y */
+  #focusAt({ stage, rig }, x, y) {
+    if (!this.#settings?.canFly) return;
+    const target = stage?.pointAt(x, y);
+    if (!target) return this.#element.resetCamera();
+    rig.glide({ ...rig.view, target, position: add(target, scale(subtract(rig.view.position, target), 0.7)) });
+  }
+
+  /** Opens one panel, or closes it if it is open, and closes the other. @param {string | null} wanted */
+  #openPanel(wanted) {
+    for (const name of ["inspect", "help"]) {
+      const panel = this.#part(name);
+      panel.hidden = name !== wanted || !panel.hidden;
+      this.#button(name).setAttribute("aria-expanded", String(!panel.hidden));
+    }
+  }
+
+  /** @param {import("../shell/player.js").State} state @param {Player} player */
+  #showState(state, { scene }) {
+    if (state === "loading") this.#showProgress(null);
+    if (!scene) return;
+    const [red, green, blue] = scene.background;
+    this.#part("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);
+  }
+
+  /** @param {number | null} fraction null while it is unknown */
+  #showProgress(fraction) {
+    const known = fraction !== null && fraction < 1;
+    const bar = this.#part("bar");
+    bar.classList.toggle("known", known);
+    bar.style.setProperty("--fraction", String(fraction ?? 0));
+    this.#part("status").textContent = known ? `Loading ${Math.floor(100 * fraction)}%` : fraction ? "Preparing" : "Loading";
+  }
+
+  /** @param {keyof typeof HEADLINES} code @param {string} message */
+  #showError(code, message) {
+    this.#part("headline").textContent = HEADLINES[code];
+    this.#part("explanation").textContent = message;
+    this.#button("retry").hidden = !RETRYABLE.includes(code);
+    this.#button("back").hidden = !this.#showsDrop;
+  }
+
+  /** @param {string} text */
+  #toast(text) {
+    const toast = this.#part("toast");
+    toast.textContent = text;
+    toast.classList.add("shown");
+    clearTimeout(this.#toastTimer);
+    this.#toastTimer = setTimeout(() => toast.classList.remove("shown"), TOAST_MS);
+  }
+
+  /** @param {string} id */
+  #part(id) {
+    return /** @type {HTMLElement} */ (this.#root.getElementById(id));
+  }
+
+  /** @param {string} name */
+  #button(name) {
+    return /** @type {HTMLElement} */ (this.#root.querySelector(`button[name="${name}"]`));
+  }
+}
+
+/** @param {Blob} blob @param {string} name */
+function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,44 @@
+// What a viewer does when it is the whole page: it keeps a view in the address, and opens dropped files.
+
+import { formatView, parseView } from "../shell/view.js";
+
+/**
+ * @param {import("../shell/element.js").BakeLight} element @param {AbortSignal} signal
+ * @param {{onLinkedView: () => void, onDragging: (dragging: boolean) => void, onFile: (file: File) => void}} handlers
+ */
+export function listenAsPage(element, signal, { onLinkedView, onDragging, onFile }) {
+  const followLink = () => {
+    const view = parseView(new URLSearchParams(location.hash.slice(1)).get("view"));
+    if (!view) return;
+    onLinkedView();
+    element.setCamera(view, { animate: true });
+  };
+  followLink();
+  addEventListener("hashchange", followLink, { signal });
+
+  const onDragOver = (/** @type {DragEvent} */ event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    onDragging(true);
+  };
+  const onDrop = (/** @type {DragEvent} */ event) => {
+    event.preventDefault();
+    onDragging(false);
+    const file = event.dataTransfer?.files[0];
+    if (file) onFile(file);
+  };
+  element.addEventListener("dragover", onDragOver, { signal });
+  element.addEventListener("dragleave", () => onDragging(false), { signal });
+  element.addEventListener("drop", onDrop, { signal });
+}
+
+/** Puts the view in the address and copies that. @param {View} view @returns {Promise<string>} what to tell the visitor */
+export async function copyLink(view) {
+  history.replaceState(null, "", `#view=${formatView(view)}`);
+  try {
+    await navigator.clipboard.writeText(location.href);
+    return "Link to this view copied";
+  } catch {
+    return "The page's address now links to this view"; // plain http and most frames have no clipboard
+  }
+}

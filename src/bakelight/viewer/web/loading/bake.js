@@ -1,0 +1,79 @@
+// The .bake container: a manifest and the raw arrays that it lists.
+
+import { ViewerError, damaged } from "../errors.js";
+import { isVector, isView } from "../shell/view.js";
+import { extract, listEntries } from "./zip.js";
+
+const VERSION = 1;
+
+// JavaScript has no portable float16 array, and the GPU wants the bits anyway.
+const ARRAY_TYPES = {
+  uint8: Uint8Array,
+  int8: Int8Array,
+  uint16: Uint16Array,
+  int16: Int16Array,
+  uint32: Uint32Array,
+  int32: Int32Array,
+  float16: Uint16Array,
+  float32: Float32Array,
+};
+
+/** The arrays of a file, handed out only in the type and shape that the caller expects. */
+export class Arrays {
+  #described;
+  #contents;
+
+  /** @param {Manifest["arrays"]} described @param {Map<string, ArrayBuffer>} contents */
+  constructor(described, contents) {
+    this.#described = described;
+    this.#contents = contents;
+  }
+
+  /**
+   * @template {keyof typeof ARRAY_TYPES} T
+   * @param {string} name @param {T} dtype @param {(number | null)[]} shape null for any length
+   * @returns {(typeof ARRAY_TYPES)[T]["prototype"]}
+   */
+  get(name, dtype, shape) {
+    const found = this.#described[name];
+    const buffer = this.#contents.get(name);
+    if (!buffer) throw damaged(`The array “${name}” is missing`);
+    const fits =
+      found?.dtype === dtype &&
+      found.shape?.length === shape.length &&
+      shape.every((length, axis) => length === null || length === found.shape[axis]) &&
+      found.shape.reduce((a, b) => a * b, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) === buffer.byteLength;
+    if (!fits) throw damaged(`The array “${name}” has the wrong type or size`);
+    return new ARRAY_TYPES[dtype](buffer);
+  }
+}
+
+/** @param {Uint8Array<ArrayBuffer>} bytes */
+export async function readBake(bytes) {
+  const entries = listEntries(bytes);
+  const manifest = await readManifest(entries.get("manifest.json"));
+  const contents = new Map();
+  for (const name of Object.keys(manifest.arrays)) {
+    const entry = entries.get(`${name}.bin`);
+    if (entry) contents.set(name, (await extract(entry)).buffer);
+  }
+  return { manifest, arrays: new Arrays(manifest.arrays, contents) };
+}
+
+/** @param {import("./zip.js").Entry | undefined} entry @returns {Promise<Manifest>} */
+async function readManifest(entry) {
+  const foreign = new ViewerError("unsupported", "It is not a .bake file. Convert it with “bakelight compress”.");
+  if (!entry) throw foreign;
+  const manifest = await new Response(await extract(entry)).json().catch(() => {
+    throw damaged("Its manifest is not JSON");
+  });
+  if (manifest?.format !== "bakelight") throw foreign;
+  if (manifest.version > VERSION) {
+    const versions = `It has format version ${manifest.version}, and this viewer reads version ${VERSION}.`;
+    throw new ViewerError("unsupported", `${versions} Export the page again with a newer Bakelight.`);
+  }
+  if (manifest.version !== VERSION || !manifest.arrays || !isVector(manifest.background) || !isView(manifest.view)) {
+    throw damaged("Its manifest lacks a valid version, list of arrays, background or view");
+  }
+  return manifest;
+}

@@ -1,0 +1,51 @@
+// Decodes a scene off the main thread.
+
+import { ViewerError } from "../errors.js";
+import workerScript from "./worker.js?text";
+
+// A blob, because a worker's script may come neither from file:// nor from another origin.
+const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/javascript" }));
+
+/**
+ * @param {Source} source @param {AbortSignal} signal @param {(fraction: number) => void} onProgress
+ * @returns {Promise<Scene>}
+ */
+export async function loadScene(source, signal, onProgress) {
+  signal.throwIfAborted();
+  const worker = new Worker(WORKER_URL);
+  try {
+    return await new Promise((resolve, reject) => {
+      signal.addEventListener("abort", () => reject(signal.reason));
+      worker.onerror = () => {
+        const remedy = "If this site has a Content Security Policy, it must allow “worker-src blob:”.";
+        reject(new ViewerError("internal", `The decoder could not start. ${remedy}`));
+      };
+      worker.onmessage = ({ data: { scene, failure, progress } }) => {
+        if (scene) resolve(scene);
+        else if (failure) reject(new ViewerError(failure.code, `${source.name}: ${failure.message}`));
+        else onProgress(progress);
+      };
+      worker.postMessage(source);
+    });
+  } finally {
+    worker.terminate();
+  }
+}
+
+/**
+ * What a `src` stands for: a file, a URL, or “#id” for an element of this page that holds the scene as base64.
+ * @param {string | Blob} src @returns {Promise<Source>}
+ */
+export async function resolveSource(src) {
+  if (src instanceof Blob) return { name: src instanceof File ? src.name : "Scene", blob: src };
+  if (!src.startsWith("#")) {
+    const url = new URL(src, document.baseURI);
+    return { name: url.pathname.slice(url.pathname.lastIndexOf("/") + 1).slice(-80), url: url.href };
+  }
+  if (document.readyState === "loading") {
+    await new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
+  }
+  const base64 = document.getElementById(src.slice(1))?.textContent;
+  if (!base64) throw new ViewerError("network", `This page has no scene in ${src}. It may have been cut short.`);
+  return { name: "Scene", base64 };
+}

@@ -1,0 +1,67 @@
+// Turns a source into bytes.
+
+import { ViewerError, damaged } from "../errors.js";
+
+const STALL_SECONDS = 30;
+
+/** @param {Source} source @param {(fraction: number) => void} onProgress */
+export async function readSource(source, onProgress) {
+  if ("url" in source) return download(source.url, onProgress);
+  if ("blob" in source) return new Uint8Array(await source.blob.arrayBuffer());
+  return fromBase64(source.base64);
+}
+
+/** @param {string} text */
+function fromBase64(text) {
+  let binary;
+  try {
+    binary = atob(text);
+  } catch {
+    throw damaged("The copy inside this page is cut short or altered");
+  }
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
+}
+
+/** @param {string} url @param {(fraction: number) => void} onProgress */
+async function download(url, onProgress) {
+  const stalled = new AbortController();
+  const watch = () => setTimeout(() => stalled.abort(), 1000 * STALL_SECONDS);
+  let timer = watch();
+  /** @type {Uint8Array[]} */
+  const chunks = [];
+  let received = 0;
+  try {
+    const response = await fetch(url, { signal: stalled.signal });
+    if (!response.ok || !response.body) {
+      throw new ViewerError("network", `The server answered ${response.status}. Check the address of the file.`);
+    }
+    const total = Number(response.headers.get("Content-Length"));
+    const reader = response.body.getReader();
+    for (let part = await reader.read(); !part.done; part = await reader.read()) {
+      clearTimeout(timer);
+      timer = watch();
+      chunks.push(part.value);
+      received += part.value.length;
+      if (total) onProgress(Math.min(received / total, 1));
+    }
+  } catch (error) {
+    throw error instanceof ViewerError ? error : new ViewerError("network", explain(url, stalled.signal.aborted));
+  } finally {
+    clearTimeout(timer);
+  }
+  const bytes = new Uint8Array(received);
+  chunks.reduce((at, chunk) => (bytes.set(chunk, at), at + chunk.length), 0);
+  return bytes;
+}
+
+/** Browsers do not say why a fetch failed, so name the likely causes. @param {string} url @param {boolean} stalled */
+function explain(url, stalled) {
+  if (stalled) return `Nothing arrived for ${STALL_SECONDS} seconds. Check the connection.`;
+  if (url.startsWith("file:")) {
+    return "A page opened from disk may not read other files. Put the folder on a web server, or export one HTML file.";
+  }
+  if (new URL(url).origin === self.origin) return "Check the connection.";
+  return "Check the connection, and that the file's server sends an Access-Control-Allow-Origin header.";
+}

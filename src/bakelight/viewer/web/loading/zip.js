@@ -1,0 +1,88 @@
+// Reads the entries of a zip archive held in memory: stored or deflated, with or without zip64 fields.
+
+import { ViewerError, damaged } from "../errors.js";
+
+const END_RECORD = 0x06054b50;
+const ZIP64_LOCATOR = 0x07064b50;
+const DIRECTORY_ENTRY = 0x02014b50;
+const ZIP64_FIELD = 1;
+const SEE_ZIP64 = 0xffffffff;
+const STORED = 0;
+const DEFLATED = 8;
+
+/** @typedef {{name: string, method: number, crc: number, size: number, packed: Uint8Array<ArrayBuffer>}} Entry */
+
+/** @param {Uint8Array<ArrayBuffer>} bytes @returns {Map<string, Entry>} */
+export function listEntries(bytes) {
+  if (bytes[0] !== 0x50 || bytes[1] !== 0x4b) throw new ViewerError("unsupported", "It is not a .bake file.");
+  try {
+    return readDirectory(bytes);
+  } catch (error) {
+    throw error instanceof RangeError ? damaged("It is cut short, or its table of contents is broken") : error;
+  }
+}
+
+/** Throws a RangeError wherever the directory points outside the file. @param {Uint8Array<ArrayBuffer>} bytes */
+function readDirectory(bytes) {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const u16 = (/** @type {number} */ at) => view.getUint16(at, true);
+  const u32 = (/** @type {number} */ at) => view.getUint32(at, true);
+  const u64 = (/** @type {number} */ at) => Number(view.getBigUint64(at, true));
+
+  let end = bytes.length - 22;
+  while (u32(end) !== END_RECORD) end--;
+  let at = end >= 20 && u32(end - 20) === ZIP64_LOCATOR ? u64(u64(end - 12) + 48) : u32(end + 16);
+
+  const entries = new Map();
+  while (u32(at) === DIRECTORY_ENTRY) {
+    const extraStart = at + 46 + u16(at + 28);
+    const extraEnd = extraStart + u16(at + 30);
+    let fields = [u32(at + 24), u32(at + 20), u32(at + 42)];
+    for (let extra = extraStart; extra < extraEnd; extra += 4 + u16(extra + 2)) {
+      let next = 0;
+      if (u16(extra) === ZIP64_FIELD) fields = fields.map((n) => (n === SEE_ZIP64 ? u64(extra + 4 + 8 * next++) : n));
+    }
+    const [size, packedSize, header] = fields;
+    const start = header + 30 + u16(header + 26) + u16(header + 28);
+    const name = new TextDecoder().decode(bytes.subarray(at + 46, extraStart));
+    const packed = bytes.subarray(start, start + packedSize);
+    entries.set(name, { name, method: u16(at + 10), crc: u32(at + 16), size, packed });
+    at = extraEnd + u16(at + 32);
+  }
+  return entries;
+}
+
+/** The entry's contents, checked, in a buffer of their own. @param {Entry} entry */
+export async function extract(entry) {
+  if (entry.method !== STORED && entry.method !== DEFLATED) throw damaged(`${entry.name} has an unknown compression`);
+  const contents = entry.method === STORED ? entry.packed.slice() : await inflate(entry);
+  if (contents.length !== entry.size || crc32(contents) !== entry.crc) throw damaged(`${entry.name} fails its checksum`);
+  return contents;
+}
+
+/** @param {Entry} entry */
+async function inflate({ name, size, packed }) {
+  const contents = new Uint8Array(size);
+  let filled = 0;
+  const write = (/** @type {Uint8Array} */ chunk) => {
+    contents.set(chunk, filled);
+    filled += chunk.length;
+  };
+  const inflated = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate-raw"));
+  await inflated.pipeTo(new WritableStream({ write })).catch(() => {
+    throw damaged(`${name} cannot be decompressed`);
+  });
+  return contents;
+}
+
+const CRC_TABLE = Int32Array.from({ length: 256 }, (_, crc) => {
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
+  return crc;
+});
+
+/** @param {Uint8Array} bytes */
+function crc32(bytes) {
+  let crc = -1;
+  for (let i = 0; i < bytes.length; i++) crc = (crc >>> 8) ^ CRC_TABLE[(crc ^ bytes[i]) & 255];
+  return ~crc >>> 0;
+}

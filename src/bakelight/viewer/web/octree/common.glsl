@@ -1,0 +1,36 @@
+// Grid space is tree space times GRID_SIDE, so that a cell of the top grid is a unit cube. Lengths along a ray (t)
+// are in grid space too.
+
+precision highp float;
+precision highp int;
+precision highp sampler2D;
+precision highp isampler2D;
+precision highp usampler2D;
+precision highp isampler3D;
+
+const float GRID_SIDE = float(1 << GRID_LEVEL);
+const int EMPTY = -1;
+
+struct Ray {
+  vec3 origin;
+  vec3 direction; // unit
+  vec3 ahead;     // 1 where the direction is positive, else 0: the corner of a unit cell that the ray heads for
+  vec3 slowness;  // 1 / |direction|
+};
+
+struct Cell {
+  int leaf;    // or EMPTY
+  float side;
+  vec3 within; // the point that was looked up, in [0, 1)³ of the cell
+  float exit;  // length from that point to where the ray leaves the cell, or the empty space around it
+};
+
+uniform vec3 right, up, forward;
+uniform vec2 pictureSize;
+
+vec3 directionAt(vec2 place) { return normalize(forward + place.x * right + place.y * up); }
+
+float least(vec3 v) { return min(min(v.x, v.y), v.z); }
+float most(vec3 v) { return max(max(v.x, v.y), v.z); }
+
+#define TEXEL(index, rowBits) ivec2((index) & ((1 << rowBits) - 1), (index) >> rowBits)

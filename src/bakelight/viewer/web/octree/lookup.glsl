@@ -1,0 +1,47 @@
+// Finds the cell at a point: one read of the top grid, then one node for each level below it.
+// lookup.js describes the words.
+
+uniform isampler3D grid;
+uniform isampler2D nodes;
+uniform vec3 gridLow, gridHigh;
+
+int skipShift; // where this ray's octant keeps its nibble
+
+void prepareLookup(Ray ray) { skipShift = 28 - int(dot(ray.ahead, vec3(16, 8, 4))); }
+
+int indexIn(int word) { return int(uint(word) >> 8); }
+
+int popcount(int byte) {
+  byte -= (byte >> 1) & 0x55;
+  byte = (byte & 0x33) + ((byte >> 2) & 0x33);
+  return (byte + (byte >> 4)) & 15;
+}
+
+Cell locate(Ray ray, float t) {
+  vec3 point = clamp(ray.origin + t * ray.direction, gridLow, gridHigh);
+  int entry = texelFetch(grid, ivec3(point) - ivec3(gridLow), 0).r;
+  bool occupied = (entry & 15) == 0;
+  bool inner = (entry & 31) == 0;
+  int index = indexIn(entry);
+  float side = 1.;
+#if COARSE_LEAVES
+  side = occupied ? float(1 << ((entry >> 5) & 7)) : 1.;
+  point /= side;
+#endif
+  vec3 within = fract(point);
+  float beyond = occupied ? 0. : float(((entry >> skipShift) & 15) - 1);
+
+  while (inner) {
+    ivec2 node = texelFetch(nodes, TEXEL(index, NODE_ROW_BITS), 0).rg;
+    vec3 upper = step(0.5, within);
+    within = 2. * within - upper;
+    side *= 0.5;
+    int slot = 1 << int(dot(upper, vec3(4, 2, 1)));
+    inner = (node.x & slot) != 0;
+    int children = inner ? node.x : node.y;
+    occupied = (children & slot) != 0;
+    index = indexIn(children) + popcount(children & (slot - 1));
+  }
+  float exit = side * least((abs(ray.ahead - within) + beyond) * ray.slowness);
+  return Cell(occupied ? index : EMPTY, side, within, exit);
+}

@@ -1,0 +1,119 @@
+// Builds what lookup.glsl reads: a dense grid in place of the tree's upper levels, and the nodes below it.
+//
+// A grid entry is one word.
+//   Empty cell: eight nibbles, one for each octant of ray directions. A nibble is the side, in cells, of the largest
+//     empty cube that has this cell as its corner and opens towards that octant. It is never 0.
+//   Otherwise: index << 8 | levels above the grid << 5 | is a leaf << 4, and a lowest nibble of 0.
+// A node is two words: first inner child << 8 | inner mask, and first leaf << 8 | leaf mask.
+
+import { wordTexels } from "../gl/texels.js";
+
+const GRID_LEVEL = 7;
+const IS_LEAF = 16;
+const MAX_SKIP = 15;
+
+/** @typedef {import("./topology.js").Topology} Topology */
+/** @typedef {{x: number, y: number, z: number, side: number, entry: number}} Block cells that share an entry */
+
+/** @param {Topology} tree */
+export function buildLookup(tree) {
+  const level = Math.min(GRID_LEVEL, tree.depth);
+  const blocks = occupiedBlocks(tree, level);
+  const { low, high } = boundsOf(blocks);
+  const size = high.map((value, axis) => value - low[axis]);
+  const entries = new Int32Array(size[0] * size[1] * size[2]);
+  for (const { x, y, z, side, entry } of blocks) {
+    for (let k = z - low[2]; k < z - low[2] + side; k++) {
+      for (let j = y - low[1]; j < y - low[1] + side; j++) {
+        const start = (k * size[1] + j) * size[0] + x - low[0];
+        entries.fill(entry, start, start + side);
+      }
+    }
+  }
+  addSkipDistances(entries, size);
+  return {
+    level,
+    box: { low, high },
+    hasCoarseLeaves: blocks.some(({ side }) => side > 1),
+    grid: /** @type {Texels} */ ({ format: "R32I", size, data: entries }),
+    nodes: nodeTexels(tree),
+  };
+}
+
+/** The leaves down to `gridLevel` and the nodes at it. @param {Topology} tree @param {number} gridLevel */
+function occupiedBlocks({ masks, firstInner, firstLeaf }, gridLevel) {
+  /** @type {Block[]} */
+  const blocks = [];
+  /** @type {(node: number, above: number, x0: number, y0: number, z0: number) => void} */
+  const visit = (node, above, x0, y0, z0) => {
+    const side = 1 << above;
+    let inner = firstInner[node];
+    let leaf = firstLeaf[node];
+    for (let slot = 0; slot < 8; slot++) {
+      const x = x0 + (slot >> 2) * side;
+      const y = y0 + ((slot >> 1) & 1) * side;
+      const z = z0 + (slot & 1) * side;
+      if ((masks[2 * node + 1] >> slot) & 1) {
+        blocks.push({ x, y, z, side, entry: (leaf++ << 8) | (above << 5) | IS_LEAF });
+      } else if ((masks[2 * node] >> slot) & 1) {
+        if (above > 0) visit(inner++, above - 1, x, y, z);
+        else blocks.push({ x, y, z, side, entry: inner++ << 8 });
+      }
+    }
+  };
+  visit(0, gridLevel - 1, 0, 0, 0);
+  return blocks;
+}
+
+/** @param {Block[]} blocks @returns {Box} */
+function boundsOf(blocks) {
+  if (blocks.length === 0) return { low: [0, 0, 0], high: [1, 1, 1] };
+  const axes = /** @type {const} */ (["x", "y", "z"]);
+  return {
+    low: axes.map((axis) => blocks.reduce((least, block) => Math.min(least, block[axis]), Infinity)),
+    high: axes.map((axis) => blocks.reduce((most, block) => Math.max(most, block[axis] + block.side), 0)),
+  };
+}
+
+/**
+ * Fills the entries that are 0. The cube at a cell is one larger than the smallest at its seven neighbours ahead, so
+ * one sweep against each octant's direction finds them all. Octant bits (4x + 2y + z) are set for negative axes.
+ * @param {Int32Array} entries @param {number[]} size
+ */
+function addSkipDistances(entries, [width, height, depth]) {
+  const empty = entries.map((entry) => (entry === 0 ? -1 : 0));
+  // A border of one cell stands for the emptiness outside the grid.
+  const row = width + 2;
+  const slab = row * (height + 2);
+  const sides = new Uint8Array(slab * (depth + 2)).fill(MAX_SKIP);
+  for (let octant = 0; octant < 8; octant++) {
+    const [dx, dy, dz] = [octant & 4 ? -1 : 1, octant & 2 ? -row : row, octant & 1 ? -slab : slab];
+    for (let k = 0; k < depth; k++) {
+      const z = dz < 0 ? k : depth - 1 - k;
+      for (let j = 0; j < height; j++) {
+        const y = dy < 0 ? j : height - 1 - j;
+        const x = dx < 0 ? 0 : width - 1;
+        let cell = (z * height + y) * width + x;
+        let at = (z + 1) * slab + (y + 1) * row + x + 1;
+        let ahead = MAX_SKIP; // the smallest of the four neighbours that are one step along x
+        for (let i = 0; i < width; i++, cell -= dx, at -= dx) {
+          const beside = Math.min(sides[at + dy], sides[at + dz], sides[at + dy + dz]);
+          const side = Math.min(1 + Math.min(ahead, beside), MAX_SKIP) & empty[cell];
+          sides[at] = side;
+          entries[cell] |= side << (4 * octant);
+          ahead = Math.min(side, beside);
+        }
+      }
+    }
+  }
+}
+
+/** @param {Topology} tree @returns {Texels} */
+function nodeTexels({ masks, firstInner, firstLeaf }) {
+  const texels = wordTexels(firstInner.length, 2);
+  for (let node = 0; node < firstInner.length; node++) {
+    texels.data[2 * node] = (firstInner[node] << 8) | masks[2 * node];
+    texels.data[2 * node + 1] = (firstLeaf[node] << 8) | masks[2 * node + 1];
+  }
+  return texels;
+}

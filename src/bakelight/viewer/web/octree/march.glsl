@@ -1,0 +1,88 @@
+// Composites the leaves along a ray, front to back, as the Python renderer does.
+
+#define COLOUR 0
+#define DEPTH 1
+#define CELLS 2
+#define DISTANCE 3
+
+const float OVERSTEP = 1e-5 * GRID_SIDE; // carries a ray into the next cell, and counts towards opacity
+const float OPAQUE_BELOW = 0.01;         // of the light left
+
+uniform vec3 eye;               // grid space
+uniform vec3 worldToGrid;       // scale of each axis
+uniform vec3 clipLow, clipHigh; // grid space
+uniform vec2 depthRange;        // world distances at the ends of the depth view's palette
+uniform vec4 background;        // premultiplied
+
+out vec4 pixel;
+
+vec3 palette(float x) { return 0.55 + 0.42 * cos(6.2832 * (0.8 * x + vec3(0.95, 0.65, 0.35))); }
+
+// A leaf in the colour of its level, with dark edges once it is several pixels wide.
+vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
+  vec3 toFace = min(cell.within, 1. - cell.within) * cell.side / pixelWidth;
+  float toEdge = toFace.x + toFace.y + toFace.z - least(toFace) - most(toFace);
+  float line = (1. - smoothstep(0.4, 1.2, toEdge)) * smoothstep(2., 6., cell.side / pixelWidth);
+  float level = float(GRID_LEVEL) - log2(cell.side);
+  return palette(level * 0.27) * mix(0.55, 1.1, dot(colour, vec3(0.3, 0.6, 0.1))) * (1. - 0.7 * line);
+}
+
+void main() {
+  vec3 viewDirection = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
+  float pixelAngle = 2. * length(up) / pictureSize.y;
+  vec3 scaled = viewDirection * worldToGrid;
+  float toWorld = inversesqrt(dot(scaled, scaled));
+
+  Ray ray;
+  ray.direction = scaled * toWorld;
+  ray.ahead = step(0., ray.direction);
+  ray.slowness = 1. / max(abs(ray.direction), 1e-9);
+  vec3 inverse = (2. * ray.ahead - 1.) * ray.slowness;
+  float start = max(most((mix(clipHigh, clipLow, ray.ahead) - eye) * inverse), 0.);
+  // Measuring from the box keeps t small, so that a step is never lost to rounding however far the eye is.
+  ray.origin = eye + start * ray.direction;
+  float far = least((mix(clipLow, clipHigh, ray.ahead) - ray.origin) * inverse);
+  // A march through the whole cube would have overstepped into the box, unless the box begins at the cube's face.
+  bool oversteps = start > 0. && most(abs(ray.origin / GRID_SIDE - 0.5)) < 0.49999;
+  float t = oversteps ? OVERSTEP : 0.;
+
+  prepareLookup(ray);
+  shadePixel(viewDirection);
+
+  vec3 sum = vec3(0);
+  float light = 1.;
+  while (t < far && light > OPAQUE_BELOW) {
+    // Crossing empty space has a loop of its own, so that neighbouring rays reach the costly part together.
+    Cell cell;
+    do {
+      cell = locate(ray, t);
+      t += cell.exit + OVERSTEP;
+    } while (cell.leaf == EMPTY && t < far);
+    if (cell.leaf == EMPTY) break;
+
+    ivec2 texel = TEXEL(cell.leaf, LEAF_ROW_BITS);
+    float weight = light * (1. - exp(-densityAt(texel) * (cell.exit + OVERSTEP) * toWorld));
+    light -= weight;
+#if OUTPUT == DEPTH || OUTPUT == DISTANCE
+    sum.x += weight * (start + t - 0.5 * cell.exit) * toWorld;
+#else
+    vec3 colour = 1. / (1. + exp(-logitAt(texel)));
+#if OUTPUT == CELLS
+    colour = cellColour(cell, colour, pixelAngle * (start + t));
+#endif
+    sum += weight * colour;
+#endif
+  }
+
+  float alpha = light > OPAQUE_BELOW ? 1. - light : 1.;
+  vec3 average = sum / max(1. - light, 1e-6);
+#if OUTPUT == DISTANCE
+  uint bits = floatBitsToUint(alpha > 0.5 ? average.x : 0.);
+  pixel = vec4((uvec4(bits) >> uvec4(0, 8, 16, 24)) & 255u) / 255.;
+#else
+#if OUTPUT == DEPTH
+  average = palette(clamp((average.x - depthRange.x) / (depthRange.y - depthRange.x), 0., 1.));
+#endif
+  pixel = vec4(average, 1) * alpha + (1. - alpha) * background;
+#endif
+}

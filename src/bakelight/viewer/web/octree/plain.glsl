@@ -1,0 +1,19 @@
+// Leaves of float16 coefficients, [channel][function], two to a word.
+
+uniform sampler2D density;
+uniform isampler2D planes[PLANES];
+
+void shadeCorner(vec3 direction) {}
+
+void shadePixel(vec3 direction) { evaluateHarmonics(direction); }
+
+float densityAt(ivec2 texel) { return texelFetch(density, texel, 0).r; }
+
+vec3 logitAt(ivec2 texel) {
+  ivec4 words[PLANES];
+#define FETCH(p) words[p] = texelFetch(planes[p], texel, 0);
+  EACH_PLANE(FETCH)
+#define COEFFICIENT(i) unpackHalf2x16(uint(words[(i) / 8][(i) / 2 % 4]))[(i) % 2]
+#define TERM(b) + Y[b] * vec3(COEFFICIENT(b), COEFFICIENT(FUNCTIONS + b), COEFFICIENT(2 * FUNCTIONS + b))
+  return vec3(0) EACH_FUNCTION(TERM);
+}

@@ -1,0 +1,6 @@
+// The page's table of methods. The worker's is in loading/worker.js.
+
+import { OctreeRenderer } from "./octree/renderer.js";
+
+/** @type {Record<string, new (gl: WebGL2RenderingContext, data: any) => Renderer>} */
+export const RENDERERS = { octree: OctreeRenderer };

@@ -1,0 +1,131 @@
+// <bake-light>: the attributes, methods and events that pages use. docs/viewer.md is its manual.
+
+import { Interface } from "../interface/interface.js";
+import { Player } from "./player.js";
+import { ATTRIBUTES, readSettings } from "./settings.js";
+import { isVector, isView } from "./view.js";
+
+const MODES = ["colour", "diffuse", "view-dependent", "depth", "cells"];
+const LAZY_MARGIN = "300px";
+
+export class BakeLight extends HTMLElement {
+  static observedAttributes = ATTRIBUTES;
+
+  #settings = readSettings(this);
+  #interface = new Interface(this);
+  #player = new Player(this.#interface.surface, () => this.#settings, (type, detail) => this.#report(type, detail));
+  #connected = false;
+  #approach = new IntersectionObserver((seen) => seen.at(-1)?.isIntersecting && this.load(), { rootMargin: LAZY_MARGIN });
+  #visibility = new IntersectionObserver((seen) => {
+    this.#player.rig.visible = Boolean(seen.at(-1)?.isIntersecting);
+    if (this.#settings.spin) this.#player.stage?.invalidate();
+  });
+
+  constructor() {
+    super();
+    this.#interface.control(this.#player);
+  }
+
+  connectedCallback() {
+    this.#connected = true;
+    this.#visibility.observe(this);
+    this.#interface.configure(this.#settings);
+    this.#interface.connect();
+    this.#start();
+  }
+
+  disconnectedCallback() {
+    this.#connected = false;
+    this.#visibility.disconnect();
+    this.#interface.disconnect();
+    this.dispose();
+  }
+
+  /** @param {string} name @param {string | null} before @param {string | null} after */
+  attributeChangedCallback(name, before, after) {
+    if (before === after) return;
+    this.#settings = readSettings(this);
+    if (!this.#connected) return;
+    this.#interface.configure(this.#settings);
+    const { scene, rig, stage } = this.#player;
+    if (name === "src" || (name === "loading" && this.state === "idle")) this.#start();
+    else if (name === "view" && scene) this.setCamera((rig.home = this.#settings.view ?? scene.view));
+    else if (scene) stage?.invalidate();
+  }
+
+  get state() {
+    return this.#player.state;
+  }
+
+  /** Facts about the scene on show, or null. */
+  get info() {
+    const { scene, stage } = this.#player;
+    if (!scene || !stage?.renderer) return null;
+    return { method: scene.method, fileBytes: scene.fileBytes, gpuBytes: stage.renderer.bytes };
+  }
+
+  /** Shows a URL or a file; by default the `src` attribute, now even if lazy. @param {string | Blob} [source] */
+  load(source) {
+    this.#approach.disconnect();
+    const src = source ?? this.getAttribute("src");
+    if (src) this.#player.load({ src, preview: source ? null : this.getAttribute("preview") });
+    else this.dispose();
+  }
+
+  /** Stops loading and frees the GPU. `load()` brings the scene back. */
+  dispose() {
+    this.#approach.disconnect();
+    this.#player.dispose();
+  }
+
+  getCamera() {
+    return this.#player.scene ? structuredClone(this.#player.rig.view) : null;
+  }
+
+  /** @param {Partial<View>} camera */
+  setCamera(camera, { animate = false } = {}) {
+    // Before a scene opens, the parts that are left out are unknown: check against ones that cannot clash.
+    const rest = this.getCamera() ?? { ...this.#player.rig.view, position: [1e30, 0, 0], target: [-1e30, 0, 0] };
+    if (!isView({ ...rest, ...camera })) {
+      throw new TypeError("A camera has a position, a different target and an up, each [x, y, z], and a fov in degrees.");
+    }
+    this.#player.setCamera(structuredClone(camera), animate);
+  }
+
+  resetCamera({ animate = true } = {}) {
+    if (this.#player.scene) this.setCamera(this.#player.rig.home, { animate });
+  }
+
+  /** Chooses what to draw, and which part of the scene's box. @param {{mode?: Mode, slice?: Box}} options */
+  inspect({ mode = this.#player.mode, slice = this.#player.slice }) {
+    if (!MODES.includes(mode)) throw new TypeError(`The mode must be one of: ${MODES.join(", ")}.`);
+    const ordered = (/** @type {number} */ low, /** @type {number} */ axis) =>
+      0 <= low && low <= slice.high[axis] && slice.high[axis] <= 1;
+    if (!isVector(slice.low) || !isVector(slice.high) || !slice.low.every(ordered)) {
+      throw new TypeError("A slice is {low: [x, y, z], high: [x, y, z]}, with 0 ≤ low ≤ high ≤ 1.");
+    }
+    Object.assign(this.#player, { mode, slice: structuredClone(slice) });
+    this.#player.stage?.invalidate();
+  }
+
+  /** The present view as a PNG, at full quality. @param {{width?: number, height?: number}} size */
+  async snapshot({ width, height } = {}) {
+    const { stage } = this.#player;
+    if (!stage?.renderer) throw new Error("There is no scene to take a snapshot of. Wait for the “load” event.");
+    const aspect = stage.canvas.width / stage.canvas.height;
+    width ??= height ? Math.round(height * aspect) : stage.canvas.width;
+    return stage.snapshot(width, height ?? Math.round(width / aspect));
+  }
+
+  #start() {
+    if (!this.#settings.lazy) return this.load();
+    this.dispose();
+    this.#approach.observe(this);
+  }
+
+  /** @param {string} type @param {any} detail */
+  #report(type, detail) {
+    if (type === "statechange") this.setAttribute("state", detail.state);
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+}

@@ -1,0 +1,42 @@
+// The keyboard, while the picture has the focus. Keys go by their place, so WASD is a cluster on every layout.
+
+/** @typedef {Record<string, import("./rig.js").Motion>} Bindings motion a second */
+
+/** @type {Bindings} */
+const MOTIONS = {
+  ArrowLeft: { yaw: 1.5 },
+  ArrowRight: { yaw: -1.5 },
+  ArrowUp: { pitch: -1.2 },
+  ArrowDown: { pitch: 1.2 },
+  KeyW: { forward: 0.6 },
+  KeyS: { forward: -0.6 },
+  KeyA: { right: -0.6 },
+  KeyD: { right: 0.6 },
+  KeyQ: { up: -0.6 },
+  KeyE: { up: 0.6 },
+};
+/** @type {Bindings} */
+const SHIFTED = { ArrowLeft: { right: 0.5 }, ArrowRight: { right: -0.5 }, ArrowUp: { up: -0.5 }, ArrowDown: { up: 0.5 } };
+/** These and the commands go by the character. @type {Bindings} */
+const ZOOMS = { "+": { zoom: -1.2 }, "=": { zoom: -1.2 }, "-": { zoom: 1.2 } };
+/** @type {Record<string, string>} */
+const COMMANDS = { r: "reset", f: "fullscreen", i: "inspect", "?": "help" };
+const TAP_SECONDS = 0.06; // so that a press shorter than a frame still moves
+
+/** @param {HTMLElement} surface @param {import("./rig.js").Rig} rig @param {(command: string) => void} run */
+export function listenToKeys(surface, rig, run) {
+  surface.addEventListener("keydown", (event) => {
+    // macOS sends no keyup for keys that are released while ⌘ is down.
+    if (event.ctrlKey || event.metaKey || event.altKey) return rig.held.clear();
+    const motion = (event.shiftKey && SHIFTED[event.code]) || MOTIONS[event.code] || ZOOMS[event.key];
+    const command = COMMANDS[event.key.toLowerCase()];
+    if (motion || command) event.preventDefault();
+    if (event.repeat) return;
+    if (motion) {
+      rig.held.set(event.code, motion);
+      rig.push(motion, TAP_SECONDS);
+    } else if (command) run(command);
+  });
+  surface.addEventListener("keyup", (event) => rig.held.delete(event.code));
+  surface.addEventListener("blur", () => rig.held.clear());
+}

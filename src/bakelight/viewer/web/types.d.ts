@@ -1,0 +1,56 @@
+// The types that the shell and the methods share. Only the type checker reads this file.
+
+declare module "*?text" {
+  const text: string;
+  export default text;
+}
+
+type Vec3 = number[];
+type Box = { low: Vec3; high: Vec3 };
+
+/** A camera in the scene's world. `fov` is in degrees, across the shorter side of the picture. */
+type View = { position: Vec3; target: Vec3; up: Vec3; fov: number };
+
+/** The ray through (x, y) in [-1, 1]², y upwards, leaves `origin` along forward + x·right + y·up. `size` is in pixels. */
+type Rays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: number[] };
+
+type Mode = "colour" | "diffuse" | "view-dependent" | "depth" | "cells";
+
+/** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
+type Look = { mode: Mode; slice: Box; background: number[] };
+
+type Manifest = {
+  format: string;
+  version: number;
+  method: string;
+  arrays: Record<string, { dtype: string; shape: number[] }>;
+  background: Vec3;
+  view: View;
+  [method: string]: any;
+};
+
+/** What the worker makes of a file. `data` belongs to the method's renderer. */
+type Scene = { method: string; background: Vec3; view: View; fileBytes: number; data: any };
+
+/** A URL to fetch, the text of an inline scene, or a file. */
+type Source = { name: string } & ({ url: string } | { base64: string } | { blob: Blob });
+
+/** What the shell asks of a method. */
+interface Renderer {
+  /** Bytes held on the GPU. */
+  readonly bytes: number;
+  /** Labelled values for the inspect panel. */
+  readonly facts: Record<string, string>;
+  /** Draw over the whole viewport, which is already cleared to the background. */
+  draw(rays: Rays, look: Look): void;
+  /** Write the world distance along the central ray (0 for a miss) as the four bytes of a float32. */
+  drawDistance(rays: Rays, look: Look): void;
+  dispose(): void;
+}
+
+/** One texture's worth of texels, padded to whole rows. */
+type Texels = {
+  format: "R8UI" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
+  size: number[];
+  data: Uint8Array | Uint16Array | Int32Array;
+};
