@@ -16,7 +16,16 @@ _HOMES = {
     "Camera": "geometry.camera",
     "Frame": "scene.interface",
     "Scene": "scene.interface",
+    "Capture": "capture.model",
+    "Progress": "progress",
+    "Settings": "training.settings",
+    "read_capture": "capture.reading",
     "load": "pipeline.loading",
+    "info": "pipeline.description",
+    "run_demo": "pipeline.demo",
+    **dict.fromkeys(("make", "train", "bake", "tune"), "pipeline.stages"),
+    **dict.fromkeys(("evaluate", "render", "bench"), "pipeline.evaluation"),
+    **dict.fromkeys(("compress", "export_scene", "serve"), "pipeline.sharing"),
 }
 
 __all__ = ["BakelightError", "BakelightWarning", "Camera", "Frame", "Scene", "__version__", "load"]

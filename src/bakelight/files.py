@@ -1,25 +1,42 @@
 """Writing files so that an interruption never leaves half of one."""
 
 import secrets
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from bakelight.errors import BakelightError
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
-    temporary = path.parent / f".{secrets.token_hex(6)}.partial"
+def _writing(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        temporary.replace(path)
+        yield
     except OSError as error:
         raise BakelightError(
             f"{path}: cannot be written ({error.strerror}).\nChoose another place, or make room there."
         ) from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
+    temporary = path.parent / f".{secrets.token_hex(6)}.partial"
+    with _writing(path):
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def claim_output(path: Path, force: bool) -> None:
+    """Make sure, before any long work, that its result can be written and will replace nothing unasked."""
+    if path.is_dir():
+        raise BakelightError(f"{path}: is a folder.\nGive the name of a file.")
+    if path.exists() and not force:
+        raise BakelightError(f"{path}: is already there.\nChoose another output, or replace it with --force.")
+    with _writing(path):
+        tempfile.TemporaryFile(dir=path.parent).close()

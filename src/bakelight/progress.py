@@ -18,3 +18,8 @@ Report = Callable[[Progress], None]
 
 def silent(_: Progress) -> None:
     """The report that says nothing."""
+
+
+def spoken_time(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return " ".join([f"{minutes} min"] * bool(minutes) + [f"{rest} s"] * bool(rest or not minutes))

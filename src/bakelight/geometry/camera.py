@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bakelight.errors import BakelightError
 
+_MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
 OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go from or to x right, y up, z back
 
 
@@ -40,8 +41,8 @@ class Camera:
             raise BakelightError("the pose is not a rotation and a position")
         if not (1e-6 < self.fx < 1e12 and 1e-6 < self.fy < 1e12 and abs(self.cx) + abs(self.cy) < 1e12):
             raise BakelightError("the focal length must be positive, and the principal point finite")
-        if self.width < 1 or self.height < 1:
-            raise BakelightError(f"a picture of {self.width}×{self.height} pixels is empty")
+        if not all(isinstance(side, int | np.integer) and 0 < side <= _MOST_SIDE for side in (self.width, self.height)):
+            raise BakelightError(f"a picture is 1 to {_MOST_SIDE:,} whole pixels a side, not {self.width}×{self.height}")
         object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
 
     @classmethod

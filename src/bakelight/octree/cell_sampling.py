@@ -14,7 +14,8 @@ from bakelight.compute.dense import padded_rows, shared_zeros
 from bakelight.geometry.rays import Box, gather_vectors
 from bakelight.octree.field import Field
 from bakelight.octree.field_kernels import HIDDEN
-from bakelight.octree.topology import Cells, cubes_of
+from bakelight.octree.topology import Cells, cubes_of, levels_of
+from bakelight.octree.refining import Filler, density_for
 from bakelight.training.hash_grid import store_points
 from bakelight.training.occupancy import Occupancy, is_occupied
 
@@ -22,7 +23,7 @@ from bakelight.training.occupancy import Occupancy, is_occupied
 # The first four are spread evenly too.
 _PLACES = (np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5) / 8
 _CHUNK = 1 << 16  # samples
-_MOST_OPACITY = 0.9995
+_LEAST_OPACITY = 0.01
 
 
 class Averages(NamedTuple):
@@ -33,8 +34,15 @@ class Averages(NamedTuple):
     coefficients: NDArray[np.float16]
 
 
-def density_for(opacity: NDArray[np.float32], side: float | NDArray[np.float32]) -> NDArray[np.float32]:
-    return (-np.log1p(-np.minimum(opacity, _MOST_OPACITY)) / side).astype(np.float32)
+def filler(field: Field, box: Box) -> Filler:
+    """Gives new leaves of a tree in `box` the field's values."""
+
+    def fill(cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float16]]:
+        opacity, _, coefficients = average_cells(field, box, cells, 4, colours=True)
+        kept = opacity >= _LEAST_OPACITY
+        return kept, density_for(opacity, 0.5 ** levels_of(cells) / box.scale[0])[kept], coefficients[kept]
+
+    return fill
 
 
 def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: bool) -> Averages:
@@ -48,8 +56,9 @@ def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: b
     places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK // samples
     mean, least = np.empty((2, len(cells)), np.float32)
     coefficients = np.empty((len(cells) * colours, 3, basis_size), np.float16)
-    inside, hidden = np.empty(_CHUNK, np.uint8), shared_zeros(per_chunk, HIDDEN)
+    inside, hidden = np.empty(_CHUNK, np.uint8), torch.zeros(per_chunk, HIDDEN)
     head = torch.from_numpy(field.network.head[:, :3]).permute(2, 1, 0).flatten(1)
+    logits = torch.empty(per_chunk, 3 * basis_size)
     for start in range(0, len(cells), per_chunk):
         part = slice(start, start + per_chunk)
         cubes = cubes_of(cells[part]) * np.float32(field.box.scale[0] / box.scale[0])
@@ -59,9 +68,9 @@ def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: b
         opacity = activations.density_at(count)
         _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], least[part])
         if colours:
-            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden.array)
-            logits = hidden.tensor[: len(cubes)].float() @ head
-            torch.from_numpy(coefficients[part]).flatten(1).copy_(logits)
+            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden.numpy())
+            torch.mm(hidden, head, out=logits)
+            torch.from_numpy(coefficients[part]).flatten(1).copy_(logits[: len(cubes)])
     return Averages(mean, least, coefficients)
 
 

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box
-from bakelight.octree.cell_sampling import average_cells, density_for
+from bakelight.octree.cell_sampling import average_cells
+from bakelight.octree.marching import volume_of
+from bakelight.octree.refining import density_for
+from bakelight.training.loop import working_time
 from bakelight.octree.field import Field
 from bakelight.octree.framing import frame_for_cameras
 from bakelight.octree.topology import Cells, Topology, cells_at, children_of, coordinates_of
@@ -18,12 +21,16 @@ from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
 
 _LEAST_OPACITY = 0.004
+_LEAST_WEIGHT = 0.01
+_PROBES = 1 << 14
+# What extraction costs for each occupied cell, in evaluations of the field: to find the box, and one level down.
+_FIXED_SAMPLES, _FINE_SAMPLES = 45, 190
 
 
-def extract(field: Field, cameras: Sequence[Camera], level: int, report: Report, least_weight: float = 0.01) -> Octree:
-    """A tree of 2^level cells a side round what the cameras see, with the cells that get `least_weight` in some ray."""
+def extract(field: Field, level: int, report: Report) -> Octree:
+    """A tree of 2^level cells a side round what the cameras see, with the cells that get some weight in some ray."""
     report(Progress("extract", 0))
-    coarse = min(field.occupancy.level, level - 1)
+    cameras, coarse = field.about.cameras, min(field.occupancy.level, level - 1)
     cells = np.sort(cells_at(np.argwhere(field.occupancy.grid()), field.occupancy.level))
     cells = _reached(field, field.box, cells, field.occupancy.level, cameras)
     box, cells = _tighten(field.box, cells, field.occupancy.level, coarse)
@@ -33,9 +40,9 @@ def extract(field: Field, cameras: Sequence[Camera], level: int, report: Report,
     cells = children_of(cells)
     side = 0.5**level / box.scale[0]
     opacity = average_cells(field, box, cells, 4, colours=False).mean_opacity
-    cells, opacity = cells[opacity >= least_weight], opacity[opacity >= least_weight]
+    cells, opacity = cells[opacity >= _LEAST_WEIGHT], opacity[opacity >= _LEAST_WEIGHT]
     report(Progress("extract", 0.5))
-    cells = _some(cells[visible(cells, density_for(opacity, side), box, cameras, least_weight, rays_a_cell=1)])
+    cells = _seen(cells, density_for(opacity, side), box, cameras, _LEAST_WEIGHT)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
     about = replace(field.about, view=frame_for_cameras(cells, box, cameras))
@@ -44,7 +51,20 @@ def extract(field: Field, cameras: Sequence[Camera], level: int, report: Report,
     return Octree(Topology.of_leaves(cells), density, coefficients, box, about)
 
 
-def _some(cells: Cells) -> Cells:
+def seconds_to_extract(field: Field, level: int) -> float:
+    """An estimate for this machine: the samples that it will take, times what one is found to cost."""
+    seconds = []
+    for _ in range(3):  # the first finds the caches cold
+        start = working_time()
+        average_cells(field, field.box, np.arange(8**5, 8**5 + _PROBES), 8, colours=False)
+        seconds.append(working_time() - start)
+    occupied = int(np.bitwise_count(field.occupancy.flags.view(np.uint32)).sum())
+    samples = occupied * (_FIXED_SAMPLES + _FINE_SAMPLES * 8.0 ** (level - 1 - field.occupancy.level))
+    return samples * min(seconds) / (8 * _PROBES)
+
+
+def _seen(cells: Cells, density: NDArray[np.float32], box: Box, cameras: Sequence[Camera], weight: float) -> Cells:
+    cells = cells[visible(volume_of(Topology.of_leaves(cells), density, box), box, cameras, weight, rays_a_cell=1)]
     if not len(cells):
         raise BakelightError("training found nothing solid.\nGive it more time, and check that the poses fit the photos.")
     return cells
@@ -55,7 +75,7 @@ def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence
     mean, least, _ = average_cells(field, box, cells, 8, colours=False)
     cells, least = cells[mean >= _LEAST_OPACITY], least[mean >= _LEAST_OPACITY]
     density = density_for(least, 0.5**level / box.scale[0])
-    return _some(cells[visible(cells, density, box, cameras, 0, rays_a_cell=1)])
+    return _seen(cells, density, box, cameras, 0)
 
 
 def _tighten(box: Box, cells: Cells, level: int, new_level: int) -> tuple[Box, Cells]:

@@ -34,8 +34,8 @@ class FieldRecipe:
     last_rate: float = 0.03
     hold: float = 0.3
     layer_rate: float = 0.5
-    first_batch: int = 1 << 15
-    last_batch: int = 1 << 17
+    first_batch: int = 1 << 16
+    last_batch: int = 1 << 18
     steps_a_pixel: float = 0.9
     coarse_step: float = 3
     least_density: float = 4.0
@@ -51,13 +51,13 @@ class FieldRecipe:
 
 
 class FieldLearner:
-    def __init__(self, pixels: Pixels, cube: Box, about: About, degree: int, seed: int, recipe: FieldRecipe) -> None:
+    def __init__(self, pixels: Pixels, cube: Box, about: About, basis_size: int, seed: int, recipe: FieldRecipe) -> None:
         self._recipe, self._cube, self._about = recipe, cube, about
         self._random = np.random.default_rng(seed)
         detail = min(max(pixels_across(pixels.training_cameras, cube), 32), 1400)
         resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
         grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.25 * math.log2(detail))))
-        self._network = network = Network.random(grid, recipe.depth, (degree + 1) ** 2, self._random)
+        self._network = network = Network.random(grid, recipe.depth, basis_size, self._random)
         self._optimisers = [Adam(values) for values in (grid.table, *network.layers, network.head)]
         self._tracer = Tracer(network, 2 * recipe.last_batch)
         self._step = self._finest_step = 1 / (recipe.steps_a_pixel * detail)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer, Channels, Tile, Vec4, add_to, any_of, claim, clamp, counting, element, exp, filled, kernel_function, length_of, load, load_where, prefetch, push,
-    scratch_floats, scratch_ints, sqrt, store, tile_kernel, total, where, minimum, maximum
+    scratch_floats, scratch_ints, sqrt, store, tile_kernel, total, where, minimum, maximum, thread_count
 )
 from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
 from bakelight.geometry.harmonics import basis_vector
@@ -21,7 +21,10 @@ from bakelight.octree.marching import Colours, Volume, composite, enter_tree, ev
 from bakelight.training.losses import Losses, colour_gradient
 from bakelight.training.pixels import Batch
 
-COLOUR_SQUARES, DENSITY_SQUARES, WEIGHT, SQUARED_WEIGHT = range(4)  # the columns of `Step.history`
+_WAITING = 8  # records a lane that are fetched together
+# The columns of `Step.history`: fading sums of the squared colour and density gradients, which set a leaf's rates,
+# and then plain sums of its weight and of its squared density gradient, which tell what to merge and what to split.
+WEIGHT, DENSITY_PULL = 2, 3
 
 
 class Records(NamedTuple):
@@ -48,10 +51,31 @@ class Step(NamedTuple):
     bands: NDArray[np.float32]  # the share of the rate that each basis function gets
     memory: np.float32
     most_density: np.float32
+    least_weight: np.float32
+
+
+def record(
+    volume: Volume, colours: Colours, batch: Batch, trust: NDArray[np.float32], losses: Losses, records: Records
+) -> tuple[Records, NDArray[np.float32]]:
+    """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error."""
+    errors = np.empty(len(trust), np.float32)
+    while True:
+        records.used[0] = 0
+        _record(len(trust), volume, colours, batch, trust, losses, records, errors)
+        if records.used[0] <= len(records.leaf):
+            return records, errors
+        records = Records.empty(len(trust), int(1.5 * records.used[0]))
+
+
+def apply(
+    records: Records, directions: NDArray[np.float32], density: NDArray[np.float32], colours: Colours, step: Step
+) -> None:
+    groups = thread_count()
+    _apply(len(directions), groups, records, directions, density, colours, step, groups=groups, in_order=True)
 
 
 @tile_kernel(share=256)
-def record_gradients(
+def _record(
     tile: Tile, volume: Volume, colours: Colours, batch: Batch, trust: Buffer, losses: Losses, records: Records, errors: Buffer
 ) -> None:
     hits, bases = new_hits(tile.lane), scratch_floats(colours.size, tile.lane)
@@ -98,23 +122,32 @@ def record_gradients(
 
 
 @tile_kernel(share=256)
-def apply_records(
+def _apply(
     tile: Tile, groups: int, records: Records, directions: Buffer, density: Buffer, colours: Colours, step: Step
 ) -> None:
     """Move each leaf that this group owns along its records, at a rate that falls as its squared gradients add up."""
-    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(1, tile.lane)
-    end = records.spans[tile.first, 1]
+    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(_WAITING, tile.lane)
+    count, end = 0, records.spans[tile.first, 1]
     for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
         live = tile.lane < end - first
         # Runs of leaves, and so patches of space, go to the groups in a scattered order.
         owner = (((load_where(records.leaf, first, live) >> 10) * 40503 & 0xFFFF) * groups) >> 16
-        for place in range(push(chosen, 0, tile.lane, live & (owner == tile.group))):
-            record = first + chosen[place]
+        count = push(chosen, count, tile.lane + first, live & (owner == tile.group) & (load_where(records.weight, first, live) > step.least_weight))
+        if count <= (_WAITING - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
+            continue
+        for place in range(count):
+            leaf = records.leaf[chosen[place]]
+            prefetch(step.history, 4 * leaf)
+            prefetch(density, leaf)
+            for colour in range(3):
+                prefetch(colours.coefficients, (3 * leaf + colour) * n)
+        for place in range(count):
+            record = chosen[place]
             leaf, ray, weight = records.leaf[record], records.ray[record], records.weight[record]
             gradient, channel = load(records.gradient, 4 * record, 4), counting(4)
             squares = gradient * gradient
             colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
-            news = where(channel < 2, where(channel == 0, colour_squares, density_squares), where(channel == 2, weight, weight * weight))
+            news = where(channel == 0, colour_squares, where(channel == WEIGHT, weight, density_squares))
             history = load(step.history, 4 * leaf, 4) * where(channel < 2, step.memory, 1.0) + news
             store(step.history, 4 * leaf, history)
             scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
@@ -124,3 +157,4 @@ def apply_records(
             basis *= load(step.bands, 0, size)
             for colour in range(3):
                 add_to(colours.coefficients, (3 * leaf + colour) * n, basis * element(change, colour))
+        count = 0

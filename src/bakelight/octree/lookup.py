@@ -7,6 +7,7 @@ An entry that is negative is the complement of a node's number. Any other is `(l
 or 0 for empty space, and the log₂ of its side in the smallest cells.
 """
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,17 @@ class Lookup(NamedTuple):
     top_level: int
 
 
-def build_lookup(topology: Topology) -> Lookup:
+_built: weakref.WeakKeyDictionary[Topology, Lookup] = weakref.WeakKeyDictionary()
+
+
+def lookup_for(topology: Topology) -> Lookup:
+    """Built once, and kept for as long as the topology lives."""
+    if topology not in _built:
+        _built[topology] = _build(topology)
+    return _built[topology]
+
+
+def _build(topology: Topology) -> Lookup:
     depth = max(topology.depth, _BRICK_LEVELS)
     top_level = min(depth - _BRICK_LEVELS, _TOP_LEVEL)
     nodes = _node_entries(topology, depth)

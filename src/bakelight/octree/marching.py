@@ -39,9 +39,11 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.harmonics import basis_vector
-from bakelight.geometry.rays import vector_at
+from bakelight.geometry.rays import Box, vector_at
 from bakelight.geometry.skipping import GridRay, enter_grid, leave_cube, mirrored_cell
-from bakelight.octree.lookup import Lookup, find
+from bakelight.octree.lookup import Lookup, find, lookup_for
+from bakelight.octree.topology import Topology
+from bakelight.geometry.compositing import STOP_LIGHT
 
 NUDGE = 1e-5  # each step ends this far past its cell, in the unit cube, as in the paper's evaluation
 QUEUE = 48  # hits a lane
@@ -55,6 +57,10 @@ class Volume(NamedTuple):
     density: NDArray[np.float32]  # per world unit
     scale: NDArray[np.float32]  # from the world to the unit cube
     stop_light: np.float32
+
+
+def volume_of(topology: Topology, density: NDArray[np.float32], box: Box, stop_light: float = STOP_LIGHT) -> Volume:
+    return Volume(lookup_for(topology), density, box.scale.astype(np.float32), np.float32(stop_light))
 
 
 class Colours(NamedTuple):

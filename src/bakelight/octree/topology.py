@@ -61,8 +61,15 @@ def cubes_of(cells: Cells) -> NDArray[np.float32]:
 
 def sibling_runs(cells: Cells) -> tuple[Cells, NDArray[np.intp]]:
     """The parents of sorted cells, and where each one's children start."""
-    starts = np.flatnonzero(np.diff(cells >> 3, prepend=-1))
+    is_first = np.ones(len(cells), np.bool_)
+    np.greater(cells[1:] ^ cells[:-1], 7, out=is_first[1:])
+    starts = np.flatnonzero(is_first)
     return cells[starts] >> 3, starts
+
+
+def _slot_masks(cells: Cells) -> tuple[Cells, NDArray[np.uint8]]:
+    parents, starts = sibling_runs(cells)
+    return parents, np.bitwise_or.reduceat(np.uint8(1) << (cells.astype(np.uint8) & 7), starts)
 
 
 def slot_bits(masks: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -94,14 +101,13 @@ class Topology:
         levels, inner = [], cells[:0]
         for level in range(MAX_LEVEL, 0, -1):
             leaves = cells[bounds[level] : bounds[level + 1]]
-            slots = np.concatenate([inner, leaves])
-            bits = (1 << (slots & 7)).astype(np.uint16)
-            bits[len(inner) :] <<= 8
-            order = np.argsort(slots, kind="stable")
-            inner, starts = sibling_runs(slots[order])
-            levels.append(np.bitwise_or.reduceat(bits[order], starts))
-        masks = np.concatenate(levels[::-1]) if len(cells) else np.zeros(1)
-        topology = cls(masks.astype("<u2").view(np.uint8).reshape(-1, 2))
+            kinds = _slot_masks(inner), _slot_masks(leaves)
+            both = np.sort(np.concatenate([parents for parents, _ in kinds]), kind="stable")
+            inner = both[np.diff(both, prepend=0) > 0]
+            levels.append(np.zeros((len(inner), 2), np.uint8))
+            for kind, (parents, masks) in enumerate(kinds):
+                levels[-1][np.searchsorted(inner, parents), kind] = masks
+        topology = cls(np.concatenate(levels[::-1]) if len(cells) else np.zeros((1, 2), np.uint8))
         topology.__dict__["cells"] = cells
         return topology
 

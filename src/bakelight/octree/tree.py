@@ -14,8 +14,7 @@ from bakelight.geometry.compositing import STOP_LIGHT
 from bakelight.geometry.harmonics import BASIS_SIZES, factor_table
 from bakelight.geometry.rays import Box, camera_table, patch_grid, rays_in
 from bakelight.octree import rendering
-from bakelight.octree.lookup import Lookup, build_lookup
-from bakelight.octree.marching import Colours, Volume
+from bakelight.octree.marching import Colours, Volume, volume_of
 from bakelight.octree.topology import Topology
 from bakelight.scene.container import Arrays, Manifest, checked
 from bakelight.scene.interface import About, Frame, Scene, triple
@@ -29,10 +28,11 @@ class Octree(Scene):
 
     topology: Topology
     density: NDArray[np.float32]  # (leaves,), per world unit
-    coefficients: NDArray[Any]  # (leaves, 3, basis size), float16, or float32 while it is tuned
+    coefficients: NDArray[Any]  # (leaves, 3, basis size), float16 or float32
     box: Box
     about: About
     stop_light: float = STOP_LIGHT
+    packed: tuple[Manifest, Arrays] | None = None  # the compressed form that these values were decoded from
 
     def __post_init__(self) -> None:
         leaves = self.topology.leaf_count
@@ -48,13 +48,9 @@ class Octree(Scene):
     def basis_size(self) -> int:
         return int(self.coefficients.shape[-1])
 
-    @functools.cached_property
-    def lookup(self) -> Lookup:
-        return build_lookup(self.topology)
-
     @property
     def volume(self) -> Volume:
-        return Volume(self.lookup, self.density, self.box.scale.astype(np.float32), np.float32(self.stop_light))
+        return volume_of(self.topology, self.density, self.box, self.stop_light)
 
     @property
     def colours(self) -> Colours:

@@ -1,89 +1,93 @@
-"""Tuning a tree's leaves on photos."""
+"""Tuning a tree's leaves on pictures."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import thread_count, aligned_zeros
+from bakelight.compute import aligned_zeros, thread_count
 from bakelight.geometry.harmonics import degrees_of
 from bakelight.geometry.rays import PATCH
 from bakelight.octree import gradients, rendering
 from bakelight.octree.gradients import Records, Step
-from bakelight.octree.topology import *
+from bakelight.octree.refining import Leaves
 from bakelight.octree.tree import Octree
 from bakelight.scene.interface import Frame
-from bakelight.training.loop import between
 from bakelight.training.losses import Losses
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.sampling import ErrorSampler
 from bakelight.training.validation import Validation
 
+RAYS = 1 << 15  # a step
+_VALIDATION_RAYS = 1 << 18
+_MOST_TAU = 20  # across the smallest cell
+
 
 @dataclass(frozen=True)
 class TuningRecipe:
-    rays: int = 1 << 15
-    side: int = 4
-    colour_rate: float = 0.2
-    density_rate: float = 0.15
-    colour_damping: float = 0.01
-    density_damping: float = 0.01
+    colour_rate: float = 0.6
+    density_rate: float = 0.5
+    colour_damping: float = 0.005
+    density_damping: float = 0.004
     band: float = 0.7
     memory: float = 0.99
     last_rate: float = 0.05
     alpha: float = 0.25
     huber: float = 0.2
     floor: float = 0.15
-    unbias: float = 0.5
-    half: bool = False
+    unbias: float = 0.2
+    least_weight: float = 1e-3
 
 
-class TreeLearner:
+class Tuner:
+    """Tunes its own copy of a tree, whose shape stays as it is."""
+
     def __init__(self, tree: Octree, pixels: Pixels, seed: int, recipe: TuningRecipe) -> None:
-        self._recipe = recipe
-        self.adopt(tree)
+        self._recipe, self.tree = recipe, copy_of(tree)
+        self.history = aligned_zeros((len(tree.density), 4))
         self._source = PixelRays(pixels, tree.box, tree.about.background)
-        self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), recipe.floor, 0.5)
-        self._validation = Validation(pixels, self._source, 1 << 19)
+        self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), recipe.floor, memory=0.5)
+        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = np.array([*tree.about.background, 0], np.float32)
         self._losses = Losses(background, np.float32(recipe.alpha * pixels.masked), np.float32(recipe.huber))
-        self._records = Records.empty(recipe.rays, 16 * recipe.rays)
-        self.rays = self.hits = 0
+        self._records = Records.empty(RAYS, 16 * RAYS)
 
-    def adopt(self, tree):
-        coefficients = aligned_zeros(tree.coefficients.shape, np.float16 if self._recipe.half else np.float32)
-        coefficients[:] = tree.coefficients
-        self.tree = replace(tree, density=tree.density.copy(), coefficients=coefficients)
-        self.history = np.zeros((len(tree.density), 4), np.float32)
+    @property
+    def leaves(self) -> Leaves:
+        return Leaves.of(self.tree, self.history)
+
+    def reshape(self, leaves: Leaves) -> None:
+        self.tree, self.history = leaves.as_tree(self.tree), leaves.notes
 
     def step(self, progress: float) -> None:
-        recipe, tree, area = self._recipe, self.tree, self._recipe.side**2
-        corners, odds = self._sampler.draw(recipe.rays // area, recipe.side)
-        batch = self._source.batch(corners, recipe.side)
-        trust, errors = np.repeat(odds ** np.float32(-recipe.unbias), area), np.empty(recipe.rays, np.float32)
-        while True:
-            self._records.used[0] = 0
-            gradients.record_gradients(recipe.rays, tree.volume, tree.colours, batch, trust, self._losses, self._records, errors)
-            if self._records.used[0] <= len(self._records.leaf):
-                break
-            self._records = Records.empty(recipe.rays, int(1.5 * self._records.used[0]))
-        self.rays += recipe.rays; self.hits += int(self._records.used[0])
-        self._sampler.learn(np.sqrt(np.square(errors).reshape(-1, area).mean(axis=1)))
-        decay = 1 - progress * (1 - recipe.last_rate)
+        recipe, tree = self._recipe, self.tree
+        corners, odds = self._sampler.draw(RAYS // PATCH**2, PATCH)
+        batch = self._source.batch(corners, PATCH)
+        trust = np.repeat(odds ** np.float32(-recipe.unbias), PATCH**2)
+        self._records, errors = gradients.record(tree.volume, tree.colours, batch, trust, self._losses, self._records)
+        self._sampler.learn(np.sqrt(np.square(errors).reshape(-1, PATCH**2).mean(axis=1)))
+        rates = np.array([recipe.colour_rate] * 3 + [recipe.density_rate], np.float32)
         step = Step(
-            self.history,
-            np.array([recipe.colour_rate] * 3 + [recipe.density_rate], np.float32) * np.float32(decay),
-            np.array([recipe.colour_damping] * 3 + [recipe.density_damping], np.float32) ** 2,
-            (4*recipe.band ** degrees_of(tree.basis_size)).astype(np.float32),
-            np.float32(recipe.memory),
-            np.float32(20 * tree.box.scale.max() * 2**tree.topology.depth),
+            history=self.history,
+            rates=rates * np.float32(1 - progress * (1 - recipe.last_rate)),
+            damping=np.array([recipe.colour_damping] * 3 + [recipe.density_damping], np.float32) ** 2,
+            bands=(recipe.band ** degrees_of(tree.basis_size)).astype(np.float32),
+            memory=np.float32(recipe.memory),
+            most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
+            least_weight=np.float32(recipe.least_weight),
         )
-        groups = thread_count()
-        gradients.apply_records(
-            recipe.rays, groups, self._records, batch.rays.directions, tree.density, tree.colours, step, groups=groups, in_order=True
-        )
+        gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
 
     def validate(self) -> float:
-        frame = Frame.blank((len(self._validation),), self.tree.about.background)
-        rendering.render_rays(len(self._validation), self.tree.volume, self.tree.colours, self._validation.rays, frame.flat())
+        return self.score(self.tree)
+
+    def score(self, tree: Octree) -> float:
+        frame = Frame.blank((len(self._validation),), tree.about.background)
+        rendering.render_rays(len(self._validation), tree.volume, tree.colours, self._validation.rays, frame.flat())
         return self._validation.psnr(frame.pixels)
+
+
+def copy_of(tree: Octree) -> Octree:
+    coefficients = aligned_zeros(tree.coefficients.shape, tree.coefficients.dtype)
+    coefficients[:] = tree.coefficients
+    return replace(tree, density=tree.density.copy(), coefficients=coefficients, packed=None)

@@ -1,11 +1,13 @@
 """The interface of a scene, whatever its method."""
 
+import copy
 import io
+from collections.abc import Iterable
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,12 +40,19 @@ class View:
 
 
 @dataclass(frozen=True)
+class TrainingView:
+    name: str
+    fingerprint: str  # of the photo's content
+    camera: Camera
+
+
+@dataclass(frozen=True)
 class About:
     """What a scene knows besides its contents."""
 
     view: View
     background: Triple = WHITE
-    trained_on: dict[str, str] = field(default_factory=dict)  # the fingerprint of each photo, by name
+    trained_on: tuple[TrainingView, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -52,9 +61,17 @@ class About:
         return cls(
             View(triple(view["position"]), triple(view["target"]), triple(view["up"]), float(view["fov"])),
             triple(manifest["background"]),
-            {str(name): str(fingerprint) for name, fingerprint in manifest["trained_on"].items()},
+            tuple(TrainingView(v["name"], v["fingerprint"], Camera(**v["camera"])) for v in manifest["trained_on"]),
             dict(manifest["settings"]),
         )
+
+    @property
+    def cameras(self) -> list[Camera]:
+        return [view.camera for view in self.trained_on]
+
+    def with_own_holdout(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The options, with the holdout that the scene was made with unless they name another."""
+        return options if options.get("holdout") is not None else options | {"holdout": self.settings.get("holdout")}
 
 
 class Target(NamedTuple):
@@ -123,6 +140,20 @@ class Scene(ABC):
     def compressed(self) -> bool:
         return False
 
+    def with_about(self, about: About) -> Self:
+        twin = copy.copy(self)
+        twin.__dict__["about"] = about
+        return twin
+
+    def having_seen(self, views: Iterable[TrainingView]) -> Self:
+        """The same scene, on record as trained on these views too."""
+        seen = {view.fingerprint: view for view in (*self.about.trained_on, *views)}
+        return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
+
+    def stored(self) -> tuple[Manifest, Arrays]:
+        section, arrays = self.contents()
+        return {"method": self.method, "kind": self.kind, **asdict(self.about), self.method: section}, arrays
+
     def save(self, path: str | PathLike[str]) -> None:
         with atomic_write(Path(path)) as temporary, temporary.open("wb") as file:
             self._write(file)
@@ -134,6 +165,4 @@ class Scene(ABC):
         return file.getvalue()
 
     def _write(self, file: IO[bytes]) -> None:
-        section, arrays = self.contents()
-        manifest = {"method": self.method, "kind": self.kind, **asdict(self.about), self.method: section}
-        write_container(file, manifest, arrays, deflate=self.compressed)
+        write_container(file, *self.stored(), deflate=self.compressed)

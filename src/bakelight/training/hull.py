@@ -27,9 +27,9 @@ class _Masks(NamedTuple):
     least_views: int
 
 
-def find_cube(pixels: Pixels, bounds: NDArray[np.float64] | None) -> Box:
-    """A cube that holds the object, within `bounds` if the data set gives them."""
-    cameras = pixels.training_cameras
+def find_cube(pixels: Pixels) -> Box:
+    """A cube that holds the object, within the data set's bounds if it has any."""
+    cameras, bounds = pixels.training_cameras, pixels.bounds
     if bounds is None:
         centre = point_looked_at(cameras)
         distance = np.median([np.linalg.norm(camera.position - centre) for camera in cameras])

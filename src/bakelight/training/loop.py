@@ -9,7 +9,6 @@ from typing import Protocol
 from bakelight.compute import seconds_compiling
 from bakelight.progress import Progress, Report
 
-_CHECKS = 25  # validations in a run
 
 
 def working_time() -> float:
@@ -35,10 +34,10 @@ class Learner(Protocol):
 
 
 def run(
-    stage: str, learner: Learner, budget: Budget, report: Report, go_on: Callable[[float], bool] = lambda _: True
+    stage: str, learner: Learner, budget: Budget, report: Report, checks: int = 25, go_on: Callable[[float], bool] = lambda _: True
 ) -> None:
-    """Step until the budget is spent, or until `go_on` objects to a validation PSNR."""
-    start, steps, checks, psnr = working_time(), 0, 0, None
+    """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations."""
+    start, steps, checked, psnr = working_time(), 0, 0, None
     while True:
         spent = working_time() - start
         if budget.steps is None:
@@ -47,8 +46,8 @@ def run(
             progress = steps / budget.steps if budget.steps else 1
         if progress >= 1:
             break
-        if progress * _CHECKS >= checks + 1:
-            checks, psnr = int(progress * _CHECKS), learner.validate()
+        if progress * checks >= checked + 1:
+            checked, psnr = int(progress * checks), learner.validate()
             if not go_on(psnr):
                 break
         left = spent * (1 - progress) / progress + budget.seconds_after if progress else None

@@ -38,6 +38,7 @@ class Pixels:
     filled: NDArray[np.bool_]  # blocks that are not wholly transparent
     validation: NDArray[np.bool_]  # blocks that are not trained on
     masked: bool  # whether alpha tells the object from its background
+    bounds: NDArray[np.float64] | None  # the capture's
 
     @classmethod
     def read(cls, capture: Capture) -> "Pixels":
@@ -51,7 +52,7 @@ class Pixels:
             count = max(1, round(_HELD_OUT * len(blocks)))
             validation[np.random.default_rng(0).choice(len(blocks), count, replace=False)] = True
         masked = max(least_alpha[: len(training)]) < 255
-        return cls([photo.camera for photo in photos], len(training), stored, blocks, filled, validation, masked)
+        return cls([photo.camera for photo in photos], len(training), stored, blocks, filled, validation, masked, capture.bounds)
 
     @property
     def training_cameras(self) -> list[Camera]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.geometry.rays import PATCH
+from bakelight.metrics import decibels
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
 
 
@@ -29,4 +30,4 @@ class Validation:
     def psnr(self, rendered: NDArray[np.float32]) -> float:
         difference = (rendered - self._colours)[:, :3]
         error = np.average(np.einsum("nc,nc->n", difference, difference), weights=self._weights) / 3
-        return -10 * math.log10(max(error, 1e-10))
+        return decibels(float(error))

@@ -1,0 +1,3 @@
+from bakelight.cli import main
+
+main()

@@ -1,0 +1,100 @@
+"""The commands that make a scene."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bakelight
+from bakelight.cli import options, sharing
+from bakelight.cli.printing import showing_progress
+
+
+def demo(
+    output: options.Folder = Path("bakelight-demo"),
+    view: Annotated[bool, Option(help="Open the result in a browser.")] = True,
+    time: options.Time = None,
+    steps: options.Steps = None,
+    force: options.Force = False,
+) -> None:
+    """Photograph a procedural object, make a scene of it and show it."""
+    with showing_progress() as report:
+        path = bakelight.run_demo(output, time=time, steps=steps, force=force, report=report)
+    print(path)
+    if view:
+        sharing.view(path)
+
+
+def make(
+    capture: options.Input,
+    output: options.Folder,
+    time: options.Time = None,
+    steps: options.Steps = None,
+    holdout: options.Holdout = None,
+    downscale: options.Downscale = 1,
+    method: options.Method = "auto",
+    device: options.Device = "auto",
+    preset: options.Preset = "default",
+    basis: options.Basis = "sh16",
+    resolution: options.Resolution = None,
+    seed: options.Seed = 0,
+    page: Annotated[bool, Option(help="Also write the web page DIR/scene.html.")] = True,
+    force: options.Force = False,
+) -> None:
+    """Turn posed photos into DIR/scene.bake and a web page."""
+    given = dict(locals())
+    with showing_progress() as report:
+        bakelight.make(**given, report=report)
+    print(output / "scene.bake")
+
+
+def train(
+    capture: options.Input,
+    output: options.Folder,
+    time: options.Time = None,
+    steps: options.Steps = None,
+    holdout: options.Holdout = None,
+    downscale: options.Downscale = 1,
+    method: options.Method = "auto",
+    device: options.Device = "auto",
+    preset: options.Preset = "default",
+    basis: options.Basis = "sh16",
+    seed: options.Seed = 0,
+    force: options.Force = False,
+) -> None:
+    """Stage 1 of make: train a field, as DIR/field.ckpt."""
+    given = dict(locals())
+    with showing_progress() as report:
+        bakelight.train(**given, report=report)
+    print(output / "field.ckpt")
+
+
+def bake(
+    checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A field.ckpt, or the folder that holds it.")],
+    output: options.File,
+    resolution: options.Resolution = None,
+    force: options.Force = False,
+) -> None:
+    """Stage 2 of make: turn a field into a scene."""
+    with showing_progress() as report:
+        bakelight.bake(checkpoint, output, resolution=resolution, force=force, report=report)
+    print(output)
+
+
+def tune(
+    scene: options.SceneFile,
+    capture: options.Input,
+    output: options.File,
+    time: options.Time = None,
+    steps: options.Steps = None,
+    holdout: options.Holdout = None,
+    downscale: options.Downscale = 1,
+    device: options.Device = "auto",
+    seed: options.Seed = 0,
+    force: options.Force = False,
+) -> None:
+    """Stage 3 of make: tune a scene on the photos."""
+    given = dict(locals())
+    with showing_progress() as report:
+        bakelight.tune(**given, report=report)
+    print(output)

@@ -1,0 +1,1 @@
+"""A procedural capture, for trying Bakelight with no photos at hand."""

@@ -1,0 +1,89 @@
+"""Photographs of the orrery, by sphere tracing. It shares no camera or rendering code with what it is used to test."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer, Floats, Mask, Tile, Vec3, any_of, clamp, dot, exp, filled, kernel_function, maximum, minimum, mix, norm, scatter,
+    sqrt, tile_kernel, to_float, to_int, where, xyz,
+)
+from bakelight.demo.orrery import BOUNDING_RADIUS, distance, material
+
+_MOST_STEPS = 120
+
+
+def photograph(pose: NDArray[np.float64], angle: float, size: int) -> NDArray[np.uint8]:
+    """Straight RGBA from a Blender camera (looking down −z, y up) that sees `angle` radians across."""
+    pixels = np.empty((size, size, 4), np.uint8)
+    pixel_size = np.float32(2 * math.tan(angle / 2) / size)
+    _expose(size * size, np.ascontiguousarray(pose[:3].T, np.float32), pixel_size, pixels)
+    return pixels
+
+
+@kernel_function
+def _trace(origin: Vec3, direction: Vec3, t: Floats, end: Floats, live: Mask) -> tuple[Floats, Floats]:
+    """Where the rays stop, and the narrowest angle by which they missed anything, which softens shadows."""
+    clearance = filled(1.0, live)
+    for _ in range(_MOST_STEPS):
+        if not any_of(live):
+            break
+        gap = distance(origin + direction * t)
+        clearance = where(live, minimum(clearance, gap / t), clearance)
+        t = where(live, t + gap, t)
+        live &= (gap > 4e-4) & (t < end)
+    return t, clearance
+
+
+@kernel_function
+def _studio(direction: Vec3, sun: Vec3) -> Vec3:
+    """The light that glossy parts mirror: a bright sky, a warm key light and a cool one opposite."""
+    sky = mix(xyz(0.16, 0.13, 0.11), xyz(0.62, 0.68, 0.78), clamp(direction.z * 1.2 + 0.5, 0.0, 1.0))
+    key = xyz(2.6, 2.35, 2.0) * exp(7.0 * (dot(direction, sun) - 1.0))
+    return sky + key + xyz(0.8, 1.0, 1.3) * exp(6.0 * (dot(direction, xyz(-0.64, 0.72, 0.27)) - 1.0))
+
+
+@kernel_function
+def _shade(point: Vec3, direction: Vec3, hit: Mask) -> Vec3:
+    slope = xyz(0.0, 0.0, 0.0) * point
+    for x, y, z in ((1.0, -1.0, -1.0), (-1.0, -1.0, 1.0), (-1.0, 1.0, -1.0), (1.0, 1.0, 1.0)):
+        slope += xyz(x, y, z) * distance(point + xyz(x, y, z) * 1e-3)
+    normal, sun = slope / maximum(norm(slope), 1e-12), xyz(0.46, -0.5, 0.734)
+    openness = filled(0.0, hit)
+    for reach in (0.04, 0.1, 0.2):
+        openness += clamp(distance(point + normal * reach) / reach, 0.0, 1.0) / 3.0
+    clearance = _trace(point + normal * 0.004, sun, filled(0.02, hit), filled(2.0, hit), hit)[1]
+    sunlit = clamp(clearance * 12.0, 0.0, 1.0) * maximum(dot(normal, sun), 0.0)
+    colour, metal = material(point)
+    diffuse = colour * (xyz(1.25, 1.15, 1.0) * sunlit + xyz(0.42, 0.46, 0.54) * openness * (0.75 + 0.25 * normal.z))
+    facing = dot(normal, direction)
+    mirrored = _studio(direction - normal * (2.0 * facing), sun) * (0.3 + 0.7 * openness)
+    grazing = (1.0 + facing) * (1.0 + facing)
+    varnished = diffuse + mirrored * (0.04 + 0.2 * grazing * grazing)
+    return mix(varnished, 0.3 * diffuse + 0.7 * colour * mirrored, metal)
+
+
+@tile_kernel(share=1024)
+def _expose(tile: Tile, camera: Buffer, pixel_size: float, pixels: Buffer) -> None:
+    index, size = tile.first + tile.lane, to_float(len(pixels))
+    row = to_int((index + 0.5) / size)
+    column = index - row * len(pixels)
+    right, up = xyz(camera[0, 0], camera[0, 1], camera[0, 2]), xyz(camera[1, 0], camera[1, 1], camera[1, 2])
+    back, eye = xyz(camera[2, 0], camera[2, 1], camera[2, 2]), xyz(camera[3, 0], camera[3, 1], camera[3, 2])
+    covered = filled(0.0, tile.lane)
+    summed = xyz(covered, covered, covered)
+    for dx, dy in ((0.375, 0.125), (0.875, 0.375), (0.625, 0.875), (0.125, 0.625)):
+        direction = (right * (column + dx - size * 0.5) - up * (row + dy - size * 0.5)) * pixel_size - back
+        direction /= norm(direction)
+        middle = -dot(eye, direction)
+        half_chord = sqrt(maximum(middle * middle - dot(eye, eye) + BOUNDING_RADIUS * BOUNDING_RADIUS, 0.0))
+        t = _trace(eye, direction, middle - half_chord, middle + half_chord, tile.live & (half_chord > 0.0))[0]
+        hit = t < middle + half_chord
+        if any_of(hit):
+            light = _shade(eye + direction * t, direction, hit)
+            summed += where(hit, sqrt(1.0 - exp(-1.25 * light)), 0.0)  # a film's shoulder, and gamma 2
+            covered += to_float(hit)
+    colour = summed * (255.0 / maximum(covered, 1.0)) + 0.5
+    for channel, value in enumerate((colour.x, colour.y, colour.z, covered * 63.75 + 0.5)):
+        scatter(pixels, 4 * index + channel, value, tile.live)

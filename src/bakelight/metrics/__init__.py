@@ -1,0 +1,25 @@
+"""How alike two pictures are. Both are (height, width, 3) with values in [0, 1]."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LEAST_ERROR = 1e-10  # equal pictures score 100 dB, which JSON can hold
+SSIM_WINDOW = 11
+
+
+def decibels(mean_squared_error: float) -> float:
+    return -10 * math.log10(max(mean_squared_error, _LEAST_ERROR))
+
+
+def psnr(picture: NDArray[np.float32], truth: NDArray[np.float32]) -> float:
+    return decibels(float(np.square(picture - truth).mean(dtype=np.float64)))
+
+
+def ssim(picture: NDArray[np.float32], truth: NDArray[np.float32]) -> float:
+    """With a Gaussian window of deviation 1.5, over the pixels that a whole window surrounds."""
+    from skimage.metrics import structural_similarity  # slow to import, and only scoring needs it
+
+    options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
+    return float(structural_similarity(picture, truth, data_range=1, channel_axis=2, **options))

@@ -1,0 +1,149 @@
+"""A scene from a capture's cameras: its pictures, their scores, and how long they take."""
+
+import statistics
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from bakelight import metrics
+from bakelight.capture.images import on_background
+from bakelight.capture.model import Capture, Photo
+from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.compute import map_on_threads, thread_count
+from bakelight.errors import BakelightError, BakelightWarning
+from bakelight.files import atomic_write
+from bakelight.pipeline.loading import SceneLike, load
+from bakelight.progress import Progress, Report, silent
+from bakelight.scene.interface import Frame, Scene
+from bakelight.version import __version__
+
+
+@dataclass(frozen=True)
+class ViewScore:
+    name: str  # the photo's stem
+    file: str
+    psnr: float
+    ssim: float
+    resolution: tuple[int, int]
+    trained_on: bool  # if so, the score says nothing of new views
+
+
+@dataclass(frozen=True)
+class Scores:
+    psnr: float
+    ssim: float
+    views: list[ViewScore]
+    trained_on: int  # how many of the views the scene was trained on
+    resolution: tuple[int, int] | None  # width and height, if all views share them
+    version: str
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Speed:
+    ms_per_frame: float
+    views: int
+    resolution: tuple[int, int]
+    threads: int
+
+
+def evaluate(
+    scene: SceneLike, capture: CaptureLike, *, split: str = "test", holdout: int | None = None, downscale: int = 1, report: Report = silent
+) -> Scores:
+    """Score the 8-bit pictures that `render` would write against the photos, and average over the views."""
+    loaded, read = _open(scene, capture, holdout, downscale)
+    seen = {view.fingerprint for view in loaded.about.trained_on}
+
+    def score(pair: tuple[Photo, Frame]) -> ViewScore:
+        photo, frame = pair
+        size = photo.camera.width, photo.camera.height
+        if min(size) < metrics.SSIM_WINDOW:
+            raise BakelightError(f"{photo.path}: is too small to score.\nSSIM needs {metrics.SSIM_WINDOW} pixels a side.")
+        pictures = np.asarray(frame.image(), np.float32) / 255, on_background(photo.read(), frame.background)
+        psnr, ssim = metrics.psnr(*pictures), metrics.ssim(*pictures)
+        return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen)
+
+    views = [view for pairs in _frames(loaded, read.select(split), "score", report) for view in map_on_threads(score, pairs)]
+    if trained_on := sum(view.trained_on for view in views):
+        message = f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score"
+        warnings.warn(message, BakelightWarning, stacklevel=2)
+    return Scores(
+        psnr=statistics.fmean(view.psnr for view in views),
+        ssim=statistics.fmean(view.ssim for view in views),
+        views=views,
+        trained_on=trained_on,
+        resolution=views[0].resolution if len({view.resolution for view in views}) == 1 else None,
+        version=__version__,
+        settings={"split": split, "holdout": holdout, "downscale": downscale, "scene": loaded.about.settings},
+    )
+
+
+def render(
+    scene: SceneLike, cameras: CaptureLike, output: str | PathLike[str], *, split: str = "test", holdout: int | None = None,
+    downscale: int = 1, transparent: bool = False, depth: bool = False, report: Report = silent,
+) -> list[Path]:
+    """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it."""
+    loaded, read = _open(scene, cameras, holdout, downscale)
+    photos = read.select(split)
+    paths = dict(zip(photos, _picture_paths(photos, Path(output)), strict=True))
+    if taken := {path.resolve() for path in paths.values()} & {photo.path.resolve() for photo in read.photos}:
+        raise BakelightError(f"{min(taken)}: is one of the capture's photos.\nRender into another folder.")
+
+    def write(pair: tuple[Photo, Frame]) -> None:
+        photo, frame = pair
+        with atomic_write(paths[photo]) as path:
+            frame.image(transparent).save(path, "PNG", compress_level=3)
+        if depth:
+            with atomic_write(paths[photo].with_suffix(".depth.npy")) as path, path.open("wb") as file:
+                np.save(file, frame.depth)
+
+    for pairs in _frames(loaded, photos, "render", report):
+        map_on_threads(write, pairs)
+    return list(paths.values())
+
+
+def bench(scene: SceneLike, cameras: CaptureLike, *, views: int = 8, holdout: int | None = None, downscale: int = 1) -> Speed:
+    """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
+    if views < 1:
+        raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
+    loaded, read = _open(scene, cameras, holdout, downscale)
+    photos = read.within("test") or read.within("all")
+    chosen = [photo.camera for photo in photos[:: max(1, len(photos) // views)][:views]]
+    loaded.render(chosen[0].resized(8, 8))  # loads the kernel and builds the lookup structure
+    seconds = []
+    for camera in chosen:
+        start = time.perf_counter()
+        loaded.render(camera)
+        seconds.append(time.perf_counter() - start)
+    return Speed(1e3 * statistics.median(seconds), len(chosen), (chosen[0].width, chosen[0].height), thread_count())
+
+
+def _open(scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int) -> tuple[Scene, Capture]:
+    loaded = load(scene)
+    return loaded, read_capture(capture, **loaded.about.with_own_holdout({"holdout": holdout}), downscale=downscale)
+
+
+def _frames(scene: Scene, photos: list[Photo], stage: str, report: Report) -> Iterator[list[tuple[Photo, Frame]]]:
+    """A few frames at a time, so that each thread has one to work on."""
+    for start in range(0, len(photos), thread_count()):
+        report(Progress(stage, start / len(photos)))
+        yield [(photo, scene.render(photo.camera)) for photo in photos[start : start + thread_count()]]
+    report(Progress(stage, 1))
+
+
+def _picture_paths(photos: list[Photo], folder: Path) -> list[Path]:
+    """Photos that share a stem, as splits often do, go into a subfolder for their split, and are numbered if need be."""
+    stems, used = Counter(photo.stem for photo in photos), Counter[Path]()
+    paths = []
+    for photo in photos:
+        path = folder / (photo.split if stems[photo.stem] > 1 else "") / photo.stem
+        used[path] += 1
+        paths.append(path.with_name(f"{path.name}{f' ({used[path]})' * (used[path] > 1)}.png"))
+    return paths

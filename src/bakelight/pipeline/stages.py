@@ -1,0 +1,126 @@
+"""`make`, and its stages one at a time."""
+
+import math
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from bakelight.capture.model import Capture
+from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.compute import map_on_threads, thread_count
+from bakelight.errors import BakelightError
+from bakelight.files import claim_output
+from bakelight.geometry.camera import point_looked_at, up_direction
+from bakelight.pipeline import methods
+from bakelight.pipeline.loading import CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE, SceneLike, load, load_baked
+from bakelight.progress import Progress, Report, silent, spoken_time
+from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.training.loop import Budget, working_time
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+from bakelight.version import __version__
+
+Output = str | PathLike[str]
+
+_USUAL_SECONDS, _USUAL_PIXELS, _USUAL_THREADS = 600, 100 * 800 * 800, 2
+
+
+def make(
+    capture: CaptureLike, output: Output, *, force: bool = False, page: bool = True, report: Report = silent, **settings: Any
+) -> Scene:
+    """Train, bake and tune a scene, and write `scene.bake`, `field.ckpt` and `scene.html` into the folder `output`.
+
+    The keyword settings are those of `Settings`: `time` or `steps`, `holdout`, `downscale`, `seed` and so on.
+    """
+    folder, job = Path(output), _Job(capture, Settings(**settings), report)
+    for name in (SCENE_FILE, CHECKPOINT_FILE, *[PAGE_FILE] * page):
+        claim_output(folder / name, force)
+    method = methods.making(methods.DEFAULT_METHOD)
+    pixels = job.read_pixels()
+    budget = job.budget(time_share=method.training_share(job.settings.seconds or math.inf))
+    field = method.train(pixels, job.about(), job.settings, budget, report)
+    field.save(folder / CHECKPOINT_FILE)
+    rest = job.budget(step_share=method.TUNING_STEPS)
+    scene = method.tune(method.bake(field, job.settings, rest, report), field, pixels, job.settings, rest, report)
+    scene.save(folder / SCENE_FILE)
+    report(Progress("write", 1, note=f"Made {folder / SCENE_FILE} in {spoken_time(working_time() - job.start)}."))
+    return scene
+
+
+def train(capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any) -> Scene:
+    """Train a field for the whole budget, and write it to `field.ckpt` in the folder `output`."""
+    path, job = Path(output) / CHECKPOINT_FILE, _Job(capture, Settings(**settings), report)
+    claim_output(path, force)
+    field = methods.making(methods.DEFAULT_METHOD).train(job.read_pixels(), job.about(), job.settings, job.budget(), report)
+    field.save(path)
+    return field
+
+
+def bake(
+    checkpoint: SceneLike, output: Output, *, resolution: int | None = None, force: bool = False, report: Report = silent
+) -> Scene:
+    """Turn a trained field into a scene, untuned, and write it to the file `output`."""
+    settings = Settings(resolution=resolution)
+    beside = None if isinstance(checkpoint, Scene) else Path(checkpoint) / CHECKPOINT_FILE
+    field = load(beside if beside and beside.is_file() else checkpoint)
+    if field.kind != "checkpoint":
+        raise BakelightError(f"{checkpoint}: is already baked.\nGive the {CHECKPOINT_FILE} that `train` wrote.")
+    claim_output(Path(output), force)
+    scene = methods.making(field.method).bake(field, settings, Budget(), report)
+    scene.save(output)
+    return scene
+
+
+def tune(
+    scene: SceneLike, capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any
+) -> Scene:
+    """Tune a baked scene on photos, and write it to the file `output`. The scene's own holdout stays held out."""
+    given = load_baked(scene)
+    job = _Job(capture, Settings(**given.about.with_own_holdout(settings)), report, usual_share=0.25)
+    claim_output(Path(output), force)
+    given = given.having_seen(job.about().trained_on)
+    tuned = methods.making(given.method).tune(given, None, job.read_pixels(), job.settings, job.budget(), report)
+    tuned.save(output)
+    return tuned
+
+
+class _Job:
+    """A capture, the settings to use it with, and the clock, which starts here."""
+
+    def __init__(self, source: CaptureLike, settings: Settings, report: Report, usual_share: float = 1) -> None:
+        self.start, self._report = working_time(), report
+        self.capture = read_capture(source, holdout=settings.holdout, downscale=settings.downscale)
+        self._photos = self.capture.select("train")
+        if settings.time is None and settings.steps is None:
+            settings = replace(settings, time=max(30, usual_share * _suitable_seconds(self.capture)))
+        self.settings = settings
+
+    def read_pixels(self) -> Pixels:
+        seconds = self.settings.seconds
+        length = f"{self.settings.steps:,} steps" if seconds is None else spoken_time(seconds)
+        plan = f"Learning from {len(self._photos)} photos for {length} on {thread_count()} CPU threads."
+        self._report(Progress("read", 0, seconds, note=plan))
+        return Pixels.read(self.capture)
+
+    def about(self) -> About:
+        cameras = [photo.camera for photo in self._photos]
+        view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
+        seen = map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), self._photos)
+        settings = asdict(self.settings) | {"time": self.settings.seconds, "version": __version__}
+        return About(view, trained_on=tuple(seen), settings=settings)
+
+    def budget(self, time_share: float = 1, step_share: float = 1) -> Budget:
+        """For a stage that takes this share of the time that is left, or of the steps."""
+        if self.settings.seconds is None:
+            return Budget(steps=math.ceil(step_share * (self.settings.steps or 0)))
+        end = self.start + self.settings.seconds
+        after = (1 - time_share) * max(end - working_time(), 0)
+        return Budget(deadline=end - after, seconds_after=after)
+
+
+def _suitable_seconds(capture: Capture) -> float:
+    """More pixels deserve more time and more cores need less, though neither in proportion."""
+    pixels = sum(photo.camera.width * photo.camera.height for photo in capture.within("train"))
+    seconds = _USUAL_SECONDS * math.sqrt(pixels / _USUAL_PIXELS * _USUAL_THREADS / thread_count())
+    return 30 * round(min(max(seconds, 60), 2 * _USUAL_SECONDS) / 30)

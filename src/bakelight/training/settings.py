@@ -1,0 +1,56 @@
+"""What a user can choose about making a scene."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from bakelight.errors import BakelightError
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+_LEAST_SECONDS = 10
+_BASES = ("sh1", "sh4", "sh9", "sh16", "sh25")
+_RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    time: float | str | None = None  # seconds, or text such as "90s", "10m" or "1h30m"
+    steps: int | None = None
+    holdout: int | None = None
+    downscale: int = 1
+    seed: int = 0
+    method: str = "auto"
+    device: str = "auto"
+    preset: str = "default"
+    basis: str = "sh16"
+    resolution: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.time is not None and self.steps is not None:
+            raise BakelightError("a time and a number of steps were both given.\nChoose one of them.")
+        if self.seconds is not None and not _LEAST_SECONDS <= self.seconds < math.inf:
+            raise BakelightError(f"a time of {self.seconds:g} s cannot be kept.\nAllow {_LEAST_SECONDS}s or more.")
+        if self.steps is not None and self.steps < 1:
+            raise BakelightError(f"{self.steps} steps would train nothing.\nUse 1 or more.")
+        if self.seed < 0:
+            raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
+        choose("method", self.method, ("auto", "octree"))
+        choose("device", self.device, ("auto", "cpu"))
+        choose("preset", self.preset, ("default",))
+        choose("basis", self.basis, _BASES)
+        if self.resolution is not None:
+            choose("resolution", self.resolution, _RESOLUTIONS)
+
+    @property
+    def seconds(self) -> float | None:
+        if not isinstance(self.time, str):
+            return self.time
+        text, part = self.time.replace(" ", "").lower(), r"(\d+\.?\d*|\.\d+)(h|min|m|s|$)"
+        if not re.fullmatch(f"(?:{part})+", text):
+            raise BakelightError(f"{self.time!r} is not a time.\nWrite it as 90s, 10m or 1h30m.")
+        return sum(float(number) * _SECONDS[unit[:1] or "s"] for number, unit in re.findall(part, text))
+
+
+def choose(what: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise BakelightError(f"the {what} {value} is not available.\nChoose from: {', '.join(map(str, choices))}.")
