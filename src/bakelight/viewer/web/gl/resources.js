@@ -115,8 +115,10 @@ function link(gl, header, { vertex, fragment }) {
   return program;
 }
 
-/** A macro body that applies its argument F to 0 … count − 1, so that every index is a constant. */
-/** @param {number} count */
+/**
+ * A macro body that applies its argument F to 0 … count − 1, so that every index is a constant.
+ * @param {number} count
+ */
 export function unrolled(count) {
   return Array.from({ length: count }, (_, index) => `F(${index})`).join(" ");
 }

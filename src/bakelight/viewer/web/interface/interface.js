@@ -14,8 +14,10 @@ const RETRYABLE = ["network", "context-lost", "memory"];
 const STYLES = new CSSStyleSheet();
 STYLES.replaceSync(css);
 
-/** @typedef {import("../shell/element.js").BakeLight} BakeLight */
-/** @typedef {import("../shell/player.js").Player} Player */
+/**
+ * @typedef {import("../shell/element.js").BakeLight} BakeLight
+ * @typedef {import("../shell/player.js").Player} Player
+ */
 
 export class Interface {
   #element;
@@ -125,8 +127,10 @@ export class Interface {
     this.#element.load(file);
   }
 
-  /** Makes the surface under the pointer the centre of the orbit, and moves towards it. */
-  /** @param {Player} player @param {number} x @param {number} y */
+  /**
+   * Makes the surface under the pointer the centre of the orbit, and moves towards it.
+   * @param {Player} player @param {number} x @param {number} y
+   */
   #focusAt({ stage, rig }, x, y) {
     if (!this.#settings?.canFly) return;
     const target = stage?.pointAt(x, y);
@@ -147,6 +151,7 @@ export class Interface {
   #showState(state, { scene }) {
     if (state === "loading") this.#showProgress(null);
     if (!scene) return;
+    if (this.#settings?.ownsWindow) this.surface.focus();
     const [red, green, blue] = scene.background;
     this.#part("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);
   }

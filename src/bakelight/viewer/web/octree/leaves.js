@@ -6,16 +6,18 @@ import { unpackLeaves } from "./unpack.js";
 
 const MAX_GROUPS = 12;
 
-/** @typedef {import("../loading/bake.js").Arrays} Arrays */
-/** @typedef {{density: Texels, planes: Texels[], groups: number, constants: Float32Array}} Leaves */
+/**
+ * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {{density: Texels, planes: Texels[], groups: number, constants: Float32Array}} Leaves
+ */
 /** @typedef {(manifest: Manifest, arrays: Arrays, count: number, functions: number) => Leaves} LeafReader */
 
 /** @type {LeafReader} */
-export const readPlainLeaves = (_, arrays, count, functions) => ({
+export const readPlainLeaves = (manifest, arrays, count, functions) => ({
   density: scalarTexels(arrays.get("density", "float16", [count])),
   planes: splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions),
   groups: 0,
-  constants: new Float32Array(4),
+  constants: new Float32Array(4).fill(manifest.octree.density_unit ?? 1),
 });
 
 /** @type {LeafReader} */
@@ -30,8 +32,10 @@ export const readPackedLeaves = (manifest, arrays, count, functions) => {
   return { density: scalarTexels(density), planes, groups, constants: codebook(arrays, groups, functions) };
 };
 
-/** The Codebook block of packed.glsl, as rows of four floats. */
-/** @param {Arrays} arrays @param {number} groups @param {number} functions */
+/**
+ * The Codebook block of packed.glsl, as rows of four floats.
+ * @param {Arrays} arrays @param {number} groups @param {number} functions
+ */
 function codebook(arrays, groups, functions) {
   const table = arrays.get("density_table", "float32", [256]);
   const tints = arrays.get("tints", "float32", [groups, 3]);

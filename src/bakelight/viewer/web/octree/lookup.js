@@ -12,8 +12,10 @@ const GRID_LEVEL = 7;
 const IS_LEAF = 16;
 const MAX_SKIP = 15;
 
-/** @typedef {import("./topology.js").Topology} Topology */
-/** @typedef {{x: number, y: number, z: number, side: number, entry: number}} Block cells that share an entry */
+/**
+ * @typedef {import("./topology.js").Topology} Topology
+ * @typedef {{x: number, y: number, z: number, side: number, entry: number}} Block cells that share an entry
+ */
 
 /** @param {Topology} tree */
 export function buildLookup(tree) {

@@ -16,15 +16,23 @@ uniform vec4 background;        // premultiplied
 
 out vec4 pixel;
 
-vec3 palette(float x) { return 0.55 + 0.42 * cos(6.2832 * (0.8 * x + vec3(0.95, 0.65, 0.35))); }
+// Pale yellow through red to dark violet, ever darker, so that it also reads in grey.
+vec3 depthColour(float x) {
+  vec3 near = mix(vec3(0.99, 0.91, 0.55), vec3(0.96, 0.47, 0.25), clamp(3. * x, 0., 1.));
+  vec3 middle = mix(near, vec3(0.62, 0.16, 0.48), clamp(3. * x - 1., 0., 1.));
+  return mix(middle, vec3(0.1, 0.06, 0.28), clamp(3. * x - 2., 0., 1.));
+}
 
-// A leaf in the colour of its level, with dark edges once it is several pixels wide.
+// A leaf in the hue of its level. Once it is a few pixels wide, it gets shaded faces and dark edges.
 vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
   vec3 toFace = min(cell.within, 1. - cell.within) * cell.side / pixelWidth;
   float toEdge = toFace.x + toFace.y + toFace.z - least(toFace) - most(toFace);
-  float line = (1. - smoothstep(0.4, 1.2, toEdge)) * smoothstep(2., 6., cell.side / pixelWidth);
+  float face = toFace.x == least(toFace) ? 0.7 : toFace.y == least(toFace) ? 0.85 : 1.;
+  float cube = face * mix(0.35, 1., smoothstep(0.3, 1., toEdge));
   float level = float(GRID_LEVEL) - log2(cell.side);
-  return palette(level * 0.27) * mix(0.55, 1.1, dot(colour, vec3(0.3, 0.6, 0.1))) * (1. - 0.7 * line);
+  vec3 hue = 0.68 + 0.3 * cos(1.7 * level + vec3(0.7, 2.8, 4.9));
+  float brightness = mix(0.5, 1.15, sqrt(dot(colour, vec3(0.3, 0.6, 0.1))));
+  return min(hue * brightness * mix(0.9, cube, smoothstep(1.5, 5., cell.side / pixelWidth)), 1.);
 }
 
 void main() {
@@ -81,7 +89,7 @@ void main() {
   pixel = vec4((uvec4(bits) >> uvec4(0, 8, 16, 24)) & 255u) / 255.;
 #else
 #if OUTPUT == DEPTH
-  average = palette(clamp((average.x - depthRange.x) / (depthRange.y - depthRange.x), 0., 1.));
+  average = depthColour((average.x - depthRange.x) / (depthRange.y - depthRange.x));
 #endif
   pixel = vec4(average, 1) * alpha + (1. - alpha) * background;
 #endif

@@ -3,11 +3,13 @@
 uniform sampler2D density;
 uniform isampler2D planes[PLANES];
 
+layout(std140) uniform Units { vec4 densityUnit; };
+
 void shadeCorner(vec3 direction) {}
 
 void shadePixel(vec3 direction) { evaluateHarmonics(direction); }
 
-float densityAt(ivec2 texel) { return texelFetch(density, texel, 0).r; }
+float densityAt(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
 
 vec3 logitAt(ivec2 texel) {
   ivec4 words[PLANES];

@@ -94,7 +94,7 @@ export class OctreeRenderer {
     const gridToWorld = this.#worldToGrid.map((factor) => 1 / factor);
     const fromEye = (/** @type {Vec3} */ point) => multiply(subtract(point, eye), gridToWorld);
     const centre = length(fromEye(scale(add(low, high), 0.5)));
-    const radius = 0.35 * length(multiply(subtract(high, low), gridToWorld));
+    const radius = 0.3 * length(multiply(subtract(high, low), gridToWorld));
     const rectangle = screenRectangle(rays, { low: fromEye(clipLow), high: fromEye(clipHigh) });
     const [columns, rows] = [rays.right, rays.up].map((reach, axis) =>
       clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(reach)) / TILE_ANGLE), 1, MAX_TILES),

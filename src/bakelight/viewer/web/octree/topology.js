@@ -6,8 +6,8 @@ import { damaged, tooLarge } from "../errors.js";
 
 // The lookup structure keeps an index in 24 bits of a word.
 const MAX_COUNT = 2 ** 24;
-// Below this level float32 positions no longer tell the cells apart.
-const MAX_DEPTH = 22;
+// Below this level float32 rays no longer resolve a cell.
+const MAX_DEPTH = 14;
 
 export const POPCOUNT = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll("0", "").length);
 

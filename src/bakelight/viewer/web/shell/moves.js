@@ -42,8 +42,10 @@ export function shift(view, [x, y, z]) {
   return { ...view, position: add(view.position, step), target: add(view.target, step) };
 }
 
-/** Part of the way between two views, going round the target rather than through it. */
-/** @param {View} from @param {View} to @param {number} fraction @returns {View} */
+/**
+ * Part of the way between two views, going round the target rather than through it.
+ * @param {View} from @param {View} to @param {number} fraction @returns {View}
+ */
 export function between(from, to, fraction) {
   const start = { ...from, up: to.up };
   const turned = orbit(start, fraction * yawOf(to, start), fraction * (pitchOf(to) - pitchOf(start)));

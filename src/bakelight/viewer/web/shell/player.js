@@ -5,8 +5,10 @@ import { loadScene, resolveSource } from "../loading/load.js";
 import { Rig } from "./rig.js";
 import { Stage } from "./stage.js";
 
-/** @typedef {"idle" | "loading" | "preview" | "ready" | "error"} State */
-/** @typedef {{src: string | Blob, preview?: string | null}} Job */
+/**
+ * @typedef {"idle" | "loading" | "preview" | "ready" | "error"} State
+ * @typedef {{src: string | Blob, preview?: string | null}} Job
+ */
 
 export class Player {
   /** @type {State} */

@@ -126,8 +126,10 @@ export class Rig {
   }
 }
 
-/** As much of `change` as keeps `value` in range. A value that starts outside may only come back. */
-/** @param {number} change @param {number} value @param {number[]} range */
+/**
+ * As much of `change` as keeps `value` in range. A value that starts outside may only come back.
+ * @param {number} change @param {number} value @param {number[]} range
+ */
 function allowed(change, value, [low, high]) {
   return clamp(change, Math.min(low - value, 0), Math.max(high - value, 0));
 }

@@ -40,6 +40,7 @@ export function readSettings(element) {
     controls: element.getAttribute("controls") !== "none",
     transparent: has("transparent"),
     standalone: has("standalone"),
+    ownsWindow,
     greedy: ownsWindow || element.getAttribute("gestures") === "greedy",
     reducedMotion: REDUCED_MOTION.matches,
     spin: has("auto-rotate") && !REDUCED_MOTION.matches ? (spin ?? SPIN_DEGREES) : 0,

@@ -152,6 +152,7 @@ export class Stage {
     if (width === this.canvas.width && height === this.canvas.height) return false;
     const wiped = this.canvas.hasAttribute("width");
     Object.assign(this.canvas, { width, height });
+    this.#sharpRows = this.#sharpeningMs = 0;
     return wiped;
   }
 

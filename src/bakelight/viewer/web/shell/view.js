@@ -37,8 +37,10 @@ export function raysOf(view, width, height) {
   return { origin: view.position, right: scale(right, reach * width), up: scale(up, reach * height), forward, size };
 }
 
-/** Ten numbers between commas, to a 100,000th of the distance however far the scene is from its origin. */
-/** @param {View} view */
+/**
+ * Ten numbers between commas, to a 100,000th of the distance however far the scene is from its origin.
+ * @param {View} view
+ */
 export function formatView(view) {
   const round = (/** @type {number[]} */ values, /** @type {number} */ unit) =>
     values.map((value) => Number(value.toFixed(Math.max(0, Math.ceil(5 - Math.log10(unit))))));

@@ -1,0 +1,165 @@
+"""The viewer's figures, in headless Chromium with software WebGL.
+
+    python benchmarks/browser.py SCENE.bake [--page PAGE.html] [--site DIR]
+
+The page and the site should be exports of the same scene. Times are from the start of navigation.
+"""
+
+import argparse
+import io
+import json
+import math
+import shutil
+import statistics
+import threading
+import time
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import Browser, Page, sync_playwright
+
+import bakelight
+from bakelight.geometry.camera import unit
+from bakelight.scene.interface import View, triple
+from bakelight.viewer.bundle import bundle
+from bakelight.viewer.pages import SCENE
+from bakelight.viewer.server import ViewerServer
+
+SIZE = 800
+VIEWS = 4
+OPENINGS = 3
+LINK_BYTES_A_SECOND = 10e6 / 8
+
+# Records when each milestone is first reached.
+WATCH = """
+window.reached = {};
+const reach = (name) => (reached[name] ??= performance.now() / 1000);
+const on = (type, handler) => document.addEventListener(type, handler, true);
+on("load", ({ target }) => target.localName === "img" && requestAnimationFrame(() => reach("poster")));
+on("error", ({ detail }) => (reached.error = detail?.message));
+on("frame", ({ target, detail }) => {
+  reach("interactive");
+  if (detail.sharp && target.state === "ready") reach("full");
+});
+"""
+
+SNAPSHOT = """async ([view, size]) => {
+  const viewer = document.querySelector("bake-light");
+  viewer.setCamera(view);
+  const reader = new FileReader();
+  reader.readAsDataURL(await viewer.snapshot({ width: size, height: size }));
+  return new Promise((resolve) => (reader.onload = () => resolve(reader.result.split(",")[1])));
+}"""
+
+
+def measure(scene: Path, page: Path | None = None, site: Path | None = None) -> dict[str, Any]:
+    """Every figure, by name. Those of the page and the site are left out if these are not given."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"],
+        )
+        figures = {"browser": f"Chromium {browser.version}, SwiftShader", "size": SIZE}
+        if page:
+            openings = [_milestones(browser, page.resolve().as_uri())["full"] for _ in range(OPENINGS)]
+            figures["page_first_frame_s"] = round(statistics.median(openings), 2)
+        if site:
+            with _running(ThreadingHTTPServer(("127.0.0.1", 0), partial(_SlowLink, directory=str(site)))) as url:
+                figures |= {f"site_{name}_s": round(when, 2) for name, when in _milestones(browser, url).items()}
+        return figures | _rendering(browser, scene)
+
+
+def _rendering(browser: Browser, path: Path) -> dict[str, Any]:
+    scene = bakelight.load(path)
+    views = [_turned(scene.about.view, 2 * math.pi * turn / VIEWS) for turn in range(VIEWS)]
+    with _running(ViewerServer(path, title=path.stem)) as url, _opened(browser, url, size=64) as tab:
+        errors = []
+        for view in views:
+            picture = Image.open(io.BytesIO(b64decode(tab.evaluate(SNAPSHOT, [asdict(view), SIZE])))).convert("RGB")
+            errors.append(float(np.mean((np.asarray(picture) / 255 - scene.render(view.camera(SIZE)).rgb) ** 2)))
+        gpu_bytes = tab.evaluate("document.querySelector('bake-light').info.gpuBytes")
+        tab.evaluate("document.querySelector('bake-light').remove()")
+        tab.add_script_tag(content=bundle(Path(__file__).parent / "plain_shader" / "compare.js"))
+        job = {"url": url + SCENE, "views": [asdict(view) for view in views], "size": SIZE}
+        frames = tab.evaluate("(job) => compareShaders(job)", job)
+    if max(frame["mean_difference"] for frame in frames) > 0.5:
+        raise RuntimeError("the two shaders draw different pictures, so their times cannot be compared")
+    viewer_ms, plain_ms = (statistics.median(frame[name] for frame in frames) for name in ("viewer_ms", "plain_ms"))
+    return {
+        "worst_psnr_against_python": round(-10 * math.log10(max(*errors, 1e-10)), 1),
+        "frame_ms": round(viewer_ms, 1),
+        "plain_frame_ms": round(plain_ms, 1),
+        "speedup": round(plain_ms / viewer_ms, 2),
+        "gpu_bytes": gpu_bytes,
+    }
+
+
+def _turned(view: View, angle: float) -> View:
+    up, offset = unit(view.up), np.subtract(view.position, view.target)
+    along = up * (up @ offset)
+    turned = along + (offset - along) * math.cos(angle) + np.cross(up, offset) * math.sin(angle)
+    return replace(view, position=triple(view.target + turned))
+
+
+def _milestones(browser: Browser, url: str) -> dict[str, float]:
+    with _opened(browser, url, SIZE) as tab:
+        return dict(tab.evaluate("reached"))
+
+
+@contextmanager
+def _opened(browser: Browser, url: str, size: int) -> Iterator[Page]:
+    """A tab with an empty cache, once it has drawn the whole scene at full resolution."""
+    with browser.new_context(viewport={"width": size, "height": size}) as context:
+        tab = context.new_page()
+        tab.add_init_script(WATCH)
+        tab.goto(url)
+        tab.wait_for_function("reached.full || reached.error", polling=100, timeout=300_000)
+        if message := tab.evaluate("reached.error"):
+            raise RuntimeError(message)
+        yield tab
+
+
+@contextmanager
+def _running(server: ThreadingHTTPServer) -> Iterator[str]:
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+class _SlowLink(SimpleHTTPRequestHandler):
+    """Static files, uncompressed, through one link that all requests share. It adds no latency."""
+
+    link = threading.Lock()
+
+    def copyfile(self, source: Any, outputfile: Any) -> None:
+        while chunk := source.read(1 << 14):
+            with self.link:
+                time.sleep(len(chunk) / LINK_BYTES_A_SECOND)
+            outputfile.write(chunk)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Only the figures are printed."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("scene", type=Path)
+    parser.add_argument("--page", type=Path)
+    parser.add_argument("--site", type=Path)
+    args = parser.parse_args()
+    print(json.dumps(measure(args.scene, args.page, args.site), indent=2))
+
+
+if __name__ == "__main__":
+    main()

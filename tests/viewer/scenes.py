@@ -1,0 +1,70 @@
+"""Small scenes for the viewer's tests, as Python scenes and as the bytes of .bake files."""
+
+import io
+import json
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.geometry.rays import Box
+from bakelight.octree.topology import Topology, children_of, cubes_of
+from bakelight.octree.tree import Octree
+from bakelight.scene.container import write_container
+from bakelight.scene.interface import About, View
+
+VIEW = View(position=(2.5, -3.0, 2.0), target=(0.0, 0.0, 0.0), up=(0.0, 0.0, 1.0), fov=40.0)
+
+
+def shell(levels=(3, 4, 5), basis=4, radius=0.35):
+    """A translucent sphere of random leaves at the given levels, in a box that is not a cube."""
+    rng = np.random.default_rng(0)
+    cells, leaves = np.ones(1, np.int64), []
+    for level in range(1, max(levels) + 1):
+        cells = children_of(cells)
+        cubes = cubes_of(cells)
+        distance = np.linalg.norm(cubes[:, :3] + cubes[:, 3:] / 2 - 0.5, axis=1)
+        cells = cells[np.abs(distance - radius) < 0.87 * cubes[:, 3]]
+        cells = np.sort(rng.permutation(cells)[:4000])
+        stops = rng.random(len(cells)) < (1 if level == max(levels) else 0.3 * (level in levels))
+        leaves.append(cells[stops])
+        cells = cells[~stops]
+    cells = np.concatenate(leaves)
+    density = (rng.uniform(0.1, 1, len(cells)) / cubes_of(cells)[:, 3]).astype(np.float16).astype(np.float32)
+    coefficients = rng.normal(size=(len(cells), 3, basis)) * np.where(np.arange(basis) == 0, 4, 0.7)
+    box = Box(np.array([0.4, 0.35, 0.45]), np.array([0.5, 0.48, 0.53]))
+    return Octree(Topology.of_leaves(cells), density, coefficients.astype(np.float16), box, About(VIEW))
+
+
+def packed(tree, groups):
+    """A file with random packed leaves on this tree's topology, and the scene that the file stands for."""
+    rng = np.random.default_rng(1)
+    leaves, basis = tree.topology.leaf_count, tree.basis_size
+    arrays = {
+        "nodes": tree.topology.nodes,
+        "density": rng.integers(256, size=leaves, dtype=np.uint8),
+        "terms": rng.integers(256, size=(leaves, 4 * groups), dtype=np.uint8),
+        "density_table": np.geomspace(1, 100, 256, dtype=np.float32),
+        "tints": rng.normal(size=(groups, 3)).astype(np.float32),
+        "lobes": (rng.normal(size=(groups, 4, basis)) / (30 * np.sqrt(groups * basis))).astype(np.float32),
+        "mean": rng.normal(size=(3, basis)).astype(np.float32),
+    }
+    terms = arrays["terms"].reshape(leaves, groups, 4) - 128.0
+    coefficients = arrays["mean"] + np.einsum("gc,ngj,gjb->ncb", arrays["tints"], terms, arrays["lobes"])
+    file = io.BytesIO()
+    write_container(file, tree.stored()[0] | {"octree": tree.section("packed")}, arrays, deflate=True)
+    density = arrays["density_table"][arrays["density"]]
+    return file.getvalue(), replace(tree, density=density, coefficients=coefficients.astype(np.float16))
+
+
+def rewritten(data, manifest=None, entries=None, **options):
+    """A .bake with keys of its manifest or whole entries replaced. An entry of None is dropped."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    contents["manifest.json"] = json.dumps(json.loads(contents["manifest.json"]) | (manifest or {}))
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", **options) as archive:
+        for name, content in (contents | (entries or {})).items():
+            if content is not None:
+                archive.writestr(name, content)
+    return file.getvalue()
