@@ -23,8 +23,8 @@ _DOC_COMMENT = re.compile(r"^ */\*\*(?:(?!\*/).)*\*/\n", re.MULTILINE | re.DOTAL
 
 @cache
 def viewer_script() -> str:
-    """The script that defines `<bake-light>`."""
-    return bundle(WEB / "index.js")
+    """The script that defines `<bake-light>`. It is ASCII, since a browser may read it in the host page's encoding."""
+    return re.sub(r"[^\x00-\x7f]", lambda found: json.dumps(found[0])[1:-1], bundle(WEB / "index.js"))
 
 
 def bundle(entry: Path) -> str:

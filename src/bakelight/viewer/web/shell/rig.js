@@ -70,7 +70,7 @@ export class Rig {
   advance(seconds) {
     for (const motion of this.held.values()) this.push(motion, seconds);
     if (this.#glide) this.#advanceGlide(this.#glide, seconds);
-    else if (Object.values(this.#pending).some((amount) => Math.abs(amount) > NEGLIGIBLE)) this.#ease(seconds);
+    else if (Object.values(this.#pending).some(Boolean)) this.#ease(seconds);
     else if (this.#settings().spin && this.visible && !this.#spinPause) this.#spin(seconds);
     else return false;
     return true;
@@ -85,7 +85,9 @@ export class Rig {
 
   /** @param {number} seconds */
   #ease(seconds) {
-    const share = 1 - Math.exp(-seconds / EASE_SECONDS);
+    const kept = Math.exp(-seconds / EASE_SECONDS);
+    // The last step takes all that is left, so that none of it joins the next gesture.
+    const share = Object.values(this.#pending).every((amount) => Math.abs(amount) * kept < NEGLIGIBLE) ? 1 : 1 - kept;
     const [yaw, pitch, zoom, ...step] = ["yaw", "pitch", "zoom", "right", "up", "forward"].map((name) => {
       const amount = this.#pending[name] ?? 0;
       this.#pending[name] = amount * (1 - share);
