@@ -7,34 +7,64 @@ from bakelight.errors import BakelightError, BakelightWarning
 from bakelight.version import __version__
 
 if TYPE_CHECKING:
+    from bakelight.capture.model import Capture
+    from bakelight.capture.reading import read_capture
     from bakelight.geometry.camera import Camera
+    from bakelight.pipeline.demo import run_demo
+    from bakelight.pipeline.description import info
+    from bakelight.pipeline.evaluation import bench, evaluate, render
     from bakelight.pipeline.loading import load
+    from bakelight.pipeline.sharing import compress, export_scene, serve
+    from bakelight.pipeline.stages import bake, make, train, tune
+    from bakelight.progress import Progress
     from bakelight.scene.interface import Frame, Scene
 
 # Imported on first use, so that `--help` loads no library and viewing never loads PyTorch.
 _HOMES = {
-    "Camera": "geometry.camera",
-    "Frame": "scene.interface",
-    "Scene": "scene.interface",
-    "Capture": "capture.model",
-    "Progress": "progress",
-    "Settings": "training.settings",
-    "read_capture": "capture.reading",
-    "load": "pipeline.loading",
-    "info": "pipeline.description",
-    "run_demo": "pipeline.demo",
-    **dict.fromkeys(("make", "train", "bake", "tune"), "pipeline.stages"),
-    **dict.fromkeys(("evaluate", "render", "bench"), "pipeline.evaluation"),
-    **dict.fromkeys(("compress", "export_scene", "serve"), "pipeline.sharing"),
+    "capture.model": ("Capture",),
+    "capture.reading": ("read_capture",),
+    "geometry.camera": ("Camera",),
+    "pipeline.demo": ("run_demo",),
+    "pipeline.description": ("info",),
+    "pipeline.evaluation": ("bench", "evaluate", "render"),
+    "pipeline.loading": ("load",),
+    "pipeline.sharing": ("compress", "export_scene", "serve"),
+    "pipeline.stages": ("bake", "make", "train", "tune"),
+    "progress": ("Progress",),
+    "scene.interface": ("Frame", "Scene"),
 }
 
-__all__ = ["BakelightError", "BakelightWarning", "Camera", "Frame", "Scene", "__version__", "load"]
+__all__ = [
+    "BakelightError",
+    "BakelightWarning",
+    "Camera",
+    "Capture",
+    "Frame",
+    "Progress",
+    "Scene",
+    "__version__",
+    "bake",
+    "bench",
+    "compress",
+    "evaluate",
+    "export_scene",
+    "info",
+    "load",
+    "make",
+    "read_capture",
+    "render",
+    "run_demo",
+    "serve",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bakelight' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"bakelight.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"bakelight.{home}"), name)
+    raise AttributeError(f"module 'bakelight' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -23,3 +23,7 @@ def silent(_: Progress) -> None:
 def spoken_time(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return " ".join([f"{minutes} min"] * bool(minutes) + [f"{rest} s"] * bool(rest or not minutes))
+
+
+def spoken_size(size: float) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.3g} kB"

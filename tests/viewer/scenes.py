@@ -3,14 +3,15 @@
 import io
 import json
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 
 from bakelight.geometry.rays import Box
+from bakelight.octree.packing import entropy
+from bakelight.octree.packing.codec import read_packed
+from bakelight.octree.packing.pyramid import STEPS, Pyramid
 from bakelight.octree.topology import Topology, children_of, cubes_of
 from bakelight.octree.tree import Octree
-from bakelight.scene.container import write_container
 from bakelight.scene.interface import About, View
 
 VIEW = View(position=(2.5, -3.0, 2.0), target=(0.0, 0.0, 0.0), up=(0.0, 0.0, 1.0), fov=40.0)
@@ -37,24 +38,25 @@ def shell(levels=(3, 4, 5), basis=4, radius=0.35):
 
 
 def packed(tree, groups):
-    """A file with random packed leaves on this tree's topology, and the scene that the file stands for."""
-    rng = np.random.default_rng(1)
-    leaves, basis = tree.topology.leaf_count, tree.basis_size
+    """A file with a random stream on this tree's topology, and the scene that Python decodes from it."""
+    rng, basis = np.random.default_rng(1), tree.basis_size
+    pyramid, places = Pyramid.of(tree.topology), rng.permutation(4 * groups).astype(np.uint8)
+    shape = len(pyramid.children) + 1, len(places) + 1
+    residuals = rng.laplace(size=shape) * (rng.random(shape) < 0.5) * rng.choice([0, 1, 30], size=(shape[0], 1))
+    grades = rng.integers(len(STEPS), size=(len(tree.topology.nodes), entropy.SETS), dtype=np.int8)
+    stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals.clip(-128, 127).astype(np.int8), grades))
     arrays = {
         "nodes": tree.topology.nodes,
-        "density": rng.integers(256, size=leaves, dtype=np.uint8),
-        "terms": rng.integers(256, size=(leaves, 4 * groups), dtype=np.uint8),
         "density_table": np.geomspace(1, 100, 256, dtype=np.float32),
         "tints": rng.normal(size=(groups, 3)).astype(np.float32),
         "lobes": (rng.normal(size=(groups, 4, basis)) / (30 * np.sqrt(groups * basis))).astype(np.float32),
         "mean": rng.normal(size=(3, basis)).astype(np.float32),
+        "places": places,
+        "frequencies": frequencies,
+        "stream": stream,
     }
-    terms = arrays["terms"].reshape(leaves, groups, 4) - 128.0
-    coefficients = arrays["mean"] + np.einsum("gc,ngj,gjb->ncb", arrays["tints"], terms, arrays["lobes"])
-    file = io.BytesIO()
-    write_container(file, tree.stored()[0] | {"octree": tree.section("packed")}, arrays, deflate=True)
-    density = arrays["density_table"][arrays["density"]]
-    return file.getvalue(), replace(tree, density=density, coefficients=coefficients.astype(np.float16))
+    scene = read_packed(tree.section("packed"), arrays, tree.about)
+    return scene.to_bytes(), scene
 
 
 def rewritten(data, manifest=None, entries=None, **options):

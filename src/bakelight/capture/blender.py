@@ -43,7 +43,9 @@ def _read_split(file: Path, split: Split) -> list[Photo]:
     if missing and len(missing) == len(frames) and split == "train":
         raise BakelightError(f"{file}: none of its photos is there, {missing[0]} for one.\nCopy them in beside it.")
     if missing:
-        message = f"{file}: skipping {len(missing)} of {len(frames)} frames whose photo is missing, such as {missing[0]}"
+        message = (
+            f"{file}: skipping {len(missing)} of {len(frames)} frames whose photo is missing, such as {missing[0]}"
+        )
         warnings.warn(message, BakelightWarning, stacklevel=2)
     photos = []
     for index, (frame, path) in enumerate(zip(frames, paths, strict=True)):
@@ -71,7 +73,9 @@ def _camera(frame: Mapping[str, Any], width: int, height: int) -> Camera:
     pose = np.array(frame["transform_matrix"], np.float64)
     if pose.shape not in ((3, 4), (4, 4)):
         raise ValueError("transform_matrix is not 4×4")
-    camera = Camera(stated_width, stated_height, fx, float(frame.get("fl_y", fx)), cx, cy, pose * OPENGL_AXES.diagonal())
+    camera = Camera(
+        stated_width, stated_height, fx, float(frame.get("fl_y", fx)), cx, cy, pose * OPENGL_AXES.diagonal()
+    )
     return camera.resized(width, height)
 
 

@@ -12,7 +12,8 @@ Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folde
 File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 
 Time = Annotated[
-    str | None, Option(metavar="10m", help="The wall-clock budget, such as 90s or 10m. By default it suits the capture.")
+    str | None,
+    Option(metavar="10m", help="The wall-clock budget, such as 90s or 10m. By default it suits the capture."),
 ]
 Steps = Annotated[int | None, Option(metavar="N", help="Run for N steps instead. With a seed, this repeats exactly.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds every random choice.")]

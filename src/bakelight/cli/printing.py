@@ -16,10 +16,6 @@ def print_problem(label: str, message: str) -> None:
     print(f"{label}: {textwrap.indent(message, indent).lstrip()}", file=sys.stderr)
 
 
-def spoken_size(size: float) -> str:
-    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
-
-
 def _details(progress: Progress) -> str:
     parts = [f"{progress.psnr:.2f} dB"] if progress.psnr is not None else []
     return ", ".join(parts + ([f"{spoken_time(progress.seconds_left)} left"] if progress.seconds_left else []))
@@ -36,7 +32,9 @@ def showing_progress() -> Iterator[Report]:
     stage, details = progress.TextColumn("{task.description:<10}"), progress.TextColumn("{task.fields[details]}")
     columns = progress.SpinnerColumn(), stage, progress.BarColumn(), progress.TaskProgressColumn(), details
     terminal = console.Console(stderr=True, markup=False, highlight=False, emoji=False)
-    with progress.Progress(*columns, console=terminal, transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
+    with progress.Progress(
+        *columns, console=terminal, transient=True, refresh_per_second=4, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("start", total=1, details="")
 
         def report(now: Progress) -> None:

@@ -11,7 +11,8 @@ from typer import Option
 
 import bakelight
 from bakelight.cli import options
-from bakelight.cli.printing import showing_progress, spoken_size
+from bakelight.cli.printing import showing_progress
+from bakelight.progress import spoken_size
 
 Size = Annotated[str | None, Option(metavar="10MB", help="The most that the compressed scene may weigh.")]
 Photos = Annotated[Path | None, Option(metavar="INPUT", help="The scene's data set, to tune on while compressing.")]
@@ -20,7 +21,9 @@ Title = Annotated[str | None, Option(metavar="TEXT", help="The page's title. By 
 
 def view(
     scene: options.SceneFile,
-    host: Annotated[str, Option(help="The address to serve on. Any but this one lets other machines in.")] = "127.0.0.1",
+    host: Annotated[
+        str, Option(help="The address to serve on. Any but this one lets other machines in.")
+    ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
 ) -> None:
@@ -43,7 +46,9 @@ def compress(scene: options.SceneFile, output: options.File, size: Size = None, 
 
 def export(
     scene: options.SceneFile,
-    format: Annotated[str, Option(metavar="html|site|svox|volrend", help="One page, a static site, or another's file.")],
+    format: Annotated[
+        str, Option(metavar="html|site|svox|volrend", help="One page, a static site, or another's file.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="PATH", help="The file, or for a site the folder.")],
     title: Title = None,
     compress: Annotated[bool, Option(help="Compress the scene in a page or a site.")] = True,

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 import bakelight
 from bakelight.cli import options
-from bakelight.cli.printing import showing_progress, spoken_size
+from bakelight.cli.printing import showing_progress
+from bakelight.progress import spoken_size
 
 
 def render(

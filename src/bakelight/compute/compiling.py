@@ -25,11 +25,15 @@ def seconds_compiling() -> float:
     return float(_compile_timer.duration) if _compile_timer.done else 0.0
 
 
+def _narrowed(constant: Any) -> Any:
+    if isinstance(constant, tuple):
+        return tuple(map(_narrowed, constant))
+    return np.float32(constant) if type(constant) is float else constant
+
+
 def kernel_function(function: Function) -> Function:
     """Make a function callable from kernels, which inline it. Its float literals become float32."""
-    code = function.__code__
-    narrowed = tuple(np.float32(value) if type(value) is float else value for value in code.co_consts)
-    function.__code__ = code.replace(co_consts=narrowed)
+    function.__code__ = function.__code__.replace(co_consts=_narrowed(function.__code__.co_consts))
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
 
 

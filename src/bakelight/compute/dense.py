@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from numpy.typing import NDArray
 
 from bakelight.compute.storage import BFLOAT16, aligned_zeros
@@ -24,7 +25,7 @@ class Shared(NamedTuple):
 def dense_dtype() -> torch.dtype:
     """bfloat16 where the processor multiplies it natively, which is then several times as fast as float32."""
     torch.set_num_threads(thread_count())
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
 def shared_zeros(rows: int, columns: int) -> Shared:

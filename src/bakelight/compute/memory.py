@@ -15,7 +15,6 @@ from bakelight.compute.shuffles import elements, width_in
 from bakelight.compute.storage import narrow, on_cuda, stored_element, stored_kind, widen
 from bakelight.compute.vector import (
     FAST_MATH,
-    FLOAT,
     INT32,
     Vector,
     call_llvm,
@@ -172,7 +171,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
             address = memory.address(builder.add(values[1], _INT64(index)))
             call_llvm(builder, "llvm.nvvm.atomic.load.add.f32.p0f32", addend.type, address, addend)
 
-    return (types.void(array, types.int64, vector), generate) if vector.kind == FLOAT else None
+    return (types.void(array, types.int64, vector), generate) if array.dtype == types.float32 else None
 
 
 @intrinsic

@@ -3,7 +3,19 @@
 import numpy as np
 
 from bakelight.compute import (
-    Floats, Vec3, clamp, dot, kernel_function, maximum, minimum, mix, norm, sqrt, to_int, where, xyz,
+    Floats,
+    Vec3,
+    clamp,
+    dot,
+    kernel_function,
+    maximum,
+    minimum,
+    mix,
+    norm,
+    sqrt,
+    to_int,
+    where,
+    xyz,
 )
 
 BOUNDING_RADIUS = np.float32(1.32)

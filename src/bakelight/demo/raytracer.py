@@ -6,8 +6,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Floats, Mask, Tile, Vec3, any_of, clamp, dot, exp, filled, kernel_function, maximum, minimum, mix, norm, scatter,
-    sqrt, tile_kernel, to_float, to_int, where, xyz,
+    Buffer,
+    Floats,
+    Mask,
+    Tile,
+    Vec3,
+    any_of,
+    clamp,
+    dot,
+    exp,
+    filled,
+    kernel_function,
+    maximum,
+    minimum,
+    mix,
+    norm,
+    scatter,
+    sqrt,
+    tile_kernel,
+    to_float,
+    to_int,
+    where,
+    xyz,
 )
 from bakelight.demo.orrery import BOUNDING_RADIUS, distance, material
 

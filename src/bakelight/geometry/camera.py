@@ -39,10 +39,14 @@ class Camera:
         rotation = pose[:3, :3] / max(float(np.linalg.norm(pose[:3, 0])), 1e-30)
         if not np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02):
             raise BakelightError("the pose is not a rotation and a position")
+        if np.linalg.det(rotation) < 0:
+            raise BakelightError("the pose is a mirror image, with one axis flipped")
         if not (1e-6 < self.fx < 1e12 and 1e-6 < self.fy < 1e12 and abs(self.cx) + abs(self.cy) < 1e12):
             raise BakelightError("the focal length must be positive, and the principal point finite")
         if not all(isinstance(side, int | np.integer) and 0 < side <= _MOST_SIDE for side in (self.width, self.height)):
-            raise BakelightError(f"a picture is 1 to {_MOST_SIDE:,} whole pixels a side, not {self.width}×{self.height}")
+            raise BakelightError(
+                f"a picture is 1 to {_MOST_SIDE:,} whole pixels a side, not {self.width}×{self.height}"
+            )
         object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
 
     @classmethod

@@ -38,7 +38,7 @@ class _Adapter:
     def __init__(self, tuner: Tuner, pixels: Pixels, fill: Filler | None) -> None:
         self._tuner, self._fill, self._cameras = tuner, fill, pixels.training_cameras
         tree, count = tuner.tree, tuner.tree.topology.leaf_count
-        self._side = float(np.mean(1 / tree.box.scale))
+        self._side = tree.cube_side
         self._detail = pixels_across(self._cameras, tree.box)
         usual_level = int(np.bincount(levels_of(tree.topology.cells), minlength=1).argmax())
         self._most_leaves = round(np.clip(_LEAVES_A_FACE_CELL * 4**usual_level, 0.6 * count, 1.4 * count))
@@ -61,7 +61,7 @@ class _Adapter:
         return self._tuner.validate()
 
     def go_on(self, psnr: float) -> bool:
-        if self._progress < _PRUNE_WINDOW[1]:
+        if self._progress < _SPLIT_WINDOW[1]:
             return True
         if psnr > self.best_psnr:
             self.best = None  # frees the old copy first
@@ -71,7 +71,7 @@ class _Adapter:
 
     def _reshape(self, leaves: Leaves) -> None:
         self._tuner.reshape(leaves)
-        self._reshapings += 1
+        self._reshapings, self._worse = self._reshapings + 1, 0
 
     def _split(self, leaves: Leaves) -> Leaves:
         """Split where rays pull hardest on the density, some up and some down: an edge runs through those leaves."""

@@ -1,6 +1,5 @@
 """Averaging a field within cells."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +7,26 @@ import torch
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Tile, exp, filled, gather, kernel, load, maximum, store, store_where, tile_kernel, to_float, to_int, where, xyz,
+    Buffer,
+    Tile,
+    exp,
+    filled,
+    gather,
+    kernel,
+    load,
+    maximum,
+    store,
+    store_where,
+    tile_kernel,
+    to_float,
+    where,
+    xyz,
 )
-from bakelight.compute.dense import padded_rows, shared_zeros
 from bakelight.geometry.rays import Box, gather_vectors
 from bakelight.octree.field import Field
 from bakelight.octree.field_kernels import HIDDEN
-from bakelight.octree.topology import Cells, cubes_of, levels_of
 from bakelight.octree.refining import Filler, density_for
+from bakelight.octree.topology import Cells, cubes_of, levels_of
 from bakelight.training.hash_grid import store_points
 from bakelight.training.occupancy import Occupancy, is_occupied
 
@@ -75,7 +86,9 @@ def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: b
 
 
 @tile_kernel(share=8192)
-def _place_samples(tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
+def _place_samples(
+    tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer
+) -> None:
     index, live = tile.first + tile.lane, tile.live
     cube = (index >> (2 if len(places) == 4 else 3)) * 4
     corner = xyz(gather(cubes, cube, live), gather(cubes, cube + 1, live), gather(cubes, cube + 2, live))
@@ -85,7 +98,9 @@ def _place_samples(tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupan
 
 
 @kernel(share=4096)
-def _average_opacity(cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, least: Buffer) -> None:
+def _average_opacity(
+    cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, least: Buffer
+) -> None:
     """Turns `values` from densities to opacities on the way. Outside its occupancy a field is untrained, so empty."""
     summed, lowest = 0.0, 1.0
     for sample in range(cell * samples, (cell + 1) * samples):

@@ -10,15 +10,15 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box
 from bakelight.octree.cell_sampling import average_cells
-from bakelight.octree.marching import volume_of
-from bakelight.octree.refining import density_for
-from bakelight.training.loop import working_time
 from bakelight.octree.field import Field
 from bakelight.octree.framing import frame_for_cameras
+from bakelight.octree.marching import volume_of
+from bakelight.octree.refining import density_for
 from bakelight.octree.topology import Cells, Topology, cells_at, children_of, coordinates_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
+from bakelight.training.loop import working_time
 
 _LEAST_OPACITY = 0.004
 _LEAST_WEIGHT = 0.01
@@ -66,7 +66,9 @@ def seconds_to_extract(field: Field, level: int) -> float:
 def _seen(cells: Cells, density: NDArray[np.float32], box: Box, cameras: Sequence[Camera], weight: float) -> Cells:
     cells = cells[visible(volume_of(Topology.of_leaves(cells), density, box), box, cameras, weight, rays_a_cell=1)]
     if not len(cells):
-        raise BakelightError("training found nothing solid.\nGive it more time, and check that the poses fit the photos.")
+        raise BakelightError(
+            "training found nothing solid.\nGive it more time, and check that the poses fit the photos."
+        )
     return cells
 
 

@@ -10,7 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Channels, Width, counting, element, exp, filled, kernel, kernel_function, length_of, load, maximum, minimum, store, total, totals, where,
+    Buffer,
+    Channels,
+    Width,
+    counting,
+    element,
+    exp,
+    filled,
+    kernel,
+    kernel_function,
+    length_of,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+    totals,
+    where,
 )
 from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
 from bakelight.geometry.harmonics import basis_vector
@@ -123,7 +139,9 @@ def propagate_back(
         spread = distortion_gradient(
             t, weight, step, element(summed, 3), sums.weighted_distance[ray], element(behind, 3), distance_behind
         )
-        priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(losses, samples.density[sample], step)
+        priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(
+            losses, samples.density[sample], step
+        )
         by_raw = (by_raw + with_alpha(0.0, priors)) * trust[ray]
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
         r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)

@@ -67,7 +67,11 @@ class Tracer:
         return going
 
     def backward(
-        self, losses: Losses, truth: NDArray[np.float32], trust: NDArray[np.float32], gradients: list[NDArray[np.float32]]
+        self,
+        losses: Losses,
+        truth: NDArray[np.float32],
+        trust: NDArray[np.float32],
+        gradients: list[NDArray[np.float32]],
     ) -> NDArray[np.float32]:
         """The gradients of the table, the layers and the head, in that order. Returns each ray's error."""
         count, errors = len(truth), np.empty(len(truth), np.float32)

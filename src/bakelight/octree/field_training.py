@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bakelight.geometry.rays import Box, pixels_across
 from bakelight.octree.field import Field, render_into
@@ -22,84 +21,65 @@ from bakelight.training.pruning import Pruner
 from bakelight.training.sampling import ErrorSampler
 from bakelight.training.validation import Validation
 
+_VALIDATION_RAYS = 1 << 15
+_WARM_UP_STEPS = 20
+_SETTLED = 0.3  # the progress by which the step has its final length, and from which the rate falls
+_SETTLED_PROBES = 16
+
 
 @dataclass(frozen=True)
 class FieldRecipe:
+    """Pairs go from the start of training to its end. *A pixel* is the size of one at the object."""
+
     levels: int = 8
-    coarsest: int = 16
-    finest: float = 1.5
+    coarsest: int = 16  # cells a side
+    finest: float = 1.5  # cells a pixel
     row_bits: int = 18
-    depth: int = 1
-    rate: float = 0.03
-    last_rate: float = 0.03
-    hold: float = 0.3
-    layer_rate: float = 0.5
-    first_batch: int = 1 << 16
-    last_batch: int = 1 << 18
-    steps_a_pixel: float = 0.9
-    coarse_step: float = 3
-    least_density: float = 4.0
+    hidden_layers: int = 1
+    rate: float = 0.02  # of the hash grid
+    layer_rate: float = 0.01
+    last_rate: float = 0.03  # as a share of the first
+    samples: tuple[int, int] = (1 << 16, 1 << 18)  # a batch
+    step: tuple[float, float] = (3.3, 1.1)  # pixels between samples
+    least_density: float = 4  # of an occupied cell. Under that of an untrained field, so only evidence empties one
+    samples_a_probe: tuple[float, float] = (0.4, 10)
     alpha: float = 0.25
     huber: float = 0.1
     sparsity: float = 1e-3
-    distortion: float = 0.01
+    distortion: float = 0.006
     least_weight: float = 1e-4
-    floor: float = 0.15
-    memory: float = 0.75
-    unbias: float = 0.5
-    probe_every: float = 10
+    unbias: float = 0.5  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
 
 
 class FieldLearner:
-    def __init__(self, pixels: Pixels, cube: Box, about: About, basis_size: int, seed: int, recipe: FieldRecipe) -> None:
+    def __init__(
+        self, pixels: Pixels, cube: Box, about: About, basis_size: int, seed: int, recipe: FieldRecipe
+    ) -> None:
         self._recipe, self._cube, self._about = recipe, cube, about
         self._random = np.random.default_rng(seed)
-        detail = min(max(pixels_across(pixels.training_cameras, cube), 32), 1400)
+        self._detail = detail = min(max(pixels_across(pixels.training_cameras, cube), 32), 1400)
         resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
-        grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.25 * math.log2(detail))))
-        self._network = network = Network.random(grid, recipe.depth, basis_size, self._random)
+        grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.1 * math.log2(detail))))
+        self._network = network = Network.random(grid, recipe.hidden_layers, basis_size, self._random)
         self._optimisers = [Adam(values) for values in (grid.table, *network.layers, network.head)]
-        self._tracer = Tracer(network, 2 * recipe.last_batch)
-        self._step = self._finest_step = 1 / (recipe.steps_a_pixel * detail)
+        self._tracer = Tracer(network, 2 * recipe.samples[1])
         self._occupancy = Occupancy.of_grid(carve(pixels, cube, min(round(math.log2(detail / 2)), 8)))
         self._pruner = Pruner(self._occupancy)
         self._source = PixelRays(pixels, cube, about.background)
-        self._sampler = ErrorSampler(pixels, self._random, recipe.floor, recipe.memory)
-        self._validation = Validation(pixels, self._source, 1 << 15)
+        self._sampler = ErrorSampler(pixels, self._random, memory=0.75)
+        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         weights = recipe.alpha * pixels.masked, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
         self._losses = Losses(np.array([*about.background, 0], np.float32), *map(np.float32, weights))
-        self._probes = self._steps = self._samples_since_probe = self.samples = self.rays = 0
-        self._samples_a_ray = 128.0
+        self._step, self._samples_a_ray = recipe.step[0] / detail, 128.0
+        self._steps = self._probes = self._samples_since_probe = 0
 
     def step(self, progress: float) -> None:
-        recipe, tracer = self._recipe, self._tracer
-        self._step = self._finest_step * between(recipe.coarse_step, 1, progress / 0.3)
-        samples = between(recipe.first_batch, recipe.last_batch, progress)
-        count = min(max(round(samples / self._samples_a_ray), 64), MAX_RAYS)
-        corners, odds = self._sampler.draw(count, 1)
-        rays, truth = self._source.batch(corners, 1)
-        unfinished = tracer.trace(self._occupancy, rays, self._step, self._random.random(count, np.float32), keep=True)
-        trust = odds ** np.float32(-recipe.unbias) / np.float32(count)
-        trust[unfinished] = 0
-        self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, recipe.least_density)
-        gradients = [optimiser.gradient for optimiser in self._optimisers]
-        self._sampler.learn(tracer.backward(self._losses, truth, trust, gradients))
         self._steps += 1
-        decay = max(0, (progress - recipe.hold) / (1 - recipe.hold))
-        rate = recipe.rate * min(1, self._steps / 20) * (1 - decay * (1 - recipe.last_rate))
-        for index, optimiser in enumerate(self._optimisers):
-            optimiser.step(rate * (recipe.layer_rate if index else 1))
-        tracer.activations.reload()
-        self._samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self._samples_a_ray)
-        self._samples_since_probe += tracer.sample_count
-        self.samples += tracer.sample_count; self.rays += count
-        if self._samples_since_probe > self._pruner.occupied_cells * between(0.4, recipe.probe_every, self._probes / 16):
-            self._probes += 1
-            activations = tracer.activations
-            self._occupancy = self._pruner.refresh(
-                activations.points, activations.density_at, recipe.least_density, self._steps
-            )
-            self._samples_since_probe = 0
+        self._step = between(*self._recipe.step, progress / _SETTLED) / self._detail
+        # Small photos have less to learn, and are served better by more steps.
+        self._find_gradients(between(*self._recipe.samples, progress) * min(self._detail / 600, 1))
+        self._update_weights(progress)
+        self._prune()
 
     def validate(self) -> float:
         frame = Frame.blank((len(self._validation),), self._about.background)
@@ -108,3 +88,33 @@ class FieldLearner:
 
     def field(self) -> Field:
         return Field(self._network, self._occupancy, self._cube, self._step, self._about)
+
+    def _find_gradients(self, samples: float) -> None:
+        tracer, count = self._tracer, min(max(round(samples / self._samples_a_ray), 64), MAX_RAYS)
+        corners, odds = self._sampler.draw(count, 1)
+        rays, truth = self._source.batch(corners, 1)
+        unfinished = tracer.trace(self._occupancy, rays, self._step, self._random.random(count, np.float32), keep=True)
+        trust = odds ** np.float32(-self._recipe.unbias) / np.float32(count)
+        trust[unfinished] = 0
+        gradients = [optimiser.gradient for optimiser in self._optimisers]
+        self._sampler.learn(tracer.backward(self._losses, truth, trust, gradients))
+        self._samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self._samples_a_ray)
+
+    def _update_weights(self, progress: float) -> None:
+        recipe, (table, *layers) = self._recipe, self._optimisers
+        share = min(1, self._steps / _WARM_UP_STEPS) * float(np.interp(progress, (_SETTLED, 1), (1, recipe.last_rate)))
+        table.step(recipe.rate * share)
+        for layer in layers:
+            layer.step(recipe.layer_rate * share)
+        self._tracer.activations.reload()
+
+    def _prune(self) -> None:
+        """Probe often while the fog clears, and then seldom enough to cost a few percent."""
+        tracer, least = self._tracer, self._recipe.least_density
+        points = tracer.activations.points
+        self._pruner.note(points, tracer.sample_count, tracer.samples.density, least)
+        self._samples_since_probe += tracer.sample_count
+        due = self._pruner.occupied_cells * between(*self._recipe.samples_a_probe, self._probes / _SETTLED_PROBES)
+        if self._samples_since_probe > due:
+            self._occupancy = self._pruner.refresh(points, tracer.activations.density_at, least, self._steps)
+            self._probes, self._samples_since_probe = self._probes + 1, 0

@@ -11,8 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Channels, Tile, Vec4, add_to, any_of, claim, clamp, counting, element, exp, filled, kernel_function, length_of, load, load_where, prefetch, push,
-    scratch_floats, scratch_ints, sqrt, store, tile_kernel, total, where, minimum, maximum, thread_count
+    Buffer,
+    Tile,
+    any_of,
+    claim,
+    counting,
+    element,
+    exp,
+    filled,
+    length_of,
+    load,
+    load_where,
+    minimum,
+    prefetch,
+    push,
+    scratch_floats,
+    scratch_ints,
+    sqrt,
+    store,
+    thread_count,
+    tile_kernel,
+    total,
+    where,
 )
 from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
 from bakelight.geometry.harmonics import basis_vector
@@ -24,7 +44,7 @@ from bakelight.training.pixels import Batch
 _WAITING = 8  # records a lane that are fetched together
 # The columns of `Step.history`: fading sums of the squared colour and density gradients, which set a leaf's rates,
 # and then plain sums of its weight and of its squared density gradient, which tell what to merge and what to split.
-WEIGHT, DENSITY_PULL = 2, 3
+COLOUR_PULL, WEIGHT, DENSITY_PULL = 0, 2, 3
 
 
 class Records(NamedTuple):
@@ -76,7 +96,14 @@ def apply(
 
 @tile_kernel(share=256)
 def _record(
-    tile: Tile, volume: Volume, colours: Colours, batch: Batch, trust: Buffer, losses: Losses, records: Records, errors: Buffer
+    tile: Tile,
+    volume: Volume,
+    colours: Colours,
+    batch: Batch,
+    trust: Buffer,
+    losses: Losses,
+    records: Records,
+    errors: Buffer,
 ) -> None:
     hits, bases = new_hits(tile.lane), scratch_floats(colours.size, tile.lane)
     behind, upstream, light = scratch_floats(4, tile.lane), scratch_floats(4, tile.lane), scratch_floats(1, tile.lane)
@@ -132,7 +159,12 @@ def _apply(
         live = tile.lane < end - first
         # Runs of leaves, and so patches of space, go to the groups in a scattered order.
         owner = (((load_where(records.leaf, first, live) >> 10) * 40503 & 0xFFFF) * groups) >> 16
-        count = push(chosen, count, tile.lane + first, live & (owner == tile.group) & (load_where(records.weight, first, live) > step.least_weight))
+        count = push(
+            chosen,
+            count,
+            tile.lane + first,
+            live & (owner == tile.group) & (load_where(records.weight, first, live) > step.least_weight),
+        )
         if count <= (_WAITING - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
             continue
         for place in range(count):
@@ -147,7 +179,7 @@ def _apply(
             gradient, channel = load(records.gradient, 4 * record, 4), counting(4)
             squares = gradient * gradient
             colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
-            news = where(channel == 0, colour_squares, where(channel == WEIGHT, weight, density_squares))
+            news = where(channel == COLOUR_PULL, colour_squares, where(channel == WEIGHT, weight, density_squares))
             history = load(step.history, 4 * leaf, 4) * where(channel < 2, step.memory, 1.0) + news
             store(step.history, 4 * leaf, history)
             scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
@@ -156,5 +188,10 @@ def _apply(
             basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
             basis *= load(step.bands, 0, size)
             for colour in range(3):
-                add_to(colours.coefficients, (3 * leaf + colour) * n, basis * element(change, colour))
+                start = (3 * leaf + colour) * n
+                store(
+                    colours.coefficients,
+                    start,
+                    load(colours.coefficients, start, size) + basis * element(change, colour),
+                )
         count = 0

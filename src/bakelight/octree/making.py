@@ -18,7 +18,7 @@ from bakelight.training.loop import Budget, run, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
 
-TUNING_STEPS = 0.6
+TUNING_STEPS = 0.4
 read_checkpoint = read_field
 
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
@@ -26,8 +26,8 @@ _BYTES_A_SECOND = 250e6  # a slow disk's, for writing the scene
 
 
 def training_share(seconds: float) -> float:
-    """Extraction takes a fixed time, so it leaves less of a short budget for the field."""
-    return max(0.45, 0.76 - 9 / seconds)
+    """The field keeps gaining from more time. The tree soon has all that the photos can tell it, and then overfits."""
+    return max(0.45, 1 - 0.39 * (60 / seconds) ** 0.58)
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
@@ -46,9 +46,13 @@ def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Oc
     return extract(field, level, report)
 
 
-def tune(tree: Octree, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
+def tune(
+    tree: Octree, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
+) -> Octree:
     tuner = Tuner(tree, pixels, settings.seed, TuningRecipe())
     budget = replace(budget, deadline=budget.deadline - tree.coefficients.nbytes / _BYTES_A_SECOND)
     before = tuner.validate()
     tuned = tune_adaptively(tuner, pixels, field and filler(field, tree.box), budget, report)
-    return tuned if tuner.score(tuned) >= before else tree
+    after = tuner.score(tuned)
+    recorded = tree.about.settings | {"validation_psnr": round(max(before, after), 2)}
+    return (tuned if after >= before else tree).with_about(replace(tree.about, settings=recorded))

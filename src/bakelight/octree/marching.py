@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
-    allocator,
     Floats,
     Ints,
     Mask,
     Tile,
     Vec3,
     Width,
+    allocator,
     any_of,
     counting,
     element,
@@ -38,12 +38,12 @@ from bakelight.compute import (
     totals,
     where,
 )
+from bakelight.geometry.compositing import STOP_LIGHT
 from bakelight.geometry.harmonics import basis_vector
 from bakelight.geometry.rays import Box, vector_at
 from bakelight.geometry.skipping import GridRay, enter_grid, leave_cube, mirrored_cell
 from bakelight.octree.lookup import Lookup, find, lookup_for
 from bakelight.octree.topology import Topology
-from bakelight.geometry.compositing import STOP_LIGHT
 
 NUDGE = 1e-5  # each step ends this far past its cell, in the unit cube, as in the paper's evaluation
 QUEUE = 48  # hits a lane

@@ -1,6 +1,5 @@
 """The NeRF-SH network: a hash grid and a small MLP, from a point to its density and spherical harmonics."""
 
-import itertools
 import math
 from dataclasses import dataclass
 

@@ -11,7 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Width, aligned_zeros, exp, filled, for_kernel, kernel, length_of, load, static_width, store, to_float,
+    Buffer,
+    Width,
+    aligned_zeros,
+    exp,
+    filled,
+    for_kernel,
+    kernel,
+    length_of,
+    load,
+    static_width,
+    store,
+    to_float,
 )
 from bakelight.octree.topology import Cells, Topology, children_of, levels_of, sibling_runs
 from bakelight.octree.tree import Octree
@@ -100,12 +111,18 @@ def merged(leaves: Leaves, families: Families, cube_side: float, weights: NDArra
     row = static_width(3 * coefficients.shape[-1])
     given = leaves._replace(coefficients=for_kernel(leaves.coefficients))
     means = Leaves(families.parents, opacity, for_kernel(coefficients), notes)
-    _average_families(len(side), families, side, given, row, np.zeros(0, np.float32) if weights is None else weights, means)
+    _average_families(
+        len(side), families, side, given, row, np.zeros(0, np.float32) if weights is None else weights, means
+    )
     return Leaves(families.parents, density_for(opacity, side), coefficients, notes)
 
 
 def merge(
-    leaves: Leaves, families: Families, chosen: NDArray[np.bool_], cube_side: float, weights: NDArray[np.float32] | None = None
+    leaves: Leaves,
+    families: Families,
+    chosen: NDArray[np.bool_],
+    cube_side: float,
+    weights: NDArray[np.float32] | None = None,
 ) -> Leaves:
     return leaves.swapping(chosen.repeat(families.sizes), merged(leaves, families.only(chosen), cube_side, weights))
 

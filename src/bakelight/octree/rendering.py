@@ -1,10 +1,5 @@
 """Kernels that render a tree: from a camera, or along any rays."""
 
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
 from bakelight.compute import (
     Buffer,
     Ints,

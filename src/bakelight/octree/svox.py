@@ -1,11 +1,11 @@
-"""The .npz files of svox, the PlenOctree authors' library.
+"""The .npz files of svox and volrend, the PlenOctree authors' library and viewer.
 
 Their rows are nodes in any order, with a value in every slot. `child` holds a slot's row minus the node's own, or
 0 for a leaf, and a value is the red, green and blue coefficients and then the density.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.octree.framing import frame_object
 from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, slot_bits
 from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box
+from bakelight.octree.volrend import quantised_arrays, read_quantised
 from bakelight.scene.container import Arrays, checked, reading
 from bakelight.scene.interface import About
 
@@ -65,13 +66,17 @@ def _read_values(
     file: Mapping[str, NDArray[Any]], slot_count: int, channels: int, slots: NDArray[np.int64]
 ) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
     """Which of the slots are not empty, and the density and coefficients of those."""
+    if "data" not in file and "quant_map" in file:
+        density = file["sigma"].reshape(slot_count)[slots]
+        filled = ~(density <= 0)
+        return filled, density[filled], read_quantised(file, slot_count, slots[filled])
     data = file["data"].reshape(slot_count, channels)
     filled = ~(data[slots, -1] <= 0)
     values = data[slots[filled]]
     return filled, values[:, -1], values[:, :-1].reshape(len(values), 3, channels // 3)
 
 
-def svox_layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
+def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
     """The arrays that svox and volrend files share, and the slot of each leaf."""
     if tree.density.max(initial=0) > FLOAT16_MAX:
         raise BakelightError(
@@ -93,7 +98,7 @@ def svox_layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
 
 
 def write_svox(tree: Octree, path: Path) -> None:
-    arrays, slots = svox_layout(tree)
+    arrays, slots = _layout(tree)
     topology, channels = tree.topology, 3 * tree.basis_size
     count = len(topology.nodes)
     data = np.zeros((8 * count, channels + 1), np.float16)
@@ -109,5 +114,14 @@ def write_svox(tree: Octree, path: Path) -> None:
         "depth_limit": np.array(max(topology.depth - 1, 10), np.int64),
         "geom_resize_fact": np.array(1.0),
     }
+    _save(arrays, path, np.savez)
+
+
+def write_volrend(tree: Octree, path: Path) -> None:
+    arrays, slots = _layout(tree)
+    _save(arrays | quantised_arrays(tree, slots), path, np.savez_compressed)
+
+
+def _save(arrays: Arrays, path: Path, savez: Callable[..., None]) -> None:
     with atomic_write(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+        savez(file, **arrays)

@@ -1,6 +1,5 @@
 """The PlenOctree: a sparse octree whose leaves hold a density and spherical harmonics."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -49,6 +48,15 @@ class Octree(Scene):
         return int(self.coefficients.shape[-1])
 
     @property
+    def cube_side(self) -> float:
+        """The mean side of its box, in world units."""
+        return float(np.mean(1 / self.box.scale))
+
+    @property
+    def compressed(self) -> bool:
+        return self.packed is not None
+
+    @property
     def volume(self) -> Volume:
         return volume_of(self.topology, self.density, self.box, self.stop_light)
 
@@ -70,6 +78,8 @@ class Octree(Scene):
         return frame
 
     def contents(self) -> tuple[Manifest, Arrays]:
+        if self.packed is not None:
+            return self.packed
         # A world measured in large units has densities beyond float16.
         unit = 2.0 ** math.ceil(math.log2(max(float(self.density.max(initial=0)) / FLOAT16_MAX, 1)))
         arrays = {

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros, thread_count
+from bakelight.compute import aligned_zeros
 from bakelight.geometry.harmonics import degrees_of
 from bakelight.geometry.rays import PATCH
 from bakelight.octree import gradients, rendering
@@ -21,22 +20,20 @@ from bakelight.training.validation import Validation
 RAYS = 1 << 15  # a step
 _VALIDATION_RAYS = 1 << 18
 _MOST_TAU = 20  # across the smallest cell
+_ALPHA_WEIGHT, _HUBER = 0.25, 0.2
+_LAST_RATE = 0.05  # as a share of the first
+# Gradients well under this move a leaf in proportion, so that what the photos barely see keeps the field's values.
+_DAMPING = np.array([0.005, 0.005, 0.005, 0.004], np.float32) ** 2
+_LEAST_WEIGHT = np.float32(1e-3)
 
 
 @dataclass(frozen=True)
 class TuningRecipe:
     colour_rate: float = 0.6
     density_rate: float = 0.5
-    colour_damping: float = 0.005
-    density_damping: float = 0.004
-    band: float = 0.7
-    memory: float = 0.99
-    last_rate: float = 0.05
-    alpha: float = 0.25
-    huber: float = 0.2
-    floor: float = 0.15
-    unbias: float = 0.2
-    least_weight: float = 1e-3
+    band: float = 0.75  # each degree of the harmonics moves this much slower than the one before
+    memory: float = 0.99  # of a leaf's squared gradients, from one hit to the next
+    unbias: float = 0.2  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
 
 
 class Tuner:
@@ -46,10 +43,10 @@ class Tuner:
         self._recipe, self.tree = recipe, copy_of(tree)
         self.history = aligned_zeros((len(tree.density), 4))
         self._source = PixelRays(pixels, tree.box, tree.about.background)
-        self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), recipe.floor, memory=0.5)
+        self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = np.array([*tree.about.background, 0], np.float32)
-        self._losses = Losses(background, np.float32(recipe.alpha * pixels.masked), np.float32(recipe.huber))
+        self._losses = Losses(background, np.float32(_ALPHA_WEIGHT * pixels.masked), np.float32(_HUBER))
         self._records = Records.empty(RAYS, 16 * RAYS)
 
     @property
@@ -58,6 +55,10 @@ class Tuner:
 
     def reshape(self, leaves: Leaves) -> None:
         self.tree, self.history = leaves.as_tree(self.tree), leaves.notes
+
+    def restart(self, recipe: TuningRecipe) -> None:
+        self._recipe = recipe
+        self.history[:] = 0
 
     def step(self, progress: float) -> None:
         recipe, tree = self._recipe, self.tree
@@ -69,12 +70,12 @@ class Tuner:
         rates = np.array([recipe.colour_rate] * 3 + [recipe.density_rate], np.float32)
         step = Step(
             history=self.history,
-            rates=rates * np.float32(1 - progress * (1 - recipe.last_rate)),
-            damping=np.array([recipe.colour_damping] * 3 + [recipe.density_damping], np.float32) ** 2,
+            rates=rates * np.float32(1 - progress * (1 - _LAST_RATE)),
+            damping=_DAMPING,
             bands=(recipe.band ** degrees_of(tree.basis_size)).astype(np.float32),
             memory=np.float32(recipe.memory),
             most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
-            least_weight=np.float32(recipe.least_weight),
+            least_weight=_LEAST_WEIGHT,
         )
         gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
 

@@ -8,22 +8,24 @@ from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, Tile, any_of, tile_kernel
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import STOP_LIGHT
-from bakelight.geometry.rays import Box, camera_table, patch_grid, patch_pixels, pixel_ray, pixels_across, in_picture
+from bakelight.geometry.rays import Box, camera_table, in_picture, patch_grid, patch_pixels, pixel_ray, pixels_across
 from bakelight.octree.marching import Volume, enter_tree, march, new_hits
-from bakelight.octree.topology import Cells, Topology
 
 _MOST_VIEWS = 128
 
 
-def visible(volume: Volume, box: Box, cameras: Sequence[Camera], least_weight: float, rays_a_cell: float) -> NDArray[np.bool_]:
+def visible(
+    volume: Volume, box: Box, cameras: Sequence[Camera], least_weight: float, rays_a_cell: float
+) -> NDArray[np.bool_]:
     """The leaves to which some ray gives at least this weight.
 
     Each camera sends about `rays_a_cell` rays across the side of the smallest cell, whatever its own resolution.
     """
     seen = np.zeros(len(volume.density), np.bool_)
     for camera in cameras[:: math.ceil(len(cameras) / _MOST_VIEWS)]:
-        zoom = min(rays_a_cell * 2**volume.lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height))
+        zoom = min(
+            rays_a_cell * 2**volume.lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height)
+        )
         probe = camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
         count, patches_a_row = patch_grid(probe)
         _mark_seen(count, volume, camera_table([probe], box)[0], patches_a_row, np.float32(least_weight), seen)

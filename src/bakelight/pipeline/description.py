@@ -1,13 +1,11 @@
-"""What a scene or a capture is, found without loading more than it takes."""
+"""What a scene or a capture is, found without importing or reading more than it takes."""
 
 from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bakelight.capture.reading import read_capture
-from bakelight.pipeline import methods
-from bakelight.pipeline.loading import load, scene_file
+from bakelight.pipeline.places import FOREIGN_SUFFIXES, scene_file
 from bakelight.scene.container import read_manifest, reading
 
 
@@ -18,7 +16,12 @@ def info(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _of_scene(path: Path) -> dict[str, Any]:
-    manifest = load(path).stored()[0] if path.suffix.lower() in methods.FOREIGN_SUFFIXES else read_manifest(path)
+    if path.suffix.lower() in FOREIGN_SUFFIXES:
+        from bakelight.pipeline.loading import load
+
+        manifest = load(path).stored()[0]
+    else:
+        manifest = read_manifest(path)
     with reading(path):
         facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}
         facts |= manifest[manifest["method"]] | {key: manifest[key] for key in ("background", "settings")}
@@ -26,6 +29,8 @@ def _of_scene(path: Path) -> dict[str, Any]:
 
 
 def _of_capture(path: Path) -> dict[str, Any]:
+    from bakelight.capture.reading import read_capture
+
     capture = read_capture(path)
     return {
         "kind": "capture",

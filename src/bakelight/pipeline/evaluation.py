@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,13 @@ class Speed:
 
 
 def evaluate(
-    scene: SceneLike, capture: CaptureLike, *, split: str = "test", holdout: int | None = None, downscale: int = 1, report: Report = silent
+    scene: SceneLike,
+    capture: CaptureLike,
+    *,
+    split: str = "test",
+    holdout: int | None = None,
+    downscale: int = 1,
+    report: Report = silent,
 ) -> Scores:
     """Score the 8-bit pictures that `render` would write against the photos, and average over the views."""
     loaded, read = _open(scene, capture, holdout, downscale)
@@ -65,12 +71,16 @@ def evaluate(
         photo, frame = pair
         size = photo.camera.width, photo.camera.height
         if min(size) < metrics.SSIM_WINDOW:
-            raise BakelightError(f"{photo.path}: is too small to score.\nSSIM needs {metrics.SSIM_WINDOW} pixels a side.")
+            raise BakelightError(
+                f"{photo.path}: is too small to score.\nSSIM needs {metrics.SSIM_WINDOW} pixels a side."
+            )
         pictures = np.asarray(frame.image(), np.float32) / 255, on_background(photo.read(), frame.background)
         psnr, ssim = metrics.psnr(*pictures), metrics.ssim(*pictures)
         return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen)
 
-    views = [view for pairs in _frames(loaded, read.select(split), "score", report) for view in map_on_threads(score, pairs)]
+    views = [
+        view for pairs in _frames(loaded, read.select(split), "score", report) for view in map_on_threads(score, pairs)
+    ]
     if trained_on := sum(view.trained_on for view in views):
         message = f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score"
         warnings.warn(message, BakelightWarning, stacklevel=2)
@@ -86,8 +96,16 @@ def evaluate(
 
 
 def render(
-    scene: SceneLike, cameras: CaptureLike, output: str | PathLike[str], *, split: str = "test", holdout: int | None = None,
-    downscale: int = 1, transparent: bool = False, depth: bool = False, report: Report = silent,
+    scene: SceneLike,
+    cameras: CaptureLike,
+    output: str | PathLike[str],
+    *,
+    split: str = "test",
+    holdout: int | None = None,
+    downscale: int = 1,
+    transparent: bool = False,
+    depth: bool = False,
+    report: Report = silent,
 ) -> list[Path]:
     """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it."""
     loaded, read = _open(scene, cameras, holdout, downscale)
@@ -109,7 +127,9 @@ def render(
     return list(paths.values())
 
 
-def bench(scene: SceneLike, cameras: CaptureLike, *, views: int = 8, holdout: int | None = None, downscale: int = 1) -> Speed:
+def bench(
+    scene: SceneLike, cameras: CaptureLike, *, views: int = 8, holdout: int | None = None, downscale: int = 1
+) -> Speed:
     """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
     if views < 1:
         raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
@@ -139,7 +159,7 @@ def _frames(scene: Scene, photos: list[Photo], stage: str, report: Report) -> It
 
 
 def _picture_paths(photos: list[Photo], folder: Path) -> list[Path]:
-    """Photos that share a stem, as splits often do, go into a subfolder for their split, and are numbered if need be."""
+    """Photos that share a stem, as splits often do, go into their split's subfolder, numbered if need be."""
     stems, used = Counter(photo.stem for photo in photos), Counter[Path]()
     paths = []
     for photo in photos:

@@ -3,6 +3,7 @@ never loads what training needs.
 """
 
 import importlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -17,12 +18,15 @@ if TYPE_CHECKING:
 
 _PACKAGES = {"octree": "bakelight.octree"}
 DEFAULT_METHOD = "octree"
-FOREIGN_SUFFIXES = {".npz": "octree"}  # other programs' files, and the method that reads them
 
 
 class Using(Protocol):
     """A method's `using` module."""
 
+    FOREIGN_FORMATS: Collection[str]
+
+    def compress(self, scene: Scene, most_bytes: int | None, photos: "Pixels | None", report: Report) -> Scene: ...
+    def preview(self, scene: Scene) -> Scene: ...
     def read_scene(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
     def read_foreign(self, path: Path) -> Scene: ...
     def write_foreign(self, scene: Scene, format: str, path: Path) -> None: ...

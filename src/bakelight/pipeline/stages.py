@@ -8,14 +8,16 @@ from typing import Any
 
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import CaptureLike, read_capture
-from bakelight.compute import map_on_threads, thread_count
+from bakelight.compute import thread_count
 from bakelight.errors import BakelightError
+from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE, SceneLike, load, load_baked
-from bakelight.progress import Progress, Report, silent, spoken_time
-from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.pipeline.loading import SceneLike, load, load_baked, training_views
+from bakelight.pipeline.places import CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE
+from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
+from bakelight.scene.interface import About, Scene, View, triple
 from bakelight.training.loop import Budget, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -27,15 +29,20 @@ _USUAL_SECONDS, _USUAL_PIXELS, _USUAL_THREADS = 600, 100 * 800 * 800, 2
 
 
 def make(
-    capture: CaptureLike, output: Output, *, force: bool = False, page: bool = True, report: Report = silent, **settings: Any
+    capture: CaptureLike,
+    output: Output,
+    *,
+    force: bool = False,
+    page: bool = True,
+    report: Report = silent,
+    **settings: Any,
 ) -> Scene:
     """Train, bake and tune a scene, and write `scene.bake`, `field.ckpt` and `scene.html` into the folder `output`.
 
     The keyword settings are those of `Settings`: `time` or `steps`, `holdout`, `downscale`, `seed` and so on.
     """
     folder, job = Path(output), _Job(capture, Settings(**settings), report)
-    for name in (SCENE_FILE, CHECKPOINT_FILE, *[PAGE_FILE] * page):
-        claim_output(folder / name, force)
+    claim_results(folder, force)
     method = methods.making(methods.DEFAULT_METHOD)
     pixels = job.read_pixels()
     budget = job.budget(time_share=method.training_share(job.settings.seconds or math.inf))
@@ -45,20 +52,40 @@ def make(
     scene = method.tune(method.bake(field, job.settings, rest, report), field, pixels, job.settings, rest, report)
     scene.save(folder / SCENE_FILE)
     report(Progress("write", 1, note=f"Made {folder / SCENE_FILE} in {spoken_time(working_time() - job.start)}."))
+    if page:
+        del field
+        small = methods.using(scene.method).compress(scene, None, pixels, report)
+        web.write_page(small, folder / PAGE_FILE, title=job.capture.root.resolve().name)
+        size = spoken_size((folder / PAGE_FILE).stat().st_size)
+        report(Progress("write", 1, note=f"Made {folder / PAGE_FILE} ({size}), which opens in any browser."))
     return scene
 
 
-def train(capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any) -> Scene:
+def claim_results(folder: Path, force: bool) -> None:
+    for name in (SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE):
+        claim_output(folder / name, force)
+
+
+def train(
+    capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any
+) -> Scene:
     """Train a field for the whole budget, and write it to `field.ckpt` in the folder `output`."""
     path, job = Path(output) / CHECKPOINT_FILE, _Job(capture, Settings(**settings), report)
     claim_output(path, force)
-    field = methods.making(methods.DEFAULT_METHOD).train(job.read_pixels(), job.about(), job.settings, job.budget(), report)
+    field = methods.making(methods.DEFAULT_METHOD).train(
+        job.read_pixels(), job.about(), job.settings, job.budget(), report
+    )
     field.save(path)
     return field
 
 
 def bake(
-    checkpoint: SceneLike, output: Output, *, resolution: int | None = None, force: bool = False, report: Report = silent
+    checkpoint: SceneLike,
+    output: Output,
+    *,
+    resolution: int | None = None,
+    force: bool = False,
+    report: Report = silent,
 ) -> Scene:
     """Turn a trained field into a scene, untuned, and write it to the file `output`."""
     settings = Settings(resolution=resolution)
@@ -73,7 +100,13 @@ def bake(
 
 
 def tune(
-    scene: SceneLike, capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any
+    scene: SceneLike,
+    capture: CaptureLike,
+    output: Output,
+    *,
+    force: bool = False,
+    report: Report = silent,
+    **settings: Any,
 ) -> Scene:
     """Tune a baked scene on photos, and write it to the file `output`. The scene's own holdout stays held out."""
     given = load_baked(scene)
@@ -106,9 +139,8 @@ class _Job:
     def about(self) -> About:
         cameras = [photo.camera for photo in self._photos]
         view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
-        seen = map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), self._photos)
         settings = asdict(self.settings) | {"time": self.settings.seconds, "version": __version__}
-        return About(view, trained_on=tuple(seen), settings=settings)
+        return About(view, trained_on=training_views(self.capture), settings=settings)
 
     def budget(self, time_share: float = 1, step_share: float = 1) -> Budget:
         """For a stage that takes this share of the time that is left, or of the steps."""

@@ -42,7 +42,11 @@ def reading(path: Path) -> Iterator[None]:
 
 def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, NDArray[Any]], deflate: bool) -> None:
     listed = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
-    text = json.dumps({"format": FORMAT, "version": VERSION, **manifest, "arrays": listed}, allow_nan=False, default=lambda value: value.tolist())
+    text = json.dumps(
+        {"format": FORMAT, "version": VERSION, **manifest, "arrays": listed},
+        allow_nan=False,
+        default=lambda value: value.tolist(),
+    )
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal scenes give equal files.
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)

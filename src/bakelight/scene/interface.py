@@ -2,8 +2,8 @@
 
 import copy
 import io
-from collections.abc import Iterable
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from bakelight.compute import Buffer, clamp, element, kernel, load, maximum, store
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import with_alpha
 from bakelight.scene.container import Arrays, Manifest, checked, write_container
 
 Triple = tuple[float, float, float]
@@ -109,12 +111,18 @@ class Frame:
 
     def image(self, transparent: bool = False) -> Image.Image:
         """An 8-bit picture, on the background or with straight alpha."""
-        values = self.rgb
-        if transparent:
-            alpha = self.pixels[..., 3:]
-            colour = (values - (1 - alpha) * np.float32(self.background)) / np.maximum(alpha, 1e-4)
-            values = np.concatenate([colour, alpha], axis=-1)
-        return Image.fromarray((values.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+        rgba = np.empty(self.pixels.shape, np.uint8)
+        _to_bytes(self.depth.size, self.flat(), transparent, rgba)
+        return Image.fromarray(rgba).convert("RGBA" if transparent else "RGB")
+
+
+@kernel(share=1 << 15)
+def _to_bytes(pixel: int, frame: Target, transparent: bool, rgba: Buffer) -> None:
+    values = load(frame.pixels, 4 * pixel, 4)
+    if transparent:
+        alpha = element(values, 3)
+        values = with_alpha((values - load(frame.background, 0, 4) * (1.0 - alpha)) / maximum(alpha, 1e-4), alpha)
+    store(rgba, 4 * pixel, clamp(values, 0.0, 1.0) * 255.0 + 0.5)
 
 
 class Scene(ABC):

@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Tile, aligned_zeros, any_of, filled, for_kernel, load, sqrt, store, tile_kernel, where,
+    Tile,
+    aligned_zeros,
+    filled,
+    for_kernel,
+    load,
+    sqrt,
+    store,
+    tile_kernel,
+    where,
 )
 from bakelight.compute.storage import BFLOAT16
 

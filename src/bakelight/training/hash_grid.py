@@ -11,8 +11,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Ints, Mask, Tile, Vec3, add_to, aligned_zeros, allocator, clamp, for_kernel, length_of, half_of, joined,
-    kernel_function, load, load_where, mix, prefetch, push, scratch_floats, scratch_ints, store, store_where, tile_kernel, to_float, to_int, where, xyz,
+    Buffer,
+    Ints,
+    Mask,
+    Tile,
+    Vec3,
+    add_to,
+    aligned_zeros,
+    allocator,
+    clamp,
+    for_kernel,
+    half_of,
+    joined,
+    kernel_function,
+    length_of,
+    load,
+    load_where,
+    mix,
+    prefetch,
+    push,
+    scratch_floats,
+    scratch_ints,
+    store,
+    store_where,
+    tile_kernel,
+    to_float,
+    to_int,
+    xyz,
 )
 
 FEATURES = 4
@@ -72,8 +97,13 @@ class _Corners(NamedTuple):
 @allocator
 def _new_corners(lane: Ints) -> _Corners:
     return _Corners(
-        scratch_ints(1, lane), scratch_ints(1, lane), scratch_ints(1, lane), scratch_ints(1, lane),
-        scratch_floats(1, lane), scratch_floats(1, lane), scratch_floats(1, lane),
+        scratch_ints(1, lane),
+        scratch_ints(1, lane),
+        scratch_ints(1, lane),
+        scratch_ints(1, lane),
+        scratch_floats(1, lane),
+        scratch_floats(1, lane),
+        scratch_floats(1, lane),
     )
 
 
@@ -109,7 +139,9 @@ def _locate(level: Buffer, point: Vec3, corners: _Corners) -> None:
 
 
 @kernel_function
-def _locate_and_look_ahead(level: Buffer, points: Buffer, first: int, live: Mask, table: Buffer, corners: _Corners) -> None:
+def _locate_and_look_ahead(
+    level: Buffer, points: Buffer, first: int, live: Mask, table: Buffer, corners: _Corners
+) -> None:
     """Locate a tile's points, after asking for the rows that a later tile will need: the table outgrows the caches."""
     later = first + 2 * length_of(live)
     if later + length_of(live) <= points.shape[1]:

@@ -6,7 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Tile, any_of, clamp, filled, gather, load_where, store_where, tile_kernel, to_float, to_int, xyz,
+    Buffer,
+    Tile,
+    any_of,
+    filled,
+    gather,
+    load_where,
+    store_where,
+    tile_kernel,
+    to_float,
+    to_int,
+    xyz,
 )
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import point_looked_at
@@ -16,7 +26,7 @@ from bakelight.training.pixels import BLOCK, Pixels
 
 _SEARCH_LEVEL = 7
 _FIRST_LEVEL = 4
-_SEEN_BY = 0.25  # the least share of the views that must have a place in frame
+_SEEN_BY = 0.4  # the least share of the views that must have a place in frame
 _MARGIN = 1.1  # on a box that the data set gives
 
 

@@ -10,7 +10,6 @@ from bakelight.compute import seconds_compiling
 from bakelight.progress import Progress, Report
 
 
-
 def working_time() -> float:
     """A clock in seconds that stands still while kernels compile."""
     return time.perf_counter() - seconds_compiling()
@@ -34,7 +33,12 @@ class Learner(Protocol):
 
 
 def run(
-    stage: str, learner: Learner, budget: Budget, report: Report, checks: int = 25, go_on: Callable[[float], bool] = lambda _: True
+    stage: str,
+    learner: Learner,
+    budget: Budget,
+    report: Report,
+    checks: int = 25,
+    go_on: Callable[[float], bool] = lambda _: True,
 ) -> None:
     """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations."""
     start, steps, checked, psnr = working_time(), 0, 0, None

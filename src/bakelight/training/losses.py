@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Vec4, clamp, element, exp, kernel_function, sqrt, total
+from bakelight.compute import Vec4, clamp, exp, kernel_function, sqrt, total
 from bakelight.geometry.compositing import with_alpha
 
 _SPARSITY_LENGTH = np.float32(0.05 / 3)  # the paper's λ, for its cube of side 3
@@ -24,7 +24,9 @@ class Losses(NamedTuple):
 def colour_gradient(losses: Losses, difference: Vec4) -> tuple[Vec4, float]:
     """The gradient of the Huber loss (½·difference² near 0) over RGBA, and the weighted root mean square error."""
     weights = with_alpha(1.0, losses.alpha)
-    return weights * clamp(difference, -losses.huber, losses.huber), sqrt(total(weights * difference * difference) / 3.0)
+    return weights * clamp(difference, -losses.huber, losses.huber), sqrt(
+        total(weights * difference * difference) / 3.0
+    )
 
 
 @kernel_function

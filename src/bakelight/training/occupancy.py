@@ -9,10 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import (
-    Buffer, Ints, Mask, clamp, Tile, Vec3, any_of, filled, gather, kernel, kernel_function, load_where, maximum, scatter, store_where,
-    tile_kernel, to_float, to_int, where, xyz,
+    Buffer,
+    Ints,
+    Mask,
+    Tile,
+    Vec3,
+    any_of,
+    clamp,
+    filled,
+    gather,
+    kernel,
+    kernel_function,
+    load_where,
+    maximum,
+    scatter,
+    store_where,
+    tile_kernel,
+    to_float,
+    to_int,
+    where,
+    xyz,
 )
-from bakelight.geometry.rays import Rays, gather_vectors, vector_at
+from bakelight.geometry.rays import Rays, gather_vectors
 from bakelight.geometry.skipping import bounds_of, empty_reach, enter_grid, flat_index, leave_cube, mirrored_cell
 
 
@@ -92,7 +110,10 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
     A cursor is the next distance to try, from where the ray enters the bounds. It starts within the first step.
     """
     index = load_where(round_.rays, tile.first, tile.live)
-    origin, direction = gather_vectors(rays.origins, index, tile.live), gather_vectors(rays.directions, index, tile.live)
+    origin, direction = (
+        gather_vectors(rays.origins, index, tile.live),
+        gather_vectors(rays.directions, index, tile.live),
+    )
     ray = enter_grid(origin, direction, occupancy.bounds, 1 << occupancy.level)
     t, count, first = gather(cursors, index, tile.live), filled(0, tile.lane), (tile.first + tile.lane) * round_.quota
     live = tile.live & (t < ray.end)

@@ -1,13 +1,13 @@
 """The photos in memory, as bytes, and the rays through their pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.model import Capture, Photo
+from bakelight.capture.model import Capture
 from bakelight.compute import Buffer, element, filled, kernel, load, map_on_threads, minimum, store, to_int
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import on_background, with_alpha
@@ -15,6 +15,8 @@ from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixe
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
+
+Picture = Callable[[int], NDArray[np.uint8]]  # a view's straight RGBA
 
 
 class Batch(NamedTuple):
@@ -44,15 +46,21 @@ class Pixels:
     def read(cls, capture: Capture) -> "Pixels":
         training = capture.select("train")
         photos = training + capture.within("val")
-        stored, least_alpha, filled = _decode(photos)
-        blocks = np.concatenate([_blocks_of(view, photo.camera) for view, photo in enumerate(photos)])
-        validation = blocks[:, 0] >= len(training)
+        return cls.of([p.camera for p in photos], lambda view: photos[view].read(), len(training), capture.bounds)
+
+    @classmethod
+    def of(
+        cls, cameras: list[Camera], picture: Picture, training_views: int, bounds: NDArray[np.float64] | None = None
+    ) -> "Pixels":
+        stored, least_alpha, filled = _store(cameras, picture)
+        blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
+        validation = blocks[:, 0] >= training_views
         if not validation.any():
             # Always the same ones, so that tuning never validates on pixels that the field has seen.
             count = max(1, round(_HELD_OUT * len(blocks)))
             validation[np.random.default_rng(0).choice(len(blocks), count, replace=False)] = True
-        masked = max(least_alpha[: len(training)]) < 255
-        return cls([photo.camera for photo in photos], len(training), stored, blocks, filled, validation, masked, capture.bounds)
+        masked = max(least_alpha[:training_views]) < 255
+        return cls(cameras, training_views, stored, blocks, filled, validation, masked, bounds)
 
     @property
     def training_cameras(self) -> list[Camera]:
@@ -75,18 +83,18 @@ class PixelRays:
         return batch
 
 
-def _decode(photos: Sequence[Photo]) -> tuple[_Bytes, list[int], NDArray[np.bool_]]:
-    starts = np.cumsum([0] + [photo.camera.width * photo.camera.height for photo in photos])
+def _store(cameras: Sequence[Camera], picture: Picture) -> tuple[_Bytes, list[int], NDArray[np.bool_]]:
+    starts = np.cumsum([0] + [camera.width * camera.height for camera in cameras])
     rgba = np.empty((starts[-1], 4), np.uint8)
 
     def decode(view: int) -> tuple[int, NDArray[np.bool_]]:
-        image = photos[view].read()
+        image = picture(view)
         rgba[starts[view] : starts[view + 1]] = image.reshape(-1, 4)
         alpha = np.pad(image[..., 3], [(0, -length % BLOCK) for length in image.shape[:2]], mode="edge")
         columns = alpha.reshape(-1, BLOCK, alpha.shape[1]).max(axis=1)
         return int(alpha.min()), columns.reshape(-1, BLOCK).any(axis=1)
 
-    least_alpha, filled = zip(*map_on_threads(decode, range(len(photos))), strict=True)
+    least_alpha, filled = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
     return _Bytes(rgba, starts), list(least_alpha), np.concatenate(filled)
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Tile, load_where, scatter, store_where, tile_kernel, to_float, to_int, xyz
+from bakelight.compute import Buffer, Tile, gather, load_where, scatter, tile_kernel, to_float, where, xyz
 from bakelight.geometry.noise import uniform
 from bakelight.training.hash_grid import load_points, store_points
 from bakelight.training.occupancy import Occupancy, cell_holding, cell_numbered
 
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it
-_OVERREACH = np.float32(0.35)  # of a cell: probes stray this far into the neighbours, so that a surface can grow or move
+# A cell that is already marked probes this far into its neighbours instead, so that a surface can grow or move.
+_OVERREACH = np.float32(0.5)
 
 
 class Pruner:
@@ -36,7 +37,7 @@ class Pruner:
         cells = np.flatnonzero(self._lives != 0).astype(np.int32)
         for start in range(0, len(cells), points.shape[1]):
             chunk = cells[start : start + points.shape[1]]
-            _place_probes(len(chunk), chunk, self._level, seed, points)
+            _place_probes(len(chunk), chunk, self._lives, self._level, seed, points)
             self.note(points, len(chunk), density_at(len(chunk)), least)
         occupied = (self._lives > 1) & self._allowed
         self._lives -= 1
@@ -52,7 +53,8 @@ def _mark(tile: Tile, points: Buffer, densities: Buffer, least: float, level: in
 
 
 @tile_kernel(share=1 << 14)
-def _place_probes(tile: Tile, cells: Buffer, level: int, seed: int, points: Buffer) -> None:
+def _place_probes(tile: Tile, cells: Buffer, lives: Buffer, level: int, seed: int, points: Buffer) -> None:
     number = load_where(cells, tile.first, tile.live)
-    within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * _OVERREACH) - _OVERREACH
+    stray = where(gather(lives, number, tile.live) > _LIVES, _OVERREACH, 0.0)
+    within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * stray) - stray
     store_points(points, tile.first, (cell_numbered(number, level) + within) / to_float(1 << level), tile.live)

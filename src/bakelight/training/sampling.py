@@ -6,16 +6,17 @@ from numpy.typing import NDArray
 from bakelight.training.pixels import BLOCK, Pixels
 
 _FIRST_ERROR = 0.08  # above what a trained model leaves, so that every block gets its turn
+_FLOOR = 0.15  # the share of the mean error that even a perfect block is drawn by
 _TABLE_SIZE = 1 << 21
 
 
 class ErrorSampler:
     """Draws squares of pixels from the training blocks, in proportion to each block's running error."""
 
-    def __init__(self, pixels: Pixels, random: np.random.Generator, floor: float, memory: float) -> None:
-        """`floor` is the share of the mean error that even a perfect block gets. `memory` is that of the average."""
+    def __init__(self, pixels: Pixels, random: np.random.Generator, memory: float) -> None:
+        """`memory` is the share of a block's error that outlasts a new measurement."""
         self._blocks, self._random = pixels.blocks[~pixels.validation], random
-        self._floor, self._memory = floor, memory
+        self._memory = memory
         self.errors = np.where(pixels.filled[~pixels.validation], _FIRST_ERROR, 0).astype(np.float32)
         self._until_refresh = 0
 
@@ -36,7 +37,7 @@ class ErrorSampler:
         self.errors[self._drawn] = self._memory * self.errors.take(self._drawn) + (1 - self._memory) * errors
 
     def _refresh(self) -> None:
-        weights = self.errors + np.float32(self._floor * self.errors.mean() + 1e-6)
+        weights = self.errors + np.float32(_FLOOR * self.errors.mean() + 1e-6)
         size = min(_TABLE_SIZE, 16 * len(weights))
         ends = np.cumsum(weights, dtype=np.float64)
         counts = np.diff((ends * (size / ends[-1]) + self._random.random()).astype(np.int64), prepend=0)

@@ -25,6 +25,6 @@ export function decodeOctree(manifest, arrays) {
     throw new ViewerError("unsupported", `This viewer cannot draw “${encoding}” leaves in the basis “${basis}”.`);
   }
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
-  const leaves = readLeaves(manifest, arrays, tree.leaves, functions);
+  const leaves = readLeaves(manifest, arrays, tree, functions);
   return { scale, offset, encoding, functions, depth: tree.depth, count: tree.leaves, leaves, lookup: buildLookup(tree) };
 }

@@ -8,12 +8,13 @@ const MAX_GROUPS = 12;
 
 /**
  * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {import("./topology.js").Topology} Topology
  * @typedef {{density: Texels, planes: Texels[], groups: number, constants: Float32Array}} Leaves
  */
-/** @typedef {(manifest: Manifest, arrays: Arrays, count: number, functions: number) => Leaves} LeafReader */
+/** @typedef {(manifest: Manifest, arrays: Arrays, tree: Topology, functions: number) => Leaves} LeafReader */
 
 /** @type {LeafReader} */
-export const readPlainLeaves = (manifest, arrays, count, functions) => ({
+export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => ({
   density: scalarTexels(arrays.get("density", "float16", [count])),
   planes: splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions),
   groups: 0,
@@ -21,12 +22,11 @@ export const readPlainLeaves = (manifest, arrays, count, functions) => ({
 });
 
 /** @type {LeafReader} */
-export const readPackedLeaves = (manifest, arrays, count, functions) => {
+export const readPackedLeaves = (_, arrays, tree, functions) => {
   const groups = arrays.get("tints", "float32", [null, 3]).length / 3;
   if (groups < 1 || groups > MAX_GROUPS) throw damaged(`It has ${groups} groups of terms, not 1 to ${MAX_GROUPS}`);
-  const { density, terms } = unpackLeaves(manifest, arrays);
-  if (density.length !== count || terms.length !== 4 * groups * count) throw damaged("Its leaves do not match its tree");
-  const planes = splitIntoPlanes(new Uint16Array(terms.buffer, terms.byteOffset, terms.length / 2), count, 2 * groups);
+  const { density, terms } = unpackLeaves(arrays, tree, groups);
+  const planes = splitIntoPlanes(new Uint16Array(terms.buffer), tree.leaves, 2 * groups);
   // The top byte of a word is read as signed, and flipping its high bit subtracts 128.
   for (const { data } of planes) for (let i = 0; i < data.length; i++) data[i] ^= 1 << 31;
   return { density: scalarTexels(density), planes, groups, constants: codebook(arrays, groups, functions) };

@@ -1,9 +1,97 @@
-// From a packed file's arrays to each leaf's bytes.
+// From a packed file's stream to each leaf's bytes. docs/formats.md specifies the stream.
+
+import { damaged } from "../errors.js";
+
+const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
+const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS, SYMBOLS] = [STEPS.length, 7, 4, 5, 5, 256];
+const EXTENT_CONTEXTS = 3 * GRADES;
+const RESIDUAL_CONTEXTS = EXTENT_CONTEXTS + 2 * GRADES * EXTENTS * ACTIVITIES;
+const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 3) * NEIGHBOURS * ACTIVITIES;
+const [PRECISION, LEAST_STATE] = [12, 1 << 23];
+const [DENSITY, BASE_CHANNELS] = [3, 4];
+
+/** Reads symbols from an rANS stream with a fixed table for each context. */
+class Reader {
+  /** @param {Uint8Array} stream @param {Uint16Array} frequencies */
+  constructor(stream, frequencies) {
+    this.stream = stream;
+    this.frequencies = frequencies;
+    this.position = 4;
+    this.state = (stream[0] << 24) | (stream[1] << 16) | (stream[2] << 8) | stream[3];
+  }
+
+  /** Small symbols are the likely ones, so a linear search is quick. @param {number} context */
+  read(context) {
+    const first = context * SYMBOLS;
+    let rest = this.state & ((1 << PRECISION) - 1);
+    let entry = first;
+    let frequency = this.frequencies[entry];
+    while (rest >= frequency) {
+      if (++entry === first + SYMBOLS) throw damaged("Its stream does not match its tables");
+      rest -= frequency;
+      frequency = this.frequencies[entry];
+    }
+    let state = (Math.imul(frequency, this.state >> PRECISION) + rest) | 0;
+    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
+    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
+    this.state = state;
+    return entry - first;
+  }
+}
+
+/** The density bytes and the terms of some nodes or leaves. @param {number} count @param {number} groups */
+function rows(count, groups) {
+  const words = new Int32Array(count * groups);
+  return { words, terms: new Uint8Array(words.buffer), density: new Uint8Array(count) };
+}
 
 /**
- * @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays
+ * @param {import("../loading/bake.js").Arrays} arrays @param {import("./topology.js").Topology} tree
+ * @param {number} groups
  * @returns {{density: Uint8Array, terms: Uint8Array}} one byte a leaf, and four a leaf for each group of terms
  */
-export function unpackLeaves(manifest, arrays) {
-  return { density: arrays.get("density", "uint8", [null]), terms: arrays.get("terms", "uint8", [null, null]) };
+export function unpackLeaves(arrays, tree, groups) {
+  const listed = arrays.get("places", "uint8", [null]);
+  if (listed.length < 3 || listed.some((place) => place >= 4 * groups)) throw damaged("Its tables are out of range");
+  const places = Uint8Array.of(...listed.subarray(0, DENSITY), 0, ...listed.subarray(DENSITY));
+  const kinds = places.map((_, channel) => Math.min(channel < BASE_CHANNELS ? channel : 3 + (channel >> 2), KINDS - 1));
+  const stream = arrays.get("stream", "uint8", [null]);
+  const reader = new Reader(stream, arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
+  const { masks } = tree;
+  const [nodes, leaves] = [rows(masks.length / 2, groups), rows(tree.leaves, groups)];
+  nodes.terms.fill(128, 0, 4 * groups);
+  nodes.density[0] = 128;
+
+  const [latest, earlier] = [new Int32Array(places.length), new Int32Array(places.length)];
+  const grades = new Int32Array(3);
+  let [nextNode, nextLeaf, extent] = [1, 0, 0];
+  for (let node = 0; node < masks.length / 2; node++) {
+    for (let set = 0; set < 3; set++) grades[set] = Math.min(reader.read(set * GRADES + grades[0]), GRADES - 1);
+    for (let slots = masks[2 * node] | masks[2 * node + 1]; slots; slots &= slots - 1) {
+      const isLeaf = masks[2 * node + 1] & slots & -slots ? 1 : 0;
+      const { words, terms, density } = isLeaf ? leaves : nodes;
+      const row = isLeaf ? nextLeaf++ : nextNode++;
+      for (let group = 0; group < groups; group++) words[row * groups + group] = nodes.words[node * groups + group];
+      for (let channel = 0, end = BASE_CHANNELS, activity = 0; channel < end; channel++) {
+        const grade = grades[channel < DENSITY ? 0 : channel === DENSITY ? 1 : 2];
+        let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 3) + Math.min(grade >> 1, GRADES / 3 - 1);
+        context = context * NEIGHBOURS + Math.min(latest[channel] + earlier[channel], NEIGHBOURS - 1);
+        const symbol = reader.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1));
+        const change = ((symbol >> 1) ^ -(symbol & 1)) * STEPS[grade];
+        earlier[channel] = latest[channel];
+        latest[channel] = (symbol + 1) >> 1;
+        activity = ((3 * activity) >> 2) + 2 * latest[channel];
+        if (channel !== DENSITY) {
+          terms[4 * groups * row + places[channel]] += change;
+          continue;
+        }
+        density[row] = nodes.density[node] + change;
+        context = (isLeaf * GRADES + grades[2]) * EXTENTS + Math.min(extent, EXTENTS - 1);
+        extent = reader.read(EXTENT_CONTEXTS + context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1));
+        end = Math.min(BASE_CHANNELS + 4 * extent, places.length);
+      }
+    }
+  }
+  if (reader.position !== stream.length || reader.state !== LEAST_STATE) throw damaged("Its stream does not end well");
+  return leaves;
 }

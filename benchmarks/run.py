@@ -1,0 +1,153 @@
+"""Reproduces every figure of docs/performance.md, in about 35 minutes on two cores. Needs Linux or macOS.
+
+    python benchmarks/run.py DATA [--only JOB ...]
+
+DATA holds the NeRF-synthetic scenes `lego` and `mic`. Each job prints a line of JSON, and all are gathered in
+OUT/results.json. Jobs that measure a scene use the one that `lego-10m` or `mic-10m` left in OUT.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bakelight import metrics
+
+
+def bakelight(*arguments, **environment):
+    """Run a command, and return what it printed, its wall time and its peak memory in GB."""
+    start, command = time.time(), [sys.executable, "-m", "bakelight", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return printed, time.time() - start, usage.ru_maxrss * (1e-9 if sys.platform == "darwin" else 1024e-9)
+
+
+def answer(*arguments):
+    return json.loads(bakelight(*arguments, "--json")[0])
+
+
+def describe(scene, capture):
+    scores, facts = answer("eval", scene, capture), answer("info", scene)
+    return {"psnr": scores["psnr"], "ssim": scores["ssim"], "mb": facts["bytes"] / 1e6, "leaves": facts["leaves"]}
+
+
+def warm_up(options):
+    """Compile the kernels, so that no job's wall time holds that."""
+    if not (options.out / "warm").exists():
+        bakelight("make", options.data / "mic", "-o", options.out / "warm", "--steps", 250, "--downscale", 8)
+
+
+def make(name, budget, options):
+    folder, capture = options.out / f"{name}-{budget}", options.data / name
+    start = time.time()
+    _, seconds, memory = bakelight("make", capture, "-o", folder, "--time", budget, "--force")
+    return describe(folder / "scene.bake", capture) | {
+        "field_psnr": answer("eval", folder / "field.ckpt", capture)["psnr"],
+        "seconds_to_scene": (folder / "scene.bake").stat().st_mtime - start,
+        "seconds_with_page": seconds,
+        "peak_gb": memory,
+    }
+
+
+def frame_rate(options):
+    scene, capture = options.out / "lego-10m/scene.bake", options.data / "lego"
+    with tempfile.TemporaryDirectory() as scratch:
+        tree, ours, theirs = (Path(scratch, name) for name in ("tree.npz", "ours", "theirs"))
+        bakelight("export", scene, "--format", "svox", "-o", tree)
+        bakelight("render", scene, "--cameras", capture, "-o", ours)
+        command = [sys.executable, options.baseline, tree, capture / "transforms_test.json", "--out", theirs]
+        plain = json.loads(subprocess.check_output(command))["ms_per_frame"]
+        fast = answer("bench", scene, "--cameras", capture)["ms_per_frame"]
+        pairs = [[np.asarray(Image.open(f / path.name)) / 255 for f in (ours, theirs)] for path in theirs.iterdir()]
+    return {
+        "ms": fast,
+        "baseline_ms": plain,
+        "ratio": plain / fast,
+        "least_match_db": min(metrics.psnr(*p) for p in pairs),
+    }
+
+
+def compress(name, options):
+    folder, capture = options.out / f"{name}-10m", options.data / name
+    results, before = {}, answer("eval", folder / "scene.bake", capture)["psnr"]
+    for label, file, command in (
+        ("default", "small.bake", ["compress"]),
+        ("photos", "photos.bake", ["compress", "--photos", capture]),
+        ("2MB", "2mb.bake", ["compress", "--size", "2MB"]),
+        ("volrend", "volrend.npz", ["export", "--format", "volrend"]),
+    ):
+        seconds = bakelight(*command, folder / "scene.bake", "-o", folder / file)[1]
+        facts = describe(folder / file, capture)
+        results[label] = {"mb": facts["mb"], "lost_db": before - facts["psnr"], "seconds": seconds}
+    return results
+
+
+def web(options):
+    from browser import measure
+
+    folder = options.out / "lego-10m"
+    bakelight("export", folder / "small.bake", "--format", "html", "-o", folder / "page.html")
+    bakelight("export", folder / "small.bake", "--format", "site", "-o", folder / "site")
+    return measure(folder / "small.bake", folder / "page.html", folder / "site")
+
+
+def demo(options):
+    shutil.rmtree(options.out / "demo", ignore_errors=True)
+    with tempfile.TemporaryDirectory() as empty_cache:
+        seconds = bakelight("demo", "--no-view", "-o", options.out / "demo", NUMBA_CACHE_DIR=empty_cache)[1]
+    return describe(options.out / "demo/scene.bake", options.out / "demo/orrery") | {"first_run_seconds": seconds}
+
+
+def start_up(options):
+    commands = {"help_seconds": ["--help"], "info_seconds": ["info", options.out / "lego-10m/scene.bake"]}
+    return {label: statistics.median(bakelight(*words)[1] for _ in range(5)) for label, words in commands.items()}
+
+
+JOBS = {
+    "lego-1m": partial(make, "lego", "1m"),
+    "lego-3m": partial(make, "lego", "3m"),
+    "lego-10m": partial(make, "lego", "10m"),
+    "mic-10m": partial(make, "mic", "10m"),
+    "frame-rate": frame_rate,
+    "compress-lego": partial(compress, "lego"),
+    "compress-mic": partial(compress, "mic"),
+    "web": web,
+    "demo": demo,
+    "start-up": start_up,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS), metavar="JOB", help=", ".join(JOBS))
+    parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
+    parser.add_argument(
+        "--baseline",
+        default=Path(__file__).with_name("plain_renderer.py"),
+        help="a renderer with the same command line",
+    )
+    options = parser.parse_args()
+    warm_up(options)
+    path = options.out / "results.json"
+    for job in options.only:
+        figures = json.loads(json.dumps(JOBS[job](options)), parse_float=lambda text: round(float(text), 4))
+        print(json.dumps({job: figures}), flush=True)
+        path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | {job: figures}, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Our own compression. docs/formats.md specifies what it stores."""

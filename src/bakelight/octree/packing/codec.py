@@ -1,0 +1,146 @@
+"""A tree's values as bytes: choosing them at a price, storing them, and reading them back."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.harmonics import CONSTANT_HARMONIC
+from bakelight.geometry.rays import Box
+from bakelight.octree.packing import colour_space, entropy
+from bakelight.octree.packing.colour_space import TERMS, transform
+from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantised, Quantiser
+from bakelight.octree.topology import Topology, levels_of
+from bakelight.octree.tree import Octree, checked_box
+from bakelight.scene.container import Arrays, Manifest, checked
+from bakelight.scene.interface import About
+
+_GROUP = 4  # terms
+_FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typical leaf, and by its log above
+_DENSITY_STEP = 0.03
+_DENSITY_IMPORTANCE = 0.02  # the squared change in colour that letting a ray through typically makes
+_LEAST_SLOPE = 0.003
+_WORTH_A_GROUP = 0.04  # of the lobes' error. A group that removes less is not worth its memory and shading
+
+
+class Parts(NamedTuple):
+    base: Quantised
+    density: Quantised
+    lobes: Quantised
+
+
+class Codec:
+    """Fitted to one tree, and then usable for any with the same shape."""
+
+    def __init__(self, tree: Octree, weights: NDArray[np.float32], cameras: list[Camera]) -> None:
+        """`weights` are each leaf's share of the light in the pictures that matter."""
+        self._tree, self._nodes = tree, len(tree.topology.nodes)
+        sides = (tree.cube_side * 0.5 ** levels_of(tree.topology.cells)).astype(np.float32)
+        self._faint = np.float32(_FAINT_TAU / np.median(sides))
+        self._densities = self._faint * np.expm1(np.arange(256, dtype=np.float32) * np.float32(_DENSITY_STEP))
+        tau = tree.density * sides
+        opacity = np.maximum(-np.expm1(-tau), np.float32(0.02))
+        colour = 0.5 + 0.5 * np.tanh(tree.coefficients[:, :, 0].astype(np.float32) * np.float32(CONSTANT_HARMONIC / 2))
+        slope = np.square(colour * (1 - colour)).sum(axis=1) / 3 + np.float32(_LEAST_SLOPE)
+        self._colour_importance = weights * np.sqrt(opacity) * slope
+        change = (tau + self._faint * sides) * np.float32(_DENSITY_STEP)
+        self._density_importance = (
+            weights / opacity * change**2 * np.exp(-1.5 * np.minimum(tau, 3)) * _DENSITY_IMPORTANCE
+        )
+        self._space = colour_space.fit(tree.coefficients, self._colour_importance, cameras)
+        self._kept = np.ones((3, TERMS // _GROUP), np.bool_)
+
+    def base(self, tree: Octree) -> Quantiser:
+        terms = self._space.terms(tree.coefficients, slice(1))
+        return Quantiser(tree.topology, terms, self._colour_importance * self._space.steps[0] ** 2)
+
+    def lobes(self, tree: Octree) -> Quantiser:
+        terms = self._space.terms(tree.coefficients, slice(1, None))
+        return Quantiser(tree.topology, terms, self._colour_importance * self._space.steps[1] ** 2)
+
+    def density(self, tree: Octree) -> Quantiser:
+        levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
+        return Quantiser(tree.topology, levels.astype(np.float16)[:, None], self._density_importance)
+
+    def choose_groups(self, lobes: Quantised) -> None:
+        """Leave out the groups of terms that do little at this quantisation."""
+        every = len(self._colour_importance) // 100_000 + 1
+        weights = self._colour_importance[::every]
+        given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
+        wanted = self._space.terms(np.ascontiguousarray(self._tree.coefficients[::every]), slice(1, None)).astype(
+            np.float32
+        )
+        error = weights @ np.square(given - wanted)
+        gains = np.pad((weights @ np.square(wanted) - error).reshape(3, -1), ((0, 0), (1, 0)))
+        self._kept = gains.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * error.sum()
+        self._kept[:, 0] = True
+
+    def densities_of(self, density: Quantised) -> NDArray[np.float32]:
+        return self._densities.take(density.values[self._nodes :, 0])
+
+    def tree_of(self, parts: Parts) -> Octree:
+        """The tree that these parts decode to."""
+        values = self._joined([part.values for part in parts])[self._nodes :]
+        return _decoded(self._tree.topology, values, self._tables(), self._tree.box, self._tree.about)
+
+    def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
+        grades = np.column_stack([part.grades for part in parts])
+        residuals = entropy.Residuals(self._joined([part.residuals for part in parts]), grades)
+        stream, frequencies = entropy.encode(Pyramid.of(self._tree.topology), residuals)
+        arrays = {"nodes": self._tree.topology.nodes, **self._tables(), "frequencies": frequencies, "stream": stream}
+        return self._tree.section("packed"), arrays
+
+    def _lobe_order(self) -> NDArray[np.intp]:
+        """The lobes that are kept, strongest first, as tint × TERMS + term."""
+        kept = self._kept.repeat(_GROUP, axis=1) & (np.arange(TERMS) > 0) & (self._space.strengths > 0)
+        lobes = np.flatnonzero(kept)
+        return lobes[np.argsort(-self._space.strengths.flat[lobes], kind="stable")]
+
+    def _joined(self, arrays: list[NDArray[np.integer]]) -> NDArray[np.integer]:
+        order = self._lobe_order()
+        return np.hstack([arrays[0], arrays[1], arrays[2].take(order - order // TERMS - 1, axis=1)])
+
+    def _tables(self) -> Arrays:
+        place_of_term = self._kept.repeat(_GROUP).cumsum() - 1
+        return {
+            "density_table": self._densities,
+            "tints": self._space.tints.repeat(self._kept.sum(axis=1), axis=0),
+            "lobes": self._space.lobes.reshape(*self._kept.shape, _GROUP, -1)[self._kept],
+            "mean": self._space.mean,
+            "places": place_of_term[[0, TERMS, 2 * TERMS, *self._lobe_order()]].astype(np.uint8),
+        }
+
+
+def _decoded(topology: Topology, values: NDArray[np.uint8], tables: Arrays, box: Box, about: About) -> Octree:
+    """`values` has the stream's channels: three of base colour, density, and the lobes."""
+    terms = np.einsum("gc,gkb->gkcb", tables["tints"], tables["lobes"]).reshape(-1, tables["mean"].size)
+    matrix = np.insert(terms[tables["places"]], 3, 0, axis=0)
+    coefficients = transform(values, matrix, tables["mean"].ravel() - ZERO * matrix.sum(axis=0, dtype=np.float64))
+    density = tables["density_table"].take(values[:, 3])
+    return Octree(topology, density, coefficients.reshape(len(values), *tables["mean"].shape), box, about)
+
+
+def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
+    topology = Topology(checked(arrays["nodes"], "nodes", np.uint8, -1, 2))
+    groups = len(checked(arrays["tints"], "tints", np.float32, -1, 3))
+    checked(
+        arrays["lobes"],
+        "lobes",
+        np.float32,
+        groups,
+        _GROUP,
+        checked(arrays["mean"], "mean", np.float32, 3, -1).shape[1],
+    )
+    places = checked(arrays["places"], "places", np.uint8, -1)
+    if (
+        not 3 <= len(places) <= 3 * TERMS
+        or (checked(arrays["density_table"], "density_table", np.float32, 256) < 0).any()
+    ):
+        raise ValueError("its tables are out of range")
+    frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, entropy.SYMBOLS)
+    stream = checked(arrays["stream"], "stream", np.uint8, -1)
+    values = entropy.decode(Pyramid.of(topology), len(places) + 1, stream, frequencies)[len(topology.nodes) :]
+    tree = _decoded(topology, values, arrays, checked_box(section["scale"], section["offset"]), about)
+    return replace(tree, packed=(section, arrays))

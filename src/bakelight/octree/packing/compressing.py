@@ -1,0 +1,175 @@
+"""Compressing a tree: merge the leaves that can be spared, then quantise part by part, tuning what is still free."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.errors import BakelightError
+from bakelight.octree.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
+from bakelight.octree.packing.codec import Codec, Parts
+from bakelight.octree.packing.reference import own_pictures, viewpoints
+from bakelight.octree.refining import Families, Leaves, merge
+from bakelight.octree.topology import levels_of
+from bakelight.octree.tree import Octree
+from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
+from bakelight.progress import Progress, Report, spoken_size
+from bakelight.training.pixels import Pixels
+
+_ALLOWED_LOSS = 0.6  # dB, if the error that compression adds were independent of the error that the scene has
+_USUAL_PSNR = 33  # for a scene that does not know its own
+_MERGING_SHARE = 0.3  # of the allowed error, before tuning
+_BITS_A_LEAF = 18  # where a size is given, fewer leaves serve better than fewer bits than this
+_UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
+_FIRST_PRICE = 30  # × allowed error / leaves
+_LEAST_BYTES = 20_000
+_PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 0.15
+
+_TRIAL = TuningRecipe(memory=1, unbias=0.7)
+_ALL = TuningRecipe(colour_rate=0.3, density_rate=0.3, unbias=1)
+_BASE_AND_DENSITY = TuningRecipe(colour_rate=1.5, density_rate=0.3, band=0, unbias=0.7)
+_BASE = TuningRecipe(colour_rate=1, density_rate=0, band=0, unbias=0.7)
+
+
+def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
+    """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
+    if most_bytes is not None and most_bytes < _LEAST_BYTES:
+        raise _too_small(most_bytes, _LEAST_BYTES)
+    if not tree.topology.leaf_count:
+        raise BakelightError("the scene is empty.\nThere is nothing to compress.")
+    report(Progress("compress", 0))
+    job = _Job(tree, photos or own_pictures(tree), most_bytes, report)
+    job.merge()
+    return job.quantise()
+
+
+def preview(tree: Octree) -> Octree:
+    """A rough version of a few hundred kilobytes, to show while the real one loads."""
+    leaves = Leaves.of(tree, np.zeros((tree.topology.leaf_count, 0), np.float32))
+    while len(leaves.cells) > _PREVIEW_LEAVES:
+        families = Families.of(leaves.cells)
+        levels = levels_of(families.parents)
+        leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
+    rough = leaves.as_tree(tree)
+    codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
+    price = _PREVIEW_PRICE / 100 / len(leaves.cells)
+    parts = Parts(*(part(rough).quantise(price) for part in (codec.base, codec.density, codec.lobes)))
+    codec.choose_groups(parts.lobes)
+    return replace(codec.tree_of(parts), packed=codec.stored(parts))
+
+
+class _Job:
+    def __init__(self, tree: Octree, pixels: Pixels, most_bytes: int | None, report: Report) -> None:
+        self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
+        self._tuner = Tuner(tree, pixels, 0, _ALL)
+        self._own_error = 10 ** (-self._tuner.validate() / 10)
+        psnr = tree.about.settings.get("validation_psnr") or _USUAL_PSNR
+        self._allowed = 10 ** (-psnr / 10) * (10 ** (_ALLOWED_LOSS / 10) - 1)
+
+    def merge(self) -> None:
+        most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
+        leaves = Leaves.of(self._tree, np.zeros_like(self._tuner.history))
+        while True:
+            count, leaves = len(leaves.cells), self._merged_once(leaves, most_leaves)
+            if len(leaves.cells) <= most_leaves or len(leaves.cells) == count:
+                break
+        self._tuner.reshape(leaves)
+        self._tune(_ALL, 5, 0.35, 0.5)
+
+    def _merged_once(self, leaves: Leaves, most_leaves: float) -> Leaves:
+        """Merge every family, see which ones the pictures miss, and keep only the other merges."""
+        tuner, families = self._tuner, Families.of(leaves.cells)
+        tuner.reshape(merge(leaves, families, families.mergeable, self._tree.cube_side))
+        self._tune(_TRIAL, 1.5, 0.15, 0.2)
+        self._tune(_TRIAL, 3, 0.2, 0.3)
+        trial, candidates = tuner.leaves, np.flatnonzero(families.mergeable & (families.sizes > 1))
+        places, saved = np.searchsorted(trial.cells, families.parents[candidates]), families.sizes[candidates] - 1
+        notes = trial.notes[places]
+        missed = np.sqrt(notes[:, DENSITY_PULL] + 4 * notes[:, COLOUR_PULL] + np.float32(1e-6) * notes[:, WEIGHT])
+        order = np.argsort(missed**2 / saved, kind="stable")
+        errors = np.cumsum(missed[order], dtype=np.float64) / (missed.sum() + 1e-30) * self._added_error(tuner.tree)
+
+        def with_first(count: np.integer | int) -> Leaves:
+            chosen = np.zeros(len(families.parents), np.bool_)
+            chosen[candidates[order[:count]]] = True
+            kept = np.sort(places[order[:count]])
+            return leaves.swapping(chosen.repeat(families.sizes), Leaves(*(array[kept] for array in trial)))
+
+        def measured(error: float) -> float:
+            return self._added_error(with_first(np.searchsorted(errors, error)).as_tree(self._tree)) / allowed
+
+        allowed = _MERGING_SHARE * self._allowed
+        if self._most_bytes is None:
+            return with_first(np.searchsorted(errors, _solve(measured, allowed, slope=1.2, tolerance=0.35)))
+        # The dearest merges wait for the next round, where they compete with those of a level further up.
+        needed = min(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves) + 1, 0.7 * len(order))
+        return with_first(max(int(np.searchsorted(errors, allowed / 10)), math.ceil(needed)))
+
+    def quantise(self) -> Octree:
+        tuner, tree = self._tuner, self._tuner.tree
+        weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
+        codec = Codec(tree, weights / weights.sum(), self._cameras)
+        quantisers = codec.base(tree), codec.density(tree), codec.lobes(tree)
+
+        def parts_at(price: float) -> Parts:
+            parts = Parts(*(quantiser.quantise(price) for quantiser in quantisers))
+            codec.choose_groups(parts.lobes)
+            return parts
+
+        def packed(parts: Parts) -> Octree:
+            return replace(tree, packed=codec.stored(parts))
+
+        first = _FIRST_PRICE * self._allowed / len(weights)
+        self._report(Progress("compress", 0.55))
+        if (most := self._most_bytes) is None:
+            allowed = _UNTUNED_EXCESS * self._allowed
+            price = _solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
+        else:
+            price = _solve(lambda price: 0.97 * most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
+        parts = parts_at(price)
+
+        rounded = codec.tree_of(parts)
+        tuner.reshape(tuner.leaves._replace(density=tree.density.copy(), coefficients=rounded.coefficients))
+        self._tune(_BASE_AND_DENSITY, 3, 0.7, 0.85)
+        parts = parts._replace(density=codec.density(tuner.tree).quantise(price))
+        tuner.tree.density[:] = codec.densities_of(parts.density)
+        self._tune(_BASE, 1.5, 0.85, 0.95)
+        base = codec.base(tuner.tree)
+        parts = parts._replace(base=base.quantise(price))
+        for attempt in range(1, 40):
+            result = packed(parts)
+            if most is None or (size := len(result.to_bytes())) <= most:
+                self._report(Progress("compress", 1))
+                return replace(codec.tree_of(parts), packed=result.packed)
+            price *= max(1.2, (size / most) ** 2)
+            parts = (parts if attempt < 3 else parts_at(price))._replace(base=base.quantise(price))
+        raise _too_small(most or 0, size)
+
+    def _added_error(self, tree: Octree) -> float:
+        return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
+
+    def _tune(self, recipe: TuningRecipe, rays_a_leaf: float, start: float, end: float) -> None:
+        tuner = self._tuner
+        tuner.restart(recipe)
+        steps = max(math.ceil(rays_a_leaf * len(tuner.history) / RAYS), 8)
+        for step in range(steps):
+            self._report(Progress("compress", start + (end - start) * step / steps))
+            tuner.step(step / steps)
+
+
+def _solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float = 0.06) -> float:
+    """The price at which `ratio`, which grows about as price^slope, is 1."""
+    for _ in range(4):
+        miss = math.log(ratio(price))
+        price *= math.exp(-max(min(miss / slope, 2), -1))
+        if abs(miss) < tolerance:
+            break
+    return price
+
+
+def _too_small(wanted: int, least: int) -> BakelightError:
+    return BakelightError(
+        f"the scene cannot fit in {spoken_size(wanted)}: its shape and tables alone take {spoken_size(least)}.\n"
+        "Allow a larger size."
+    )

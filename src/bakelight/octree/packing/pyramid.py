@@ -1,0 +1,125 @@
+"""Quantising values on a tree: each node or leaf is its parent plus a whole number of steps.
+
+Nodes hold the mean of what lies below them, so smooth regions cost next to nothing. Each node picks the step for
+its children from `STEPS`, coarser where they matter less.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Width,
+    clamp,
+    filled,
+    for_kernel,
+    kernel,
+    length_of,
+    load,
+    maximum,
+    static_width,
+    store,
+    to_float,
+    to_int,
+    where,
+)
+from bakelight.octree.topology import Topology, slot_bits
+
+STEPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64], np.int32)
+ZERO = 128  # the byte that the root holds
+_DEAD_ZONE = np.float32(0.2)  # the price of a bit, against the squared step that the price calls for
+_NODE_DISCOUNT = np.float32(0.5)  # a node's error is paid for again by each child
+
+
+class Pyramid(NamedTuple):
+    """A tree as *rows*: first its nodes, then its leaves."""
+
+    starts: NDArray[np.int32]  # where each node's children start in `children`, and then their count
+    children: NDArray[np.int32]  # rows
+
+    @classmethod
+    def of(cls, topology: Topology) -> "Pyramid":
+        nodes, both = topology.nodes, topology.nodes[:, 0] | topology.nodes[:, 1]
+        is_leaf = slot_bits(nodes[:, 1])[slot_bits(both)]
+        children = np.empty(len(is_leaf), np.int32)
+        children[~is_leaf] = np.arange(1, len(nodes))
+        children[is_leaf] = np.arange(len(nodes), len(is_leaf) + 1)
+        return cls(np.concatenate([[0], np.bitwise_count(both).cumsum(dtype=np.int64)]).astype(np.int32), children)
+
+
+class Quantised(NamedTuple):
+    values: NDArray[np.uint8]  # (rows, channels)
+    residuals: NDArray[np.int8]  # (rows, channels): in steps, modulo 256
+    grades: NDArray[np.int8]  # (nodes,): indices into STEPS
+
+
+class _Wanted(NamedTuple):
+    values: NDArray[Any]
+    importance: NDArray[np.float32]
+    width: Width
+
+
+class Quantiser:
+    """Holds leaf values, which are scaled to the range ±127, and quantises them at any price."""
+
+    def __init__(self, topology: Topology, values: NDArray[np.float16], importance: NDArray[np.float32]) -> None:
+        """`importance` is the error in the picture that a unit of squared error in a leaf's values causes."""
+        self._pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
+        self._levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
+        rows, weights = (
+            np.concatenate([np.zeros((self._nodes, *a.shape[1:]), a.dtype), a]) for a in (values, importance)
+        )
+        self._wanted = _Wanted(for_kernel(rows), weights, static_width(values.shape[1]))
+        for start, end in reversed(self._levels):
+            _average(end - start, start, self._pyramid, self._wanted)
+
+    def quantise(self, price: float) -> Quantised:
+        """Steps are chosen so that importance × step² is about `price`."""
+        shape = self._wanted.values.shape
+        result = Quantised(np.empty(shape, np.uint8), np.empty(shape, np.int8), np.zeros(self._nodes, np.int8))
+        result.values[0], result.residuals[0] = ZERO, 0
+        for start, end in self._levels:
+            _quantise(end - start, start, self._pyramid, self._wanted, STEPS, np.float32(price), result)
+        return result
+
+
+@kernel(share=1024)
+def _average(index: int, first: int, pyramid: Pyramid, wanted: _Wanted) -> None:
+    node, n = first + index, length_of(wanted.width)
+    summed, importance = filled(0.0, wanted.width), 1e-30
+    for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
+        summed += load(wanted.values, row * n, wanted.width) * wanted.importance[row]
+        importance += wanted.importance[row]
+    store(wanted.values, node * n, summed / importance)
+    wanted.importance[node] = importance
+
+
+@kernel(share=1024)
+def _quantise(
+    index: int, first: int, pyramid: Pyramid, wanted: _Wanted, steps: Buffer, price: float, result: Quantised
+) -> None:
+    node, n = first + index, length_of(wanted.width)
+    rows = pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]
+    typical = 0.0
+    for row in rows:
+        typical += wanted.importance[row] * (wanted.importance[row] / wanted.importance[node])
+    grade = 0
+    while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < price:
+        grade += 1
+    result.grades[node] = grade
+    step, parent = steps[grade], load(result.values, node * n, wanted.width)
+    for row in rows:
+        exact = (load(wanted.values, row * n, wanted.width) + ZERO - parent) / step
+        size = maximum(exact, -exact)
+        count = to_int(size + 0.5)
+        # Round towards zero, or drop the residual, wherever the bits saved are worth more than the error.
+        a_bit = _DEAD_ZONE * price / (maximum(wanted.importance[row], 1e-30) * to_float(step * step))
+        a_bit *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
+        count -= to_int(2.0 * (size - count) + 1.0 < a_bit * where(count == 1, 1.0, 0.4))
+        count = where((size * size < a_bit) | (count < 0), 0, count)
+        lowest, highest = -to_int((parent + 0.5) / step), to_int((255.5 - parent) / step)
+        residual = clamp(where(exact < 0.0, -count, count), lowest, highest)
+        store(result.residuals, row * n, residual)
+        store(result.values, row * n, parent + residual * step)

@@ -1,0 +1,38 @@
+"""What compression tries to preserve when it has no photos: the tree's own pictures."""
+
+import math
+
+import numpy as np
+
+from bakelight.geometry.camera import Camera, unit
+from bakelight.geometry.rays import pixels_across
+from bakelight.octree.tree import Octree
+from bakelight.training.pixels import Pixels
+
+_MOST_VIEWS = 100
+_MOST_PIXELS = 800 * 800  # of one view
+
+
+def viewpoints(tree: Octree) -> list[Camera]:
+    """The cameras that the tree was trained from, or cameras all round it, no sharper than its leaves need."""
+    cameras = tree.about.cameras[:: math.ceil(len(tree.about.cameras) / _MOST_VIEWS) or 1]
+    if not cameras:
+        view = tree.about.view
+        distance = np.linalg.norm(np.subtract(view.position, view.target))
+        sides = unit(np.random.default_rng(0).normal(size=(_MOST_VIEWS, 3)))
+        cameras = [
+            Camera.looking_at(view.target + distance * side, view.target, view.up, view.fov, 800, 800) for side in sides
+        ]
+    sharpness = 2 * 2**tree.topology.depth / pixels_across(cameras, tree.box)
+
+    def suitable(camera: Camera) -> Camera:
+        zoom = min(1, sharpness, math.sqrt(_MOST_PIXELS / (camera.width * camera.height)))
+        return camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
+
+    return [suitable(camera) for camera in cameras]
+
+
+def own_pictures(tree: Octree) -> Pixels:
+    cameras = viewpoints(tree)
+    _ = tree.volume  # built here, and not by several threads at once
+    return Pixels.of(cameras, lambda view: np.asarray(tree.render(cameras[view]).image(transparent=True)), len(cameras))

@@ -1,0 +1,40 @@
+"""The demo: from nothing to a scene."""
+
+from os import PathLike
+from pathlib import Path
+
+from bakelight.demo.capture import write_demo_capture
+from bakelight.pipeline.places import SCENE_FILE
+from bakelight.pipeline.stages import claim_results, make
+from bakelight.progress import Progress, Report, silent
+
+_SECONDS = 30
+
+
+def run_demo(
+    output: str | PathLike[str],
+    *,
+    time: float | str | None = None,
+    steps: int | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> Path:
+    """Photograph a procedural orrery into `output`/orrery, make a scene of it, and return the scene's file.
+
+    A finished demo is left as it is, unless `force` is set.
+    """
+    folder, scene = Path(output), Path(output, SCENE_FILE)
+    if scene.is_file() and (folder / "orrery").is_dir() and not force and time is None and steps is None:
+        report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
+        return scene
+    claim_results(folder, force)
+    capture = write_demo_capture(folder / "orrery", report=report)
+    make(
+        capture,
+        folder,
+        time=_SECONDS if time is None and steps is None else time,
+        steps=steps,
+        force=force,
+        report=report,
+    )
+    return scene

@@ -1,0 +1,124 @@
+"""Compressing, exporting and serving a scene."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.errors import BakelightError
+from bakelight.export import web
+from bakelight.files import claim_output
+from bakelight.pipeline import methods
+from bakelight.pipeline.loading import SceneLike, load_baked, training_views
+from bakelight.pipeline.places import FOREIGN_SUFFIXES, SCENE_FILE, scene_file
+from bakelight.progress import Report, silent
+from bakelight.scene.container import read_manifest
+from bakelight.scene.interface import Scene
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import choose
+from bakelight.viewer.pages import SCENE
+from bakelight.viewer.server import ViewerServer
+
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def compress(
+    scene: SceneLike,
+    output: str | PathLike[str] | None = None,
+    *,
+    size: int | str | None = None,
+    photos: CaptureLike | None = None,
+    report: Report = silent,
+) -> Scene:
+    """A much smaller scene, also written to `output` if that is given.
+
+    It looks almost the same or, with `size` (bytes, or text such as "10MB"), is the best that fits. It is tuned on
+    the training views of `photos`, or else on the scene's own pictures.
+    """
+    most_bytes, given = _bytes_in(size), load_baked(scene)
+    if output is not None:
+        _claim_beside(scene, Path(output))
+    if given.compressed and (most_bytes is None or len(given.to_bytes()) <= most_bytes):
+        small = given
+    else:
+        pixels = None
+        if photos is not None:
+            capture = read_capture(photos, **given.about.with_own_holdout({}))
+            given, pixels = given.having_seen(training_views(capture)), Pixels.read(capture)
+        small = methods.using(given.method).compress(given, most_bytes, pixels, report)
+    if output is not None:
+        small.save(output)
+    return small
+
+
+_compress = compress  # `export_scene` has an option of that name
+
+
+def export_scene(
+    scene: SceneLike,
+    output: str | PathLike[str],
+    *,
+    format: str,
+    title: str | None = None,
+    compress: bool = True,
+    size: int | str | None = None,
+    photos: CaptureLike | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> str | None:
+    """Write a scene as "html", "site", "svox" or "volrend". For the first two, return HTML that embeds the result."""
+    given, path = load_baked(scene), Path(output)
+    method = methods.using(given.method)
+    choose("format", format, ("html", "site", *method.FOREIGN_FORMATS))
+    if (size is not None or photos is not None) and (format in method.FOREIGN_FORMATS or not compress):
+        raise BakelightError("--size and --photos apply only to a compressed page or site.\nLeave them out.")
+    _claim_beside(scene, path / SCENE if format == "site" else path)
+    if format in method.FOREIGN_FORMATS:
+        method.write_foreign(given, format, path)
+        return None
+    if format == "site":
+        web.check_site_folder(path, force)
+    shown = _compress(given, size=size, photos=photos, report=report) if compress else given
+    title = _name_of(scene) if title is None else title
+    return (
+        web.write_page(shown, path, title)
+        if format == "html"
+        else web.write_site(shown, method.preview(shown), path, title)
+    )
+
+
+@contextmanager
+def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[ViewerServer]:
+    """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
+    path = None if isinstance(scene, Scene) else scene_file(scene)
+    with tempfile.TemporaryDirectory() as folder:
+        if path is None or path.suffix.lower() in FOREIGN_SUFFIXES or read_manifest(path).get("kind") != "scene":
+            load_baked(scene).save(path := Path(folder, SCENE_FILE))
+        with ViewerServer(path, title=_name_of(scene), host=host, port=port) as server:
+            yield server
+
+
+def _claim_beside(scene: SceneLike, output: Path) -> None:
+    """What is derived from a scene can be derived again, so it may be replaced. The scene itself may not."""
+    if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
+        raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
+    claim_output(output, force=True)
+
+
+def _name_of(scene: SceneLike) -> str:
+    """A title that gives away no more than one name. Every `make` writes scene.bake, so its folder tells more."""
+    if isinstance(scene, Scene):
+        return "Scene"
+    path = scene_file(scene)
+    return (path.parent.name if path.name == SCENE_FILE else "") or path.stem
+
+
+def _bytes_in(size: int | str | None) -> int | None:
+    if not isinstance(size, str):
+        return size
+    if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmg]i?|)b?\s*", size.lower())):
+        raise BakelightError(f"{size!r} is not a size.\nWrite it as 500kB or 10MB.")
+    return int(float(match[1]) * _BYTES[match[2]])

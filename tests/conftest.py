@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import settings
+
+import bakelight
+from bakelight.demo.capture import write_demo_capture
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def capture(tmp_path_factory):
+    """A small data set in the Blender layout: 40 training and 5 test views of the demo's object."""
+    return write_demo_capture(tmp_path_factory.mktemp("secret-client") / "orrery", size=96, views=40)
+
+
+@pytest.fixture(scope="session")
+def made(capture, tmp_path_factory):
+    """The folder that `make` leaves."""
+    folder = tmp_path_factory.mktemp("made")
+    bakelight.make(capture, folder, steps=300)
+    return folder

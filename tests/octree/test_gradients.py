@@ -1,0 +1,119 @@
+import numpy as np
+import plain
+import pytest
+import torch
+from plain import BOX, random_cells, rays_into, tree_of
+
+from bakelight.compute import dense
+from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
+from bakelight.geometry.rays import Box, rays_in
+from bakelight.octree import gradients
+from bakelight.octree.field_kernels import DENSITY_SHIFT, STOP_LIGHT
+from bakelight.octree.field_tracing import Tracer
+from bakelight.octree.network import Network
+from bakelight.training.hash_grid import HashGrid
+from bakelight.training.losses import Losses
+from bakelight.training.occupancy import Occupancy
+from bakelight.training.pixels import Batch
+
+WHITE = np.array([1, 1, 1, 0], np.float32)
+
+
+def data_loss(pixels, truth):
+    return (
+        torch.nn.functional.huber_loss(pixels, torch.tensor(truth).double(), reduction="none", delta=0.3)
+        @ torch.tensor([1, 1, 1, 0.25]).double()
+    )
+
+
+def assert_close(got, expected, share):
+    assert np.linalg.norm(expected) > 0
+    assert np.linalg.norm(got - np.asarray(expected)) < share * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "tau"),
+    [(random_cells(1, 5), 0.5), (random_cells(2, 4), 6), (np.arange(8**6, 2 * 8**6), 0.02)],
+    ids=["translucent", "rays that stop", "more hits than the queue holds"],
+)
+def test_the_trees_gradient_matches_autograd(cells, tau):
+    tree, random = tree_of(cells, tau=tau, dtype=np.float32), np.random.default_rng(0)
+    origins, directions = rays_into(BOX, 21)
+    truth, trust = random.random((21, 4), np.float32), random.random(21, np.float32)
+    batch, losses = Batch(rays_in(BOX, origins, directions), truth), Losses(WHITE, np.float32(0.25), np.float32(0.3))
+    records, _ = gradients.record(tree.volume, tree.colours, batch, trust, losses, gradients.Records.empty(21, 1))
+    leaf, ray, gradient = (array[: records.used[0]] for array in (records.leaf, records.ray, records.gradient))
+    by_density, by_colour = np.zeros(len(cells)), np.zeros(tree.coefficients.shape)
+    np.add.at(by_density, leaf, gradient[:, 3])
+    np.add.at(by_colour, leaf, gradient[:, :3, None] * basis_at(directions, 9)[ray, None])
+
+    log_density = torch.tensor(tree.density).double().log().requires_grad_()
+    coefficients = torch.tensor(tree.coefficients).double().requires_grad_()
+    pixels, _ = plain.render(tree, origins, directions, log_density.exp(), coefficients)
+    (data_loss(pixels, truth) @ torch.tensor(trust).double()).backward()
+    assert_close(by_density, log_density.grad, 0.005)
+    assert_close(by_colour, coefficients.grad, 0.005)
+
+    # With no memory and heavy damping, the step is plain gradient descent.
+    before, history = (tree.density.copy(), tree.coefficients.copy()), np.zeros((len(cells), 4), np.float32)
+    rates, damping, bands = np.full(4, 1e4, np.float32), np.full(4, 1e8, np.float32), np.ones(9, np.float32)
+    step = gradients.Step(history, rates, damping, bands, *map(np.float32, (0, 1e9, 0)))
+    gradients.apply(records, batch.rays.directions, tree.density, tree.colours, step)
+    assert_close(np.log(before[0] / tree.density), by_density, 0.01)
+    assert_close(before[1] - tree.coefficients, by_colour, 0.01)
+
+
+@pytest.fixture(params=[torch.float32, torch.bfloat16], ids=str)
+def tolerance(request, monkeypatch):
+    monkeypatch.setattr(dense, "get_host_cpu_features", lambda: {"avx512bf16": request.param == torch.bfloat16})
+    dense.dense_dtype.cache_clear()
+    yield 0.002 if request.param == torch.float32 else 0.12
+    dense.dense_dtype.cache_clear()
+
+
+@pytest.mark.parametrize("hidden_layers", [1, 2])
+def test_the_fields_picture_and_gradient_match_autograd(tolerance, hidden_layers):
+    random, step, count = np.random.default_rng(0), 0.02, 700
+    network = Network.random(HashGrid.zeros((3, 9, 20), 9), hidden_layers, 9, random)
+    network.grid.table[:] = random.normal(0, 0.7, network.grid.table.shape)
+    network.head[1:, :3] = random.normal(0, 0.2, network.head[1:, :3].shape)
+    network.head[0, 3] += 0.1
+    occupied = random.random((8, 8, 8)) < 0.6
+    occupied[0, 0, 0] = occupied[-1, -1, -1] = True
+    cube = Box(np.ones(3), np.zeros(3))
+    origins, directions = rays_into(cube, count)
+    jitter, trust, truth = (random.random(shape, np.float32) for shape in (count, count, (count, 4)))
+    trust[40:] = 0  # the rest only make the batch large enough to need several rounds
+    losses = Losses(WHITE, *map(np.float32, (0.25, 0.3, 0.5, 0.7, -1)))
+
+    tracer = Tracer(network, 1 << 16)
+    assert not len(
+        tracer.trace(Occupancy.of_grid(occupied), rays_in(cube, origins, directions), step, jitter, keep=True)
+    )
+    arrays = (network.grid.table, *network.layers, network.head)
+    found = [np.zeros(array.shape, np.float32) for array in arrays]
+    errors = tracer.backward(losses, truth, trust, found)
+
+    table, *layers, head = parameters = [torch.tensor(array).double().requires_grad_() for array in arrays]
+    stopped = 0
+    for ray in range(40):
+        low, high = -origins[ray] / directions[ray], (1 - origins[ray]) / directions[ray]
+        t = np.arange(max(np.minimum(low, high).max(), 0) + jitter[ray] * step, np.maximum(low, high).min(), step)
+        points = origins[ray] + t[:, None] * directions[ray]
+        inside = occupied[tuple((points * 8).astype(int).T)]
+        t, hidden = torch.tensor(t[inside]), plain.hash_features(network.grid, table, torch.tensor(points[inside]))
+        for layer in layers:
+            hidden = torch.relu(hidden @ layer)
+        density = torch.exp(hidden @ head[0, 3] * CONSTANT_HARMONIC + float(DENSITY_SHIFT))
+        basis = torch.tensor(basis_at(directions[ray : ray + 1], 9)[0]).double()
+        colours = torch.sigmoid(torch.einsum("nh,bch,b->nc", hidden, head[:, :3], basis))
+        pixel, weights = plain.composite(density * step, colours, float(STOP_LIGHT))
+        sparsity = (step * (1 - torch.exp(-density * 0.05 / 3)))[weights > 0].sum()
+        distortion = weights @ (t[:, None] - t).abs() @ weights + step / 3 * weights @ weights
+        (float(trust[ray]) * (data_loss(pixel, truth[ray]) + 0.5 * sparsity + 0.7 * distortion)).backward()
+        difference = pixel.detach().numpy() - truth[ray]
+        assert errors[ray] == pytest.approx(np.sqrt(difference**2 @ [1, 1, 1, 0.25] / 3), abs=tolerance / 5)
+        stopped += bool(pixel[3] == 1)
+    assert 0 < stopped < 40
+    for got, parameter in zip(found, parameters, strict=True):
+        assert_close(got, parameter.grad, tolerance)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plain import ABOUT, DATA, random_cells, tree_of
+
+import bakelight
+from bakelight import BakelightError, metrics
+from bakelight.octree.packing import colour_space, entropy
+from bakelight.octree.packing.compressing import preview
+from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantiser
+from bakelight.octree.topology import Topology
+
+
+@given(st.integers(0, 1000), st.integers(1, 7), st.sampled_from([0, 1, 45]), st.sampled_from([1e-3, 30, 1e4]))
+def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, price):
+    topology, random = Topology.of_leaves(random_cells(seed, depth)), np.random.default_rng(seed)
+    importance = random.lognormal(size=topology.leaf_count).astype(np.float32)
+    wanted = [random.normal(0, 50, (topology.leaf_count, width)).astype(np.float16) for width in (3, 1, 45)]
+    parts = [Quantiser(topology, values, importance).quantise(price) for values in wanted]
+    values, residuals = (np.hstack(arrays)[:, : 4 + lobes].copy() for arrays in list(zip(*parts, strict=True))[:2])
+    pyramid, grades = Pyramid.of(topology), np.column_stack([part.grades for part in parts])
+    stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals, grades))
+    assert (entropy.decode(pyramid, 4 + lobes, stream, frequencies) == values).all()
+    if price < 1:
+        exact = np.hstack(wanted)[:, : 4 + lobes].astype(float).clip(-ZERO, 127) + ZERO
+        assert np.abs(values[len(topology.nodes) :] - exact).max() <= 0.6
+
+
+@pytest.mark.parametrize("basis", [1, 4, 16])
+def test_the_colour_space_loses_nothing_before_rounding(basis):
+    coefficients = tree_of(random_cells(0, 5), basis).coefficients
+    space = colour_space.fit(coefficients, np.ones(len(coefficients), np.float32), [ABOUT.view.camera(8)])
+    terms = space.terms(coefficients, slice(None)).reshape(-1, 3, colour_space.TERMS)
+    np.testing.assert_allclose(
+        space.mean + np.einsum("ntk,tc,tkb->ncb", terms, space.tints, space.lobes), coefficients, atol=0.02
+    )
+
+
+def test_compression_keeps_the_score_at_a_fraction_of_the_size(made, capture, tmp_path):
+    small = bakelight.compress(made, tmp_path / "small.bake")
+    assert (tmp_path / "small.bake").stat().st_size < (made / "scene.bake").stat().st_size / 8
+    loaded = bakelight.load(tmp_path / "small.bake")
+    assert (loaded.coefficients == small.coefficients).all()
+    assert loaded.about.trained_on[0].name == "train/000.png"
+    assert bakelight.evaluate(loaded, capture).psnr > bakelight.evaluate(made, capture).psnr - 0.7
+
+
+@pytest.mark.parametrize("with_photos", [False, True])
+def test_a_size_is_met_and_mostly_used(made, capture, with_photos):
+    small = bakelight.compress(made, size="70 kB", photos=capture if with_photos else None)
+    assert 56_000 < len(small.to_bytes()) <= 70_000
+    assert bakelight.evaluate(small, capture).psnr > bakelight.evaluate(made, capture).psnr - 3
+
+
+@pytest.mark.parametrize(("size", "cause"), [("1kB", "cannot fit"), ("big", "not a size")])
+def test_a_size_that_cannot_be_met_says_why(made, tmp_path, size, cause):
+    with pytest.raises(BakelightError, match=cause):
+        bakelight.compress(made, tmp_path / "small.bake", size=size)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("shrink", [bakelight.compress, preview])
+def test_a_foreign_tree_with_no_cameras_compresses(shrink):
+    tree = bakelight.load(DATA / "balls_sh25.npz")
+    camera = tree.about.view.camera(100)
+    assert metrics.psnr(shrink(tree).render(camera).rgb, tree.render(camera).rgb) > 30

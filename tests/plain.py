@@ -1,0 +1,100 @@
+"""Slow and obvious versions of the fast paths, and random trees to compare them on."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bakelight.geometry.harmonics import basis_at
+from bakelight.geometry.rays import Box
+from bakelight.octree.topology import Topology, children_of, levels_of
+from bakelight.octree.tree import Octree
+from bakelight.scene.interface import About, View
+
+DATA = Path(__file__).parent / "data"
+ABOUT = About(View((3, -3, 2), (0, 0, 0), (0, 0, 1), 40))
+BOX = Box(np.array([0.5, 0.4, 0.625]), np.array([0.5, 0.45, 0.55]))
+
+
+def random_cells(seed, depth, most=300):
+    """Leaves at every level down to `depth`, with empty space between them."""
+    random, cells, leaves = np.random.default_rng(seed), np.ones(1, np.int64), []
+    for level in range(1, depth + 1):
+        cells = np.sort(random.permutation(children_of(cells))[:most])
+        fate = random.random(len(cells))
+        fate[0] = 1
+        leaves.append(cells[fate < 0.2] if level < depth else cells[fate > 0.3])
+        cells = cells[fate > 0.45]
+    return np.concatenate(leaves)
+
+
+def tree_of(cells, basis=9, tau=0.4, seed=0, dtype=np.float16, **options):
+    random = np.random.default_rng(seed)
+    density = random.uniform(0.2, 1, len(cells)) * tau * 2.0 ** levels_of(cells) / 2
+    coefficients = random.normal(size=(len(cells), 3, basis)).astype(dtype)
+    return Octree(Topology.of_leaves(cells), density.astype(np.float32), coefficients, BOX, ABOUT, **options)
+
+
+def rays_into(box, count, seed=0):
+    random = np.random.default_rng(seed)
+    origins, targets = box.to_world(random.uniform(-1, 2, (count, 3))), box.to_world(random.random((count, 3)))
+    return origins, (targets - origins) / np.linalg.norm(targets - origins, axis=1, keepdims=True)
+
+
+def segments(tree, origin, direction):
+    """(leaf, world distance, world length) along a ray, by one descent from the root for each step."""
+    leaves = {int(cell): index for index, cell in enumerate(tree.topology.cells)}
+    nodes = {cell >> shift for cell in leaves for shift in range(3, cell.bit_length(), 3)}
+    start, way = tree.box.to_unit(origin), direction * tree.box.scale
+    to_world = 1 / np.linalg.norm(way)
+    way = np.where(way == 0, 1e-30, way * to_world)
+    low, high = -start / way, (1 - start) / way
+    t, end = max(np.minimum(low, high).max(), 0), np.maximum(low, high).min()
+    while t < end:
+        point, cell, side = np.clip(start + t * way, 0, 1 - 1e-12), 1, 1.0
+        while cell in nodes:
+            slot = (2 * point).astype(int)
+            point, cell, side = 2 * point - slot, int(cell * 8 + slot @ [4, 2, 1]), side / 2
+        step = (((way > 0) - point) / way).min() * side + 1e-5
+        if cell in leaves:
+            yield leaves[cell], (t + step / 2) * to_world, step * to_world
+        t += step
+
+
+def composite(tau, colours, stop_light):
+    """RGBA on white, and the weights, from one ray's optical depths and colours."""
+    light = torch.exp(-torch.cat([tau.new_zeros(1), tau.cumsum(0)]))
+    kept = light[:-1] > stop_light
+    weights = (light[:-1] - light[1:]) * kept
+    rgba = torch.cat([weights @ colours, weights.sum()[None]])
+    if light[-1] <= stop_light:
+        rgba = rgba / rgba[3]
+    return torch.cat([rgba[:3] + 1 - rgba[3], rgba[3:]]), weights
+
+
+def render(tree, origins, directions, density=None, coefficients=None):
+    """RGBA and depth of each ray, differentiable in the values if those are given."""
+    density = torch.tensor(tree.density).double() if density is None else density
+    coefficients = torch.tensor(tree.coefficients).double() if coefficients is None else coefficients
+    pixels, depths = [], []
+    for origin, direction, basis in zip(origins, directions, basis_at(directions, tree.basis_size), strict=True):
+        leaf, distance, length = torch.tensor(list(segments(tree, origin, direction))).double().reshape(-1, 3).T
+        colours = torch.sigmoid(coefficients[leaf.long()] @ torch.tensor(basis).double())
+        rgba, weights = composite(density[leaf.long()] * length, colours, tree.stop_light)
+        pixels.append(rgba)
+        depths.append(weights @ distance / weights.sum().clamp_min(1e-20))
+    return torch.stack(pixels), torch.stack(depths)
+
+
+def hash_features(grid, table, points):
+    """Trilinear interpolation of each level, one corner at a time."""
+    features = []
+    for resolution, stride_y, stride_z, mask, first in grid.levels.tolist():
+        scaled = points.clamp(0, 0.999999) * resolution
+        cell, value = scaled.long(), 0
+        for corner in torch.cartesian_prod(*[torch.arange(2)] * 3):
+            x, y, z = (cell + corner).T
+            row = ((x - corner[0] + y * stride_y + z * stride_z) & mask) + corner[0] + first
+            value = value + table[row] * (1 - (scaled - cell - corner).abs()).prod(dim=1, keepdim=True)
+        features.append(value)
+    return torch.cat(features, dim=1)

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+
+from bakelight import BakelightError, read_capture
+from bakelight.geometry.rays import Box, camera_rays
+from bakelight.training import loop
+from bakelight.training.adam import Adam
+from bakelight.training.hull import carve, find_cube
+from bakelight.training.occupancy import Occupancy
+from bakelight.training.pixels import BLOCK, PixelRays, Pixels
+from bakelight.training.pruning import Pruner
+from bakelight.training.sampling import ErrorSampler
+from bakelight.training.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def pixels(capture):
+    return Pixels.read(read_capture(capture))
+
+
+def test_adam_follows_pytorch_and_leaves_untouched_values_alone():
+    random, values = np.random.default_rng(0), np.zeros(32, np.float32)
+    ours, theirs = Adam(values), torch.zeros(16, requires_grad=True)
+    reference = torch.optim.Adam([theirs], lr=0.01, betas=(0.9, 0.99), eps=1e-15)
+    for step in range(1, 21):
+        ours.gradient[:16] = gradient = random.normal(1, 1, 16).astype(np.float32)
+        theirs.grad = torch.tensor(gradient)
+        ours.step(0.01 * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
+        reference.step()
+    np.testing.assert_allclose(values[:16], theirs.detach(), atol=0.004)
+    assert not values[16:].any()
+    assert not ours.gradient.any()
+
+
+def test_a_batch_holds_the_photos_rays_and_colours(capture, pixels):
+    photo, box = read_capture(capture).photos[7], Box(np.full(3, 0.25), np.full(3, 0.5))
+    batch = PixelRays(pixels, box, (1, 0.5, 0)).batch(np.array([[7, 28, 44]], np.int32), 4)
+    rgba, (origin, directions) = photo.read()[44:48, 28:32].reshape(16, 4) / 255, camera_rays(photo.camera)
+    np.testing.assert_allclose(
+        batch.colours[:, :3], rgba[:, :3] * rgba[:, 3:] + (1 - rgba[:, 3:]) * [1, 0.5, 0], atol=1e-6
+    )
+    np.testing.assert_allclose(batch.colours[:, 3], rgba[:, 3], atol=1e-6)
+    np.testing.assert_allclose(batch.rays.directions, directions[44:48, 28:32].reshape(16, 3), atol=1e-6)
+    np.testing.assert_allclose(batch.rays.origins[0], box.to_unit(origin), atol=1e-6)
+
+
+def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels):
+    assert pixels.validation.mean() == pytest.approx(0.01, abs=0.001)
+    sampler = ErrorSampler(pixels, np.random.default_rng(0), memory=0)
+    for _ in range(4):
+        corners, _ = sampler.draw(50_000, 1)
+        sampler.learn(np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
+    assert (corners[:, 0] == 3).mean() > 0.5
+    drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
+    assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
+
+
+def test_the_hull_holds_the_object_down_to_its_thin_parts(pixels):
+    cube = find_cube(pixels)
+    hull = carve(pixels, cube, 6)
+    known = [(0, 0, 0.2), (0, 0, 1.08), (0, 0, 0.7), (0.85, 0, 0.2), (0, -0.85, 0.2), (0.83, 0, -0.93), (0, 0.55, 0.2)]
+    assert hull[tuple((cube.to_unit(known) * 64).astype(int).T)].all()
+    assert hull.mean() < 0.4
+    assert 1 / cube.scale[0] < 2.9
+
+
+def test_pruning_keeps_what_probes_or_training_samples_find():
+    points, occupancy = np.zeros((3, 1000), np.float32), Occupancy.of_grid(np.ones((16, 16, 16), bool))
+    pruner, thread = Pruner(occupancy), np.array([[0.9], [0.9], [0.9]], np.float32)
+    for seed in range(6):
+        pruner.note(thread, 1, np.array([10], np.float32), 1)
+        grid = pruner.refresh(points, lambda count: np.float32(10) * (points[0, :count] < 0.25), 1, seed).grid()
+    assert grid[:4].all()
+    assert np.argwhere(grid[4:]).tolist() == [[10, 14, 14]]
+
+
+class Counter:
+    def __init__(self):
+        self.progress, self.now = [], 0.0
+
+    def step(self, progress):
+        self.progress.append(progress)
+        self.now += 0.5
+
+    def validate(self):
+        return -len(self.progress)
+
+
+def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
+    by_steps, by_time, told, reports = Counter(), Counter(), Counter(), []
+    monkeypatch.setattr(loop, "working_time", lambda: by_time.now)
+    loop.run("a", by_steps, loop.Budget(steps=4), reports.append)
+    loop.run("b", by_time, loop.Budget(deadline=2, seconds_after=10), reports.append)
+    assert by_steps.progress == by_time.progress == [0, 0.25, 0.5, 0.75]
+    assert [report.seconds_left for report in reports[-4:]] == [11.5, 11, 10.5, 10]
+    loop.run("c", told, loop.Budget(steps=100), reports.append, checks=10, go_on=lambda psnr: psnr > -30)
+    assert len(told.progress) == 30
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("90s", 90), ("10m", 600), ("1.5 min", 90), ("1h30m", 5400)])
+def test_times_are_read_as_people_write_them(text, seconds):
+    assert Settings(time=text).seconds == seconds
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"time": "soon"},
+        {"time": "-1m"},
+        {"time": 1},
+        {"time": np.nan},
+        {"time": 60, "steps": 5},
+        {"steps": 0},
+        {"basis": "sh7"},
+        {"resolution": 500},
+    ],
+    ids=str,
+)
+def test_impossible_settings_are_refused(settings):
+    with pytest.raises(BakelightError):
+        Settings(**settings)
