@@ -79,7 +79,11 @@ def main():
     parser.add_argument("transforms")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
-    file, photos, seconds = np.load(arguments.tree), bakelight.read_capture(arguments.transforms).select("test"), []
+    file, photos, seconds = (
+        np.load(arguments.tree),
+        bakelight.read_capture(Path(arguments.transforms).parent).select("test"),
+        [],
+    )
     child, scale = file["child"].ravel(), file["invradius3"]
     data = file["data"].reshape(len(child), -1).astype(np.float32)
     arguments.out.mkdir(parents=True, exist_ok=True)

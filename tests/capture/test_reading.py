@@ -89,6 +89,24 @@ def test_holdout_takes_every_nth_by_sorted_name_unless_there_is_a_test_split(tmp
     assert len(read_capture(capture, holdout=2).within("train")) == 40
 
 
+def test_test_views_listed_again_for_validation_are_not_validated_on(tmp_path, capture):
+    root = shutil.copytree(capture, tmp_path / "copy")
+    shutil.copy(root / "transforms_test.json", root / "transforms_val.json")
+    with pytest.warns(BakelightWarning, match="ignoring 5 validation views"):
+        assert not read_capture(root).within("val")
+
+
+def test_a_frames_own_lens_beats_the_files(tmp_path):
+    camera = read_capture(blender(tmp_path, frame={"camera_angle_x": np.pi / 2}, fl_x=10, fl_y=11)).photos[-1].camera
+    assert (camera.fx, camera.fy) == pytest.approx((4, 4))
+
+
+def test_nsvf_photos_of_different_sizes_are_refused(tmp_path):
+    photo(nsvf(tmp_path) / "rgb/1_b.png", np.zeros((3, 4), np.uint8))
+    with pytest.raises(BakelightError, match=r"1_b\.png"):
+        read_capture(tmp_path)
+
+
 def test_downscaling_weighs_colour_by_alpha(tmp_path):
     pixels = np.zeros((6, 8, 4), np.uint8)
     pixels[:, ::2], pixels[:, 1::2] = (255, 0, 0, 255), (0, 255, 0, 0)

@@ -8,7 +8,7 @@ from bakelight.compute import dense
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
 from bakelight.geometry.rays import Box, rays_in
 from bakelight.octree import gradients
-from bakelight.octree.field_kernels import DENSITY_SHIFT, STOP_LIGHT
+from bakelight.octree.field_kernels import DENSITY_SHIFT, FIELD_STOP_LIGHT
 from bakelight.octree.field_tracing import Tracer
 from bakelight.octree.network import Network
 from bakelight.training.hash_grid import HashGrid
@@ -107,7 +107,7 @@ def test_the_fields_picture_and_gradient_match_autograd(tolerance, hidden_layers
         density = torch.exp(hidden @ head[0, 3] * CONSTANT_HARMONIC + float(DENSITY_SHIFT))
         basis = torch.tensor(basis_at(directions[ray : ray + 1], 9)[0]).double()
         colours = torch.sigmoid(torch.einsum("nh,bch,b->nc", hidden, head[:, :3], basis))
-        pixel, weights = plain.composite(density * step, colours, float(STOP_LIGHT))
+        pixel, weights = plain.composite(density * step, colours, float(FIELD_STOP_LIGHT))
         sparsity = (step * (1 - torch.exp(-density * 0.05 / 3)))[weights > 0].sum()
         distortion = weights @ (t[:, None] - t).abs() @ weights + step / 3 * weights @ weights
         (float(trust[ray]) * (data_loss(pixel, truth[ray]) + 0.5 * sparsity + 0.7 * distortion)).backward()

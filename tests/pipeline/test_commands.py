@@ -61,7 +61,7 @@ def test_render_overwrites_neither_its_own_pictures_nor_the_photos(run, made, ca
 def test_bench_and_info(run, made, capture):
     assert json.loads(run("bench", made, "--cameras", capture, "--views", 3, "--json").out)["views"] == 3
     assert json.loads(run("info", capture, "--json").out)["splits"] == {"train": 40, "test": 5}
-    assert json.loads(run("info", DATA / "balls_sh9.npz", "--json").out)["leaves"] == 4660
+    assert json.loads(run("info", DATA / "balls_sh9.npz", "--json").out)["nodes"] == 1967
     assert re.search(r"trained on +40 photos", run("info", made / "scene.bake").out)
     assert "checkpoint" in run("info", made / "field.ckpt").out
 
@@ -92,12 +92,17 @@ def test_exports_are_compressed_and_tell_nothing_of_the_photos_or_the_disk(run, 
     assert not any(word in page for page in pages for word in ("secret-client", str(made.parent)))
 
 
-def test_nothing_derived_replaces_its_source(run, made, tmp_path):
+def test_an_export_replaces_only_an_earlier_export(run, made, tmp_path):
     folder = shutil.copytree(made, tmp_path / "a")
     other = shutil.copytree(made, tmp_path / "b")
     run("compress", folder, "-o", folder / "scene.bake", status=2)
     run("export", folder, "--format", "site", "-o", folder, "--force", status=2)
     run("export", folder, "--format", "site", "-o", other, status=2)
+    run("compress", folder, "-o", other / "scene.bake", status=2)
+    (tmp_path / "index.html").write_text("my own page")
+    run("export", folder, "--format", "html", "--no-compress", "-o", tmp_path / "index.html", status=2)
+    run("export", folder, "--format", "html", "--no-compress", "-o", other / "scene.html")
+    assert (tmp_path / "index.html").read_text() == "my own page"
     assert (
         (folder / "scene.bake").read_bytes()
         == (other / "scene.bake").read_bytes()

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
+from bakelight.octree import making
 from bakelight.octree.topology import levels_of
 
 
@@ -68,8 +70,22 @@ def test_photos_on_white_with_no_mask(copy, tmp_path):
     assert bakelight.evaluate(bakelight.make(copy, tmp_path, steps=300, page=False), copy).psnr > 22
 
 
+def test_a_photo_without_a_mask_among_masked_ones_adds_no_white_wall(copy, tmp_path):
+    for path in sorted((copy / "train").iterdir())[::4]:
+        Image.alpha_composite(Image.new("RGBA", (96, 96), "white"), Image.open(path)).convert("RGB").save(path)
+    photo = bakelight.read_capture(copy).select("test")[0]
+    alpha = bakelight.make(copy, tmp_path, steps=200, page=False).render(photo.camera).alpha
+    assert np.abs(alpha - photo.read()[..., 3] / 255).mean() < 0.03
+
+
+def test_a_budget_that_leaves_no_time_to_train_is_refused(capture, tmp_path, monkeypatch):
+    monkeypatch.setattr(making, "working_time", lambda: math.inf)
+    with pytest.raises(BakelightError, match="no time to train"):
+        bakelight.make(capture, tmp_path, time=10)
+
+
 def test_tuning_that_only_harms_returns_the_scene_as_it_was(made, copy, tmp_path):
-    shutil.copy(copy / "transforms_test.json", copy / "transforms_val.json")
+    (copy / "transforms_test.json").rename(copy / "transforms_val.json")
     for path in (copy / "train").iterdir():
         Image.new("RGB", (96, 96), "green").save(path)
     tuned = bakelight.tune(made, copy, tmp_path / "tuned.bake", steps=30)

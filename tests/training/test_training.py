@@ -62,7 +62,7 @@ def test_the_hull_holds_the_object_down_to_its_thin_parts(pixels):
     known = [(0, 0, 0.2), (0, 0, 1.08), (0, 0, 0.7), (0.85, 0, 0.2), (0, -0.85, 0.2), (0.83, 0, -0.93), (0, 0.55, 0.2)]
     assert hull[tuple((cube.to_unit(known) * 64).astype(int).T)].all()
     assert hull.mean() < 0.4
-    assert 1 / cube.scale[0] < 2.9
+    assert 1 / cube.scale[0] < 4  # the first guess is 7.2, and masks this coarse leave a margin
 
 
 def test_pruning_keeps_what_probes_or_training_samples_find():

@@ -17,6 +17,7 @@ from bakelight.errors import BakelightError, BakelightWarning
 from bakelight.geometry.camera import OPENGL_AXES, Camera
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_FOCAL = ("camera_angle_x", "fl_x", "fl_y")
 _DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
 
 
@@ -36,7 +37,7 @@ def _read_split(file: Path, split: Split) -> list[Photo]:
             content = json.loads(read_text(file))
         except json.JSONDecodeError as error:
             raise ValueError(f"is cut short or not valid JSON (line {error.lineno}: {error.msg})") from error
-        frames = [{**content, **frame} for frame in content["frames"]]  # a frame's own keys win
+        frames = [_with_defaults(frame, content) for frame in content["frames"]]
         written = [frame["file_path"].replace("\\", "/") for frame in frames]
         paths = [_find_image(file.parent / name) for name in written]
     missing = [name for name, path in zip(written, paths, strict=True) if path is None]
@@ -54,6 +55,12 @@ def _read_split(file: Path, split: Split) -> list[Photo]:
             with blaming(f"{file}: frame {index} ({name})", "Correct the frame or remove it."):
                 photos.append(Photo(name, path, _camera(frame, *size), split))
     return photos
+
+
+def _with_defaults(frame: dict[str, Any], file: dict[str, Any]) -> dict[str, Any]:
+    """A frame's own keys win. If it has a focal length in any form, the file's counts in none."""
+    replaced = _FOCAL if any(key in frame for key in _FOCAL[:2]) else ()
+    return {key: value for key, value in file.items() if key not in replaced} | frame
 
 
 def _find_image(written: Path) -> Path | None:

@@ -54,9 +54,8 @@ class Capture:
     def select(self, split: str) -> list[Photo]:
         """As `within`, but there must be some."""
         if not (photos := self.within(split)):
-            raise BakelightError(
-                f"{self.root}: has no {split} views.\nChoose another --split, or set test views aside with --holdout 8."
-            )
+            remedy = "Choose another --split, or set test views aside with --holdout 8."
+            raise BakelightError(f"{self.root}: has no {split} views.\n{'List some.' if split == 'train' else remedy}")
         return photos
 
     def holding_out(self, every: int) -> "Capture":

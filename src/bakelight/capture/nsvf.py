@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bakelight.capture.images import image_size, images_in
 from bakelight.capture.model import Capture, Photo, Split
 from bakelight.capture.text import blaming, read_rows
+from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 
 
@@ -19,13 +20,18 @@ def read(root: Path) -> Capture:
     paths = images_in(root / "rgb")
     # Names start with their split's number. Without a third split, the second is the test set.
     splits: dict[str, Split] = {"1_": "val" if any(p.name.startswith("2_") for p in paths) else "test", "2_": "test"}
-    photos, lenses = [], {}
+    if not paths:
+        return Capture(root, "NSVF", ())
+    photos, size = [], image_size(paths[0])
+    lens = _read_lens(root / "intrinsics.txt", *size)
     for path in paths:
-        size, pose_file = image_size(path), root / "pose" / f"{path.stem}.txt"
-        if size not in lenses:
-            lenses[size] = _read_lens(root / "intrinsics.txt", *size)
+        if image_size(path) != size:
+            raise BakelightError(
+                f"{path}: is not the size of {paths[0].name}.\nThis layout has one lens for all photos."
+            )
+        pose_file = root / "pose" / f"{path.stem}.txt"
         with blaming(pose_file, f"It should hold the 4×4 camera-to-world matrix of {path.name}."):
-            lens, numbers = lenses[size], _numbers(pose_file)
+            numbers = _numbers(pose_file)
             if len(numbers) != 16:
                 raise ValueError(f"has {len(numbers)} numbers, not 16")
             camera = Camera(*size, lens.fx, lens.fy, lens.cx, lens.cy, numbers.reshape(4, 4))

@@ -1,11 +1,13 @@
 """Recognising a capture's layout by its content."""
 
+import warnings
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from bakelight.capture import blender, nsvf
 from bakelight.capture.model import Capture
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, BakelightWarning
 
 CaptureLike = Capture | str | PathLike[str]
 
@@ -18,17 +20,26 @@ def read_capture(source: CaptureLike, *, holdout: int | None = None, downscale: 
     return (capture if holdout is None else capture.holding_out(holdout)).downscaled(downscale)
 
 
-def _read(path: Path) -> Capture:
-    if not path.exists():
-        raise BakelightError(f"{path}: no such file or folder.\nCheck the path.")
-    root = path.parent if path.is_file() and path.match("transforms_*.json") else path
+def _read(root: Path) -> Capture:
+    if not root.exists():
+        raise BakelightError(f"{root}: no such file or folder.\nCheck the path.")
     for reader in _READERS:
         if reader.recognises(root):
             capture: Capture = reader.read(root)
             if not capture.photos:
                 raise BakelightError(f"{root}: has no photos.\nCopy them in beside the poses.")
-            return capture
+            return _without_borrowed_validation(capture)
     raise BakelightError(
-        f"{path}: is not a posed capture.\n"
+        f"{root}: is not a posed capture.\n"
         "Give a folder with transforms_train.json (Blender), or with rgb/, pose/ and intrinsics.txt (NSVF)."
     )
+
+
+def _without_borrowed_validation(capture: Capture) -> Capture:
+    """Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training that way."""
+    others = {photo.path.resolve() for photo in capture.photos if photo.split != "val"}
+    kept = tuple(photo for photo in capture.photos if photo.split != "val" or photo.path.resolve() not in others)
+    if borrowed := len(capture.photos) - len(kept):
+        message = f"{capture.root}: ignoring {borrowed} validation views that are also training or test views"
+        warnings.warn(message, BakelightWarning, stacklevel=2)
+    return replace(capture, photos=kept)

@@ -50,3 +50,8 @@ def main() -> None:
         except BakelightError as error:
             print_problem("error", str(error))
             sys.exit(2)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            print_problem("error", f"{error.filename}: {error.strerror}.\nCheck the path and its permissions.")
+            sys.exit(2)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import bakelight
 from bakelight.cli import options, sharing
 from bakelight.cli.printing import showing_progress
+from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
 
 
 def demo(
@@ -45,7 +46,7 @@ def make(
     given = dict(locals())
     with showing_progress() as report:
         bakelight.make(**given, report=report)
-    print(output / "scene.bake")
+    print(output / SCENE_FILE)
 
 
 def train(
@@ -66,7 +67,7 @@ def train(
     given = dict(locals())
     with showing_progress() as report:
         bakelight.train(**given, report=report)
-    print(output / "field.ckpt")
+    print(output / CHECKPOINT_FILE)
 
 
 def bake(

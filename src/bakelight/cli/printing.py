@@ -16,9 +16,20 @@ def print_problem(label: str, message: str) -> None:
     print(f"{label}: {textwrap.indent(message, indent).lstrip()}", file=sys.stderr)
 
 
-def _details(progress: Progress) -> str:
-    parts = [f"{progress.psnr:.2f} dB"] if progress.psnr is not None else []
-    return ", ".join(parts + ([f"{spoken_time(progress.seconds_left)} left"] if progress.seconds_left else []))
+class _Details:
+    """Words for a report. Where a stage does not know the time left, its own pace so far has to tell."""
+
+    def __init__(self) -> None:
+        self._stage, self._start = "", 0.0
+
+    def __call__(self, now: Progress) -> str:
+        if now.stage != self._stage:
+            self._stage, self._start = now.stage, time.monotonic()
+        left = now.seconds_left
+        if left is None and now.fraction > 0.1:
+            left = (time.monotonic() - self._start) * (1 / now.fraction - 1)
+        parts = [f"{now.psnr:.2f} dB"] if now.psnr is not None else []
+        return ", ".join(parts + ([f"{spoken_time(left)} left"] if left else []))
 
 
 @contextmanager
@@ -35,23 +46,24 @@ def showing_progress() -> Iterator[Report]:
     with progress.Progress(
         *columns, console=terminal, transient=True, refresh_per_second=4, redirect_stdout=False
     ) as bar:
-        task = bar.add_task("start", total=1, details="")
+        task, words = bar.add_task("start", total=1, details=""), _Details()
 
         def report(now: Progress) -> None:
             if now.note:
                 terminal.print(now.note, soft_wrap=True)
-            bar.update(task, description=now.stage, completed=min(now.fraction, 0.999), details=_details(now))
+            bar.update(task, description=now.stage, completed=min(now.fraction, 0.999), details=words(now))
 
         yield report
 
 
 class _Lines:
     def __init__(self) -> None:
-        self._last = time.monotonic()
+        self._last, self._words = time.monotonic(), _Details()
 
     def __call__(self, now: Progress) -> None:
+        details = self._words(now)
         if now.note:
             print(now.note, file=sys.stderr)
         elif time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
             self._last = time.monotonic()
-            print(f"{now.stage} {now.fraction:4.0%}  {_details(now)}".rstrip(), file=sys.stderr)
+            print(f"{now.stage} {now.fraction:4.0%}  {details}".rstrip(), file=sys.stderr)

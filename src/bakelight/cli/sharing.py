@@ -37,10 +37,16 @@ def view(
         server.serve_forever()
 
 
-def compress(scene: options.SceneFile, output: options.File, size: Size = None, photos: Photos = None) -> None:
+def compress(
+    scene: options.SceneFile,
+    output: options.File,
+    size: Size = None,
+    photos: Photos = None,
+    force: options.Force = False,
+) -> None:
     """Make a scene many times smaller."""
     with showing_progress() as report:
-        bakelight.compress(scene, output, size=size, photos=photos, report=report)
+        bakelight.compress(scene, output, size=size, photos=photos, force=force, report=report)
     print(f"{output} ({spoken_size(output.stat().st_size)})")
 
 

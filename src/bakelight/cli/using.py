@@ -44,7 +44,7 @@ def evaluate(
     if json:
         print(json_module.dumps(asdict(scores)))
         return
-    rows = [(view.file, view.psnr, view.ssim, "trained on" * view.trained_on) for view in scores.views]
+    rows = [(view.file, view.psnr, view.ssim, "trained on" * bool(view.trained_on)) for view in scores.views]
     rows.append(("mean", scores.psnr, scores.ssim, f"trained on {scores.trained_on}" * bool(scores.trained_on)))
     width = max(len(row[0]) for row in rows)
     for name, psnr, ssim, remark in rows:

@@ -3,12 +3,12 @@
 import io
 from pathlib import Path
 
-from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.scene.interface import About, Scene
 from bakelight.viewer import pages
 
 _POSTER_SIZE = 640
+_GENERATOR = b'<meta name="generator" content="Bakelight">'
 
 
 def write_page(scene: Scene, path: Path, title: str) -> str:
@@ -19,11 +19,9 @@ def write_page(scene: Scene, path: Path, title: str) -> str:
     return pages.page_snippet(path.name)
 
 
-def check_site_folder(folder: Path, force: bool) -> None:
-    """A site may replace an earlier one, but not a stranger's index.html or the scene.bake that `make` left."""
-    taken = [folder / name for name in (pages.INDEX, pages.SCENE) if (folder / name).exists()]
-    if taken and not (folder / pages.SCRIPT).exists() and not force:
-        raise BakelightError(f"{taken[0]}: is already there.\nChoose another folder, or replace it with --force.")
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _GENERATOR in file.read(1024)
 
 
 def write_site(scene: Scene, preview: Scene, folder: Path, title: str) -> str:

@@ -95,3 +95,8 @@ def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
     mean_up = -np.mean([camera.pose[:3, 1] for camera in cameras], axis=0)
     up = np.linalg.solve(rights.T @ rights / len(cameras) + 1e-3 * np.eye(3), mean_up)
     return unit(up if np.linalg.norm(up) > 1e-6 else -cameras[0].pose[:3, 1])
+
+
+def some_of(count: int, most: int) -> list[int]:
+    """The indices of at most this many views, always the same. A stride would pick one camera of an interleaved rig."""
+    return sorted(np.random.default_rng(0).permutation(count)[:most].tolist())

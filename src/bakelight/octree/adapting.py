@@ -28,7 +28,7 @@ _PATIENCE, _TOLERANCE = 3, 0.05  # validations in a row that lie this many dB un
 
 
 def tune_adaptively(tuner: Tuner, pixels: Pixels, fill: Filler | None, budget: Budget, report: Report) -> Octree:
-    """The tree that validated best. It is the one that was given, if tuning could not improve on it."""
+    """The tree that validated best, once tuning had settled."""
     adapter = _Adapter(tuner, pixels, fill)
     run("tune", adapter, budget, report, checks=14, go_on=adapter.go_on)
     return tuner.tree if adapter.best is None or tuner.validate() >= adapter.best_psnr else adapter.best

@@ -59,7 +59,7 @@ def seconds_to_extract(field: Field, level: int) -> float:
         average_cells(field, field.box, np.arange(8**5, 8**5 + _PROBES), 8, colours=False)
         seconds.append(working_time() - start)
     occupied = int(np.bitwise_count(field.occupancy.flags.view(np.uint32)).sum())
-    samples = occupied * (_FIXED_SAMPLES + _FINE_SAMPLES * 8.0 ** (level - 1 - field.occupancy.level))
+    samples = occupied * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - field.occupancy.level))
     return samples * min(seconds) / (8 * _PROBES)
 
 

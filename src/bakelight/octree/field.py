@@ -1,6 +1,7 @@
 """NeRF-SH as a scene: the trained field before it is baked, which is what a checkpoint holds."""
 
 import functools
+import threading
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -20,6 +21,7 @@ from bakelight.training.hash_grid import FEATURES, HashGrid
 from bakelight.training.occupancy import Occupancy
 
 _CAPACITY = 1 << 17
+_ONE_AT_A_TIME = threading.Lock()  # a tracer has one set of buffers
 _CHUNK = MAX_RAYS // 2
 
 
@@ -46,7 +48,8 @@ class Field(Scene):
 
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
         frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
-        render_into(frame, self.tracer, self.occupancy, self.step, rays_in(self.box, origins, directions))
+        with _ONE_AT_A_TIME:
+            render_into(frame, self.tracer, self.occupancy, self.step, rays_in(self.box, origins, directions))
         frame.depth[...] /= self.box.scale[0]
         return frame
 

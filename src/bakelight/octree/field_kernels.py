@@ -36,7 +36,7 @@ from bakelight.training.occupancy import Round
 HIDDEN = 64
 DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
 MAX_LOG_DENSITY = np.float32(12)
-STOP_LIGHT = np.float32(0.005)
+FIELD_STOP_LIGHT = np.float32(0.005)
 
 
 class Samples(NamedTuple):
@@ -67,8 +67,8 @@ def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bas
 
 
 @kernel_function
-def activated_density(raw: float) -> float:
-    return exp(minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY))
+def _log_density(raw: Channels) -> Channels:
+    return minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY)
 
 
 @kernel_function
@@ -80,7 +80,7 @@ def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, 
 
 @kernel_function
 def is_stopped(summed: Channels) -> bool:
-    return bool(element(summed, 3) >= 1.0 - STOP_LIGHT)
+    return bool(element(summed, 3) >= 1.0 - FIELD_STOP_LIGHT)
 
 
 @kernel(share=256)
@@ -93,7 +93,7 @@ def composite_round(slot: int, round_: Round, step: float, samples: Samples, sum
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
         raw = totals(hidden * red, hidden * green, hidden * blue, hidden * density)
         # One exponential serves the three sigmoids and the density.
-        grown = exp(where(counting(4) == 3, minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY), -raw))
+        grown = exp(where(counting(4) == 3, _log_density(raw), -raw))
         store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + grown), 1.0))
         samples.density[sample] = element(grown, 3)
     summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
@@ -162,4 +162,4 @@ def propagate_back(
 @kernel(share=8192)
 def evaluate_density(sample: int, hidden: Buffer, weights: Buffer, density: Buffer) -> None:
     features = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
-    density[sample] = activated_density(total(features * load(weights, 0, HIDDEN)))
+    density[sample] = exp(_log_density(total(features * load(weights, 0, HIDDEN))))

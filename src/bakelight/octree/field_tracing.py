@@ -9,7 +9,7 @@ from bakelight.compute.dense import padded_rows, shared_zeros
 from bakelight.geometry.harmonics import factor_table
 from bakelight.geometry.rays import Rays
 from bakelight.octree import field_kernels
-from bakelight.octree.field_kernels import HIDDEN, STOP_LIGHT, Samples, Sums
+from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, HIDDEN, Samples, Sums
 from bakelight.octree.network import Activations, Network
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples
@@ -61,7 +61,7 @@ class Tracer:
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            going = going[(round_.counts == quota) & (self.sums.colour[:, 3].take(going) < 1 - STOP_LIGHT)]
+            going = going[(round_.counts == quota) & (self.sums.colour[:, 3].take(going) < 1 - FIELD_STOP_LIGHT)]
             start, taken = start + found * keep, taken + quota
         self.sample_count = start
         return going

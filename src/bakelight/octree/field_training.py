@@ -35,6 +35,7 @@ class FieldRecipe:
     coarsest: int = 16  # cells a side
     finest: float = 1.5  # cells a pixel
     row_bits: int = 18
+    occupancy_level: int = 8
     hidden_layers: int = 1
     rate: float = 0.02  # of the hash grid
     layer_rate: float = 0.01
@@ -59,16 +60,18 @@ class FieldLearner:
         self._random = np.random.default_rng(seed)
         self._detail = detail = min(max(pixels_across(pixels.training_cameras, cube), 32), 1400)
         resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
-        grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.1 * math.log2(detail))))
+        grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.05 * math.log2(detail))))
         self._network = network = Network.random(grid, recipe.hidden_layers, basis_size, self._random)
         self._optimisers = [Adam(values) for values in (grid.table, *network.layers, network.head)]
         self._tracer = Tracer(network, 2 * recipe.samples[1])
-        self._occupancy = Occupancy.of_grid(carve(pixels, cube, min(round(math.log2(detail / 2)), 8)))
+        self._occupancy = Occupancy.of_grid(
+            carve(pixels, cube, min(round(math.log2(detail / 2)), recipe.occupancy_level))
+        )
         self._pruner = Pruner(self._occupancy)
         self._source = PixelRays(pixels, cube, about.background)
         self._sampler = ErrorSampler(pixels, self._random, memory=0.75)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        weights = recipe.alpha * pixels.masked, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
+        weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
         self._losses = Losses(np.array([*about.background, 0], np.float32), *map(np.float32, weights))
         self._step, self._samples_a_ray = recipe.step[0] / detail, 128.0
         self._steps = self._probes = self._samples_since_probe = 0

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from bakelight.errors import BakelightError
 from bakelight.geometry.rays import pixels_across
 from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
@@ -11,7 +12,7 @@ from bakelight.octree.field import Field, read_field
 from bakelight.octree.field_training import FieldLearner, FieldRecipe
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
-from bakelight.progress import Report
+from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About
 from bakelight.training.hull import find_cube
 from bakelight.training.loop import Budget, run, working_time
@@ -22,6 +23,9 @@ TUNING_STEPS = 0.4
 read_checkpoint = read_field
 
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
+# A long run fills a larger hash table. A short one, or one with no hull to start from, cannot probe a fine occupancy grid.
+_SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
+_LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
 _BYTES_A_SECOND = 250e6  # a slow disk's, for writing the scene
 
 
@@ -31,26 +35,53 @@ def training_share(seconds: float) -> float:
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
-    learner = FieldLearner(pixels, find_cube(pixels), about, int(settings.basis[2:]), settings.seed, FieldRecipe())
-    run("train", learner, replace(budget, deadline=budget.deadline - 0.2), report)
+    seconds, steps = budget.deadline - working_time(), budget.steps or 0
+    recipe = FieldRecipe(
+        row_bits=19 if _LONG_SECONDS < seconds < math.inf or steps > _LONG_STEPS else 18,
+        occupancy_level=8 if seconds > (_SHORT_SECONDS if pixels.masked else _LONG_SECONDS) else 7,
+    )
+    learner = FieldLearner(pixels, find_cube(pixels), about, int(settings.basis[2:]), settings.seed, recipe)
+    early = _SECONDS_TO_SAVE_FIELD
+    if settings.resolution is not None and budget.seconds_after:
+        early += max(seconds_to_extract(learner.field(), _level_of(settings.resolution)) - budget.seconds_after, 0)
+    if budget.deadline - early - working_time() < _LEAST_TRAINING_SECONDS:
+        raise BakelightError(
+            "reading the photos and extracting the tree would leave no time to train.\n"
+            "Allow more --time, or use --downscale or a lower --resolution."
+        )
+    run(
+        "train",
+        learner,
+        replace(budget, deadline=budget.deadline - early, seconds_after=budget.seconds_after + early),
+        report,
+    )
     return learner.field()
 
 
 def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
-    if settings.resolution is not None:
-        return extract(field, settings.resolution.bit_length() - 1, report)
-    detail = pixels_across(field.about.cameras, field.box)
-    level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
-    while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.6 * (budget.deadline - working_time()):
-        level -= 1
-    return extract(field, level, report)
+    if settings.resolution is None:
+        detail = pixels_across(field.about.cameras, field.box)
+        level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
+        while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * (budget.deadline - working_time()):
+            level -= 1
+    else:
+        level = _level_of(settings.resolution)
+    report(Progress("extract", 0, note=f"Extracting a tree of {2**level} cells a side."))
+    return extract(field, level, lambda now: report(replace(now, seconds_left=budget.seconds_left())))
+
+
+def _level_of(resolution: int) -> int:
+    return round(math.log2(resolution))
 
 
 def tune(
     tree: Octree, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
 ) -> Octree:
+    tree.require_leaves()
     tuner = Tuner(tree, pixels, settings.seed, TuningRecipe())
-    budget = replace(budget, deadline=budget.deadline - tree.coefficients.nbytes / _BYTES_A_SECOND)
+    budget = replace(
+        budget, deadline=budget.deadline - tree.coefficients.nbytes / _BYTES_A_SECOND - _SECONDS_TO_VALIDATE
+    )
     before = tuner.validate()
     tuned = tune_adaptively(tuner, pixels, field and filler(field, tree.box), budget, report)
     after = tuner.score(tuned)

@@ -103,40 +103,32 @@ class Families(NamedTuple):
         return Families(*(array[chosen] for array in self))
 
 
-def merged(leaves: Leaves, families: Families, cube_side: float, weights: NDArray[np.float32] | None = None) -> Leaves:
-    """The leaf that would stand for each family: its mean opacity, and its colours weighted by opacity or `weights`."""
+def _merged(leaves: Leaves, families: Families, cube_side: float) -> Leaves:
+    """The leaf that would stand for each family: its mean opacity, and its colours weighted by opacity."""
     side = (cube_side * 0.5 ** (levels_of(families.parents) + 1)).astype(np.float32)
     opacity, notes = np.empty(len(side), np.float32), np.zeros((len(side), leaves.notes.shape[1]), np.float32)
     coefficients = np.empty((len(side), *leaves.coefficients.shape[1:]), leaves.coefficients.dtype)
     row = static_width(3 * coefficients.shape[-1])
     given = leaves._replace(coefficients=for_kernel(leaves.coefficients))
     means = Leaves(families.parents, opacity, for_kernel(coefficients), notes)
-    _average_families(
-        len(side), families, side, given, row, np.zeros(0, np.float32) if weights is None else weights, means
-    )
+    _average_families(len(side), families, side, given, row, means)
     return Leaves(families.parents, density_for(opacity, side), coefficients, notes)
 
 
-def merge(
-    leaves: Leaves,
-    families: Families,
-    chosen: NDArray[np.bool_],
-    cube_side: float,
-    weights: NDArray[np.float32] | None = None,
-) -> Leaves:
-    return leaves.swapping(chosen.repeat(families.sizes), merged(leaves, families.only(chosen), cube_side, weights))
+def merge(leaves: Leaves, families: Families, chosen: NDArray[np.bool_], cube_side: float) -> Leaves:
+    return leaves.swapping(chosen.repeat(families.sizes), _merged(leaves, families.only(chosen), cube_side))
 
 
 @kernel(share=1024)
 def _average_families(
-    family: int, families: Families, sides: Buffer, leaves: Leaves, row: Width, weights: Buffer, means: Leaves
+    family: int, families: Families, sides: Buffer, leaves: Leaves, row: Width, means: Leaves
 ) -> None:
     """`means.density` gets the opacity."""
     start, size, n = families.starts[family], families.sizes[family], length_of(row)
     colours, all_opacity, all_weight = filled(0.0, row), 0.0, 0.0
     for leaf in range(start, start + size):
         opacity = 1.0 - exp(-leaves.density[leaf] * sides[family])
-        weight = (weights[leaf] if len(weights) else opacity) + 1e-9
+        weight = opacity + 1e-9
         colours += load(leaves.coefficients, leaf * n, row) * weight
         all_opacity, all_weight = all_opacity + opacity, all_weight + weight
         for note in range(leaves.notes.shape[1]):

@@ -15,26 +15,28 @@ from numpy.typing import NDArray
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC
+from bakelight.octree import foreign
 from bakelight.octree.framing import frame_object
-from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, slot_bits
+from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, levels_of, slot_bits
 from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box
 from bakelight.octree.volrend import quantised_arrays, read_quantised
-from bakelight.scene.container import Arrays, checked, reading
+from bakelight.scene.container import Arrays, checked
 from bakelight.scene.interface import About
+
+_OPAQUE = 5  # the optical depth beyond which a leaf looks the same if its density is clipped
 
 
 def read_svox(path: Path) -> Octree:
-    with reading(path), path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
+    with foreign.opened(path) as file:
         child = checked(file["child"], "child", np.int32, -1, 2, 2, 2).ravel()
-        channels = int(file["data_dim"])
-        name = str(file["data_format"]) if "data_format" in file else "RGBA" if channels == 4 else f"SH{channels // 3}"
+        channels, name = int(file["data_dim"]), foreign.colour_format(file)
         if name != "RGBA" and not re.fullmatch(r"SH\d+", name):
             raise BakelightError(f"{path}: holds {name} colours.\nOnly spherical harmonics and RGBA can be read.")
         cells, slots = _find_leaves(child)
         filled, density, coefficients = _read_values(file, len(child), channels, slots)
         if name == "RGBA":  # logits without a basis: the same as SH1, but for its constant
             coefficients = (coefficients / np.float32(CONSTANT_HARMONIC)).clip(-FLOAT16_MAX, FLOAT16_MAX)
-        box = checked_box(file["invradius3"] if "invradius3" in file else [file["invradius"]] * 3, file["offset"])
+        box = checked_box(foreign.box_scale(file), file["offset"])
         return Octree(
             Topology.of_leaves(cells[filled]),
             checked(density.astype(np.float32), "the density", np.float32, -1),
@@ -78,7 +80,8 @@ def _read_values(
 
 def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
     """The arrays that svox and volrend files share, and the slot of each leaf."""
-    if tree.density.max(initial=0) > FLOAT16_MAX:
+    clipped = tree.topology.cells[tree.density > FLOAT16_MAX]
+    if (FLOAT16_MAX * tree.cube_side * 0.5 ** levels_of(clipped) < _OPAQUE).any():
         raise BakelightError(
             "the scene is so small in its world's units that its densities exceed this format's float16.\n"
             "Make it from poses in smaller units, or keep it as a .bake file."
@@ -103,7 +106,7 @@ def write_svox(tree: Octree, path: Path) -> None:
     count = len(topology.nodes)
     data = np.zeros((8 * count, channels + 1), np.float16)
     data[slots, :-1] = tree.coefficients.reshape(-1, channels)
-    data[slots, -1] = tree.density
+    data[slots, -1] = np.minimum(tree.density, FLOAT16_MAX)
     parents = np.concatenate([[0], np.flatnonzero(arrays["child"])])
     depths = np.repeat(np.arange(topology.depth), np.diff(topology.level_starts))
     arrays |= {

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import for_kernel, static_width
+from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import STOP_LIGHT
 from bakelight.geometry.harmonics import BASIS_SIZES, factor_table
@@ -55,6 +56,10 @@ class Octree(Scene):
     @property
     def compressed(self) -> bool:
         return self.packed is not None
+
+    def require_leaves(self) -> None:
+        if not self.topology.leaf_count:
+            raise BakelightError("the scene is empty.\nGive one that shows something.")
 
     @property
     def volume(self) -> Volume:

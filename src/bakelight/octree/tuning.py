@@ -37,7 +37,7 @@ class TuningRecipe:
 
 
 class Tuner:
-    """Tunes its own copy of a tree, whose shape stays as it is."""
+    """Tunes the values of its own copy of a tree."""
 
     def __init__(self, tree: Octree, pixels: Pixels, seed: int, recipe: TuningRecipe) -> None:
         self._recipe, self.tree = recipe, copy_of(tree)
@@ -46,7 +46,7 @@ class Tuner:
         self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = np.array([*tree.about.background, 0], np.float32)
-        self._losses = Losses(background, np.float32(_ALPHA_WEIGHT * pixels.masked), np.float32(_HUBER))
+        self._losses = Losses(background, np.float32(_ALPHA_WEIGHT), np.float32(_HUBER))
         self._records = Records.empty(RAYS, 16 * RAYS)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, Tile, any_of, tile_kernel
-from bakelight.geometry.camera import Camera
+from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.rays import Box, camera_table, in_picture, patch_grid, patch_pixels, pixel_ray, pixels_across
 from bakelight.octree.marching import Volume, enter_tree, march, new_hits
 
@@ -22,7 +22,7 @@ def visible(
     Each camera sends about `rays_a_cell` rays across the side of the smallest cell, whatever its own resolution.
     """
     seen = np.zeros(len(volume.density), np.bool_)
-    for camera in cameras[:: math.ceil(len(cameras) / _MOST_VIEWS)]:
+    for camera in (cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)):
         zoom = min(
             rays_a_cell * 2**volume.lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height)
         )

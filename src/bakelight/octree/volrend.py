@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import map_on_threads
-from bakelight.octree.tree import Octree
+from bakelight.octree.tree import FLOAT16_MAX, Octree
 from bakelight.scene.container import Arrays, checked
 
 _CODE_BITS = 16
@@ -37,7 +37,7 @@ def quantised_arrays(tree: Octree, slots: NDArray[np.intp]) -> Arrays:
     count, retained = 8 * len(tree.topology.nodes), int(tree.basis_size > 1)
     cuts = map_on_threads(lambda basis: median_cut(tree.coefficients[:, :, basis]), range(retained, tree.basis_size))
     codes, density = np.zeros((len(cuts), count), np.uint16), np.zeros(count, np.float16)
-    codes[:, slots], density[slots] = [code for _, code in cuts], tree.density
+    codes[:, slots], density[slots] = [code for _, code in cuts], np.minimum(tree.density, FLOAT16_MAX)
     arrays = {
         "quant_colors": np.array([book for book, _ in cuts], np.float16),
         "quant_map": codes.reshape(len(cuts), -1, 2, 2, 2),

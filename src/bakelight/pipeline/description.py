@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from bakelight.pipeline import methods
 from bakelight.pipeline.places import FOREIGN_SUFFIXES, scene_file
 from bakelight.scene.container import read_manifest, reading
 
@@ -12,16 +13,14 @@ from bakelight.scene.container import read_manifest, reading
 def info(path: str | PathLike[str]) -> dict[str, Any]:
     """Facts about a scene, a checkpoint or a capture, fit for JSON."""
     file = scene_file(path)
-    return _of_capture(file) if file.is_dir() or file.suffix == ".json" else _of_scene(file)
+    return _of_capture(file) if file.is_dir() else _of_scene(file)
 
 
 def _of_scene(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() in FOREIGN_SUFFIXES:
-        from bakelight.pipeline.loading import load
-
-        manifest = load(path).stored()[0]
-    else:
-        manifest = read_manifest(path)
+    if method := FOREIGN_SUFFIXES.get(path.suffix.lower()):
+        facts = methods.describe_foreign(method, path)
+        return {"kind": "scene", "method": method, "bytes": path.stat().st_size} | facts
+    manifest = read_manifest(path)
     with reading(path):
         facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}
         facts |= manifest[manifest["method"]] | {key: manifest[key] for key in ("background", "settings")}

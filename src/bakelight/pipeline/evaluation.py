@@ -32,7 +32,7 @@ class ViewScore:
     psnr: float
     ssim: float
     resolution: tuple[int, int]
-    trained_on: bool  # if so, the score says nothing of new views
+    trained_on: bool | None  # if so, the score says nothing of new views. None if the scene keeps no record
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,16 @@ def evaluate(
             )
         pictures = np.asarray(frame.image(), np.float32) / 255, on_background(photo.read(), frame.background)
         psnr, ssim = metrics.psnr(*pictures), metrics.ssim(*pictures)
-        return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen)
+        return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen if seen else None)
 
     views = [
         view for pairs in _frames(loaded, read.select(split), "score", report) for view in map_on_threads(score, pairs)
     ]
-    if trained_on := sum(view.trained_on for view in views):
+    if trained_on := sum(bool(view.trained_on) for view in views):
         message = f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score"
+        warnings.warn(message, BakelightWarning, stacklevel=2)
+    elif not seen and any(photo.split == "train" for photo in read.select(split)):
+        message = "the scene does not record its training photos, so these views may be among them"
         warnings.warn(message, BakelightWarning, stacklevel=2)
     return Scores(
         psnr=statistics.fmean(view.psnr for view in views),
@@ -135,7 +138,7 @@ def bench(
         raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
     loaded, read = _open(scene, cameras, holdout, downscale)
     photos = read.within("test") or read.within("all")
-    chosen = [photo.camera for photo in photos[:: max(1, len(photos) // views)][:views]]
+    chosen = [photos[index].camera for index in sorted({view * len(photos) // views for view in range(views)})]
     loaded.render(chosen[0].resized(8, 8))  # loads the kernel and builds the lookup structure
     seconds = []
     for camera in chosen:

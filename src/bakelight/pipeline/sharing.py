@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from bakelight.errors import BakelightError
 from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
+from bakelight.pipeline.description import info
 from bakelight.pipeline.loading import SceneLike, load_baked, training_views
 from bakelight.pipeline.places import FOREIGN_SUFFIXES, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
@@ -19,7 +20,7 @@ from bakelight.scene.container import read_manifest
 from bakelight.scene.interface import Scene
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import choose
-from bakelight.viewer.pages import SCENE
+from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
 from bakelight.viewer.server import ViewerServer
 
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -31,6 +32,7 @@ def compress(
     *,
     size: int | str | None = None,
     photos: CaptureLike | None = None,
+    force: bool = False,
     report: Report = silent,
 ) -> Scene:
     """A much smaller scene, also written to `output` if that is given.
@@ -40,7 +42,7 @@ def compress(
     """
     most_bytes, given = _bytes_in(size), load_baked(scene)
     if output is not None:
-        _claim_beside(scene, Path(output))
+        _claim_beside(scene, Path(output), force)
     if given.compressed and (most_bytes is None or len(given.to_bytes()) <= most_bytes):
         small = given
     else:
@@ -75,12 +77,11 @@ def export_scene(
     choose("format", format, ("html", "site", *method.FOREIGN_FORMATS))
     if (size is not None or photos is not None) and (format in method.FOREIGN_FORMATS or not compress):
         raise BakelightError("--size and --photos apply only to a compressed page or site.\nLeave them out.")
-    _claim_beside(scene, path / SCENE if format == "site" else path)
+    for file in (path / INDEX, path / SCENE) if format == "site" else (path,):
+        _claim_beside(scene, file, force or (format == "site" and (path / SCRIPT).is_file()))
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
         return None
-    if format == "site":
-        web.check_site_folder(path, force)
     shown = _compress(given, size=size, photos=photos, report=report) if compress else given
     title = _name_of(scene) if title is None else title
     return (
@@ -101,11 +102,17 @@ def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterat
             yield server
 
 
-def _claim_beside(scene: SceneLike, output: Path) -> None:
-    """What is derived from a scene can be derived again, so it may be replaced. The scene itself may not."""
+def _claim_beside(scene: SceneLike, output: Path, force: bool) -> None:
+    """An earlier page or compressed scene can be derived again, so it needs no `force`. No force replaces the input."""
     if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
         raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
-    claim_output(output, force=True)
+    claim_output(output, force or (output.is_file() and (web.is_page(output) or _is_compressed(output))))
+
+
+def _is_compressed(path: Path) -> bool:
+    with suppress(BakelightError):
+        return info(path).get("encoding") == "packed"
+    return False
 
 
 def _name_of(scene: SceneLike) -> str:

@@ -51,6 +51,7 @@ def make(
     rest = job.budget(step_share=method.TUNING_STEPS)
     scene = method.tune(method.bake(field, job.settings, rest, report), field, pixels, job.settings, rest, report)
     scene.save(folder / SCENE_FILE)
+    (folder / PAGE_FILE).unlink(missing_ok=True)  # it shows the scene that was just replaced
     report(Progress("write", 1, note=f"Made {folder / SCENE_FILE} in {spoken_time(working_time() - job.start)}."))
     if page:
         del field
@@ -112,7 +113,8 @@ def tune(
     given = load_baked(scene)
     job = _Job(capture, Settings(**given.about.with_own_holdout(settings)), report, usual_share=0.25)
     claim_output(Path(output), force)
-    given = given.having_seen(job.about().trained_on)
+    given = given.having_seen(training_views(job.capture))
+    given = given.with_about(replace(given.about, settings=given.about.settings | {"holdout": job.settings.holdout}))
     tuned = methods.making(given.method).tune(given, None, job.read_pixels(), job.settings, job.budget(), report)
     tuned.save(output)
     return tuned

@@ -30,12 +30,16 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise BakelightError(f"{path}: cannot be read ({error.strerror or error}).\nCheck the path.") from error
+    except MemoryError as error:
+        raise BakelightError(
+            f"{path}: does not fit in memory.\nClose other programs, or compress it elsewhere."
+        ) from error
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise BakelightError(
             f"{path}: is cut short, damaged or not a scene ({error}).\n"
             "Give a .bake or svox .npz file, or copy this one again."
         ) from error
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, MemoryError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BakelightError(f"{path}: is not a valid scene: {cause}.\nMake or export it again.") from error
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from bakelight.compute import Buffer, clamp, element, kernel, load, maximum, store
+from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import with_alpha
@@ -92,13 +93,19 @@ class Frame:
     depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
     background: Triple
 
+    def __post_init__(self) -> None:
+        if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
+            raise BakelightError("a frame needs four float32 channels for each depth")
+
     @classmethod
     def blank(cls, shape: tuple[int, ...], background: Triple) -> "Frame":
         """A frame for a renderer to fill."""
         return cls(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), background)
 
     def flat(self) -> Target:
-        return Target(self.pixels.reshape(-1, 4), self.depth.reshape(-1), np.array([*self.background, 0], np.float32))
+        return Target(
+            self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), np.array([*self.background, 0], np.float32)
+        )
 
     @property
     def rgb(self) -> NDArray[np.float32]:
@@ -111,6 +118,8 @@ class Frame:
 
     def image(self, transparent: bool = False) -> Image.Image:
         """An 8-bit picture, on the background or with straight alpha."""
+        if self.depth.ndim != 2:
+            raise BakelightError(f"rays of shape {self.depth.shape} are not a picture")
         rgba = np.empty(self.pixels.shape, np.uint8)
         _to_bytes(self.depth.size, self.flat(), transparent, rgba)
         return Image.fromarray(rgba).convert("RGBA" if transparent else "RGB")

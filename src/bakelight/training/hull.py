@@ -19,7 +19,7 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.errors import BakelightError
-from bakelight.geometry.camera import point_looked_at
+from bakelight.geometry.camera import point_looked_at, some_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project
 from bakelight.geometry.skipping import bounds_of
 from bakelight.training.pixels import BLOCK, Pixels
@@ -27,6 +27,7 @@ from bakelight.training.pixels import BLOCK, Pixels
 _SEARCH_LEVEL = 7
 _FIRST_LEVEL = 4
 _SEEN_BY = 0.4  # the least share of the views that must have a place in frame
+_MOST_VIEWS = 128
 _MARGIN = 1.1  # on a box that the data set gives
 
 
@@ -77,10 +78,11 @@ def carve(pixels: Pixels, cube: Box, level: int) -> NDArray[np.bool_]:
 
 
 def _masks_of(pixels: Pixels, cube: Box) -> _Masks:
-    cameras, tables, start = pixels.training_cameras, [], 0
-    for camera in cameras:
+    views, tables = some_of(pixels.training_views, _MOST_VIEWS), []
+    cameras, firsts = [pixels.cameras[view] for view in views], np.searchsorted(pixels.blocks[:, 0], views)
+    for camera, first in zip(cameras, firsts, strict=True):
         rows, columns = -(-camera.height // BLOCK), -(-camera.width // BLOCK)
-        blocks = pixels.filled[start : (start := start + rows * columns)].reshape(rows, columns)
+        blocks = pixels.filled[first : first + rows * columns].reshape(rows, columns)
         tables.append(np.pad(blocks, (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel())
     starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
     least_views = max(1, round(_SEEN_BY * len(cameras)))
@@ -98,7 +100,9 @@ def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buff
         x, y, radius, in_front = project(camera, centre, 0.87 * side)
         views += to_int(in_front & (x > -radius) & (x < width + radius) & (y > -radius) & (y < height + radius))
         # A cell that crosses the frame's edge may hold something outside it.
-        tested = alive & in_front & (x > radius) & (x < width - radius) & (y > radius) & (y < height - radius)
+        tested = (
+            alive & in_front & (x > radius) & (x + radius < width - 0.5) & (y > radius) & (y + radius < height - 0.5)
+        )
         stride = (to_int(width) + BLOCK - 1) // BLOCK + 1
         left, right = to_int((x - radius) / BLOCK), to_int((x + radius) / BLOCK) + 1
         top = masks.starts[view] + to_int((y - radius) / BLOCK) * stride

@@ -23,6 +23,13 @@ class Budget:
     deadline: float = math.inf
     seconds_after: float = 0  # what the rest of the job will take, for reports
 
+    def seconds_left(self) -> float | None:
+        return (
+            max(self.deadline - working_time(), 0) + self.seconds_after
+            if self.steps is None and self.deadline < math.inf
+            else None
+        )
+
 
 class Learner(Protocol):
     def step(self, progress: float) -> None:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from bakelight.capture.model import Capture
 from bakelight.compute import Buffer, element, filled, kernel, load, map_on_threads, minimum, store, to_int
+from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
+from bakelight.training.losses import UNKNOWN_ALPHA
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
@@ -21,12 +23,13 @@ Picture = Callable[[int], NDArray[np.uint8]]  # a view's straight RGBA
 
 class Batch(NamedTuple):
     rays: Rays
-    colours: NDArray[np.float32]  # (n, 4): on the background, and alpha
+    colours: NDArray[np.float32]  # (n, 4): on the background, and alpha or UNKNOWN_ALPHA
 
 
 class _Bytes(NamedTuple):
     rgba: NDArray[np.uint8]  # every photo's pixels, one after the other
     starts: NDArray[np.int64]
+    masked: NDArray[np.bool_]  # by photo: whether any pixel is transparent
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +42,14 @@ class Pixels:
     blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
     filled: NDArray[np.bool_]  # blocks that are not wholly transparent
     validation: NDArray[np.bool_]  # blocks that are not trained on
-    masked: bool  # whether alpha tells the object from its background
+    masked: bool  # whether most photos tell the object from its background by alpha
     bounds: NDArray[np.float64] | None  # the capture's
 
     @classmethod
     def read(cls, capture: Capture) -> "Pixels":
         training = capture.select("train")
+        if len(training) < 2:
+            raise BakelightError(f"{capture.root}: has one training photo.\nA scene needs views from many sides.")
         photos = training + capture.within("val")
         return cls.of([p.camera for p in photos], lambda view: photos[view].read(), len(training), capture.bounds)
 
@@ -52,14 +57,14 @@ class Pixels:
     def of(
         cls, cameras: list[Camera], picture: Picture, training_views: int, bounds: NDArray[np.float64] | None = None
     ) -> "Pixels":
-        stored, least_alpha, filled = _store(cameras, picture)
+        stored, filled = _store(cameras, picture)
         blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
         validation = blocks[:, 0] >= training_views
         if not validation.any():
             # Always the same ones, so that tuning never validates on pixels that the field has seen.
             count = max(1, round(_HELD_OUT * len(blocks)))
             validation[np.random.default_rng(0).choice(len(blocks), count, replace=False)] = True
-        masked = max(least_alpha[:training_views]) < 255
+        masked = bool(stored.masked[:training_views].mean() > 0.5)
         return cls(cameras, training_views, stored, blocks, filled, validation, masked, bounds)
 
     @property
@@ -83,19 +88,22 @@ class PixelRays:
         return batch
 
 
-def _store(cameras: Sequence[Camera], picture: Picture) -> tuple[_Bytes, list[int], NDArray[np.bool_]]:
+def _store(cameras: Sequence[Camera], picture: Picture) -> tuple[_Bytes, NDArray[np.bool_]]:
     starts = np.cumsum([0] + [camera.width * camera.height for camera in cameras])
-    rgba = np.empty((starts[-1], 4), np.uint8)
+    try:
+        rgba = np.empty((starts[-1], 4), np.uint8)
+    except MemoryError as error:
+        raise BakelightError(f"the photos need {4e-9 * starts[-1]:.0f} GB of memory.\nUse --downscale.") from error
 
-    def decode(view: int) -> tuple[int, NDArray[np.bool_]]:
+    def decode(view: int) -> tuple[bool, NDArray[np.bool_]]:
         image = picture(view)
         rgba[starts[view] : starts[view + 1]] = image.reshape(-1, 4)
         alpha = np.pad(image[..., 3], [(0, -length % BLOCK) for length in image.shape[:2]], mode="edge")
         columns = alpha.reshape(-1, BLOCK, alpha.shape[1]).max(axis=1)
-        return int(alpha.min()), columns.reshape(-1, BLOCK).any(axis=1)
+        return bool(alpha.min() < 255), columns.reshape(-1, BLOCK).any(axis=1)
 
-    least_alpha, filled = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
-    return _Bytes(rgba, starts), list(least_alpha), np.concatenate(filled)
+    masked, filled = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
+    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled)
 
 
 def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
@@ -118,4 +126,5 @@ def _fill_batch(
     put_vector(batch.rays.directions, 3 * ray, direction)
     straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
     premultiplied = with_alpha(straight, 1.0) * element(straight, 3)
-    store(batch.colours, 4 * ray, on_background(premultiplied, load(background, 0, 4)))
+    colour = on_background(premultiplied, load(background, 0, 4))
+    store(batch.colours, 4 * ray, colour if stored.masked[view] else with_alpha(colour, UNKNOWN_ALPHA))

@@ -35,9 +35,8 @@ _BASE = TuningRecipe(colour_rate=1, density_rate=0, band=0, unbias=0.7)
 def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
     """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
     if most_bytes is not None and most_bytes < _LEAST_BYTES:
-        raise _too_small(most_bytes, _LEAST_BYTES)
-    if not tree.topology.leaf_count:
-        raise BakelightError("the scene is empty.\nThere is nothing to compress.")
+        raise _too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
+    tree.require_leaves()
     report(Progress("compress", 0))
     job = _Job(tree, photos or own_pictures(tree), most_bytes, report)
     job.merge()
@@ -46,6 +45,7 @@ def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report
 
 def preview(tree: Octree) -> Octree:
     """A rough version of a few hundred kilobytes, to show while the real one loads."""
+    tree.require_leaves()
     leaves = Leaves.of(tree, np.zeros((tree.topology.leaf_count, 0), np.float32))
     while len(leaves.cells) > _PREVIEW_LEAVES:
         families = Families.of(leaves.cells)
@@ -144,7 +144,7 @@ class _Job:
                 return replace(codec.tree_of(parts), packed=result.packed)
             price *= max(1.2, (size / most) ** 2)
             parts = (parts if attempt < 3 else parts_at(price))._replace(base=base.quantise(price))
-        raise _too_small(most or 0, size)
+        raise _too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
 
     def _added_error(self, tree: Octree) -> float:
         return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
@@ -168,8 +168,5 @@ def _solve(ratio: Callable[[float], float], price: float, slope: float, toleranc
     return price
 
 
-def _too_small(wanted: int, least: int) -> BakelightError:
-    return BakelightError(
-        f"the scene cannot fit in {spoken_size(wanted)}: its shape and tables alone take {spoken_size(least)}.\n"
-        "Allow a larger size."
-    )
+def _too_small(wanted: int, why: str) -> BakelightError:
+    return BakelightError(f"the scene cannot fit in {spoken_size(wanted)}: {why}.\nAllow a larger size.")

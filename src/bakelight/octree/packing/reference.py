@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bakelight.geometry.camera import Camera, unit
+from bakelight.geometry.camera import Camera, some_of, unit
 from bakelight.geometry.rays import pixels_across
 from bakelight.octree.tree import Octree
 from bakelight.training.pixels import Pixels
@@ -15,7 +15,7 @@ _MOST_PIXELS = 800 * 800  # of one view
 
 def viewpoints(tree: Octree) -> list[Camera]:
     """The cameras that the tree was trained from, or cameras all round it, no sharper than its leaves need."""
-    cameras = tree.about.cameras[:: math.ceil(len(tree.about.cameras) / _MOST_VIEWS) or 1]
+    cameras = [tree.about.trained_on[view].camera for view in some_of(len(tree.about.trained_on), _MOST_VIEWS)]
     if not cameras:
         view = tree.about.view
         distance = np.linalg.norm(np.subtract(view.position, view.target))
