@@ -36,7 +36,7 @@ def _read(root: Path) -> Capture:
 
 
 def _without_borrowed_validation(capture: Capture) -> Capture:
-    """Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training that way."""
+    """Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training."""
     others = {photo.path.resolve() for photo in capture.photos if photo.split != "val"}
     kept = tuple(photo for photo in capture.photos if photo.split != "val" or photo.path.resolve() not in others)
     if borrowed := len(capture.photos) - len(kept):

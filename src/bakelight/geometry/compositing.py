@@ -4,13 +4,15 @@ A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. 
 segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA.
 """
 
+from typing import SupportsFloat
+
 from bakelight.compute import Vec4, counting, element, kernel_function, total, where
 
 STOP_LIGHT = 0.01  # a ray stops once no more than this is left, and counts as opaque
 
 
 @kernel_function
-def with_alpha(colour: Vec4, alpha: float) -> Vec4:
+def with_alpha(colour: Vec4, alpha: SupportsFloat) -> Vec4:
     return where(counting(4) == 3, alpha, colour)
 
 

@@ -24,7 +24,7 @@ def _factors(degree: int, order: int) -> NDArray[np.float64]:
     # sin(mφ) = 2^(m−1)·Π sin(φ + kπ/m), and cos(mφ) is the same a quarter period on.
     angles = [(k + (0.5 if order > 0 else 0)) * math.pi / m for k in range(m)]
     rows = [[math.sin(angle), math.cos(angle), 0, 0] for angle in angles]
-    rows += [[0, 0, 1, -root] for root in latitudes.roots()]
+    rows += [[0, 0, 1, -root] for root in latitudes.roots().astype(float)]
     factors = np.array(rows + [[0, 0, 0, 1]] * (MAX_DEGREE - degree), np.float64)
     norm = math.sqrt((2 * degree + 1) / (4 * math.pi) * math.factorial(degree - m) / math.factorial(degree + m))
     factors[0] *= norm * latitudes.coef[-1] * ((-1) ** m * 2 ** (m - 0.5) if m else 1)

@@ -51,7 +51,7 @@ class Box(NamedTuple):
         return cls.between(centre - half, centre + half)
 
     def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
-        return self.offset + self.scale * np.asarray(points)
+        return self.offset + self.scale * np.asarray(points, np.float64)
 
     def to_world(self, points: ArrayLike) -> NDArray[np.float64]:
         return np.asarray((np.asarray(points) - self.offset) / self.scale)

@@ -63,7 +63,7 @@ def bounds_of(occupied: NDArray[np.bool_]) -> NDArray[np.float32]:
     """The low and the high corner of a grid's occupied cells in the unit cube, which are equal if there are none."""
     spans = [np.flatnonzero(occupied.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     corners = [(span[0], span[-1] + 1) if len(span) else (0, 0) for span in spans]
-    return (np.transpose(corners).ravel() / len(occupied)).astype(np.float32)
+    return np.asarray(np.transpose(corners).ravel() / len(occupied), np.float32)
 
 
 @kernel_function

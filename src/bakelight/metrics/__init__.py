@@ -13,11 +13,11 @@ def decibels(mean_squared_error: float) -> float:
     return -10 * math.log10(max(mean_squared_error, _LEAST_ERROR))
 
 
-def psnr(picture: NDArray[np.float32], truth: NDArray[np.float32]) -> float:
+def psnr(picture: NDArray[np.floating], truth: NDArray[np.floating]) -> float:
     return decibels(float(np.square(picture - truth).mean(dtype=np.float64)))
 
 
-def ssim(picture: NDArray[np.float32], truth: NDArray[np.float32]) -> float:
+def ssim(picture: NDArray[np.floating], truth: NDArray[np.floating]) -> float:
     """With a Gaussian window of deviation 1.5, over the pixels that a whole window surrounds."""
     from skimage.metrics import structural_similarity  # slow to import, and only scoring needs it
 

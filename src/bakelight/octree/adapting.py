@@ -84,7 +84,7 @@ class _Adapter:
         tree = self._tuner.tree
         rays_a_cell = min(1, max(self._detail, 2 ** (tree.topology.depth - 0.5)) / 2**tree.topology.depth)
         seen = visible(tree.volume, tree.box, self._cameras, _LEAST_WEIGHT, rays_a_cell)
-        return leaves.only(seen) if seen.any() else leaves
+        return leaves.take(np.flatnonzero(seen)) if seen.any() else leaves
 
     def _merged(self, leaves: Leaves, most: float) -> Leaves:
         """Merge the families that carry least weight for each leaf saved. Dropping them would open holes."""

@@ -62,7 +62,7 @@ class FieldLearner:
         resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
         grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.05 * math.log2(detail))))
         self._network = network = Network.random(grid, recipe.hidden_layers, basis_size, self._random)
-        self._optimisers = [Adam(values) for values in (grid.table, *network.layers, network.head)]
+        self._optimisers = [Adam(grid.table), *map(Adam, network.layers), Adam(network.head)]
         self._tracer = Tracer(network, 2 * recipe.samples[1])
         self._occupancy = Occupancy.of_grid(
             carve(pixels, cube, min(round(math.log2(detail / 2)), recipe.occupancy_level))

@@ -23,7 +23,7 @@ TUNING_STEPS = 0.4
 read_checkpoint = read_field
 
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
-# A long run fills a larger hash table. A short one, or one with no hull to start from, cannot probe a fine occupancy grid.
+# A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
 _SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
 _LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
 _BYTES_A_SECOND = 250e6  # a slow disk's, for writing the scene
@@ -83,7 +83,7 @@ def tune(
         budget, deadline=budget.deadline - tree.coefficients.nbytes / _BYTES_A_SECOND - _SECONDS_TO_VALIDATE
     )
     before = tuner.validate()
-    tuned = tune_adaptively(tuner, pixels, field and filler(field, tree.box), budget, report)
+    tuned = tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, budget, report)
     after = tuner.score(tuned)
     recorded = tree.about.settings | {"validation_psnr": round(max(before, after), 2)}
     return (tuned if after >= before else tree).with_about(replace(tree.about, settings=recorded))

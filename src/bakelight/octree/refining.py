@@ -45,20 +45,23 @@ class Leaves(NamedTuple):
         topology = Topology.of_leaves(self.cells)
         return replace(like, topology=topology, density=self.density, coefficients=self.coefficients, packed=None)
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Leaves":
-        return self.swapping(~chosen, Leaves(*(array[:0] for array in self)))
+    def take(self, rows: NDArray[np.intp]) -> "Leaves":
+        """A copy of these rows."""
+        return Leaves._make(_rows_of(array, rows) for array in self)
 
     def swapping(self, gone: NDArray[np.bool_], new: "Leaves") -> "Leaves":
         """Without the leaves that are gone and with the new ones, in order. The large arrays are copied once."""
         kept = np.flatnonzero(~gone)
         places = np.searchsorted(self.cells[kept], new.cells)
         sources, places = np.insert(kept, places, 0), places + np.arange(len(places))
-        arrays = []
-        for old, added in zip(self, new, strict=True):
-            array = old.take(sources, 0, aligned_zeros((len(sources), *old.shape[1:]), old.dtype), mode="clip")
-            array[places] = added
-            arrays.append(array)
-        return Leaves(*arrays)
+        result = self.take(sources)
+        for array, added in zip(result, new, strict=True):
+            np.asarray(array)[places] = added
+        return result
+
+
+def _rows_of(array: Any, rows: NDArray[np.intp]) -> Any:
+    return array.take(rows, 0, aligned_zeros((len(rows), *array.shape[1:]), array.dtype), mode="clip")
 
 
 # From cells to which of them hold anything, and the density and coefficients of those.
@@ -78,7 +81,7 @@ def split(leaves: Leaves, chosen: NDArray[np.bool_], fill: Filler | None) -> Lea
     else:
         filled, density, coefficients = fill(children)
         parents, children = parents[filled], children[filled]
-    return leaves.swapping(chosen, Leaves(children, density, coefficients, leaves.notes[parents] / 8))
+    return leaves.swapping(chosen, Leaves(children, density, coefficients, leaves.notes[parents] * np.float32(1 / 8)))
 
 
 class Families(NamedTuple):
@@ -100,7 +103,7 @@ class Families(NamedTuple):
         return np.add.reduceat(values, self.starts)
 
     def only(self, chosen: NDArray[np.bool_]) -> "Families":
-        return Families(*(array[chosen] for array in self))
+        return Families._make(array[chosen] for array in self)
 
 
 def _merged(leaves: Leaves, families: Families, cube_side: float) -> Leaves:

@@ -90,7 +90,7 @@ def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
     inner = np.flatnonzero(slot_bits(nodes[:, 0]))
     child = np.zeros(8 * len(nodes), np.int32)
     child[inner] = np.arange(1, len(nodes)) - (inner >> 3)
-    arrays = {
+    arrays: Arrays = {
         "data_dim": np.array(3 * tree.basis_size + 1, np.int64),
         "child": child.reshape(-1, 2, 2, 2),
         "invradius3": tree.box.scale.astype(np.float32),

@@ -87,7 +87,7 @@ class Octree(Scene):
             return self.packed
         # A world measured in large units has densities beyond float16.
         unit = 2.0 ** math.ceil(math.log2(max(float(self.density.max(initial=0)) / FLOAT16_MAX, 1)))
-        arrays = {
+        arrays: Arrays = {
             "nodes": self.topology.nodes,
             "density": (self.density / unit).astype(np.float16),
             "coefficients": self.coefficients.astype(np.float16, copy=False),

@@ -1,6 +1,6 @@
 """The paper's compression, as volrend reads it: a median-cut codebook for each basis function, then DEFLATE."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ def read_quantised(file: Mapping[str, NDArray[Any]], slot_count: int, slots: NDA
     """The coefficients (slots, 3, basis) of these slots."""
     books = checked(file["quant_colors"], "quant_colors", np.float16, -1, -1, 3)
     codes = checked(file["quant_map"], "quant_map", np.uint16, len(books), slot_count // 8, 2, 2, 2)
-    retained = file["data_retained"].reshape(-1, slot_count, 3) if "data_retained" in file else []
+    retained: Iterable[NDArray[Any]] = (
+        file["data_retained"].reshape(-1, slot_count, 3) if "data_retained" in file else []
+    )
     looked_up = [book[code.ravel()[slots]] for book, code in zip(books, codes, strict=True)]
     return np.stack([*(values[slots] for values in retained), *looked_up], axis=-1)

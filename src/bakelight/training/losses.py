@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Vec4, clamp, element, exp, kernel_function, sqrt, total
+from bakelight.compute import Floats, Vec4, clamp, element, exp, kernel_function, sqrt, total
 from bakelight.geometry.compositing import with_alpha
 
 UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
@@ -31,7 +31,7 @@ def colour_gradient(losses: Losses, difference: Vec4) -> tuple[Vec4, float]:
 
 
 @kernel_function
-def sparsity_gradient(losses: Losses, density: float, length: float) -> float:
+def sparsity_gradient(losses: Losses, density: float, length: float) -> Floats:
     """d/d(log σ) of β·length·(1 − exp(−λσ)): the PlenOctrees prior, integrated along the ray."""
     return losses.sparsity * length * _SPARSITY_LENGTH * density * exp(-_SPARSITY_LENGTH * density)
 

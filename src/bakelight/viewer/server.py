@@ -41,7 +41,7 @@ class ViewerServer(ThreadingHTTPServer):
             raise BakelightError(
                 f"Cannot serve on {host}, port {port} ({error}).\nChoose another port, or an address of this computer."
             ) from error
-        self._address = ipaddress.ip_address(self.server_address[0])
+        self._address = ipaddress.ip_address(str(self.server_address[0]))
         name = "localhost" if self._address.is_unspecified else f"[{host}]" if ":" in host else host
         self._own_names = {name.lower(), "localhost", "127.0.0.1", "[::1]"}
         self.url = f"http://{name}:{self.server_port}/"

@@ -1,7 +1,7 @@
 """A tree's values as bytes: choosing them at a price, storing them, and reading them back."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +78,7 @@ class Codec:
         self._kept[:, 0] = True
 
     def densities_of(self, density: Quantised) -> NDArray[np.float32]:
-        return self._densities.take(density.values[self._nodes :, 0])
+        return np.asarray(self._densities[density.values[self._nodes :, 0]], np.float32)
 
     def tree_of(self, parts: Parts) -> Octree:
         """The tree that these parts decode to."""
@@ -98,7 +98,7 @@ class Codec:
         lobes = np.flatnonzero(kept)
         return lobes[np.argsort(-self._space.strengths.flat[lobes], kind="stable")]
 
-    def _joined(self, arrays: list[NDArray[np.integer]]) -> NDArray[np.integer]:
+    def _joined(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
         order = self._lobe_order()
         return np.hstack([arrays[0], arrays[1], arrays[2].take(order - order // TERMS - 1, axis=1)])
 

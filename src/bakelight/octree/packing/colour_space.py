@@ -29,8 +29,8 @@ class ColourSpace(NamedTuple):
     lobes: NDArray[np.float32]  # (3, TERMS, basis): what one unit of each term adds
     mean: NDArray[np.float32]  # (3, basis)
     analysis: NDArray[np.float32]  # (3·basis, 3, TERMS): from coefficients less the mean to terms
-    steps: tuple[float, float]  # in logits, of a unit of a base and of a lobe
     strengths: NDArray[np.float32]  # (3, TERMS): the variance of each term
+    steps: tuple[float, float]  # in logits, of a unit of a base and of a lobe
 
     def terms(self, coefficients: NDArray[Any], which: slice) -> NDArray[np.float16]:
         """Each leaf's terms of each tint, flat."""
@@ -69,11 +69,9 @@ def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], cameras: Se
         for part in (terms[:, :, :1], terms[:, :, 1:])
     )
     scale = np.array([base_step] + [lobe_step] * (TERMS - 1))
-    tints, back, mean, analysis, strengths = (
-        np.asarray(a, np.float32)
-        for a in (tints, back * scale[:, None], mean, analysis / scale, np.tensordot(weights, terms**2, 1))
-    )
-    return ColourSpace(tints, back, mean, analysis, (base_step, lobe_step), strengths)
+    arrays = tints, back * scale[:, None], mean, analysis / scale, np.tensordot(weights, terms**2, 1)
+    narrow: list[Any] = [np.asarray(array, np.float32) for array in arrays]
+    return ColourSpace._make([*narrow, (base_step, lobe_step)])
 
 
 def _principal(covariance: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -94,7 +94,7 @@ class _Job:
             chosen = np.zeros(len(families.parents), np.bool_)
             chosen[candidates[order[:count]]] = True
             kept = np.sort(places[order[:count]])
-            return leaves.swapping(chosen.repeat(families.sizes), Leaves(*(array[kept] for array in trial)))
+            return leaves.swapping(chosen.repeat(families.sizes), trial.take(kept))
 
         def measured(error: float) -> float:
             return self._added_error(with_first(np.searchsorted(errors, error)).as_tree(self._tree)) / allowed
@@ -103,8 +103,8 @@ class _Job:
         if self._most_bytes is None:
             return with_first(np.searchsorted(errors, _solve(measured, allowed, slope=1.2, tolerance=0.35)))
         # The dearest merges wait for the next round, where they compete with those of a level further up.
-        needed = min(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves) + 1, 0.7 * len(order))
-        return with_first(max(int(np.searchsorted(errors, allowed / 10)), math.ceil(needed)))
+        needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
+        return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
 
     def quantise(self) -> Octree:
         tuner, tree = self._tuner, self._tuner.tree

@@ -4,7 +4,7 @@ DEFLATE would be about a third larger, because it spends a whole bit on a likely
 One walk over the tree both lists the symbols to write and reads them back, so the two cannot drift apart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,7 +85,7 @@ def _normalised(counts: NDArray[np.int64]) -> NDArray[np.uint16]:
 
 
 @kernel_function
-def _code(coder: _Coder, context: int, symbol: int) -> int:
+def _code(coder: _Coder, context: int, symbol: Any) -> Any:
     """List this symbol, or read one in its place. A damaged stream gives wrong symbols, but no wrong access."""
     position, state = coder.position[0], coder.position[1]
     if not coder.reading:

@@ -68,9 +68,8 @@ class Quantiser:
         """`importance` is the error in the picture that a unit of squared error in a leaf's values causes."""
         self._pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
         self._levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
-        rows, weights = (
-            np.concatenate([np.zeros((self._nodes, *a.shape[1:]), a.dtype), a]) for a in (values, importance)
-        )
+        rows = np.concatenate([np.zeros((self._nodes, values.shape[1]), np.float16), values])
+        weights = np.concatenate([np.zeros(self._nodes, np.float32), importance])
         self._wanted = _Wanted(for_kernel(rows), weights, static_width(values.shape[1]))
         for start, end in reversed(self._levels):
             _average(end - start, start, self._pyramid, self._wanted)
