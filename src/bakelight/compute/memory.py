@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from bakelight.compute.shuffles import elements, width_in
-from bakelight.compute.storage import narrow, on_cuda, stored_element, stored_kind, widen
+from bakelight.compute.storage import has_feature, narrow, on_cuda, stored_element, stored_kind, widen
 from bakelight.compute.vector import (
     FAST_MATH,
     INT32,
@@ -146,13 +146,16 @@ def push(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
     """Append the lanes where `mask` holds, and return the new end. The queue needs room for a whole vector."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
-        buffer, offset, packed, chosen = values
-        if vector.width > 1:
-            name = f"llvm.experimental.vector.compress.{llvm_suffix(packed.type)}"
-            packed = call_llvm(builder, name, packed.type, packed, chosen, packed.type(ir.Undefined))
-            chosen = builder.ctpop(builder.bitcast(chosen, ir.IntType(vector.width)))
-        _Memory(context, builder, queue, buffer).store(offset, packed, vector.width)
-        return builder.add(offset, builder.zext(chosen, _INT64))
+        memory, (offset, lanes, chosen) = _Memory(context, builder, queue, values[0]), values[1:]
+        # Only where it is one instruction: LLVM miscompiles a compress that it has to split.
+        if vector.width == 16 and has_feature(context, "avx512f"):
+            name = f"llvm.experimental.vector.compress.{llvm_suffix(lanes.type)}"
+            memory.store(offset, call_llvm(builder, name, lanes.type, lanes, chosen, lanes.type(ir.Undefined)), 16)
+            return builder.add(offset, builder.zext(builder.ctpop(builder.bitcast(chosen, ir.IntType(16))), _INT64))
+        for value, kept in zip(elements(builder, lanes), elements(builder, chosen), strict=True):
+            memory.store(offset, value, 1)
+            offset = builder.add(offset, builder.zext(kept, _INT64))
+        return offset
 
     return types.int64(queue, types.int64, vector, mask), generate
 

@@ -37,11 +37,14 @@ def on_cuda(context: Any) -> bool:
     return "CUDA" in type(context).__name__
 
 
+def has_feature(context: Any, feature: str) -> bool:
+    """Whether the code is for a CPU with this feature, by LLVM's name for it."""
+    return not on_cuda(context) and f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def _has_float16(context: Any) -> bool:
     """Whether the target converts float16 itself. Elsewhere LLVM would call a library that is not linked."""
-    if on_cuda(context):
-        return False
-    return platform.machine().lower() in ("arm64", "aarch64") or "+f16c" in context.codegen().magic_tuple()[2]
+    return has_feature(context, "f16c") or (not on_cuda(context) and platform.machine().lower() in ("arm64", "aarch64"))
 
 
 def stored_kind(dtype: Any) -> int:
