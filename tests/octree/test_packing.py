@@ -6,6 +6,7 @@ from plain import ABOUT, DATA, random_cells, tree_of
 
 import bakelight
 from bakelight import BakelightError, metrics
+from bakelight.geometry.camera import unit
 from bakelight.octree.packing import colour_space, entropy
 from bakelight.octree.packing.compressing import preview
 from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantiser
@@ -17,24 +18,31 @@ def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, pr
     topology, random = Topology.of_leaves(random_cells(seed, depth)), np.random.default_rng(seed)
     importance = random.lognormal(size=topology.leaf_count).astype(np.float32)
     wanted = [random.normal(0, 50, (topology.leaf_count, width)).astype(np.float16) for width in (3, 1, 45)]
-    parts = [Quantiser(topology, values, importance).quantise(price) for values in wanted]
+    shifts = [random.integers(5, size=values.shape[1], dtype=np.uint8) for values in wanted]
+    parts = [Quantiser(topology, v, importance, s).quantise(price) for v, s in zip(wanted, shifts, strict=True)]
     values, residuals = (np.hstack(arrays)[:, : 4 + lobes].copy() for arrays in list(zip(*parts, strict=True))[:2])
     pyramid, grades = Pyramid.of(topology), np.column_stack([part.grades for part in parts])
     stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals, grades))
-    assert (entropy.decode(pyramid, 4 + lobes, stream, frequencies) == values).all()
+    assert (entropy.decode(pyramid, np.concatenate(shifts)[: 4 + lobes], stream, frequencies) == values).all()
     if price < 1:
         exact = np.hstack(wanted)[:, : 4 + lobes].astype(float).clip(-ZERO, 127) + ZERO
         assert np.abs(values[len(topology.nodes) :] - exact).max() <= 0.6
 
 
 @pytest.mark.parametrize("basis", [1, 4, 16])
-def test_the_colour_space_loses_nothing_before_rounding(basis):
+def test_the_colour_space_loses_nothing_and_shrinks_what_does_not_fit(basis):
     coefficients = tree_of(random_cells(0, 5), basis).coefficients
     space = colour_space.fit(coefficients, np.ones(len(coefficients), np.float32), [ABOUT.view.camera(8)])
-    terms = space.terms(coefficients, slice(None)).reshape(-1, 3, colour_space.TERMS)
-    np.testing.assert_allclose(
-        space.mean + np.einsum("ntk,tc,tkb->ncb", terms, space.tints, space.lobes), coefficients, atol=0.02
-    )
+    terms = space.terms(coefficients)
+    back = space.mean + np.einsum("ntk,tc,tkb->ncb", terms, space.tints, space.lobes)
+    fits = np.abs(terms).max(axis=(1, 2)) < 126
+    assert fits.mean() > 0.8
+    np.testing.assert_allclose(back[fits], coefficients[fits], atol=0.02)
+
+    loud = space.terms(coefficients * 50)
+    back = space.mean + np.einsum("ntk,tc,tkb->ncb", loud, space.tints, space.lobes)
+    assert np.abs(loud).max() <= 127
+    np.testing.assert_allclose(unit(back.reshape(len(back), -1)), unit(coefficients.reshape(len(back), -1)), atol=0.01)
 
 
 def test_compression_keeps_the_score_at_a_fraction_of_the_size(made, capture, tmp_path):

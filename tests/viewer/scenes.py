@@ -52,6 +52,7 @@ def packed(tree, groups):
         "lobes": (rng.normal(size=(groups, 4, basis)) / (30 * np.sqrt(groups * basis))).astype(np.float32),
         "mean": rng.normal(size=(3, basis)).astype(np.float32),
         "places": places,
+        "shifts": rng.integers(5, size=len(places), dtype=np.uint8),
         "frequencies": frequencies,
         "stream": stream,
     }

@@ -20,7 +20,7 @@ from bakelight.scene.interface import About
 _GROUP = 4  # terms
 _FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typical leaf, and by its log above
 _DENSITY_STEP = 0.03
-_DENSITY_IMPORTANCE = 0.02  # the squared change in colour that letting a ray through typically makes
+_DENSITY_IMPORTANCE = 0.055  # the squared change in colour that letting a ray through typically makes
 _LEAST_SLOPE = 0.003
 _WORTH_A_GROUP = 0.04  # of the lobes' error. A group that removes less is not worth its memory and shading
 
@@ -53,27 +53,32 @@ class Codec:
         self._kept = np.ones((3, TERMS // _GROUP), np.bool_)
 
     def base(self, tree: Octree) -> Quantiser:
-        terms = self._space.terms(tree.coefficients, slice(1))
-        return Quantiser(tree.topology, terms, self._colour_importance * self._space.steps[0] ** 2)
+        return self._terms(tree, slice(1))
 
     def lobes(self, tree: Octree) -> Quantiser:
-        terms = self._space.terms(tree.coefficients, slice(1, None))
-        return Quantiser(tree.topology, terms, self._colour_importance * self._space.steps[1] ** 2)
+        return self._terms(tree, slice(1, None))
+
+    def _terms(self, tree: Octree, which: slice) -> Quantiser:
+        terms = self._space.terms(tree.coefficients)[:, :, which].reshape(tree.topology.leaf_count, -1)
+        shifts = self._space.shifts[:, which].flatten()
+        return Quantiser(tree.topology, terms, self._colour_importance * np.float32(colour_space.UNIT**2), shifts)
 
     def density(self, tree: Octree) -> Quantiser:
         levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
-        return Quantiser(tree.topology, levels.astype(np.float16)[:, None], self._density_importance)
+        return Quantiser(
+            tree.topology, levels.astype(np.float16)[:, None], self._density_importance, np.zeros(1, np.uint8)
+        )
 
     def choose_groups(self, lobes: Quantised) -> None:
         """Leave out the groups of terms that do little at this quantisation."""
         every = len(self._colour_importance) // 100_000 + 1
         weights = self._colour_importance[::every]
         given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
-        wanted = self._space.terms(np.ascontiguousarray(self._tree.coefficients[::every]), slice(1, None)).astype(
-            np.float32
-        )
-        error = weights @ np.square(given - wanted)
-        gains = np.pad((weights @ np.square(wanted) - error).reshape(3, -1), ((0, 0), (1, 0)))
+        wanted = self._space.terms(np.ascontiguousarray(self._tree.coefficients[::every]))
+        wanted = wanted[:, :, 1:].reshape(given.shape).astype(np.float32)
+        worth = 4.0 ** self._space.shifts[:, 1:].ravel()
+        error = weights @ np.square(given - wanted) * worth
+        gains = np.pad((weights @ np.square(wanted) * worth - error).reshape(3, -1), ((0, 0), (1, 0)))
         self._kept = gains.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * error.sum()
         self._kept[:, 0] = True
 
@@ -103,13 +108,14 @@ class Codec:
         return np.hstack([arrays[0], arrays[1], arrays[2].take(order - order // TERMS - 1, axis=1)])
 
     def _tables(self) -> Arrays:
-        place_of_term = self._kept.repeat(_GROUP).cumsum() - 1
+        place_of_term, terms = self._kept.repeat(_GROUP).cumsum() - 1, [0, TERMS, 2 * TERMS, *self._lobe_order()]
         return {
             "density_table": self._densities,
             "tints": self._space.tints.repeat(self._kept.sum(axis=1), axis=0),
             "lobes": self._space.lobes.reshape(*self._kept.shape, _GROUP, -1)[self._kept],
             "mean": self._space.mean,
-            "places": place_of_term[[0, TERMS, 2 * TERMS, *self._lobe_order()]].astype(np.uint8),
+            "places": place_of_term[terms].astype(np.uint8),
+            "shifts": self._space.shifts.ravel()[terms],
         }
 
 
@@ -139,8 +145,9 @@ def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
         or (checked(arrays["density_table"], "density_table", np.float32, 256) < 0).any()
     ):
         raise ValueError("its tables are out of range")
+    shifts = checked(arrays["shifts"], "shifts", np.uint8, len(places))
     frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, entropy.SYMBOLS)
     stream = checked(arrays["stream"], "stream", np.uint8, -1)
-    values = entropy.decode(Pyramid.of(topology), len(places) + 1, stream, frequencies)[len(topology.nodes) :]
+    values = entropy.decode(Pyramid.of(topology), np.insert(shifts, 3, 0), stream, frequencies)[len(topology.nodes) :]
     tree = _decoded(topology, values, arrays, checked_box(section["scale"], section["offset"]), about)
     return replace(tree, packed=(section, arrays))

@@ -12,16 +12,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Width, for_kernel, kernel, length_of, load, static_width, store
+from bakelight.compute import (
+    Buffer,
+    Width,
+    any_of,
+    element,
+    for_kernel,
+    kernel,
+    length_of,
+    load,
+    maximum,
+    static_width,
+    store,
+)
 from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
 
 TERMS = 16  # a tint's base and its lobes
+_ALL_TERMS = 3 * TERMS
+_CLIPPING_COST = 0.1  # against rounding: what falls out of range is shrunk, which shows little
 _SAMPLE = 100_000
 _ANYWHERE = 0.02  # the weight of directions that no camera looks along
 _SPREAD = 0.15  # of a camera's rays about its axis
-_FINEST_STEP = 0.02
-_CLIPPED = 0.01  # the percentage of leaves whose values may fall outside a byte
+UNIT, MOST_SHIFT = 0.02, 4  # a term counts in logits of UNIT × 2^shift
 
 
 class ColourSpace(NamedTuple):
@@ -30,12 +43,19 @@ class ColourSpace(NamedTuple):
     mean: NDArray[np.float32]  # (3, basis)
     analysis: NDArray[np.float32]  # (3·basis, 3, TERMS): from coefficients less the mean to terms
     strengths: NDArray[np.float32]  # (3, TERMS): the variance of each term
-    steps: tuple[float, float]  # in logits, of a unit of a base and of a lobe
+    shifts: NDArray[np.uint8]  # (3, TERMS)
 
-    def terms(self, coefficients: NDArray[Any], which: slice) -> NDArray[np.float16]:
-        """Each leaf's terms of each tint, flat."""
-        matrix = self.analysis[:, :, which].reshape(len(self.analysis), -1)
-        return transform(coefficients.reshape(len(coefficients), -1), matrix, -self.mean.ravel() @ matrix)
+    def terms(self, coefficients: NDArray[Any]) -> NDArray[np.float16]:
+        """(leaves, 3, TERMS), within ±127.
+
+        A leaf that does not fit is one whose large terms saturate the sigmoid or cancel out. Clipping one of them
+        would change its colour, so all are shrunk together towards grey.
+        """
+        matrix = self.analysis.reshape(len(self.analysis), -1)
+        grey = -self.mean.ravel() @ matrix
+        terms = transform(coefficients.reshape(len(coefficients), -1), matrix, grey)
+        _shrink_to_fit(len(terms), for_kernel(terms), grey.clip(-100, 100))
+        return terms.reshape(-1, 3, TERMS)
 
 
 def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], cameras: Sequence[Camera]) -> ColourSpace:
@@ -64,14 +84,15 @@ def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], cameras: Se
         back[tint, lobes, 0] = -back[tint, lobes, 1:] @ usual[1:] / CONSTANT_HARMONIC
     analysis = np.einsum("tc,tkb->cbtk", tints, forward).reshape(3 * size, 3, TERMS)
     terms = np.tensordot((sample - mean).reshape(len(sample), -1), analysis, 1)
-    base_step, lobe_step = (
-        max(float(np.percentile(np.abs(part).max(axis=(1, 2)), 100 - _CLIPPED)) / 127, _FINEST_STEP)
-        for part in (terms[:, :, :1], terms[:, :, 1:])
-    )
-    scale = np.array([base_step] + [lobe_step] * (TERMS - 1))
-    arrays = tints, back * scale[:, None], mean, analysis / scale, np.tensordot(weights, terms**2, 1)
-    narrow: list[Any] = [np.asarray(array, np.float32) for array in arrays]
-    return ColourSpace._make([*narrow, (base_step, lobe_step)])
+    # Each term takes the unit at which rounding and clipping together cost least.
+    units = UNIT * 2.0 ** np.arange(MOST_SHIFT + 1)
+    errors = [
+        _CLIPPING_COST * np.tensordot(weights, np.maximum(np.abs(terms) - 127 * u, 0) ** 2, 1) + u**2 / 12
+        for u in units
+    ]
+    shifts = np.argmin(errors, axis=0).astype(np.uint8)
+    arrays = tints, back * units[shifts, None], mean, analysis / units[shifts], np.tensordot(weights, terms**2, 1)
+    return ColourSpace._make([*(np.asarray(array, np.float32) for array in arrays), shifts])
 
 
 def _principal(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -94,3 +115,15 @@ def _transform(row: int, rows: Buffer, matrix: Buffer, width: Width, result: Buf
     for column in range(inputs):
         summed += load(matrix, column * n, width) * load(rows, row * inputs + column, 1)
     store(result, row * n, summed)
+
+
+@kernel(share=8192)
+def _shrink_to_fit(leaf: int, terms: Buffer, grey: Buffer) -> None:
+    centre = load(grey, 0, _ALL_TERMS)
+    offset = load(terms, leaf * _ALL_TERMS, _ALL_TERMS) - centre
+    excess = maximum(offset / (127.0 - centre), -offset / (127.0 + centre))
+    if any_of(excess > 1.0):
+        most = 1.0
+        for term in range(_ALL_TERMS):
+            most = max(most, element(excess, term))
+        store(terms, leaf * _ALL_TERMS, centre + offset / most)

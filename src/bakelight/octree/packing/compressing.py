@@ -17,14 +17,15 @@ from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
 from bakelight.training.pixels import Pixels
 
-_ALLOWED_LOSS = 0.6  # dB, if the error that compression adds were independent of the error that the scene has
+# In dB. Against its own pictures, all that changes counts as added error, though some was the scene's own noise.
+_ALLOWED_LOSS, _ALLOWED_LOSS_ON_PHOTOS = 0.7, 0.45
 _USUAL_PSNR = 33  # for a scene that does not know its own
 _MERGING_SHARE = 0.3  # of the allowed error, before tuning
-_BITS_A_LEAF = 18  # where a size is given, fewer leaves serve better than fewer bits than this
+_BITS_A_LEAF = 17  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
-_FIRST_PRICE = 30  # × allowed error / leaves
+_FIRST_PRICE = 25  # × allowed error / leaves
 _LEAST_BYTES = 20_000
-_PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 0.15
+_PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = TuningRecipe(memory=1, unbias=0.7)
 _ALL = TuningRecipe(colour_rate=0.3, density_rate=0.3, unbias=1)
@@ -38,7 +39,7 @@ def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report
         raise _too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
     tree.require_leaves()
     report(Progress("compress", 0))
-    job = _Job(tree, photos or own_pictures(tree), most_bytes, report)
+    job = _Job(tree, photos, most_bytes, report)
     job.merge()
     return job.quantise()
 
@@ -53,19 +54,20 @@ def preview(tree: Octree) -> Octree:
         leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
     rough = leaves.as_tree(tree)
     codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
-    price = _PREVIEW_PRICE / 100 / len(leaves.cells)
+    price = _PREVIEW_PRICE / len(leaves.cells)
     parts = Parts(*(part(rough).quantise(price) for part in (codec.base, codec.density, codec.lobes)))
     codec.choose_groups(parts.lobes)
     return replace(codec.tree_of(parts), packed=codec.stored(parts))
 
 
 class _Job:
-    def __init__(self, tree: Octree, pixels: Pixels, most_bytes: int | None, report: Report) -> None:
+    def __init__(self, tree: Octree, photos: Pixels | None, most_bytes: int | None, report: Report) -> None:
+        pixels, loss = (photos, _ALLOWED_LOSS_ON_PHOTOS) if photos else (own_pictures(tree), _ALLOWED_LOSS)
         self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
         self._tuner = Tuner(tree, pixels, 0, _ALL)
         self._own_error = 10 ** (-self._tuner.validate() / 10)
         psnr = tree.about.settings.get("validation_psnr") or _USUAL_PSNR
-        self._allowed = 10 ** (-psnr / 10) * (10 ** (_ALLOWED_LOSS / 10) - 1)
+        self._allowed = 10 ** (-psnr / 10) * (10 ** (loss / 10) - 1)
 
     def merge(self) -> None:
         most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
@@ -126,7 +128,7 @@ class _Job:
             allowed = _UNTUNED_EXCESS * self._allowed
             price = _solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
         else:
-            price = _solve(lambda price: 0.97 * most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
+            price = _solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
         parts = parts_at(price)
 
         rounded = codec.tree_of(parts)

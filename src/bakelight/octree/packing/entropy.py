@@ -22,7 +22,7 @@ _GRADES = len(STEPS)
 _KINDS, _NEIGHBOURS, _ACTIVITIES, _EXTENTS = 7, 4, 5, 5
 _EXTENT_CONTEXTS = SETS * _GRADES
 _RESIDUAL_CONTEXTS = _EXTENT_CONTEXTS + 2 * _GRADES * _EXTENTS * _ACTIVITIES
-CONTEXTS = _RESIDUAL_CONTEXTS + 2 * _KINDS * (_GRADES // 3) * _NEIGHBOURS * _ACTIVITIES
+CONTEXTS = _RESIDUAL_CONTEXTS + 2 * _KINDS * (_GRADES // 2) * _NEIGHBOURS * _ACTIVITIES
 
 
 class Residuals(NamedTuple):
@@ -55,13 +55,13 @@ def encode(pyramid: Pyramid, given: Residuals) -> tuple[NDArray[np.uint8], NDArr
 
 
 def decode(
-    pyramid: Pyramid, channels: int, stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
+    pyramid: Pyramid, shifts: NDArray[np.uint8], stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
 ) -> NDArray[np.uint8]:
     """The value of each row, as (rows, channels)."""
     ends = frequencies.cumsum(axis=1, dtype=np.int32)
     if len(stream) < 4 or not np.isin(ends[:, -1], (0, 1 << _PRECISION)).all():
         raise ValueError("its compressed stream is damaged")
-    rows, nodes = len(pyramid.children) + 1, len(pyramid.starts) - 1
+    rows, nodes, channels = len(pyramid.children) + 1, len(pyramid.starts) - 1, len(shifts)
     read = Residuals(np.zeros((rows, channels), np.int8), np.zeros((nodes, SETS), np.int8))
     position = np.array([4, int.from_bytes(stream[:4].tobytes(), "big")], np.int64)
     _walk(
@@ -71,7 +71,7 @@ def decode(
         raise ValueError("its compressed stream is damaged")
     values = read.residuals.view(np.uint8)
     values[0] = ZERO
-    _add_up(1, pyramid, read.grades, STEPS, values)
+    _add_up(1, pyramid, read.grades, np.maximum(STEPS[:, None] >> shifts, 1).astype(np.uint8), values)
     return values
 
 
@@ -117,9 +117,7 @@ def _walk(_: int, pyramid: Pyramid, tree: Residuals, coder: _Coder, recent: Buff
             while channel < end:
                 set_ = 0 if channel < 3 else 1 if channel == 3 else 2
                 kind = min(channel, 2) if channel < 3 else 3 if channel == 3 else min(4 + (channel - 4 >> 2), 6)
-                context = (is_leaf * _KINDS + kind) * (_GRADES // 3) + min(
-                    tree.grades[node, set_] >> 1, _GRADES // 3 - 1
-                )
+                context = (is_leaf * _KINDS + kind) * (_GRADES // 2) + (tree.grades[node, set_] >> 1)
                 context = context * _NEIGHBOURS + min(recent[0, channel] + recent[1, channel], _NEIGHBOURS - 1)
                 context = _RESIDUAL_CONTEXTS + context * _ACTIVITIES + min(activity + 1 >> 1, _ACTIVITIES - 1)
                 value = np.int64(residuals[channel])
@@ -161,10 +159,13 @@ def _write(_: int, listed: Buffer, frequencies: Buffer, ends: Buffer, stream: Bu
 
 @kernel(share=1)
 def _add_up(_: int, pyramid: Pyramid, grades: Buffer, steps: Buffer, values: Buffer) -> None:
-    """Turn residuals into values, in place."""
+    """Turn residuals into values, in place. `steps` is (grades, channels)."""
     for node in range(len(grades)):
         base, density, further = steps[grades[node, 0]], steps[grades[node, 1]], steps[grades[node, 2]]
         for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
-            for channel in range(values.shape[1]):
-                step = base if channel < 3 else density if channel == 3 else further
-                values[row, channel] = values[node, channel] + values[row, channel] * step
+            for channel in range(BASE_CHANNELS):
+                values[row, channel] = (
+                    values[node, channel] + values[row, channel] * (base if channel < 3 else density)[channel]
+                )
+            for channel in range(BASE_CHANNELS, values.shape[1]):
+                values[row, channel] = values[node, channel] + values[row, channel] * further[channel]

@@ -1,7 +1,8 @@
 """Quantising values on a tree: each node or leaf is its parent plus a whole number of steps.
 
 Nodes hold the mean of what lies below them, so smooth regions cost next to nothing. Each node picks the step for
-its children from `STEPS`, coarser where they matter less.
+its children from `STEPS`, coarser where they matter less. A channel with a wide range needs a larger unit to
+fit in a byte. Its *shift* is the log₂ of that, and shrinks its steps to match.
 """
 
 from typing import Any, NamedTuple
@@ -58,19 +59,26 @@ class Quantised(NamedTuple):
 class _Wanted(NamedTuple):
     values: NDArray[Any]
     importance: NDArray[np.float32]
+    shifts: NDArray[np.uint8]
     width: Width
 
 
 class Quantiser:
     """Holds leaf values, which are scaled to the range ±127, and quantises them at any price."""
 
-    def __init__(self, topology: Topology, values: NDArray[np.float16], importance: NDArray[np.float32]) -> None:
-        """`importance` is the error in the picture that a unit of squared error in a leaf's values causes."""
+    def __init__(
+        self,
+        topology: Topology,
+        values: NDArray[np.float16],
+        importance: NDArray[np.float32],
+        shifts: NDArray[np.uint8],
+    ) -> None:
+        """`importance` is the error in the picture for each squared unit of error in a leaf's unshifted channels."""
         self._pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
         self._levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
         rows = np.concatenate([np.zeros((self._nodes, values.shape[1]), np.float16), values])
         weights = np.concatenate([np.zeros(self._nodes, np.float32), importance])
-        self._wanted = _Wanted(for_kernel(rows), weights, static_width(values.shape[1]))
+        self._wanted = _Wanted(for_kernel(rows), weights, shifts, static_width(values.shape[1]))
         for start, end in reversed(self._levels):
             _average(end - start, start, self._pyramid, self._wanted)
 
@@ -108,13 +116,18 @@ def _quantise(
     while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < price:
         grade += 1
     result.grades[node] = grade
-    step, parent = steps[grade], load(result.values, node * n, wanted.width)
+    shifts, parent = load(wanted.shifts, 0, wanted.width), load(result.values, node * n, wanted.width)
+    step = maximum(steps[grade] >> shifts, 1)
     for row in rows:
         exact = (load(wanted.values, row * n, wanted.width) + ZERO - parent) / step
         size = maximum(exact, -exact)
         count = to_int(size + 0.5)
         # Round towards zero, or drop the residual, wherever the bits saved are worth more than the error.
-        a_bit = _DEAD_ZONE * price / (maximum(wanted.importance[row], 1e-30) * to_float(step * step))
+        a_bit = (
+            _DEAD_ZONE
+            * price
+            / (maximum(wanted.importance[row], 1e-30) * to_float((step << shifts) * (step << shifts)))
+        )
         a_bit *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
         count -= to_int(2.0 * (size - count) + 1.0 < a_bit * where(count == 1, 1.0, 0.4))
         count = where((size * size < a_bit) | (count < 0), 0, count)

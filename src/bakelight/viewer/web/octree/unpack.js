@@ -6,7 +6,7 @@ const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS, SYMBOLS] = [STEPS.length, 7, 4, 5, 5, 256];
 const EXTENT_CONTEXTS = 3 * GRADES;
 const RESIDUAL_CONTEXTS = EXTENT_CONTEXTS + 2 * GRADES * EXTENTS * ACTIVITIES;
-const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 3) * NEIGHBOURS * ACTIVITIES;
+const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 2) * NEIGHBOURS * ACTIVITIES;
 const [PRECISION, LEAST_STATE] = [12, 1 << 23];
 const [DENSITY, BASE_CHANNELS] = [3, 4];
 
@@ -53,7 +53,9 @@ function rows(count, groups) {
 export function unpackLeaves(arrays, tree, groups) {
   const listed = arrays.get("places", "uint8", [null]);
   if (listed.length < 3 || listed.some((place) => place >= 4 * groups)) throw damaged("Its tables are out of range");
-  const places = Uint8Array.of(...listed.subarray(0, DENSITY), 0, ...listed.subarray(DENSITY));
+  const [places, shifts] = [listed, arrays.get("shifts", "uint8", [listed.length])].map((terms) =>
+    Uint8Array.of(...terms.subarray(0, DENSITY), 0, ...terms.subarray(DENSITY)),
+  );
   const kinds = places.map((_, channel) => Math.min(channel < BASE_CHANNELS ? channel : 3 + (channel >> 2), KINDS - 1));
   const stream = arrays.get("stream", "uint8", [null]);
   const reader = new Reader(stream, arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
@@ -74,10 +76,11 @@ export function unpackLeaves(arrays, tree, groups) {
       for (let group = 0; group < groups; group++) words[row * groups + group] = nodes.words[node * groups + group];
       for (let channel = 0, end = BASE_CHANNELS, activity = 0; channel < end; channel++) {
         const grade = grades[channel < DENSITY ? 0 : channel === DENSITY ? 1 : 2];
-        let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 3) + Math.min(grade >> 1, GRADES / 3 - 1);
+        let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 2) + (grade >> 1);
         context = context * NEIGHBOURS + Math.min(latest[channel] + earlier[channel], NEIGHBOURS - 1);
-        const symbol = reader.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1));
-        const change = ((symbol >> 1) ^ -(symbol & 1)) * STEPS[grade];
+        context = context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1);
+        const symbol = reader.read(RESIDUAL_CONTEXTS + context);
+        const change = ((symbol >> 1) ^ -(symbol & 1)) * (STEPS[grade] >> shifts[channel] || 1);
         earlier[channel] = latest[channel];
         latest[channel] = (symbol + 1) >> 1;
         activity = ((3 * activity) >> 2) + 2 * latest[channel];
