@@ -1,4 +1,4 @@
-"""Reproduces every figure of docs/performance.md, in about 35 minutes on two cores. Needs Linux or macOS.
+"""Reproduces every figure of docs/performance.md, in about 40 minutes on two cores. Needs Linux or macOS.
 
     python benchmarks/run.py DATA [--only JOB ...]
 
@@ -48,6 +48,7 @@ def warm_up(options):
     """Compile the kernels, so that no job's wall time holds that."""
     if not (options.out / "warm").exists():
         bakelight("make", options.data / "mic", "-o", options.out / "warm", "--steps", 250, "--downscale", 8)
+        bakelight("compress", options.out / "warm", "-o", options.out / "warm/small.bake")
 
 
 def make(name, budget, options):
@@ -80,16 +81,16 @@ def frame_rate(options):
     }
 
 
-def compress(name, options):
+def compress(name, size, options):
     folder, capture = options.out / f"{name}-10m", options.data / name
     results, before = {}, answer("eval", folder / "scene.bake", capture)["psnr"]
     for label, file, command in (
         ("default", "small.bake", ["compress"]),
         ("photos", "photos.bake", ["compress", "--photos", capture]),
-        ("2MB", "2mb.bake", ["compress", "--size", "2MB"]),
+        (size, "sized.bake", ["compress", "--size", size]),
         ("volrend", "volrend.npz", ["export", "--format", "volrend"]),
     ):
-        seconds = bakelight(*command, folder / "scene.bake", "-o", folder / file)[1]
+        seconds = bakelight(*command, folder / "scene.bake", "-o", folder / file, "--force")[1]
         facts = describe(folder / file, capture)
         results[label] = {"mb": facts["mb"], "lost_db": before - facts["psnr"], "seconds": seconds}
     return results
@@ -122,8 +123,8 @@ JOBS = {
     "lego-10m": partial(make, "lego", "10m"),
     "mic-10m": partial(make, "mic", "10m"),
     "frame-rate": frame_rate,
-    "compress-lego": partial(compress, "lego"),
-    "compress-mic": partial(compress, "mic"),
+    "compress-lego": partial(compress, "lego", "4MB"),
+    "compress-mic": partial(compress, "mic", "2MB"),
     "web": web,
     "demo": demo,
     "start-up": start_up,

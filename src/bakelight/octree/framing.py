@@ -13,6 +13,7 @@ from bakelight.scene.interface import View, triple
 
 _FOV, _ELEVATION = 35.0, 25.0
 _MOST_POINTS = 50_000
+_MARGIN = 1.08
 _STRAYS = 0.2  # the percentage of leaves on each side that may fall outside the view
 
 
@@ -22,7 +23,7 @@ def frame_object(cells: Cells, box: Box, up: ArrayLike = (0, 0, 1), side: ArrayL
     points = box.to_world(np.concatenate([cubes[:, :3], cubes[:, :3] + cubes[:, 3:]]))
     target = np.percentile(points, [_STRAYS, 100 - _STRAYS], axis=0).mean(axis=0)
     radius = np.percentile(np.linalg.norm(points - target, axis=1), 100 - _STRAYS)
-    position = target + unit(side) * radius / math.sin(math.radians(_FOV / 2))
+    position = target + unit(side) * _MARGIN * radius / math.sin(math.radians(_FOV / 2))
     return View(triple(position), triple(target), triple(unit(up)), _FOV)
 
 

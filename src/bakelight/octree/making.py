@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from bakelight.errors import BakelightError
-from bakelight.geometry.rays import pixels_across
+from bakelight.geometry.rays import Box, pixels_across
 from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
 from bakelight.octree.extraction import extract, seconds_to_extract
@@ -60,7 +60,8 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
 
 def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
     if settings.resolution is None:
-        detail = pixels_across(field.about.cameras, field.box)
+        low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
+        detail = pixels_across(field.about.cameras, Box.cube_around(low, high) if (high > low).all() else field.box)
         level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
         while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * (budget.deadline - working_time()):
             level -= 1

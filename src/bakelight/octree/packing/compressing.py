@@ -17,8 +17,7 @@ from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
 from bakelight.training.pixels import Pixels
 
-# In dB. Against its own pictures, all that changes counts as added error, though some was the scene's own noise.
-_ALLOWED_LOSS, _ALLOWED_LOSS_ON_PHOTOS = 0.7, 0.45
+_ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
 _MERGING_SHARE = 0.3  # of the allowed error, before tuning
 _BITS_A_LEAF = 17  # where a size is given, fewer leaves serve better than fewer bits than this
@@ -62,12 +61,12 @@ def preview(tree: Octree) -> Octree:
 
 class _Job:
     def __init__(self, tree: Octree, photos: Pixels | None, most_bytes: int | None, report: Report) -> None:
-        pixels, loss = (photos, _ALLOWED_LOSS_ON_PHOTOS) if photos else (own_pictures(tree), _ALLOWED_LOSS)
+        pixels = photos or own_pictures(tree)
         self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
         self._tuner = Tuner(tree, pixels, 0, _ALL)
         self._own_error = 10 ** (-self._tuner.validate() / 10)
         psnr = tree.about.settings.get("validation_psnr") or _USUAL_PSNR
-        self._allowed = 10 ** (-psnr / 10) * (10 ** (loss / 10) - 1)
+        self._allowed = 10 ** (-psnr / 10) * (10 ** (_ALLOWED_LOSS / 10) - 1)
 
     def merge(self) -> None:
         most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
