@@ -41,7 +41,7 @@ def answer(*arguments):
 
 def describe(scene, capture):
     scores, facts = answer("eval", scene, capture), answer("info", scene)
-    return {"psnr": scores["psnr"], "ssim": scores["ssim"], "mb": facts["bytes"] / 1e6, "leaves": facts["leaves"]}
+    return {"psnr": scores["psnr"], "ssim": scores["ssim"], "mb": facts["bytes"] / 1e6, "leaves": facts.get("leaves")}
 
 
 def warm_up(options):
