@@ -4,7 +4,11 @@ A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. 
 segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA.
 """
 
+from collections.abc import Sequence
 from typing import SupportsFloat
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bakelight.compute import Vec4, counting, element, kernel_function, total, where
 
@@ -22,9 +26,14 @@ def finished(summed: Vec4, stopped: bool) -> Vec4:
     return summed / element(summed, 3) if stopped else summed
 
 
+def background_channels(colour: Sequence[float]) -> NDArray[np.float32]:
+    """A background as `on_background` takes it: red, green, blue and 0, so that alpha is kept."""
+    return np.array([*colour, 0], np.float32)
+
+
 @kernel_function
 def on_background(rgba: Vec4, background: Vec4) -> Vec4:
-    """Colour over the background, whose fourth channel is 0 so that alpha is kept."""
+    """Colour over the background, and alpha."""
     return rgba + background * (1.0 - element(rgba, 3))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import Box, pixels_across
 from bakelight.octree.field import Field, render_into
 from bakelight.octree.field_tracing import MAX_RAYS, Tracer
@@ -72,7 +73,7 @@ class FieldLearner:
         self._sampler = ErrorSampler(pixels, self._random, memory=0.75)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
-        self._losses = Losses(np.array([*about.background, 0], np.float32), *map(np.float32, weights))
+        self._losses = Losses(background_channels(about.background), *map(np.float32, weights))
         self._step, self._samples_a_ray = recipe.step[0] / detail, 128.0
         self._steps = self._probes = self._samples_since_probe = 0
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bakelight.compute import aligned_zeros
+from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.harmonics import degrees_of
 from bakelight.geometry.rays import PATCH
 from bakelight.octree import gradients, rendering
@@ -45,7 +46,7 @@ class Tuner:
         self._source = PixelRays(pixels, tree.box, tree.about.background)
         self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        background = np.array([*tree.about.background, 0], np.float32)
+        background = background_channels(tree.about.background)
         self._losses = Losses(background, np.float32(_ALPHA_WEIGHT), np.float32(_HUBER))
         self._records = Records.empty(RAYS, 16 * RAYS)
 

@@ -17,7 +17,7 @@ from bakelight.compute import Buffer, clamp, element, kernel, load, maximum, sto
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import with_alpha
+from bakelight.geometry.compositing import background_channels, with_alpha
 from bakelight.scene.container import Arrays, Manifest, checked, write_container
 
 Triple = tuple[float, float, float]
@@ -103,9 +103,7 @@ class Frame:
         return cls(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), background)
 
     def flat(self) -> Target:
-        return Target(
-            self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), np.array([*self.background, 0], np.float32)
-        )
+        return Target(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
 
     @property
     def rgb(self) -> NDArray[np.float32]:

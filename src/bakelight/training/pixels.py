@@ -11,7 +11,7 @@ from bakelight.capture.model import Capture
 from bakelight.compute import Buffer, element, filled, kernel, load, map_on_threads, minimum, store, to_int
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import on_background, with_alpha
+from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
 from bakelight.training.losses import UNKNOWN_ALPHA
 
@@ -77,7 +77,7 @@ class PixelRays:
 
     def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
         self._stored, self._cameras = pixels.stored, camera_table(pixels.cameras, box)
-        self._background = np.array([*background, 0], np.float32)
+        self._background = background_channels(background)
 
     def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
         """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
