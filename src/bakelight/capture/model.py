@@ -15,6 +15,13 @@ from bakelight.geometry.camera import Camera
 Split = Literal["train", "val", "test"]
 
 
+def fitted(camera: Camera, width: int, height: int) -> Camera:
+    """The camera for a photo that may have been scaled since it was posed, but not cropped or turned."""
+    if abs(camera.width * height / camera.height - width) > 2:
+        raise ValueError(f"the camera's size is {camera.width}×{camera.height} but the photo's is {width}×{height}")
+    return camera.resized(width, height)
+
+
 @dataclass(frozen=True)
 class Photo:
     name: str  # its path within the capture, with forward slashes

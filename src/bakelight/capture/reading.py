@@ -5,13 +5,13 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture import blender, nsvf
+from bakelight.capture import llff, nsvf, transforms
 from bakelight.capture.model import Capture
 from bakelight.errors import BakelightError, BakelightWarning
 
 CaptureLike = Capture | str | PathLike[str]
 
-_READERS = (blender, nsvf)
+_READERS = (transforms, nsvf, llff)
 
 
 def read_capture(source: CaptureLike, *, holdout: int | None = None, downscale: int = 1) -> Capture:
@@ -31,7 +31,8 @@ def _read(root: Path) -> Capture:
             return _without_borrowed_validation(capture)
     raise BakelightError(
         f"{root}: is not a posed capture.\n"
-        "Give a folder with transforms_train.json (Blender), or with rgb/, pose/ and intrinsics.txt (NSVF)."
+        "Give a folder with transforms.json, transforms_train.json (Blender), poses_bounds.npy (LLFF), "
+        "or rgb/, pose/ and intrinsics.txt (NSVF)."
     )
 
 

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from bakelight.compute.compiling import kernel_function
-from bakelight.compute.vector import float_from_bits, maximum, minimum, sqrt, to_float, to_int
+from bakelight.compute.vector import bits_of, float_from_bits, maximum, minimum, sqrt, to_float, to_int
 
 # Names for the annotations of kernels. Numba infers the real types.
 Floats: TypeAlias = Any  # a float32 in each lane
@@ -21,6 +21,17 @@ def clamp(value: Any, low: Any, high: Any) -> Any:
 
 
 @kernel_function
+def magnitude(value: Any) -> Any:
+    return maximum(value, -value)
+
+
+@kernel_function
+def rough_inverse_root(x: Any) -> Any:
+    """1/√x within 4%, in two integer operations."""
+    return float_from_bits(0x5F376420 - (bits_of(x) >> 1))
+
+
+@kernel_function
 def mix(a: Any, b: Any, share_of_b: Any) -> Any:
     return a + (b - a) * share_of_b
 
@@ -33,6 +44,15 @@ def exp(x: Any) -> Any:
     r = power - (to_float(biased) - 127.0)
     two_to_r = 1.0 + r * (0.693147 + r * (0.2402224 + r * (0.05550733 + r * (0.009671513 + r * 0.001326473))))
     return float_from_bits(biased << 23) * two_to_r
+
+
+@kernel_function
+def log(x: Any) -> Any:
+    """ln x within 1e-6, for a positive x."""
+    exponent = bits_of(x) - 0x3F3504F3 >> 23  # leaves a mantissa between 1/√2 and √2
+    mantissa = float_from_bits(bits_of(x) - (exponent << 23))
+    r = (mantissa - 1.0) / (mantissa + 1.0)
+    return to_float(exponent) * 0.69314718 + r * (2.0 + r * r * (2 / 3 + r * r * (0.4 + r * r * (2 / 7))))
 
 
 @kernel_function

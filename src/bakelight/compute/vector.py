@@ -239,6 +239,14 @@ def to_float(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    def emit(builder: Any, a: Any) -> Any:
+        return builder.bitcast(a, llvm_type(INT32, width_of(a)))
+
+    return elementwise(emit, (value,), (FLOAT,), INT)
+
+
+@intrinsic
 def float_from_bits(_: Any, bits: Any) -> Any:
     def emit(builder: Any, a: Any) -> Any:
         return builder.bitcast(a, llvm_type(LLVM_ELEMENT[FLOAT], width_of(a)))

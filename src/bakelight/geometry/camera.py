@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from bakelight.errors import BakelightError
 
 _MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
+DISTORTION = ("k1", "k2", "p1", "p2", "k3", "k4")  # radial in r², r⁴, r⁶ and r⁸, and tangential
 OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go from or to x right, y up, z back
 
 
@@ -20,7 +21,7 @@ def unit(vectors: ArrayLike) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """A pinhole camera. Pixel (column, row) looks along ((column + ½ − cx)/fx, (row + ½ − cy)/fy, 1)."""
+    """Pixel (column, row) looks along the (x, y, 1) that `distortion` bends to ((column + ½ − cx)/fx, …)."""
 
     width: int
     height: int
@@ -29,6 +30,7 @@ class Camera:
     cx: float
     cy: float
     pose: NDArray[np.float64]
+    distortion: tuple[float, ...] = ()  # the first of `DISTORTION`; the rest are 0
 
     def __post_init__(self) -> None:
         pose = np.array(self.pose, np.float64)
@@ -47,6 +49,10 @@ class Camera:
             raise BakelightError(
                 f"a picture is 1 to {_MOST_SIDE:,} whole pixels a side, not {self.width}×{self.height}"
             )
+        distortion = tuple(map(float, self.distortion))
+        if len(distortion) > len(DISTORTION) or not all(abs(term) < 1e6 for term in distortion):
+            raise BakelightError(f"the lens distortion must be finite values of {', '.join(DISTORTION)}")
+        object.__setattr__(self, "distortion", distortion if any(distortion) else ())
         object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
 
     @classmethod

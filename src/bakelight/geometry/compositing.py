@@ -1,23 +1,29 @@
-"""Volume rendering and its gradient (PlenOctrees, B.3), for the field and the tree alike.
+"""Volume rendering and its gradient (PlenOctrees, B.3), for fields and baked scenes alike.
 
 A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. `light` is the transmittance T, a
-segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA.
+segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA. Any channels after the
+fourth are composited like the colours.
 """
 
 from collections.abc import Sequence
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Vec4, counting, element, kernel_function, total, where
+from bakelight.compute import Vec4, counting, element, filled, kernel_function, total, where
 
 STOP_LIGHT = 0.01  # a ray stops once no more than this is left, and counts as opaque
 
 
 @kernel_function
 def with_alpha(colour: Vec4, alpha: SupportsFloat) -> Vec4:
-    return where(counting(4) == 3, alpha, colour)
+    return where(counting(colour) == 3, alpha, colour)
+
+
+@kernel_function
+def only_alpha(alpha: SupportsFloat, width: Any) -> Vec4:
+    return with_alpha(filled(0.0, width), alpha)
 
 
 @kernel_function
@@ -40,11 +46,11 @@ def on_background(rgba: Vec4, background: Vec4) -> Vec4:
 @kernel_function
 def summed_gradient(summed: Vec4, stopped: bool, background: Vec4, upstream: Vec4) -> Vec4:
     """dLoss/dΣw·c, given dLoss/d`on_background(finished(…))`."""
-    gradient = upstream - with_alpha(0.0, total(upstream * background))
+    gradient = upstream - only_alpha(total(upstream * background), summed)
     if not stopped:
         return gradient
     inverse = 1.0 / element(summed, 3)
-    return (gradient - with_alpha(0.0, total(gradient * summed) * inverse)) * inverse
+    return (gradient - only_alpha(total(gradient * summed) * inverse, summed)) * inverse
 
 
 @kernel_function

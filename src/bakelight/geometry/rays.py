@@ -27,10 +27,11 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.errors import BakelightError
-from bakelight.geometry.camera import Camera, unit
+from bakelight.geometry.camera import DISTORTION, Camera, unit
+from bakelight.geometry.lens import distorted, undistorted
 
 _RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
-WIDTH, HEIGHT = 16, 17
+WIDTH, HEIGHT, _DISTORTED, _LENS = 16, 17, 18, 19
 PATCH = 4
 
 
@@ -57,6 +58,9 @@ class Box(NamedTuple):
         return np.asarray((np.asarray(points) - self.offset) / self.scale)
 
 
+AS_GIVEN = Box(np.ones(3), np.zeros(3))  # leaves points where they are
+
+
 class Rays(NamedTuple):
     origins: NDArray[np.float32]  # (n, 3), in a box's unit cube
     directions: NDArray[np.float32]  # (n, 3), unit vectors in the world
@@ -73,9 +77,11 @@ def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike) -> Rays:
     return Rays(*(np.array(array.reshape(-1, 3), np.float32, order="C") for array in arrays))
 
 
-def camera_table(cameras: Sequence[Camera], box: Box) -> NDArray[np.float32]:
+def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.float32]:
     rows = [
         [*c.pose[:3, :3].T.ravel(), *box.to_unit(c.position), c.fx, c.fy, c.cx, c.cy, c.width, c.height]
+        + [bool(c.distortion), *c.distortion]
+        + [0] * (len(DISTORTION) - len(c.distortion))
         for c in cameras
     ]
     return np.array(rows, np.float32)
@@ -106,20 +112,29 @@ def rays_of(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
 
 
 @kernel_function
+def camera_position(camera: Buffer) -> Vec3:
+    return vector_at(camera, _POSITION)
+
+
+@kernel_function
 def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     """The origin and the unit world direction of the rays through the centres of these pixels."""
     x = (column + (0.5 - camera[_CX])) / camera[_FX]
     y = (row + (0.5 - camera[_CY])) / camera[_FY]
+    if camera[_DISTORTED]:
+        x, y = undistorted(camera, _LENS, x, y)
     direction = vector_at(camera, _RIGHT) * x + vector_at(camera, _DOWN) * y + vector_at(camera, _FORWARD)
-    return vector_at(camera, _POSITION), direction * (1.0 / norm(direction))
+    return camera_position(camera), direction * (1.0 / norm(direction))
 
 
 @kernel_function
 def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats, Floats, Mask]:
     """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
-    offset = point - vector_at(camera, _POSITION)
+    offset = point - camera_position(camera)
     depth = dot(offset, vector_at(camera, _FORWARD))
     x, y = dot(offset, vector_at(camera, _RIGHT)) / depth, dot(offset, vector_at(camera, _DOWN)) / depth
+    if camera[_DISTORTED]:
+        x, y = distorted(camera, _LENS, x, y)
     reach = radius * max(camera[_FX], camera[_FY]) * norm(offset) / (depth * (depth - radius))
     return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], reach, depth > 2.0 * radius
 
@@ -152,7 +167,7 @@ def pixels_across(cameras: Sequence[Camera], box: Box) -> float:
 def camera_rays(camera: Camera) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
     """The camera's position, and the unit direction of each pixel as (height, width, 3)."""
     directions = np.empty((camera.height, camera.width, 3), np.float32)
-    _fill_directions(camera.height * camera.width, camera_table([camera], Box(np.ones(3), np.zeros(3)))[0], directions)
+    _fill_directions(camera.height * camera.width, camera_table([camera])[0], directions)
     return camera.position, directions
 
 

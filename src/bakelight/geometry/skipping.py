@@ -18,6 +18,7 @@ from bakelight.compute import (
     clamp,
     kernel_function,
     largest,
+    magnitude,
     maximum,
     minimum,
     smallest,
@@ -70,7 +71,7 @@ def bounds_of(occupied: NDArray[np.bool_]) -> NDArray[np.float32]:
 def enter_grid(origin: Vec3, direction: Vec3, bounds: Buffer, side: int) -> GridRay:
     """Clip a ray in the unit cube, with a unit direction, to `bounds` (low xyz, high xyz) on a grid of `side`³."""
     down = direction < 0.0
-    speed = maximum(maximum(direction, -direction), 1e-12)
+    speed = maximum(magnitude(direction), 1e-12)
     slowness, start = 1.0 / speed, where(down, 1.0 - origin, origin)
     low, high = vector_at(bounds, 0), vector_at(bounds, 3)
     entry = maximum(largest((where(down, 1.0 - high, low) - start) * slowness), 0.0)

@@ -24,9 +24,9 @@ from bakelight.compute import (
 )
 from bakelight.geometry.rays import Box, gather_vectors
 from bakelight.octree.field import Field
-from bakelight.octree.field_kernels import HIDDEN
 from bakelight.octree.refining import Filler, density_for
 from bakelight.octree.topology import Cells, cubes_of, levels_of
+from bakelight.training.backbone import HIDDEN
 from bakelight.training.hash_grid import store_points
 from bakelight.training.occupancy import Occupancy, is_occupied
 

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.harmonics import BASIS_SIZES
 from bakelight.geometry.rays import Box, Rays, camera_rays, rays_in
-from bakelight.octree.field_kernels import HIDDEN, finish_rays
+from bakelight.octree.field_kernels import finish_rays
 from bakelight.octree.field_tracing import MAX_RAYS, Tracer
 from bakelight.octree.network import Network
 from bakelight.octree.tree import checked_box
 from bakelight.scene.container import Arrays, Manifest, checked
 from bakelight.scene.interface import About, Frame, Scene, triple
+from bakelight.training.backbone import HIDDEN
 from bakelight.training.hash_grid import FEATURES, HashGrid
 from bakelight.training.occupancy import Occupancy
 

@@ -28,12 +28,12 @@ from bakelight.compute import (
     totals,
     where,
 )
-from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
+from bakelight.geometry.compositing import finished, on_background, only_alpha, segment_gradient, summed_gradient, with_alpha
 from bakelight.geometry.harmonics import basis_vector
+from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
 from bakelight.training.occupancy import Round
 
-HIDDEN = 64
 DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
 MAX_LOG_DENSITY = np.float32(12)
 FIELD_STOP_LIGHT = np.float32(0.005)
@@ -142,7 +142,7 @@ def propagate_back(
         priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(
             losses, samples.density[sample], step
         )
-        by_raw = (by_raw + with_alpha(0.0, priors)) * trust[ray]
+        by_raw = (by_raw + only_alpha(priors, by_raw)) * trust[ray]
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
         r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)
         by_red, by_green = by_red + hidden * r, by_green + hidden * g

@@ -9,15 +9,13 @@ from bakelight.compute.dense import padded_rows, shared_zeros
 from bakelight.geometry.harmonics import factor_table
 from bakelight.geometry.rays import Rays
 from bakelight.octree import field_kernels
-from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, HIDDEN, Samples, Sums
+from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, Samples, Sums
 from bakelight.octree.network import Activations, Network
+from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses
-from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples
+from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples, round_quota
 
 MAX_RAYS = 1 << 15
-_LEAST_QUOTA = 8
-_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
-_MOST_QUOTA = 512
 
 
 class Tracer:
@@ -51,13 +49,10 @@ class Tracer:
         count, self._step = len(jitter), np.float32(step)
         self._begin(rays, count)
         cursors, going, start, taken = jitter * self._step, np.arange(count, dtype=np.int32), 0, 0
-        while len(going) and (room := (self.capacity - start) // len(going)):
-            quota = min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND // len(going)), _MOST_QUOTA, room)
+        while len(going) and (quota := round_quota(len(going), taken, self.capacity - start)):
             round_ = Round(going, quota, np.empty_like(going), np.empty_like(going), self._found)
             find_samples(len(going), occupancy, rays, self._step, cursors, round_)
-            np.cumsum(round_.counts, out=round_.starts)
-            found = int(round_.starts[-1])
-            round_.starts[:] += start - round_.counts
+            found = round_.lay_out(start)
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)

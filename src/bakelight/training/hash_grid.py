@@ -1,4 +1,4 @@
-"""A multiresolution hash encoding of points in the unit cube (Instant NGP), with four features a level.
+"""A multiresolution hash encoding of points in the unit cube (Instant NGP), with two or four features a level.
 
 The hash is linear, row = (x + a·y + b·z) mod T, so the two corners of an edge along x are neighbours in memory
 and one load fetches both. Each level has a spare row after its last for that.
@@ -16,6 +16,7 @@ from bakelight.compute import (
     Mask,
     Tile,
     Vec3,
+    Width,
     add_to,
     aligned_zeros,
     allocator,
@@ -32,6 +33,7 @@ from bakelight.compute import (
     push,
     scratch_floats,
     scratch_ints,
+    static_width,
     store,
     store_where,
     tile_kernel,
@@ -40,7 +42,7 @@ from bakelight.compute import (
     xyz,
 )
 
-FEATURES = 4
+FEATURES = 4  # unless a recipe says otherwise
 _SPARE_ROWS = 4  # one is needed; four keep each level on a cache line
 # Powers of the plastic number's inverse: no small step in y and z comes back near the same row.
 _SPREAD_Y, _SPREAD_Z = 0.7548776662466927, 0.5698402909980532
@@ -52,10 +54,10 @@ class HashGrid:
     resolutions: tuple[int, ...]
     row_bits: int
     levels: NDArray[np.int32]  # a row of constants for each level
-    table: NDArray[np.float16]  # (rows, FEATURES)
+    table: NDArray[np.float16]  # (rows, features)
 
     @classmethod
-    def zeros(cls, resolutions: tuple[int, ...], row_bits: int) -> "HashGrid":
+    def zeros(cls, resolutions: tuple[int, ...], row_bits: int, features: int = FEATURES) -> "HashGrid":
         if not (resolutions and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= row_bits <= 22):
             raise ValueError("the hash grid's size is out of range")
         levels, first, most = [], 0, 1 << row_bits
@@ -65,21 +67,27 @@ class HashGrid:
             strides = (side, side**2) if dense else (round(most * _SPREAD_Y), round(most * _SPREAD_Z))
             levels.append((resolution, *strides, most - 1, first))
             first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else most) + _SPARE_ROWS
-        return cls(resolutions, row_bits, np.array(levels, np.int32), aligned_zeros((first, FEATURES), np.float16))
+        return cls(resolutions, row_bits, np.array(levels, np.int32), aligned_zeros((first, features), np.float16))
 
     @property
     def width(self) -> int:
-        return FEATURES * len(self.resolutions)
+        return self.table.shape[1] * len(self.resolutions)
+
+    @property
+    def _row(self) -> Width:
+        return static_width(self.table.shape[1])
 
     def encode(self, points: NDArray[np.float32], start: int, count: int, features: Buffer) -> None:
         """Fill these rows of `features` from the same columns of `points`, which is (3, n)."""
-        _encode(count, self.levels, for_kernel(self.table), points, start, features, groups=len(self.levels))
+        table, groups = for_kernel(self.table), len(self.levels)
+        _encode(count, self.levels, table, self._row, self._row * 2, points, start, features, groups=groups)
 
     def add_gradient(
         self, points: NDArray[np.float32], count: int, matters: Buffer, upstream: Buffer, gradient: Buffer
     ) -> None:
         """Add the table's gradient for the first `count` points, leaving out those that `matters` gives 0."""
-        _add_gradient(count, self.levels, points, matters, upstream, gradient, groups=len(self.levels), in_order=True)
+        groups = len(self.levels)
+        _add_gradient(count, self.levels, self._row, points, matters, upstream, gradient, groups=groups, in_order=True)
 
 
 class _Corners(NamedTuple):
@@ -123,16 +131,16 @@ def store_points(points: Buffer, first: int, point: Vec3, live: Mask) -> None:
 
 
 @kernel_function
-def _locate(level: Buffer, point: Vec3, corners: _Corners) -> None:
+def _locate(level: Buffer, features: int, point: Vec3, corners: _Corners) -> None:
     scaled = point * to_float(level[_RESOLUTION])
     cell = to_int(scaled)
     along = scaled - cell
     y, z, mask, first = level[_STRIDE_Y], level[_STRIDE_Z], level[_MASK], level[_FIRST_ROW]
     row = cell.x + cell.y * y + cell.z * z
-    store(corners.near, 0, ((row & mask) + first) * FEATURES)
-    store(corners.up, 0, (((row + y) & mask) + first) * FEATURES)
-    store(corners.back, 0, (((row + z) & mask) + first) * FEATURES)
-    store(corners.far, 0, (((row + y + z) & mask) + first) * FEATURES)
+    store(corners.near, 0, ((row & mask) + first) * features)
+    store(corners.up, 0, (((row + y) & mask) + first) * features)
+    store(corners.back, 0, (((row + z) & mask) + first) * features)
+    store(corners.far, 0, (((row + y + z) & mask) + first) * features)
     store(corners.x, 0, along.x)
     store(corners.y, 0, along.y)
     store(corners.z, 0, along.z)
@@ -140,42 +148,42 @@ def _locate(level: Buffer, point: Vec3, corners: _Corners) -> None:
 
 @kernel_function
 def _locate_and_look_ahead(
-    level: Buffer, points: Buffer, first: int, live: Mask, table: Buffer, corners: _Corners
+    level: Buffer, row: Width, points: Buffer, first: int, live: Mask, table: Buffer, corners: _Corners
 ) -> None:
     """Locate a tile's points, after asking for the rows that a later tile will need: the table outgrows the caches."""
     later = first + 2 * length_of(live)
     if later + length_of(live) <= points.shape[1]:
-        _locate(level, load_points(points, later, live), corners)
+        _locate(level, length_of(row), load_points(points, later, live), corners)
         for i in range(length_of(live)):
             prefetch(table, corners.near[i])
             prefetch(table, corners.up[i])
             prefetch(table, corners.back[i])
             prefetch(table, corners.far[i])
-    _locate(level, load_points(points, first, live), corners)
+    _locate(level, length_of(row), load_points(points, first, live), corners)
 
 
 @tile_kernel(share=4096)
-def _encode(tile: Tile, levels: Buffer, table: Buffer, points: Buffer, start: int, features: Buffer) -> None:
+def _encode(tile: Tile, levels: Buffer, table: Buffer, row: Width, edge_width: Width, points: Buffer, start: int, features: Buffer) -> None:
     level, first, corners = tile.group, start + tile.first, _new_corners(tile.lane)
-    _locate_and_look_ahead(levels[level], points, first, tile.live, table, corners)
+    _locate_and_look_ahead(levels[level], row, points, first, tile.live, table, corners)
     for i in range(tile.size):
-        front = mix(load(table, corners.near[i], 8), load(table, corners.up[i], 8), corners.y[i])
-        back = mix(load(table, corners.back[i], 8), load(table, corners.far[i], 8), corners.y[i])
+        front = mix(load(table, corners.near[i], edge_width), load(table, corners.up[i], edge_width), corners.y[i])
+        back = mix(load(table, corners.back[i], edge_width), load(table, corners.far[i], edge_width), corners.y[i])
         edge = mix(front, back, corners.z[i])
         value = mix(half_of(edge, 0), half_of(edge, 1), corners.x[i])
-        store(features, ((first + i) * len(levels) + level) * FEATURES, value)
+        store(features, ((first + i) * len(levels) + level) * length_of(row), value)
 
 
 @tile_kernel(share=1024)
 def _add_gradient(
-    tile: Tile, levels: Buffer, points: Buffer, matters: Buffer, upstream: Buffer, gradient: Buffer
+    tile: Tile, levels: Buffer, row: Width, points: Buffer, matters: Buffer, upstream: Buffer, gradient: Buffer
 ) -> None:
     # The finest levels take longest, so they go first.
     level, corners, chosen = len(levels) - 1 - tile.group, _new_corners(tile.lane), scratch_ints(1, tile.lane)
-    _locate_and_look_ahead(levels[level], points, tile.first, tile.live, gradient, corners)
+    _locate_and_look_ahead(levels[level], row, points, tile.first, tile.live, gradient, corners)
     for place in range(push(chosen, 0, tile.lane, load_where(matters, tile.first, tile.live) != 0)):
         i = chosen[place]
-        value = load(upstream, ((tile.first + i) * len(levels) + level) * FEATURES, FEATURES)
+        value = load(upstream, ((tile.first + i) * len(levels) + level) * length_of(row), row)
         high = value * corners.x[i]
         edge = joined(value - high, high)
         back = edge * corners.z[i]

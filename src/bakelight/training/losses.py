@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Floats, Vec4, clamp, element, exp, kernel_function, sqrt, total
+from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, sqrt, total
 from bakelight.geometry.compositing import with_alpha
 
 UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
@@ -24,7 +24,7 @@ class Losses(NamedTuple):
 @kernel_function
 def colour_gradient(losses: Losses, difference: Vec4) -> tuple[Vec4, float]:
     """The gradient of the Huber loss (½·difference² near 0) over RGBA, and the weighted root mean square error."""
-    weights = with_alpha(1.0, losses.alpha if element(difference, 3) < 1.5 else 0.0)
+    weights = with_alpha(filled(1.0, 4), losses.alpha if element(difference, 3) < 1.5 else 0.0)
     return weights * clamp(difference, -losses.huber, losses.huber), sqrt(
         total(weights * difference * difference) / 3.0
     )

@@ -33,6 +33,9 @@ from bakelight.compute import (
 from bakelight.geometry.rays import Rays, gather_vectors
 from bakelight.geometry.skipping import bounds_of, empty_reach, enter_grid, flat_index, leave_cube, mirrored_cell
 
+_LEAST_QUOTA, _MOST_QUOTA = 8, 512
+_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
+
 
 class Occupancy(NamedTuple):
     flags: NDArray[np.int32]  # a bit for each cell
@@ -73,7 +76,19 @@ class Round(NamedTuple):
     quota: int  # the most samples a ray
     counts: NDArray[np.int32]  # by slot
     starts: NDArray[np.int32]  # by slot: where its samples go in the batch's arrays
-    found: NDArray[np.float32]  # the distances, `quota` a slot
+    found: NDArray[np.float32]  # where each slot's samples wait until then
+
+    def lay_out(self, start: int) -> int:
+        """Set `starts`, from this place in the batch on, and return the number of samples."""
+        np.cumsum(self.counts, out=self.starts)
+        found = int(self.starts[-1])
+        self.starts[:] += start - self.counts
+        return found
+
+
+def round_quota(rays: int, taken: int, room: int) -> int:
+    """How many more samples each ray may take, after it could take so many: few are then wasted behind a surface."""
+    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND // rays), _MOST_QUOTA, room // rays)
 
 
 @kernel_function
@@ -89,7 +104,7 @@ def cell_numbered(number: Ints, level: int) -> Vec3:
 
 
 @kernel_function
-def _flag(occupancy: Occupancy, number: Ints, live: Mask) -> Mask:
+def is_flagged(occupancy: Occupancy, number: Ints, live: Mask) -> Mask:
     return (gather(occupancy.flags, number >> 5, live) >> (number & 31) & 1) != 0
 
 
@@ -100,7 +115,7 @@ def cell_holding(point: Vec3, level: int) -> Ints:
 
 @kernel_function
 def is_occupied(occupancy: Occupancy, point: Vec3, live: Mask) -> Mask:
-    return _flag(occupancy, cell_holding(point, occupancy.level), live)
+    return is_flagged(occupancy, cell_holding(point, occupancy.level), live)
 
 
 @tile_kernel(share=256)
@@ -121,7 +136,7 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
         mirrored = mirrored_cell(ray, t)
         number = cell_number(mirrored ^ ray.mirror, occupancy.level)
         reach = gather(occupancy.reach, number >> 6, live) >> ray.nibble & 15
-        inside = _flag(occupancy, number, live)
+        inside = is_flagged(occupancy, number, live)
         if any_of(inside):
             scatter(round_.found, first + count, ray.entry + t, inside)
             count += to_int(inside)

@@ -71,6 +71,11 @@ class Pixels:
     def training_cameras(self) -> list[Camera]:
         return self.cameras[: self.training_views]
 
+    def picture(self, view: int) -> NDArray[np.uint8]:
+        """(height, width, 4)."""
+        start, end = self.stored.starts[view : view + 2]
+        return self.stored.rgba[start:end].reshape(self.cameras[view].height, -1, 4)
+
 
 class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""

@@ -1,4 +1,4 @@
-"""The Blender (NeRF-synthetic) layout: `transforms_{train,val,test}.json`, with poses in OpenGL axes."""
+"""`transforms.json` (instant-ngp) and `transforms_{train,val,test}.json` (Blender), with poses in OpenGL axes."""
 
 import json
 import math
@@ -11,24 +11,34 @@ from typing import Any
 import numpy as np
 
 from bakelight.capture.images import SUFFIXES, image_size
-from bakelight.capture.model import Capture, Photo, Split
+from bakelight.capture.model import Capture, Photo, Split, fitted
 from bakelight.capture.text import blaming, read_text
 from bakelight.errors import BakelightError, BakelightWarning
-from bakelight.geometry.camera import OPENGL_AXES, Camera
+from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
 _FOCAL = ("camera_angle_x", "fl_x", "fl_y")
-_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+_SINGLE = "transforms.json"
+_PERSPECTIVE = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
 
 
 def recognises(root: Path) -> bool:
-    return any((root / f"transforms_{split}.json").is_file() for split in _SPLITS)
+    return bool(_split_files(root)) or (root / _SINGLE).is_file()
 
 
 def read(root: Path) -> Capture:
-    files = {split: root / f"transforms_{split}.json" for split in _SPLITS}
-    photos = [photo for split, file in files.items() if file.is_file() for photo in _read_split(file, split)]
-    return Capture(root, "Blender", tuple(photos))
+    files = _split_files(root)
+    photos = [photo for split, file in files.items() for photo in _read_split(file, split)]
+    if "train" in files or not (root / _SINGLE).is_file():
+        return Capture(root, "Blender", tuple(photos))
+    # instant-ngp's users put a test split beside a file that lists every photo.
+    held_out = {photo.path for photo in photos}
+    training = [photo for photo in _read_split(root / _SINGLE, "train") if photo.path not in held_out]
+    return Capture(root, _SINGLE, (*training, *photos))
+
+
+def _split_files(root: Path) -> dict[Split, Path]:
+    return {split: file for split in _SPLITS if (file := root / f"transforms_{split}.json").is_file()}
 
 
 def _read_split(file: Path, split: Split) -> list[Photo]:
@@ -70,20 +80,18 @@ def _find_image(written: Path) -> Path | None:
 
 
 def _camera(frame: Mapping[str, Any], width: int, height: int) -> Camera:
-    if any(float(frame.get(key, 0)) for key in _DISTORTION):
-        raise ValueError("has lens distortion, which this layout cannot carry")
+    model = "OPENCV_FISHEYE" if frame.get("is_fisheye") else frame.get("camera_model", "OPENCV")
+    if model not in _PERSPECTIVE:
+        raise ValueError(f"its lens model, {model}, is not supported")
     stated_width, stated_height = round(float(frame.get("w", width))), round(float(frame.get("h", height)))
-    if abs(stated_width * height / stated_height - width) > 2:
-        raise ValueError(f"the camera's size is {stated_width}×{stated_height} but the photo's is {width}×{height}")
     fx = float(frame["fl_x"]) if "fl_x" in frame else _focal(float(frame["camera_angle_x"]), stated_width)
     cx, cy = float(frame.get("cx", stated_width / 2)), float(frame.get("cy", stated_height / 2))
     pose = np.array(frame["transform_matrix"], np.float64)
     if pose.shape not in ((3, 4), (4, 4)):
         raise ValueError("transform_matrix is not 4×4")
-    camera = Camera(
-        stated_width, stated_height, fx, float(frame.get("fl_y", fx)), cx, cy, pose * OPENGL_AXES.diagonal()
-    )
-    return camera.resized(width, height)
+    fy, distortion = float(frame.get("fl_y", fx)), tuple(frame.get(term, 0) for term in DISTORTION)
+    camera = Camera(stated_width, stated_height, fx, fy, cx, cy, pose * OPENGL_AXES.diagonal(), distortion)
+    return fitted(camera, width, height)
 
 
 def _focal(angle: float, width: int) -> float:

@@ -1,0 +1,122 @@
+"""MERF's piecewise-projective contraction of all space into [−2, 2]³, and the straight segments that it makes of rays.
+
+The *core* [−1, 1]³ is left as it is. Beyond it lie six *regions*, one for each signed axis on which a point is
+furthest out. A region has a unit `axis` vector (zero for the core), and there a point x has the *reach*
+M = axis·x (1 in the core) and goes to x/M + axis·(1 − 1/M).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bakelight.compute import (
+    Floats,
+    Mask,
+    Vec3,
+    dot,
+    kernel_function,
+    largest,
+    magnitude,
+    maximum,
+    minimum,
+    norm,
+    smallest,
+    where,
+    xyz,
+)
+
+FURTHEST = np.float32(1000)  # the reach at which rays end: 1.999 once contracted
+_NUDGE = np.float32(1e-5)  # takes a ray off the border between two regions
+_NEVER = np.float32(1e9)
+
+
+@kernel_function
+def _outward_axis(point: Vec3) -> Vec3:
+    """Ties go to the lowest axis."""
+    size = magnitude(point)
+    first = (size.x >= size.y) & (size.x >= size.z)
+    second = ~first & (size.y >= size.z)
+    chosen = xyz(first, second, ~first & ~second) & (largest(size) > 1.0)
+    return where(chosen, where(point < 0.0, -1.0, 1.0), 0.0)
+
+
+@kernel_function
+def _projected(point: Vec3, axis: Vec3, inverse_reach: Floats) -> Vec3:
+    return (point - axis) * inverse_reach + axis
+
+
+@kernel_function
+def reach_of(point: Vec3) -> Floats:
+    return maximum(largest(magnitude(point)), 1.0)
+
+
+@kernel_function
+def contracted_reach(contracted: Vec3) -> Floats:
+    """The reach of the point that was contracted to this one."""
+    return 1.0 / maximum(2.0 - reach_of(contracted), 1e-6)
+
+
+@kernel_function
+def contract(point: Vec3) -> Vec3:
+    return _projected(point, _outward_axis(point), 1.0 / reach_of(point))
+
+
+@kernel_function
+def uncontract(contracted: Vec3) -> Vec3:
+    axis = _outward_axis(contracted)
+    return where(axis == 0.0, contracted, axis) * contracted_reach(contracted)
+
+
+@kernel_function
+def stretch(point: Vec3, direction: Vec3) -> Floats:
+    """The distance along a unit direction that advances by 1 in contracted space: MERF's 1/‖Jd‖."""
+    axis, reach = _outward_axis(point), reach_of(point)
+    return reach / norm(direction - (point - axis) * (dot(axis, direction) / reach))
+
+
+class Segment(NamedTuple):
+    """A ray within one region. Both 1/M and t/M are linear in s, the contracted distance from its start."""
+
+    start: Vec3
+    direction: Vec3  # a unit vector
+    length: Floats
+    t_start: Floats
+    t_end: Floats
+    inverse_reach: Floats  # at the start
+    inverse_reach_slope: Floats
+    t_slope: Floats  # t = t_start + s·t_slope·M
+    is_last: Mask
+
+
+@kernel_function
+def _runs_out(room: Floats, slope: Floats) -> Floats:
+    """The t at which `room + t·slope` falls to 0. A ray that runs along a border never crosses it."""
+    return where(slope < -_NUDGE, room / -minimum(slope, -_NUDGE), _NEVER)
+
+
+@kernel_function
+def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
+    """The segment of a ray, with a unit direction, that starts at the distance t."""
+    start, nudge = origin + direction * t, _NUDGE * (1.0 + t)
+    axis = _outward_axis(start + direction * nudge)
+    outer = dot(axis, axis) > 0.0
+    reach, speed = where(outer, dot(axis, start), 1.0), dot(axis, direction)
+    sides = minimum(_runs_out(reach - start, speed - direction), _runs_out(reach + start, speed + direction))
+    to_far = _runs_out(FURTHEST - reach, -speed)
+    to_border = minimum(smallest(sides), _runs_out(reach - 1.0, speed))
+    travelled = maximum(minimum(to_border, to_far), nudge)
+    first, last = 1.0 / reach, 1.0 / (reach + speed * travelled)
+    contracted = _projected(start, axis, first)
+    way = _projected(start + direction * travelled, axis, last) - contracted
+    length = norm(way)
+    per_length = 1.0 / maximum(length, 1e-12)
+    slopes = (last - first) * per_length, travelled * last * per_length
+    return Segment(contracted, way * per_length, length, t, t + travelled, first, slopes[0], slopes[1], to_far <= to_border)
+
+
+@kernel_function
+def along(segment: Segment, s: Floats) -> tuple[Vec3, Floats, Floats]:
+    """The contracted point, its distance t along the ray, and dt/ds there."""
+    reach = 1.0 / maximum(segment.inverse_reach + s * segment.inverse_reach_slope, 1e-6)
+    per_length = segment.t_slope * reach
+    return segment.start + segment.direction * s, segment.t_start + s * per_length, per_length * segment.inverse_reach * reach

@@ -1,0 +1,183 @@
+"""The deferred MLP, which runs once for each ray and adds what depends on its direction.
+
+Its 34 inputs are the composited colour (3) and features (4), the direction d (3), sin(2ˡd) for l = 0…3 (12) and
+cos(2ˡd) (12). All its weights are one array of rows of 16: 34 for the first layer and one of biases, 16 for the
+second and one of biases, one for each of the three outputs, and one that starts with their biases.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Ints,
+    Vec3,
+    Vec4,
+    add_to,
+    allocator,
+    element,
+    filled,
+    half_of,
+    joined,
+    kernel_function,
+    length_of,
+    load,
+    maximum,
+    scratch_floats,
+    sigmoid,
+    store,
+    totals,
+    where,
+)
+from bakelight.geometry.compositing import with_alpha
+
+UNITS, INPUTS, OCTAVES = 16, 34, 4
+DIRECTION, SINES, COSINES = 7, 10, 22  # the first rows of these inputs
+SECOND = INPUTS + 1
+OUTPUT = SECOND + UNITS + 1
+SHAPE = (OUTPUT + 4, UNITS)
+_ENCODED = INPUTS - DIRECTION
+
+Layer = tuple[NDArray[np.float32], NDArray[np.float32]]  # weights (inputs, outputs), and biases
+
+
+def layers_of(rows: NDArray[np.float32]) -> list[Layer]:
+    """Views of the rows."""
+    return [
+        (rows[:INPUTS], rows[INPUTS]),
+        (rows[SECOND : OUTPUT - 1], rows[OUTPUT - 1]),
+        (rows[OUTPUT:-1].T, rows[-1, :3]),
+    ]
+
+
+def random_weights(random: np.random.Generator) -> NDArray[np.float32]:
+    rows = np.zeros(SHAPE, np.float32)
+    for weights, _ in layers_of(rows):
+        weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / len(weights))
+    return rows
+
+
+class Encoded(NamedTuple):
+    """The inputs that come from the directions of a tile's rays."""
+
+    rows: Buffer
+    lanes: int
+
+
+class Shading(NamedTuple):
+    first: Channels  # the hidden layers
+    second: Channels
+    specular: Vec4  # 0 in the place of alpha
+
+
+@allocator
+def new_encoded(lane: Ints) -> Encoded:
+    return Encoded(scratch_floats(_ENCODED, lane), length_of(lane))
+
+
+@kernel_function
+def _put(encoded: Encoded, row: int, vector: Vec3) -> None:
+    start = (row - DIRECTION) * encoded.lanes
+    store(encoded.rows, start, vector.x)
+    store(encoded.rows, start + encoded.lanes, vector.y)
+    store(encoded.rows, start + 2 * encoded.lanes, vector.z)
+
+
+@kernel_function
+def encode(direction: Vec3, encoded: Encoded) -> None:
+    """Taylor series are exact enough for |d| ≤ 1, and doubling the angle gives the other octaves."""
+    square = direction * direction
+    sine = direction * (1.0 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880)))))
+    cosine = 1.0 + square * (-0.5 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
+    _put(encoded, DIRECTION, direction)
+    for octave in range(OCTAVES):
+        _put(encoded, SINES + 3 * octave, sine)
+        _put(encoded, COSINES + 3 * octave, cosine)
+        sine, cosine = 2.0 * sine * cosine, 1.0 - 2.0 * sine * sine
+
+
+@kernel_function
+def _row(weights: Buffer, row: int) -> Channels:
+    return load(weights, row * UNITS, UNITS)
+
+
+@kernel_function
+def _input(composited: Channels, row: int) -> float:
+    """Of the first seven, which leave out alpha."""
+    return element(composited, row + (row >= 3))  # type: ignore[no-any-return]
+
+
+@kernel_function
+def shade(weights: Buffer, composited: Channels, encoded: Encoded, lane: int) -> Shading:
+    """Several running sums a layer, since one would wait on each addition."""
+    a, b, c = _row(weights, INPUTS), filled(0.0, UNITS), filled(0.0, UNITS)
+    for row in range(0, _ENCODED, 3):
+        a += _row(weights, DIRECTION + row) * encoded.rows[row * encoded.lanes + lane]
+        b += _row(weights, DIRECTION + row + 1) * encoded.rows[(row + 1) * encoded.lanes + lane]
+        c += _row(weights, DIRECTION + row + 2) * encoded.rows[(row + 2) * encoded.lanes + lane]
+    d = filled(0.0, UNITS)
+    for row in range(DIRECTION):
+        d += _row(weights, row) * _input(composited, row)
+    first = maximum((a + b) + (c + d), 0.0)
+    a, b = _row(weights, OUTPUT - 1), filled(0.0, UNITS)
+    for unit in range(0, UNITS, 2):
+        a += _row(weights, SECOND + unit) * element(first, unit)
+        b += _row(weights, SECOND + unit + 1) * element(first, unit + 1)
+    second = maximum(a + b, 0.0)
+    red, green, blue = _row(weights, OUTPUT), _row(weights, OUTPUT + 1), _row(weights, OUTPUT + 2)
+    logits = totals(second * red, second * green, second * blue, second) + load(weights, (OUTPUT + 3) * UNITS, 4)
+    return Shading(first, second, with_alpha(sigmoid(logits), 0.0))
+
+
+@kernel_function
+def _four_products(weights: Buffer, a: int, b: int, c: int, d: int, vector: Channels) -> Vec4:
+    return totals(
+        _row(weights, a) * vector, _row(weights, b) * vector, _row(weights, c) * vector, _row(weights, d) * vector
+    )
+
+
+@kernel_function
+def _eight_products(weights: Buffer, row: int, vector: Channels) -> Channels:
+    low = _four_products(weights, row, row + 1, row + 2, row + 3, vector)
+    return joined(low, _four_products(weights, row + 4, row + 5, row + 6, row + 7, vector))
+
+
+@kernel_function
+def shade_back(
+    weights: Buffer, composited: Channels, encoded: Encoded, shading: Shading, by_pixel: Vec4, gradient: Buffer
+) -> Channels:
+    """For the ray in lane 0: add the weights' gradient, and return that of `composited`, through the MLP alone."""
+    by_logits = by_pixel * shading.specular * (1.0 - shading.specular)
+    add_to(gradient, (OUTPUT + 3) * UNITS, by_logits)
+    by_second = filled(0.0, UNITS)
+    for output in range(3):
+        add_to(gradient, (OUTPUT + output) * UNITS, shading.second * element(by_logits, output))
+        by_second += _row(weights, OUTPUT + output) * element(by_logits, output)
+    by_second = where(shading.second > 0.0, by_second, 0.0)
+    add_to(gradient, (OUTPUT - 1) * UNITS, by_second)
+    for unit in range(UNITS):
+        add_to(gradient, (SECOND + unit) * UNITS, by_second * element(shading.first, unit))
+    by_first = joined(_eight_products(weights, SECOND, by_second), _eight_products(weights, SECOND + 8, by_second))
+    by_first = where(shading.first > 0.0, by_first, 0.0)
+    add_to(gradient, INPUTS * UNITS, by_first)
+    for row in range(DIRECTION):
+        add_to(gradient, row * UNITS, by_first * _input(composited, row))
+    for row in range(_ENCODED):
+        add_to(gradient, (DIRECTION + row) * UNITS, by_first * encoded.rows[row * encoded.lanes])
+    by_colour = with_alpha(_four_products(weights, 0, 1, 2, 2, by_first), 0.0)
+    return joined(by_colour, _four_products(weights, 3, 4, 5, 6, by_first))
+
+
+@kernel_function
+def widened(colour: Vec4) -> Channels:
+    """With features of 0."""
+    return joined(colour, filled(0.0, 4))
+
+
+@kernel_function
+def pixel_of(composited: Channels, shading: Shading) -> Vec4:
+    return half_of(composited, 0) + shading.specular

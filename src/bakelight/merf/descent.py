@@ -1,0 +1,241 @@
+"""The lattice as something to learn: its bytes with eight more bits below them, and AdaGrad on those.
+
+Rays see only the bytes, and the gradient passes straight through the rounding. A batch touches few values more than
+once, so each sample updates its values on the spot, which saves summing a gradient and a second pass over memory.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Ints,
+    Mask,
+    Tile,
+    aligned_zeros,
+    clamp,
+    filled,
+    joined,
+    kernel,
+    kernel_function,
+    length_of,
+    load,
+    push,
+    rough_inverse_root,
+    scratch_ints,
+    static_width,
+    store,
+    thread_count,
+    tile_kernel,
+    to_float,
+    to_int,
+    where,
+)
+from bakelight.geometry.compositing import only_alpha
+from bakelight.merf.aprons import find_copies, new_copies
+from bakelight.merf.lattice import (
+    ABSENT,
+    BLOCK,
+    BLOCK_VALUES,
+    CHANNELS,
+    EDGE,
+    ROW,
+    SIDE,
+    SLAB,
+    Lattice,
+    Places,
+    ask_for,
+    ask_for_cell,
+    ask_for_plane,
+    block_holding,
+    byte_size,
+    interpolate,
+    locate,
+    new_places,
+    plane_cell,
+)
+from bakelight.merf.rendering import LEAST_ALPHA
+from bakelight.training.hash_grid import load_points
+
+FRACTION_BITS = 8
+_STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
+_NOTHING = np.float32(-100)  # a raw density
+
+
+class Rates(NamedTuple):
+    """By channel, for an edge."""
+
+    rate: NDArray[np.float32]  # in raw units
+    floor: NDArray[np.float32]  # the squared gradient that a value counts as having seen already
+
+    @classmethod
+    def of(cls, colour: float, density: float, feature: float, floor: float) -> "Rates":
+        return cls(np.array(([colour] * 3 + [density] + [feature] * 4) * 2, np.float32), np.full(EDGE, floor**2, np.float32))
+
+
+class _Batch(NamedTuple):
+    points: NDArray[np.float32]  # of the samples that matter
+    samples: NDArray[np.int32]  # their rows in `gradients`
+    gradients: NDArray[np.float32]
+    stripes: int  # a power of two
+
+
+class LearningLattice:
+    least_alpha = float(LEAST_ALPHA)
+
+    def __init__(self, lattice: Lattice, capacity: int) -> None:
+        planes, blocks = aligned_zeros(lattice.planes.shape, np.uint16), aligned_zeros(lattice.blocks.shape, np.uint16)
+        for values, given in ((planes, lattice.planes), (blocks, lattice.blocks)):
+            _widen(values.size // CHANNELS, given, values)
+        self.lattice = Lattice(planes, blocks, lattice.table, static_width(FRACTION_BITS))
+        self.plane_squares, self.block_squares = aligned_zeros(planes.shape), aligned_zeros(blocks.shape)
+        self.points, self._chosen = aligned_zeros((3, capacity)), aligned_zeros((3, capacity))
+
+    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        evaluate_lattice(count, self.lattice, self.points, start, values)
+
+    def descend(self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: Rates, grid: Rates) -> None:
+        samples, stripes = np.flatnonzero(matters).astype(np.int32), 1 << (thread_count() - 1).bit_length()
+        batch, count = _Batch(self._chosen, samples, gradients, stripes), len(samples)
+        _pick_points(count, self.points, batch)
+        if self.lattice.plane_resolution:
+            _descend_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
+        if self.lattice.grid_resolution:
+            _descend_grid(count, self.lattice, self.block_squares, batch, grid, groups=stripes, in_order=True)
+
+    def join_blocks(self) -> None:
+        """Make the copies of each value agree, which neighbouring blocks learn apart."""
+        corners = np.ascontiguousarray(np.argwhere(self.lattice.present))
+        _join_copies(len(corners), self.lattice, self.block_squares, corners)
+
+    def keep_blocks(self, kept: NDArray[np.bool_]) -> None:
+        """Forget the others. Their memory stays, unused."""
+        self.lattice = self.lattice._replace(table=np.where(kept, self.lattice.table, ABSENT).astype(np.int32))
+
+    def rounded(self) -> Lattice:
+        lattice = self.lattice
+        planes, blocks = (np.ascontiguousarray(array.view(np.uint8)[..., 1::2]) for array in lattice[:2])
+        return Lattice.of_bytes(planes, blocks[lattice.table[lattice.present]], lattice.present)
+
+
+@kernel(share=1 << 16)
+def _widen(value: int, bytes_: Buffer, wide: Buffer) -> None:
+    store(wide, value * CHANNELS, load(bytes_, value * CHANNELS, CHANNELS) << FRACTION_BITS | 1 << FRACTION_BITS - 1)
+
+
+@kernel(share=1 << 14)
+def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
+    for axis in range(3):
+        batch.points[axis, i] = points[axis, batch.samples[i]]
+
+
+@kernel_function
+def _has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
+    return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
+
+
+@tile_kernel(share=2048)
+def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, values: Buffer) -> None:
+    places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
+    if _has_next_tile(tile, points, first):
+        locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
+        for i in range(places.lanes):
+            ask_for(lattice, places, i)
+    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, places)))
+    for i in range(tile.size):
+        raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
+        store(values, (first + i) * CHANNELS, raw)
+
+
+@kernel_function
+def _descend_edge(values: Buffer, squares: Buffer, start: int, gradient: Channels, rates: Rates) -> None:
+    square = load(squares, start, EDGE) + gradient * gradient
+    store(squares, start, square)
+    step = gradient * rough_inverse_root(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
+    moved = load(values, start, EDGE) - step * (to_float(1 << FRACTION_BITS) / byte_size(EDGE))
+    store(values, start, clamp(moved + 0.5, 0.0, 65535.0))
+
+
+@kernel_function
+def _shared_along_edge(batch: _Batch, index: int, share: float) -> Channels:
+    gradient = load(batch.gradients, batch.samples[index] * CHANNELS, CHANNELS)
+    return joined(gradient - gradient * share, gradient * share)
+
+
+@kernel_function
+def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Ints:
+    """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
+    plane, stripe, point = tile.group // batch.stripes, tile.group % batch.stripes, load_points(batch.points, first, tile.live)
+    locate(lattice, point, tile.live & ~tile.live, places)
+    cell = plane_cell(point, lattice.planes.shape[1])
+    row = cell.y if plane == 0 else cell.x
+    low, high = (row >> _STRIPE_BITS & batch.stripes - 1) == stripe, (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe
+    return where(tile.live, to_int(low) | to_int(high) << 1, 0)
+
+
+@tile_kernel(share=1024)
+def _descend_planes(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
+    places, chosen, owned = new_places(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
+    plane, lanes, planes = tile.group // batch.stripes, places.lanes, lattice.planes
+    if _has_next_tile(tile, batch.points, tile.first):
+        for place in range(push(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)):
+            ask_for_plane(planes, places.starts[plane * lanes + chosen[place]])
+            ask_for_plane(squares, places.starts[plane * lanes + chosen[place]])
+    rows = _owned_rows(tile, lattice, batch, tile.first, places)
+    store(owned, 0, rows)
+    across, along = lanes * (plane == 0), lanes * (1 if plane == 2 else 2)
+    for place in range(push(chosen, 0, tile.lane, rows != 0)):
+        i = chosen[place]
+        edge = _shared_along_edge(batch, tile.first + i, places.on_planes[along + i])
+        start, upper = places.starts[plane * lanes + i], edge * places.on_planes[across + i]
+        if owned[i] & 1:
+            _descend_edge(planes, squares, start, edge - upper, rates)
+        if owned[i] & 2:
+            _descend_edge(planes, squares, start + planes.shape[1] * CHANNELS, upper, rates)
+
+
+@kernel_function
+def _owned_cells(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Mask:
+    point = load_points(batch.points, first, tile.live)
+    owner = block_holding(point, len(lattice.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
+    return locate(lattice, point, tile.live & (owner == tile.group), places)
+
+
+@tile_kernel(share=1024)
+def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
+    places, chosen, blocks = new_places(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
+    lanes = places.lanes
+    if _has_next_tile(tile, batch.points, tile.first):
+        for place in range(push(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, places))):
+            ask_for_cell(blocks, places.starts[3 * lanes + chosen[place]])
+            ask_for_cell(squares, places.starts[3 * lanes + chosen[place]])
+    for place in range(push(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, places))):
+        i = chosen[place]
+        edge = _shared_along_edge(batch, tile.first + i, places.in_grid[2 * lanes + i])
+        start, back, y = places.starts[3 * lanes + i], edge * places.in_grid[i], places.in_grid[lanes + i]
+        front = edge - back
+        _descend_edge(blocks, squares, start, front - front * y, rates)
+        _descend_edge(blocks, squares, start + ROW, front * y, rates)
+        _descend_edge(blocks, squares, start + SLAB, back - back * y, rates)
+        _descend_edge(blocks, squares, start + SLAB + ROW, back * y, rates)
+
+
+@kernel(share=16)
+def _join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) -> None:
+    """Each copy counts by the gradients that it has seen. The first block that holds a value does the work."""
+    copies, (i, j, k) = new_copies(), corners[block]
+    own = lattice.table[i, j, k]
+    for x in range(SIDE):
+        for y in range(SIDE):
+            for z in range(0, SIDE, BLOCK if 0 < x < BLOCK and 0 < y < BLOCK else 1):
+                count = find_copies(lattice.table, BLOCK * i + x, BLOCK * j + y, BLOCK * k + z, copies)
+                if count > 1 and copies[0] // BLOCK_VALUES == own:
+                    summed = weights = filled(0.0, CHANNELS)
+                    for copy in range(count):
+                        weight = load(squares, copies[copy], CHANNELS) + 1e-12
+                        summed, weights = summed + weight * load(lattice.blocks, copies[copy], CHANNELS), weights + weight
+                    for copy in range(count):
+                        store(lattice.blocks, copies[copy], clamp(summed / weights + 0.5, 0.0, 65535.0))

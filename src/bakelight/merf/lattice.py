@@ -1,0 +1,206 @@
+"""MERF's values: three planes and a block-sparse grid of eight channels, summed and then activated.
+
+The channels are red, green, blue, density and four features. Values sit at cell centres, and arrays are indexed in
+the order x, y, z. Plane p omits axis p. A block holds 8³ cells and, as an *apron*, the next layer on each upper side.
+An *edge* is two neighbours along an array's last axis, which one load fetches.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Floats,
+    Ints,
+    Mask,
+    Vec3,
+    Width,
+    allocator,
+    clamp,
+    counting,
+    exp,
+    filled,
+    gather,
+    half_of,
+    kernel_function,
+    length_of,
+    load,
+    mix,
+    prefetch,
+    scratch_floats,
+    scratch_ints,
+    static_width,
+    store,
+    to_float,
+    to_int,
+    where,
+)
+from bakelight.geometry.compositing import with_alpha
+
+CHANNELS, DENSITY = 8, 3
+EDGE = 2 * CHANNELS
+BLOCK, SIDE = 8, 9
+BLOCK_SHAPE = (SIDE, SIDE, SIDE, CHANNELS)
+ROW, SLAB, BLOCK_VALUES = SIDE * CHANNELS, SIDE**2 * CHANNELS, SIDE**3 * CHANNELS
+FEATURE_RANGE, DENSITY_RANGE = np.float32(7), np.float32(14)  # a byte spans ± this
+MIDDLE = 128  # the byte that is nearest to nothing
+ABSENT = -1
+MOST_BLOCKS = (1 << 31) // BLOCK_VALUES - 1  # kernels use 32-bit offsets
+
+
+class Lattice(NamedTuple):
+    """Either part may be left out, with a resolution of 0."""
+
+    planes: NDArray[Any]  # (3, resolution, resolution, CHANNELS)
+    blocks: NDArray[Any]  # (n, *BLOCK_SHAPE)
+    table: NDArray[np.int32]  # a cube: each block's number, or ABSENT
+    fraction: Width  # the bits below the byte. Training keeps 8, and reads the byte alone
+
+    @classmethod
+    def of_bytes(cls, planes: NDArray[np.uint8], blocks: NDArray[np.uint8], present: NDArray[np.bool_]) -> "Lattice":
+        """Blocks are in the order of their places in `present`."""
+        table = np.where(present, present.cumsum(dtype=np.int32).reshape(present.shape) - 1, ABSENT)
+        return cls(planes, blocks, table.astype(np.int32), static_width(0))
+
+    @property
+    def plane_resolution(self) -> int:
+        return int(self.planes.shape[1])
+
+    @property
+    def grid_resolution(self) -> int:
+        return BLOCK * len(self.table)
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return np.asarray(self.table != ABSENT)
+
+
+class Places(NamedTuple):
+    """For each point of a tile: where its first edge starts in each array, and how far along each axis it is."""
+
+    starts: Buffer  # four rows: the planes, and the grid
+    on_planes: Buffer  # three rows
+    in_grid: Buffer
+    lanes: int
+
+
+@allocator
+def new_places(lane: Ints) -> Places:
+    return Places(scratch_ints(4, lane), scratch_floats(3, lane), scratch_floats(3, lane), length_of(lane))
+
+
+@kernel_function
+def _cell(point: Vec3, resolution: int, last: int) -> Vec3:
+    return clamp(to_int(point * to_float(resolution) - 0.5), 0, last)
+
+
+@kernel_function
+def plane_cell(point: Vec3, resolution: int) -> Vec3:
+    """The index of the texel centre below a point, along each axis."""
+    return _cell(point, resolution, resolution - 2)
+
+
+@kernel_function
+def _store_fractions(point: Vec3, resolution: int, cell: Vec3, fractions: Buffer, lanes: int) -> None:
+    fraction = clamp(point * to_float(resolution) - 0.5 - cell, 0.0, 1.0)
+    store(fractions, 0, fraction.x)
+    store(fractions, lanes, fraction.y)
+    store(fractions, 2 * lanes, fraction.z)
+
+
+@kernel_function
+def block_holding(point: Vec3, blocks: int) -> Ints:
+    """The flat index, in a table of this many blocks a side, of the one that is read at a point."""
+    block = _cell(point, BLOCK * blocks, BLOCK * blocks - 1) >> 3
+    return (block.x * blocks + block.y) * blocks + block.z
+
+
+@kernel_function
+def locate(lattice: Lattice, point: Vec3, live: Mask, places: Places) -> Mask:
+    """Fill `places` for points of the unit cube. Those in an absent block count as empty, and leave the mask."""
+    side, blocks, lanes = lattice.planes.shape[1], len(lattice.table), places.lanes
+    if side:
+        cell = plane_cell(point, side)
+        _store_fractions(point, side, cell, places.on_planes, lanes)
+        store(places.starts, 0, (cell.y * side + cell.z) * CHANNELS)
+        store(places.starts, lanes, ((cell.x + side) * side + cell.z) * CHANNELS)
+        store(places.starts, 2 * lanes, ((cell.x + 2 * side) * side + cell.y) * CHANNELS)
+    if blocks:
+        cell = _cell(point, BLOCK * blocks, BLOCK * blocks - 1)
+        _store_fractions(point, BLOCK * blocks, cell, places.in_grid, lanes)
+        cell &= BLOCK - 1
+        number = gather(lattice.table, block_holding(point, blocks), live)
+        store(places.starts, 3 * lanes, number * BLOCK_VALUES + cell.x * SLAB + cell.y * ROW + cell.z * CHANNELS)
+        live &= number != ABSENT
+    return live
+
+
+@kernel_function
+def ask_for_plane(planes: Buffer, start: int) -> None:
+    prefetch(planes, start)
+    prefetch(planes, start + planes.shape[1] * CHANNELS)
+
+
+@kernel_function
+def ask_for_cell(blocks: Buffer, start: int) -> None:
+    for offset in (0, ROW, SLAB, SLAB + ROW):
+        prefetch(blocks, start + offset)
+
+
+@kernel_function
+def ask_for(lattice: Lattice, places: Places, i: int) -> None:
+    """Start loading what `interpolate` will read."""
+    for plane in range(3):
+        ask_for_plane(lattice.planes, places.starts[plane * places.lanes + i])
+    ask_for_cell(lattice.blocks, places.starts[3 * places.lanes + i])
+
+
+@kernel_function
+def _between_edges(values: Buffer, fraction: Width, start: int, stride: int, share: float) -> Channels:
+    first, second = load(values, start, EDGE), load(values, start + stride, EDGE)
+    return mix(to_float(first >> length_of(fraction)), to_float(second >> length_of(fraction)), share)
+
+
+@kernel_function
+def _along_edge(edge: Channels, share: float) -> Channels:
+    return mix(half_of(edge, 0), half_of(edge, 1), share)
+
+
+@kernel_function
+def byte_size(width: Any) -> Channels:
+    """What one step of a byte is worth, for the channels of one or more values."""
+    return where(counting(width) & 7 == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2.0 / 255.0)
+
+
+@kernel_function
+def interpolate(lattice: Lattice, places: Places, i: int) -> Channels:
+    """The sum of the arrays at the tile's point i, before activation."""
+    summed, lanes, fraction = filled(0.0, CHANNELS), places.lanes, lattice.fraction
+    if lattice.planes.shape[1]:
+        x, y, z = places.on_planes[i], places.on_planes[lanes + i], places.on_planes[2 * lanes + i]
+        planes, row = lattice.planes, lattice.planes.shape[1] * CHANNELS
+        upright = _between_edges(planes, fraction, places.starts[i], row, y)
+        upright += _between_edges(planes, fraction, places.starts[lanes + i], row, x)
+        flat = _between_edges(planes, fraction, places.starts[2 * lanes + i], row, x)
+        summed = _along_edge(upright, z) + _along_edge(flat, y) - 3.0 * 127.5
+    if len(lattice.table):
+        x, y, z = places.in_grid[i], places.in_grid[lanes + i], places.in_grid[2 * lanes + i]
+        start = places.starts[3 * lanes + i]
+        front = _between_edges(lattice.blocks, fraction, start, ROW, y)
+        back = _between_edges(lattice.blocks, fraction, start + SLAB, ROW, y)
+        summed += _along_edge(mix(front, back, x), z) - 127.5
+    return summed * byte_size(CHANNELS)
+
+
+@kernel_function
+def density_of(raw: Floats) -> Floats:
+    return exp(clamp(raw, -60.0, 60.0) - 1.0)
+
+
+@kernel_function
+def appearance_of(raw: Channels) -> Channels:
+    """Colour and features, with 1 in the place of density, so that compositing sums alpha there."""
+    return with_alpha(1.0 / (1.0 + exp(-raw)), 1.0)

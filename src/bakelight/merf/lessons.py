@@ -1,0 +1,70 @@
+"""What both stages of training do with a batch: choose pixels, trace them, and find the gradients."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.compositing import background_channels
+from bakelight.geometry.rays import AS_GIVEN
+from bakelight.merf.marching import Course
+from bakelight.merf.placement import Placement
+from bakelight.merf.tracing import MAX_RAYS, Tracer
+from bakelight.scene.interface import Triple
+from bakelight.training.adam import Adam
+from bakelight.training.losses import Losses
+from bakelight.training.pixels import PixelRays, Pixels
+from bakelight.training.sampling import ErrorSampler
+from bakelight.training.validation import Validation
+
+_VALIDATION_RAYS = 1 << 14
+_LEAST_RAYS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class LessonRecipe:
+    patch: int  # pixels a side
+    distortion: float
+    sparsity: float
+    least_weight: float
+    deferred_rate: float
+    huber: float = 0.1
+    alpha: float = 0.25
+    unbias: float = 0.5  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
+
+
+class Lessons:
+    """The photos in the scene's frame, and the deferred MLP, which learns from them throughout."""
+
+    def __init__(
+        self, pixels: Pixels, placement: Placement, background: Triple, deferred: NDArray[np.float32], seed: int
+    ) -> None:
+        self.cameras = [placement.camera(camera) for camera in pixels.cameras]
+        self.deferred, self._optimiser = deferred, Adam(deferred)
+        self.random, self._background = np.random.default_rng(seed), background_channels(background)
+        self._source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
+        self._sampler = ErrorSampler(pixels, self.random, memory=0.75)
+        self.validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        self.samples_a_ray, self.rays_seen = 128.0, 0
+
+    def give(self, tracer: Tracer, course: Course, recipe: LessonRecipe, samples: float, rate_share: float) -> int:
+        """Trace about this many samples, and leave their gradients in the tracer. Returns the number of rays."""
+        area = recipe.patch**2
+        patches = min(max(round(samples / self.samples_a_ray), _LEAST_RAYS), MAX_RAYS) // area
+        corners, odds = self._sampler.draw(patches, recipe.patch)
+        (rays, truth), count = self._source.batch(corners, recipe.patch), patches * area
+        unfinished = tracer.trace(course, rays, self.random.random(count, np.float32), keep=True)
+        trust = np.repeat(odds ** np.float32(-recipe.unbias), area)
+        trust[unfinished] = 0
+        weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
+        losses = Losses(self._background, *map(np.float32, weights))
+        errors, gradient = tracer.backward(losses, truth, trust, int(self.random.integers(1 << 30)))
+        self._sampler.learn(np.sqrt(np.square(errors).reshape(patches, area) @ np.full(area, 1 / area, np.float32)))
+        self._optimiser.gradient[:] = gradient / count
+        self._optimiser.step(recipe.deferred_rate * rate_share)
+        self.samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self.samples_a_ray)
+        self.rays_seen += count
+        return count
+
+    def score(self, tracer: Tracer, course: Course) -> float:
+        return self.validation.psnr(tracer.render(course, self.validation.rays, self._background))

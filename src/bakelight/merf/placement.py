@@ -1,0 +1,46 @@
+"""Where a scene's core lies in the user's world."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.rays import Box, Rays, rays_in
+from bakelight.scene.container import Manifest, checked
+
+# MERF trains with z up and stores with y up. This rotation goes either way.
+TO_STORAGE = np.array([[-1.0, 0, 0], [0, 0, 1], [0, 1, 0]])
+
+
+class Placement(NamedTuple):
+    """A world point p lies at `rotation·(p − centre)/radius` in the scene's frame, where y is up."""
+
+    rotation: NDArray[np.float64]
+    centre: NDArray[np.float64]
+    radius: float  # half the side of the core
+
+    @classmethod
+    def from_section(cls, section: Manifest) -> "Placement":
+        rotation = checked(np.array(section["rotation"], np.float64), "the rotation", np.float64, 3, 3)
+        centre = checked(np.array(section["centre"], np.float64), "the centre", np.float64, 3)
+        proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-4) and np.linalg.det(rotation) > 0
+        if not (proper and 1e-30 < section["radius"] < 1e30):
+            raise ValueError("its rotation or its radius is impossible")
+        return cls(rotation, centre, float(section["radius"]))
+
+    def section(self) -> Manifest:
+        return {"rotation": self.rotation.tolist(), "centre": self.centre.tolist(), "radius": self.radius}
+
+    def points(self, world: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray((np.asarray(world) - self.centre) @ self.rotation.T / self.radius)
+
+    def camera(self, camera: Camera) -> Camera:
+        pose = np.column_stack([self.rotation @ camera.pose[:3, :3], self.points(camera.position)])
+        return replace(camera, pose=pose)
+
+    def rays(self, origins: ArrayLike, directions: ArrayLike) -> Rays:
+        scale = np.full(3, 1 / self.radius)
+        shifted = rays_in(Box(scale, -self.centre * scale), origins, directions)
+        return Rays(*(np.einsum("ij,nj->ni", self.rotation.astype(np.float32), rows, order="C") for rows in shifted))

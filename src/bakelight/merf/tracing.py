@@ -1,0 +1,88 @@
+"""Tracing a batch of training rays, forwards and back, through the hash field or the lattice."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import aligned_zeros
+from bakelight.geometry.rays import Rays
+from bakelight.merf import tracing_kernels
+from bakelight.merf.lattice import CHANNELS
+from bakelight.merf.marching import Course
+from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Samples, Sums
+from bakelight.training.losses import Losses
+from bakelight.training.occupancy import Round, round_quota
+
+MAX_RAYS = 1 << 15
+
+
+class Source(Protocol):
+    """What gives samples their raw values."""
+
+    points: NDArray[np.float32]  # (3, capacity)
+    least_alpha: float  # fainter samples count as empty
+
+    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        """Fill these rows of `values` from the same columns of `points`."""
+
+
+class Tracer:
+    """Samples are taken in rounds, and rays that have stopped are dropped between them."""
+
+    def __init__(self, source: Source, deferred: NDArray[np.float32]) -> None:
+        self._source, self._deferred, self._capacity = source, deferred, source.points.shape[1]
+        shape, queued = (self._capacity,), self._capacity + MAX_RAYS + 16
+        self._found, self._found_rays = aligned_zeros((FOUND_ROWS * queued,)), aligned_zeros((queued,), np.int32)
+        self.samples = Samples(
+            points=source.points,
+            values=aligned_zeros((self._capacity, CHANNELS)),
+            ray=aligned_zeros(shape, np.int32),
+            path=aligned_zeros(shape),
+            tau=aligned_zeros(shape),
+            weight=aligned_zeros(shape),
+            previous=aligned_zeros(shape, np.int32),
+            matters=aligned_zeros(shape, np.bool_),
+        )
+        self.sample_count = 0
+
+    def trace(self, course: Course, rays: Rays, phases: NDArray[np.float32], keep: bool) -> NDArray[np.int32]:
+        """Composite up to MAX_RAYS rays, whose first samples lie `phases` steps in.
+
+        With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
+        """
+        count, self._rays, self._step = len(phases), rays, course.step
+        t_start, passed, index, weighted_path = np.zeros((4, count), np.float32)
+        cursors = Cursors(t_start + course.near, passed, index, phases, np.ones(count, np.bool_))
+        self._sums = Sums(aligned_zeros((count, CHANNELS)), weighted_path, np.full(count, -1, np.int32))
+        going, start, taken = np.arange(count, dtype=np.int32), 0, 0
+        least_alpha = np.float32(self._source.least_alpha)
+        while len(going) and (quota := round_quota(len(going), taken, self._capacity - start)):
+            round_ = Round(going, quota, np.empty_like(going), np.empty_like(going), self._found)
+            tracing_kernels.find_samples(len(going), course, rays, cursors, round_, self._found_rays)
+            found = round_.lay_out(start)
+            tracing_kernels.pack_samples(len(going), round_, self._found_rays, self.samples)
+            self._source.evaluate(start, found, self.samples.values)
+            tracing_kernels.composite_round(len(going), round_, least_alpha, self.samples, self._sums, cursors.going)
+            going, start, taken = going[cursors.going.take(going)], start + found * keep, taken + quota
+        self.sample_count = start
+        return going
+
+    def render(self, course: Course, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
+        """RGBA for up to MAX_RAYS rays."""
+        pixels = np.empty((len(rays.origins), 4), np.float32)
+        self.trace(course, rays, np.full(len(pixels), 0.5, np.float32), keep=False)
+        tracing_kernels.finish_rays(len(pixels), rays, self._sums, self._deferred, background, pixels)
+        return pixels
+
+    def backward(
+        self, losses: Losses, truth: NDArray[np.float32], trust: NDArray[np.float32], seed: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Leave each sample's gradient in `samples.values`. Returns each ray's error, and the deferred MLP's gradient."""
+        count = len(truth)
+        shares = aligned_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
+        lesson = Lesson(truth, trust, seed, np.empty(count, np.float32), shares)
+        tracing_kernels.propagate_back(
+            count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson
+        )
+        return lesson.errors, shares.sum(axis=0)

@@ -1,0 +1,220 @@
+"""Sampling, compositing and their gradients, for a batch of training rays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Tile,
+    any_of,
+    counting,
+    element,
+    exp,
+    filled,
+    gather,
+    kernel,
+    kernel_function,
+    load,
+    load_where,
+    minimum,
+    push,
+    scatter,
+    store,
+    store_where,
+    tile_kernel,
+    to_int,
+    where,
+)
+from bakelight.geometry.compositing import (
+    STOP_LIGHT,
+    finished,
+    on_background,
+    only_alpha,
+    segment_gradient,
+    summed_gradient,
+    with_alpha,
+)
+from bakelight.geometry.contraction import segment_from
+from bakelight.geometry.noise import uniform
+from bakelight.geometry.rays import Rays, gather_vectors, vector_at
+from bakelight.merf.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
+from bakelight.merf.lattice import CHANNELS, DENSITY, appearance_of, density_of
+from bakelight.merf.marching import Course, Walk, advance
+from bakelight.training.losses import Losses, colour_gradient, distortion_gradient
+from bakelight.training.occupancy import Round
+
+RAYS_A_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
+FOUND_ROWS = 5  # x, y, z, path and length
+_STOP_ALPHA = np.float32(1 - STOP_LIGHT)
+_MOST_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
+_SATURATED = np.float32(0.999)
+
+
+class Cursors(NamedTuple):
+    """By ray: where its walk stands between rounds."""
+
+    t_start: NDArray[np.float32]
+    passed: NDArray[np.float32]
+    next_index: NDArray[np.float32]
+    phase: NDArray[np.float32]
+    going: NDArray[np.bool_]
+
+
+class Samples(NamedTuple):
+    """By sample. Those of a tile's rays are interleaved."""
+
+    points: NDArray[np.float32]  # (3, n), in the unit cube
+    values: NDArray[np.float32]  # (n, CHANNELS): raw, then activated, then the gradient of the raw ones
+    ray: NDArray[np.int32]
+    path: NDArray[np.float32]
+    tau: NDArray[np.float32]  # at first the step's length
+    weight: NDArray[np.float32]
+    previous: NDArray[np.int32]  # the ray's sample before this one, or −1
+    matters: NDArray[np.bool_]  # whether its gradient is worth applying
+
+
+class Sums(NamedTuple):
+    """By ray."""
+
+    channels: NDArray[np.float32]  # (n, CHANNELS)
+    weighted_path: NDArray[np.float32]
+    last: NDArray[np.int32]  # its latest sample, or −1
+
+
+class Lesson(NamedTuple):
+    """What a batch's rays should have seen, and how far off they were."""
+
+    truth: NDArray[np.float32]  # (n, 4), as `Batch.colours`
+    trust: NDArray[np.float32]
+    seed: int
+    errors: NDArray[np.float32]
+    by_deferred: NDArray[np.float32]  # a gradient for each share of the rays
+
+
+@tile_kernel(share=256)
+def find_samples(tile: Tile, course: Course, rays: Rays, cursors: Cursors, round_: Round, found_rays: Buffer) -> None:
+    """Walk each ray on for up to its quota. The tile's samples are queued together, and counted in its first slot."""
+    ray, live, found, stride = load_where(round_.rays, tile.first, tile.live), tile.live, round_.found, len(found_rays)
+    origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
+    direction = where(live, direction, 1.0)
+    segment, phase = segment_from(origin, direction, gather(cursors.t_start, ray, live)), gather(cursors.phase, ray, live)
+    walk = Walk(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
+    count, full = filled(0, tile.lane), live & ~live
+    first = end = tile.first * (round_.quota + 1)
+    while any_of(walk.live):
+        walk, sample = advance(course, origin, direction, phase, walk)
+        if any_of(sample.found):
+            push(found, end, sample.point.x, sample.found)
+            push(found, stride + end, sample.point.y, sample.found)
+            push(found, 2 * stride + end, sample.point.z, sample.found)
+            push(found, 3 * stride + end, sample.path, sample.found)
+            push(found, 4 * stride + end, sample.length, sample.found)
+            end = push(found_rays, end, ray, sample.found)
+            count += to_int(sample.found)
+            full = count >= round_.quota
+            walk = Walk(walk.segment, walk.passed, walk.next_index, walk.live & ~full)
+    scatter(cursors.t_start, ray, walk.segment.t_start, full)
+    scatter(cursors.passed, ray, walk.passed, full)
+    scatter(cursors.next_index, ray, walk.next_index, full)
+    scatter(cursors.going, ray, 0, live & ~full)
+    store_where(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), live)
+
+
+@tile_kernel(share=2048)
+def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples) -> None:
+    source, start, count = tile.first * (round_.quota + 1), round_.starts[tile.first], round_.counts[tile.first]
+    found, stride = round_.found, len(found_rays)
+    for done in range(0, count, 16):
+        live, at, to = counting(16) < count - done, source + done, start + done
+        for axis in range(3):
+            store_where(samples.points, axis * samples.points.shape[1] + to, load_where(found, axis * stride + at, live), live)
+        store_where(samples.path, to, load_where(found, 3 * stride + at, live), live)
+        store_where(samples.tau, to, load_where(found, 4 * stride + at, live), live)
+        store_where(samples.ray, to, load_where(found_rays, at, live), live)
+
+
+@kernel_function
+def is_stopped(summed: Channels) -> bool:
+    return bool(element(summed, 3) >= _STOP_ALPHA)
+
+
+@tile_kernel(share=256)
+def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samples, sums: Sums, going: Buffer) -> None:
+    """Add a round's samples to their rays' sums. Those that are too faint, or behind the stop, are blanked."""
+    start = round_.starts[tile.first]
+    end = start + round_.counts[tile.first]
+    for first in range(start, end, 16):
+        index = first + counting(16)
+        live = index < end
+        density = density_of(gather(samples.values, index * CHANNELS + DENSITY, live))
+        tau = minimum(density * load_where(samples.tau, first, live), _MOST_TAU)
+        store_where(samples.tau, first, tau, live)
+        store_where(samples.weight, first, 1.0 - exp(-tau), live)
+        store_where(samples.matters, first, 0, live)
+    for sample in range(start, end):
+        ray, alpha = samples.ray[sample], samples.weight[sample]
+        summed = load(sums.channels, CHANNELS * ray, CHANNELS)
+        if is_stopped(summed) or alpha <= least_alpha:
+            store(samples.values, CHANNELS * sample, filled(0.0, CHANNELS))
+            samples.weight[sample] = 0.0
+            continue
+        appearance = appearance_of(load(samples.values, CHANNELS * sample, CHANNELS))
+        weight = samples.weight[sample] = (1.0 - element(summed, 3)) * alpha
+        summed += appearance * weight
+        store(samples.values, CHANNELS * sample, appearance)
+        store(sums.channels, CHANNELS * ray, summed)
+        sums.weighted_path[ray] += weight * samples.path[sample]
+        samples.previous[sample], sums.last[ray] = sums.last[ray], sample
+        going[ray] &= not is_stopped(summed)
+
+
+@kernel(share=1024)
+def finish_rays(ray: int, rays: Rays, sums: Sums, deferred: Buffer, background: Buffer, pixels: Buffer) -> None:
+    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
+    encode(vector_at(rays.directions[ray], 0), encoded)
+    composited = on_background(finished(summed, is_stopped(summed)), widened(load(background, 0, 4)))
+    store(pixels, 4 * ray, minimum(pixel_of(composited, shade(deferred, composited, encoded, 0)), 1.0))
+
+
+@kernel(share=RAYS_A_SHARE)
+def propagate_back(
+    ray: int, rays: Rays, step: float, samples: Samples, sums: Sums, deferred: Buffer, losses: Losses, lesson: Lesson
+) -> None:
+    """From a ray's loss to the gradients of the deferred MLP and of its samples' raw values.
+
+    Each ray has a random background, so that only an opaque scene can match a photo without a mask.
+    """
+    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
+    stopped, background = is_stopped(summed), with_alpha(uniform(4 * ray + counting(4), lesson.seed), 0.0)
+    truth = load(lesson.truth, 4 * ray, 4)
+    if element(truth, 3) >= 0.0:
+        truth = on_background(truth, background - load(losses.background, 0, 4))
+    encode(vector_at(rays.directions[ray], 0), encoded)
+    composited = on_background(finished(summed, stopped), widened(background))
+    shading = shade(deferred, composited, encoded, 0)
+    pixel = pixel_of(composited, shading)
+    by_pixel, lesson.errors[ray] = colour_gradient(losses, where(truth > _SATURATED, minimum(pixel, 1.0), pixel) - truth)
+    trust = lesson.trust[ray]
+    by_pixel *= trust
+    by_weights = lesson.by_deferred[ray // RAYS_A_SHARE]
+    by_composited = widened(by_pixel) + shade_back(deferred, composited, encoded, shading, by_pixel, by_weights)
+    upstream = summed_gradient(summed, stopped, widened(background), by_composited)
+    behind, light = filled(0.0, CHANNELS), 1.0 - element(summed, 3)
+    path_behind = spread_behind = 0.0
+    sample = sums.last[ray]
+    while sample >= 0:
+        appearance = load(samples.values, CHANNELS * sample, CHANNELS)
+        weight, tau, path = samples.weight[sample], samples.tau[sample], samples.path[sample]
+        spread = distortion_gradient(
+            path, weight, step, element(summed, 3), sums.weighted_path[ray], element(behind, 3), path_behind
+        )
+        priors = losses.distortion * tau * (spread * light - spread_behind) + losses.sparsity * tau * light
+        by_raw = segment_gradient(appearance, tau, weight, light, behind, upstream) + only_alpha(trust * priors, summed)
+        store(samples.values, CHANNELS * sample, by_raw)
+        samples.matters[sample] = weight > losses.least_weight
+        behind, light = behind + appearance * weight, light + weight
+        path_behind, spread_behind = path_behind + weight * path, spread_behind + weight * spread
+        sample = samples.previous[sample]
