@@ -14,13 +14,14 @@ from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
 def demo(
     output: options.Folder = Path("bakelight-demo"),
     view: Annotated[bool, Option(help="Open the result in a browser.")] = True,
+    method: options.Method = "auto",
     time: options.Time = None,
     steps: options.Steps = None,
     force: options.Force = False,
 ) -> None:
-    """Photograph a procedural object, make a scene of it and show it."""
+    """Photograph a procedural object (or for MERF a place), make a scene of it and show it."""
     with showing_progress() as report:
-        path = bakelight.run_demo(output, time=time, steps=steps, force=force, report=report)
+        path = bakelight.run_demo(output, method=method, time=time, steps=steps, force=force, report=report)
     print(path)
     if view:
         sharing.view(path)
@@ -38,6 +39,8 @@ def make(
     preset: options.Preset = "default",
     basis: options.Basis = "sh16",
     resolution: options.Resolution = None,
+    planes: options.Planes = None,
+    grid: options.Grid = None,
     seed: options.Seed = 0,
     page: Annotated[bool, Option(help="Also write the web page DIR/scene.html.")] = True,
     force: options.Force = False,
@@ -60,6 +63,8 @@ def train(
     device: options.Device = "auto",
     preset: options.Preset = "default",
     basis: options.Basis = "sh16",
+    planes: options.Planes = None,
+    grid: options.Grid = None,
     seed: options.Seed = 0,
     force: options.Force = False,
 ) -> None:

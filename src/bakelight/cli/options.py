@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Input = Annotated[Path, Argument(metavar="INPUT", help="A posed data set, in the Blender or NSVF layout.")]
-SceneFile = Annotated[Path, Argument(metavar="SCENE", help="A .bake file, or an svox or volrend .npz file.")]
+Input = Annotated[Path, Argument(metavar="INPUT", help="A posed data set, such as a folder with transforms.json.")]
+SceneFile = Annotated[
+    Path, Argument(metavar="SCENE", help="A .bake file, an svox or volrend .npz file, or a MERF folder.")
+]
 Cameras = Annotated[Path, Option("--cameras", metavar="INPUT", help="The data set whose cameras to use.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
@@ -21,13 +23,21 @@ Holdout = Annotated[
     int | None, Option(metavar="N", help="Make every Nth photo a test view, if the data set has no test split.")
 ]
 Downscale = Annotated[int, Option(metavar="N", help="Shrink the photos N times.")]
-Method = Annotated[str, Option(metavar="auto|octree", help="The kind of scene.")]
+Method = Annotated[str, Option(metavar="auto|octree|merf", help="An octree for an object, or MERF for a place.")]
 Device = Annotated[str, Option(metavar="auto|cpu", help="Where to compute.")]
-Preset = Annotated[str, Option(metavar="default", help="The recipe.")]
-Basis = Annotated[str, Option(metavar="sh1|sh4|sh9|sh16|sh25", help="Spherical harmonics for each colour channel.")]
+Preset = Annotated[str, Option(metavar="default|paper", help="The recipe. The paper's is for MERF.")]
+Basis = Annotated[
+    str, Option(metavar="sh1|sh4|sh9|sh16|sh25", help="An octree's spherical harmonics, for each colour channel.")
+]
 Resolution = Annotated[
     int | None,
-    Option(metavar="32…1024", help="Cells a side at extraction. By default 512, or less for small photos or budgets."),
+    Option(metavar="32…1024", help="An octree's cells a side. By default 512, or less for small photos or budgets."),
+]
+Planes = Annotated[
+    int | None, Option(metavar="N", help="MERF's plane resolution; 0 for none. By default it suits photos and budget.")
+]
+Grid = Annotated[
+    int | None, Option(metavar="N", help="MERF's grid resolution; 0 for none. By default, a quarter of that.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace a result that is already there.")]
 Split = Annotated[str, Option(metavar="test|train|val|all", help="Which views.")]

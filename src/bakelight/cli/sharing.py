@@ -53,9 +53,11 @@ def compress(
 def export(
     scene: options.SceneFile,
     format: Annotated[
-        str, Option(metavar="html|site|svox|volrend", help="One page, a static site, or another's file.")
+        str, Option(metavar="html|site|svox|volrend|merf", help="One page, a static site, or another's file.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="PATH", help="The file, or for a site the folder.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PATH", help="The file, or the folder for site and merf.")
+    ],
     title: Title = None,
     compress: Annotated[bool, Option(help="Compress the scene in a page or a site.")] = True,
     size: Size = None,

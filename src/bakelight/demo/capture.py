@@ -12,24 +12,29 @@ from bakelight.demo.raytracer import photograph
 from bakelight.files import atomic_write
 from bakelight.progress import Progress, Report, silent
 
-_ANGLE = 0.68
+# The angle of view, and the sines of elevation between which the training and the test views lie.
+_STUDIO = 0.68, (-0.25, 0.97), (0.05, 0.8)
+_OUTDOORS = 1.1, (-0.2, 0.6), (0.0, 0.4)
 _DISTANCE = 4.0
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
-def write_demo_capture(folder: Path, size: int = 400, views: int = 80, report: Report = silent) -> Path:
+def write_demo_capture(
+    folder: Path, size: int = 400, views: int = 80, outdoors: bool = False, report: Report = silent
+) -> Path:
     """Photograph the orrery `views` times for training, and an eighth as often, from elsewhere, for testing."""
-    poses = {"train": _spiral(views, -0.25, 0.97, turn=0), "test": _spiral(max(views // 8, 1), 0.05, 0.8, turn=1)}
+    angle, trained, tested = _OUTDOORS if outdoors else _STUDIO
+    poses = {"train": _spiral(views, *trained, turn=0), "test": _spiral(max(views // 8, 1), *tested, turn=1)}
     done = 0
     for split, listed in poses.items():
         for index, pose in enumerate(listed):
             report(Progress("photograph", done / sum(map(len, poses.values()))))
             with atomic_write(folder / split / f"{index:03}.png") as path:
-                Image.fromarray(photograph(pose, _ANGLE, size)).save(path, "PNG", compress_level=1)
+                Image.fromarray(photograph(pose, angle, size, outdoors)).save(path, "PNG", compress_level=1)
             done += 1
         frames = [{"file_path": f"./{split}/{i:03}", "transform_matrix": p.tolist()} for i, p in enumerate(listed)]
         with atomic_write(folder / f"transforms_{split}.json") as path:
-            path.write_text(json.dumps({"camera_angle_x": _ANGLE, "frames": frames}, indent=1), encoding="utf-8")
+            path.write_text(json.dumps({"camera_angle_x": angle, "frames": frames}, indent=1), encoding="utf-8")
     report(Progress("photograph", 1))
     return folder
 

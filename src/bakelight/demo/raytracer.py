@@ -1,4 +1,4 @@
-"""Photographs of the orrery, by sphere tracing. It shares no camera or rendering code with what it is used to test."""
+"""Photographs of the orrery, alone or in its garden, by sphere tracing. It shares no camera or rendering code with what it is used to test."""
 
 import math
 
@@ -29,27 +29,39 @@ from bakelight.compute import (
     where,
     xyz,
 )
+from bakelight.demo.garden import GARDEN_RADIUS, GROUND, garden_colour, garden_distance, hazed, sky
 from bakelight.demo.orrery import BOUNDING_RADIUS, distance, material
 
 _MOST_STEPS = 120
+_BEYOND = np.float32(1e4)
 
 
-def photograph(pose: NDArray[np.float64], angle: float, size: int) -> NDArray[np.uint8]:
+def photograph(pose: NDArray[np.float64], angle: float, size: int, outdoors: bool) -> NDArray[np.uint8]:
     """Straight RGBA from a Blender camera (looking down −z, y up) that sees `angle` radians across."""
     pixels = np.empty((size, size, 4), np.uint8)
     pixel_size = np.float32(2 * math.tan(angle / 2) / size)
-    _expose(size * size, np.ascontiguousarray(pose[:3].T, np.float32), pixel_size, pixels)
+    _expose(size * size, np.ascontiguousarray(pose[:3].T, np.float32), pixel_size, outdoors, pixels)
     return pixels
 
 
 @kernel_function
-def _trace(origin: Vec3, direction: Vec3, t: Floats, end: Floats, live: Mask) -> tuple[Floats, Floats]:
+def _distance(point: Vec3, outdoors: bool) -> Floats:
+    if not outdoors:
+        return distance(point)
+    gap = norm(point) - BOUNDING_RADIUS
+    if any_of(gap < 0.5):
+        gap = where(gap < 0.5, distance(point), gap)
+    return minimum(gap, garden_distance(point))
+
+
+@kernel_function
+def _trace(origin: Vec3, direction: Vec3, t: Floats, end: Floats, live: Mask, outdoors: bool) -> tuple[Floats, Floats]:
     """Where the rays stop, and the narrowest angle by which they missed anything, which softens shadows."""
     clearance = filled(1.0, live)
     for _ in range(_MOST_STEPS):
         if not any_of(live):
             break
-        gap = distance(origin + direction * t)
+        gap = _distance(origin + direction * t, outdoors)
         clearance = where(live, minimum(clearance, gap / t), clearance)
         t = where(live, t + gap, t)
         live &= (gap > 4e-4) & (t < end)
@@ -65,27 +77,51 @@ def _studio(direction: Vec3, sun: Vec3) -> Vec3:
 
 
 @kernel_function
-def _shade(point: Vec3, direction: Vec3, hit: Mask) -> Vec3:
+def _shade(point: Vec3, direction: Vec3, hit: Mask, outdoors: bool) -> Vec3:
     slope = xyz(0.0, 0.0, 0.0) * point
     for x, y, z in ((1.0, -1.0, -1.0), (-1.0, -1.0, 1.0), (-1.0, 1.0, -1.0), (1.0, 1.0, 1.0)):
-        slope += xyz(x, y, z) * distance(point + xyz(x, y, z) * 1e-3)
+        slope += xyz(x, y, z) * _distance(point + xyz(x, y, z) * 1e-3, outdoors)
     normal, sun = slope / maximum(norm(slope), 1e-12), xyz(0.46, -0.5, 0.734)
+    normal = where(point.z < GROUND + 0.002, xyz(0.0, 0.0, 1.0), normal)
     openness = filled(0.0, hit)
     for reach in (0.04, 0.1, 0.2):
-        openness += clamp(distance(point + normal * reach) / reach, 0.0, 1.0) / 3.0
-    clearance = _trace(point + normal * 0.004, sun, filled(0.02, hit), filled(2.0, hit), hit)[1]
+        openness += clamp(_distance(point + normal * reach, outdoors) / reach, 0.0, 1.0) / 3.0
+    clearance = _trace(
+        point + normal * 0.004, sun, filled(0.02, hit), filled(5.0 if outdoors else 2.0, hit), hit, outdoors
+    )[1]
     sunlit = clamp(clearance * 12.0, 0.0, 1.0) * maximum(dot(normal, sun), 0.0)
     colour, metal = material(point)
+    in_garden = (distance(point) > 0.002) & outdoors
+    if any_of(in_garden):
+        colour = where(in_garden, garden_colour(point), colour)
     diffuse = colour * (xyz(1.25, 1.15, 1.0) * sunlit + xyz(0.42, 0.46, 0.54) * openness * (0.75 + 0.25 * normal.z))
     facing = dot(normal, direction)
     mirrored = _studio(direction - normal * (2.0 * facing), sun) * (0.3 + 0.7 * openness)
     grazing = (1.0 + facing) * (1.0 + facing)
     varnished = diffuse + mirrored * (0.04 + 0.2 * grazing * grazing)
-    return mix(varnished, 0.3 * diffuse + 0.7 * colour * mirrored, metal)
+    return where(in_garden, diffuse, mix(varnished, 0.3 * diffuse + 0.7 * colour * mirrored, metal))
+
+
+@kernel_function
+def _look(eye: Vec3, direction: Vec3, live: Mask, outdoors: bool) -> tuple[Vec3, Mask]:
+    """The light along rays, and which of them see anything."""
+    middle, radius = -dot(eye, direction), GARDEN_RADIUS if outdoors else BOUNDING_RADIUS
+    half_chord = sqrt(maximum(middle * middle - dot(eye, eye) + radius * radius, 0.0))
+    to_ground = where(direction.z < -1e-3, (GROUND - eye.z) / minimum(direction.z, -1e-3), _BEYOND)
+    end = minimum(middle + half_chord, to_ground) if outdoors else middle + half_chord
+    t = _trace(eye, direction, maximum(middle - half_chord, 0.01), end, live & (half_chord > 0.0), outdoors)[0]
+    hit, light = t < end, direction * 0.0
+    if outdoors:
+        t = where(hit, t, to_ground)
+        hit, light = t < _BEYOND, sky(direction)
+    if any_of(hit):
+        shaded = _shade(eye + direction * t, direction, hit, outdoors)
+        light = where(hit, hazed(shaded, t) if outdoors else shaded, light)
+    return light, hit | outdoors
 
 
 @tile_kernel(share=1024)
-def _expose(tile: Tile, camera: Buffer, pixel_size: float, pixels: Buffer) -> None:
+def _expose(tile: Tile, camera: Buffer, pixel_size: float, outdoors: bool, pixels: Buffer) -> None:
     index, size = tile.first + tile.lane, to_float(len(pixels))
     row = to_int((index + 0.5) / size)
     column = index - row * len(pixels)
@@ -96,14 +132,9 @@ def _expose(tile: Tile, camera: Buffer, pixel_size: float, pixels: Buffer) -> No
     for dx, dy in ((0.375, 0.125), (0.875, 0.375), (0.625, 0.875), (0.125, 0.625)):
         direction = (right * (column + dx - size * 0.5) - up * (row + dy - size * 0.5)) * pixel_size - back
         direction /= norm(direction)
-        middle = -dot(eye, direction)
-        half_chord = sqrt(maximum(middle * middle - dot(eye, eye) + BOUNDING_RADIUS * BOUNDING_RADIUS, 0.0))
-        t = _trace(eye, direction, middle - half_chord, middle + half_chord, tile.live & (half_chord > 0.0))[0]
-        hit = t < middle + half_chord
-        if any_of(hit):
-            light = _shade(eye + direction * t, direction, hit)
-            summed += where(hit, sqrt(1.0 - exp(-1.25 * light)), 0.0)  # a film's shoulder, and gamma 2
-            covered += to_float(hit)
+        light, seen = _look(eye, direction, tile.live, outdoors)
+        summed += where(seen, sqrt(1.0 - exp(-1.25 * light)), 0.0)  # a film's shoulder, and gamma 2
+        covered += to_float(seen)
     colour = summed * (255.0 / maximum(covered, 1.0)) + 0.5
     for channel, value in enumerate((colour.x, colour.y, colour.z, covered * 63.75 + 0.5)):
         scatter(pixels, 4 * index + channel, value, tile.live)

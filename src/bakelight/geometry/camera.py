@@ -81,6 +81,10 @@ class Camera:
         x, y = width / self.width, height / self.height
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
 
+    def scaled(self, zoom: float) -> "Camera":
+        """`resized` by a factor, rounding up."""
+        return self.resized(math.ceil(self.width * zoom), math.ceil(self.height * zoom))
+
 
 def point_looked_at(cameras: Sequence[Camera]) -> NDArray[np.float64]:
     """The point nearest to all the optical axes, in least squares."""

@@ -8,12 +8,15 @@ M = axis·x (1 in the core) and goes to x/M + axis·(1 − 1/M).
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bakelight.compute import (
+    Buffer,
     Floats,
     Mask,
     Vec3,
     dot,
+    kernel,
     kernel_function,
     largest,
     magnitude,
@@ -21,9 +24,11 @@ from bakelight.compute import (
     minimum,
     norm,
     smallest,
+    store,
     where,
     xyz,
 )
+from bakelight.geometry.rays import put_vector, vector_at
 
 FURTHEST = np.float32(1000)  # the reach at which rays end: 1.999 once contracted
 _NUDGE = np.float32(1e-5)  # takes a ray off the border between two regions
@@ -74,6 +79,28 @@ def stretch(point: Vec3, direction: Vec3) -> Floats:
     return reach / norm(direction - (point - axis) * (dot(axis, direction) / reach))
 
 
+class Warped(NamedTuple):
+    contracted: NDArray[np.float32]
+    uncontracted: NDArray[np.float32]  # of the points, taken as contracted ones
+    stretch: NDArray[np.float32]
+
+
+def warp(points: NDArray[np.float32], directions: NDArray[np.float32]) -> Warped:
+    """The three functions above, for arrays of shape (…, 3)."""
+    points, directions = (np.ascontiguousarray(a, np.float32) for a in np.broadcast_arrays(points, directions))
+    warped = Warped(np.empty_like(points), np.empty_like(points), np.empty(points.shape[:-1], np.float32))
+    _warp(warped.stretch.size, points.ravel(), directions.ravel(), Warped(*(array.ravel() for array in warped)))
+    return warped
+
+
+@kernel(share=4096)
+def _warp(i: int, points: Buffer, directions: Buffer, warped: Warped) -> None:
+    point = vector_at(points, 3 * i)
+    put_vector(warped.contracted, 3 * i, contract(point))
+    put_vector(warped.uncontracted, 3 * i, uncontract(point))
+    store(warped.stretch, i, stretch(point, vector_at(directions, 3 * i)))
+
+
 class Segment(NamedTuple):
     """A ray within one region. Both 1/M and t/M are linear in s, the contracted distance from its start."""
 
@@ -111,7 +138,9 @@ def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
     length = norm(way)
     per_length = 1.0 / maximum(length, 1e-12)
     slopes = (last - first) * per_length, travelled * last * per_length
-    return Segment(contracted, way * per_length, length, t, t + travelled, first, slopes[0], slopes[1], to_far <= to_border)
+    return Segment(
+        contracted, way * per_length, length, t, t + travelled, first, slopes[0], slopes[1], to_far <= to_border
+    )
 
 
 @kernel_function
@@ -119,4 +148,8 @@ def along(segment: Segment, s: Floats) -> tuple[Vec3, Floats, Floats]:
     """The contracted point, its distance t along the ray, and dt/ds there."""
     reach = 1.0 / maximum(segment.inverse_reach + s * segment.inverse_reach_slope, 1e-6)
     per_length = segment.t_slope * reach
-    return segment.start + segment.direction * s, segment.t_start + s * per_length, per_length * segment.inverse_reach * reach
+    return (
+        segment.start + segment.direction * s,
+        segment.t_start + s * per_length,
+        per_length * segment.inverse_reach * reach,
+    )

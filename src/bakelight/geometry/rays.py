@@ -65,6 +65,9 @@ class Rays(NamedTuple):
     origins: NDArray[np.float32]  # (n, 3), in a box's unit cube
     directions: NDArray[np.float32]  # (n, 3), unit vectors in the world
 
+    def part(self, which: slice | NDArray[np.intp]) -> "Rays":
+        return Rays(self.origins[which], self.directions[which])
+
 
 def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike) -> Rays:
     """World rays of any shape (…, 3) as a flat list in the box's space."""
@@ -137,6 +140,11 @@ def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats,
         x, y = distorted(camera, _LENS, x, y)
     reach = radius * max(camera[_FX], camera[_FY]) * norm(offset) / (depth * (depth - radius))
     return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], reach, depth > 2.0 * radius
+
+
+@kernel_function
+def touches_picture(camera: Buffer, x: Floats, y: Floats, radius: Floats) -> Mask:
+    return (x > -radius) & (x < camera[WIDTH] + radius) & (y > -radius) & (y < camera[HEIGHT] + radius)
 
 
 @kernel_function

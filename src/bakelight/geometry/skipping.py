@@ -25,6 +25,7 @@ from bakelight.compute import (
     to_float,
     to_int,
     where,
+    xyz,
 )
 from bakelight.geometry.rays import vector_at
 
@@ -93,6 +94,12 @@ def mirrored_cell(ray: GridRay, t: Floats) -> Vec3:
 def leave_cube(ray: GridRay, mirrored: Vec3, shift: Ints, count: Ints) -> Floats:
     """The t at which the ray leaves a cube of `count` blocks of 2^shift cells, starting with this cell's block."""
     return smallest(((((mirrored >> shift) + count) << shift) - ray.origin) * ray.inverse)
+
+
+@kernel_function
+def unravelled(index: Ints, bits: int) -> Vec3:
+    """The inverse of `flat_index`."""
+    return xyz(index >> 2 * bits, index >> bits, index) & ((1 << bits) - 1)
 
 
 @kernel_function

@@ -6,7 +6,7 @@ second and one of biases, one for each of the three outputs, and one that starts
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,11 +42,9 @@ OUTPUT = SECOND + UNITS + 1
 SHAPE = (OUTPUT + 4, UNITS)
 _ENCODED = INPUTS - DIRECTION
 
-Layer = tuple[NDArray[np.float32], NDArray[np.float32]]  # weights (inputs, outputs), and biases
 
-
-def layers_of(rows: NDArray[np.float32]) -> list[Layer]:
-    """Views of the rows."""
+def layers_of(rows: Any) -> list[tuple[Any, Any]]:
+    """Each layer's weights (inputs, outputs) and biases, as views of an array or a tensor."""
     return [
         (rows[:INPUTS], rows[INPUTS]),
         (rows[SECOND : OUTPUT - 1], rows[OUTPUT - 1]),
@@ -58,6 +56,14 @@ def random_weights(random: np.random.Generator) -> NDArray[np.float32]:
     rows = np.zeros(SHAPE, np.float32)
     for weights, _ in layers_of(rows):
         weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / len(weights))
+    return rows
+
+
+def matte_weights(seed: int) -> NDArray[np.float32]:
+    """Random, but adding almost nothing yet. What it adds is never negative, so dark colours would be out of reach."""
+    rows = random_weights(np.random.default_rng(seed))
+    weights, biases = layers_of(rows)[-1]
+    weights[:], biases[:] = 0.1 * weights, -3
     return rows
 
 

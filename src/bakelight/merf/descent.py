@@ -21,7 +21,6 @@ from bakelight.compute import (
     joined,
     kernel,
     kernel_function,
-    length_of,
     load,
     push,
     rough_inverse_root,
@@ -34,10 +33,8 @@ from bakelight.compute import (
     to_int,
     where,
 )
-from bakelight.geometry.compositing import only_alpha
 from bakelight.merf.aprons import find_copies, new_copies
 from bakelight.merf.lattice import (
-    ABSENT,
     BLOCK,
     BLOCK_VALUES,
     CHANNELS,
@@ -47,22 +44,20 @@ from bakelight.merf.lattice import (
     SLAB,
     Lattice,
     Places,
-    ask_for,
     ask_for_cell,
     ask_for_plane,
     block_holding,
     byte_size,
-    interpolate,
     locate,
     new_places,
     plane_cell,
 )
 from bakelight.merf.rendering import LEAST_ALPHA
+from bakelight.merf.sampling import evaluate_lattice, has_next_tile
 from bakelight.training.hash_grid import load_points
 
 FRACTION_BITS = 8
 _STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
-_NOTHING = np.float32(-100)  # a raw density
 
 
 class Rates(NamedTuple):
@@ -73,7 +68,9 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, colour: float, density: float, feature: float, floor: float) -> "Rates":
-        return cls(np.array(([colour] * 3 + [density] + [feature] * 4) * 2, np.float32), np.full(EDGE, floor**2, np.float32))
+        return cls(
+            np.array(([colour] * 3 + [density] + [feature] * 4) * 2, np.float32), np.full(EDGE, floor**2, np.float32)
+        )
 
 
 class _Batch(NamedTuple):
@@ -108,17 +105,13 @@ class LearningLattice:
 
     def join_blocks(self) -> None:
         """Make the copies of each value agree, which neighbouring blocks learn apart."""
-        corners = np.ascontiguousarray(np.argwhere(self.lattice.present))
+        corners = self.lattice.corners()
         _join_copies(len(corners), self.lattice, self.block_squares, corners)
-
-    def keep_blocks(self, kept: NDArray[np.bool_]) -> None:
-        """Forget the others. Their memory stays, unused."""
-        self.lattice = self.lattice._replace(table=np.where(kept, self.lattice.table, ABSENT).astype(np.int32))
 
     def rounded(self) -> Lattice:
         lattice = self.lattice
         planes, blocks = (np.ascontiguousarray(array.view(np.uint8)[..., 1::2]) for array in lattice[:2])
-        return Lattice.of_bytes(planes, blocks[lattice.table[lattice.present]], lattice.present)
+        return Lattice.of_bytes(planes, blocks, lattice.present)
 
 
 @kernel(share=1 << 16)
@@ -130,24 +123,6 @@ def _widen(value: int, bytes_: Buffer, wide: Buffer) -> None:
 def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
     for axis in range(3):
         batch.points[axis, i] = points[axis, batch.samples[i]]
-
-
-@kernel_function
-def _has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
-    return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
-
-
-@tile_kernel(share=2048)
-def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, values: Buffer) -> None:
-    places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
-    if _has_next_tile(tile, points, first):
-        locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
-        for i in range(places.lanes):
-            ask_for(lattice, places, i)
-    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, places)))
-    for i in range(tile.size):
-        raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
-        store(values, (first + i) * CHANNELS, raw)
 
 
 @kernel_function
@@ -168,11 +143,18 @@ def _shared_along_edge(batch: _Batch, index: int, share: float) -> Channels:
 @kernel_function
 def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Ints:
     """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
-    plane, stripe, point = tile.group // batch.stripes, tile.group % batch.stripes, load_points(batch.points, first, tile.live)
+    plane, stripe, point = (
+        tile.group // batch.stripes,
+        tile.group % batch.stripes,
+        load_points(batch.points, first, tile.live),
+    )
     locate(lattice, point, tile.live & ~tile.live, places)
     cell = plane_cell(point, lattice.planes.shape[1])
     row = cell.y if plane == 0 else cell.x
-    low, high = (row >> _STRIPE_BITS & batch.stripes - 1) == stripe, (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe
+    low, high = (
+        (row >> _STRIPE_BITS & batch.stripes - 1) == stripe,
+        (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe,
+    )
     return where(tile.live, to_int(low) | to_int(high) << 1, 0)
 
 
@@ -180,8 +162,10 @@ def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places:
 def _descend_planes(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
     places, chosen, owned = new_places(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
     plane, lanes, planes = tile.group // batch.stripes, places.lanes, lattice.planes
-    if _has_next_tile(tile, batch.points, tile.first):
-        for place in range(push(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)):
+    if has_next_tile(tile, batch.points, tile.first):
+        for place in range(
+            push(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)
+        ):
             ask_for_plane(planes, places.starts[plane * lanes + chosen[place]])
             ask_for_plane(squares, places.starts[plane * lanes + chosen[place]])
     rows = _owned_rows(tile, lattice, batch, tile.first, places)
@@ -208,7 +192,7 @@ def _owned_cells(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places
 def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
     places, chosen, blocks = new_places(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
     lanes = places.lanes
-    if _has_next_tile(tile, batch.points, tile.first):
+    if has_next_tile(tile, batch.points, tile.first):
         for place in range(push(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, places))):
             ask_for_cell(blocks, places.starts[3 * lanes + chosen[place]])
             ask_for_cell(squares, places.starts[3 * lanes + chosen[place]])
@@ -227,15 +211,18 @@ def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, 
 def _join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) -> None:
     """Each copy counts by the gradients that it has seen. The first block that holds a value does the work."""
     copies, (i, j, k) = new_copies(), corners[block]
-    own = lattice.table[i, j, k]
+    own = lattice.table[i // BLOCK, j // BLOCK, k // BLOCK]
     for x in range(SIDE):
         for y in range(SIDE):
             for z in range(0, SIDE, BLOCK if 0 < x < BLOCK and 0 < y < BLOCK else 1):
-                count = find_copies(lattice.table, BLOCK * i + x, BLOCK * j + y, BLOCK * k + z, copies)
+                count = find_copies(lattice.table, i + x, j + y, k + z, copies)
                 if count > 1 and copies[0] // BLOCK_VALUES == own:
                     summed = weights = filled(0.0, CHANNELS)
                     for copy in range(count):
                         weight = load(squares, copies[copy], CHANNELS) + 1e-12
-                        summed, weights = summed + weight * load(lattice.blocks, copies[copy], CHANNELS), weights + weight
+                        summed, weights = (
+                            summed + weight * load(lattice.blocks, copies[copy], CHANNELS),
+                            weights + weight,
+                        )
                     for copy in range(count):
                         store(lattice.blocks, copies[copy], clamp(summed / weights + 0.5, 0.0, 65535.0))

@@ -55,7 +55,11 @@ class Field:
         return opacity
 
     def backward(
-        self, count: int, by_values: NDArray[np.float32], matters: NDArray[np.bool_], gradients: list[NDArray[np.float32]]
+        self,
+        count: int,
+        by_values: NDArray[np.float32],
+        matters: NDArray[np.bool_],
+        gradients: list[NDArray[np.float32]],
     ) -> None:
         """Add to the table's gradient, and set the others', in the order of `parameters`."""
         rows = padded_rows(count)

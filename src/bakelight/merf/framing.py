@@ -6,18 +6,31 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from bakelight.compute import Buffer, Tile, any_of, filled, magnitude, norm, store_where, tile_kernel, to_float, to_int, where, xyz
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    any_of,
+    filled,
+    magnitude,
+    norm,
+    store_where,
+    tile_kernel,
+    to_float,
+    to_int,
+    where,
+)
 from bakelight.geometry.camera import Camera, point_looked_at, unit, up_direction
 from bakelight.geometry.contraction import reach_of, uncontract
-from bakelight.geometry.rays import HEIGHT, WIDTH, camera_position, camera_table, project
+from bakelight.geometry.rays import camera_position, camera_table, project, touches_picture
+from bakelight.geometry.skipping import unravelled
 from bakelight.merf.marching import SPAN, from_unit_cube
 from bakelight.merf.placement import Placement
 from bakelight.scene.interface import View, triple
 from bakelight.training.stereo import Cloud, spread_of
 
 _LEAST_POINTS = 30
-_DEPTH_SHARE = 0.5
-_SKY = np.float32(1.9)  # contracted
+_DEPTH_SHARE = 0.15  # how much a texel's length along a ray counts, which pictures show only by parallax
+_SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
 
 
 class Framing(NamedTuple):
@@ -31,22 +44,26 @@ def frame(cameras: list[Camera], cloud: Cloud) -> Framing:
     if len(cloud.points) < _LEAST_POINTS:
         cloud = _guessed_cloud(cameras)
     typical, up = float(np.median(cloud.distances)), up_direction(cameras)
+    subject = _subject(cameras, typical)
+    near = min(0.25 * typical, 0.3 * float(np.percentile(cloud.distances, 2)))
+    if subject is not None:
+        cloud = _with_subject(cloud, cameras, subject)
     rotation = _upright_rotation(cameras, up)
     middle = np.median(cloud.points, axis=0)
     points = (cloud.points - middle) @ rotation.T / typical
     footprints = cloud.distances / typical / np.array([camera.fx for camera in cameras])[cloud.views]
 
     def coarseness(core: NDArray[np.float64]) -> float:
-        """The mean log size of a texel at the points: across the line from the core, and in part along it."""
+        """The mean square size of a texel in pixels. It grows with the reach across a ray, and with its square along."""
         radius = np.exp(core[3])
-        return float(core[3] + (1 + _DEPTH_SHARE) * np.log(np.maximum(np.abs(points - core[:3]).max(axis=1) / radius, 1)).mean())
+        reach = np.maximum(np.abs(points - core[:3]).max(axis=1) / radius, 1)
+        return float(np.log(np.mean(np.square(radius * reach ** (1 + _DEPTH_SHARE) / footprints))))
 
     core = minimize(coarseness, np.array([0, 0, 0, -1.0]), method="Powell", bounds=[(-9, 9)] * 3 + [(-2.5, 2.5)]).x
     radius = float(np.exp(core[3]))
     texels = float(SPAN) * np.maximum(np.abs(points - core[:3]).max(axis=1), radius)
     placement = Placement(rotation, middle + core[:3] @ rotation * typical, radius * typical)
-    near = min(0.25 * typical, 0.3 * float(np.percentile(cloud.distances, 2)))
-    view = _opening_view(cameras, up, typical)
+    view = _opening_view(cameras, up, typical, subject)
     return Framing(placement, near / placement.radius, float(np.median(texels / footprints)), view)
 
 
@@ -64,40 +81,58 @@ def _upright_rotation(cameras: list[Camera], up: NDArray[np.float64]) -> NDArray
     return np.array([np.cross(up, back), up, back])
 
 
-def _opening_view(cameras: list[Camera], up: NDArray[np.float64], typical: float) -> View:
-    """From the camera that faces the usual way, turning round what the cameras converge on, or else what it faces."""
-    forwards, target = np.array([camera.forward for camera in cameras]), point_looked_at(cameras)
-    camera = cameras[int(np.argmax(forwards @ forwards.mean(axis=0) - np.abs(forwards @ up) / 2))]
-    offsets = target - np.array([c.position for c in cameras])
+def _subject(cameras: list[Camera], typical: float) -> NDArray[np.float64] | None:
+    """The point on which the cameras converge, if they do, and no further away than what they show."""
+    point, forwards = point_looked_at(cameras), np.array([camera.forward for camera in cameras])
+    offsets = point - np.array([camera.position for camera in cameras])
     converge = np.median(np.sum(unit(offsets) * forwards, axis=1)) > 0.95
-    if not (converge and 0.3 < np.median(np.linalg.norm(offsets, axis=1)) / typical < 1.5):
-        target = camera.position + typical * camera.forward
+    return point if converge and 0.1 < np.median(np.linalg.norm(offsets, axis=1)) / typical < 1.5 else None
+
+
+def _with_subject(cloud: Cloud, cameras: list[Camera], subject: NDArray[np.float64]) -> Cloud:
+    """Patches match least well on near things, which look most different from view to view. So add points there."""
+    random, count = np.random.default_rng(0), round(_SUBJECT_SHARE * len(cloud.points))
+    views = random.integers(len(cameras), size=count)
+    distances = np.linalg.norm(subject - np.array([camera.position for camera in cameras])[views], axis=1)
+    distances = np.maximum(distances, np.median(distances) / 2)
+    points = subject + random.normal(size=(count, 3)) * distances[:, None] * _SUBJECT_SIZE
+    return Cloud(*map(np.concatenate, zip(cloud, (points, views, distances), strict=True)))
+
+
+def _opening_view(
+    cameras: list[Camera], up: NDArray[np.float64], typical: float, subject: NDArray[np.float64] | None
+) -> View:
+    """From a level camera that faces the usual way, turning round the subject, or else round what it faces."""
+    forwards = np.array([camera.forward for camera in cameras])
+    camera = cameras[int(np.argmax(forwards @ forwards.mean(axis=0) - np.abs(forwards @ up) / 2))]
+    target = camera.position + typical * camera.forward if subject is None else subject
     if np.linalg.norm(np.cross(unit(target - camera.position), up)) < 0.05:
         up = -camera.pose[:3, 1]
     fov = 2 * np.degrees(np.arctan(min(camera.width / camera.fx, camera.height / camera.fy) / 2))
     return View(triple(camera.position), triple(target), triple(up), float(fov))
 
 
-def possible_cells(cameras: list[Camera], near: float, level: int, least_views: int) -> NDArray[np.bool_]:
-    """The cells of the contracted cube that enough of these cameras face, and that lie right in front of none."""
+def possible_cells(cameras: list[Camera], near: float, level: int) -> NDArray[np.bool_]:
+    """The cells of the contracted cube that some camera faces.
+
+    Left out are those right in front of a camera, where floaters grow, unless most of the cameras face them.
+    """
     possible = np.empty([1 << level] * 3, np.bool_)
-    _test_cells(possible.size, camera_table(cameras), np.float32(near), level, least_views, possible)
+    _test_cells(possible.size, camera_table(cameras), np.float32(near), level, possible)
     return possible
 
 
 @tile_kernel(share=1024)
-def _test_cells(tile: Tile, cameras: Buffer, near: float, level: int, least_views: int, possible: Buffer) -> None:
+def _test_cells(tile: Tile, cameras: Buffer, near: float, level: int, possible: Buffer) -> None:
     number, side = tile.first + tile.lane, 1.0 / to_float(1 << level)
-    contracted = from_unit_cube(((xyz(number >> 2 * level, number >> level, number) & ((1 << level) - 1)) + 0.5) * side)
-    size = magnitude(contracted)
-    in_cross = to_int(size.x > 1.0) + to_int(size.y > 1.0) + to_int(size.z > 1.0) < 2
-    centre, views, free = uncontract(contracted), filled(0, tile.lane), in_cross & ~in_cross
-    radius = 1.5 * SPAN * side * reach_of(centre)
-    if any_of(in_cross):
-        for view in range(len(cameras)):
-            camera = cameras[view]
-            x, y, margin, in_front = project(camera, centre, radius)
-            faced = in_front & (x > -margin) & (x < camera[WIDTH] + margin) & (y > -margin) & (y < camera[HEIGHT] + margin)
-            views += to_int(faced)
-            free |= (faced | ~in_front & (norm(centre - camera_position(camera)) < 3.0 * radius)) & (norm(centre - camera_position(camera)) < near)
-    store_where(possible, tile.first, in_cross & (~free | (2 * views > len(cameras))) & (views >= where(reach_of(contracted) > _SKY, 1, least_views)), tile.live)
+    contracted = from_unit_cube((unravelled(number, level) + 0.5) * side)
+    outer = to_int(magnitude(contracted) > 1.0)
+    reached, centre = outer.x + outer.y + outer.z < 2, uncontract(contracted)
+    radius, views, too_near = 1.5 * SPAN * side * reach_of(centre), filled(0, tile.lane), ~reached
+    for view in range(len(cameras) * any_of(reached)):
+        camera, gap = cameras[view], norm(centre - camera_position(cameras[view]))
+        x, y, margin, in_front = project(camera, centre, radius)
+        faced = in_front & touches_picture(camera, x, y, margin)
+        views += to_int(faced)
+        too_near |= (gap < near) & (faced | (gap < 3.0 * radius))
+    store_where(possible, tile.first, reached & (views > where(too_near, len(cameras) // 2, 0)), tile.live)

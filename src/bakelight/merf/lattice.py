@@ -77,6 +77,14 @@ class Lattice(NamedTuple):
     def present(self) -> NDArray[np.bool_]:
         return np.asarray(self.table != ABSENT)
 
+    def corners(self) -> NDArray[np.int32]:
+        return corners_of(self.present)
+
+
+def corners_of(present: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """The index in the whole grid of each block's first value."""
+    return np.ascontiguousarray(np.argwhere(present) * BLOCK, np.int32)
+
 
 class Places(NamedTuple):
     """For each point of a tile: where its first edge starts in each array, and how far along each axis it is."""

@@ -23,9 +23,7 @@ _LEAST_RAYS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class LessonRecipe:
-    patch: int  # pixels a side
     distortion: float
-    sparsity: float
     least_weight: float
     deferred_rate: float
     huber: float = 0.1
@@ -47,24 +45,22 @@ class Lessons:
         self.validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         self.samples_a_ray, self.rays_seen = 128.0, 0
 
-    def give(self, tracer: Tracer, course: Course, recipe: LessonRecipe, samples: float, rate_share: float) -> int:
-        """Trace about this many samples, and leave their gradients in the tracer. Returns the number of rays."""
-        area = recipe.patch**2
-        patches = min(max(round(samples / self.samples_a_ray), _LEAST_RAYS), MAX_RAYS) // area
-        corners, odds = self._sampler.draw(patches, recipe.patch)
-        (rays, truth), count = self._source.batch(corners, recipe.patch), patches * area
+    def give(self, tracer: Tracer, course: Course, recipe: LessonRecipe, samples: float, rate_share: float) -> None:
+        """Trace about this many samples, and leave their gradients in the tracer."""
+        count = min(max(round(samples / self.samples_a_ray), _LEAST_RAYS), MAX_RAYS)
+        corners, odds = self._sampler.draw(count, 1)
+        rays, truth = self._source.batch(corners, 1)
         unfinished = tracer.trace(course, rays, self.random.random(count, np.float32), keep=True)
-        trust = np.repeat(odds ** np.float32(-recipe.unbias), area)
+        trust = odds ** np.float32(-recipe.unbias)
         trust[unfinished] = 0
-        weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
+        weights = recipe.alpha, recipe.huber, 0, recipe.distortion, recipe.least_weight
         losses = Losses(self._background, *map(np.float32, weights))
         errors, gradient = tracer.backward(losses, truth, trust, int(self.random.integers(1 << 30)))
-        self._sampler.learn(np.sqrt(np.square(errors).reshape(patches, area) @ np.full(area, 1 / area, np.float32)))
+        self._sampler.learn(errors)
         self._optimiser.gradient[:] = gradient / count
         self._optimiser.step(recipe.deferred_rate * rate_share)
         self.samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self.samples_a_ray)
         self.rays_seen += count
-        return count
 
     def score(self, tracer: Tracer, course: Course) -> float:
         return self.validation.psnr(tracer.render(course, self.validation.rays, self._background))

@@ -18,6 +18,7 @@ from bakelight.compute import (
     filled,
     kernel_function,
     load,
+    load_where,
     maximum,
     minimum,
     push,
@@ -46,6 +47,7 @@ from bakelight.merf.lattice import (
 )
 from bakelight.merf.marching import Course, Walk, advance, cell_at
 from bakelight.scene.interface import Target
+from bakelight.training.hash_grid import load_points
 
 LEAST_ALPHA = np.float32(0.5 / 255)  # fainter samples count as empty
 _STOP_LIGHT = np.float32(STOP_LIGHT)
@@ -82,13 +84,24 @@ def mark(marks: Marks, point: Vec3, weight: Floats) -> None:
         scatter(marks.blocks, block_holding(point, len(marks.blocks)), 1, heavy)
 
 
+@tile_kernel(share=1 << 14)
+def mark_samples(tile: Tile, marks: Marks, points: Buffer, weights: Buffer) -> None:
+    mark(marks, load_points(points, tile.first, tile.live), load_where(weights, tile.first, tile.live))
+
+
 @kernel_function
-def _composite(lane: Ints, volume: Volume, origin: Vec3, direction: Vec3, live: Mask, sums: Buffer) -> tuple[Floats, Floats]:
+def _composite(
+    lane: Ints, volume: Volume, origin: Vec3, direction: Vec3, live: Mask, sums: Buffer
+) -> tuple[Floats, Floats]:
     """Add each ray's weighted channels to `sums`. Returns the light that is left, and the weighted distance."""
     places, chosen = new_places(lane), scratch_ints(1, lane)
     raws, numbers = scratch_floats(CHANNELS, lane), scratch_floats(1, lane)
     zero, course = filled(0.0, lane), volume.course
-    walk, light, weighted_t = Walk(segment_from(origin, direction, zero + course.near), zero, zero, live), zero + 1.0, zero
+    walk, light, weighted_t = (
+        Walk(segment_from(origin, direction, zero + course.near), zero, zero, live),
+        zero + 1.0,
+        zero,
+    )
     store(numbers, 0, zero)
     while any_of(walk.live):
         walk, sample = advance(course, origin, direction, 0.5, walk)

@@ -1,24 +1,62 @@
-"""Filling a lattice's bytes from a continuous field."""
+"""From a lattice to raw values at points, and from raw values to a lattice's bytes."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Tile, clamp, gather, kernel, load, store, tile_kernel, to_int, xyz
-from bakelight.merf.lattice import BLOCK, BLOCK_SHAPE, CHANNELS, MIDDLE, SIDE, byte_size
-from bakelight.training.hash_grid import store_points
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    clamp,
+    gather,
+    kernel,
+    kernel_function,
+    length_of,
+    load,
+    scratch_ints,
+    store,
+    tile_kernel,
+    to_int,
+    xyz,
+)
+from bakelight.geometry.compositing import only_alpha
+from bakelight.merf.lattice import (
+    BLOCK,
+    BLOCK_SHAPE,
+    CHANNELS,
+    MIDDLE,
+    SIDE,
+    Lattice,
+    ask_for,
+    byte_size,
+    corners_of,
+    interpolate,
+    locate,
+    new_places,
+)
+from bakelight.training.hash_grid import load_points, store_points
 
 _POINTS = SIDE**3
+_NOTHING = np.float32(-100)  # a raw density
 
 
-def blocks_over(cells: NDArray[np.bool_], blocks: int) -> NDArray[np.bool_]:
-    """A cube of flags at another resolution: those that overlap a set one."""
-    for axis in range(3):
-        side = cells.shape[axis]
-        firsts, lasts = np.arange(blocks) * side // blocks, (np.arange(1, blocks + 1) * side - 1) // blocks
-        cells = np.logical_or.reduceat(cells, firsts, axis) | cells.take(lasts, axis)
-    return cells
+@kernel_function
+def has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
+    return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
+
+
+@tile_kernel(share=2048)
+def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, values: Buffer) -> None:
+    places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
+    if has_next_tile(tile, points, first):
+        locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
+        for i in range(places.lanes):
+            ask_for(lattice, places, i)
+    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, places)))
+    for i in range(tile.size):
+        raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
+        store(values, (first + i) * CHANNELS, raw)
 
 
 def sample_blocks(
@@ -28,7 +66,7 @@ def sample_blocks(
     beside_planes: bool,
 ) -> NDArray[np.uint8]:
     """`raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which is allowed for."""
-    corners = np.ascontiguousarray(np.argwhere(present) * BLOCK, np.int32)
+    corners = corners_of(present)
     blocks, chunk = np.empty((len(corners), *BLOCK_SHAPE), np.uint8), min(points.shape[1], 1 << 16) // _POINTS
     zero = np.float32(127.5 - 3 * (MIDDLE - 127.5) * beside_planes)
     for start in range(0, len(corners), chunk):
@@ -43,7 +81,11 @@ def sample_blocks(
 def _place_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
     index = tile.first + tile.lane
     row, slab, block = to_int((index + 0.5) / SIDE), to_int((index + 0.5) / SIDE**2), to_int((index + 0.5) / _POINTS)
-    x, y, z = gather(corners, 3 * block, tile.live), gather(corners, 3 * block + 1, tile.live), gather(corners, 3 * block + 2, tile.live)
+    x, y, z = (
+        gather(corners, 3 * block, tile.live),
+        gather(corners, 3 * block + 1, tile.live),
+        gather(corners, 3 * block + 2, tile.live),
+    )
     cell = xyz(x + slab - block * SIDE, y + row - slab * SIDE, z + index - row * SIDE)
     store_points(points, tile.first, (cell + 0.5) * cell_size, tile.live)
 

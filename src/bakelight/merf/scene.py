@@ -34,10 +34,13 @@ class Merf(Scene):
     about: About
 
     def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.parts()}>"
+
+    def parts(self) -> str:
         lattice = self.lattice
         parts = [f"planes of {lattice.plane_resolution}²"] * bool(lattice.plane_resolution)
         parts += [f"{len(lattice.blocks):,} blocks of a {lattice.grid_resolution}³ grid"] * bool(len(lattice.table))
-        return f"<{type(self).__name__}: {' and '.join(parts)}>"
+        return " and ".join(parts)
 
     @property
     def resolution(self) -> int:
@@ -77,7 +80,9 @@ class Merf(Scene):
             "near": self.near,
         }
         flags = {"occupancy": self.occupied, "present": lattice.present}
-        return section, {name: np.packbits(f, bitorder="little") for name, f in flags.items()} | {"deferred": self.deferred}
+        return section, {name: np.packbits(f, bitorder="little") for name, f in flags.items()} | {
+            "deferred": self.deferred
+        }
 
     @classmethod
     def of(cls, other: "Merf") -> Self:
@@ -88,8 +93,6 @@ class Merf(Scene):
         """From an `outline`, with planes and blocks that are not filled in."""
         planes, grid = int(section["plane_resolution"]), int(section["grid_resolution"])
         check_resolutions(planes, grid)
-        if not (0.1 <= section["step"] <= 64 and 0 <= section["near"] < 1e3):
-            raise ValueError("its step or its near distance is out of range")
         present = _flags(arrays, "present", grid // BLOCK)
         if (count := int(np.count_nonzero(present))) != section["blocks"] or count > MOST_BLOCKS:
             raise ValueError("its blocks do not match their table")
@@ -99,8 +102,7 @@ class Merf(Scene):
             _flags(arrays, "occupancy", max(planes, grid) // CELL),
             checked(arrays["deferred"], "deferred", np.float32, *deferred.SHAPE),
             Placement.from_section(section),
-            float(section["step"]),
-            float(section["near"]),
+            *check_sampling(section),
             about,
         )
 
@@ -121,6 +123,13 @@ class TrainedLattice(Merf):
 def check_resolutions(planes: int, grid: int) -> None:
     if not (planes or grid) or not all(0 <= side <= MOST_RESOLUTION and side % BLOCK == 0 for side in (planes, grid)):
         raise ValueError(f"its resolutions, {planes} and {grid}, are not multiples of 8 up to {MOST_RESOLUTION}")
+
+
+def check_sampling(section: Manifest) -> tuple[float, float]:
+    """The step and the near distance."""
+    if not (0.1 <= section["step"] <= 64 and 0 <= section["near"] < 1e3):
+        raise ValueError("its step or its near distance is out of range")
+    return float(section["step"]), float(section["near"])
 
 
 def _flags(arrays: Arrays, name: str, side: int) -> NDArray[np.bool_]:

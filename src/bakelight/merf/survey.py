@@ -1,20 +1,91 @@
-"""What the training cameras see of a scene."""
+"""What the training cameras see of a scene, and which of that is only specks in the air."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import Buffer, kernel, kernel_function
+from bakelight.geometry.camera import Camera, some_of
 from bakelight.merf.rendering import Marks
 from bakelight.merf.scene import Merf
+from bakelight.training.loop import working_time
 
-_RAYS_A_CELL = 100  # of one face of the occupancy grid
-_LEAST_SIDE = 16
+LEAST_WEIGHT = 0.005
+_RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
+_MAJORITY = 14  # of 3³
 
 
-def survey(scene: Merf, least_weight: float) -> Marks:
-    """Flags for the cells and blocks in which the training views meet a sample of more than this weight."""
-    marks = Marks.blank(len(scene.occupied), len(scene.lattice.table), least_weight)
-    cameras = scene.about.cameras
-    pixels = sum(camera.width * camera.height for camera in cameras)
-    zoom = min(1, math.sqrt(_RAYS_A_CELL * len(scene.occupied) ** 2 / pixels))
-    for camera in cameras:
-        scene.render(camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom)), marks)
-    return marks
+class Seen(NamedTuple):
+    cells: NDArray[np.bool_]
+    blocks: NDArray[np.bool_]
+
+
+def surveying_cameras(cameras: list[Camera], cells: int) -> list[Camera]:
+    """The same views, with no more pixels than it takes to find every cell."""
+    zoom = math.sqrt(_RAYS_A_CELL * cells**2 / sum(camera.width * camera.height for camera in cameras))
+    return [camera.scaled(min(zoom, 1)) for camera in cameras]
+
+
+def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[float], None] = lambda _: None) -> Seen:
+    """The cells and blocks in which training rays meet a sample of some weight, floaters aside."""
+    cells = len(scene.occupied)
+    marks = Marks.blank(2 * cells, len(scene.lattice.table), least_weight)
+    cameras = surveying_cameras(scene.about.cameras, cells)
+    for view, camera in enumerate(cameras):
+        on_view(view / len(cameras))
+        scene.render(camera, marks)
+    return Seen(without_floaters(marks.cells, scene.occupied), marks.blocks)
+
+
+def seconds_to_survey(scene: Merf) -> float:
+    """By timing a few of the views."""
+    cameras = surveying_cameras(scene.about.cameras, len(scene.occupied))
+    timed = [cameras[view] for view in some_of(len(cameras), 1 + len(cameras) // 30)]
+    scene.render(timed[0].resized(1, 1))
+    start = working_time()
+    for camera in timed:
+        scene.render(camera)
+    return (working_time() - start) * len(cameras) / len(timed)
+
+
+def without_floaters(halves: NDArray[np.bool_], candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The candidates that are marked and pass SMERF's median filter, given marks of twice their resolution.
+
+    A mark flags its eight corners. A cell stays if one of its corners is flagged along with most of the 3³ around
+    that, which any patch of surface achieves and a speck does not.
+    """
+    kept, cells = np.zeros_like(candidates), np.ascontiguousarray(np.argwhere(candidates))
+    _filter(len(cells), cells, halves, kept)
+    return kept
+
+
+@kernel_function
+def _any_of_eight(marks: Buffer, x: int, y: int, z: int) -> bool:
+    """Of those from this index up to the next, on each axis."""
+    found, side = False, len(marks)
+    for i in range(max(x, 0), min(x + 2, side)):
+        for j in range(max(y, 0), min(y + 2, side)):
+            for k in range(max(z, 0), min(z + 2, side)):
+                found |= marks[i, j, k]
+    return found
+
+
+@kernel_function
+def _passes_median(marks: Buffer, x: int, y: int, z: int) -> bool:
+    flagged = 0
+    for near in range(27):
+        flagged += _any_of_eight(marks, x + near // 9 - 2, y + near // 3 % 3 - 2, z + near % 3 - 2)
+    return flagged >= _MAJORITY
+
+
+@kernel(share=256)
+def _filter(index: int, cells: Buffer, marks: Buffer, kept: Buffer) -> None:
+    x, y, z = cells[index, 0], cells[index, 1], cells[index, 2]
+    if _any_of_eight(marks, 2 * x, 2 * y, 2 * z):
+        for corner in range(13, 13 + 27):  # from the middle one
+            if _passes_median(marks, 2 * x + corner // 9 % 3, 2 * y + corner // 3 % 3, 2 * z + corner % 3):
+                kept[x, y, z] = True
+                return

@@ -100,7 +100,10 @@ def find_samples(tile: Tile, course: Course, rays: Rays, cursors: Cursors, round
     ray, live, found, stride = load_where(round_.rays, tile.first, tile.live), tile.live, round_.found, len(found_rays)
     origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
     direction = where(live, direction, 1.0)
-    segment, phase = segment_from(origin, direction, gather(cursors.t_start, ray, live)), gather(cursors.phase, ray, live)
+    segment, phase = (
+        segment_from(origin, direction, gather(cursors.t_start, ray, live)),
+        gather(cursors.phase, ray, live),
+    )
     walk = Walk(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
     count, full = filled(0, tile.lane), live & ~live
     first = end = tile.first * (round_.quota + 1)
@@ -130,7 +133,9 @@ def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples
     for done in range(0, count, 16):
         live, at, to = counting(16) < count - done, source + done, start + done
         for axis in range(3):
-            store_where(samples.points, axis * samples.points.shape[1] + to, load_where(found, axis * stride + at, live), live)
+            store_where(
+                samples.points, axis * samples.points.shape[1] + to, load_where(found, axis * stride + at, live), live
+            )
         store_where(samples.path, to, load_where(found, 3 * stride + at, live), live)
         store_where(samples.tau, to, load_where(found, 4 * stride + at, live), live)
         store_where(samples.ray, to, load_where(found_rays, at, live), live)
@@ -196,7 +201,9 @@ def propagate_back(
     composited = on_background(finished(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
-    by_pixel, lesson.errors[ray] = colour_gradient(losses, where(truth > _SATURATED, minimum(pixel, 1.0), pixel) - truth)
+    by_pixel, lesson.errors[ray] = colour_gradient(
+        losses, where(truth > _SATURATED, minimum(pixel, 1.0), pixel) - truth
+    )
     trust = lesson.trust[ray]
     by_pixel *= trust
     by_weights = lesson.by_deferred[ray // RAYS_A_SHARE]
@@ -211,7 +218,7 @@ def propagate_back(
         spread = distortion_gradient(
             path, weight, step, element(summed, 3), sums.weighted_path[ray], element(behind, 3), path_behind
         )
-        priors = losses.distortion * tau * (spread * light - spread_behind) + losses.sparsity * tau * light
+        priors = losses.distortion * tau * (spread * light - spread_behind)
         by_raw = segment_gradient(appearance, tau, weight, light, behind, upstream) + only_alpha(trust * priors, summed)
         store(samples.values, CHANNELS * sample, by_raw)
         samples.matters[sample] = weight > losses.least_weight

@@ -7,21 +7,19 @@ import numpy as np
 from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.scene import Merf
-from bakelight.merf.survey import survey
 from bakelight.merf.tracing import Tracer
 
 
 @dataclass(frozen=True)
 class TuningRecipe:
-    lesson: LessonRecipe = LessonRecipe(patch=1, distortion=0.003, sparsity=0, least_weight=2e-3, deferred_rate=0.002)
+    lesson: LessonRecipe = LessonRecipe(distortion=0.01, least_weight=2e-3, deferred_rate=0.002)
     samples: int = 1 << 17  # a batch
-    plane_rates: tuple[float, float, float] = (0.1, 0.3, 0.1)  # colour, density and features
-    grid_rates: tuple[float, float, float] = (0.2, 0.6, 0.2)
-    floor: float = 0.01
-    last_rate: float = 0.1
-    joins: int = 4
-    surveys: tuple[float, ...] = ()
-    least_mark: float = 0.01
+    plane_rates: tuple[float, float, float] = (0.6, 1.2, 0.6)  # colour, density and features
+    grid_rates: tuple[float, float, float] = (0.8, 1.6, 0.8)
+    floor: float = 0.03  # see `Rates`. It keeps a value that few rays meet close to where it started
+    first_rate: float = 1  # shares of the rates
+    last_rate: float = 0.02
+    steps_a_join: int = 200
 
 
 class Tuner:
@@ -29,23 +27,19 @@ class Tuner:
         self._lessons, self._recipe = lessons, recipe
         self._values = LearningLattice(scene.lattice, 2 * recipe.samples)
         self._scene = replace(scene, lattice=self._values.lattice, deferred=lessons.deferred)
-        self._tracer = Tracer(self._values, lessons.deferred)
-        self._joins, self._surveys = 0, list(recipe.surveys)
+        self._tracer, self._steps = Tracer(self._values, lessons.deferred), 0
 
     def step(self, progress: float) -> None:
         recipe, tracer = self._recipe, self._tracer
-        share = float(np.interp(progress, (0, 1), (1, recipe.last_rate)))
+        share = float(np.interp(progress, (0, 1), (recipe.first_rate, recipe.last_rate)))
         self._lessons.give(tracer, self._scene.volume.course, recipe.lesson, recipe.samples, share)
-        planes, grid = (Rates.of(*(share * rate for rate in rates), recipe.floor) for rates in (recipe.plane_rates, recipe.grid_rates))
+        planes, grid = (
+            Rates.of(*np.multiply(rates, share), recipe.floor) for rates in (recipe.plane_rates, recipe.grid_rates)
+        )
         self._values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], planes, grid)
-        if progress * recipe.joins >= self._joins + 1:
-            self._joins = int(progress * recipe.joins)
+        self._steps += 1
+        if self._steps % recipe.steps_a_join == 0:
             self._values.join_blocks()
-        if self._surveys and progress >= self._surveys[0]:
-            del self._surveys[0]
-            marks = survey(self._scene, recipe.least_mark)
-            self._values.keep_blocks(marks.blocks)
-            self._scene = replace(self._scene, lattice=self._values.lattice, occupied=marks.cells)
 
     def validate(self) -> float:
         return self._lessons.score(self._tracer, self._scene.volume.course)

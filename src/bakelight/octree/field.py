@@ -75,7 +75,7 @@ def render_into(frame: Frame, tracer: Tracer, occupancy: Occupancy, step: float,
     for start in range(0, len(depth), _CHUNK):
         part = slice(start, start + _CHUNK)
         jitter = np.full(len(depth[part]), 0.5, np.float32)
-        tracer.trace(occupancy, Rays(rays.origins[part], rays.directions[part]), step, jitter, keep=False)
+        tracer.trace(occupancy, rays.part(part), step, jitter, keep=False)
         finish_rays(len(jitter), tracer.sums, background, pixels[part], depth[part])
 
 

@@ -28,7 +28,14 @@ from bakelight.compute import (
     totals,
     where,
 )
-from bakelight.geometry.compositing import finished, on_background, only_alpha, segment_gradient, summed_gradient, with_alpha
+from bakelight.geometry.compositing import (
+    finished,
+    on_background,
+    only_alpha,
+    segment_gradient,
+    summed_gradient,
+    with_alpha,
+)
 from bakelight.geometry.harmonics import basis_vector
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient

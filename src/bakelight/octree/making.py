@@ -49,12 +49,7 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
             "reading the photos and extracting the tree would leave no time to train.\n"
             "Allow more --time, or use --downscale or a lower --resolution."
         )
-    run(
-        "train",
-        learner,
-        replace(budget, deadline=budget.deadline - early, seconds_after=budget.seconds_after + early),
-        report,
-    )
+    run("train", learner, budget.earlier(early), report)
     return learner.field()
 
 

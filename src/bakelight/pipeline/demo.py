@@ -4,9 +4,12 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.demo.capture import write_demo_capture
+from bakelight.pipeline import methods
+from bakelight.pipeline.description import info
 from bakelight.pipeline.places import SCENE_FILE
 from bakelight.pipeline.stages import claim_results, make
 from bakelight.progress import Progress, Report, silent
+from bakelight.training.settings import Settings
 
 _SECONDS = 30
 
@@ -14,6 +17,7 @@ _SECONDS = 30
 def run_demo(
     output: str | PathLike[str],
     *,
+    method: str = "auto",
     time: float | str | None = None,
     steps: int | None = None,
     force: bool = False,
@@ -21,17 +25,28 @@ def run_demo(
 ) -> Path:
     """Photograph a procedural orrery into `output`/orrery, make a scene of it, and return the scene's file.
 
+    For a method that makes places, the orrery stands in a garden, and the photos go into `output`/garden.
     A finished demo is left as it is, unless `force` is set.
     """
     folder, scene = Path(output), Path(output, SCENE_FILE)
-    if scene.is_file() and (folder / "orrery").is_dir() and not force and time is None and steps is None:
+    outdoors = methods.makes_places(Settings(method=method, time=time, steps=steps).method)
+    photos = folder / ("garden" if outdoors else "orrery")
+    if (
+        scene.is_file()
+        and photos.is_dir()
+        and methods.makes_places(info(scene)["method"]) == outdoors
+        and not force
+        and time is None
+        and steps is None
+    ):
         report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
     claim_results(folder, force)
-    capture = write_demo_capture(folder / "orrery", report=report)
+    capture = write_demo_capture(photos, outdoors=outdoors, report=report)
     make(
         capture,
         folder,
+        method=method,
         time=_SECONDS if time is None and steps is None else time,
         steps=steps,
         force=force,

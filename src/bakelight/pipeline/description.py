@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bakelight.pipeline import methods
-from bakelight.pipeline.places import FOREIGN_SUFFIXES, scene_file
+from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_manifest, reading
 
 
@@ -17,7 +17,7 @@ def info(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _of_scene(path: Path) -> dict[str, Any]:
-    if method := FOREIGN_SUFFIXES.get(path.suffix.lower()):
+    if method := methods.reader_of(path):
         facts = methods.describe_foreign(method, path)
         return {"kind": "scene", "method": method, "bytes": path.stat().st_size} | facts
     manifest = read_manifest(path)

@@ -6,7 +6,7 @@ from bakelight.capture.model import Capture
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
 from bakelight.pipeline import methods
-from bakelight.pipeline.places import FOREIGN_SUFFIXES, scene_file
+from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_arrays, read_manifest, reading
 from bakelight.scene.interface import About, Scene, TrainingView
 
@@ -14,11 +14,11 @@ SceneLike = Scene | str | PathLike[str]
 
 
 def load(source: SceneLike) -> Scene:
-    """Open a .bake file, a checkpoint, or an svox or volrend .npz file."""
+    """Open a .bake file, a checkpoint, an svox or volrend .npz file, or a MERF folder."""
     if isinstance(source, Scene):
         return source
     path = scene_file(source)
-    if method := FOREIGN_SUFFIXES.get(path.suffix.lower()):
+    if method := methods.reader_of(path):
         return methods.using(method).read_foreign(path)
     manifest = read_manifest(path)
     with reading(path):

@@ -6,8 +6,12 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+
+from bakelight.errors import BakelightError
+from bakelight.pipeline.places import MERF_PARAMETERS
 
 if TYPE_CHECKING:
     from bakelight.progress import Report
@@ -17,8 +21,19 @@ if TYPE_CHECKING:
     from bakelight.training.pixels import Pixels
     from bakelight.training.settings import Settings
 
-_PACKAGES = {"octree": "bakelight.octree"}
-DEFAULT_METHOD = "octree"
+
+class _Method(NamedTuple):
+    package: str
+    foreign_files: str  # a pattern for the names of other programs' files that it reads
+    own_settings: tuple[str, ...]  # that mean nothing to the others
+    spoken: str
+    makes_places: bool
+
+
+_METHODS = {
+    "octree": _Method("bakelight.octree", "*.npz", ("basis", "resolution"), "an octree", False),
+    "merf": _Method("bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "preset"), "a MERF scene", True),
+}
 
 
 class Using(Protocol):
@@ -36,7 +51,7 @@ class Using(Protocol):
 class Making(Protocol):
     """A method's `making` module."""
 
-    TUNING_STEPS: float  # for each step of training
+    TUNING_STEPS: float  # for each step of training; 0 if `make` need not tune what it has baked
 
     def training_share(self, seconds: float) -> float: ...
     def read_checkpoint(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
@@ -48,9 +63,9 @@ class Making(Protocol):
 
 
 def _module(method: str, part: str) -> Any:
-    if method not in _PACKAGES:
+    if method not in _METHODS:
         raise ValueError(f"its method, {method!r}, is unknown to this version of Bakelight")
-    return importlib.import_module(f"{_PACKAGES[method]}.{part}")
+    return importlib.import_module(f"{_METHODS[method].package}.{part}")
 
 
 def using(method: str) -> Using:
@@ -59,6 +74,43 @@ def using(method: str) -> Using:
 
 def making(method: str) -> Making:
     return cast(Making, _module(method, "making"))
+
+
+def reader_of(path: Path) -> str | None:
+    """The method that reads this file, if it is another program's."""
+    return next(
+        (name for name, method in _METHODS.items() if fnmatchcase(path.name.lower(), method.foreign_files)), None
+    )
+
+
+def makes_places(method: str) -> bool:
+    return method in _METHODS and _METHODS[method].makes_places
+
+
+def asked_for(settings: Settings) -> str | None:
+    """The method that the settings name, or that one of them belongs to."""
+    wishes = {} if settings.method == "auto" else {settings.method: f"--method {settings.method}"}
+    for name, method in _METHODS.items():
+        for setting in method.own_settings:
+            if getattr(settings, setting) != getattr(type(settings), setting):
+                wishes.setdefault(name, f"--{setting} {getattr(settings, setting)}")
+    if len(wishes) > 1:
+        clash = ", but ".join(f"{wish} is for {_METHODS[name].spoken}" for name, wish in wishes.items())
+        raise BakelightError(f"{clash}.\nLeave one of them out.")
+    return next(iter(wishes), None)
+
+
+def suited_to(pixels: Pixels, settings: Settings) -> tuple[str, str]:
+    """The method to use, and a sentence that says so."""
+    if name := asked_for(settings):
+        reason = "as asked"
+    elif pixels.masked:
+        name, reason = "octree", "since the photos have masks"
+    elif pixels.bounds is not None or pixels.on_white():
+        name, reason = "octree", "since the capture is of one object"
+    else:
+        name, reason = "merf", "since the photos have no masks"
+    return name, f"Making {_METHODS[name].spoken} (--method {name}), {reason}."
 
 
 def describe_foreign(method: str, path: Path) -> dict[str, Any]:

@@ -3,11 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
-FOREIGN_SUFFIXES = {".npz": "octree"}  # other programs' files, and the method that reads them
+MERF_PARAMETERS = "scene_params.json"
 SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE = "scene.bake", "field.ckpt", "scene.html"
 
 
 def scene_file(source: str | PathLike[str]) -> Path:
-    """The file that a path stands for: a folder that `make` or `train` wrote stands for its result."""
+    """The file that a path stands for: a folder that `make` or `train` wrote stands for its result,
+    and a MERF folder for its parameters.
+    """
     path = Path(source)
-    return next((path / name for name in (SCENE_FILE, CHECKPOINT_FILE) if (path / name).is_file()), path)
+    names = SCENE_FILE, CHECKPOINT_FILE, MERF_PARAMETERS
+    return next((path / name for name in names if (path / name).is_file()), path)

@@ -14,7 +14,7 @@ from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
 from bakelight.pipeline.loading import SceneLike, load_baked, training_views
-from bakelight.pipeline.places import FOREIGN_SUFFIXES, SCENE_FILE, scene_file
+from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
 from bakelight.scene.container import read_manifest
 from bakelight.scene.interface import Scene
@@ -23,6 +23,7 @@ from bakelight.training.settings import choose
 from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
 from bakelight.viewer.server import ViewerServer
 
+_FOLDERS = {"site": (INDEX, SCENE), "merf": (MERF_PARAMETERS,)}  # formats, and the files that tell of one
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -71,13 +72,13 @@ def export_scene(
     force: bool = False,
     report: Report = silent,
 ) -> str | None:
-    """Write a scene as "html", "site", "svox" or "volrend". For the first two, return HTML that embeds the result."""
+    """Write a scene as "html", "site", "svox", "volrend" or "merf". For the first two, return HTML that embeds it."""
     given, path = load_baked(scene), Path(output)
     method = methods.using(given.method)
     choose("format", format, ("html", "site", *method.FOREIGN_FORMATS))
     if (size is not None or photos is not None) and (format in method.FOREIGN_FORMATS or not compress):
         raise BakelightError("--size and --photos apply only to a compressed page or site.\nLeave them out.")
-    for file in (path / INDEX, path / SCENE) if format == "site" else (path,):
+    for file in [path / name for name in _FOLDERS[format]] if format in _FOLDERS else [path]:
         _claim_beside(scene, file, force or (format == "site" and (path / SCRIPT).is_file()))
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
@@ -96,7 +97,7 @@ def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterat
     """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
     path = None if isinstance(scene, Scene) else scene_file(scene)
     with tempfile.TemporaryDirectory() as folder:
-        if path is None or path.suffix.lower() in FOREIGN_SUFFIXES or read_manifest(path).get("kind") != "scene":
+        if path is None or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
             load_baked(scene).save(path := Path(folder, SCENE_FILE))
         with ViewerServer(path, title=_name_of(scene), host=host, port=port) as server:
             yield server
@@ -120,7 +121,7 @@ def _name_of(scene: SceneLike) -> str:
     if isinstance(scene, Scene):
         return "Scene"
     path = scene_file(scene)
-    return (path.parent.name if path.name == SCENE_FILE else "") or path.stem
+    return (path.parent.name if path.name in (SCENE_FILE, MERF_PARAMETERS) else "") or path.stem
 
 
 def _bytes_in(size: int | str | None) -> int | None:

@@ -43,13 +43,15 @@ def make(
     """
     folder, job = Path(output), _Job(capture, Settings(**settings), report)
     claim_results(folder, force)
-    method = methods.making(methods.DEFAULT_METHOD)
     pixels = job.read_pixels()
+    method = job.method(pixels)
     budget = job.budget(time_share=method.training_share(job.settings.seconds or math.inf))
     field = method.train(pixels, job.about(), job.settings, budget, report)
     field.save(folder / CHECKPOINT_FILE)
     rest = job.budget(step_share=method.TUNING_STEPS)
-    scene = method.tune(method.bake(field, job.settings, rest, report), field, pixels, job.settings, rest, report)
+    scene = method.bake(field, job.settings, rest, report)
+    if method.TUNING_STEPS:
+        scene = method.tune(scene, field, pixels, job.settings, rest, report)
     scene.save(folder / SCENE_FILE)
     (folder / PAGE_FILE).unlink(missing_ok=True)  # it shows the scene that was just replaced
     report(Progress("write", 1, note=f"Made {folder / SCENE_FILE} in {spoken_time(working_time() - job.start)}."))
@@ -73,9 +75,8 @@ def train(
     """Train a field for the whole budget, and write it to `field.ckpt` in the folder `output`."""
     path, job = Path(output) / CHECKPOINT_FILE, _Job(capture, Settings(**settings), report)
     claim_output(path, force)
-    field = methods.making(methods.DEFAULT_METHOD).train(
-        job.read_pixels(), job.about(), job.settings, job.budget(), report
-    )
+    pixels = job.read_pixels()
+    field = job.method(pixels).train(pixels, job.about(), job.settings, job.budget(), report)
     field.save(path)
     return field
 
@@ -94,6 +95,7 @@ def bake(
     field = load(beside if beside and beside.is_file() else checkpoint)
     if field.kind != "checkpoint":
         raise BakelightError(f"{checkpoint}: is already baked.\nGive the {CHECKPOINT_FILE} that `train` wrote.")
+    methods.asked_for(replace(settings, method=field.method))
     claim_output(Path(output), force)
     scene = methods.making(field.method).bake(field, settings, Budget(), report)
     scene.save(output)
@@ -125,6 +127,7 @@ class _Job:
 
     def __init__(self, source: CaptureLike, settings: Settings, report: Report, usual_share: float = 1) -> None:
         self.start, self._report = working_time(), report
+        methods.asked_for(settings)  # refuses settings that clash, before any work
         self.capture = read_capture(source, holdout=settings.holdout, downscale=settings.downscale)
         self._photos = self.capture.select("train")
         if settings.time is None and settings.steps is None:
@@ -138,6 +141,11 @@ class _Job:
         self._report(Progress("read", 0, seconds, note=plan))
         return Pixels.read(self.capture)
 
+    def method(self, pixels: Pixels) -> methods.Making:
+        name, note = methods.suited_to(pixels, self.settings)
+        self._report(Progress("read", 1, note=note))
+        return methods.making(name)
+
     def about(self) -> About:
         cameras = [photo.camera for photo in self._photos]
         view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
@@ -148,9 +156,7 @@ class _Job:
         """For a stage that takes this share of the time that is left, or of the steps."""
         if self.settings.seconds is None:
             return Budget(steps=math.ceil(step_share * (self.settings.steps or 0)))
-        end = self.start + self.settings.seconds
-        after = (1 - time_share) * max(end - working_time(), 0)
-        return Budget(deadline=end - after, seconds_after=after)
+        return Budget(deadline=self.start + self.settings.seconds).share(time_share)
 
 
 def _suitable_seconds(capture: Capture) -> float:

@@ -37,7 +37,7 @@ def reading(path: Path) -> Iterator[None]:
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise BakelightError(
             f"{path}: is cut short, damaged or not a scene ({error}).\n"
-            "Give a .bake or svox .npz file, or copy this one again."
+            "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again."
         ) from error
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -5,7 +5,7 @@ and one load fetches both. Each level has a spare row after its last for that.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,10 +54,12 @@ class HashGrid:
     resolutions: tuple[int, ...]
     row_bits: int
     levels: NDArray[np.int32]  # a row of constants for each level
-    table: NDArray[np.float16]  # (rows, features)
+    table: NDArray[Any]  # (rows, features)
 
     @classmethod
-    def zeros(cls, resolutions: tuple[int, ...], row_bits: int, features: int = FEATURES) -> "HashGrid":
+    def zeros(
+        cls, resolutions: tuple[int, ...], row_bits: int, features: int = FEATURES, dtype: Any = np.float16
+    ) -> "HashGrid":
         if not (resolutions and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= row_bits <= 22):
             raise ValueError("the hash grid's size is out of range")
         levels, first, most = [], 0, 1 << row_bits
@@ -67,11 +69,15 @@ class HashGrid:
             strides = (side, side**2) if dense else (round(most * _SPREAD_Y), round(most * _SPREAD_Z))
             levels.append((resolution, *strides, most - 1, first))
             first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else most) + _SPARE_ROWS
-        return cls(resolutions, row_bits, np.array(levels, np.int32), aligned_zeros((first, features), np.float16))
+        return cls(resolutions, row_bits, np.array(levels, np.int32), aligned_zeros((first, features), dtype))
 
     @property
     def width(self) -> int:
         return self.table.shape[1] * len(self.resolutions)
+
+    @property
+    def level_starts(self) -> list[int]:
+        return list(map(int, self.levels[:, _FIRST_ROW]))
 
     @property
     def _row(self) -> Width:
@@ -163,7 +169,16 @@ def _locate_and_look_ahead(
 
 
 @tile_kernel(share=4096)
-def _encode(tile: Tile, levels: Buffer, table: Buffer, row: Width, edge_width: Width, points: Buffer, start: int, features: Buffer) -> None:
+def _encode(
+    tile: Tile,
+    levels: Buffer,
+    table: Buffer,
+    row: Width,
+    edge_width: Width,
+    points: Buffer,
+    start: int,
+    features: Buffer,
+) -> None:
     level, first, corners = tile.group, start + tile.first, _new_corners(tile.lane)
     _locate_and_look_ahead(levels[level], row, points, first, tile.live, table, corners)
     for i in range(tile.size):

@@ -16,12 +16,11 @@ from bakelight.compute import (
     tile_kernel,
     to_float,
     to_int,
-    xyz,
 )
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import point_looked_at, some_of
-from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project
-from bakelight.geometry.skipping import bounds_of
+from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project, touches_picture
+from bakelight.geometry.skipping import bounds_of, unravelled
 from bakelight.training.pixels import BLOCK, Pixels
 
 _SEARCH_LEVEL = 7
@@ -92,13 +91,13 @@ def _masks_of(pixels: Pixels, cube: Box) -> _Masks:
 @tile_kernel(share=256)
 def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buffer) -> None:
     number, side = load_where(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
-    centre = ((xyz(number >> 2 * level, number >> level, number) & ((1 << level) - 1)) + 0.5) * side
+    centre = (unravelled(number, level) + 0.5) * side
     alive, views = tile.live, filled(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         width, height = camera[WIDTH], camera[HEIGHT]
         x, y, radius, in_front = project(camera, centre, 0.87 * side)
-        views += to_int(in_front & (x > -radius) & (x < width + radius) & (y > -radius) & (y < height + radius))
+        views += to_int(in_front & touches_picture(camera, x, y, radius))
         # A cell that crosses the frame's edge may hold something outside it.
         tested = (
             alive & in_front & (x > radius) & (x + radius < width - 0.5) & (y > radius) & (y + radius < height - 0.5)

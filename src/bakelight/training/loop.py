@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from bakelight.compute import seconds_compiling
@@ -22,6 +22,16 @@ class Budget:
     steps: int | None = None
     deadline: float = math.inf
     seconds_after: float = 0  # what the rest of the job will take, for reports
+
+    def earlier(self, seconds: float) -> "Budget":
+        """For a stage that leaves this much more time to what follows it."""
+        return replace(self, deadline=self.deadline - seconds, seconds_after=self.seconds_after + seconds)
+
+    def share(self, share: float) -> "Budget":
+        """For a stage that takes this share of the steps, or of the time that is left."""
+        if self.steps is not None:
+            return replace(self, steps=math.ceil(share * self.steps))
+        return self.earlier((1 - share) * max(self.deadline - working_time(), 0))
 
     def seconds_left(self) -> float | None:
         return (

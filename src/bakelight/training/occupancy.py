@@ -28,10 +28,17 @@ from bakelight.compute import (
     to_float,
     to_int,
     where,
-    xyz,
 )
 from bakelight.geometry.rays import Rays, gather_vectors
-from bakelight.geometry.skipping import bounds_of, empty_reach, enter_grid, flat_index, leave_cube, mirrored_cell
+from bakelight.geometry.skipping import (
+    bounds_of,
+    empty_reach,
+    enter_grid,
+    flat_index,
+    leave_cube,
+    mirrored_cell,
+    unravelled,
+)
 
 _LEAST_QUOTA, _MOST_QUOTA = 8, 512
 _LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
@@ -98,9 +105,7 @@ def cell_number(cell: Vec3, level: int) -> Ints:
 
 @kernel_function
 def cell_numbered(number: Ints, level: int) -> Vec3:
-    brick, bits = number >> 6, level - 2
-    corner = xyz(brick >> 2 * bits, brick >> bits, brick) & ((1 << bits) - 1)
-    return corner << 2 | xyz(number >> 4, number >> 2, number) & 3
+    return unravelled(number >> 6, level - 2) << 2 | unravelled(number, 2)
 
 
 @kernel_function

@@ -13,10 +13,12 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
+from bakelight.scene.interface import Scene
 from bakelight.training.losses import UNKNOWN_ALPHA
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
+_WHITE = 245
 
 Picture = Callable[[int], NDArray[np.uint8]]  # a view's straight RGBA
 
@@ -67,9 +69,28 @@ class Pixels:
         masked = bool(stored.masked[:training_views].mean() > 0.5)
         return cls(cameras, training_views, stored, blocks, filled, validation, masked, bounds)
 
+    @classmethod
+    def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "Pixels":
+        """A scene's own pictures, in place of photos."""
+
+        def picture(view: int) -> NDArray[np.uint8]:
+            return np.asarray(scene.render(cameras[view]).image(transparent).convert("RGBA"))
+
+        scene.render(cameras[0].resized(1, 1))  # builds its lookup structure here, and not in several threads at once
+        return cls.of(cameras, picture, len(cameras))
+
     @property
     def training_cameras(self) -> list[Camera]:
         return self.cameras[: self.training_views]
+
+    def mean_colour(self) -> NDArray[np.float64]:
+        return np.asarray(self.stored.rgba[: self.stored.starts[self.training_views] : 211, :3].mean(axis=0) / 255)
+
+    def on_white(self) -> bool:
+        """Whether the photos' borders are mostly plain white, as round an object that was cut out."""
+        pictures = map(self.picture, range(self.training_views))
+        borders = np.concatenate([edge for p in pictures for edge in (p[0], p[-1], p[:, 0], p[:, -1])])
+        return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
 
     def picture(self, view: int) -> NDArray[np.uint8]:
         """(height, width, 4)."""

@@ -24,6 +24,8 @@ class Settings:
     preset: str = "default"
     basis: str = "sh16"
     resolution: int | None = None
+    planes: int | None = None  # MERF's resolutions; 0 leaves the part out
+    grid: int | None = None
 
     def __post_init__(self) -> None:
         if self.time is not None and self.steps is not None:
@@ -34,12 +36,19 @@ class Settings:
             raise BakelightError(f"{self.steps} steps would train nothing.\nUse 1 or more.")
         if self.seed < 0:
             raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
-        choose("method", self.method, ("auto", "octree"))
+        choose("method", self.method, ("auto", "octree", "merf"))
         choose("device", self.device, ("auto", "cpu"))
-        choose("preset", self.preset, ("default",))
+        choose("preset", self.preset, ("default", "paper"))
         choose("basis", self.basis, _BASES)
         if self.resolution is not None:
             choose("resolution", self.resolution, _RESOLUTIONS)
+        for part, side, unit, most in (("planes", self.planes, 128, 4096), ("grid", self.grid, 32, 2048)):
+            if side is not None and not (0 <= side <= most and side % unit == 0):
+                raise BakelightError(
+                    f"--{part} cannot be {side}.\nUse a multiple of {unit} up to {most}, or 0 for none."
+                )
+        if self.planes == self.grid == 0:
+            raise BakelightError("without planes and without a grid there is no scene.\nKeep one of them.")
 
     @property
     def seconds(self) -> float | None:

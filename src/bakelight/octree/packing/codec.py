@@ -16,6 +16,7 @@ from bakelight.octree.topology import Topology, levels_of
 from bakelight.octree.tree import Octree, checked_box
 from bakelight.scene.container import Arrays, Manifest, checked
 from bakelight.scene.interface import About
+from bakelight.scene.range_coding import SYMBOLS
 
 _GROUP = 4  # terms
 _FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typical leaf, and by its log above
@@ -146,7 +147,7 @@ def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
     ):
         raise ValueError("its tables are out of range")
     shifts = checked(arrays["shifts"], "shifts", np.uint8, len(places))
-    frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, entropy.SYMBOLS)
+    frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, SYMBOLS)
     stream = checked(arrays["stream"], "stream", np.uint8, -1)
     values = entropy.decode(Pyramid.of(topology), np.insert(shifts, 3, 0), stream, frequencies)[len(topology.nodes) :]
     tree = _decoded(topology, values, arrays, checked_box(section["scale"], section["offset"]), about)

@@ -1,12 +1,10 @@
 """Compressing a tree: merge the leaves that can be spared, then quantise part by part, tuning what is still free."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from bakelight.errors import BakelightError
 from bakelight.octree.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
 from bakelight.octree.packing.codec import Codec, Parts
 from bakelight.octree.packing.reference import own_pictures, viewpoints
@@ -16,6 +14,7 @@ from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
 from bakelight.training.pixels import Pixels
+from bakelight.training.pricing import allowed_error, solve, too_small
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
@@ -35,7 +34,7 @@ _BASE = TuningRecipe(colour_rate=1, density_rate=0, band=0, unbias=0.7)
 def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
     """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
     if most_bytes is not None and most_bytes < _LEAST_BYTES:
-        raise _too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
+        raise too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
     tree.require_leaves()
     report(Progress("compress", 0))
     job = _Job(tree, photos, most_bytes, report)
@@ -65,8 +64,7 @@ class _Job:
         self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
         self._tuner = Tuner(tree, pixels, 0, _ALL)
         self._own_error = 10 ** (-self._tuner.validate() / 10)
-        psnr = tree.about.settings.get("validation_psnr") or _USUAL_PSNR
-        self._allowed = 10 ** (-psnr / 10) * (10 ** (_ALLOWED_LOSS / 10) - 1)
+        self._allowed = allowed_error(tree.about, _ALLOWED_LOSS, _USUAL_PSNR)
 
     def merge(self) -> None:
         most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
@@ -102,7 +100,7 @@ class _Job:
 
         allowed = _MERGING_SHARE * self._allowed
         if self._most_bytes is None:
-            return with_first(np.searchsorted(errors, _solve(measured, allowed, slope=1.2, tolerance=0.35)))
+            return with_first(np.searchsorted(errors, solve(measured, allowed, slope=1.2, tolerance=0.35)))
         # The dearest merges wait for the next round, where they compete with those of a level further up.
         needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
         return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
@@ -125,9 +123,9 @@ class _Job:
         self._report(Progress("compress", 0.55))
         if (most := self._most_bytes) is None:
             allowed = _UNTUNED_EXCESS * self._allowed
-            price = _solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
+            price = solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
         else:
-            price = _solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
+            price = solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
         parts = parts_at(price)
 
         rounded = codec.tree_of(parts)
@@ -145,7 +143,7 @@ class _Job:
                 return replace(codec.tree_of(parts), packed=result.packed)
             price *= max(1.2, (size / most) ** 2)
             parts = (parts if attempt < 3 else parts_at(price))._replace(base=base.quantise(price))
-        raise _too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
+        raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
 
     def _added_error(self, tree: Octree) -> float:
         return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
@@ -157,17 +155,3 @@ class _Job:
         for step in range(steps):
             self._report(Progress("compress", start + (end - start) * step / steps))
             tuner.step(step / steps)
-
-
-def _solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float = 0.06) -> float:
-    """The price at which `ratio`, which grows about as price^slope, is 1."""
-    for _ in range(4):
-        miss = math.log(ratio(price))
-        price *= math.exp(-max(min(miss / slope, 2), -1))
-        if abs(miss) < tolerance:
-            break
-    return price
-
-
-def _too_small(wanted: int, why: str) -> BakelightError:
-    return BakelightError(f"the scene cannot fit in {spoken_size(wanted)}: {why}.\nAllow a larger size.")

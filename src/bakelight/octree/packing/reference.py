@@ -27,12 +27,10 @@ def viewpoints(tree: Octree) -> list[Camera]:
 
     def suitable(camera: Camera) -> Camera:
         zoom = min(1, sharpness, math.sqrt(_MOST_PIXELS / (camera.width * camera.height)))
-        return camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
+        return camera.scaled(zoom)
 
     return [suitable(camera) for camera in cameras]
 
 
 def own_pictures(tree: Octree) -> Pixels:
-    cameras = viewpoints(tree)
-    _ = tree.volume  # built here, and not by several threads at once
-    return Pixels.of(cameras, lambda view: np.asarray(tree.render(cameras[view]).image(transparent=True)), len(cameras))
+    return Pixels.rendered(tree, viewpoints(tree), transparent=True)

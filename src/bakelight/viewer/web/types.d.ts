@@ -14,7 +14,7 @@ type View = { position: Vec3; target: Vec3; up: Vec3; fov: number };
 /** The ray through (x, y) in [-1, 1]², y upwards, leaves `origin` along forward + x·right + y·up. `size` is in pixels. */
 type Rays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: number[] };
 
-type Mode = "colour" | "diffuse" | "view-dependent" | "depth" | "cells";
+type Mode = "colour" | "diffuse" | "view-dependent" | "features" | "depth" | "cells";
 
 /** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
 type Look = { mode: Mode; slice: Box; background: number[] };
@@ -37,6 +37,8 @@ type Source = { name: string } & ({ url: string } | { base64: string } | { blob:
 
 /** What the shell asks of a method. */
 interface Renderer {
+  /** Those that it can draw. In any other it draws the colour. */
+  readonly modes: string[];
   /** Bytes held on the GPU. */
   readonly bytes: number;
   /** Labelled values for the inspect panel. */
@@ -48,9 +50,11 @@ interface Renderer {
   dispose(): void;
 }
 
-/** One texture's worth of texels, padded to whole rows. */
+/** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
 type Texels = {
-  format: "R8UI" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
+  format: "R8UI" | "RGBA8" | "RGBA8UI" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
   size: number[];
+  /** Whether the third axis counts separate pictures. */
+  layers?: boolean;
   data: Uint8Array | Uint16Array | Int32Array;
 };

@@ -5,6 +5,8 @@ import { ViewerError, tooLarge } from "../errors.js";
 /** Internal format: layout and component type. */
 const FORMATS = /** @type {const} */ ({
   R8UI: ["RED_INTEGER", "UNSIGNED_BYTE"],
+  RGBA8: ["RGBA", "UNSIGNED_BYTE"],
+  RGBA8UI: ["RGBA_INTEGER", "UNSIGNED_BYTE"],
   R16F: ["RED", "HALF_FLOAT"],
   R32I: ["RED_INTEGER", "INT"],
   RG32I: ["RG_INTEGER", "INT"],
@@ -44,20 +46,21 @@ export class Resources {
   }
 
   /** @param {string} name @param {Texels} texels */
-  #upload(name, { format, size, data }) {
+  #upload(name, { format, size, layers, data }) {
     const gl = this.#gl;
     const [width, height, depth] = size;
-    const limit = gl.getParameter(depth ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
+    const limit = gl.getParameter(depth && !layers ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
     if (Math.max(...size) > limit) {
       throw tooLarge(`It needs textures ${Math.max(...size)} wide, and the graphics card allows ${limit}`);
     }
-    const target = depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
+    const target = layers ? gl.TEXTURE_2D_ARRAY : depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
     const texture = gl.createTexture();
     const [layout, type] = FORMATS[format];
     this.#textures.push({ name, target, texture });
     gl.bindTexture(target, texture);
-    gl.texParameteri(target, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
-    gl.texParameteri(target, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
+    const filter = format === "RGBA8" ? gl.LINEAR : gl.NEAREST;
+    for (const way of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, way, filter);
+    for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T]) gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
     if (depth) gl.texImage3D(target, 0, gl[format], width, height, depth, 0, gl[layout], gl[type], data);
     else gl.texImage2D(target, 0, gl[format], width, height, 0, gl[layout], gl[type], data);

@@ -43,8 +43,10 @@ export class Inspector {
     const { mode, slice, scene, stage } = this.#player;
     if (this.#panel.hidden || !scene || !stage?.renderer || !this.#frame) return;
     for (const input of this.#panel.querySelectorAll("input")) {
-      if (input.name === "mode") input.checked = input.value === mode;
-      else {
+      if (input.name === "mode") {
+        input.checked = input.value === mode;
+        input.parentElement?.toggleAttribute("hidden", !stage.renderer.modes.includes(input.value));
+      } else {
         input.value = String(slice[/** @type {keyof Box} */ (input.name)][Number(input.dataset.axis)]);
         input.parentElement?.style.setProperty(`--${input.name}`, input.value);
       }

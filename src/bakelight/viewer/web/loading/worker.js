@@ -1,11 +1,13 @@
 // The worker's entry: fetches one scene, decodes it into textures and hands their memory to the page.
 
 import { ViewerError, asViewerError } from "../errors.js";
+import { decodeMerf } from "../merf/decode.js";
 import { decodeOctree } from "../octree/decode.js";
 import { readBake } from "./bake.js";
 import { readSource } from "./sources.js";
 
-const DECODERS = new Map([["octree", decodeOctree]]);
+/** @type {Map<string, (manifest: Manifest, arrays: import("./bake.js").Arrays) => unknown>} */
+const DECODERS = new Map(Object.entries({ octree: decodeOctree, merf: decodeMerf }));
 
 /** @param {Source} source @returns {Promise<Scene>} */
 async function decode(source) {

@@ -1,16 +1,15 @@
 // Builds what lookup.glsl reads: a dense grid in place of the tree's upper levels, and the nodes below it.
 //
 // A grid entry is one word.
-//   Empty cell: eight nibbles, one for each octant of ray directions. A nibble is the side, in cells, of the largest
-//     empty cube that has this cell as its corner and opens towards that octant. It is never 0.
+//   Empty cell: its skip distances (gl/skipping.js).
 //   Otherwise: index << 8 | levels above the grid << 5 | is a leaf << 4, and a lowest nibble of 0.
 // A node is two words: first inner child << 8 | inner mask, and first leaf << 8 | leaf mask.
 
+import { addSkipDistances } from "../gl/skipping.js";
 import { wordTexels } from "../gl/texels.js";
 
 const GRID_LEVEL = 7;
 const IS_LEAF = 16;
-const MAX_SKIP = 15;
 
 /**
  * @typedef {import("./topology.js").Topology} Topology
@@ -75,39 +74,6 @@ function boundsOf(blocks) {
     low: axes.map((axis) => blocks.reduce((least, block) => Math.min(least, block[axis]), Infinity)),
     high: axes.map((axis) => blocks.reduce((most, block) => Math.max(most, block[axis] + block.side), 0)),
   };
-}
-
-/**
- * Fills the entries that are 0. The cube at a cell is one larger than the smallest at its seven neighbours ahead, so
- * one sweep against each octant's direction finds them all. Octant bits (4x + 2y + z) are set for negative axes.
- * @param {Int32Array} entries @param {number[]} size
- */
-function addSkipDistances(entries, [width, height, depth]) {
-  const empty = entries.map((entry) => (entry === 0 ? -1 : 0));
-  // A border of one cell stands for the emptiness outside the grid.
-  const row = width + 2;
-  const slab = row * (height + 2);
-  const sides = new Uint8Array(slab * (depth + 2)).fill(MAX_SKIP);
-  for (let octant = 0; octant < 8; octant++) {
-    const [dx, dy, dz] = [octant & 4 ? -1 : 1, octant & 2 ? -row : row, octant & 1 ? -slab : slab];
-    for (let k = 0; k < depth; k++) {
-      const z = dz < 0 ? k : depth - 1 - k;
-      for (let j = 0; j < height; j++) {
-        const y = dy < 0 ? j : height - 1 - j;
-        const x = dx < 0 ? 0 : width - 1;
-        let cell = (z * height + y) * width + x;
-        let at = (z + 1) * slab + (y + 1) * row + x + 1;
-        let ahead = MAX_SKIP; // the smallest of the four neighbours that are one step along x
-        for (let i = 0; i < width; i++, cell -= dx, at -= dx) {
-          const beside = Math.min(sides[at + dy], sides[at + dz], sides[at + dy + dz]);
-          const side = Math.min(1 + Math.min(ahead, beside), MAX_SKIP) & empty[cell];
-          sides[at] = side;
-          entries[cell] |= side << (4 * octant);
-          ahead = Math.min(side, beside);
-        }
-      }
-    }
-  }
 }
 
 /** @param {Topology} tree @returns {Texels} */

@@ -6,7 +6,6 @@
 #define DISTANCE 3
 
 const float OVERSTEP = 1e-5 * GRID_SIDE; // carries a ray into the next cell, and counts towards opacity
-const float OPAQUE_BELOW = 0.01;         // of the light left
 
 uniform vec3 eye;               // grid space
 uniform vec3 worldToGrid;       // scale of each axis
@@ -16,13 +15,6 @@ uniform vec4 background;        // premultiplied
 
 out vec4 pixel;
 
-// Pale yellow through red to dark violet, ever darker, so that it also reads in grey.
-vec3 depthColour(float x) {
-  vec3 near = mix(vec3(0.99, 0.91, 0.55), vec3(0.96, 0.47, 0.25), clamp(3. * x, 0., 1.));
-  vec3 middle = mix(near, vec3(0.62, 0.16, 0.48), clamp(3. * x - 1., 0., 1.));
-  return mix(middle, vec3(0.1, 0.06, 0.28), clamp(3. * x - 2., 0., 1.));
-}
-
 // A leaf in the hue of its level. Once it is a few pixels wide, it gets shaded faces and dark edges.
 vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
   vec3 toFace = min(cell.within, 1. - cell.within) * cell.side / pixelWidth;
@@ -31,8 +23,7 @@ vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
   float cube = face * mix(0.35, 1., smoothstep(0.3, 1., toEdge));
   float level = float(GRID_LEVEL) - log2(cell.side);
   vec3 hue = 0.68 + 0.3 * cos(1.7 * level + vec3(0.7, 2.8, 4.9));
-  float brightness = mix(0.5, 1.15, sqrt(dot(colour, vec3(0.3, 0.6, 0.1))));
-  return min(hue * brightness * mix(0.9, cube, smoothstep(1.5, 5., cell.side / pixelWidth)), 1.);
+  return min(hue * brightnessOf(colour) * mix(0.9, cube, smoothstep(1.5, 5., cell.side / pixelWidth)), 1.);
 }
 
 void main() {
@@ -85,8 +76,7 @@ void main() {
   float alpha = light > OPAQUE_BELOW ? 1. - light : 1.;
   vec3 average = sum / max(1. - light, 1e-6);
 #if OUTPUT == DISTANCE
-  uint bits = floatBitsToUint(alpha > 0.5 ? average.x : 0.);
-  pixel = vec4((uvec4(bits) >> uvec4(0, 8, 16, 24)) & 255u) / 255.;
+  pixel = bytesOf(alpha > 0.5 ? average.x : 0.);
 #else
 #if OUTPUT == DEPTH
   average = depthColour((average.x - depthRange.x) / (depthRange.y - depthRange.x));

@@ -1,31 +1,35 @@
 // The page's half of the octree method: holds the textures and draws them.
 
+import common from "../gl/common.glsl?text";
 import { Resources, unrolled } from "../gl/resources.js";
 import { add, clamp, dot, length, multiply, scale, subtract } from "../shell/vector.js";
-import common from "./common.glsl?text";
 import harmonics from "./harmonics.glsl?text";
 import lookup from "./lookup.glsl?text";
 import march from "./march.glsl?text";
 import packed from "./packed.glsl?text";
 import plain from "./plain.glsl?text";
+import space from "./space.glsl?text";
 import tiles from "./tiles.glsl?text";
 
 // Radians. Interpolating a harmonic of degree l over such a tile is wrong by about (l · angle)² / 8 of its amplitude.
 const TILE_ANGLE = 0.04;
 const MAX_TILES = 128;
 
-/** What march.glsl outputs in each mode, and the weights of the constant harmonic and of the rest. */
+/**
+ * What march.glsl outputs in each mode, and the weights of the constant harmonic and of the rest.
+ * @type {Record<string, {output: string, bands: number[]}>}
+ */
 const MODES = {
   colour: { output: "COLOUR", bands: [1, 1] },
   diffuse: { output: "COLOUR", bands: [1, 0] },
   "view-dependent": { output: "COLOUR", bands: [0, 1] },
   depth: { output: "DEPTH", bands: [1, 1] },
   cells: { output: "CELLS", bands: [1, 0] },
-  distance: { output: "DISTANCE", bands: [1, 1] },
 };
 
 /** @implements {Renderer} */
 export class OctreeRenderer {
+  modes = Object.keys(MODES);
   #gl;
   #resources;
   #shaders;
@@ -44,7 +48,7 @@ export class OctreeRenderer {
     const planeTextures = Object.fromEntries(planes.map((plane, index) => [`planes[${index}]`, plane]));
     this.#gl = gl;
     this.#resources = new Resources(gl, { grid, nodes, density, ...planeTextures }, constants);
-    const shading = common + harmonics + { plain, packed }[tree.encoding];
+    const shading = common + space + harmonics + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
       fragment: `#define VARYING in\n${shading}${traversal}`,
@@ -74,12 +78,12 @@ export class OctreeRenderer {
 
   /** @param {Rays} rays @param {Look} look */
   draw(rays, look) {
-    this.#march(rays, look, MODES[look.mode]);
+    this.#march(rays, look, MODES[look.mode] ?? MODES.colour);
   }
 
   /** @param {Rays} rays @param {Look} look */
   drawDistance(rays, look) {
-    this.#march(rays, look, MODES.distance);
+    this.#march(rays, look, { output: "DISTANCE", bands: [1, 1] });
   }
 
   dispose() {

@@ -1,43 +1,14 @@
 // From a packed file's stream to each leaf's bytes. docs/formats.md specifies the stream.
 
 import { damaged } from "../errors.js";
+import { Reader, SYMBOLS } from "../loading/range.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
-const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS, SYMBOLS] = [STEPS.length, 7, 4, 5, 5, 256];
+const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS] = [STEPS.length, 7, 4, 5, 5];
 const EXTENT_CONTEXTS = 3 * GRADES;
 const RESIDUAL_CONTEXTS = EXTENT_CONTEXTS + 2 * GRADES * EXTENTS * ACTIVITIES;
 const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 2) * NEIGHBOURS * ACTIVITIES;
-const [PRECISION, LEAST_STATE] = [12, 1 << 23];
 const [DENSITY, BASE_CHANNELS] = [3, 4];
-
-/** Reads symbols from an rANS stream with a fixed table for each context. */
-class Reader {
-  /** @param {Uint8Array} stream @param {Uint16Array} frequencies */
-  constructor(stream, frequencies) {
-    this.stream = stream;
-    this.frequencies = frequencies;
-    this.position = 4;
-    this.state = (stream[0] << 24) | (stream[1] << 16) | (stream[2] << 8) | stream[3];
-  }
-
-  /** Small symbols are the likely ones, so a linear search is quick. @param {number} context */
-  read(context) {
-    const first = context * SYMBOLS;
-    let rest = this.state & ((1 << PRECISION) - 1);
-    let entry = first;
-    let frequency = this.frequencies[entry];
-    while (rest >= frequency) {
-      if (++entry === first + SYMBOLS) throw damaged("Its stream does not match its tables");
-      rest -= frequency;
-      frequency = this.frequencies[entry];
-    }
-    let state = (Math.imul(frequency, this.state >> PRECISION) + rest) | 0;
-    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
-    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
-    this.state = state;
-    return entry - first;
-  }
-}
 
 /** The density bytes and the terms of some nodes or leaves. @param {number} count @param {number} groups */
 function rows(count, groups) {
@@ -79,10 +50,10 @@ export function unpackLeaves(arrays, tree, groups) {
         let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 2) + (grade >> 1);
         context = context * NEIGHBOURS + Math.min(latest[channel] + earlier[channel], NEIGHBOURS - 1);
         context = context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1);
-        const symbol = reader.read(RESIDUAL_CONTEXTS + context);
-        const change = ((symbol >> 1) ^ -(symbol & 1)) * (STEPS[grade] >> shifts[channel] || 1);
+        const residual = reader.readSigned(RESIDUAL_CONTEXTS + context);
+        const change = residual * (STEPS[grade] >> shifts[channel] || 1);
         earlier[channel] = latest[channel];
-        latest[channel] = (symbol + 1) >> 1;
+        latest[channel] = Math.abs(residual);
         activity = ((3 * activity) >> 2) + 2 * latest[channel];
         if (channel !== DENSITY) {
           terms[4 * groups * row + places[channel]] += change;
@@ -95,6 +66,6 @@ export function unpackLeaves(arrays, tree, groups) {
       }
     }
   }
-  if (reader.position !== stream.length || reader.state !== LEAST_STATE) throw damaged("Its stream does not end well");
+  reader.requireEnd();
   return leaves;
 }

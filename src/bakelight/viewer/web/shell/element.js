@@ -5,7 +5,7 @@ import { Player } from "./player.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
 import { isVector, isView } from "./view.js";
 
-const MODES = ["colour", "diffuse", "view-dependent", "depth", "cells"];
+const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
 const LAZY_MARGIN = "300px";
 
 export class BakeLight extends HTMLElement {

@@ -1,8 +1,6 @@
 // Grid space is tree space times GRID_SIDE, so that a cell of the top grid is a unit cube. Lengths along a ray (t)
 // are in grid space too.
 
-precision highp float;
-precision highp int;
 precision highp sampler2D;
 precision highp isampler2D;
 precision highp usampler2D;
@@ -24,13 +22,5 @@ struct Cell {
   vec3 within; // the point that was looked up, in [0, 1)³ of the cell
   float exit;  // length from that point to where the ray leaves the cell, or the empty space around it
 };
-
-uniform vec3 right, up, forward;
-uniform vec2 pictureSize;
-
-vec3 directionAt(vec2 place) { return normalize(forward + place.x * right + place.y * up); }
-
-float least(vec3 v) { return min(min(v.x, v.y), v.z); }
-float most(vec3 v) { return max(max(v.x, v.y), v.z); }
 
 #define TEXEL(index, rowBits) ivec2((index) & ((1 << rowBits) - 1), (index) >> rowBits)

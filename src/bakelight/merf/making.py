@@ -1,0 +1,99 @@
+"""MERF's stages, as the pipeline calls them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.errors import BakelightError
+from bakelight.merf import deferred
+from bakelight.merf.baking import trimmed
+from bakelight.merf.field_training import FieldLearner
+from bakelight.merf.framing import Framing, frame, possible_cells
+from bakelight.merf.lessons import Lessons
+from bakelight.merf.paper import making as paper
+from bakelight.merf.paper.baking import materialise
+from bakelight.merf.paper.field import VirtualLattice, read_virtual
+from bakelight.merf.planning import Plan, plan_for
+from bakelight.merf.scene import Merf, TrainedLattice
+from bakelight.merf.survey import seconds_to_survey, survey
+from bakelight.merf.tuning import Tuner, TuningRecipe
+from bakelight.progress import Progress, Report
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene, triple
+from bakelight.training.loop import Budget, run, working_time
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+from bakelight.training.stereo import find_points
+
+TUNING_STEPS = 0  # training ends on the scene's own bytes
+
+_LEAST_TRAINING_SECONDS = 2
+_BYTES_A_SECOND = 150e6  # for rounding, copying and writing a lattice
+_RETUNING = TuningRecipe(first_rate=0.4)
+
+
+def training_share(seconds: float) -> float:
+    """Nearly all. Training itself leaves the time that baking will take."""
+    return 0.999
+
+
+def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
+    return (read_virtual if section["encoding"] == "virtual" else TrainedLattice.read_plain)(section, arrays, about)
+
+
+def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Scene:
+    framing = frame(pixels.training_cameras, find_points(pixels))
+    about = replace(about, view=framing.view)
+    if settings.preset == "paper":
+        return paper.train(pixels, about, settings, budget, report)
+    if budget.deadline - working_time() < _LEAST_TRAINING_SECONDS:
+        raise BakelightError("reading the photos left no time to train.\nAllow more --time, or use --downscale.")
+    # What no photo saw is least wrong in the photos' mean colour.
+    about = about if pixels.masked else replace(about, background=triple(pixels.mean_colour()))
+    plan = plan_for(framing, settings, budget)
+    lessons = Lessons(pixels, framing.placement, about.background, deferred.matte_weights(settings.seed), settings.seed)
+    sampled = _find_surfaces(lessons, framing, about, plan, budget.share(plan.field_share), report)
+    report(Progress("train", 1, note=f"The scene has {sampled.parts()}."))
+    steps = None if budget.steps is None else budget.steps - (budget.share(plan.field_share).steps or 0)
+    # `make` goes on to bake, and writes the lattice twice.
+    baking = 1.3 * seconds_to_survey(sampled) + _seconds_to_write(sampled) if budget.seconds_after else 0
+    rest = replace(budget, steps=steps).earlier(baking + _seconds_to_write(sampled))
+    tuner = Tuner(sampled, lessons, plan.tuning)
+    del sampled
+    run("tune", tuner, rest, report)
+    return TrainedLattice.of(_with_score(tuner.scene(), tuner.validate()))
+
+
+def _find_surfaces(
+    lessons: Lessons, framing: Framing, about: About, plan: Plan, budget: Budget, report: Report
+) -> Merf:
+    allowed = possible_cells(lessons.cameras[: len(about.trained_on)], framing.near, plan.field.occupancy_level)
+    learner = FieldLearner(lessons, allowed, framing.near, plan.grid, plan.field)
+    run("train", learner, budget, report)
+    lattice, occupied = learner.as_lattice(plan.planes)
+    return Merf(lattice, occupied, lessons.deferred, framing.placement, plan.step, framing.near, about)
+
+
+def _seconds_to_write(scene: Merf) -> float:
+    return (scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes) / _BYTES_A_SECOND
+
+
+def _with_score(scene: Merf, psnr: float) -> Merf:
+    return scene.with_about(replace(scene.about, settings=scene.about.settings | {"validation_psnr": round(psnr, 2)}))
+
+
+def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Budget, report: Report) -> Merf:
+    trained = materialise(field, budget, report) if isinstance(field, VirtualLattice) else field
+    if not trained.about.trained_on:
+        raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
+    seen = survey(trained, on_view=lambda done: report(Progress("bake", done, budget.seconds_left())))
+    return trimmed(trained, seen)
+
+
+def tune(scene: Merf, field: Scene | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Merf:
+    lessons = Lessons(pixels, scene.placement, scene.about.background, np.array(scene.deferred), settings.seed)
+    tuner = Tuner(Merf.of(scene), lessons, _RETUNING)
+    before = tuner.validate()
+    run("tune", tuner, budget.earlier(_seconds_to_write(scene)), report)
+    tuned, after = tuner.scene(), tuner.validate()
+    return _with_score(tuned if after >= before else scene, max(before, after))

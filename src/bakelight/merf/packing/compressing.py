@@ -1,0 +1,102 @@
+"""Compressing a scene: measure how much the pictures depend on each value, and spend bits accordingly."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.camera import Camera, some_of, unit
+from bakelight.merf.descent import LearningLattice, Rates
+from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
+from bakelight.merf.lessons import LessonRecipe, Lessons
+from bakelight.merf.packing.codec import PackedMerf, Packer
+from bakelight.merf.scene import Merf
+from bakelight.merf.tracing import Tracer
+from bakelight.progress import Progress, Report, spoken_size
+from bakelight.training.pixels import Pixels
+from bakelight.training.pricing import allowed_error, solve, too_small
+
+_ALLOWED_LOSS = 0.22  # dB on the training views
+_USUAL_PSNR = 28
+_MOST_VIEWS = 400
+_RAYS_A_CELL = 60  # of one face of the occupancy grid
+_CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
+_SAMPLES = 1 << 18
+_FIRST_PRICE = 0.25  # × allowed error / values in use
+# Neighbouring samples of a ray read much the same values, so their errors add up, and more so in the coarser grid.
+_COHERENCE = (1.0, 2.0)
+
+# With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
+# that sign is the rounding's, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
+_PROBING = LessonRecipe(distortion=0, least_weight=1e-3, deferred_rate=0, huber=1e-5, alpha=0, unbias=1)
+
+
+def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report: Report) -> Merf:
+    """A scene that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
+    report(Progress("compress", 0))
+    cameras = photos.training_cameras if photos else viewpoints(scene)
+    packer = Packer(scene, _sensitivities(scene, cameras, report))
+    checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
+    checked = [camera.scaled(min(1, math.sqrt(_CHECKED_PIXELS / (camera.width * camera.height)))) for camera in checked]
+    before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
+    tried: list[PackedMerf] = []
+
+    def excess(price: float) -> float:
+        report(Progress("compress", min(0.6 + 0.1 * len(tried), 0.95)))
+        tried[:] = [packer.pack(price)] * (len(tried) + 1)
+        if most_bytes is not None:
+            return 0.98 * most_bytes / len(tried[0].to_bytes())
+        return float(np.mean(np.square(_pictures(tried[0], checked) - before))) / allowed + 1e-9
+
+    price = solve(
+        excess,
+        _FIRST_PRICE * allowed / max(packer.values_in_use, 1),
+        slope=0.55,
+        tolerance=0.02 if most_bytes else 0.06,
+    )
+    last = math.inf
+    while most_bytes is not None and (size := len(tried[0].to_bytes())) > most_bytes:
+        if size > 0.995 * last:
+            raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(size)}")
+        price, last = price * max(1.1, min((size / most_bytes) ** 3, 100)), size
+        excess(price)
+    report(Progress("compress", 1))
+    return tried[0]
+
+
+def viewpoints(scene: Merf) -> list[Camera]:
+    """The cameras that the scene was trained from, or a ring round its opening view's target, facing in and out."""
+    if cameras := scene.about.cameras:
+        return [cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)]
+    view = scene.about.view
+    up, offset = unit(view.up), np.subtract(view.position, view.target)
+    level, above = offset - up * (up @ offset), np.add(view.target, up * (up @ offset))
+    places = [
+        above + level * np.cos(angle) + np.cross(up, level) * np.sin(angle) for angle in np.arange(50) * (math.tau / 50)
+    ]
+    targets = [(place, target) for place in places for target in (view.target, 2 * place - above + 1e-3 * offset)]
+    return [Camera.looking_at(place, target, np.add(up, 1e-3), 90, 800, 800) for place, target in targets]
+
+
+def _pictures(scene: Merf, cameras: list[Camera]) -> NDArray[np.float32]:
+    return np.concatenate([scene.render(camera).rgb for camera in cameras], axis=None)
+
+
+def _sensitivities(
+    scene: Merf, cameras: list[Camera], report: Report
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each value of the planes and the blocks: the mean square error in the pictures, for a byte of error."""
+    rays = _RAYS_A_CELL * len(scene.occupied) ** 2
+    zoom = min(1, math.sqrt(rays / sum(camera.width * camera.height for camera in cameras)))
+    pixels = Pixels.rendered(scene, [camera.scaled(zoom) for camera in cameras], transparent=False)
+    lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred.copy(), seed=0)
+    values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of(0, 0, 0, 1)
+    tracer = Tracer(values, lessons.deferred)
+    while lessons.rays_seen < rays:
+        report(Progress("compress", 0.1 + 0.5 * lessons.rays_seen / rays))
+        lessons.give(tracer, scene.volume.course, _PROBING, _SAMPLES, 0)
+        values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], still, still)
+    byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
+    for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
+        squares *= np.float32(coherence * byte**2 / (3 * lessons.rays_seen * _PROBING.huber**2))
+    return values.plane_squares, values.block_squares

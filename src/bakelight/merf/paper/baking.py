@@ -1,0 +1,68 @@
+"""From the virtual lattice to a real one: the bytes that it stands for, wherever training rays meet something."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.geometry.rays import Rays, camera_rays
+from bakelight.merf.lattice import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, Lattice, corners_of
+from bakelight.merf.paper.field import CHUNK, VirtualLattice
+from bakelight.merf.rendering import Marks, mark_samples
+from bakelight.merf.scene import CELL, TrainedLattice
+from bakelight.merf.survey import LEAST_WEIGHT, surveying_cameras
+from bakelight.progress import Progress, Report
+from bakelight.training.loop import Budget, working_time
+
+_POINTS = 1 << 16
+
+
+def seconds_to_evaluate(field: VirtualLattice, blocks: int) -> float:
+    """The planes and this many blocks, by timing a few points."""
+    points, start = np.random.default_rng(0).random((_POINTS, 3), np.float32), working_time()
+    _bytes_at(field, points)
+    return (working_time() - start) * (3 * field.networks.recipe.planes**2 + blocks * SIDE**3) / _POINTS
+
+
+def materialise(field: VirtualLattice, budget: Budget, report: Report) -> TrainedLattice:
+    recipe = field.networks.recipe
+    marks = _marks(field, budget, report)
+    planes = np.empty((3, recipe.planes, recipe.planes, CHANNELS), np.uint8)
+    texels = np.indices(planes.shape[1:3], np.int32).reshape(2, -1).T
+    for omitted, plane in enumerate(planes if recipe.planes else ()):
+        plane.reshape(-1, CHANNELS)[:] = _bytes_at(field, (np.insert(texels, omitted, 0, axis=1) + 0.5) / recipe.planes)
+    corners, within = corners_of(marks.blocks), np.indices(BLOCK_SHAPE[:3]).reshape(3, -1).T
+    blocks, chunk = np.empty((len(corners), *BLOCK_SHAPE), np.uint8), _POINTS // len(within)
+    for start in range(0, len(corners), chunk):
+        report(Progress("bake", start / len(corners)))
+        points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
+        blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
+    lattice, weights = (
+        Lattice.of_bytes(planes, blocks, marks.blocks),
+        field.networks.deferred[0].detach().numpy().copy(),
+    )
+    return TrainedLattice(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
+
+
+@torch.no_grad()
+def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np.uint8]:
+    chunks = torch.from_numpy(points).float().split(_POINTS)
+    return torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks]).numpy()
+
+
+def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
+    """Rays go in a random order, so that those for which there is time are spread over all the views."""
+    recipe = field.networks.recipe
+    cells = max(recipe.planes, recipe.grid) // CELL
+    marks = Marks.blank(cells, recipe.grid // BLOCK, LEAST_WEIGHT)
+    views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
+    rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
+    order, fixed = np.random.default_rng(0).permutation(len(rays.origins)), seconds_to_evaluate(field, 0)
+    a_block = seconds_to_evaluate(field, 1 << 16) / (1 << 16) - fixed / (1 << 16)
+    for start in range(0, len(order), CHUNK):
+        report(Progress("survey", start / len(order), budget.seconds_left()))
+        traced = field.trace(rays.part(order[start : start + CHUNK]))
+        weights = traced.rounds[-1].weights.flatten().numpy()
+        mark_samples(len(weights), marks, traced.points.flatten(0, 1).T.contiguous().numpy(), weights)
+        if working_time() + 1.5 * (fixed + max(a_block, 0) * np.count_nonzero(marks.blocks)) > budget.deadline:
+            break
+    return marks

@@ -1,0 +1,40 @@
+"""The published recipe as a stage."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.errors import BakelightError
+from bakelight.merf.paper.baking import seconds_to_evaluate
+from bakelight.merf.paper.field import VirtualLattice
+from bakelight.merf.paper.networks import Networks
+from bakelight.merf.paper.recipe import PaperRecipe, principal_placement
+from bakelight.merf.paper.training import PaperLearner
+from bakelight.progress import Report, spoken_time
+from bakelight.scene.interface import About
+from bakelight.training.loop import Budget, run, working_time
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+
+RECIPE = PaperRecipe()
+_GREY = (0.5, 0.5, 0.5)
+_BAKING_SHARE = 0.2
+
+
+def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> VirtualLattice:
+    given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
+    networks = Networks(replace(RECIPE, **given), np.random.default_rng(settings.seed))
+    field = VirtualLattice(networks, principal_placement(pixels.training_cameras), replace(about, background=_GREY))
+    learner = PaperLearner(field, pixels, settings.seed)
+    if budget.steps is not None:
+        budget = replace(budget, steps=budget.steps * learner.chunks_a_step)
+    elif budget.seconds_after:
+        least, left = 3 * seconds_to_evaluate(field, 0), budget.deadline - working_time()
+        if 2 * least > left:
+            raise BakelightError(
+                f"the paper's recipe needs {spoken_time(least)} here just to bake.\n"
+                "Allow much more --time, or leave out --preset."
+            )
+        budget = budget.earlier(max(least, _BAKING_SHARE * left))
+    run("train", learner, budget, report)
+    return field

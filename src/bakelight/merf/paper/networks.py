@@ -1,0 +1,107 @@
+"""The three networks, in PyTorch. Points are in the unit cube."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bakelight.merf import deferred
+from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
+from bakelight.merf.paper.recipe import Encoder, PaperRecipe
+from bakelight.training.backbone import HIDDEN, he_uniform
+from bakelight.training.hash_grid import HashGrid
+
+_TABLE_GAIN = 10
+_RANGES = torch.where(torch.arange(CHANNELS) == DENSITY, float(DENSITY_RANGE), float(FEATURE_RANGE))
+
+
+class _Encode(torch.autograd.Function):
+    """The table's gradient goes straight into `table.grad`, which saves a table of zeros for each call."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, grid: HashGrid, points: Tensor) -> Tensor:
+        context.table, context.grid, context.points = table, grid, points.T.contiguous().numpy()
+        features = torch.empty(len(points), grid.width)
+        grid.encode(context.points, 0, len(points), features.numpy())
+        return features
+
+    @staticmethod
+    def backward(context: Any, *upstream: Tensor) -> tuple[None, None, None]:
+        table, count = context.table, len(upstream[0])
+        if table.grad is None:
+            table.grad = torch.zeros_like(table)
+        everything = np.ones(count, np.uint8)
+        context.grid.add_gradient(
+            context.points, count, everything, upstream[0].contiguous().numpy(), table.grad.numpy()
+        )
+        return None, None, None
+
+
+class HashNetwork(nn.Module):
+    def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
+        super().__init__()
+        resolutions = tuple(np.geomspace(encoder.coarsest, encoder.finest, encoder.levels).round().astype(int).tolist())
+        self.grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
+        self.grid.table[:] = (random.random(self.grid.table.shape, np.float32) - 0.5) * 2e-5
+        self.table = nn.Parameter(torch.from_numpy(self.grid.table))
+        sizes = (self.grid.width, HIDDEN), (HIDDEN, outputs)
+        self.weights = nn.ParameterList(torch.from_numpy(he_uniform(size, size[0], random)) for size in sizes)
+        self.biases = nn.ParameterList(torch.zeros(size[1]) for size in sizes)
+
+    def forward(self, points: Tensor) -> Tensor:
+        features = _Encode.apply(self.table, self.grid, points.reshape(-1, 3))  # type: ignore[no-untyped-call]
+        hidden = torch.addmm(self.biases[0], features, _TABLE_GAIN * self.weights[0]).relu_()
+        return torch.addmm(self.biases[1], hidden, self.weights[1]).unflatten(0, points.shape[:-1])
+
+    def add_decay(self, weight: float) -> None:
+        """The gradient of the sum over the levels of mean(½θ²)."""
+        assert self.table.grad is not None
+        ends = self.grid.level_starts[1:]
+        for gradient, level in zip(
+            self.table.grad.tensor_split(ends), self.table.detach().tensor_split(ends), strict=True
+        ):
+            gradient.add_(level, alpha=weight / level.numel())
+
+
+class Networks(nn.Module):
+    def __init__(self, recipe: PaperRecipe, random: np.random.Generator) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.field, self.proposal = HashNetwork(recipe.field, CHANNELS, random), HashNetwork(recipe.proposal, 1, random)
+        self.deferred = nn.ParameterList([torch.from_numpy(deferred.random_weights(random))])
+
+    def bytes_at(self, points: Tensor) -> Tensor:
+        """What the lattice stores there. The gradient passes straight through the rounding."""
+        exact = 255 * torch.sigmoid(self.field(points))
+        return exact + (exact.round() - exact).detach()
+
+    def raw_at(self, points: Tensor) -> Tensor:
+        """The sum of the virtual planes and grid, each interpolated between its own lattice points."""
+        recipe, flat = self.recipe, points.reshape(-1, 3)
+        arrays = [(recipe.planes, omitted) for omitted in range(3)] + [(recipe.grid, None)]
+        summed = sum(self._interpolate(flat, side, omitted) for side, omitted in arrays if side)
+        return torch.as_tensor(summed).unflatten(0, points.shape[:-1])
+
+    def _interpolate(self, points: Tensor, side: int, omitted: int | None) -> Tensor:
+        """A plane's texel is the point with index 0 on the axis that it omits. Shared corners are evaluated once."""
+        kept = torch.tensor([axis != omitted for axis in range(3)])
+        last = side - 1 if omitted is None else side - 2
+        place = (points * side - 0.5).clamp(0, last + 1) * kept
+        low = place.long().clamp_max(last)
+        offsets = torch.tensor(list(itertools.product(*((0, 1) if keep else (0,) for keep in kept))))
+        weights = (1 - ((place - low)[:, None] - offsets).abs()).prod(dim=2)
+        strides = torch.tensor([(side + 1) ** 2, side + 1, 1])
+        numbers, which = ((low @ strides)[:, None] + offsets @ strides).unique(return_inverse=True)
+        values = self.bytes_at((numbers[:, None] // strides % (side + 1) + 0.5) / side)
+        mixed = nn.functional.embedding_bag(which, values, per_sample_weights=weights, mode="sum")
+        return (mixed * (2 / 255) - 1) * _RANGES
+
+    def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
+        angles = (2.0 ** torch.arange(deferred.OCTAVES)[:, None] * directions[:, None]).flatten(1)
+        values = torch.cat([colour, features, directions, angles.sin(), angles.cos()], dim=1)
+        *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
+        for layer, bias in hidden:
+            values = torch.relu(values @ layer + bias)
+        return torch.sigmoid(values @ weights + biases)

@@ -1,0 +1,53 @@
+// Reads the occupancy and the values at a point of the unit cube. decode.js describes the textures.
+
+uniform highp isampler3D bricks;
+uniform highp sampler2DArray planeColours, planeFeatures;
+uniform highp usampler3D blockPlaces;
+uniform highp sampler3D atlasColours, atlasFeatures;
+
+const float CELLS_ACROSS = float(OCCUPANCY_SIDE);
+const float HALF_THE_ARRAYS = (PLANE_SIDE > 0 ? 1.5 : 0.) + (GRID_SIDE > 0 ? 0.5 : 0.);
+
+// Negative in an occupied cell. Elsewhere, the contracted distance for which the ray is sure to stay in empty ones.
+float clearAhead(vec3 point, vec3 ahead, vec3 slowness) {
+  vec3 place = point * CELLS_ACROSS;
+  ivec3 cell = clamp(ivec3(place), 0, OCCUPANCY_SIDE - 1);
+  ivec3 brick = texelFetch(bricks, cell >> 2, 0).xyz;
+  if ((brick.y | brick.z) == 0) {
+    float further = float(((brick.x >> (28 - int(dot(ahead, vec3(16, 8, 4))))) & 15) - 1);
+    return 16. / CELLS_ACROSS * least((abs(ahead - (0.25 * place - vec3(cell >> 2))) + further) * slowness);
+  }
+  int bit = 16 * (cell.x & 1) + 4 * (cell.y & 3) + (cell.z & 3);
+  if (((((cell.x & 2) == 0 ? brick.y : brick.z) >> bit) & 1) != 0) return -1.;
+  return 4. / CELLS_ACROSS * least(abs(ahead - (place - vec3(cell))) * slowness);
+}
+
+// The point's place in the atlas. False if its block is absent.
+bool findInAtlas(vec3 point, out vec3 place) {
+  place = vec3(0);
+#if GRID_SIDE > 0
+  vec3 index = clamp(point.zyx * float(GRID_SIDE) - 0.5, 0., float(GRID_SIDE) - 0.5);
+  ivec3 block = ivec3(index) >> 3;
+  uvec4 entry = texelFetch(blockPlaces, block, 0);
+  place = (9. * vec3(entry.xyz) + index - 8. * vec3(block) + 0.5) / vec3(textureSize(atlasColours, 0));
+  return entry.w != 0u;
+#else
+  return true;
+#endif
+}
+
+// Four channels before activation, as shares of their range.
+vec4 summed(highp sampler2DArray planes, highp sampler3D atlas, vec3 point, vec3 place) {
+  vec4 sum = vec4(-HALF_THE_ARRAYS);
+#if PLANE_SIDE > 0
+  sum += textureLod(planes, vec3(point.zy, 0), 0.) + textureLod(planes, vec3(point.zx, 1), 0.);
+  sum += textureLod(planes, vec3(point.yx, 2), 0.);
+#endif
+#if GRID_SIDE > 0
+  sum += textureLod(atlas, place, 0.);
+#endif
+  return 2. * sum;
+}
+
+vec4 sigmoid(vec4 x) { return 1. / (1. + exp(-x)); }
+

@@ -1,0 +1,92 @@
+// Composites the samples along a ray, front to back, as the Python renderer does.
+
+#define COLOUR 0
+#define DIFFUSE 1
+#define SPECULAR 2
+#define FEATURES 3
+#define DEPTH 4
+#define CELLS 5
+#define DISTANCE 6
+
+const float LEAST_ALPHA = 0.5 / 255.;
+const float FEATURE_RANGE = 7., DENSITY_RANGE = 14.;
+const int MOST_SEGMENTS = 16; // a ray has five, and a few more of no length where it grazes a border
+
+uniform vec3 eye;               // in the scene's frame, as are the camera's axes
+uniform float radius;           // world units in one of the scene's
+uniform float stepInCells, near;
+uniform vec3 clipLow, clipHigh; // in the unit cube
+uniform vec3 ownBackground;     // what the deferred MLP was trained to see behind the scene
+uniform vec4 background;        // premultiplied
+
+out vec4 pixel;
+
+// A hue for each block of the grid, and dark lines between them.
+vec3 blockColour(vec3 point, vec3 colour) {
+  vec3 place = point * (GRID_SIDE > 0 ? float(GRID_SIDE) / 8. : CELLS_ACROSS) - (GRID_SIDE > 0 ? 1. / 16. : 0.);
+  vec3 hue = 0.68 + 0.3 * cos(dot(floor(place), vec3(1.7, 2.9, 4.3)) + vec3(0.7, 2.8, 4.9));
+  vec3 toFace = 0.5 - abs(fract(place) - 0.5);
+  return min(hue * mix(0.5, 1., step(0.03, least(toFace))) * brightnessOf(colour), 1.);
+}
+
+void main() {
+  vec3 direction = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
+  float stride = stepInCells * 0.5 / CELLS_ACROSS;
+  float light = 1., index = 0.5, passed = 0., t = near, weightedT = 0.;
+  vec3 colour = vec3(0);
+  vec4 features = vec4(0);
+
+  for (int count = 0; count < MOST_SEGMENTS && light > OPAQUE_BELOW; count++) {
+    Segment segment = segmentFrom(eye, direction, t);
+    vec3 ahead = step(0., segment.direction), slowness = 1. / max(abs(segment.direction), 1e-9);
+    float s = index * stride - passed;
+    while (s < segment.size && light > OPAQUE_BELOW) {
+      vec3 point = (segment.start + s * segment.direction) * 0.25 + 0.5, place;
+      float clear = clearAhead(point, ahead, slowness);
+#if SLICED
+      if (clamp(point, clipLow, clipHigh) != point) clear = max(clear, 0.);
+#endif
+      if (clear < 0. && findInAtlas(point, place)) {
+        float reach = 1. / max(segment.inverseReach + s * segment.inverseReachSlope, 1e-6);
+        float extent = stride * segment.tSlope * segment.inverseReach * reach * reach;
+        vec4 raw = summed(planeColours, atlasColours, point, place);
+        float alpha = 1. - exp(-exp(DENSITY_RANGE * raw.a - 1.) * extent);
+        if (alpha > LEAST_ALPHA) {
+          float weight = light * alpha;
+          light -= weight;
+          weightedT += weight * (segment.tStart + s * segment.tSlope * reach);
+#if OUTPUT == CELLS
+          colour += weight * blockColour(point, sigmoid(FEATURE_RANGE * raw).rgb);
+#else
+          colour += weight * sigmoid(FEATURE_RANGE * raw).rgb;
+#endif
+          features += weight * sigmoid(FEATURE_RANGE * summed(planeFeatures, atlasFeatures, point, place));
+        }
+      }
+      // A little short, so that rounding never takes a leap past a sample on a cell's wall.
+      index += floor(max(min(clear, segment.size - s) / stride - 0.01, 0.)) + 1.;
+      s = index * stride - passed;
+    }
+    if (segment.isLast) break;
+    passed += segment.size;
+    t = segment.tEnd;
+  }
+
+  float alpha = light > OPAQUE_BELOW ? 1. - light : 1., share = alpha / max(1. - light, 1e-6);
+  float depth = weightedT / max(1. - light, 1e-6);
+  colour *= share;
+  features *= share;
+#if OUTPUT == DISTANCE
+  pixel = bytesOf(alpha > 0.5 ? depth * radius : 0.);
+#else
+#if OUTPUT == COLOUR || OUTPUT == SPECULAR
+  vec3 shine = specular(colour + (1. - alpha) * ownBackground, features, direction);
+  colour = OUTPUT == COLOUR ? colour + shine : shine;
+#elif OUTPUT == FEATURES
+  colour = mix(features.rgb, features.aaa, 0.25);
+#elif OUTPUT == DEPTH
+  colour = alpha * depthColour(log(depth / (0.5 * max(length(eye), 1.))) / log(16.));
+#endif
+  pixel = vec4(colour, alpha) + (1. - alpha) * background;
+#endif
+}

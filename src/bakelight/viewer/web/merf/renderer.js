@@ -1,0 +1,84 @@
+// The page's half of MERF: holds the textures and draws them.
+
+import common from "../gl/common.glsl?text";
+import { Resources } from "../gl/resources.js";
+import { dot, scale, subtract } from "../shell/vector.js";
+import contraction from "./contraction.glsl?text";
+import deferred from "./deferred.glsl?text";
+import lattice from "./lattice.glsl?text";
+import march from "./march.glsl?text";
+
+const SHADERS = {
+  vertex: "void main() { gl_Position = vec4(gl_VertexID == 1 ? 3. : -1., gl_VertexID == 2 ? 3. : -1., 0, 1); }",
+  fragment: common + contraction + lattice + deferred + march,
+};
+
+/** What march.glsl outputs in each mode. */
+const OUTPUTS = {
+  colour: "COLOUR",
+  diffuse: "DIFFUSE",
+  "view-dependent": "SPECULAR",
+  features: "FEATURES",
+  depth: "DEPTH",
+  cells: "CELLS",
+};
+
+/** @implements {Renderer} */
+export class MerfRenderer {
+  modes = Object.keys(OUTPUTS);
+  #gl;
+  #resources;
+  #defines;
+  #placement;
+  #background;
+
+  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene */
+  constructor(gl, { textures, deferred, placement, background, sizes: { planes, grid, cells, blocks } }) {
+    this.#gl = gl;
+    this.#resources = new Resources(gl, textures, deferred);
+    this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
+    this.#placement = placement;
+    this.#background = background;
+    this.bytes = this.#resources.bytes;
+    this.facts = {
+      Planes: planes ? `3 × ${planes}²` : "none",
+      Grid: grid ? `${grid}³, ${blocks.toLocaleString("en")} blocks` : "none",
+    };
+  }
+
+  /** @param {Rays} rays @param {Look} look */
+  draw(rays, look) {
+    this.#march(rays, look, OUTPUTS[look.mode]);
+  }
+
+  /** @param {Rays} rays @param {Look} look */
+  drawDistance(rays, look) {
+    this.#march(rays, look, "DISTANCE");
+  }
+
+  dispose() {
+    this.#resources.dispose();
+  }
+
+  /** @param {Rays} rays @param {Look} look @param {string} output */
+  #march(rays, { slice, background }, output) {
+    const { rotation, centre, radius, step, near } = this.#placement;
+    const turned = (/** @type {Vec3} */ vector) => rotation.map((row) => dot(row, vector));
+    const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
+    this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced) }, {
+      right: turned(rays.right),
+      up: turned(rays.up),
+      forward: turned(rays.forward),
+      pictureSize: rays.size,
+      eye: scale(turned(subtract(rays.origin, centre)), 1 / radius),
+      radius: [radius],
+      stepInCells: [step],
+      near: [near],
+      clipLow: slice.low,
+      clipHigh: slice.high,
+      ownBackground: this.#background,
+      background,
+    });
+    this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);
+  }
+}

@@ -1,0 +1,163 @@
+"""The hand-written gradients against autograd, and the lattice's updates against what they should be."""
+
+import itertools
+
+import numpy as np
+import plain
+import pytest
+import torch
+from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
+
+from bakelight.compute import dense, kernel, store
+from bakelight.compute.shuffles import counting
+from bakelight.geometry.compositing import STOP_LIGHT, background_channels
+from bakelight.geometry.contraction import warp
+from bakelight.geometry.noise import uniform
+from bakelight.merf import descent
+from bakelight.merf.deferred import layers_of
+from bakelight.merf.descent import LearningLattice, Rates
+from bakelight.merf.field import Field
+from bakelight.merf.tracing import Tracer
+from bakelight.training.hash_grid import HashGrid
+from bakelight.training.losses import UNKNOWN_ALPHA, Losses
+
+BYTE = np.array([14, 14, 14, 28, 14, 14, 14, 14]) / 255
+
+
+@kernel(share=64)
+def _backgrounds(ray, seed, colours):
+    store(colours, 4 * ray, uniform(4 * ray + counting(4), seed))
+
+
+def test_training_sees_the_baked_scene():
+    scene, rays = random_scene(), random_rays(2000)
+    values = LearningLattice(scene.lattice, 1 << 15)
+    values.lattice.planes[...] ^= 77  # below the byte
+    pixels = Tracer(values, scene.deferred).render(
+        scene.volume.course, PLACEMENT.rays(*rays), background_channels(scene.about.background)
+    )
+    assert close_but_for_few(pixels, scene.render_rays(*rays).pixels, 1e-4, share=0.002)
+    assert all((got == given).all() for got, given in zip(values.rounded()[:3], scene.lattice[:3], strict=True))
+
+
+def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
+    scene, count, random = random_scene(), 600, np.random.default_rng(0)
+    values, rays, course = (
+        LearningLattice(scene.lattice, 1 << 17),
+        PLACEMENT.rays(*random_rays(count)),
+        scene.volume.course,
+    )
+    tracer, raw = Tracer(values, scene.deferred), np.empty((1 << 17, 8), np.float32)
+    assert not len(tracer.trace(course, rays, random.random(count, np.float32), keep=True))
+    samples, total = tracer.samples, tracer.sample_count
+    values.evaluate(0, total, raw)
+    truth, trust, backgrounds = (
+        random.random((count, 4), np.float32),
+        random.random(count, np.float32),
+        np.empty((count, 4), np.float32),
+    )
+    truth[::2, 3], trust[::10], trust[60:] = UNKNOWN_ALPHA, 0, 0
+    _backgrounds(count, 7, backgrounds)
+    losses = Losses(background_channels((1, 1, 1)), *map(np.float32, (0.25, 0.3, 0, 0.7, -1)))
+    _, by_deferred = tracer.backward(losses, truth, trust, 7)
+
+    raw, weights = (torch.tensor(array).double().requires_grad_() for array in (raw[:total], scene.deferred))
+    for ray in range(60):
+        own, direction = np.flatnonzero(samples.ray[:total] == ray), torch.tensor(rays.directions[ray]).double()
+        world = warp(samples.points[:, own].T * 4 - 2, rays.directions[ray]).uncontracted
+        tau = (raw[own, 3] - 1).exp() * torch.tensor(warp(world, rays.directions[ray]).stretch * course.step)
+        tau = torch.where(tau > 12, tau * 12 / tau.detach(), tau) * (-torch.expm1(-tau) > values.least_alpha)
+        _, w = plain.composite(tau, raw[own, :3], STOP_LIGHT)
+        stopped, background = w.sum() >= 1 - STOP_LIGHT, torch.tensor(backgrounds[ray, :3])
+        summed, alpha = w @ raw[own].sigmoid() / (w.sum() if stopped else 1), w.sum() / (w.sum() if stopped else 1)
+        colour, angles = summed[:3] + (1 - alpha) * background, (2.0 ** torch.arange(4)[:, None] * direction).flatten()
+        hidden = torch.cat([colour, summed[4:], direction, angles.sin(), angles.cos()])
+        for index, (layer, bias) in enumerate(layers_of(weights)):
+            hidden = (hidden @ layer + bias).sigmoid() if index == 2 else (hidden @ layer + bias).relu()
+        wanted, masked = torch.tensor(truth[ray]).double(), bool(truth[ray, 3] >= 0)
+        wanted[:3] += (1 - wanted[3]) * (background - 1) * masked
+        errors = torch.nn.functional.huber_loss(torch.cat([colour + hidden, alpha[None]]), wanted, "none", 0.3)
+        path = torch.tensor(samples.path[own]).double()
+        distortion = w @ (path[:, None] - path).abs() @ w + float(course.step) / 3 * w @ w
+        (float(trust[ray]) * (errors[:3].sum() + 0.25 * masked * errors[3] + 0.7 * distortion)).backward()
+    for got, expected in ((samples.values[:total], raw.grad), (by_deferred, weights.grad)):
+        assert np.linalg.norm(got - expected.numpy()) < 0.01 * expected.norm()
+
+
+def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
+    monkeypatch.setattr("bakelight.training.backbone.dense_dtype", lambda: torch.float32)
+    monkeypatch.setattr(dense, "dense_dtype", lambda: torch.float32)
+    random, count = np.random.default_rng(0), 300
+    field = Field(HashGrid.zeros((3, 9, 20), 9), 1024, (1.5, 1), random)
+    field.parameters[0][:] = random.normal(0, 0.7, field.parameters[0].shape)
+    field.points[:] = random.random(field.points.shape)
+    values, upstream = np.empty((1024, 8), np.float32), random.normal(size=(1024, 8)).astype(np.float32)
+    found = [np.zeros(array.shape, np.float32) for array in field.parameters]
+    field.evaluate(0, count, values)
+    field.backward(count, upstream, np.ones(1024, bool), found)
+
+    table, layer, head = parameters = [torch.tensor(array).double().requires_grad_() for array in field.parameters]
+    points = torch.tensor(field.points[:, :count].T).double()
+    raw = (plain.hash_features(HashGrid.zeros((3, 9, 20), 9), table, points) @ layer).relu() @ head.T
+    reach = 1 / (2 - (points * 4 - 2).abs().amax(dim=1).clamp_min(1))
+    raw[:, 3] += 1.5 - reach.clamp_max(32).log()
+    np.testing.assert_allclose(values[:count], raw.detach(), atol=2e-4)
+    raw.backward(torch.tensor(upstream[:count]).double())
+    for got, parameter in zip(found, parameters, strict=True):
+        np.testing.assert_allclose(got, parameter.grad, atol=2e-3)
+
+
+def descended(scene, points, gradients, rates):
+    values = LearningLattice(scene.lattice, 4096)
+    values.points[:, : len(points)] = points.T
+    values.descend(gradients, np.ones(len(points), bool), rates, rates)
+    return values
+
+
+def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
+    """With a high floor, AdaGrad is plain gradient descent."""
+    scene, random = random_scene(), np.random.default_rng(0)
+    points, gradients = random.uniform(0.02, 0.98, (500, 3)), random.normal(0, 0.1, (500, 8)).astype(np.float32)
+    values = descended(scene, points, gradients, Rates.of(1024, 2048, 512, 1024))
+    steps = gradients * [1, 1, 1, 2, 0.5, 0.5, 0.5, 0.5] / BYTE
+    planes, blocks = np.zeros(scene.lattice.planes.shape), np.zeros(scene.lattice.blocks.shape)
+    for point, step, corner in (
+        (p, s, np.array(c)) for p, s in zip(points, steps, strict=True) for c in itertools.product((0, 1), repeat=3)
+    ):
+        low, along = np.divmod(point * 128 - 0.5, 1)
+        for plane in np.flatnonzero(corner == 0):
+            planes[plane, *np.delete(low + corner, plane).astype(int)] -= (
+                step * np.delete(1 - np.abs(along - corner), plane).prod()
+            )
+        low, along = np.divmod(point * 32 - 0.5, 1)
+        if (block := scene.lattice.table[*(low // 8).astype(int)]) >= 0:
+            blocks[block, *(low % 8 + corner).astype(int)] -= step * (1 - np.abs(along - corner)).prod()
+    for got, given, expected in zip(values.lattice[:2], scene.lattice[:2], (planes, blocks), strict=True):
+        np.testing.assert_allclose(got / 256 - given - 0.5, expected, atol=0.04 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_descent_is_the_same_on_any_number_of_threads(monkeypatch, threads):
+    scene, random = random_scene(), np.random.default_rng(0)
+    job = scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), Rates.of(1, 1, 1, 0.1)
+    expected = descended(*job)
+    monkeypatch.setattr(descent, "thread_count", lambda: threads)
+    assert all((a == b).all() for a, b in zip(descended(*job).lattice[:2], expected.lattice[:2], strict=True))
+
+
+def test_joining_leaves_no_seam_between_blocks():
+    scene, random = random_scene(), np.random.default_rng(0)
+    values = descended(
+        scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), Rates.of(1, 1, 1, 0.1)
+    )
+
+    def disagreement():
+        low, high = np.full((33, 33, 33, 8), np.inf), np.full((33, 33, 33, 8), -np.inf)
+        for (x, y, z), block in zip(values.lattice.corners(), values.lattice.blocks, strict=True):
+            box = np.s_[x : x + 9, y : y + 9, z : z + 9]
+            low[box], high[box] = np.minimum(low[box], block), np.maximum(high[box], block)
+        return (high - low).max()
+
+    assert disagreement() > 256
+    values.join_blocks()
+    assert disagreement() == 0

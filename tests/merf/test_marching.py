@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from lattices import PLACEMENT, VIEW, close_but_for_few, random_rays, random_scene
+from plain_marcher import PlainMarcher
+
+from bakelight.compute import launch
+from bakelight.geometry.rays import camera_rays
+from bakelight.merf import deferred
+from bakelight.merf.baking import trimmed
+from bakelight.merf.lattice import Lattice
+from bakelight.merf.survey import Seen, survey, without_floaters
+
+
+@pytest.mark.parametrize(("planes", "grid", "step"), [(128, 32, 1), (384, 96, 2), (128, 0, 0.7), (0, 64, 1)])
+def test_colour_alpha_and_depth_match_the_plain_marcher(planes, grid, step):
+    scene, rays = random_scene(planes, grid, step=step), random_rays(1500)
+    frame, expected = scene.render_rays(*rays), PlainMarcher(scene).render_rays(*rays)
+    assert 0.1 < np.mean(frame.alpha == 1) < 0.95
+    assert close_but_for_few(frame.pixels, expected[:, :4])
+    assert close_but_for_few(np.log1p(frame.depth), np.log1p(expected[:, 4]), 0.01, share=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_skipping_never_changes_a_pixel(seed):
+    scene, rays = random_scene(512, 32, seed), random_rays(3000, seed)
+    stepping, occupancy = replace(scene), scene.volume.course.occupancy
+    assert (occupancy.reach & 14).any()
+    # A step of a cell's side at most ends in the next cell, so without the bricks' reach nothing is leapt over.
+    course = scene.volume.course._replace(occupancy=occupancy._replace(reach=np.zeros_like(occupancy.reach)))
+    stepping.__dict__["volume"] = scene.volume._replace(course=course)
+    assert (scene.render_rays(*rays).pixels == stepping.render_rays(*rays).pixels).all()
+
+
+def test_a_camera_is_its_rays_at_any_lane_width(monkeypatch):
+    scene, camera = random_scene(), VIEW.camera(37).resized(37, 22)
+    frame = scene.render(camera)
+    assert close_but_for_few(frame.pixels.reshape(-1, 4), scene.render_rays(*camera_rays(camera)).pixels.reshape(-1, 4))
+    monkeypatch.setattr(launch, "CPU_LANES", 1)
+    assert close_but_for_few(frame.pixels.reshape(-1, 4), scene.render(camera).pixels.reshape(-1, 4), 1e-4)
+
+
+def test_a_uniform_core_has_the_analytic_opacity_and_depth():
+    occupied, planes = np.zeros((64, 64, 64), bool), np.full((3, 512, 512, 8), 128, np.uint8)
+    occupied[16:48, 16:48, 16:48] = True
+    silent = np.zeros(deferred.SHAPE, np.float32)
+    silent[-1, :3] = -30
+    lattice = Lattice.of_bytes(planes, np.empty((0, 9, 9, 9, 8), np.uint8), np.zeros((0, 0, 0), bool))
+    scene = replace(random_scene(), lattice=lattice, occupied=occupied, deferred=silent, near=0)
+    axis = PLACEMENT.rotation[0]
+    frame = scene.render_rays(PLACEMENT.centre - 3 * PLACEMENT.radius * axis, axis[None])
+    density = np.exp(3 * 14 / 255 - 1)
+    alpha = 1 - np.exp(-2 * density)
+    assert frame.alpha[0] == pytest.approx(alpha, abs=2e-3)
+    assert frame.depth[0] / PLACEMENT.radius == pytest.approx(2 + 1 / density - 2 * (1 - alpha) / alpha, abs=0.01)
+    np.testing.assert_allclose(
+        frame.rgb[0], alpha / (1 + np.exp(-21 / 255)) + (1 - alpha) * np.array([0.2, 0.4, 0.3]), atol=2e-3
+    )
+
+
+@pytest.mark.parametrize(("planes", "grid"), [(128, 32), (384, 160), (0, 64), (128, 0)])
+def test_blanking_changes_no_value_that_a_ray_can_read(planes, grid):
+    scene, rays = random_scene(planes, grid), random_rays(3000)
+    sparse = scene.occupied & (np.random.default_rng(0).random(scene.occupied.shape) < 2 / len(scene.occupied))
+    scene = replace(scene, occupied=sparse)
+    baked = trimmed(scene, Seen(sparse, scene.lattice.present))
+    assert all((values == 0).mean() > 0.02 for values in baked.lattice[:2] if values.size)
+    assert (baked.render_rays(*rays).pixels == scene.render_rays(*rays).pixels).all()
+
+
+def test_a_survey_keeps_what_the_cameras_see_and_drops_the_rest():
+    scene = random_scene()
+    scene = scene.with_about(replace(scene.about, trained_on=scene.about.trained_on[:1]))
+    baked, camera = trimmed(scene, survey(scene, 1e-4)), scene.about.cameras[0]
+    assert baked.occupied.sum() < 0.6 * scene.occupied.sum() and len(baked.lattice.blocks) < len(scene.lattice.blocks)
+    assert np.abs(baked.render(camera).rgb - scene.render(camera).rgb).mean() < 0.01
+
+
+def test_the_floater_filter_removes_a_speck_and_keeps_a_sheet():
+    marks = np.zeros((32, 32, 32), bool)
+    marks[4:20, 4:20, 7] = marks[26, 26, 26] = True
+    expected = np.zeros((16, 16, 16), bool)
+    expected[2:10, 2:10, 3] = True
+    assert (without_floaters(marks, np.ones_like(expected)) == expected).all()

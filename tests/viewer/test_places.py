@@ -1,0 +1,68 @@
+"""MERF in the browser, against the Python renderer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from lattices import random_scene
+from viewer.driving import psnr, python_frame
+from viewer.scenes import rewritten
+
+import bakelight
+from bakelight.merf.packing.previewing import preview
+
+MATCH = 45  # dB; textures are interpolated in fixed point
+
+
+def assert_matches(viewer, scene, width=96, height=96):
+    assert psnr(viewer.snapshot(width, height), python_frame(scene, viewer.camera(), width, height).rgb) > MATCH
+
+
+@pytest.mark.parametrize(("planes", "grid", "step"), [(384, 96, 2), (128, 0, 0.7), (0, 64, 1)])
+@pytest.mark.parametrize("packed", [False, True])
+def test_each_variant(embed, planes, grid, step, packed):
+    scene = random_scene(planes, grid, step=step)
+    scene = bakelight.compress(scene) if packed else scene
+    assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
+
+
+def test_from_inside_from_far_away_and_as_a_preview(embed):
+    scene = random_scene()
+    viewer = embed(scene=scene.to_bytes()).ready()
+    for position in ([1.2, -2.1, 0.4], [-9, 5, 3], [2, -3, -6], [60, 50, 10]):
+        viewer.run("viewer.setCamera(argument)", {"position": position, "fov": 100})
+        assert_matches(viewer, scene, 81, 121)
+    assert_matches(embed(scene=preview(scene).to_bytes()).ready(), preview(scene))
+
+
+def test_inspect_modes(embed):
+    scene = random_scene()
+    viewer, pictures = embed(scene=scene.to_bytes()).ready(), {}
+    for mode in ("colour", "diffuse", "view-dependent", "features", "depth", "cells"):
+        viewer.run("viewer.inspect({mode: argument})", mode)
+        pictures[mode] = viewer.snapshot()
+    matte = scene.deferred.copy()
+    matte[-1, :3] = -60
+    frame = python_frame(replace(scene, deferred=matte), viewer.camera())
+    solid = frame.alpha == 1
+    assert psnr(pictures["diffuse"], frame.rgb) > MATCH
+    assert (
+        psnr(np.minimum(pictures["diffuse"] + pictures["view-dependent"], 1)[solid], pictures["colour"][solid]) > MATCH
+    )
+    assert np.corrcoef(pictures["depth"][solid][:, :3].sum(1), np.log(frame.depth[solid]))[0, 1] < -0.8
+    assert all(psnr(pictures[mode], pictures["diffuse"]) < 30 for mode in ("features", "cells"))
+
+
+def test_slicing_removes_what_is_outside_the_box(embed):
+    scene = random_scene()
+    viewer, kept = embed(scene=scene.to_bytes()).ready(), np.zeros_like(scene.occupied)
+    viewer.run("viewer.inspect({slice: {low: [0.25, 0, 0], high: [1, 0.5, 1]}})")
+    kept[4:, :8] = True
+    assert_matches(viewer, replace(scene, occupied=scene.occupied & kept))
+
+
+@pytest.mark.parametrize("change", [{"plane_resolution": 1e9}, {"grid_resolution": 64}, {"step": 0}, {"centre": None}])
+def test_a_file_that_contradicts_itself_is_reported(embed, change):
+    scene = random_scene()
+    viewer = embed(scene=rewritten(scene.to_bytes(), {"merf": scene.contents()[0] | change})).wait_for("error")
+    assert [error["code"] for error in viewer.events("error")] == ["damaged"]
