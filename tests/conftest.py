@@ -20,3 +20,16 @@ def made(capture, tmp_path_factory):
     folder = tmp_path_factory.mktemp("made")
     bakelight.make(capture, folder, steps=300)
     return folder
+
+
+@pytest.fixture(scope="session")
+def garden(tmp_path_factory):
+    """As `capture`, but of the demo's place, with no masks."""
+    return write_demo_capture(tmp_path_factory.mktemp("place") / "garden", size=64, views=40, outdoors=True)
+
+
+@pytest.fixture(scope="session")
+def made_place(garden, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made-place")
+    bakelight.make(garden, folder, steps=500)
+    return folder

@@ -137,7 +137,7 @@ def test_a_missing_photo_is_skipped_with_a_warning_and_none_at_all_is_an_error(t
         ({"transform_matrix": [[1, 0], [0, 1]]}, "4×4"),
         ({"transform_matrix": np.diag([1.0, 1, -1, 1]).tolist()}, "mirror"),
         ({"camera_angle_x": 40}, "radians"),
-        ({"k1": 0.1}, "distortion"),
+        ({"k1": float("nan")}, "distortion"),
         ({"w": 6, "h": 8}, "6×8"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 
 import bakelight
 from bakelight.compute import Kernel
+from bakelight.geometry.contraction import warp
 
 ptx = pytest.importorskip("bakelight.compute.ptx", reason="needs numba-cuda", exc_type=ImportError)
 pytest.importorskip("numba_cuda")
@@ -17,13 +18,15 @@ KERNELS = [kernel for kernel in Kernel.everything if kernel.name.startswith("bak
 
 
 @pytest.fixture(scope="module")
-def everything_has_run(made, tmp_path_factory):
+def everything_has_run(made, made_place, tmp_path_factory):
     """Kernels are compiled for the types that they are really called with."""
     field = bakelight.load(made / "field.ckpt")
     field.render(field.about.view.camera(8))
     small = tmp_path_factory.mktemp("ptx") / "small.bake"
     bakelight.compress(made, small)
     bakelight.load(small).render_rays(np.zeros(3), np.eye(3))
+    bakelight.load(made_place).render_rays(np.zeros(3), np.eye(3))
+    warp(np.eye(3), np.eye(3))
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)

@@ -21,6 +21,7 @@ from bakelight.merf.tracing import Tracer
 from bakelight.training.hash_grid import HashGrid
 from bakelight.training.losses import UNKNOWN_ALPHA, Losses
 
+BRISK = Rates.of([1] * 3, [0.1] * 3)
 BYTE = np.array([14, 14, 14, 28, 14, 14, 14, 14]) / 255
 
 
@@ -88,7 +89,7 @@ def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
     monkeypatch.setattr("bakelight.training.backbone.dense_dtype", lambda: torch.float32)
     monkeypatch.setattr(dense, "dense_dtype", lambda: torch.float32)
     random, count = np.random.default_rng(0), 300
-    field = Field(HashGrid.zeros((3, 9, 20), 9), 1024, (1.5, 1), random)
+    field = Field(HashGrid.zeros((3, 9, 20), 9), 1024, np.exp(0.5), random)
     field.parameters[0][:] = random.normal(0, 0.7, field.parameters[0].shape)
     field.points[:] = random.random(field.points.shape)
     values, upstream = np.empty((1024, 8), np.float32), random.normal(size=(1024, 8)).astype(np.float32)
@@ -118,7 +119,7 @@ def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
     """With a high floor, AdaGrad is plain gradient descent."""
     scene, random = random_scene(), np.random.default_rng(0)
     points, gradients = random.uniform(0.02, 0.98, (500, 3)), random.normal(0, 0.1, (500, 8)).astype(np.float32)
-    values = descended(scene, points, gradients, Rates.of(1024, 2048, 512, 1024))
+    values = descended(scene, points, gradients, Rates.of((1024, 2048, 512), [1024] * 3))
     steps = gradients * [1, 1, 1, 2, 0.5, 0.5, 0.5, 0.5] / BYTE
     planes, blocks = np.zeros(scene.lattice.planes.shape), np.zeros(scene.lattice.blocks.shape)
     for point, step, corner in (
@@ -139,7 +140,7 @@ def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
 @pytest.mark.parametrize("threads", [1, 5])
 def test_descent_is_the_same_on_any_number_of_threads(monkeypatch, threads):
     scene, random = random_scene(), np.random.default_rng(0)
-    job = scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), Rates.of(1, 1, 1, 0.1)
+    job = scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), BRISK
     expected = descended(*job)
     monkeypatch.setattr(descent, "thread_count", lambda: threads)
     assert all((a == b).all() for a, b in zip(descended(*job).lattice[:2], expected.lattice[:2], strict=True))
@@ -147,9 +148,7 @@ def test_descent_is_the_same_on_any_number_of_threads(monkeypatch, threads):
 
 def test_joining_leaves_no_seam_between_blocks():
     scene, random = random_scene(), np.random.default_rng(0)
-    values = descended(
-        scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), Rates.of(1, 1, 1, 0.1)
-    )
+    values = descended(scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), BRISK)
 
     def disagreement():
         low, high = np.full((33, 33, 33, 8), np.inf), np.full((33, 33, 33, 8), -np.inf)

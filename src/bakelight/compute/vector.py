@@ -118,7 +118,7 @@ def _register_operator(function: Emit, arity: int, plan: Callable[..., tuple[Any
         return plan(*signature.args)[1](context, builder, signature, values)
 
     infer_global(function)(Template)
-    pairs = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    pairs = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector), (Vector, types.Boolean)]
     for operands in pairs if arity == 2 else [(Vector,)]:
         lower_builtin(function, *operands)(lower)
 

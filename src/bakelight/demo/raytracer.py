@@ -1,4 +1,7 @@
-"""Photographs of the orrery, alone or in its garden, by sphere tracing. It shares no camera or rendering code with what it is used to test."""
+"""Photographs of the orrery, alone or in its garden, by sphere tracing.
+
+It shares no camera or rendering code with what it is used to test.
+"""
 
 import math
 

@@ -4,6 +4,7 @@ Rays see only the bytes, and the gradient passes straight through the rounding. 
 once, so each sample updates its values on the spot, which saves summing a gradient and a second pass over memory.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,10 @@ class Rates(NamedTuple):
     floor: NDArray[np.float32]  # the squared gradient that a value counts as having seen already
 
     @classmethod
-    def of(cls, colour: float, density: float, feature: float, floor: float) -> "Rates":
-        return cls(
-            np.array(([colour] * 3 + [density] + [feature] * 4) * 2, np.float32), np.full(EDGE, floor**2, np.float32)
-        )
+    def of(cls, rates: Sequence[float], floors: Sequence[float], share: float = 1) -> "Rates":
+        """From three numbers each: for colour, density and features."""
+        rate, floor = (np.tile(np.repeat(numbers, (3, 1, 4)), 2).astype(np.float32) for numbers in (rates, floors))
+        return cls(rate * np.float32(share), floor**2)
 
 
 class _Batch(NamedTuple):

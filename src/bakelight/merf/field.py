@@ -1,5 +1,7 @@
 """The continuous field that finds the surfaces: a hash grid and a small MLP, from a point to eight raw channels."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -36,16 +38,17 @@ from bakelight.training.hash_grid import HashGrid, load_points
 class Field:
     least_alpha = -1.0  # even the faintest fog can learn
 
-    def __init__(self, grid: HashGrid, capacity: int, fog: tuple[float, float], random: np.random.Generator) -> None:
+    def __init__(self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator) -> None:
+        """At first the density is `fog`, divided by the reach outside the core."""
         layers, self.head = initialise(grid, 1, random), he_uniform((CHANNELS, HIDDEN), HIDDEN, random)
         self.parameters = [grid.table, *layers, self.head]
-        self.backbone, self._fog = Backbone(grid, layers, capacity), tuple(map(np.float32, fog))
+        self.backbone, self._fog = Backbone(grid, layers, capacity), np.float32(1 + math.log(fog))
         self.points = self.backbone.points
         self._upstream = shared_zeros(padded_rows(capacity), CHANNELS)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
         self.backbone.forward(start, count)
-        _apply_head(count, start, self.points, self.backbone.hidden, self.head, *self._fog, values)
+        _apply_head(count, start, self.points, self.backbone.hidden, self.head, self._fog, values)
 
     def opacity_at(self, count: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
         """The most optical depth for a unit of contracted length, at the first `count` points."""
@@ -79,11 +82,11 @@ def _four_outputs(head: Buffer, first: int, hidden: Channels) -> Channels:
 
 @tile_kernel(share=4096)
 def _apply_head(
-    tile: Tile, start: int, points: Buffer, hidden: Buffer, head: Buffer, fog: float, thinning: float, values: Buffer
+    tile: Tile, start: int, points: Buffer, hidden: Buffer, head: Buffer, fog: float, values: Buffer
 ) -> None:
     first, shifts = start + tile.first, scratch_floats(1, tile.lane)
     reach = contracted_reach(from_unit_cube(load_points(points, first, tile.live)))
-    store(shifts, 0, fog - thinning * log(minimum(reach, 32.0)))
+    store(shifts, 0, fog - log(minimum(reach, 32.0)))
     for sample in range(first, first + tile.size):
         active = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
         store(hidden, sample * HIDDEN, active)

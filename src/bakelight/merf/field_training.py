@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bakelight.merf.field import Field
 from bakelight.merf.flags import resampled
+from bakelight.merf.framing import Framing
 from bakelight.merf.lattice import BLOCK, CHANNELS, DENSITY, MIDDLE, Lattice
 from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.marching import SPAN, Course
@@ -21,6 +22,7 @@ from bakelight.training.pruning import Pruner
 
 _WARM_UP_STEPS = 20
 _SETTLED_PROBES = 16
+_LESSON = LessonRecipe(distortion=0.02, least_weight=1e-4, deferred_rate=0.003)
 _HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
 
 
@@ -28,13 +30,15 @@ _HAZE = 12  # bytes of density for each plane, where there is no grid to carry t
 class FieldRecipe:
     """Pairs go from the start of the stage to its end."""
 
-    lesson: LessonRecipe = LessonRecipe(distortion=0.02, least_weight=1e-4, deferred_rate=0.003)
+    lesson: LessonRecipe = _LESSON
     levels: int = 8
+    clear: float = 1
+    nearing: tuple[float, float] = (0.1, 0.4)
     coarsest: int = 16  # cells a side
     finest: int = 1024
     row_bits: int = 19
     occupancy_level: int = 7
-    rate: float = 0.02  # of the hash grid
+    rate: float = 0.03  # of the hash grid
     layer_rate: float = 0.01
     last_rate: float = 0.1  # as a share of the first
     settled: float = 0.5  # the progress by which the step has its final length, and from which the rate falls
@@ -42,8 +46,9 @@ class FieldRecipe:
     samples: tuple[int, int] = (1 << 16, 1 << 17)  # a batch
     # Long steps first: more rays find the near things before what lies behind them can explain their pixels away.
     steps_across: tuple[float, float] = (48, 512)  # the contracted cube
-    fog: tuple[float, float] = (1.5, 1)  # the first log density, and the power of the reach by which it thins
-    least_opacity: tuple[float, float] = (0.3, 4)  # of an occupied cell, for a unit of contracted length
+    # In thicker fog, each camera paints its picture on what is right in front of it. In thinner, on the far shell.
+    fog: float = 1.8  # the first optical depth from a camera to what it sees
+    least_opacity: tuple[float, float] = (0.3, 4)  # of an occupied cell: as a share of the fog's, then as it is
     samples_a_probe: tuple[float, float] = (1, 20)
     marks_from: float = 0.7  # the progress from which samples of some weight mark where the lattice is needed
     least_mark: float = 0.01
@@ -51,16 +56,19 @@ class FieldRecipe:
 
 class FieldLearner:
     def __init__(
-        self, lessons: Lessons, allowed: NDArray[np.bool_], near: float, grid: int, recipe: FieldRecipe
+        self, lessons: Lessons, allowed: NDArray[np.bool_], framing: Framing, grid: int, recipe: FieldRecipe
     ) -> None:
         """`grid` is the resolution of the lattice that will follow."""
         self._lessons, self._recipe = lessons, recipe
         resolutions = np.geomspace(recipe.coarsest, recipe.finest, recipe.levels).round()
         table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
-        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), recipe.fog, lessons.random)
+        fog = recipe.fog / framing.depth_in_fog
+        self._least = fog * recipe.least_opacity[0], recipe.least_opacity[1]
+        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, lessons.random)
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = Tracer(self._field, lessons.deferred)
-        self._course = Course.through(allowed, SPAN / recipe.steps_across[0], near)
+        self._course = Course.through(allowed, float(SPAN) / recipe.steps_across[0])
+        self._nears = max(framing.usually_clear * recipe.clear, framing.near), framing.near
         self._pruner = Pruner(self._course.occupancy)
         self._marks = Marks.blank(len(allowed), grid // BLOCK, recipe.least_mark)
         self._steps = self._probes = self._samples_since_probe = 0
@@ -69,7 +77,7 @@ class FieldLearner:
         recipe, tracer, (table, *layers) = self._recipe, self._tracer, self._optimisers
         self._steps += 1
         step = SPAN / np.float32(between(*recipe.steps_across, progress / recipe.settled))
-        self._course = self._course._replace(step=step)
+        self._course = self._course._replace(step=step, near=np.float32(np.interp(progress, recipe.nearing, self._nears)))
         share = float(np.interp(progress, (recipe.settled, 1), (1, recipe.last_rate))) * min(
             1, self._steps / _WARM_UP_STEPS
         )
@@ -83,7 +91,7 @@ class FieldLearner:
         self._field.backbone.reload()
         if progress > recipe.marks_from:
             mark_samples(count, self._marks, samples.points, samples.weight)
-        self._prune(between(*recipe.least_opacity, progress / recipe.settled))
+        self._prune(between(*self._least, progress / recipe.settled))
 
     def validate(self) -> float:
         return self._lessons.score(self._tracer, self._course)

@@ -10,7 +10,7 @@ from bakelight.merf.lattice import SIDE, Lattice
 def _any_between(flags: NDArray[np.bool_], axis: int, spans: NDArray[np.intp]) -> NDArray[np.bool_]:
     """For each (first, last) of `spans`, whether any flag from the one to the other is set."""
     first, last = spans.T
-    found = flags.take(first, axis)
+    found: NDArray[np.bool_] = flags.take(first, axis)
     for further in range(1, int((last - first).max(initial=0)) + 1):
         found |= flags.take(np.minimum(first + further, last), axis)
     return found

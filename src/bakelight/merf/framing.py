@@ -36,6 +36,8 @@ _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its dis
 class Framing(NamedTuple):
     placement: Placement
     near: float  # nothing is nearer than this to a camera that faces it, in the scene's frame
+    usually_clear: float  # and little is nearer than this
+    depth_in_fog: float  # the usual optical depth from a camera to what it sees, at a density of 1/reach
     pixels_across: float  # the resolution at which a texel is the size of a typical pixel
     view: View
 
@@ -54,7 +56,7 @@ def frame(cameras: list[Camera], cloud: Cloud) -> Framing:
     footprints = cloud.distances / typical / np.array([camera.fx for camera in cameras])[cloud.views]
 
     def coarseness(core: NDArray[np.float64]) -> float:
-        """The mean square size of a texel in pixels. It grows with the reach across a ray, and with its square along."""
+        """The mean square size of a texel in pixels. Across a ray it grows as the reach, and along it faster."""
         radius = np.exp(core[3])
         reach = np.maximum(np.abs(points - core[:3]).max(axis=1) / radius, 1)
         return float(np.log(np.mean(np.square(radius * reach ** (1 + _DEPTH_SHARE) / footprints))))
@@ -64,7 +66,12 @@ def frame(cameras: list[Camera], cloud: Cloud) -> Framing:
     texels = float(SPAN) * np.maximum(np.abs(points - core[:3]).max(axis=1), radius)
     placement = Placement(rotation, middle + core[:3] @ rotation * typical, radius * typical)
     view = _opening_view(cameras, up, typical, subject)
-    return Framing(placement, near / placement.radius, float(np.median(texels / footprints)), view)
+    clear = max(0.75 * float(np.percentile(cloud.distances, 5)), near)
+    eyes = placement.points([camera.position for camera in cameras])[cloud.views]
+    reaches = np.maximum(np.abs(np.linspace(eyes, placement.points(cloud.points), 32)).max(axis=2), 1)
+    depth_in_fog = float(np.median(np.mean(1 / reaches, axis=0) * cloud.distances)) / placement.radius
+    detail = float(np.median(texels / footprints))
+    return Framing(placement, near / placement.radius, clear / placement.radius, depth_in_fog, detail, view)
 
 
 def _guessed_cloud(cameras: list[Camera]) -> Cloud:
@@ -96,7 +103,7 @@ def _with_subject(cloud: Cloud, cameras: list[Camera], subject: NDArray[np.float
     distances = np.linalg.norm(subject - np.array([camera.position for camera in cameras])[views], axis=1)
     distances = np.maximum(distances, np.median(distances) / 2)
     points = subject + random.normal(size=(count, 3)) * distances[:, None] * _SUBJECT_SIZE
-    return Cloud(*map(np.concatenate, zip(cloud, (points, views, distances), strict=True)))
+    return Cloud(np.r_[cloud.points, points], np.r_[cloud.views, views], np.r_[cloud.distances, distances])
 
 
 def _opening_view(

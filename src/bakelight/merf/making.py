@@ -68,7 +68,7 @@ def _find_surfaces(
     lessons: Lessons, framing: Framing, about: About, plan: Plan, budget: Budget, report: Report
 ) -> Merf:
     allowed = possible_cells(lessons.cameras[: len(about.trained_on)], framing.near, plan.field.occupancy_level)
-    learner = FieldLearner(lessons, allowed, framing.near, plan.grid, plan.field)
+    learner = FieldLearner(lessons, allowed, framing, plan.grid, plan.field)
     run("train", learner, budget, report)
     lattice, occupied = learner.as_lattice(plan.planes)
     return Merf(lattice, occupied, lessons.deferred, framing.placement, plan.step, framing.near, about)

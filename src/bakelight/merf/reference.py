@@ -4,6 +4,7 @@ Its pictures run along x fastest, so every array is transposed on the way in and
 """
 
 import json
+import math
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -197,7 +198,7 @@ def _read_grid(folder: Path, side: int, parameters: dict[str, Any]) -> tuple[NDA
     indices = _read_cube(folder / "sparse_grid_block_indices.png", side, "RGB")
     present = np.ascontiguousarray((indices != _NO_BLOCK).any(axis=3))
     places = indices[present].astype(np.intp)
-    if len(places) > min(MOST_BLOCKS, np.prod(size) // SIDE**3) or (places * SIDE >= size).any():
+    if len(places) > min(MOST_BLOCKS, math.prod(size) // SIDE**3) or (places * SIDE >= size).any():
         raise ValueError("its block indices do not fit its atlas")
     atlas = np.stack(
         map_on_threads(lambda z: _read_halves(folder, f"sparse_grid_{{}}_{z:03}.png", *size[:2]), range(size[2]))

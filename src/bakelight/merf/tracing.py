@@ -78,7 +78,7 @@ class Tracer:
     def backward(
         self, losses: Losses, truth: NDArray[np.float32], trust: NDArray[np.float32], seed: int
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Leave each sample's gradient in `samples.values`. Returns each ray's error, and the deferred MLP's gradient."""
+        """Leave each sample's gradient in `samples.values`. Returns the rays' errors and the MLP's gradient."""
         count = len(truth)
         shares = aligned_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
         lesson = Lesson(truth, trust, seed, np.empty(count, np.float32), shares)

@@ -9,14 +9,16 @@ from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 
+_LESSON = LessonRecipe(distortion=0.01, least_weight=2e-3, deferred_rate=0.002)
+
 
 @dataclass(frozen=True)
 class TuningRecipe:
-    lesson: LessonRecipe = LessonRecipe(distortion=0.01, least_weight=2e-3, deferred_rate=0.002)
+    lesson: LessonRecipe = _LESSON
     samples: int = 1 << 17  # a batch
     plane_rates: tuple[float, float, float] = (0.6, 1.2, 0.6)  # colour, density and features
     grid_rates: tuple[float, float, float] = (0.8, 1.6, 0.8)
-    floor: float = 0.03  # see `Rates`. It keeps a value that few rays meet close to where it started
+    floors: tuple[float, float, float] = (0.03, 0.03, 0.003)  # keep a value that few rays meet near where it started
     first_rate: float = 1  # shares of the rates
     last_rate: float = 0.02
     steps_a_join: int = 200
@@ -33,9 +35,7 @@ class Tuner:
         recipe, tracer = self._recipe, self._tracer
         share = float(np.interp(progress, (0, 1), (recipe.first_rate, recipe.last_rate)))
         self._lessons.give(tracer, self._scene.volume.course, recipe.lesson, recipe.samples, share)
-        planes, grid = (
-            Rates.of(*np.multiply(rates, share), recipe.floor) for rates in (recipe.plane_rates, recipe.grid_rates)
-        )
+        planes, grid = (Rates.of(rates, recipe.floors, share) for rates in (recipe.plane_rates, recipe.grid_rates))
         self._values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], planes, grid)
         self._steps += 1
         if self._steps % recipe.steps_a_join == 0:

@@ -73,7 +73,7 @@ class HashGrid:
 
     @property
     def width(self) -> int:
-        return self.table.shape[1] * len(self.resolutions)
+        return int(self.table.shape[1]) * len(self.resolutions)
 
     @property
     def level_starts(self) -> list[int]:

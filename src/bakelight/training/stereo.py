@@ -57,11 +57,11 @@ def find_points(pixels: Pixels) -> Cloud:
     cameras, random = pixels.training_cameras, np.random.default_rng(0)
     views, spread = np.array(some_of(len(cameras), _MOST_VIEWS)), spread_of(cameras)
     groups = np.array([[view, *_neighbours(cameras, view)] for view in views])
-    needed, neighbours = np.unique(groups, return_inverse=True)
+    needed, places = np.unique(groups, return_inverse=True)
     small, greys = zip(*map_on_threads(lambda view: _shrunk(pixels, view), needed), strict=True)
     box = Box(np.full(3, 1 / spread), -cameras[0].position / spread)
     starts = np.cumsum([0, *(grey.size for grey in greys)], dtype=np.int32)
-    neighbours = neighbours.reshape(groups.shape).astype(np.int32)
+    neighbours = np.array(places.reshape(groups.shape), np.int32)
     pictures = _Pictures(camera_table(small, box), np.concatenate(greys, axis=None), starts, neighbours)
     group = np.arange(_PATCHES) % len(views)
     sizes = pictures.cameras[neighbours[group, 0], WIDTH : HEIGHT + 1]

@@ -18,7 +18,9 @@ from bakelight.scene.range_coding import SYMBOLS, Coder
 _PARTS = ("plane", "block")
 _UNIT = 1 << UNIT_BITS
 _FITTED = 1 << 18  # values
-_MOST_ERROR = 24  # bytes. A value that no ray was seen to need may still matter from elsewhere
+# Shares of the mean sensitivity that any value counts as having. What the training views hardly need may matter from
+# elsewhere, and a feature that is saturated, and so seems not to matter, soon does once it errs.
+_FLOORS = np.array([0.1, 0.1, 0.1, 0.1, 1, 1, 1, 1], np.float32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,19 +59,24 @@ class Packer:
         self._values = [array.ravel() for array in (scene.lattice.planes, scene.lattice.blocks)]
         self._sensitivities = [array.ravel() for array in sensitivities]
         self._models = list(map(_fitted, self._layouts, self._values, self._sensitivities))
-        self.values_in_use = sum(int(np.count_nonzero(layout.used)) for layout in self._layouts)
+        counts = [max(int(np.count_nonzero(layout.used)), 1) for layout in self._layouts]
+        sums = [array.reshape(-1, CHANNELS).sum(axis=0, dtype=np.float64) for array in sensitivities]
+        self._floors = [(_FLOORS * total / count).astype(np.float32) for total, count in zip(sums, counts, strict=True)]
+        self.values_in_use = sum(counts)
 
     def pack(self, price: float) -> PackedMerf:
         def pack_part(part: int) -> tuple[NDArray[np.uint8], Arrays]:
             layout, model = self._layouts[part], self._models[part]
             basis = model.basis / _UNIT
-            matrices = (np.ascontiguousarray(m, np.float32) for m in (np.linalg.inv(basis), basis.T**2))
-            prices = np.float32(price), np.float32(4 * price / _MOST_ERROR**2)
-            wishes = Wishes(self._values[part], self._sensitivities[part], *matrices, *prices)  # type: ignore[call-arg]
+            dual, reach = (np.ascontiguousarray(matrix, np.float32) for matrix in (np.linalg.inv(basis), basis.T**2))
+            wishes = Wishes(
+                self._values[part], self._sensitivities[part], dual, reach, self._floors[part], np.float32(price)
+            )
             coder = Coder.writer((2 * CHANNELS + 1) * layout.used.size)
             values = walk(layout, model, wishes, coder)
-            arrays = zip(("stream", "frequencies", "model"), (*coder.written(CONTEXTS), np.vstack(model)), strict=True)
-            return values, {f"{_PARTS[part]}_{name}": array for name, array in arrays}
+            stream, frequencies = coder.written(CONTEXTS)
+            arrays: Arrays = {"stream": stream, "frequencies": frequencies, "model": np.vstack(model)}
+            return values, {f"{_PARTS[part]}_{name}": array for name, array in arrays.items()}
 
         (planes, first), (blocks, second) = map_on_threads(pack_part, range(len(_PARTS)))
         return _with_values(self._scene, [planes, blocks], first | second)

@@ -1,6 +1,7 @@
 """Compressing a scene: measure how much the pictures depend on each value, and spend bits accordingly."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 from bakelight.progress import Progress, Report, spoken_size
+from bakelight.training.allowance import allowed_error, too_small
 from bakelight.training.pixels import Pixels
-from bakelight.training.pricing import allowed_error, solve, too_small
 
 _ALLOWED_LOSS = 0.22  # dB on the training views
 _USUAL_PSNR = 28
@@ -22,9 +23,10 @@ _MOST_VIEWS = 400
 _RAYS_A_CELL = 60  # of one face of the occupancy grid
 _CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
 _SAMPLES = 1 << 18
+_SLOPE, _MARGIN, _MOST_ATTEMPTS = 0.5, 0.03, 8
 _FIRST_PRICE = 0.25  # × allowed error / values in use
 # Neighbouring samples of a ray read much the same values, so their errors add up, and more so in the coarser grid.
-_COHERENCE = (1.0, 2.0)
+_COHERENCE = (1.0, 4.0)
 
 # With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
 # that sign is the rounding's, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
@@ -39,29 +41,40 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
     checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
     checked = [camera.scaled(min(1, math.sqrt(_CHECKED_PIXELS / (camera.width * camera.height)))) for camera in checked]
     before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
-    tried: list[PackedMerf] = []
 
-    def excess(price: float) -> float:
-        report(Progress("compress", min(0.6 + 0.1 * len(tried), 0.95)))
-        tried[:] = [packer.pack(price)] * (len(tried) + 1)
+    def excess(packed: PackedMerf) -> float:
         if most_bytes is not None:
-            return 0.98 * most_bytes / len(tried[0].to_bytes())
-        return float(np.mean(np.square(_pictures(tried[0], checked) - before))) / allowed + 1e-9
+            return len(packed.to_bytes()) / most_bytes
+        return float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed + 1e-9
 
-    price = solve(
-        excess,
-        _FIRST_PRICE * allowed / max(packer.values_in_use, 1),
-        slope=0.55,
-        tolerance=0.02 if most_bytes else 0.06,
-    )
-    last = math.inf
-    while most_bytes is not None and (size := len(tried[0].to_bytes())) > most_bytes:
-        if size > 0.995 * last:
-            raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(size)}")
-        price, last = price * max(1.1, min((size / most_bytes) ** 3, 100)), size
-        excess(price)
+    first = _FIRST_PRICE * allowed / packer.values_in_use
+    best, missed = _nearest_within(packer, excess, first, -_SLOPE if most_bytes else _SLOPE, report)
+    if most_bytes is not None and missed > 1:
+        raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(missed * most_bytes)}")
+    return best
+
+
+def _nearest_within(
+    packer: Packer, excess: Callable[[PackedMerf], float], price: float, slope: float, report: Report
+) -> tuple[PackedMerf, float]:
+    """The packing whose `excess`, which goes about as price^slope, is nearest below 1, or else the least above."""
+    best, earlier = None, None
+    for attempt in range(_MOST_ATTEMPTS):
+        report(Progress("compress", 1 - 0.4 * 0.7**attempt))
+        packed = packer.pack(price)
+        ratio = excess(packed)
+        if best is None or (ratio > 1, abs(ratio - 1)) < (best[1] > 1, abs(best[1] - 1)):
+            best = packed, ratio
+        if 1 - 2 * _MARGIN < ratio <= 1:
+            break
+        if earlier:  # the slope as it was found, within reason
+            slope = math.copysign(
+                min(max(abs(math.log(ratio / earlier[1]) / math.log(price / earlier[0])), 0.1), 1), slope
+            )
+        earlier, price = (price, ratio), price * math.exp(min(max(math.log((1 - _MARGIN) / ratio) / slope, -3), 3))
     report(Progress("compress", 1))
-    return tried[0]
+    assert best is not None
+    return best
 
 
 def viewpoints(scene: Merf) -> list[Camera]:
@@ -90,7 +103,7 @@ def _sensitivities(
     zoom = min(1, math.sqrt(rays / sum(camera.width * camera.height for camera in cameras)))
     pixels = Pixels.rendered(scene, [camera.scaled(zoom) for camera in cameras], transparent=False)
     lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred.copy(), seed=0)
-    values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of(0, 0, 0, 1)
+    values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of((0, 0, 0), (1, 1, 1))
     tracer = Tracer(values, lessons.deferred)
     while lessons.rays_seen < rays:
         report(Progress("compress", 0.1 + 0.5 * lessons.rays_seen / rays))

@@ -5,7 +5,7 @@ along the rows of a basis. The encoder chooses them as it walks, so that errors 
 wherever the pictures would gain less by it than its bits cost.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,13 +60,13 @@ class Wishes(NamedTuple):
     sensitivity: NDArray[np.float32]  # like `values`: the pictures' error for a squared byte of error
     dual: NDArray[np.float32]  # (channels, terms): takes a residual to terms
     reach: NDArray[np.float32]  # (channels, terms): the squares of the basis
-    price: np.float32  # of a bit, in error
-    floor: np.float32  # the least sensitivity
+    floor: NDArray[np.float32]  # by channel: added to each sensitivity
+    price: Any  # of a bit, in error, as a float32
 
     @classmethod
     def none(cls) -> "Wishes":
         square = np.zeros((CHANNELS, CHANNELS), np.float32)
-        return cls(np.zeros(0, np.uint8), np.zeros(0, np.float32), square, square, np.float32(0), np.float32(0))
+        return cls(np.zeros(0, np.uint8), np.zeros(0, np.float32), square, square, square[0], np.float32(0))
 
 
 def walk(layout: Layout, model: Model, wishes: Wishes, coder: Coder) -> NDArray[np.uint8]:
@@ -100,7 +100,7 @@ def _tile_sensitivity(
                         summed += load(
                             wishes.sensitivity, (((box * depth + x) * rows + y) * columns + z) * CHANNELS, CHANNELS
                         )
-    return _times(summed / to_float(max(count, 1)) + wishes.floor, wishes.reach), count
+    return _times(summed / to_float(max(count, 1)) + load(wishes.floor, 0, CHANNELS), wishes.reach), count
 
 
 @kernel_function
@@ -117,7 +117,11 @@ def _code_steps(
 @kernel_function
 def _best_terms(wishes: Wishes, index: int, predicted: Channels, steps: Channels) -> Channels:
     wanted = _times(to_float(load(wishes.values, index * CHANNELS, CHANNELS) - predicted), wishes.dual) / steps
-    weight = _times(load(wishes.sensitivity, index * CHANNELS, CHANNELS) + wishes.floor, wishes.reach) * steps * steps
+    weight = (
+        _times(load(wishes.sensitivity, index * CHANNELS, CHANNELS) + load(wishes.floor, 0, CHANNELS), wishes.reach)
+        * steps
+        * steps
+    )
     size = magnitude(wanted)
     nearest = to_int(clamp(size + 0.5, 0.0, 127.0))
     gain = weight * (2.0 * (size - nearest) + 1.0)  # over the next smaller one

@@ -45,7 +45,7 @@ def materialise(field: VirtualLattice, budget: Budget, report: Report) -> Traine
 
 @torch.no_grad()
 def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np.uint8]:
-    chunks = torch.from_numpy(points).float().split(_POINTS)
+    chunks = torch.split(torch.from_numpy(points).float(), _POINTS)
     return torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks]).numpy()
 
 

@@ -53,7 +53,7 @@ class HashNetwork(nn.Module):
     def forward(self, points: Tensor) -> Tensor:
         features = _Encode.apply(self.table, self.grid, points.reshape(-1, 3))  # type: ignore[no-untyped-call]
         hidden = torch.addmm(self.biases[0], features, _TABLE_GAIN * self.weights[0]).relu_()
-        return torch.addmm(self.biases[1], hidden, self.weights[1]).unflatten(0, points.shape[:-1])
+        return torch.addmm(self.biases[1], hidden, self.weights[1]).reshape(*points.shape[:-1], -1)
 
     def add_decay(self, weight: float) -> None:
         """The gradient of the sum over the levels of mean(½θ²)."""
@@ -82,7 +82,7 @@ class Networks(nn.Module):
         recipe, flat = self.recipe, points.reshape(-1, 3)
         arrays = [(recipe.planes, omitted) for omitted in range(3)] + [(recipe.grid, None)]
         summed = sum(self._interpolate(flat, side, omitted) for side, omitted in arrays if side)
-        return torch.as_tensor(summed).unflatten(0, points.shape[:-1])
+        return torch.as_tensor(summed).reshape(*points.shape[:-1], -1)
 
     def _interpolate(self, points: Tensor, side: int, omitted: int | None) -> Tensor:
         """A plane's texel is the point with index 0 on the axis that it omits. Shared corners are evaluated once."""
@@ -93,7 +93,7 @@ class Networks(nn.Module):
         offsets = torch.tensor(list(itertools.product(*((0, 1) if keep else (0,) for keep in kept))))
         weights = (1 - ((place - low)[:, None] - offsets).abs()).prod(dim=2)
         strides = torch.tensor([(side + 1) ** 2, side + 1, 1])
-        numbers, which = ((low @ strides)[:, None] + offsets @ strides).unique(return_inverse=True)
+        numbers, which = torch.unique((low @ strides)[:, None] + offsets @ strides, return_inverse=True)
         values = self.bytes_at((numbers[:, None] // strides % (side + 1) + 0.5) / side)
         mixed = nn.functional.embedding_bag(which, values, per_sample_weights=weights, mode="sum")
         return (mixed * (2 / 255) - 1) * _RANGES

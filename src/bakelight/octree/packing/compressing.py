@@ -1,6 +1,7 @@
 """Compressing a tree: merge the leaves that can be spared, then quantise part by part, tuning what is still free."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,8 @@ from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
+from bakelight.training.allowance import allowed_error, too_small
 from bakelight.training.pixels import Pixels
-from bakelight.training.pricing import allowed_error, solve, too_small
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
@@ -100,7 +101,7 @@ class _Job:
 
         allowed = _MERGING_SHARE * self._allowed
         if self._most_bytes is None:
-            return with_first(np.searchsorted(errors, solve(measured, allowed, slope=1.2, tolerance=0.35)))
+            return with_first(np.searchsorted(errors, _solve(measured, allowed, slope=1.2, tolerance=0.35)))
         # The dearest merges wait for the next round, where they compete with those of a level further up.
         needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
         return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
@@ -123,9 +124,9 @@ class _Job:
         self._report(Progress("compress", 0.55))
         if (most := self._most_bytes) is None:
             allowed = _UNTUNED_EXCESS * self._allowed
-            price = solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
+            price = _solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
         else:
-            price = solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
+            price = _solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
         parts = parts_at(price)
 
         rounded = codec.tree_of(parts)
@@ -155,3 +156,13 @@ class _Job:
         for step in range(steps):
             self._report(Progress("compress", start + (end - start) * step / steps))
             tuner.step(step / steps)
+
+
+def _solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float = 0.06) -> float:
+    """The price at which `ratio`, which grows about as price^slope, is 1."""
+    for _ in range(4):
+        miss = math.log(ratio(price))
+        price *= math.exp(-max(min(miss / slope, 2), -1))
+        if abs(miss) < tolerance:
+            break
+    return price

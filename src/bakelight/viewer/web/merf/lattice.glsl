@@ -6,7 +6,7 @@ uniform highp usampler3D blockPlaces;
 uniform highp sampler3D atlasColours, atlasFeatures;
 
 const float CELLS_ACROSS = float(OCCUPANCY_SIDE);
-const float HALF_THE_ARRAYS = (PLANE_SIDE > 0 ? 1.5 : 0.) + (GRID_SIDE > 0 ? 0.5 : 0.);
+const float ARRAYS = (PLANE_SIDE > 0 ? 3. : 0.) + (GRID_SIDE > 0 ? 1. : 0.);
 
 // Negative in an occupied cell. Elsewhere, the contracted distance for which the ray is sure to stay in empty ones.
 float clearAhead(vec3 point, vec3 ahead, vec3 slowness) {
@@ -36,18 +36,26 @@ bool findInAtlas(vec3 point, out vec3 place) {
 #endif
 }
 
-// Four channels before activation, as shares of their range.
-vec4 summed(highp sampler2DArray planes, highp sampler3D atlas, vec3 point, vec3 place) {
-  vec4 sum = vec4(-HALF_THE_ARRAYS);
+// A part that is left out has no textures, and WebGL refuses a shader that so much as names them.
 #if PLANE_SIDE > 0
-  sum += textureLod(planes, vec3(point.zy, 0), 0.) + textureLod(planes, vec3(point.zx, 1), 0.);
-  sum += textureLod(planes, vec3(point.yx, 2), 0.);
+#define FROM_PLANES(planes) fromPlanes(planes, point)
+#else
+#define FROM_PLANES(planes) vec4(0)
 #endif
 #if GRID_SIDE > 0
-  sum += textureLod(atlas, place, 0.);
+#define FROM_GRID(atlas) textureLod(atlas, place, 0.)
+#else
+#define FROM_GRID(atlas) vec4(0)
 #endif
-  return 2. * sum;
+
+vec4 fromPlanes(highp sampler2DArray planes, vec3 point) {
+  vec4 upright = textureLod(planes, vec3(point.zy, 0), 0.) + textureLod(planes, vec3(point.zx, 1), 0.);
+  return upright + textureLod(planes, vec3(point.yx, 2), 0.);
 }
+
+// Before activation, as shares of their range.
+vec4 colourAndDensityAt(vec3 point, vec3 place) { return 2. * (FROM_PLANES(planeColours) + FROM_GRID(atlasColours)) - ARRAYS; }
+vec4 featuresAt(vec3 point, vec3 place) { return 2. * (FROM_PLANES(planeFeatures) + FROM_GRID(atlasFeatures)) - ARRAYS; }
 
 vec4 sigmoid(vec4 x) { return 1. / (1. + exp(-x)); }
 

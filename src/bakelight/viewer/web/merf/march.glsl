@@ -49,7 +49,7 @@ void main() {
       if (clear < 0. && findInAtlas(point, place)) {
         float reach = 1. / max(segment.inverseReach + s * segment.inverseReachSlope, 1e-6);
         float extent = stride * segment.tSlope * segment.inverseReach * reach * reach;
-        vec4 raw = summed(planeColours, atlasColours, point, place);
+        vec4 raw = colourAndDensityAt(point, place);
         float alpha = 1. - exp(-exp(DENSITY_RANGE * raw.a - 1.) * extent);
         if (alpha > LEAST_ALPHA) {
           float weight = light * alpha;
@@ -60,7 +60,7 @@ void main() {
 #else
           colour += weight * sigmoid(FEATURE_RANGE * raw).rgb;
 #endif
-          features += weight * sigmoid(FEATURE_RANGE * summed(planeFeatures, atlasFeatures, point, place));
+          features += weight * sigmoid(FEATURE_RANGE * featuresAt(point, place));
         }
       }
       // A little short, so that rounding never takes a leap past a sample on a cell's wall.

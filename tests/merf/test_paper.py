@@ -1,0 +1,89 @@
+"""`--preset paper`, on a reduced problem."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import bakelight
+from bakelight.compute import aligned_zeros
+from bakelight.merf.paper import histograms, making
+from bakelight.merf.paper.baking import materialise
+from bakelight.merf.paper.histograms import Histogram
+from bakelight.merf.paper.recipe import Encoder, PaperRecipe, principal_placement
+from bakelight.merf.sampling import evaluate_lattice
+from bakelight.progress import silent
+from bakelight.training.loop import Budget
+
+REDUCED = PaperRecipe(
+    planes=128,
+    grid=32,
+    field=Encoder(6, 256, 13),
+    proposal=Encoder(3, 48, 11),
+    intervals=(16, 16, 12),
+    rays=512,
+    micro_batches=2,
+    sparsity_points=256,
+)
+
+
+@pytest.fixture(scope="module")
+def folder(garden, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(making, "RECIPE", REDUCED)
+        bakelight.make(garden, folder, steps=120, preset="paper", downscale=2, page=False)
+    return folder
+
+
+def test_it_learns_and_bakes_to_much_the_same_pictures(folder, garden):
+    trained, baked = (
+        bakelight.evaluate(folder / name, garden, downscale=2).psnr for name in ("field.ckpt", "scene.bake")
+    )
+    assert trained > 18 and baked == pytest.approx(trained, abs=0.7)
+    assert bakelight.load(folder).about.background == (0.5, 0.5, 0.5)
+
+
+def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
+    field, points, raw = bakelight.load(folder / "field.ckpt"), aligned_zeros((3, 4096)), aligned_zeros((4096, 8))
+    points[:] = np.random.default_rng(0).random(points.shape)
+    points[0, :50], points[1, 50:100] = 0.001, 0.999
+    evaluate_lattice(4096, materialise(field, Budget(), silent).lattice, points, 0, raw)
+    stored, expected = raw[:, 3] > -100, field.networks.raw_at(torch.from_numpy(points.T)).detach().numpy()
+    assert stored.mean() > 0.3
+    assert np.abs(raw - expected)[stored].max() < 0.11 and np.abs(raw - expected)[stored].mean() < 1e-4
+
+
+def test_the_schedules_are_the_published_ones():
+    recipe = PaperRecipe()
+    assert [recipe.rate(step / 25_000) for step in (0, 100, 25_000)] == pytest.approx([1e-4, 0.01 * 0.1**0.004, 1e-3])
+    steps = (9_999, 10_000, 15_000, 20_000, 25_000)
+    assert [recipe.least_alpha(step / 25_000) for step in steps] == pytest.approx([0, 5e-4, 5e-4 * 10**0.5, 5e-3, 5e-3])
+    np.testing.assert_allclose(histograms.distances(torch.tensor([0, 4 / 9, 1]), 0.2, 1e6), [0.2, 1, 1e6], rtol=1e-4)
+
+
+def test_the_cameras_fill_the_core_with_their_least_spread_upwards(garden):
+    cameras = [photo.camera for photo in bakelight.read_capture(garden).photos]
+    placement = principal_placement(cameras)
+    assert np.abs(placement.points([camera.position for camera in cameras])).max() == pytest.approx(1)
+    assert placement.rotation[1] == pytest.approx((0, 0, 1), abs=0.1) and np.linalg.det(placement.rotation) > 0
+
+
+def test_resampling_follows_the_weights_and_the_interlevel_loss_punishes_only_too_little():
+    edges = torch.tensor([[0, 0.2, 0.3, 1]])
+    peaked, flat = Histogram(edges, torch.tensor([[0.05, 0.9, 0.05]])), Histogram(edges, torch.full((1, 3), 0.3))
+    drawn = histograms.resampled_edges(peaked, 40, 1, torch.tensor([0.5]))
+    assert (drawn.diff() > 0).all() and ((drawn > 0.2) & (drawn < 0.3)).sum() in (35, 36, 37)
+    wider = histograms.dilated(peaked, 0.05)
+    assert wider.weights[(wider.edges[:, :-1] > 0.149) & (wider.edges[:, 1:] < 0.351)].sum() > 0.94
+    assert histograms.interlevel_loss(peaked, peaked) == pytest.approx(0, abs=1e-9)
+    assert histograms.interlevel_loss(peaked, flat) == pytest.approx(0.6**2 / 0.9 / 3)
+
+
+def test_a_checkpoint_with_an_absurd_recipe_is_refused(folder, tmp_path):
+    field = bakelight.load(folder / "field.ckpt")
+    field.networks.recipe = replace(REDUCED, intervals=(10**9, 8))
+    field.save(tmp_path / "bad.ckpt")
+    with pytest.raises(bakelight.BakelightError, match="out of range"):
+        bakelight.load(tmp_path / "bad.ckpt")
