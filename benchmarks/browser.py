@@ -81,24 +81,30 @@ def _rendering(browser: Browser, path: Path) -> dict[str, Any]:
     scene = bakelight.load(path)
     views = [_turned(scene.about.view, 2 * math.pi * turn / VIEWS) for turn in range(VIEWS)]
     with _running(ViewerServer(path, title=path.stem)) as url, _opened(browser, url, size=64) as tab:
-        errors = []
+        errors, seconds = [], []
         for view in views:
-            picture = Image.open(io.BytesIO(b64decode(tab.evaluate(SNAPSHOT, [asdict(view), SIZE])))).convert("RGB")
-            errors.append(float(np.mean((np.asarray(picture) / 255 - scene.render(view.camera(SIZE)).rgb) ** 2)))
-        gpu_bytes = tab.evaluate("document.querySelector('bake-light').info.gpuBytes")
-        tab.evaluate("document.querySelector('bake-light').remove()")
-        tab.add_script_tag(content=bundle(Path(__file__).parent / "plain_shader" / "compare.js"))
-        job = {"url": url + SCENE, "views": [asdict(view) for view in views], "size": SIZE}
-        frames = tab.evaluate("(job) => compareShaders(job)", job)
+            start, png = time.perf_counter(), tab.evaluate(SNAPSHOT, [asdict(view), SIZE])
+            seconds.append(time.perf_counter() - start)
+            picture = np.asarray(Image.open(io.BytesIO(b64decode(png))).convert("RGB")) / 255
+            errors.append(float(np.mean((picture - scene.render(view.camera(SIZE)).rgb) ** 2)))
+        return {
+            "worst_psnr_against_python": round(-10 * math.log10(max(*errors, 1e-10)), 1),
+            "snapshot_ms": round(1e3 * statistics.median(seconds)),
+            "gpu_bytes": tab.evaluate("document.querySelector('bake-light').info.gpuBytes"),
+        } | (_against_root_descent(tab, url + SCENE, views) if scene.method == "octree" else {})
+
+
+def _against_root_descent(tab: Page, url: str, views: list[View]) -> dict[str, Any]:
+    tab.evaluate("document.querySelector('bake-light').remove()")
+    tab.add_script_tag(content=bundle(Path(__file__).parent / "plain_shader" / "compare.js"))
+    frames = tab.evaluate("(job) => compareShaders(job)", {"url": url, "views": list(map(asdict, views)), "size": SIZE})
     if max(frame["mean_difference"] for frame in frames) > 0.5:
         raise RuntimeError("the two shaders draw different pictures, so their times cannot be compared")
     viewer_ms, plain_ms = (statistics.median(frame[name] for frame in frames) for name in ("viewer_ms", "plain_ms"))
     return {
-        "worst_psnr_against_python": round(-10 * math.log10(max(*errors, 1e-10)), 1),
         "frame_ms": round(viewer_ms, 1),
         "plain_frame_ms": round(plain_ms, 1),
         "speedup": round(plain_ms / viewer_ms, 2),
-        "gpu_bytes": gpu_bytes,
     }
 
 

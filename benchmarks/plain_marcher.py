@@ -20,7 +20,7 @@ from bakelight.geometry.rays import camera_rays
 from bakelight.merf.deferred import layers_of
 
 LEVELS = 5
-compiled = numba.njit(fastmath=True, error_model="numpy", inline="always")
+compiled = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)  # no reference counts
 
 
 @compiled
@@ -104,32 +104,35 @@ def place_on(q, side, last):
 
 
 @compiled
-def bilinear(plane, a, u, b, v, c):
-    low = plane[a, b, c] * (1 - v) + plane[a, b + 1, c] * v
-    return low * (1 - u) + (plane[a + 1, b, c] * (1 - v) + plane[a + 1, b + 1, c] * v) * u
+def bilinear(values, layer, a, u, b, v, c):
+    low = values[layer, a, b, c] * (1 - v) + values[layer, a, b + 1, c] * v
+    return low * (1 - u) + (values[layer, a + 1, b, c] * (1 - v) + values[layer, a + 1, b + 1, c] * v) * u
 
 
 @compiled
 def read(planes, blocks, table, x, y, z, first, end, raw):
     """Some channels, before activation. False in an absent block."""
-    raw[first:end] = 0
+    for c in range(first, end):
+        raw[c] = 0
     if len(table):
         side = 8 * len(table)
         (i, u), (j, v), (k, w) = place_on(x, side, side - 1), place_on(y, side, side - 1), place_on(z, side, side - 1)
         block = table[i // 8, j // 8, k // 8]
         if block < 0:
             return False
-        front, back = blocks[block, i % 8], blocks[block, i % 8 + 1]
+        layer = 9 * block + i % 8
         for c in range(first, end):
             raw[c] += (
-                bilinear(front, j % 8, v, k % 8, w, c) * (1 - u) + bilinear(back, j % 8, v, k % 8, w, c) * u - 127.5
+                bilinear(blocks, layer, j % 8, v, k % 8, w, c) * (1 - u)
+                + bilinear(blocks, layer + 1, j % 8, v, k % 8, w, c) * u
+                - 127.5
             )
     side = planes.shape[1]
     if side:
         (i, u), (j, v), (k, w) = place_on(x, side, side - 2), place_on(y, side, side - 2), place_on(z, side, side - 2)
         for c in range(first, end):
-            raw[c] += bilinear(planes[0], j, v, k, w, c) + bilinear(planes[1], i, u, k, w, c)
-            raw[c] += bilinear(planes[2], i, u, j, v, c) - 382.5
+            raw[c] += bilinear(planes, 0, j, v, k, w, c) + bilinear(planes, 1, i, u, k, w, c)
+            raw[c] += bilinear(planes, 2, i, u, j, v, c) - 382.5
     for c in range(first, end):
         raw[c] *= (28 if c == 3 else 14) / 255
     return True
@@ -138,14 +141,14 @@ def read(planes, blocks, table, x, y, z, first, end, raw):
 @compiled
 def empty_until(levels, x, y, z, dx, dy, dz):
     """How far the coarsest empty cell at a point reaches along the ray, or −1 if there is none."""
-    cells = len(levels[0])
+    cells = levels.shape[1]
     i, j, k = (
         min(int((x + 2) / 4 * cells), cells - 1),
         min(int((y + 2) / 4 * cells), cells - 1),
         min(int((z + 2) / 4 * cells), cells - 1),
     )
     for level in range(LEVELS - 1, -1, -1):
-        if not levels[level][i >> level, j >> level, k >> level]:
+        if not levels[level, i >> level, j >> level, k >> level]:
             size, leaves = 4 / cells * (1 << level), 1e9
             for index, q, d in ((i, x, dx), (j, y, dy), (k, z, dz)):
                 if d != 0:
@@ -156,7 +159,8 @@ def empty_until(levels, x, y, z, dx, dy, dz):
 
 @compiled
 def deferred(layers, summed, d, work):
-    work[0, :3], work[0, 3:7], work[0, 7:10] = summed[:3], summed[4:], d
+    for n in range(10):
+        work[0, n] = summed[n + (n >= 3)] if n < 7 else d[n - 7]
     for n in range(12):
         work[0, 10 + n], work[0, 22 + n] = math.sin(d[n % 3] * (1 << n // 3)), math.cos(d[n % 3] * (1 << n // 3))
     for layer in range(3):
@@ -166,7 +170,6 @@ def deferred(layers, summed, d, work):
             for row in range(len(weights) - 1):
                 value += work[layer, row] * weights[row, output]
             work[layer + 1, output] = max(value, 0) if layer < 2 else 1 / (1 + math.exp(-value))
-    return work[3]
 
 
 @numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True)
@@ -206,9 +209,9 @@ def march(planes, blocks, table, levels, layers, background, step, near, origins
                 summed[c] = summed[c] * opacity / max(1 - light, 1e-30) + (
                     background[c] * (1 - opacity) if c < 3 else 0
                 )
-            specular = deferred(layers, summed, d, work)
+            deferred(layers, summed, d, work)
             for c in range(3):
-                results[ray, c] = min(summed[c] + specular[c], 1)
+                results[ray, c] = min(summed[c] + work[3, c], 1)
             results[ray, 3], results[ray, 4] = opacity, depth / max(1 - light, 1e-30)
 
 
@@ -218,7 +221,7 @@ class PlainMarcher:
         while len(levels) < LEVELS:
             even = np.pad(levels[-1], (0, len(levels[-1]) % 2))
             levels.append(even.reshape([len(even) // 2, 2] * 3).any(axis=(1, 3, 5)))
-        self.levels = tuple(levels)
+        self.levels = np.stack([np.pad(level, (0, len(levels[0]) - len(level))) for level in levels])
         self.layers = tuple(np.ascontiguousarray(np.vstack(layer)) for layer in layers_of(scene.deferred))
 
     def render_rays(self, origins, directions):
@@ -228,7 +231,8 @@ class PlainMarcher:
         starts = np.broadcast_to(np.einsum("ij,...j->...i", rotation, (origins - centre) / radius), ways.shape).copy()
         results, step = np.empty((len(ways), 5)), scene.step * 4 / scene.resolution
         background = np.array(scene.about.background, float)
-        march(*scene.lattice[:3], self.levels, self.layers, background, step, float(scene.near), starts, ways, results)
+        arrays = scene.lattice.planes, scene.lattice.blocks.reshape(-1, 9, 9, 8), scene.lattice.table
+        march(*arrays, self.levels, self.layers, background, step, float(scene.near), starts, ways, results)
         results[:, 4] *= radius
         return results.reshape(*np.shape(directions)[:-1], 5)
 

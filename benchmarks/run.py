@@ -1,9 +1,10 @@
-"""Reproduces every figure of docs/performance.md, in about 40 minutes on two cores. Needs Linux or macOS.
+"""Reproduces every figure of docs/performance.md, in about two hours on two cores. Needs Linux or macOS.
 
     python benchmarks/run.py DATA [--only JOB ...]
 
-DATA holds the NeRF-synthetic scenes `lego` and `mic`. Each job prints a line of JSON, and all are gathered in
-OUT/results.json. Jobs that measure a scene use the one that `lego-10m` or `mic-10m` left in OUT.
+DATA holds the NeRF-synthetic scenes `lego` and `mic`, and the places `bonsai`, `castle`, `fox` and `fern`. Each job
+prints a line of JSON, and all are gathered in OUT/results.json. Jobs that measure a scene use the one that
+`lego-10m`, `mic-10m` or `bonsai-20m` left in OUT.
 """
 
 import argparse
@@ -41,20 +42,22 @@ def answer(*arguments):
 
 def describe(scene, capture):
     scores, facts = answer("eval", scene, capture), answer("info", scene)
-    return {"psnr": scores["psnr"], "ssim": scores["ssim"], "mb": facts["bytes"] / 1e6, "leaves": facts.get("leaves")}
+    sizes = {key: facts[key] for key in ("leaves", "plane_resolution", "grid_resolution", "blocks") if key in facts}
+    return {"psnr": scores["psnr"], "ssim": scores["ssim"], "mb": facts["bytes"] / 1e6} | sizes
 
 
 def warm_up(options):
     """Compile the kernels, so that no job's wall time holds that."""
-    if not (options.out / "warm").exists():
-        bakelight("make", options.data / "mic", "-o", options.out / "warm", "--steps", 250, "--downscale", 8)
-        bakelight("compress", options.out / "warm", "-o", options.out / "warm/small.bake")
+    for name in ("mic", "fern"):
+        if not (folder := options.out / f"warm-{name}").exists():
+            bakelight("make", options.data / name, "-o", folder, "--steps", 250, "--downscale", 8)
+            bakelight("compress", folder, "-o", folder / "small.bake")
 
 
 def make(name, budget, options):
     folder, capture = options.out / f"{name}-{budget}", options.data / name
     start = time.time()
-    _, seconds, memory = bakelight("make", capture, "-o", folder, "--time", budget, "--force")
+    _, seconds, memory = bakelight("make", capture, "-o", folder, "--time", budget, "--holdout", 8, "--force")
     return describe(folder / "scene.bake", capture) | {
         "field_psnr": answer("eval", folder / "field.ckpt", capture)["psnr"],
         "seconds_to_scene": (folder / "scene.bake").stat().st_mtime - start,
@@ -81,35 +84,44 @@ def frame_rate(options):
     }
 
 
-def compress(name, size, options):
-    folder, capture = options.out / f"{name}-10m", options.data / name
+def place_frame_rate(options):
+    command = [Path(__file__).with_name("plain_marcher.py"), options.out / "bonsai-20m", options.data / "bonsai"]
+    return json.loads(subprocess.check_output([sys.executable, *command]))
+
+
+def compress(name, budget, size, foreign, options):
+    folder, capture = options.out / f"{name}-{budget}", options.data / name
     results, before = {}, answer("eval", folder / "scene.bake", capture)["psnr"]
     for label, file, command in (
         ("default", "small.bake", ["compress"]),
         ("photos", "photos.bake", ["compress", "--photos", capture]),
         (size, "sized.bake", ["compress", "--size", size]),
-        ("volrend", "volrend.npz", ["export", "--format", "volrend"]),
+        (Path(foreign).stem, foreign, ["export", "--format", Path(foreign).stem]),
     ):
         seconds = bakelight(*command, folder / "scene.bake", "-o", folder / file, "--force")[1]
-        facts = describe(folder / file, capture)
-        results[label] = {"mb": facts["mb"], "lost_db": before - facts["psnr"], "seconds": seconds}
+        psnr = answer("eval", folder / file, capture, "--holdout", 8)["psnr"]
+        results[label] = {
+            "mb": answer("info", folder / file)["bytes"] / 1e6,
+            "lost_db": before - psnr,
+            "seconds": seconds,
+        }
     return results
 
 
-def web(options):
+def web(job, options):
     from browser import measure
 
-    folder = options.out / "lego-10m"
+    folder = options.out / job
     bakelight("export", folder / "small.bake", "--format", "html", "-o", folder / "page.html")
     bakelight("export", folder / "small.bake", "--format", "site", "-o", folder / "site")
     return measure(folder / "small.bake", folder / "page.html", folder / "site")
 
 
-def demo(options):
-    shutil.rmtree(options.out / "demo", ignore_errors=True)
+def demo(method, capture, options):
+    shutil.rmtree(folder := options.out / f"demo-{method}", ignore_errors=True)
     with tempfile.TemporaryDirectory() as empty_cache:
-        seconds = bakelight("demo", "--no-view", "-o", options.out / "demo", NUMBA_CACHE_DIR=empty_cache)[1]
-    return describe(options.out / "demo/scene.bake", options.out / "demo/orrery") | {"first_run_seconds": seconds}
+        seconds = bakelight("demo", "--no-view", "--method", method, "-o", folder, NUMBA_CACHE_DIR=empty_cache)[1]
+    return describe(folder / "scene.bake", folder / capture) | {"first_run_seconds": seconds}
 
 
 def start_up(options):
@@ -123,11 +135,20 @@ JOBS = {
     "lego-10m": partial(make, "lego", "10m"),
     "mic-10m": partial(make, "mic", "10m"),
     "frame-rate": frame_rate,
-    "compress-lego": partial(compress, "lego", "4MB"),
-    "compress-mic": partial(compress, "mic", "2MB"),
-    "web": web,
-    "demo": demo,
+    "compress-lego": partial(compress, "lego", "10m", "4MB", "volrend.npz"),
+    "compress-mic": partial(compress, "mic", "10m", "2MB", "volrend.npz"),
+    "web": partial(web, "lego-10m"),
+    "demo": partial(demo, "octree", "orrery"),
     "start-up": start_up,
+    "bonsai-5m": partial(make, "bonsai", "5m"),
+    "bonsai-20m": partial(make, "bonsai", "20m"),
+    "castle-10m": partial(make, "castle", "10m"),
+    "fox-10m": partial(make, "fox", "10m"),
+    "fern-10m": partial(make, "fern", "10m"),
+    "frame-rate-bonsai": place_frame_rate,
+    "compress-bonsai": partial(compress, "bonsai", "20m", "4MB", "merf"),
+    "web-bonsai": partial(web, "bonsai-20m"),
+    "demo-merf": partial(demo, "merf", "garden"),
 }
 
 

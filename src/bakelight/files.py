@@ -10,7 +10,8 @@ from bakelight.errors import BakelightError
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder that holds `path`, and report a failure to write as one message about it."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -24,7 +25,7 @@ def _writing(path: Path) -> Iterator[None]:
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
     temporary = path.parent / f".{secrets.token_hex(6)}.partial"
-    with _writing(path):
+    with writing(path):
         try:
             yield temporary
             temporary.replace(path)
@@ -38,5 +39,5 @@ def claim_output(path: Path, force: bool) -> None:
         raise BakelightError(f"{path}: is a folder.\nGive the name of a file.")
     if path.exists() and not force:
         raise BakelightError(f"{path}: is already there.\nChoose another output, or replace it with --force.")
-    with _writing(path):
+    with writing(path):
         tempfile.TemporaryFile(dir=path.parent).close()

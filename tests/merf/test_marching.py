@@ -77,9 +77,17 @@ def test_a_survey_keeps_what_the_cameras_see_and_drops_the_rest():
     assert np.abs(baked.render(camera).rgb - scene.render(camera).rgb).mean() < 0.01
 
 
-def test_the_floater_filter_removes_a_speck_and_keeps_a_sheet():
+def test_the_floater_filter_removes_a_speck_and_keeps_a_sheet_and_a_pole():
     marks = np.zeros((32, 32, 32), bool)
-    marks[4:20, 4:20, 7] = marks[26, 26, 26] = True
+    marks[4:20, 4:20, 7] = marks[26, 26, 26:28] = marks[27, 2:20, 12] = True
     expected = np.zeros((16, 16, 16), bool)
-    expected[2:10, 2:10, 3] = True
+    expected[2:10, 2:10, 3] = expected[13, 1:10, 6] = True
     assert (without_floaters(marks, np.ones_like(expected)) == expected).all()
+
+
+def test_impossible_lenses_and_absurd_distances_still_give_pictures():
+    scene, camera = random_scene(), VIEW.camera(24)
+    assert np.isfinite(scene.render(replace(camera, fx=8, fy=8, distortion=(-0.3, 0, 0.01))).pixels).all()
+    directions = random_rays(64)[1]
+    for distance in (1e4, 1e8, 1e12, 1e29):
+        assert np.isfinite(scene.render_rays(PLACEMENT.centre - distance * directions, directions).pixels).all()

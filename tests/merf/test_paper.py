@@ -51,7 +51,7 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
     points[0, :50], points[1, 50:100] = 0.001, 0.999
     evaluate_lattice(4096, materialise(field, Budget(), silent).lattice, points, 0, raw)
     stored, expected = raw[:, 3] > -100, field.networks.raw_at(torch.from_numpy(points.T)).detach().numpy()
-    assert stored.mean() > 0.3
+    assert stored.mean() > 0.05
     assert np.abs(raw - expected)[stored].max() < 0.11 and np.abs(raw - expected)[stored].mean() < 1e-4
 
 

@@ -146,8 +146,12 @@ def test_a_packed_scene_is_smaller_looks_alike_and_reads_back_exactly(tmp_path, 
 def test_a_size_is_kept_or_refused():
     scene = random_scene()
     assert 25_000 < len(bakelight.compress(scene, size="30kB").to_bytes()) <= 30_000
-    with pytest.raises(bakelight.BakelightError, match="cannot fit"):
-        bakelight.compress(scene, size="2kB")
+    for size, too_large in (
+        ("0", scene),
+        ("21kB", replace(random_scene(512, 32), occupied=np.random.default_rng(0).random([64] * 3) < 0.5)),
+    ):
+        with pytest.raises(bakelight.BakelightError, match="cannot fit"):
+            bakelight.compress(too_large, size=size)
 
 
 def test_a_scene_with_nothing_in_it_survives_every_format(tmp_path):

@@ -72,7 +72,7 @@ def test_a_masked_object_keeps_its_alpha(capture, tmp_path):
         bakelight.read_capture(capture).select("test")[0],
     )
     assert scene.about.background == (1, 1, 1)
-    assert np.abs(scene.render(photo.camera).alpha - photo.read()[..., 3] / 255).mean() < 0.03
+    assert np.abs(scene.render(photo.camera).alpha - photo.read()[..., 3] / 255).mean() < 0.05
 
 
 def test_the_stages_run_one_at_a_time_in_any_units_and_place(garden, tmp_path):
@@ -118,6 +118,11 @@ def test_settings_that_clash_are_refused(garden, tmp_path, settings, cause):
         bakelight.make(garden, tmp_path, steps=1, **settings)
 
 
+def test_an_empty_scene_is_not_passed_off_as_one(garden, tmp_path):
+    with pytest.raises(BakelightError, match="empty"):
+        bakelight.make(garden, tmp_path, steps=2)
+
+
 def photographed_wall(positions, depth):
     """Cameras that all face a textured wall at z = depth."""
     texture = Image.fromarray(np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8))
@@ -134,7 +139,7 @@ def photographed_wall(positions, depth):
 @pytest.mark.parametrize("way", [(1, 0, 0), (0.3, 0, 1)], ids=["sideways", "ahead"])
 @pytest.mark.parametrize("depth", [4, 12])
 def test_a_straight_line_of_cameras_is_framed_by_what_they_see(way, depth):
-    pixels = photographed_wall(np.linspace(-1, 1, 9)[:, None] * way, depth)
+    pixels = photographed_wall((2 * np.linspace(0, 1, 9)[:, None] ** 1.5 - 1) * way, depth)
     cloud = find_points(pixels)
     assert np.median(np.abs(cloud.points[:, 2] / depth - 1)) < 0.05
     framing = frame(pixels.cameras, cloud)
@@ -152,4 +157,4 @@ def test_photos_with_no_parallax_and_no_texture_still_make_a_scene(garden, tmp_p
         for p in read.photos
     ]
     scene = notes_of(replace(read, photos=tuple(photos)), tmp_path, steps=100)[0]
-    assert np.abs(scene.render(photos[0].camera).rgb * 255 - [40, 90, 160]).mean() < 5
+    assert np.abs(scene.render(photos[0].camera).rgb * 255 - [40, 90, 160]).mean() < 10

@@ -37,7 +37,7 @@ Planes = Annotated[
     int | None, Option(metavar="N", help="MERF's plane resolution; 0 for none. By default it suits photos and budget.")
 ]
 Grid = Annotated[
-    int | None, Option(metavar="N", help="MERF's grid resolution; 0 for none. By default, a quarter of that.")
+    int | None, Option(metavar="N", help="MERF's grid resolution; 0 for none. By default half that, up to 512.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace a result that is already there.")]
 Split = Annotated[str, Option(metavar="test|train|val|all", help="Which views.")]

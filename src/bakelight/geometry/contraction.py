@@ -132,7 +132,7 @@ def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
     to_far = _runs_out(FURTHEST - reach, -speed)
     to_border = minimum(smallest(sides), _runs_out(reach - 1.0, speed))
     travelled = maximum(minimum(to_border, to_far), nudge)
-    first, last = 1.0 / reach, 1.0 / (reach + speed * travelled)
+    first, last = 1.0 / maximum(reach, 0.5), 1.0 / maximum(reach + speed * travelled, 0.5)
     contracted = _projected(start, axis, first)
     way = _projected(start + direction * travelled, axis, last) - contracted
     length = norm(way)

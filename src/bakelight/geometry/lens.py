@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from bakelight.compute import Buffer, Floats, any_of, kernel_function, magnitude, maximum, where
+from bakelight.compute import Buffer, Floats, any_of, clamp, kernel_function, magnitude, maximum, where
 
 _MOST_ITERATIONS = 20
 _CLOSE_ENOUGH = np.float32(1e-6)
+_WIDEST = np.float32(30)
 _LEAST_SLOPE = np.float32(0.1)
 
 
@@ -36,7 +37,10 @@ def distorted(terms: Buffer, start: int, x: Floats, y: Floats) -> tuple[Floats, 
 
 @kernel_function
 def undistorted(terms: Buffer, start: int, seen_x: Floats, seen_y: Floats) -> tuple[Floats, Floats]:
-    """Newton's method, with the Jacobian of the radial part alone."""
+    """Newton's method, with the Jacobian of the radial part alone.
+
+    A pixel that the polynomial never reaches, in the corner of a strong barrel, ends up near where it turns back.
+    """
     x, y = seen_x, seen_y
     for _ in range(_MOST_ITERATIONS):
         square = x * x + y * y
@@ -47,5 +51,7 @@ def undistorted(terms: Buffer, start: int, seen_x: Floats, seen_y: Floats) -> tu
             break
         across, along = maximum(factor, _LEAST_SLOPE), maximum(factor + 2.0 * square * slope, _LEAST_SLOPE)
         outwards = (x * error_x + y * error_y) / maximum(square, 1e-12) * (1.0 / along - 1.0 / across)
-        x, y = x - error_x / across - outwards * x, y - error_y / across - outwards * y
+        turned = along <= _LEAST_SLOPE
+        x = where(turned, 0.85 * x, clamp(x - error_x / across - outwards * x, -_WIDEST, _WIDEST))
+        y = where(turned, 0.85 * y, clamp(y - error_y / across - outwards * y, -_WIDEST, _WIDEST))
     return x, y

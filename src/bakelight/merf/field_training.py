@@ -32,8 +32,6 @@ class FieldRecipe:
 
     lesson: LessonRecipe = _LESSON
     levels: int = 8
-    clear: float = 1
-    nearing: tuple[float, float] = (0.1, 0.4)
     coarsest: int = 16  # cells a side
     finest: int = 1024
     row_bits: int = 19
@@ -43,6 +41,7 @@ class FieldRecipe:
     last_rate: float = 0.1  # as a share of the first
     settled: float = 0.5  # the progress by which the step has its final length, and from which the rate falls
     sharp_from: float = 0.25  # the progress by which the distortion loss has its full weight
+    nearing: tuple[float, float] = (0.1, 0.4)  # the progress over which rays come to start at the near distance
     samples: tuple[int, int] = (1 << 16, 1 << 17)  # a batch
     # Long steps first: more rays find the near things before what lies behind them can explain their pixels away.
     steps_across: tuple[float, float] = (48, 512)  # the contracted cube
@@ -68,7 +67,7 @@ class FieldLearner:
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = Tracer(self._field, lessons.deferred)
         self._course = Course.through(allowed, float(SPAN) / recipe.steps_across[0])
-        self._nears = max(framing.usually_clear * recipe.clear, framing.near), framing.near
+        self._nears = framing.usually_clear, framing.near
         self._pruner = Pruner(self._course.occupancy)
         self._marks = Marks.blank(len(allowed), grid // BLOCK, recipe.least_mark)
         self._steps = self._probes = self._samples_since_probe = 0
@@ -77,7 +76,9 @@ class FieldLearner:
         recipe, tracer, (table, *layers) = self._recipe, self._tracer, self._optimisers
         self._steps += 1
         step = SPAN / np.float32(between(*recipe.steps_across, progress / recipe.settled))
-        self._course = self._course._replace(step=step, near=np.float32(np.interp(progress, recipe.nearing, self._nears)))
+        self._course = self._course._replace(
+            step=step, near=np.float32(np.interp(progress, recipe.nearing, self._nears))
+        )
         share = float(np.interp(progress, (recipe.settled, 1), (1, recipe.last_rate))) * min(
             1, self._steps / _WARM_UP_STEPS
         )

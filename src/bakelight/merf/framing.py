@@ -29,7 +29,7 @@ from bakelight.scene.interface import View, triple
 from bakelight.training.stereo import Cloud, spread_of
 
 _LEAST_POINTS = 30
-_DEPTH_SHARE = 0.15  # how much a texel's length along a ray counts, which pictures show only by parallax
+_DEPTH_SHARE = 0.3  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
 
 
@@ -92,7 +92,8 @@ def _subject(cameras: list[Camera], typical: float) -> NDArray[np.float64] | Non
     """The point on which the cameras converge, if they do, and no further away than what they show."""
     point, forwards = point_looked_at(cameras), np.array([camera.forward for camera in cameras])
     offsets = point - np.array([camera.position for camera in cameras])
-    converge = np.median(np.sum(unit(offsets) * forwards, axis=1)) > 0.95
+    # On a straight walk the axes meet everywhere, but behind some of the cameras.
+    converge = (np.percentile(np.sum(unit(offsets) * forwards, axis=1), (10, 50)) > (0.7, 0.95)).all()
     return point if converge and 0.1 < np.median(np.linalg.norm(offsets, axis=1)) / typical < 1.5 else None
 
 
@@ -111,7 +112,11 @@ def _opening_view(
 ) -> View:
     """From a level camera that faces the usual way, turning round the subject, or else round what it faces."""
     forwards = np.array([camera.forward for camera in cameras])
-    camera = cameras[int(np.argmax(forwards @ forwards.mean(axis=0) - np.abs(forwards @ up) / 2))]
+    merit = forwards @ forwards.mean(axis=0) - np.abs(forwards @ up) / 2
+    if subject is not None:  # an orbit from one of the furthest would pass through walls
+        distances = np.linalg.norm(subject - np.array([camera.position for camera in cameras]), axis=1)
+        merit -= 4 * (distances > 1.2 * np.median(distances))
+    camera = cameras[int(np.argmax(merit))]
     target = camera.position + typical * camera.forward if subject is None else subject
     if np.linalg.norm(np.cross(unit(target - camera.position), up)) < 0.05:
         up = -camera.pose[:3, 1]

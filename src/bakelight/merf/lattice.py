@@ -38,6 +38,7 @@ from bakelight.compute import (
     to_int,
     where,
 )
+from bakelight.errors import BakelightError
 from bakelight.geometry.compositing import with_alpha
 
 CHANNELS, DENSITY = 8, 3
@@ -83,6 +84,10 @@ class Lattice(NamedTuple):
 
 def corners_of(present: NDArray[np.bool_]) -> NDArray[np.int32]:
     """The index in the whole grid of each block's first value."""
+    if (count := np.count_nonzero(present)) > MOST_BLOCKS:
+        raise BakelightError(
+            f"the grid would have {count:,} blocks, and may have {MOST_BLOCKS:,}.\nUse a lower --grid."
+        )
     return np.ascontiguousarray(np.argwhere(present) * BLOCK, np.int32)
 
 

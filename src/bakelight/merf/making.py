@@ -1,5 +1,6 @@
 """MERF's stages, as the pipeline calls them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from bakelight.merf.paper.baking import materialise
 from bakelight.merf.paper.field import VirtualLattice, read_virtual
 from bakelight.merf.planning import Plan, plan_for
 from bakelight.merf.scene import Merf, TrainedLattice
-from bakelight.merf.survey import seconds_to_survey, survey
+from bakelight.merf.survey import Seen, seconds_to_survey, survey
 from bakelight.merf.tuning import Tuner, TuningRecipe
 from bakelight.progress import Progress, Report
 from bakelight.scene.container import Arrays, Manifest
@@ -54,10 +55,12 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
     lessons = Lessons(pixels, framing.placement, about.background, deferred.matte_weights(settings.seed), settings.seed)
     sampled = _find_surfaces(lessons, framing, about, plan, budget.share(plan.field_share), report)
     report(Progress("train", 1, note=f"The scene has {sampled.parts()}."))
-    steps = None if budget.steps is None else budget.steps - (budget.share(plan.field_share).steps or 0)
+    steps = None if budget.steps is None else math.floor((1 - plan.field_share) * budget.steps)
     # `make` goes on to bake, and writes the lattice twice.
     baking = 1.3 * seconds_to_survey(sampled) + _seconds_to_write(sampled) if budget.seconds_after else 0
     rest = replace(budget, steps=steps).earlier(baking + _seconds_to_write(sampled))
+    if rest.deadline < working_time():
+        raise BakelightError("baking would leave no time to tune.\nAllow more --time, or lower --planes and --grid.")
     tuner = Tuner(sampled, lessons, plan.tuning)
     del sampled
     run("tune", tuner, rest, report)
@@ -71,6 +74,10 @@ def _find_surfaces(
     learner = FieldLearner(lessons, allowed, framing, plan.grid, plan.field)
     run("train", learner, budget, report)
     lattice, occupied = learner.as_lattice(plan.planes)
+    if not occupied.any():
+        raise BakelightError(
+            "training found no surface, so the scene is empty.\nTrain for longer, and check the poses."
+        )
     return Merf(lattice, occupied, lessons.deferred, framing.placement, plan.step, framing.near, about)
 
 
@@ -83,11 +90,12 @@ def _with_score(scene: Merf, psnr: float) -> Merf:
 
 
 def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Budget, report: Report) -> Merf:
-    trained = materialise(field, budget, report) if isinstance(field, VirtualLattice) else field
-    if not trained.about.trained_on:
+    if not field.about.trained_on:
         raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
-    seen = survey(trained, on_view=lambda done: report(Progress("bake", done, budget.seconds_left())))
-    return trimmed(trained, seen)
+    if isinstance(field, VirtualLattice):
+        trained = materialise(field, budget, report)
+        return trimmed(trained, Seen(trained.occupied, trained.lattice.present))
+    return trimmed(field, survey(field, on_view=lambda done: report(Progress("bake", done, budget.seconds_left()))))
 
 
 def tune(scene: Merf, field: Scene | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Merf:

@@ -16,6 +16,7 @@ from PIL import Image, PngImagePlugin
 
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
+from bakelight.files import writing
 from bakelight.merf import deferred
 from bakelight.merf.flags import resampled
 from bakelight.merf.foreign import read_json, resolutions
@@ -79,8 +80,7 @@ def write_reference(scene: Merf, folder: Path) -> None:
 
 def _write_folder(folder: Path, pictures: Pictures, texts: dict[str, Any]) -> None:
     """The parameters go first and come last, so that a mixture of two scenes is never taken for one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+    with writing(folder / PARAMETERS), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
         map_on_threads(
             lambda name: Image.fromarray(pictures[name]).save(Path(scratch, f"{name}.png"), compress_level=3), pictures
         )
@@ -108,7 +108,9 @@ def _as_picture(cube: NDArray[Any]) -> NDArray[np.uint8]:
 def _occupancy_pictures(occupied: NDArray[np.bool_]) -> Pictures:
     pictures = {}
     for factor in _FACTORS:
-        occupied = resampled(occupied, -(-len(occupied) // 2)) if factor > CELL else occupied
+        occupied = (
+            resampled(np.pad(occupied, (0, len(occupied) % 2)), -(-len(occupied) // 2)) if factor > CELL else occupied
+        )
         pictures[f"occupancy_grid_{factor}"] = _as_picture(occupied[..., None].view(np.uint8)).repeat(4, axis=2)
     return pictures
 

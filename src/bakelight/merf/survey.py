@@ -15,7 +15,7 @@ from bakelight.training.loop import working_time
 
 LEAST_WEIGHT = 0.005
 _RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
-_MAJORITY = 14  # of 3³
+_MAJORITY, _LINE = 14, 12  # of 3³
 
 
 class Seen(NamedTuple):
@@ -55,7 +55,8 @@ def without_floaters(halves: NDArray[np.bool_], candidates: NDArray[np.bool_]) -
     """The candidates that are marked and pass SMERF's median filter, given marks of twice their resolution.
 
     A mark flags its eight corners. A cell stays if one of its corners is flagged along with most of the 3³ around
-    that, which any patch of surface achieves and a speck does not.
+    that, which any patch of surface achieves and a speck does not. These marks are coarser than SMERF's, so a line
+    that is one mark wide, such as a pole, passes too.
     """
     kept, cells = np.zeros_like(candidates), np.ascontiguousarray(np.argwhere(candidates))
     _filter(len(cells), cells, halves, kept)
@@ -75,10 +76,15 @@ def _any_of_eight(marks: Buffer, x: int, y: int, z: int) -> bool:
 
 @kernel_function
 def _passes_median(marks: Buffer, x: int, y: int, z: int) -> bool:
-    flagged = 0
+    flagged = marked = 0
     for near in range(27):
         flagged += _any_of_eight(marks, x + near // 9 - 2, y + near // 3 % 3 - 2, z + near % 3 - 2)
-    return flagged >= _MAJORITY
+    if not _LINE <= flagged < _MAJORITY:
+        return flagged >= _MAJORITY
+    for near in range(64):
+        i, j, k = x + near // 16 - 2, y + near // 4 % 4 - 2, z + near % 4 - 2
+        marked += min(i, j, k) >= 0 and max(i, j, k) < len(marks) and marks[i, j, k]
+    return marked >= 4
 
 
 @kernel(share=256)

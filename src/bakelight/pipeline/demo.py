@@ -31,14 +31,8 @@ def run_demo(
     folder, scene = Path(output), Path(output, SCENE_FILE)
     outdoors = methods.makes_places(Settings(method=method, time=time, steps=steps).method)
     photos = folder / ("garden" if outdoors else "orrery")
-    if (
-        scene.is_file()
-        and photos.is_dir()
-        and methods.makes_places(info(scene)["method"]) == outdoors
-        and not force
-        and time is None
-        and steps is None
-    ):
+    reusable = scene.is_file() and photos.is_dir() and not force and time is None and steps is None
+    if reusable and methods.makes_places(info(scene)["method"]) == outdoors:
         report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
     claim_results(folder, force)

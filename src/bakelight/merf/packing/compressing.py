@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 from bakelight.progress import Progress, Report, spoken_size
-from bakelight.training.allowance import allowed_error, too_small
+from bakelight.training.allowance import allowed_error, require_plausible, too_small
 from bakelight.training.pixels import Pixels
 
 _ALLOWED_LOSS = 0.22  # dB on the training views
@@ -31,10 +32,12 @@ _COHERENCE = (1.0, 4.0)
 # With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
 # that sign is the rounding's, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
 _PROBING = LessonRecipe(distortion=0, least_weight=1e-3, deferred_rate=0, huber=1e-5, alpha=0, unbias=1)
+_TUNING, _TUNING_STEPS = LessonRecipe(distortion=0, least_weight=1, deferred_rate=3e-4, unbias=1), 200
 
 
 def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report: Report) -> Merf:
     """A scene that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
+    require_plausible(most_bytes)
     report(Progress("compress", 0))
     cameras = photos.training_cameras if photos else viewpoints(scene)
     packer = Packer(scene, _sensitivities(scene, cameras, report))
@@ -51,7 +54,21 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
     best, missed = _nearest_within(packer, excess, first, -_SLOPE if most_bytes else _SLOPE, report)
     if most_bytes is not None and missed > 1:
         raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(missed * most_bytes)}")
+    if photos:
+        tuned = _with_mlp_tuned(best, photos)
+        best = tuned if most_bytes is None or excess(tuned) <= 1 else best
+    report(Progress("compress", 1))
     return best
+
+
+def _with_mlp_tuned(packed: PackedMerf, photos: Pixels) -> PackedMerf:
+    """The deferred MLP is not quantised, so it can make up for some of what the lattice has lost."""
+    lessons = Lessons(photos, packed.placement, packed.about.background, packed.deferred.copy(), seed=0)
+    tracer, course = Tracer(LearningLattice(packed.lattice, 2 * _SAMPLES), lessons.deferred), packed.volume.course
+    before = lessons.score(tracer, course)
+    for step in range(_TUNING_STEPS):
+        lessons.give(tracer, course, _TUNING, _SAMPLES / 4, 1 - step / _TUNING_STEPS)
+    return replace(packed, deferred=lessons.deferred) if lessons.score(tracer, course) > before else packed
 
 
 def _nearest_within(
@@ -72,7 +89,6 @@ def _nearest_within(
                 min(max(abs(math.log(ratio / earlier[1]) / math.log(price / earlier[0])), 0.1), 1), slope
             )
         earlier, price = (price, ratio), price * math.exp(min(max(math.log((1 - _MARGIN) / ratio) / slope, -3), 3))
-    report(Progress("compress", 1))
     assert best is not None
     return best
 

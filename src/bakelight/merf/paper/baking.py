@@ -50,10 +50,14 @@ def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np
 
 
 def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
-    """Rays go in a random order, so that those for which there is time are spread over all the views."""
+    """Rays go in a random order, so that those for which there is time are spread over all the views.
+
+    A sample marks the eight finest lattice points around it.
+    """
     recipe = field.networks.recipe
     cells = max(recipe.planes, recipe.grid) // CELL
     marks = Marks.blank(cells, recipe.grid // BLOCK, LEAST_WEIGHT)
+    offsets = (np.indices((2, 2, 2), np.float32).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells)
     views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
     order, fixed = np.random.default_rng(0).permutation(len(rays.origins)), seconds_to_evaluate(field, 0)
@@ -62,7 +66,10 @@ def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
         report(Progress("survey", start / len(order), budget.seconds_left()))
         traced = field.trace(rays.part(order[start : start + CHUNK]))
         weights = traced.rounds[-1].weights.flatten().numpy()
-        mark_samples(len(weights), marks, traced.points.flatten(0, 1).T.contiguous().numpy(), weights)
-        if working_time() + 1.5 * (fixed + max(a_block, 0) * np.count_nonzero(marks.blocks)) > budget.deadline:
+        for offset in offsets:
+            mark_samples(
+                len(weights), marks, np.ascontiguousarray(traced.points.flatten(0, 1).T.numpy() + offset), weights
+            )
+        if working_time() + 2 * (fixed + max(a_block, 0) * np.count_nonzero(marks.blocks)) > budget.deadline:
             break
     return marks

@@ -26,15 +26,24 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
     networks = Networks(replace(RECIPE, **given), np.random.default_rng(settings.seed))
     field = VirtualLattice(networks, principal_placement(pixels.training_cameras), replace(about, background=_GREY))
     learner = PaperLearner(field, pixels, settings.seed)
-    if budget.steps is not None:
+    if budget.steps is None:
+        budget = _leaving_time_to_bake(budget, field, learner)
+    else:
         budget = replace(budget, steps=budget.steps * learner.chunks_a_step)
-    elif budget.seconds_after:
-        least, left = 3 * seconds_to_evaluate(field, 0), budget.deadline - working_time()
-        if 2 * least > left:
-            raise BakelightError(
-                f"the paper's recipe needs {spoken_time(least)} here just to bake.\n"
-                "Allow much more --time, or leave out --preset."
-            )
-        budget = budget.earlier(max(least, _BAKING_SHARE * left))
     run("train", learner, budget, report)
     return field
+
+
+def _leaving_time_to_bake(budget: Budget, field: VirtualLattice, learner: PaperLearner) -> Budget:
+    start = working_time()
+    learner.step(0)
+    a_step = (working_time() - start) * learner.chunks_a_step
+    baking = (
+        max(4 * seconds_to_evaluate(field, 0), _BAKING_SHARE * (budget.deadline - start)) if budget.seconds_after else 0
+    )
+    if working_time() + 1.2 * a_step + baking > budget.deadline:
+        raise BakelightError(
+            f"one step of the paper's 25,000 takes {spoken_time(a_step)} here, and the budget has room for none.\n"
+            "Allow much more --time, or leave out --preset."
+        )
+    return budget.earlier(baking)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bakelight.compute import thread_count
 from bakelight.merf import deferred
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
@@ -68,6 +69,7 @@ class HashNetwork(nn.Module):
 class Networks(nn.Module):
     def __init__(self, recipe: PaperRecipe, random: np.random.Generator) -> None:
         super().__init__()
+        torch.set_num_threads(thread_count())
         self.recipe = recipe
         self.field, self.proposal = HashNetwork(recipe.field, CHANNELS, random), HashNetwork(recipe.proposal, 1, random)
         self.deferred = nn.ParameterList([torch.from_numpy(deferred.random_weights(random))])

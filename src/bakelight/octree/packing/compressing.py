@@ -14,7 +14,7 @@ from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
-from bakelight.training.allowance import allowed_error, too_small
+from bakelight.training.allowance import allowed_error, require_plausible, too_small
 from bakelight.training.pixels import Pixels
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
@@ -23,7 +23,6 @@ _MERGING_SHARE = 0.3  # of the allowed error, before tuning
 _BITS_A_LEAF = 17  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
 _FIRST_PRICE = 25  # × allowed error / leaves
-_LEAST_BYTES = 20_000
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = TuningRecipe(memory=1, unbias=0.7)
@@ -34,8 +33,7 @@ _BASE = TuningRecipe(colour_rate=1, density_rate=0, band=0, unbias=0.7)
 
 def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
     """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
-    if most_bytes is not None and most_bytes < _LEAST_BYTES:
-        raise too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
+    require_plausible(most_bytes)
     tree.require_leaves()
     report(Progress("compress", 0))
     job = _Job(tree, photos, most_bytes, report)

@@ -32,7 +32,7 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   vec4 outwards = runsOut(vec4(reach + start, FURTHEST - reach), vec4(speed + direction, -speed));
   float toBorder = min(least(min(inwards.xyz, outwards.xyz)), inwards.w);
   float travelled = max(min(toBorder, outwards.w), nudge);
-  float first = 1. / reach, last = 1. / (reach + speed * travelled);
+  float first = 1. / max(reach, 0.5), last = 1. / max(reach + speed * travelled, 0.5);
   vec3 contracted = (start - axis) * first + axis;
   vec3 way = (start + direction * travelled - axis) * last + axis - contracted;
   float size = length(way), perSize = 1. / max(size, 1e-12);
