@@ -18,6 +18,7 @@ from bakelight.merf.deferred import layers_of
 from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.merf.field import Field
 from bakelight.merf.tracing import Tracer
+from bakelight.merf.tracing_kernels import SPREAD
 from bakelight.training.hash_grid import HashGrid
 from bakelight.training.losses import UNKNOWN_ALPHA, Losses
 
@@ -78,8 +79,10 @@ def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
         wanted, masked = torch.tensor(truth[ray]).double(), bool(truth[ray, 3] >= 0)
         wanted[:3] += (1 - wanted[3]) * (background - 1) * masked
         errors = torch.nn.functional.huber_loss(torch.cat([colour + hidden, alpha[None]]), wanted, "none", 0.3)
-        path = torch.tensor(samples.path[own]).double()
-        distortion = w @ (path[:, None] - path).abs() @ w + float(course.step) / 3 * w @ w
+        path = torch.tensor(samples.growth[own]).double().log()
+        distortion = (
+            float(SPREAD) * w @ -torch.expm1(-(path[:, None] - path).abs()) @ w + float(course.step) / 3 * w @ w
+        )
         (float(trust[ray]) * (errors[:3].sum() + 0.25 * masked * errors[3] + 0.7 * distortion)).backward()
     for got, expected in ((samples.values[:total], raw.grad), (by_deferred, weights.grad)):
         assert np.linalg.norm(got - expected.numpy()) < 0.01 * expected.norm()

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lattices import VIEW, random_rays, random_scene
+from lattices import VIEW, close_but_for_few, random_rays, random_scene
 from PIL import Image
+from plain import DATA
 from viewer.scenes import rewritten
 
 import bakelight
@@ -180,3 +181,12 @@ def test_a_damaged_stream_is_refused(tmp_path, seed):
     (tmp_path / "bad.bake").write_bytes(rewritten(small.to_bytes(), entries={"block_stream.bin": stream.tobytes()}))
     with pytest.raises(bakelight.BakelightError, match="damaged"):
         bakelight.load(tmp_path / "bad.bake")
+
+
+@pytest.mark.parametrize("name", ["merf.bake", "merf_packed.bake", "merf.ckpt", "merf_paper.ckpt"])
+def test_files_of_format_version_1_open_whole(name):
+    scene = bakelight.load(DATA / f"version_1_{name}")
+    with np.load(DATA / "version_1_merf_pixels.npz") as recorded:
+        pixels = scene.render(scene.about.view.camera(16)).pixels
+        assert close_but_for_few(pixels.reshape(-1, 4), recorded[f"version_1_{name}"].reshape(-1, 4))
+    assert [camera.distortion for camera in scene.about.cameras] == [(0.1, -0.02)] * 6

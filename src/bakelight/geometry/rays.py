@@ -115,11 +115,6 @@ def rays_of(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
 
 
 @kernel_function
-def camera_position(camera: Buffer) -> Vec3:
-    return vector_at(camera, _POSITION)
-
-
-@kernel_function
 def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     """The origin and the unit world direction of the rays through the centres of these pixels."""
     x = (column + (0.5 - camera[_CX])) / camera[_FX]
@@ -127,13 +122,13 @@ def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     if camera[_DISTORTED]:
         x, y = undistorted(camera, _LENS, x, y)
     direction = vector_at(camera, _RIGHT) * x + vector_at(camera, _DOWN) * y + vector_at(camera, _FORWARD)
-    return camera_position(camera), direction * (1.0 / norm(direction))
+    return vector_at(camera, _POSITION), direction * (1.0 / norm(direction))
 
 
 @kernel_function
 def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats, Floats, Mask]:
     """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
-    offset = point - camera_position(camera)
+    offset = point - vector_at(camera, _POSITION)
     depth = dot(offset, vector_at(camera, _FORWARD))
     x, y = dot(offset, vector_at(camera, _RIGHT)) / depth, dot(offset, vector_at(camera, _DOWN)) / depth
     if camera[_DISTORTED]:

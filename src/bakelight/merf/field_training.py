@@ -22,7 +22,7 @@ from bakelight.training.pruning import Pruner
 
 _WARM_UP_STEPS = 20
 _SETTLED_PROBES = 16
-_LESSON = LessonRecipe(distortion=0.02, least_weight=1e-4, deferred_rate=0.003)
+_LESSON = LessonRecipe(distortion=0.035, least_weight=1e-4, deferred_rate=0.003)
 _HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
 
 
@@ -46,7 +46,7 @@ class FieldRecipe:
     # Long steps first: more rays find the near things before what lies behind them can explain their pixels away.
     steps_across: tuple[float, float] = (48, 512)  # the contracted cube
     # In thicker fog, each camera paints its picture on what is right in front of it. In thinner, on the far shell.
-    fog: float = 1.8  # the first optical depth from a camera to what it sees
+    fog: float = 2.2  # the first optical depth from a camera to what it sees
     least_opacity: tuple[float, float] = (0.3, 4)  # of an occupied cell: as a share of the fog's, then as it is
     samples_a_probe: tuple[float, float] = (1, 20)
     marks_from: float = 0.7  # the progress from which samples of some weight mark where the lattice is needed

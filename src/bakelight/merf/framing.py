@@ -10,18 +10,15 @@ from bakelight.compute import (
     Buffer,
     Tile,
     any_of,
-    filled,
     magnitude,
-    norm,
     store_where,
     tile_kernel,
     to_float,
     to_int,
-    where,
 )
 from bakelight.geometry.camera import Camera, point_looked_at, unit, up_direction
 from bakelight.geometry.contraction import reach_of, uncontract
-from bakelight.geometry.rays import camera_position, camera_table, project, touches_picture
+from bakelight.geometry.rays import camera_table, project, touches_picture
 from bakelight.geometry.skipping import unravelled
 from bakelight.merf.marching import SPAN, from_unit_cube
 from bakelight.merf.placement import Placement
@@ -29,13 +26,13 @@ from bakelight.scene.interface import View, triple
 from bakelight.training.stereo import Cloud, spread_of
 
 _LEAST_POINTS = 30
-_DEPTH_SHARE = 0.3  # how much a texel's length along a ray counts, which pictures show only by parallax
+_DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
 
 
 class Framing(NamedTuple):
     placement: Placement
-    near: float  # nothing is nearer than this to a camera that faces it, in the scene's frame
+    near: float  # where rays start, which hides the floaters that grow close to cameras; in the scene's frame
     usually_clear: float  # and little is nearer than this
     depth_in_fog: float  # the usual optical depth from a camera to what it sees, at a density of 1/reach
     pixels_across: float  # the resolution at which a texel is the size of a typical pixel
@@ -124,27 +121,23 @@ def _opening_view(
     return View(triple(camera.position), triple(target), triple(up), float(fov))
 
 
-def possible_cells(cameras: list[Camera], near: float, level: int) -> NDArray[np.bool_]:
-    """The cells of the contracted cube that some camera faces.
-
-    Left out are those right in front of a camera, where floaters grow, unless most of the cameras face them.
-    """
-    possible = np.empty([1 << level] * 3, np.bool_)
-    _test_cells(possible.size, camera_table(cameras), np.float32(near), level, possible)
-    return possible
+def cells_in_view(cameras: list[Camera], level: int) -> NDArray[np.bool_]:
+    """The cells of the contracted cube that some camera faces."""
+    faced = np.empty([1 << level] * 3, np.bool_)
+    _test_cells(faced.size, camera_table(cameras), level, faced)
+    return faced
 
 
 @tile_kernel(share=1024)
-def _test_cells(tile: Tile, cameras: Buffer, near: float, level: int, possible: Buffer) -> None:
+def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
     number, side = tile.first + tile.lane, 1.0 / to_float(1 << level)
     contracted = from_unit_cube((unravelled(number, level) + 0.5) * side)
     outer = to_int(magnitude(contracted) > 1.0)
     reached, centre = outer.x + outer.y + outer.z < 2, uncontract(contracted)
-    radius, views, too_near = 1.5 * SPAN * side * reach_of(centre), filled(0, tile.lane), ~reached
-    for view in range(len(cameras) * any_of(reached)):
-        camera, gap = cameras[view], norm(centre - camera_position(cameras[view]))
-        x, y, margin, in_front = project(camera, centre, radius)
-        faced = in_front & touches_picture(camera, x, y, margin)
-        views += to_int(faced)
-        too_near |= (gap < near) & (faced | (gap < 3.0 * radius))
-    store_where(possible, tile.first, reached & (views > where(too_near, len(cameras) // 2, 0)), tile.live)
+    radius, unseen = 1.5 * SPAN * side * reach_of(centre), reached
+    for camera in range(len(cameras)):
+        if not any_of(unseen):
+            break
+        x, y, margin, in_front = project(cameras[camera], centre, radius)
+        unseen &= ~(in_front & touches_picture(cameras[camera], x, y, margin))
+    store_where(faced, tile.first, reached & ~unseen, tile.live)

@@ -26,7 +26,7 @@ class LessonRecipe:
     distortion: float
     least_weight: float
     deferred_rate: float
-    huber: float = 0.1
+    huber: float = 0.2  # errors beyond this count linearly. A thin thing is found by the large ones
     alpha: float = 0.25
     unbias: float = 0.5  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
 

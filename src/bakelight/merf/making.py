@@ -9,7 +9,7 @@ from bakelight.errors import BakelightError
 from bakelight.merf import deferred
 from bakelight.merf.baking import trimmed
 from bakelight.merf.field_training import FieldLearner
-from bakelight.merf.framing import Framing, frame, possible_cells
+from bakelight.merf.framing import Framing, cells_in_view, frame
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
 from bakelight.merf.paper.baking import materialise
@@ -70,7 +70,7 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
 def _find_surfaces(
     lessons: Lessons, framing: Framing, about: About, plan: Plan, budget: Budget, report: Report
 ) -> Merf:
-    allowed = possible_cells(lessons.cameras[: len(about.trained_on)], framing.near, plan.field.occupancy_level)
+    allowed = cells_in_view(lessons.cameras[: len(about.trained_on)], plan.field.occupancy_level)
     learner = FieldLearner(lessons, allowed, framing, plan.grid, plan.field)
     run("train", learner, budget, report)
     lattice, occupied = learner.as_lattice(plan.planes)

@@ -38,7 +38,8 @@ class Tracer:
             points=source.points,
             values=aligned_zeros((self._capacity, CHANNELS)),
             ray=aligned_zeros(shape, np.int32),
-            path=aligned_zeros(shape),
+            growth=aligned_zeros(shape),
+            ahead=aligned_zeros(shape),
             tau=aligned_zeros(shape),
             weight=aligned_zeros(shape),
             previous=aligned_zeros(shape, np.int32),
@@ -52,9 +53,9 @@ class Tracer:
         With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
         """
         count, self._rays, self._step = len(phases), rays, course.step
-        t_start, passed, index, weighted_path = np.zeros((4, count), np.float32)
+        t_start, passed, index, weighted_growth = np.zeros((4, count), np.float32)
         cursors = Cursors(t_start + course.near, passed, index, phases, np.ones(count, np.bool_))
-        self._sums = Sums(aligned_zeros((count, CHANNELS)), weighted_path, np.full(count, -1, np.int32))
+        self._sums = Sums(aligned_zeros((count, CHANNELS)), weighted_growth, np.full(count, -1, np.int32))
         going, start, taken = np.arange(count, dtype=np.int32), 0, 0
         least_alpha = np.float32(self._source.least_alpha)
         while len(going) and (quota := round_quota(len(going), taken, self._capacity - start)):

@@ -43,11 +43,14 @@ from bakelight.geometry.rays import Rays, gather_vectors, vector_at
 from bakelight.merf.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
 from bakelight.merf.lattice import CHANNELS, DENSITY, appearance_of, density_of
 from bakelight.merf.marching import Course, Walk, advance
-from bakelight.training.losses import Losses, colour_gradient, distortion_gradient
+from bakelight.training.losses import Losses, colour_gradient
 from bakelight.training.occupancy import Round
 
 RAYS_A_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
 FOUND_ROWS = 5  # x, y, z, path and length
+# The distortion loss is ΣΣ wᵢwⱼ·SPREAD·(1 − exp(−|sᵢ − sⱼ|/SPREAD)) + ⅓·Σ w²·step. That is mip-NeRF 360's for near
+# samples, but levels off: theirs punishes a thin thing by its distance from the background, until it disappears.
+SPREAD = np.float32(0.15)
 _STOP_ALPHA = np.float32(1 - STOP_LIGHT)
 _MOST_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
 _SATURATED = np.float32(0.999)
@@ -69,7 +72,8 @@ class Samples(NamedTuple):
     points: NDArray[np.float32]  # (3, n), in the unit cube
     values: NDArray[np.float32]  # (n, CHANNELS): raw, then activated, then the gradient of the raw ones
     ray: NDArray[np.int32]
-    path: NDArray[np.float32]
+    growth: NDArray[np.float32]  # at first the contracted path s from the ray's start, then exp(s/SPREAD)
+    ahead: NDArray[np.float32]  # Σ w·growth over the ray's earlier samples
     tau: NDArray[np.float32]  # at first the step's length
     weight: NDArray[np.float32]
     previous: NDArray[np.int32]  # the ray's sample before this one, or −1
@@ -80,7 +84,7 @@ class Sums(NamedTuple):
     """By ray."""
 
     channels: NDArray[np.float32]  # (n, CHANNELS)
-    weighted_path: NDArray[np.float32]
+    weighted_growth: NDArray[np.float32]
     last: NDArray[np.int32]  # its latest sample, or −1
 
 
@@ -136,7 +140,7 @@ def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples
             store_where(
                 samples.points, axis * samples.points.shape[1] + to, load_where(found, axis * stride + at, live), live
             )
-        store_where(samples.path, to, load_where(found, 3 * stride + at, live), live)
+        store_where(samples.growth, to, load_where(found, 3 * stride + at, live), live)
         store_where(samples.tau, to, load_where(found, 4 * stride + at, live), live)
         store_where(samples.ray, to, load_where(found_rays, at, live), live)
 
@@ -158,6 +162,7 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
         tau = minimum(density * load_where(samples.tau, first, live), _MOST_TAU)
         store_where(samples.tau, first, tau, live)
         store_where(samples.weight, first, 1.0 - exp(-tau), live)
+        store_where(samples.growth, first, exp(load_where(samples.growth, first, live) * (1.0 / SPREAD)), live)
         store_where(samples.matters, first, 0, live)
     for sample in range(start, end):
         ray, alpha = samples.ray[sample], samples.weight[sample]
@@ -171,7 +176,8 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
         summed += appearance * weight
         store(samples.values, CHANNELS * sample, appearance)
         store(sums.channels, CHANNELS * ray, summed)
-        sums.weighted_path[ray] += weight * samples.path[sample]
+        samples.ahead[sample] = sums.weighted_growth[ray]
+        sums.weighted_growth[ray] += weight * samples.growth[sample]
         samples.previous[sample], sums.last[ray] = sums.last[ray], sample
         going[ray] &= not is_stopped(summed)
 
@@ -210,18 +216,17 @@ def propagate_back(
     by_composited = widened(by_pixel) + shade_back(deferred, composited, encoded, shading, by_pixel, by_weights)
     upstream = summed_gradient(summed, stopped, widened(background), by_composited)
     behind, light = filled(0.0, CHANNELS), 1.0 - element(summed, 3)
-    path_behind = spread_behind = 0.0
+    decay_behind = spread_behind = 0.0
     sample = sums.last[ray]
     while sample >= 0:
         appearance = load(samples.values, CHANNELS * sample, CHANNELS)
-        weight, tau, path = samples.weight[sample], samples.tau[sample], samples.path[sample]
-        spread = distortion_gradient(
-            path, weight, step, element(summed, 3), sums.weighted_path[ray], element(behind, 3), path_behind
-        )
+        weight, tau, growth = samples.weight[sample], samples.tau[sample], samples.growth[sample]
+        close = samples.ahead[sample] / growth + weight + decay_behind * growth
+        spread = 2.0 * SPREAD * (element(summed, 3) - close) + (2.0 / 3.0) * weight * step
         priors = losses.distortion * tau * (spread * light - spread_behind)
         by_raw = segment_gradient(appearance, tau, weight, light, behind, upstream) + only_alpha(trust * priors, summed)
         store(samples.values, CHANNELS * sample, by_raw)
         samples.matters[sample] = weight > losses.least_weight
         behind, light = behind + appearance * weight, light + weight
-        path_behind, spread_behind = path_behind + weight * path, spread_behind + weight * spread
+        decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
         sample = samples.previous[sample]

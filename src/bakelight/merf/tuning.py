@@ -9,7 +9,7 @@ from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 
-_LESSON = LessonRecipe(distortion=0.01, least_weight=2e-3, deferred_rate=0.002)
+_LESSON = LessonRecipe(distortion=0.015, least_weight=2e-3, deferred_rate=0.002)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from bakelight.merf.scene import Merf
 _GRID = 128
 _POINTS = 1 << 16
 _PRICE = 12  # in squared bytes
-_CLEAR = np.array([0, 0, 0, -6, 0, 0, 0, 0], np.float32)
+_CLEAR = np.array([0, 0, 0, -9, 0, 0, 0, 0], np.float32)
 _OFFSETS = np.array([(x, y, z) for x in (-1, 0, 1) for y in (-1, 0, 1) for z in (-1, 0, 1)], np.float32) / (3 * _GRID)
 
 
