@@ -66,17 +66,20 @@ def test_bench_and_info(run, made, capture):
     assert "checkpoint" in run("info", made / "field.ckpt").out
 
 
-def test_the_stages_and_the_demo(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("method", "photos"), [("auto", "orrery"), ("merf", "garden")])
+def test_the_stages_and_the_demo(run, tmp_path, monkeypatch, method, photos):
     monkeypatch.setattr(
-        demo, "write_demo_capture", lambda folder, report: demo_capture.write_demo_capture(folder, 48, 16)
+        demo, "write_demo_capture", lambda folder, **options: demo_capture.write_demo_capture(folder, 48, 16, **options)
     )
-    assert run("demo", "--no-view", "-o", tmp_path, "--steps", 40).out.strip() == str(tmp_path / "scene.bake")
-    assert "already made" in run("demo", "--no-view", "-o", tmp_path).err
-    run("train", tmp_path / "orrery", "-o", tmp_path / "stages", "--steps", 40)
+    assert run("demo", "--no-view", "--method", method, "-o", tmp_path, "--steps", 40).out.strip() == str(
+        tmp_path / "scene.bake"
+    )
+    assert "already made" in run("demo", "--no-view", "--method", method, "-o", tmp_path).err
+    run("train", tmp_path / photos, "-o", tmp_path / "stages", "--steps", 40)
     run("bake", tmp_path / "stages/field.ckpt", "-o", tmp_path / "baked.bake")
-    run("tune", tmp_path / "baked.bake", tmp_path / "orrery", "-o", tmp_path / "tuned.bake", "--steps", 5)
+    run("tune", tmp_path / "baked.bake", tmp_path / photos, "-o", tmp_path / "tuned.bake", "--steps", 5)
     assert "kB" in run("compress", tmp_path / "tuned.bake", "-o", tmp_path / "small.bake").out
-    assert "--force" in run("make", tmp_path / "orrery", "-o", tmp_path, "--steps", 5, status=2).err
+    assert "--force" in run("make", tmp_path / photos, "-o", tmp_path, "--steps", 5, status=2).err
 
 
 def test_exports_are_compressed_and_tell_nothing_of_the_photos_or_the_disk(run, made, tmp_path):

@@ -68,11 +68,11 @@ def test_planes_alone_and_a_grid_alone(garden, tmp_path, planes, grid):
 
 def test_a_masked_object_keeps_its_alpha(capture, tmp_path):
     scene, photo = (
-        notes_of(capture, tmp_path, steps=300, method="merf")[0],
+        notes_of(capture, tmp_path, steps=800, method="merf")[0],
         bakelight.read_capture(capture).select("test")[0],
     )
     assert scene.about.background == (1, 1, 1)
-    assert np.abs(scene.render(photo.camera).alpha - photo.read()[..., 3] / 255).mean() < 0.05
+    assert np.abs(scene.render(photo.camera).alpha - photo.read()[..., 3] / 255).mean() < 0.03
 
 
 def test_the_stages_run_one_at_a_time_in_any_units_and_place(garden, tmp_path):
