@@ -144,10 +144,11 @@ def test_bad_input_gets_one_message_and_exit_2(run, made, capture, tmp_path, arg
         ("info {made}", "numba"),
         ("render {made} --cameras {capture} -o {tmp}", "torch"),
         ("export {made} --format site -o {tmp}", "torch"),
+        ("export {place} --format site -o {tmp}", "torch"),
     ],
 )
-def test_light_commands_stay_light(made, capture, tmp_path, arguments, unneeded):
-    words = [word.format(tmp=tmp_path, made=made, capture=capture) for word in arguments.split()]
+def test_light_commands_stay_light(made, made_place, capture, tmp_path, arguments, unneeded):
+    words = [word.format(tmp=tmp_path, made=made, place=made_place, capture=capture) for word in arguments.split()]
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "bakelight", *words], capture_output=True, text=True, check=True
     )

@@ -144,18 +144,13 @@ def _shared_along_edge(batch: _Batch, index: int, share: float) -> Channels:
 @kernel_function
 def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Ints:
     """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
-    plane, stripe, point = (
-        tile.group // batch.stripes,
-        tile.group % batch.stripes,
-        load_points(batch.points, first, tile.live),
-    )
-    locate(lattice, point, tile.live & ~tile.live, places)
+    plane, stripe = divmod(tile.group, batch.stripes)
+    point = load_points(batch.points, first, tile.live)
+    locate(lattice, point, tile.live & ~tile.live, places)  # with no lane live, it looks up no block
     cell = plane_cell(point, lattice.planes.shape[1])
     row = cell.y if plane == 0 else cell.x
-    low, high = (
-        (row >> _STRIPE_BITS & batch.stripes - 1) == stripe,
-        (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe,
-    )
+    low = (row >> _STRIPE_BITS & batch.stripes - 1) == stripe
+    high = (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe
     return where(tile.live, to_int(low) | to_int(high) << 1, 0)
 
 
@@ -221,9 +216,7 @@ def _join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer)
                     summed = weights = filled(0.0, CHANNELS)
                     for copy in range(count):
                         weight = load(squares, copies[copy], CHANNELS) + 1e-12
-                        summed, weights = (
-                            summed + weight * load(lattice.blocks, copies[copy], CHANNELS),
-                            weights + weight,
-                        )
+                        summed += weight * load(lattice.blocks, copies[copy], CHANNELS)
+                        weights += weight
                     for copy in range(count):
                         store(lattice.blocks, copies[copy], clamp(summed / weights + 0.5, 0.0, 65535.0))

@@ -13,7 +13,7 @@ from bakelight.training.loop import Budget, working_time
 from bakelight.training.settings import Settings
 
 _STEPS_A_SECOND = 40  # *Effort* is in seconds on two cores
-# The finest planes that an effort can fill. Finer ones learn more slowly, and end up no better.
+# The finest planes that an effort can fill. Finer ones learn more slowly, and take more memory.
 _EFFORTS, _FINEST = (8, 60, 1200, 4000), (384, 1024, 1024, 2048)
 _LEAST_PLANES, _MOST_GRID = 256, 512
 

@@ -108,9 +108,9 @@ def _as_picture(cube: NDArray[Any]) -> NDArray[np.uint8]:
 def _occupancy_pictures(occupied: NDArray[np.bool_]) -> Pictures:
     pictures = {}
     for factor in _FACTORS:
-        occupied = (
-            resampled(np.pad(occupied, (0, len(occupied) % 2)), -(-len(occupied) // 2)) if factor > CELL else occupied
-        )
+        if factor > CELL:
+            even = np.pad(occupied, (0, len(occupied) % 2))
+            occupied = resampled(even, len(even) // 2)
         pictures[f"occupancy_grid_{factor}"] = _as_picture(occupied[..., None].view(np.uint8)).repeat(4, axis=2)
     return pictures
 

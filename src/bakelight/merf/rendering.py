@@ -97,11 +97,8 @@ def _composite(
     places, chosen = new_places(lane), scratch_ints(1, lane)
     raws, numbers = scratch_floats(CHANNELS, lane), scratch_floats(1, lane)
     zero, course = filled(0.0, lane), volume.course
-    walk, light, weighted_t = (
-        Walk(segment_from(origin, direction, zero + course.near), zero, zero, live),
-        zero + 1.0,
-        zero,
-    )
+    walk = Walk(segment_from(origin, direction, zero + course.near), zero, zero, live)
+    light, weighted_t = zero + 1.0, zero
     store(numbers, 0, zero)
     while any_of(walk.live):
         walk, sample = advance(course, origin, direction, 0.5, walk)

@@ -9,7 +9,6 @@ from bakelight.compute import (
     Buffer,
     Tile,
     clamp,
-    gather,
     kernel,
     kernel_function,
     length_of,
@@ -21,6 +20,7 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.geometry.compositing import only_alpha
+from bakelight.geometry.rays import gather_vectors
 from bakelight.merf.lattice import (
     BLOCK,
     BLOCK_SHAPE,
@@ -81,12 +81,8 @@ def sample_blocks(
 def _place_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
     index = tile.first + tile.lane
     row, slab, block = to_int((index + 0.5) / SIDE), to_int((index + 0.5) / SIDE**2), to_int((index + 0.5) / _POINTS)
-    x, y, z = (
-        gather(corners, 3 * block, tile.live),
-        gather(corners, 3 * block + 1, tile.live),
-        gather(corners, 3 * block + 2, tile.live),
-    )
-    cell = xyz(x + slab - block * SIDE, y + row - slab * SIDE, z + index - row * SIDE)
+    within = xyz(slab - block * SIDE, row - slab * SIDE, index - row * SIDE)
+    cell = gather_vectors(corners, block, tile.live) + within
     store_points(points, tile.first, (cell + 0.5) * cell_size, tile.live)
 
 

@@ -104,10 +104,8 @@ def find_samples(tile: Tile, course: Course, rays: Rays, cursors: Cursors, round
     ray, live, found, stride = load_where(round_.rays, tile.first, tile.live), tile.live, round_.found, len(found_rays)
     origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
     direction = where(live, direction, 1.0)
-    segment, phase = (
-        segment_from(origin, direction, gather(cursors.t_start, ray, live)),
-        gather(cursors.phase, ray, live),
-    )
+    segment = segment_from(origin, direction, gather(cursors.t_start, ray, live))
+    phase = gather(cursors.phase, ray, live)
     walk = Walk(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
     count, full = filled(0, tile.lane), live & ~live
     first = end = tile.first * (round_.quota + 1)

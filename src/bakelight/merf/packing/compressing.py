@@ -30,7 +30,7 @@ _FIRST_PRICE = 0.25  # × allowed error / values in use
 _COHERENCE = (1.0, 4.0)
 
 # With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
-# that sign is the rounding's, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
+# that sign is random, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
 _PROBING = LessonRecipe(distortion=0, least_weight=1e-3, deferred_rate=0, huber=1e-5, alpha=0, unbias=1)
 _TUNING, _TUNING_STEPS = LessonRecipe(distortion=0, least_weight=1, deferred_rate=3e-4, unbias=1), 200
 

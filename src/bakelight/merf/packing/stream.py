@@ -117,11 +117,8 @@ def _code_steps(
 @kernel_function
 def _best_terms(wishes: Wishes, index: int, predicted: Channels, steps: Channels) -> Channels:
     wanted = _times(to_float(load(wishes.values, index * CHANNELS, CHANNELS) - predicted), wishes.dual) / steps
-    weight = (
-        _times(load(wishes.sensitivity, index * CHANNELS, CHANNELS) + load(wishes.floor, 0, CHANNELS), wishes.reach)
-        * steps
-        * steps
-    )
+    sensitivity = load(wishes.sensitivity, index * CHANNELS, CHANNELS) + load(wishes.floor, 0, CHANNELS)
+    weight = _times(sensitivity, wishes.reach) * steps * steps
     size = magnitude(wanted)
     nearest = to_int(clamp(size + 0.5, 0.0, 127.0))
     gain = weight * (2.0 * (size - nearest) + 1.0)  # over the next smaller one

@@ -36,10 +36,8 @@ def materialise(field: VirtualLattice, budget: Budget, report: Report) -> Traine
         report(Progress("bake", start / len(corners)))
         points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
-    lattice, weights = (
-        Lattice.of_bytes(planes, blocks, marks.blocks),
-        field.networks.deferred[0].detach().numpy().copy(),
-    )
+    lattice = Lattice.of_bytes(planes, blocks, marks.blocks)
+    weights = field.networks.deferred[0].detach().numpy().copy()
     return TrainedLattice(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
 
 

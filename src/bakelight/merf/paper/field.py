@@ -51,10 +51,8 @@ def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, backg
             histogram = histograms.dilated(
                 Histogram(rounds[-1].edges, rounds[-1].weights.detach()), 0.0025 + 0.5 / bins
             )
-        edges, bins = (
-            histograms.resampled_edges(histogram, count, 10 * progress / (9 * progress + 1), shift),
-            bins * count,
-        )
+        edges = histograms.resampled_edges(histogram, count, 10 * progress / (9 * progress + 1), shift)
+        bins *= count
         ends = histograms.distances(edges, recipe.near, recipe.far)
         t = histograms.frustum_means(ends)
         warped = warp((origins[:, None] + t[..., None] * directions[:, None]).numpy(), rays.directions[:, None])
