@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_dilation
 
 from bakelight.compute import Buffer, kernel, kernel_function
 from bakelight.geometry.camera import Camera, some_of
@@ -37,7 +38,8 @@ def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[f
     for view, camera in enumerate(cameras):
         on_view(view / len(cameras))
         scene.render(camera, marks)
-    return Seen(without_floaters(marks.cells, scene.occupied), marks.blocks)
+    # Other views meet the same surfaces a little to the side. A margin of one cell keeps those, and adds no block.
+    return Seen(binary_dilation(without_floaters(marks.cells, scene.occupied)) & scene.occupied, marks.blocks)
 
 
 def seconds_to_survey(scene: Merf) -> float:
