@@ -107,6 +107,12 @@ def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
     return unit(up if np.linalg.norm(up) > 1e-6 else -cameras[0].pose[:3, 1])
 
 
+def within_pixels(cameras: Sequence[Camera], most: float) -> list[Camera]:
+    """The same views, all shrunk alike if they have more than about this many pixels together."""
+    zoom = min(1, math.sqrt(most / sum(camera.width * camera.height for camera in cameras)))
+    return [camera.scaled(zoom) for camera in cameras]
+
+
 def some_of(count: int, most: int) -> list[int]:
     """The indices of at most this many views, always the same. A stride would pick one camera of an interleaved rig."""
     return sorted(np.random.default_rng(0).permutation(count)[:most].tolist())

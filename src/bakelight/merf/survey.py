@@ -1,6 +1,5 @@
 """What the training cameras see of a scene, and which of that is only specks in the air."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 
 from bakelight.compute import Buffer, kernel, kernel_function
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.rendering import Marks
 from bakelight.merf.scene import Merf
 from bakelight.training.loop import working_time
@@ -26,8 +25,7 @@ class Seen(NamedTuple):
 
 def surveying_cameras(cameras: list[Camera], cells: int) -> list[Camera]:
     """The same views, with no more pixels than it takes to find every cell."""
-    zoom = math.sqrt(_RAYS_A_CELL * cells**2 / sum(camera.width * camera.height for camera in cameras))
-    return [camera.scaled(min(zoom, 1)) for camera in cameras]
+    return within_pixels(cameras, _RAYS_A_CELL * cells**2)
 
 
 def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[float], None] = lambda _: None) -> Seen:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.geometry.camera import Camera, some_of, unit
+from bakelight.geometry.camera import Camera, some_of, unit, within_pixels
 from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.lessons import LessonRecipe, Lessons
@@ -42,7 +42,7 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
     cameras = photos.training_cameras if photos else viewpoints(scene)
     packer = Packer(scene, _sensitivities(scene, cameras, report))
     checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
-    checked = [camera.scaled(min(1, math.sqrt(_CHECKED_PIXELS / (camera.width * camera.height)))) for camera in checked]
+    checked = [within_pixels([camera], _CHECKED_PIXELS)[0] for camera in checked]
     before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
 
     def excess(packed: PackedMerf) -> float:
@@ -116,8 +116,7 @@ def _sensitivities(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """For each value of the planes and the blocks: the mean square error in the pictures, for a byte of error."""
     rays = _RAYS_A_CELL * len(scene.occupied) ** 2
-    zoom = min(1, math.sqrt(rays / sum(camera.width * camera.height for camera in cameras)))
-    pixels = Pixels.rendered(scene, [camera.scaled(zoom) for camera in cameras], transparent=False)
+    pixels = Pixels.rendered(scene, within_pixels(cameras, rays), transparent=False)
     lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred.copy(), seed=0)
     values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of((0, 0, 0), (1, 1, 1))
     tracer = Tracer(values, lessons.deferred)
