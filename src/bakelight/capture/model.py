@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 
 Split = Literal["train", "val", "test"]
+
+
+class Picture(NamedTuple):
+    rgba: NDArray[np.uint8]  # with straight alpha
+    ignored: NDArray[np.bool_] | None = None  # pixels that say nothing about the scene
 
 
 def fitted(camera: Camera, width: int, height: int) -> Camera:
@@ -36,6 +41,9 @@ class Photo:
     def read(self) -> NDArray[np.uint8]:
         """RGBA bytes at the camera's size."""
         return read_rgba(self.path, (self.camera.width, self.camera.height))
+
+    def read_masked(self) -> Picture:
+        return Picture(self.read())
 
     def fingerprint(self) -> str:
         """Identifies the photo by its content, so that it is recognised under any name."""

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from bakelight.compute.compiling import kernel_function
-from bakelight.compute.vector import bits_of, float_from_bits, maximum, minimum, sqrt, to_float, to_int
+from bakelight.compute.vector import bits_of, float_from_bits, maximum, minimum, sqrt, to_float, to_int, where
 
 # Names for the annotations of kernels. Numba infers the real types.
 Floats: TypeAlias = Any  # a float32 in each lane
@@ -53,6 +53,38 @@ def log(x: Any) -> Any:
     mantissa = float_from_bits(bits_of(x) - (exponent << 23))
     r = (mantissa - 1.0) / (mantissa + 1.0)
     return to_float(exponent) * 0.69314718 + r * (2.0 + r * r * (2 / 3 + r * r * (0.4 + r * r * (2 / 7))))
+
+
+@kernel_function
+def near_sine_and_cosine(x: Any) -> tuple[Any, Any]:
+    """Within 3e-7, for |x| ≤ 1."""
+    square = x * x
+    sine = x * (1.0 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880)))))
+    return sine, 1.0 + square * (-0.5 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
+
+
+@kernel_function
+def angle_doubled(sine: Any, cosine: Any) -> tuple[Any, Any]:
+    return 2.0 * sine * cosine, 1.0 - 2.0 * sine * sine
+
+
+@kernel_function
+def sine_and_cosine(x: Any) -> tuple[Any, Any]:
+    """Within 2e-6, for |x| ≤ 4."""
+    sine, cosine = near_sine_and_cosine(0.25 * x)
+    sine, cosine = angle_doubled(sine, cosine)
+    sine, cosine = angle_doubled(sine, cosine)
+    return sine, cosine
+
+
+@kernel_function
+def angle_of(x: Any, y: Any) -> Any:
+    """atan2(y, x) within 2e-6. The angle is halved twice, to where a short series gives its arctangent."""
+    ahead = magnitude(x) + sqrt(x * x + y * y)
+    r = y / (ahead + sqrt(ahead * ahead + y * y) + 1e-30)
+    s = r * r
+    angle = 4.0 * r * (1.0 + s * (-1 / 3 + s * (1 / 5 + s * (-1 / 7 + s * (1 / 9 + s * (-1 / 11 + s * (1 / 15)))))))
+    return where(x < 0.0, where(y < 0.0, -3.14159265, 3.14159265) - angle, angle)
 
 
 @kernel_function

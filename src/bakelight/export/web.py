@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from bakelight.files import atomic_write
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.interface import Scene
 from bakelight.viewer import pages
 
 _POSTER_SIZE = 640
@@ -35,7 +35,7 @@ def write_site(scene: Scene, preview: Scene, folder: Path, title: str) -> str:
 
 def _public(scene: Scene) -> bytes:
     """The scene without its photos' names and cameras, or the settings that it was made with."""
-    return scene.with_about(About(scene.about.view, scene.about.background)).to_bytes()
+    return scene.with_about(scene.about.public()).to_bytes()
 
 
 def _poster(scene: Scene) -> bytes:

@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from bakelight.errors import BakelightError
 
 _MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
-DISTORTION = ("k1", "k2", "p1", "p2", "k3", "k4")  # radial in r², r⁴, r⁶ and r⁸, and tangential
+PROJECTIONS = ("perspective", "fisheye", "equirectangular")
+# The radius grows by (1 + k1·r² + k2·r⁴ + …)/(1 + d1·r² + …). p is tangential, and sx and sy are a thin prism's, in
+# r² and r⁴. If `chained` is 1, those act on the result of the radial part, and not beside it.
+DISTORTION = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "d1", "d2", "d3", "sx1", "sy1", "sx2", "sy2", "chained")
 OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go from or to x right, y up, z back
 
 
@@ -21,7 +24,11 @@ def unit(vectors: ArrayLike) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Pixel (column, row) looks along the (x, y, 1) that `distortion` bends to ((column + ½ − cx)/fx, …)."""
+    """Pixel (column, row) sees the point (x, y) that `distortion` bends to ((column + ½ − cx)/fx, …).
+
+    In perspective that is the direction (x, y, 1). For a fisheye, the point's radius is the angle from the axis.
+    In an equirectangular picture, x and y are the angles to the right and downwards.
+    """
 
     width: int
     height: int
@@ -31,6 +38,7 @@ class Camera:
     cy: float
     pose: NDArray[np.float64]
     distortion: tuple[float, ...] = ()  # the first of `DISTORTION`; the rest are 0
+    projection: str = "perspective"
 
     def __post_init__(self) -> None:
         pose = np.array(self.pose, np.float64)
@@ -51,7 +59,9 @@ class Camera:
             )
         distortion = tuple(map(float, self.distortion))
         if len(distortion) > len(DISTORTION) or not all(abs(term) < 1e6 for term in distortion):
-            raise BakelightError(f"the lens distortion must be finite values of {', '.join(DISTORTION)}")
+            raise BakelightError(f"the lens distortion must be at most {len(DISTORTION)} finite values")
+        if self.projection not in PROJECTIONS:
+            raise BakelightError(f"the projection must be one of {', '.join(PROJECTIONS)}, not {self.projection}")
         object.__setattr__(self, "distortion", distortion if any(distortion) else ())
         object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
 
@@ -105,6 +115,22 @@ def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
     mean_up = -np.mean([camera.pose[:3, 1] for camera in cameras], axis=0)
     up = np.linalg.solve(rights.T @ rights / len(cameras) + 1e-3 * np.eye(3), mean_up)
     return unit(up if np.linalg.norm(up) > 1e-6 else -cameras[0].pose[:3, 1])
+
+
+def spread_of(cameras: Sequence[Camera]) -> float:
+    """The root mean square distance of the cameras from their middle, or 1 if they are all in one place."""
+    positions = np.array([camera.position for camera in cameras])
+    spread = float(np.sqrt(positions.var(axis=0).sum()))
+    return spread if spread > 1e-9 * np.abs(positions).max() else 1.0
+
+
+def nearest_views(cameras: Sequence[Camera], count: int) -> NDArray[np.intp]:
+    """For each camera, up to `count` others that are near it and face its way."""
+    from scipy.spatial import KDTree  # slow to import, and viewing does not need it
+
+    spread = spread_of(cameras)
+    places = [[*camera.position / spread, *camera.forward] for camera in cameras]
+    return np.asarray(KDTree(places).query(places, range(2, min(count + 1, len(cameras)) + 1))[1])
 
 
 def within_pixels(cameras: Sequence[Camera], most: float) -> list[Camera]:

@@ -1,28 +1,83 @@
-"""Lens distortion, as OpenCV models it, on the plane z = 1. `terms` holds `DISTORTION` from `start` on."""
+"""Lenses. A *projection* takes a direction in the camera's axes to a plane, and *distortion* then bends that plane.
+
+Distortion is OpenCV's, with a few more terms. `terms` holds `DISTORTION` from `start` on.
+"""
 
 import numpy as np
 
-from bakelight.compute import Buffer, Floats, any_of, clamp, kernel_function, magnitude, maximum, where
+from bakelight.compute import (
+    Buffer,
+    Floats,
+    Vec3,
+    angle_of,
+    any_of,
+    clamp,
+    kernel_function,
+    magnitude,
+    maximum,
+    minimum,
+    norm,
+    sine_and_cosine,
+    sqrt,
+    where,
+    xyz,
+)
+from bakelight.geometry.camera import DISTORTION, PROJECTIONS
 
+_K1, _K2, _P1, _P2, _K3, _K4, _K5, _K6, _D1, _D2, _D3, _SX1, _SY1, _SX2, _SY2, _CHAINED = range(len(DISTORTION))
+_FISHEYE = PROJECTIONS.index("fisheye")
 _MOST_ITERATIONS = 20
 _CLOSE_ENOUGH = np.float32(1e-6)
 _WIDEST = np.float32(30)
 _LEAST_SLOPE = np.float32(0.1)
+_HALF_TURN = np.float32(np.pi)
+_MOST_STRETCH = np.float32(8)
 
 
 @kernel_function
 def _radial(terms: Buffer, start: int, square: Floats) -> tuple[Floats, Floats]:
     """The factor on the radius, and its derivative by the squared radius."""
-    k1, k2, k3, k4 = terms[start], terms[start + 1], terms[start + 4], terms[start + 5]
-    factor = 1.0 + square * (k1 + square * (k2 + square * (k3 + square * k4)))
-    return factor, k1 + square * (2.0 * k2 + square * (3.0 * k3 + square * 4.0 * k4))
+    k1, k2, k3 = terms[start + _K1], terms[start + _K2], terms[start + _K3]
+    k4, k5, k6 = terms[start + _K4], terms[start + _K5], terms[start + _K6]
+    d1, d2, d3 = terms[start + _D1], terms[start + _D2], terms[start + _D3]
+    above = 1.0 + square * (k1 + square * (k2 + square * (k3 + square * (k4 + square * (k5 + square * k6)))))
+    high = 4.0 * k4 + square * (5.0 * k5 + square * 6.0 * k6)
+    slope = k1 + square * (2.0 * k2 + square * (3.0 * k3 + square * high))
+    inverse = 1.0 / (1.0 + square * (d1 + square * (d2 + square * d3)))
+    return above * inverse, (slope - above * inverse * (d1 + square * (2.0 * d2 + square * 3.0 * d3))) * inverse
 
 
 @kernel_function
 def _bent(terms: Buffer, start: int, x: Floats, y: Floats, factor: Floats) -> tuple[Floats, Floats]:
-    p1, p2, square = terms[start + 2], terms[start + 3], x * x + y * y
-    shared = factor + 2.0 * (p1 * y + p2 * x)
-    return x * shared + p2 * square, y * shared + p1 * square
+    p1, p2, scale = terms[start + _P1], terms[start + _P2], 1.0 + terms[start + _CHAINED] * (factor - 1.0)
+    u, v = x * scale, y * scale
+    square, shared = u * u + v * v, 2.0 * (p1 * v + p2 * u)
+    bent_x = x * factor + u * shared + square * (p2 + terms[start + _SX1] + square * terms[start + _SX2])
+    return bent_x, y * factor + v * shared + square * (p1 + terms[start + _SY1] + square * terms[start + _SY2])
+
+
+@kernel_function
+def wide_direction(projection: float, x: Floats, y: Floats) -> Vec3:
+    """The direction that a fisheye or an equirectangular projection puts at this point of its plane."""
+    if projection == _FISHEYE:
+        angle = maximum(sqrt(x * x + y * y), 1e-12)
+        sine, cosine = sine_and_cosine(minimum(angle, _HALF_TURN))
+        return xyz(x * sine / angle, y * sine / angle, cosine)
+    right, ahead = sine_and_cosine(x)
+    down, level = sine_and_cosine(y)
+    return xyz(right * level, down, ahead * level)
+
+
+@kernel_function
+def wide_point(projection: float, direction: Vec3) -> tuple[Floats, Floats, Floats]:
+    """The inverse of `wide_direction`, and how much it stretches a small angle there at most."""
+    if projection == _FISHEYE:
+        aside = maximum(sqrt(direction.x * direction.x + direction.y * direction.y), 1e-12)
+        scale = angle_of(direction.z, aside) / aside
+        return direction.x * scale, direction.y * scale, clamp(scale * norm(direction), 1.0, _MOST_STRETCH)
+    level = maximum(sqrt(direction.x * direction.x + direction.z * direction.z), 1e-12)
+    stretch = minimum(norm(direction) / level, _MOST_STRETCH)
+    return angle_of(direction.z, direction.x), angle_of(level, direction.y), stretch
 
 
 @kernel_function

@@ -27,11 +27,11 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.errors import BakelightError
-from bakelight.geometry.camera import DISTORTION, Camera, unit
-from bakelight.geometry.lens import distorted, undistorted
+from bakelight.geometry.camera import DISTORTION, PROJECTIONS, Camera, unit
+from bakelight.geometry.lens import distorted, undistorted, wide_direction, wide_point
 
 _RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
-WIDTH, HEIGHT, _DISTORTED, _LENS = 16, 17, 18, 19
+WIDTH, HEIGHT, _PROJECTION, _DISTORTED, _LENS = 16, 17, 18, 19, 20
 PATCH = 4
 
 
@@ -83,11 +83,16 @@ def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike) -> Rays:
 def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.float32]:
     rows = [
         [*c.pose[:3, :3].T.ravel(), *box.to_unit(c.position), c.fx, c.fy, c.cx, c.cy, c.width, c.height]
-        + [bool(c.distortion), *c.distortion]
+        + [PROJECTIONS.index(c.projection), bool(c.distortion), *c.distortion]
         + [0] * (len(DISTORTION) - len(c.distortion))
         for c in cameras
     ]
     return np.array(rows, np.float32)
+
+
+def poses_in(table: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The rotations and the positions of a `camera_table`, as views through which they can be changed."""
+    return table[:, _RIGHT:_POSITION].reshape(-1, 3, 3).transpose(0, 2, 1), table[:, _POSITION:_FX]
 
 
 @kernel_function
@@ -121,7 +126,9 @@ def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     y = (row + (0.5 - camera[_CY])) / camera[_FY]
     if camera[_DISTORTED]:
         x, y = undistorted(camera, _LENS, x, y)
-    direction = vector_at(camera, _RIGHT) * x + vector_at(camera, _DOWN) * y + vector_at(camera, _FORWARD)
+    own = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, filled(1.0, x))
+    direction = vector_at(camera, _RIGHT) * own.x + vector_at(camera, _DOWN) * own.y
+    direction += vector_at(camera, _FORWARD) * own.z
     return vector_at(camera, _POSITION), direction * (1.0 / norm(direction))
 
 
@@ -130,10 +137,15 @@ def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats,
     """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
     offset = point - vector_at(camera, _POSITION)
     depth = dot(offset, vector_at(camera, _FORWARD))
-    x, y = dot(offset, vector_at(camera, _RIGHT)) / depth, dot(offset, vector_at(camera, _DOWN)) / depth
+    x, y = dot(offset, vector_at(camera, _RIGHT)), dot(offset, vector_at(camera, _DOWN))
+    if camera[_PROJECTION]:
+        x, y, stretch = wide_point(camera[_PROJECTION], xyz(x, y, depth))
+        depth = norm(offset)
+    else:
+        x, y, stretch = x / depth, y / depth, norm(offset) / depth
     if camera[_DISTORTED]:
         x, y = distorted(camera, _LENS, x, y)
-    reach = radius * max(camera[_FX], camera[_FY]) * norm(offset) / (depth * (depth - radius))
+    reach = radius * max(camera[_FX], camera[_FY]) * stretch / (depth - radius)
     return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], reach, depth > 2.0 * radius
 
 

@@ -19,6 +19,7 @@ from bakelight.compute import (
     Vec4,
     add_to,
     allocator,
+    angle_doubled,
     element,
     filled,
     half_of,
@@ -27,6 +28,7 @@ from bakelight.compute import (
     length_of,
     load,
     maximum,
+    near_sine_and_cosine,
     scratch_floats,
     sigmoid,
     store,
@@ -95,15 +97,12 @@ def _put(encoded: Encoded, row: int, vector: Vec3) -> None:
 
 @kernel_function
 def encode(direction: Vec3, encoded: Encoded) -> None:
-    """Taylor series are exact enough for |d| ≤ 1, and doubling the angle gives the other octaves."""
-    square = direction * direction
-    sine = direction * (1.0 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880)))))
-    cosine = 1.0 + square * (-0.5 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
+    sine, cosine = near_sine_and_cosine(direction)
     _put(encoded, DIRECTION, direction)
     for octave in range(OCTAVES):
         _put(encoded, SINES + 3 * octave, sine)
         _put(encoded, COSINES + 3 * octave, cosine)
-        sine, cosine = 2.0 * sine * cosine, 1.0 - 2.0 * sine * sine
+        sine, cosine = angle_doubled(sine, cosine)
 
 
 @kernel_function

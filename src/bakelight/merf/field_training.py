@@ -58,7 +58,7 @@ class FieldLearner:
         self, lessons: Lessons, allowed: NDArray[np.bool_], framing: Framing, grid: int, recipe: FieldRecipe
     ) -> None:
         """`grid` is the resolution of the lattice that will follow."""
-        self._lessons, self._recipe = lessons, recipe
+        self.lessons, self._recipe = lessons, recipe
         resolutions = np.geomspace(recipe.coarsest, recipe.finest, recipe.levels).round()
         table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
         fog = recipe.fog / framing.depth_in_fog
@@ -83,7 +83,7 @@ class FieldLearner:
             1, self._steps / _WARM_UP_STEPS
         )
         lesson = replace(recipe.lesson, distortion=recipe.lesson.distortion * min(1, progress / recipe.sharp_from) ** 2)
-        self._lessons.give(tracer, self._course, lesson, between(*recipe.samples, progress), share)
+        self.lessons.give(tracer, self._course, lesson, between(*recipe.samples, progress), share, progress / 2)
         samples, count = tracer.samples, tracer.sample_count
         self._field.backward(count, samples.values, samples.matters, [o.gradient for o in self._optimisers])
         table.step(recipe.rate * share)
@@ -95,7 +95,7 @@ class FieldLearner:
         self._prune(between(*self._least, progress / recipe.settled))
 
     def validate(self) -> float:
-        return self._lessons.score(self._tracer, self._course)
+        return self.lessons.score(self._tracer, self._course)
 
     def as_lattice(self, planes: int) -> tuple[Lattice, NDArray[np.bool_]]:
         """The field's values in the grid, under blank planes, and the cells that they occupy."""

@@ -16,14 +16,14 @@ from bakelight.compute import (
     to_float,
     to_int,
 )
-from bakelight.geometry.camera import Camera, point_looked_at, unit, up_direction
+from bakelight.geometry.camera import Camera, point_looked_at, spread_of, unit, up_direction
 from bakelight.geometry.contraction import reach_of, uncontract
 from bakelight.geometry.rays import camera_table, project, touches_picture
 from bakelight.geometry.skipping import unravelled
 from bakelight.merf.marching import SPAN, from_unit_cube
 from bakelight.merf.placement import Placement
 from bakelight.scene.interface import View, triple
-from bakelight.training.stereo import Cloud, spread_of
+from bakelight.training.stereo import Cloud
 
 _LEAST_POINTS = 30
 _DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax

@@ -21,6 +21,8 @@ from bakelight.merf.tuning import Tuner, TuningRecipe
 from bakelight.progress import Progress, Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, triple
+from bakelight.training.calibration import Calibration
+from bakelight.training.fields import train_field
 from bakelight.training.loop import Budget, run, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -52,8 +54,10 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
     # What no photo saw is least wrong in the photos' mean colour.
     about = about if pixels.masked else replace(about, background=triple(pixels.mean_colour()))
     plan = plan_for(framing, settings, budget)
-    lessons = Lessons(pixels, framing.placement, about.background, deferred.matte_weights(settings.seed), settings.seed)
-    sampled = _find_surfaces(lessons, framing, about, plan, budget.share(plan.field_share), report)
+    calibration = Calibration(pixels)
+    sampled, lessons = _find_surfaces(
+        calibration, framing, about, plan, settings, budget.share(plan.field_share), report
+    )
     report(Progress("train", 1, note=f"The scene has {sampled.parts()}."))
     steps = None if budget.steps is None else math.floor((1 - plan.field_share) * budget.steps)
     # `make` goes on to bake, and writes the lattice twice.
@@ -64,21 +68,34 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
     tuner = Tuner(sampled, lessons, plan.tuning)
     del sampled
     run("tune", tuner, rest, report)
-    return TrainedLattice.of(_with_score(tuner.scene(), tuner.validate()))
+    trained = tuner.scene().with_about(about.corrected(calibration.corrections()))
+    return TrainedLattice.of(_with_score(trained, tuner.validate()))
 
 
 def _find_surfaces(
-    lessons: Lessons, framing: Framing, about: About, plan: Plan, budget: Budget, report: Report
-) -> Merf:
-    allowed = cells_in_view(lessons.cameras[: len(about.trained_on)], plan.field.occupancy_level)
-    learner = FieldLearner(lessons, allowed, framing, plan.grid, plan.field)
-    run("train", learner, budget, report)
+    calibration: Calibration,
+    framing: Framing,
+    about: About,
+    plan: Plan,
+    settings: Settings,
+    budget: Budget,
+    report: Report,
+) -> tuple[Merf, Lessons]:
+    def learner_for(pixels: Pixels, part: Budget) -> FieldLearner:
+        recipe = plan.field if part is budget else plan_for(framing, Settings(), part).field
+        matte = deferred.matte_weights(settings.seed)
+        lessons = Lessons(pixels, framing.placement, about.background, matte, settings.seed, calibration)
+        allowed = cells_in_view(lessons.cameras[: pixels.training_views], recipe.occupancy_level)
+        return FieldLearner(lessons, allowed, framing, plan.grid, recipe)
+
+    learner = train_field(learner_for, calibration, budget, report)
     lattice, occupied = learner.as_lattice(plan.planes)
     if not occupied.any():
         raise BakelightError(
             "training found no surface, so the scene is empty.\nTrain for longer, and check the poses."
         )
-    return Merf(lattice, occupied, lessons.deferred, framing.placement, plan.step, framing.near, about)
+    lessons = learner.lessons
+    return Merf(lattice, occupied, lessons.deferred, framing.placement, plan.step, framing.near, about), lessons
 
 
 def _seconds_to_write(scene: Merf) -> float:

@@ -73,7 +73,7 @@ def write_reference(scene: Merf, folder: Path) -> None:
         width, height, depth = (SIDE * blocks for blocks in shape)
         parameters |= {"data_block_size": BLOCK, "atlas_width": width, "atlas_height": height, "atlas_depth": depth}
         parameters |= {"num_slices": depth, "slice_depth": 1}
-    public = About(scene.about.view, scene.about.background)
+    public = scene.about.public()
     extras = scene.placement.section() | {"step": scene.step, "near": scene.near} | asdict(public)
     _write_folder(folder, pictures, {EXTRAS: extras, PARAMETERS: parameters})
 

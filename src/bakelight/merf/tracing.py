@@ -13,6 +13,7 @@ from bakelight.merf.marching import Course
 from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Samples, Sums
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Round, round_quota
+from bakelight.training.residuals import Residuals
 
 MAX_RAYS = 1 << 15
 
@@ -77,13 +78,18 @@ class Tracer:
         return pixels
 
     def backward(
-        self, losses: Losses, truth: NDArray[np.float32], trust: NDArray[np.float32], seed: int
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Leave each sample's gradient in `samples.values`. Returns the rays' errors and the MLP's gradient."""
+        self,
+        losses: Losses,
+        truth: NDArray[np.float32],
+        ceilings: NDArray[np.float32],
+        trust: NDArray[np.float32],
+        seed: int,
+    ) -> tuple[Residuals, NDArray[np.float32]]:
+        """Leave each sample's gradient in `samples.values`. Returns how far off the rays were, and the MLP's gradient."""
         count = len(truth)
         shares = aligned_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
-        lesson = Lesson(truth, trust, seed, np.empty(count, np.float32), shares)
+        lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares)
         tracing_kernels.propagate_back(
             count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson
         )
-        return lesson.errors, shares.sum(axis=0)
+        return lesson.residuals, shares.sum(axis=0)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Channels,
+    Floats,
     Tile,
     any_of,
     counting,
@@ -19,7 +20,9 @@ from bakelight.compute import (
     kernel_function,
     load,
     load_where,
+    maximum,
     minimum,
+    norm,
     push,
     scatter,
     store,
@@ -37,14 +40,16 @@ from bakelight.geometry.compositing import (
     summed_gradient,
     with_alpha,
 )
-from bakelight.geometry.contraction import segment_from
+from bakelight.geometry.contraction import FURTHEST, segment_from, uncontract
 from bakelight.geometry.noise import uniform
 from bakelight.geometry.rays import Rays, gather_vectors, vector_at
 from bakelight.merf.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
 from bakelight.merf.lattice import CHANNELS, DENSITY, appearance_of, density_of
-from bakelight.merf.marching import Course, Walk, advance
+from bakelight.merf.marching import Course, Walk, advance, from_unit_cube
+from bakelight.training.hash_grid import load_points
 from bakelight.training.losses import Losses, colour_gradient
 from bakelight.training.occupancy import Round
+from bakelight.training.residuals import Residuals
 
 RAYS_A_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
 FOUND_ROWS = 5  # x, y, z, path and length
@@ -92,9 +97,10 @@ class Lesson(NamedTuple):
     """What a batch's rays should have seen, and how far off they were."""
 
     truth: NDArray[np.float32]  # (n, 4), as `Batch.colours`
+    ceilings: NDArray[np.float32]  # (n, 4): the truth at which a photo is clipped, so that more would match too
     trust: NDArray[np.float32]
     seed: int
-    errors: NDArray[np.float32]
+    residuals: Residuals
     by_deferred: NDArray[np.float32]  # a gradient for each share of the rays
 
 
@@ -188,6 +194,12 @@ def finish_rays(ray: int, rays: Rays, sums: Sums, deferred: Buffer, background: 
     store(pixels, 4 * ray, minimum(pixel_of(composited, shade(deferred, composited, encoded, 0)), 1.0))
 
 
+@kernel_function
+def _distance_to(samples: Samples, sample: int, rays: Rays, ray: int) -> Floats:
+    point = uncontract(from_unit_cube(load_points(samples.points, sample, counting(1) == 0)))
+    return element(norm(point - vector_at(rays.origins[ray], 0)), 0) + 1e-6
+
+
 @kernel(share=RAYS_A_SHARE)
 def propagate_back(
     ray: int, rays: Rays, step: float, samples: Samples, sums: Sums, deferred: Buffer, losses: Losses, lesson: Lesson
@@ -205,9 +217,10 @@ def propagate_back(
     composited = on_background(finished(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
-    by_pixel, lesson.errors[ray] = colour_gradient(
-        losses, where(truth > _SATURATED, minimum(pixel, 1.0), pixel) - truth
-    )
+    ceiling = minimum(load(lesson.ceilings, 4 * ray, 4), 1.0)
+    difference = where(truth > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, truth)), pixel) - truth
+    by_pixel, lesson.residuals.errors[ray] = colour_gradient(losses, difference)
+    store(lesson.residuals.differences, 4 * ray, difference)
     trust = lesson.trust[ray]
     by_pixel *= trust
     by_weights = lesson.by_deferred[ray // RAYS_A_SHARE]
@@ -215,8 +228,9 @@ def propagate_back(
     upstream = summed_gradient(summed, stopped, widened(background), by_composited)
     behind, light = filled(0.0, CHANNELS), 1.0 - element(summed, 3)
     decay_behind = spread_behind = 0.0
-    sample = sums.last[ray]
+    sample = middle = sums.last[ray]
     while sample >= 0:
+        middle = sample if light < 0.5 else middle
         appearance = load(samples.values, CHANNELS * sample, CHANNELS)
         weight, tau, growth = samples.weight[sample], samples.tau[sample], samples.growth[sample]
         close = samples.ahead[sample] / growth + weight + decay_behind * growth
@@ -228,3 +242,4 @@ def propagate_back(
         behind, light = behind + appearance * weight, light + weight
         decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
         sample = samples.previous[sample]
+    lesson.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else FURTHEST

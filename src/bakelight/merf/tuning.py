@@ -34,7 +34,7 @@ class Tuner:
     def step(self, progress: float) -> None:
         recipe, tracer = self._recipe, self._tracer
         share = float(np.interp(progress, (0, 1), (recipe.first_rate, recipe.last_rate)))
-        self._lessons.give(tracer, self._scene.volume.course, recipe.lesson, recipe.samples, share)
+        self._lessons.give(tracer, self._scene.volume.course, recipe.lesson, recipe.samples, share, (1 + progress) / 2)
         planes, grid = (Rates.of(rates, recipe.floors, share) for rates in (recipe.plane_rates, recipe.grid_rates))
         self._values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], planes, grid)
         self._steps += 1

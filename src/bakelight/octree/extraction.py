@@ -45,7 +45,7 @@ def extract(field: Field, level: int, report: Report) -> Octree:
     cells = _seen(cells, density_for(opacity, side), box, cameras, _LEAST_WEIGHT)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
-    about = replace(field.about, view=frame_for_cameras(cells, box, cameras))
+    about = replace(field.about, view=frame_for_cameras(cells, box, cameras, field.about.view.up))
     report(Progress("extract", 1))
     density = density_for(np.maximum(opacity, _LEAST_OPACITY), side)
     return Octree(Topology.of_leaves(cells), density, coefficients, box, about)

@@ -40,6 +40,7 @@ from bakelight.geometry.harmonics import basis_vector
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
 from bakelight.training.occupancy import Round
+from bakelight.training.residuals import Residuals
 
 DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
 MAX_LOG_DENSITY = np.float32(12)
@@ -126,13 +127,22 @@ def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth:
 
 @kernel(share=256)
 def propagate_back(
-    ray: int, step: float, samples: Samples, sums: Sums, losses: Losses, truth: Buffer, trust: Buffer, errors: Buffer
+    ray: int,
+    step: float,
+    samples: Samples,
+    sums: Sums,
+    losses: Losses,
+    truth: Buffer,
+    trust: Buffer,
+    residuals: Residuals,
 ) -> None:
     """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
     stopped = is_stopped(summed)
     difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
-    by_pixel, errors[ray] = colour_gradient(losses, difference)
+    by_pixel, residuals.errors[ray] = colour_gradient(losses, difference)
+    store(residuals.differences, 4 * ray, difference)
+    residuals.distances[ray] = (sums.weighted_distance[ray] + 1e-3) / (element(summed, 3) + 1e-3)
     upstream = summed_gradient(summed, stopped, background, by_pixel)
     red, green, blue, density = _four_rows(sums.folded, ray)
     by_red = by_green = by_blue = by_density = filled(0.0, HIDDEN)

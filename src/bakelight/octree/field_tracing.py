@@ -14,6 +14,7 @@ from bakelight.octree.network import Activations, Network
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples, round_quota
+from bakelight.training.residuals import Residuals
 
 MAX_RAYS = 1 << 15
 
@@ -67,16 +68,16 @@ class Tracer:
         truth: NDArray[np.float32],
         trust: NDArray[np.float32],
         gradients: list[NDArray[np.float32]],
-    ) -> NDArray[np.float32]:
-        """The gradients of the table, the layers and the head, in that order. Returns each ray's error."""
-        count, errors = len(truth), np.empty(len(truth), np.float32)
-        field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, errors)
+    ) -> Residuals:
+        """The gradients of the table, the layers and the head, in that order."""
+        count, residuals = len(truth), Residuals.blank(len(truth))
+        field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, residuals)
         bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
         by_folded[count:] = 0
         torch.from_numpy(gradients[-1]).flatten(1).copy_(bases.T @ by_folded)
         gradients[-1][1:, 3] = 0  # density does not depend on the direction
         self.activations.backward(self.sample_count, self.samples.matters, gradients[:-1])
-        return errors
+        return residuals
 
     def _begin(self, rays: Rays, count: int) -> None:
         size, rows = self._bases.array.shape[1], padded_rows(count)

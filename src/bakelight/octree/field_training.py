@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bakelight.geometry.compositing import background_channels
-from bakelight.geometry.rays import Box, pixels_across
+from bakelight.geometry.rays import Box, Rays, pixels_across
 from bakelight.octree.field import Field, render_into
 from bakelight.octree.field_tracing import MAX_RAYS, Tracer
 from bakelight.octree.network import Network
 from bakelight.scene.interface import About, Frame
 from bakelight.training.adam import Adam
+from bakelight.training.calibration import Calibration
 from bakelight.training.hash_grid import HashGrid
 from bakelight.training.hull import carve
 from bakelight.training.loop import between
@@ -55,7 +57,14 @@ class FieldRecipe:
 
 class FieldLearner:
     def __init__(
-        self, pixels: Pixels, cube: Box, about: About, basis_size: int, seed: int, recipe: FieldRecipe
+        self,
+        pixels: Pixels,
+        cube: Box,
+        calibration: Calibration,
+        about: About,
+        basis_size: int,
+        seed: int,
+        recipe: FieldRecipe,
     ) -> None:
         self._recipe, self._cube, self._about = recipe, cube, about
         self._random = np.random.default_rng(seed)
@@ -70,6 +79,8 @@ class FieldLearner:
         )
         self._pruner = Pruner(self._occupancy)
         self._source = PixelRays(pixels, cube, about.background)
+        self._calibration = calibration
+        calibration.follow(pixels, self._source, cube.scale[0])
         self._sampler = ErrorSampler(pixels, self._random, memory=0.75)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
@@ -81,19 +92,28 @@ class FieldLearner:
         self._steps += 1
         self._step = between(*self._recipe.step, progress / _SETTLED) / self._detail
         # Small photos have less to learn, and are served better by more steps.
-        self._find_gradients(between(*self._recipe.samples, progress) * min(self._detail / 600, 1))
+        self._find_gradients(between(*self._recipe.samples, progress) * min(self._detail / 600, 1), progress)
         self._update_weights(progress)
         self._prune()
 
     def validate(self) -> float:
-        frame = Frame.blank((len(self._validation),), self._about.background)
-        render_into(frame, self._tracer, self._occupancy, self._step, self._validation.rays)
-        return self._validation.psnr(frame.pixels)
+        def render(rays: Rays) -> NDArray[np.float32]:
+            frame = Frame.blank((len(rays.origins),), self._about.background)
+            render_into(frame, self._tracer, self._occupancy, self._step, rays)
+            return frame.pixels
+
+        return self._validation.psnr(render)
 
     def field(self) -> Field:
-        return Field(self._network, self._occupancy, self._cube, self._step, self._about)
+        return Field(
+            self._network,
+            self._occupancy,
+            self._cube,
+            self._step,
+            self._about.corrected(self._calibration.corrections()),
+        )
 
-    def _find_gradients(self, samples: float) -> None:
+    def _find_gradients(self, samples: float, progress: float) -> None:
         tracer, count = self._tracer, min(max(round(samples / self._samples_a_ray), 64), MAX_RAYS)
         corners, odds = self._sampler.draw(count, 1)
         rays, truth = self._source.batch(corners, 1)
@@ -101,7 +121,9 @@ class FieldLearner:
         trust = odds ** np.float32(-self._recipe.unbias) / np.float32(count)
         trust[unfinished] = 0
         gradients = [optimiser.gradient for optimiser in self._optimisers]
-        self._sampler.learn(tracer.backward(self._losses, truth, trust, gradients))
+        residuals = tracer.backward(self._losses, truth, trust, gradients)
+        self._sampler.learn(residuals.errors)
+        self._calibration.observe(corners, trust, residuals, progress)
         self._samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self._samples_a_ray)
 
     def _update_weights(self, progress: float) -> None:

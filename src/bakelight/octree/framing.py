@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bakelight.geometry.camera import Camera, unit, up_direction
+from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.rays import Box
 from bakelight.octree.topology import Cells, cubes_of
 from bakelight.scene.interface import View, triple
@@ -27,8 +27,7 @@ def frame_object(cells: Cells, box: Box, up: ArrayLike = (0, 0, 1), side: ArrayL
     return View(triple(position), triple(target), triple(unit(up)), _FOV)
 
 
-def frame_for_cameras(cells: Cells, box: Box, cameras: Sequence[Camera]) -> View:
-    """Upright as the photos are, and from the side of the one that is nearest to a product shot's height."""
-    up = up_direction(cameras)
+def frame_for_cameras(cells: Cells, box: Box, cameras: Sequence[Camera], up: ArrayLike) -> View:
+    """From the side of the camera that is nearest to a product shot's height."""
     sides = -np.array([camera.forward for camera in cameras])
-    return frame_object(cells, box, up, sides[np.abs(sides @ up - math.sin(math.radians(_ELEVATION))).argmin()])
+    return frame_object(cells, box, up, sides[np.abs(sides @ unit(up) - math.sin(math.radians(_ELEVATION))).argmin()])

@@ -14,8 +14,10 @@ from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
 from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About
+from bakelight.training.calibration import Calibration
+from bakelight.training.fields import train_field
 from bakelight.training.hull import find_cube
-from bakelight.training.loop import Budget, run, working_time
+from bakelight.training.loop import Budget, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
 
@@ -35,22 +37,27 @@ def training_share(seconds: float) -> float:
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
-    seconds, steps = budget.deadline - working_time(), budget.steps or 0
-    recipe = FieldRecipe(
-        row_bits=19 if _LONG_SECONDS < seconds < math.inf or steps > _LONG_STEPS else 18,
-        occupancy_level=8 if seconds > (_SHORT_SECONDS if pixels.masked else _LONG_SECONDS) else 7,
-    )
-    learner = FieldLearner(pixels, find_cube(pixels), about, int(settings.basis[2:]), settings.seed, recipe)
-    early = _SECONDS_TO_SAVE_FIELD
+    calibration, early = Calibration(pixels), _SECONDS_TO_SAVE_FIELD
+
+    def learner_for(photos: Pixels, part: Budget) -> FieldLearner:
+        seconds, steps = part.deadline - working_time(), part.steps or 0
+        recipe = FieldRecipe(
+            row_bits=19 if _LONG_SECONDS < seconds < math.inf or steps > _LONG_STEPS else 18,
+            occupancy_level=8 if seconds > (_SHORT_SECONDS if photos.masked else _LONG_SECONDS) else 7,
+        )
+        return FieldLearner(
+            photos, find_cube(photos), calibration, about, int(settings.basis[2:]), settings.seed, recipe
+        )
+
     if settings.resolution is not None and budget.seconds_after:
-        early += max(seconds_to_extract(learner.field(), _level_of(settings.resolution)) - budget.seconds_after, 0)
+        untrained = learner_for(pixels, budget).field()
+        early += max(seconds_to_extract(untrained, _level_of(settings.resolution)) - budget.seconds_after, 0)
     if budget.deadline - early - working_time() < _LEAST_TRAINING_SECONDS:
         raise BakelightError(
             "reading the photos and extracting the tree would leave no time to train.\n"
             "Allow more --time, or use --downscale or a lower --resolution."
         )
-    run("train", learner, budget.earlier(early), report)
-    return learner.field()
+    return train_field(learner_for, calibration, budget.earlier(early), report).field()
 
 
 def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bakelight.compute import aligned_zeros
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.harmonics import degrees_of
-from bakelight.geometry.rays import PATCH
+from bakelight.geometry.rays import PATCH, Rays
 from bakelight.octree import gradients, rendering
 from bakelight.octree.gradients import Records, Step
 from bakelight.octree.refining import Leaves
@@ -84,9 +85,12 @@ class Tuner:
         return self.score(self.tree)
 
     def score(self, tree: Octree) -> float:
-        frame = Frame.blank((len(self._validation),), tree.about.background)
-        rendering.render_rays(len(self._validation), tree.volume, tree.colours, self._validation.rays, frame.flat())
-        return self._validation.psnr(frame.pixels)
+        def render(rays: Rays) -> NDArray[np.float32]:
+            frame = Frame.blank((len(rays.origins),), tree.about.background)
+            rendering.render_rays(len(rays.origins), tree.volume, tree.colours, rays, frame.flat())
+            return frame.pixels
+
+        return self._validation.psnr(render)
 
 
 def copy_of(tree: Octree) -> Octree:

@@ -150,7 +150,7 @@ def bench(
 
 def _open(scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int) -> tuple[Scene, Capture]:
     loaded = load(scene)
-    return loaded, read_capture(capture, **loaded.about.with_own_holdout({"holdout": holdout}), downscale=downscale)
+    return loaded, read_capture(capture, holdout=holdout, downscale=downscale)
 
 
 def _frames(scene: Scene, photos: list[Photo], stage: str, report: Report) -> Iterator[list[tuple[Photo, Frame]]]:

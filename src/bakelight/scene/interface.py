@@ -43,10 +43,40 @@ class View:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """What training found to be off in a photo."""
+
+    gains: Triple = (1.0, 1.0, 1.0)  # bring its red, green and blue to the scene's exposure
+    turn: Triple = (0.0, 0.0, 0.0)  # a rotation vector in radians, in the given camera's axes
+    shift: Triple = (0.0, 0.0, 0.0)  # in world units, along those axes
+
+    @property
+    def moves(self) -> bool:
+        return any(self.turn) or any(self.shift)
+
+    def applied_to(self, camera: Camera) -> Camera:
+        if not self.moves:
+            return camera
+        from scipy.spatial.transform import Rotation  # slow to import, and viewing does not need it
+
+        motion = np.column_stack([Rotation.from_rotvec(self.turn).as_matrix(), self.shift])
+        return replace(camera, pose=camera.pose @ np.vstack([motion, [0, 0, 0, 1]]))
+
+
+@dataclass(frozen=True)
 class TrainingView:
     name: str
     fingerprint: str  # of the photo's content
-    camera: Camera
+    camera: Camera  # as it was trained with, so after the correction
+    correction: Correction = Correction()
+
+    @classmethod
+    def from_manifest(cls, view: Manifest) -> "TrainingView":
+        correction = Correction(**{part: triple(values) for part, values in view.get("correction", {}).items()})
+        return cls(view["name"], view["fingerprint"], Camera(**view["camera"]), correction)
+
+    def corrected(self, correction: Correction) -> "TrainingView":
+        return replace(self, camera=correction.applied_to(self.camera), correction=correction)
 
 
 @dataclass(frozen=True)
@@ -57,6 +87,7 @@ class About:
     background: Triple = WHITE
     trained_on: tuple[TrainingView, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
+    walk_through: bool = False  # whether a viewer opens flying, and not orbiting
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> "About":
@@ -64,17 +95,27 @@ class About:
         return cls(
             View(triple(view["position"]), triple(view["target"]), triple(view["up"]), float(view["fov"])),
             triple(manifest["background"]),
-            tuple(TrainingView(v["name"], v["fingerprint"], Camera(**v["camera"])) for v in manifest["trained_on"]),
+            tuple(map(TrainingView.from_manifest, manifest["trained_on"])),
             dict(manifest["settings"]),
+            bool(manifest.get("walk_through")),
         )
 
     @property
     def cameras(self) -> list[Camera]:
         return [view.camera for view in self.trained_on]
 
-    def with_own_holdout(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The options, with the holdout that the scene was made with unless they name another."""
-        return options if options.get("holdout") is not None else options | {"holdout": self.settings.get("holdout")}
+    def public(self) -> "About":
+        """Without the record of the photos and the settings."""
+        return replace(self, trained_on=(), settings={})
+
+    def corrected(self, corrections: Iterable[Correction]) -> "About":
+        views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
+        return replace(self, trained_on=tuple(views))
+
+    def reading_options(self, **given: Any) -> dict[str, Any]:
+        """These options, with the holdout and the meaning of masks that the scene was made with where they are None."""
+        own = {option: self.settings.get(option) for option in ("holdout", "masks")}
+        return own | {option: value for option, value in given.items() if value is not None}
 
 
 class Target(NamedTuple):

@@ -77,12 +77,9 @@ def carve(pixels: Pixels, cube: Box, level: int) -> NDArray[np.bool_]:
 
 
 def _masks_of(pixels: Pixels, cube: Box) -> _Masks:
-    views, tables = some_of(pixels.training_views, _MOST_VIEWS), []
-    cameras, firsts = [pixels.cameras[view] for view in views], np.searchsorted(pixels.blocks[:, 0], views)
-    for camera, first in zip(cameras, firsts, strict=True):
-        rows, columns = -(-camera.height // BLOCK), -(-camera.width // BLOCK)
-        blocks = pixels.filled[first : first + rows * columns].reshape(rows, columns)
-        tables.append(np.pad(blocks, (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel())
+    views = some_of(pixels.training_views, _MOST_VIEWS)
+    cameras = [pixels.cameras[view] for view in views]
+    tables = [np.pad(pixels.of_view(v, pixels.filled), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
     starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
     least_views = max(1, round(_SEEN_BY * len(cameras)))
     return _Masks(camera_table(cameras, cube), np.concatenate(tables).astype(np.int32), starts, least_views)

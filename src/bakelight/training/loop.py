@@ -56,8 +56,12 @@ def run(
     report: Report,
     checks: int = 25,
     go_on: Callable[[float], bool] = lambda _: True,
-) -> None:
-    """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations."""
+    give_up: Callable[[float], bool] = lambda _: False,
+) -> bool:
+    """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations.
+
+    Returns False at once if `give_up` says so of the progress.
+    """
     start, steps, checked, psnr = working_time(), 0, 0, None
     while True:
         spent = working_time() - start
@@ -67,6 +71,8 @@ def run(
             progress = steps / budget.steps if budget.steps else 1
         if progress >= 1:
             break
+        if give_up(progress):
+            return False
         if progress * checks >= checked + 1:
             checked, psnr = int(progress * checks), learner.validate()
             if not go_on(psnr):
@@ -76,6 +82,7 @@ def run(
         learner.step(progress)
         steps += 1
     report(Progress(stage, 1, budget.seconds_after, psnr))
+    return True
 
 
 def between(first: float, last: float, progress: float) -> float:

@@ -1,26 +1,38 @@
 """The photos in memory, as bytes, and the rays through their pixels."""
 
+import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from bakelight.capture.model import Capture
-from bakelight.compute import Buffer, element, filled, kernel, load, map_on_threads, minimum, store, to_int
+from bakelight.capture.model import Capture, Picture
+from bakelight.compute import (
+    Buffer,
+    Vec4,
+    element,
+    filled,
+    kernel,
+    kernel_function,
+    load,
+    map_on_threads,
+    minimum,
+    store,
+    to_int,
+)
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
-from bakelight.scene.interface import Scene
+from bakelight.scene.interface import Correction, Scene
 from bakelight.training.losses import UNKNOWN_ALPHA
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
 _WHITE = 245
-
-Picture = Callable[[int], NDArray[np.uint8]]  # a view's straight RGBA
 
 
 class Batch(NamedTuple):
@@ -34,6 +46,15 @@ class _Bytes(NamedTuple):
     masked: NDArray[np.bool_]  # by photo: whether any pixel is transparent
 
 
+class Photos(NamedTuple):
+    """The photos as kernels take them."""
+
+    stored: _Bytes
+    cameras: NDArray[np.float32]
+    gains: NDArray[np.float32]  # (views, 4), of which the last is 1
+    background: NDArray[np.float32]
+
+
 @dataclass(frozen=True, eq=False)
 class Pixels:
     """The training and validation photos of a capture. Its test views are never read."""
@@ -43,9 +64,11 @@ class Pixels:
     stored: _Bytes
     blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
     filled: NDArray[np.bool_]  # blocks that are not wholly transparent
-    validation: NDArray[np.bool_]  # blocks that are not trained on
+    training: NDArray[np.bool_]  # blocks to train on
+    validation: NDArray[np.bool_]  # and to validate on. Those with an ignored pixel are in neither
     masked: bool  # whether most photos tell the object from its background by alpha
     bounds: NDArray[np.float64] | None  # the capture's
+    gains: NDArray[np.float64]  # (views, 3)
 
     @classmethod
     def read(cls, capture: Capture) -> "Pixels":
@@ -53,28 +76,39 @@ class Pixels:
         if len(training) < 2:
             raise BakelightError(f"{capture.root}: has one training photo.\nA scene needs views from many sides.")
         photos = training + capture.within("val")
-        return cls.of([p.camera for p in photos], lambda view: photos[view].read(), len(training), capture.bounds)
+        return cls.of(
+            [p.camera for p in photos], lambda view: photos[view].read_masked(), len(training), capture.bounds
+        )
 
     @classmethod
     def of(
-        cls, cameras: list[Camera], picture: Picture, training_views: int, bounds: NDArray[np.float64] | None = None
+        cls,
+        cameras: list[Camera],
+        picture: Callable[[int], Picture],
+        training_views: int,
+        bounds: NDArray[np.float64] | None = None,
     ) -> "Pixels":
-        stored, filled = _store(cameras, picture)
+        stored, filled, usable = _store(cameras, picture)
         blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
-        validation = blocks[:, 0] >= training_views
+        training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
+        if training.sum() < 2:
+            raise BakelightError("the masks leave nothing to train on.\nWhite keeps a pixel, and black hides it.")
         if not validation.any():
             # Always the same ones, so that tuning never validates on pixels that the field has seen.
-            count = max(1, round(_HELD_OUT * len(blocks)))
-            validation[np.random.default_rng(0).choice(len(blocks), count, replace=False)] = True
+            count = max(1, round(_HELD_OUT * training.sum()))
+            validation[np.random.default_rng(0).choice(np.flatnonzero(training), count, replace=False)] = True
         masked = bool(stored.masked[:training_views].mean() > 0.5)
-        return cls(cameras, training_views, stored, blocks, filled, validation, masked, bounds)
+        gains = np.ones((len(cameras), 3))
+        return cls(
+            cameras, training_views, stored, blocks, filled, training & ~validation, validation, masked, bounds, gains
+        )
 
     @classmethod
     def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "Pixels":
         """A scene's own pictures, in place of photos."""
 
-        def picture(view: int) -> NDArray[np.uint8]:
-            return np.asarray(scene.render(cameras[view]).image(transparent).convert("RGBA"))
+        def picture(view: int) -> Picture:
+            return Picture(np.asarray(scene.render(cameras[view]).image(transparent).convert("RGBA")))
 
         scene.render(cameras[0].resized(1, 1))  # builds its lookup structure here, and not in several threads at once
         return cls.of(cameras, picture, len(cameras))
@@ -82,6 +116,31 @@ class Pixels:
     @property
     def training_cameras(self) -> list[Camera]:
         return self.cameras[: self.training_views]
+
+    def corrected(self, corrections: Sequence[Correction]) -> "Pixels":
+        """With one correction for each training photo."""
+        every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
+        cameras = [correction.applied_to(camera) for correction, camera in zip(every, self.cameras, strict=True)]
+        return replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
+
+    def within_side(self, most: int) -> "Pixels":
+        """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
+        factors = [max(round(max(camera.width, camera.height) / most), 1) for camera in self.cameras]
+        cameras = [camera.scaled(1 / factor) for camera, factor in zip(self.cameras, factors, strict=True)]
+
+        def shrunk(view: int) -> Picture:
+            size = cameras[view].width, cameras[view].height
+            rgba = Image.fromarray(self.picture(view)).resize(size, Image.Resampling.BOX)
+            ignored = Image.fromarray(~self.of_view(view, usable)).resize(size, Image.Resampling.NEAREST)
+            return Picture(np.asarray(rgba), np.asarray(ignored))
+
+        usable = self.training | self.validation
+        return replace(Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains)
+
+    def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The part of a flag for each block that belongs to one view, by row and column."""
+        first, end = (bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1))
+        return flags[first:end].reshape(-(-self.cameras[view].height // BLOCK), -1)
 
     def mean_colour(self) -> NDArray[np.float64]:
         return np.asarray(self.stored.rgba[: self.stored.starts[self.training_views] : 211, :3].mean(axis=0) / 255)
@@ -102,34 +161,45 @@ class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""
 
     def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
-        self._stored, self._cameras = pixels.stored, camera_table(pixels.cameras, box)
-        self._background = background_channels(background)
+        gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
+        self.photos = Photos(pixels.stored, camera_table(pixels.cameras, box), gains, background_channels(background))
 
     def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
         """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
         count = len(corners) * side**2
         origins, directions, colours = (np.empty((count, width), np.float32) for width in (3, 3, 4))
         batch = Batch(Rays(origins, directions), colours)
-        _fill_batch(count, corners, side.bit_length() - 1, self._cameras, self._stored, self._background, batch)
+        _fill_batch(count, corners, side.bit_length() - 1, self.photos, batch)
         return batch
 
 
-def _store(cameras: Sequence[Camera], picture: Picture) -> tuple[_Bytes, NDArray[np.bool_]]:
+def _store(
+    cameras: Sequence[Camera], picture: Callable[[int], Picture]
+) -> tuple[_Bytes, NDArray[np.bool_], NDArray[np.bool_]]:
+    """The bytes, and by block whether it is filled and whether it is usable."""
     starts = np.cumsum([0] + [camera.width * camera.height for camera in cameras])
     try:
         rgba = np.empty((starts[-1], 4), np.uint8)
     except MemoryError as error:
         raise BakelightError(f"the photos need {4e-9 * starts[-1]:.0f} GB of memory.\nUse --downscale.") from error
 
-    def decode(view: int) -> tuple[bool, NDArray[np.bool_]]:
-        image = picture(view)
-        rgba[starts[view] : starts[view + 1]] = image.reshape(-1, 4)
-        alpha = np.pad(image[..., 3], [(0, -length % BLOCK) for length in image.shape[:2]], mode="edge")
-        columns = alpha.reshape(-1, BLOCK, alpha.shape[1]).max(axis=1)
-        return bool(alpha.min() < 255), columns.reshape(-1, BLOCK).any(axis=1)
+    def decode(view: int) -> tuple[bool, NDArray[np.bool_], NDArray[np.bool_]]:
+        image, ignored = picture(view)
+        kept = rgba[starts[view] : starts[view + 1]].reshape(image.shape)
+        kept[:] = image
+        if ignored is not None and not ignored.all():  # a flat colour matches nothing, and carves nothing away
+            kept[ignored] = *image[~ignored][::7, :3].mean(axis=0), 255
+        filled = _any_in_blocks(kept[..., 3])
+        usable = np.ones_like(filled) if ignored is None else ~_any_in_blocks(ignored)
+        return bool(kept[..., 3].min() < 255), filled, usable
 
-    masked, filled = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
-    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled)
+    masked, filled, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
+    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled), np.concatenate(usable)
+
+
+def _any_in_blocks(values: NDArray[np.uint8 | np.bool_]) -> NDArray[np.bool_]:
+    padded = np.pad(values, [(0, -length % BLOCK) for length in values.shape], mode="edge")
+    return np.asarray(padded.reshape(-1, BLOCK, padded.shape[1]).max(axis=1).reshape(-1, BLOCK).any(axis=1))
 
 
 def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
@@ -137,20 +207,24 @@ def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
     return np.column_stack([np.full_like(rows, view), columns, rows]).astype(np.int32)
 
 
+@kernel_function
+def colour_at(photos: Photos, view: int, column: int, row: int) -> Vec4:
+    """As `Batch.colours`."""
+    stored, width = photos.stored, to_int(photos.cameras[view, WIDTH])
+    straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
+    exposed = minimum(straight * load(photos.gains, 4 * view, 4), 1.0)
+    colour = on_background(with_alpha(exposed, 1.0) * element(straight, 3), load(photos.background, 0, 4))
+    return colour if stored.masked[view] else with_alpha(colour, UNKNOWN_ALPHA)
+
+
 @kernel(share=2048)
-def _fill_batch(
-    ray: int, corners: Buffer, side_bits: int, cameras: Buffer, stored: _Bytes, background: Buffer, batch: Batch
-) -> None:
+def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: Photos, batch: Batch) -> None:
     square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
     view = corners[square, 0]
-    camera = cameras[view]
-    width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
-    column = minimum(corners[square, 1] + (ray & last), width - 1)
-    row = minimum(corners[square, 2] + (ray >> side_bits & last), height - 1)
+    camera = photos.cameras[view]
+    column = minimum(corners[square, 1] + (ray & last), to_int(camera[WIDTH]) - 1)
+    row = minimum(corners[square, 2] + (ray >> side_bits & last), to_int(camera[HEIGHT]) - 1)
     origin, direction = pixel_ray(camera, filled(column, 1), filled(row, 1))
     put_vector(batch.rays.origins, 3 * ray, origin)
     put_vector(batch.rays.directions, 3 * ray, direction)
-    straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
-    premultiplied = with_alpha(straight, 1.0) * element(straight, 3)
-    colour = on_background(premultiplied, load(background, 0, 4))
-    store(batch.colours, 4 * ray, colour if stored.masked[view] else with_alpha(colour, UNKNOWN_ALPHA))
+    store(batch.colours, 4 * ray, colour_at(photos, view, column, row))

@@ -15,9 +15,9 @@ class ErrorSampler:
 
     def __init__(self, pixels: Pixels, random: np.random.Generator, memory: float) -> None:
         """`memory` is the share of a block's error that outlasts a new measurement."""
-        self._blocks, self._random = pixels.blocks[~pixels.validation], random
+        self._blocks, self._random = pixels.blocks[pixels.training], random
         self._memory = memory
-        self.errors = np.where(pixels.filled[~pixels.validation], _FIRST_ERROR, 0).astype(np.float32)
+        self.errors = np.where(pixels.filled[pixels.training], _FIRST_ERROR, 0).astype(np.float32)
         self._until_refresh = 0
 
     def draw(self, count: int, side: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:

@@ -21,7 +21,7 @@ from bakelight.compute import (
     to_int,
     total,
 )
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, some_of, spread_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray, project
 from bakelight.training.pixels import Pixels
 
@@ -43,13 +43,6 @@ class _Pictures(NamedTuple):
     grey: NDArray[np.uint8]
     starts: NDArray[np.int32]
     neighbours: NDArray[np.int32]  # a row for each picture that patches are taken from, which starts with itself
-
-
-def spread_of(cameras: list[Camera]) -> float:
-    """The root mean square distance of the cameras from their middle, or 1 if they are all in one place."""
-    positions = np.array([camera.position for camera in cameras])
-    spread = float(np.sqrt(positions.var(axis=0).sum()))
-    return spread if spread > 1e-9 * np.abs(positions).max() else 1.0
 
 
 def find_points(pixels: Pixels) -> Cloud:

@@ -1,11 +1,12 @@
 """Scoring a model on pixels that it is not trained on."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.geometry.rays import PATCH
+from bakelight.geometry.rays import PATCH, Rays
 from bakelight.metrics import decibels
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
 
@@ -21,13 +22,11 @@ class Validation:
             chosen = np.sort(np.random.default_rng(0).permutation(len(patches))[: math.ceil(share * rays / PATCH**2)])
             corners.append(patches[chosen])
             weights.append(np.full(len(chosen) * PATCH**2, len(patches) / max(len(chosen), 1)))
-        self.rays, self._colours = source.batch(np.concatenate(corners), PATCH)
-        self._weights = np.concatenate(weights)
+        self._source, self._corners, self._weights = source, np.concatenate(corners), np.concatenate(weights)
 
-    def __len__(self) -> int:
-        return len(self._weights)
-
-    def psnr(self, rendered: NDArray[np.float32]) -> float:
-        difference = (rendered - self._colours)[:, :3]
+    def psnr(self, render: Callable[[Rays], NDArray[np.float32]]) -> float:
+        """Of the RGBA that `render` gives, with the photos as they are corrected by now."""
+        batch = self._source.batch(self._corners, PATCH)
+        difference = (render(batch.rays) - batch.colours)[:, :3]
         error = np.average(np.einsum("nc,nc->n", difference, difference), weights=self._weights) / 3
         return decibels(float(error))

@@ -21,7 +21,7 @@ class PaperLearner:
 
     def __init__(self, field: VirtualLattice, pixels: Pixels, seed: int) -> None:
         self._field, self._networks, self._recipe = field, field.networks, field.networks.recipe
-        self._random, self._blocks = np.random.default_rng(seed), pixels.blocks[~pixels.validation]
+        self._random, self._blocks = np.random.default_rng(seed), pixels.blocks[pixels.training]
         placed = replace(pixels, cameras=[field.placement.camera(camera) for camera in pixels.cameras])
         self._source = PixelRays(placed, AS_GIVEN, field.about.background)
         self._validation = Validation(pixels, self._source, CHUNK)
@@ -41,7 +41,7 @@ class PaperLearner:
             self._update(self._recipe.rate(progress))
 
     def validate(self) -> float:
-        return self._validation.psnr(self._field.trace(self._validation.rays).pixels.numpy())
+        return self._validation.psnr(lambda rays: self._field.trace(rays).pixels.numpy())
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.from_numpy(self._random.random(shape, np.float32))

@@ -1,0 +1,87 @@
+"""Correcting each photo's exposure, white balance and pose while a model learns from them.
+
+A model that is still blurred, or that cannot show a reflection, makes every photo look slightly off. So nothing is
+corrected until the evidence is well beyond that, and clean photos train exactly as they would without.
+"""
+
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.rays import poses_in
+from bakelight.scene.interface import Correction, triple
+from bakelight.training.exposure import Exposures
+from bakelight.training.motions import Motions
+from bakelight.training.pixels import PixelRays, Pixels
+from bakelight.training.residuals import Evidence, Residuals
+
+_RAYS_A_VIEW, _LEAST_RAYS = 300, 1 << 14  # an update
+_WARM_UP_BATCHES = 100  # before which there is no model to compare with
+_LEAST_OFFSET = 0.6  # of the typical photo, in pixels, for poses to count as wrong
+_WIDEST_REACH = 0.008  # of a photo's slope, as a share of its size
+_LAST_RATE = 0.1
+
+
+class Calibration:
+    """The corrections so far. It can follow one model after another, each of which starts from the last one's."""
+
+    def __init__(self, pixels: Pixels) -> None:
+        self._given = pixels
+        self._exposures, self._motions = Exposures(pixels.training_cameras), Motions(pixels.training_cameras)
+        self.poses_are_off = self.moving = False
+        self.errors = np.zeros(pixels.training_views)  # mean squares, by view
+
+    def corrections(self) -> list[Correction]:
+        parts = np.exp(self._exposures.log_gains), *np.hsplit(self._motions.values, 2)
+        return [Correction(*map(triple, part)) for part in zip(*parts, strict=True)]
+
+    def pixels(self) -> Pixels:
+        return self._given.corrected(self.corrections())
+
+    def follow(self, pixels: Pixels, source: PixelRays, scale: float) -> None:
+        """Keep `source` up to date. It holds `self.pixels()` at some size, in a space where a world unit is `scale`."""
+        views, self._source, self._scale = pixels.training_views, source, scale
+        self._rotations, self._positions = poses_in(source.photos.cameras[:views])
+        self._given_rotations = self._rotations @ self._motions.turns.mT
+        self._given_positions = self._positions - self._shifts()
+        self._unturned = source.photos._replace(cameras=source.photos.cameras.copy())
+        poses_in(self._unturned.cameras)[0][:] = np.eye(3)
+        self._focals = np.array([camera.fx for camera in pixels.training_cameras])
+        size = np.median([max(camera.width, camera.height) for camera in pixels.training_cameras])
+        self._reach = 2 if self.moving else max(1, round(_WIDEST_REACH * size))
+        self._evidence, self._rays, self._batches = Evidence.blank(views), 0, 0
+
+    def observe(
+        self, corners: NDArray[np.int32], trust: NDArray[np.float32], residuals: Residuals, progress: float
+    ) -> None:
+        """Take note of a batch of single pixels. Poses move less as `progress` nears 1."""
+        self._batches += 1
+        if self._batches < _WARM_UP_BATCHES:
+            return
+        self._evidence.add(self._unturned, corners, trust, residuals, self._reach)
+        self._rays += len(corners)
+        if self._rays >= max(_RAYS_A_VIEW * len(self.errors), _LEAST_RAYS):
+            self._update(self._evidence, progress)
+            self._evidence, self._rays = Evidence.blank(len(self.errors)), 0
+
+    def _update(self, evidence: Evidence, progress: float) -> None:
+        self.errors = evidence.errors[:, 0] / np.maximum(3 * evidence.errors[:, 1], 1e-30)
+        offsets = self._focals * self._motions.propose(evidence, self._scale)
+        offset = np.median(offsets)
+        if os.environ.get("CALLOG"):
+            print(
+                f"\n{progress:.3f} b{self._batches} off {np.percentile(offsets, (50, 90)).round(2)} err {np.percentile(self.errors, (50, 100)).round(4)}",
+                end="",
+            )
+        self.poses_are_off = bool(offset > _LEAST_OFFSET)
+        if self.moving:
+            self._motions.advance(float(np.interp(progress, (0.5, 1), (1, _LAST_RATE))))
+            self._rotations[:] = self._given_rotations @ self._motions.turns
+            self._positions[:] = self._given_positions + self._shifts()
+        if not self.poses_are_off:  # a picture that is out of place seems brighter or darker too
+            self._exposures.update(evidence)
+            self._source.photos.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
+
+    def _shifts(self) -> NDArray[np.float64]:
+        return np.asarray(self._scale * np.einsum("nij,nj->ni", self._given_rotations, self._motions.values[:, 3:]))
