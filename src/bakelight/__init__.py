@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bakelight.pipeline.description import info
     from bakelight.pipeline.evaluation import bench, evaluate, render
     from bakelight.pipeline.loading import load
+    from bakelight.pipeline.photos import poses
     from bakelight.pipeline.sharing import compress, export_scene, serve
     from bakelight.pipeline.stages import bake, make, train, tune
     from bakelight.progress import Progress
@@ -28,6 +29,7 @@ _HOMES = {
     "pipeline.description": ("info",),
     "pipeline.evaluation": ("bench", "evaluate", "render"),
     "pipeline.loading": ("load",),
+    "pipeline.photos": ("poses",),
     "pipeline.sharing": ("compress", "export_scene", "serve"),
     "pipeline.stages": ("bake", "make", "train", "tune"),
     "progress": ("Progress",),
@@ -51,6 +53,7 @@ __all__ = [
     "info",
     "load",
     "make",
+    "poses",
     "read_capture",
     "render",
     "run_demo",

@@ -1,1 +1,1 @@
-"""Posed photos, and one reader for each layout that they come in."""
+"""Photos with their cameras: reading them where they are given, and finding them where they are not."""

@@ -1,50 +1,171 @@
-"""Reading photos, as bytes of red, green, blue and straight alpha."""
+"""Reading photos, as sRGB bytes of red, green, blue and straight alpha."""
 
+import functools
+import io
+import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image, ImageCms
 
+from bakelight.capture import limits
 from bakelight.errors import BakelightError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".bmp")
+LINEAR_SUFFIXES = (".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
+
+Size = tuple[int, int]
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "HEIF", "AVIF")
+_T = Image.Transpose
+_TO_UPRIGHT = {2: _T.FLIP_LEFT_RIGHT, 3: _T.ROTATE_180, 4: _T.FLIP_TOP_BOTTOM, 5: _T.TRANSPOSE, 6: _T.ROTATE_270}
+_TO_UPRIGHT |= {7: _T.TRANSVERSE, 8: _T.ROTATE_90}
+_TO_STORED = _TO_UPRIGHT | {6: _T.ROTATE_90, 8: _T.ROTATE_270}
+
+
+class Orientation(NamedTuple):
+    """A photo's EXIF tag, and whether some picture of it has the tag applied."""
+
+    tag: int = 1
+    applied: bool = False
+
+    def size(self, stored: Size) -> Size:
+        return stored[::-1] if self.applied and self.tag > 4 else stored
+
+    def other(self) -> "Orientation":
+        return Orientation(self.tag, not self.applied)
+
+    def exif(self) -> bytes:
+        """What to save with such a picture for it to be shown upright."""
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = self.tag
+        return b"" if self.applied or self.tag == 1 else exif.tobytes()
+
+    def turn(self, image: Image.Image, wanted: "Orientation") -> Image.Image:
+        if self.tag == 1 or self.applied == wanted.applied:
+            return image
+        return image.transpose((_TO_UPRIGHT if wanted.applied else _TO_STORED)[self.tag])
+
+
+AS_STORED = Orientation()
+
+
+class Header(NamedTuple):
+    size: Size  # as stored
+    tag: int
+    device: str  # the same for photos that share a lens, as far as EXIF tells
+    focal: float | None  # as a share of the diagonal
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
+    if path.suffix.lower() in LINEAR_SUFFIXES:
+        raise BakelightError(f"{path}: is a raw or high-dynamic-range image.\n{DEVELOP}")
     try:
-        with Image.open(path) as image:
+        limits.require_size(path, limits.PHOTO_BYTES)
+        with path.open("rb") as file:
+            image = _identify(file)
+            if image.width * image.height > limits.PHOTO_PIXELS or max(image.size) > limits.PHOTO_SIDE:
+                raise Image.DecompressionBombError
+            if image.mode == "F":
+                raise BakelightError(f"{path}: holds floating-point values.\n{DEVELOP}")
             yield image
     except Image.DecompressionBombError as error:
         raise BakelightError(f"{path}: has too many pixels to be a photo.\nReplace it or scale it down.") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error) as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or not an image"
-        raise BakelightError(f"{path}: cannot be read ({cause}).\nCopy the photo again, or remove its pose.") from error
+        raise BakelightError(f"{path}: cannot be read ({cause}).\nCopy the photo again, or remove it.") from error
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    with _opened(path) as image:
-        return image.size
+def _identify(file: IO[bytes]) -> Image.Image:
+    """`Image.open` refuses the 200 megapixels of some phones, by a limit that the whole process shares."""
+    start = file.read(16)
+    file.seek(0)
+    _load_plugins(heif=start[4:8] == b"ftyp")
+    for name in _FORMATS:
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        if factory and accepts and accepts(start) is True:
+            return factory(file, "")
+    raise SyntaxError
 
 
-def read_rgba(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
+@functools.cache
+def _load_plugins(heif: bool) -> None:
+    Image.init()
+    if heif:
+        import pillow_heif  # only here, since clusters often lack it
+
+        pillow_heif.register_heif_opener()
+
+
+def _decoded_orientation(image: Image.Image) -> Orientation:
+    """Pillow turns a TIFF as it decodes it. A HEIC's turn is part of the picture, for every program."""
+    tag = _exif(image).get(ExifTags.Base.Orientation)
+    return Orientation(tag, image.format == "TIFF") if tag in _TO_UPRIGHT and image.format != "HEIF" else AS_STORED
+
+
+def _exif(image: Image.Image) -> Image.Exif:
+    return Image.Image.getexif(image)  # the PNG plugin's own would decode every pixel to look for more
+
+
+def read_header(path: Path) -> Header:
+    with opened(path) as image:
+        decoded, exif, names = _decoded_orientation(image), _exif(image), ExifTags.Base
+        lens = exif.get_ifd(ExifTags.IFD.Exif)
+        equivalent = lens.get(names.FocalLengthIn35mmFilm)
+        device = repr([exif.get(names.Make), exif.get(names.Model), lens.get(names.FocalLength), equivalent])
+        focal = equivalent / math.hypot(36, 24) if isinstance(equivalent, int) and equivalent > 0 else None
+        return Header(decoded.size(image.size), decoded.tag, device, focal)
+
+
+def read_rgba(path: Path, size: Size, orientation: Orientation = AS_STORED) -> NDArray[np.uint8]:
     """(height, width, 4), averaged down to `size` if the photo is larger."""
-    with _opened(path) as image:
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
-            image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
-        return np.asarray(image.convert("RGBA").resize(size, Image.Resampling.BOX))
+    with opened(path) as image:
+        decoded, profile = _decoded_orientation(image), image.info.get("icc_profile")
+        size = decoded.size(orientation.size(size))
+        # A JPEG can skip most of its decoding for a power of two. What is left must be a whole factor, to stay even.
+        skipped = math.gcd(max(round(image.width / size[0]), 1), 8)
+        draft = image.draft(None, (max(image.width // skipped, 1), max(image.height // skipped, 1)))
+        small = _in_bytes(image).resize(size, Image.Resampling.BOX, box=draft[1] if draft else None)
+        if profile and (to_srgb := _colour_transform(profile, small.mode)):
+            small = to_srgb.apply(small)
+        return np.asarray(decoded.turn(small, orientation).convert("RGBA"))
+
+
+def _in_bytes(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
+        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+@functools.lru_cache(16)
+def _colour_transform(embedded: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB, and for a profile that is damaged or not for RGB, which browsers also pass over."""
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        if ImageCms.getProfileDescription(profile).startswith("sRGB IEC"):
+            return None
+        return ImageCms.buildTransform(
+            profile, ImageCms.createProfile("sRGB"), mode, mode, flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def grey_of(rgba: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
+    """Small, and on white."""
+    grey, alpha = Image.fromarray(rgba).convert("LA").resize(size, Image.Resampling.BOX).split()
+    return np.asarray(Image.composite(grey, Image.new("L", size, 255), alpha))
 
 
 def on_background(rgba: NDArray[np.uint8], background: tuple[float, float, float]) -> NDArray[np.float32]:
     values = rgba / np.float32(255)
     alpha = values[..., 3:]
     return np.asarray(values[..., :3] * alpha + (1 - alpha) * np.array(background, np.float32), np.float32)
-
-
-def images_in(folder: Path) -> list[Path]:
-    """The photos in a folder by sorted name, without the hidden files that copying leaves."""
-    return sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))

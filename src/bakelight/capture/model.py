@@ -1,6 +1,7 @@
 """The capture: photos with cameras, whatever layout they were read from."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -8,11 +9,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.images import read_rgba
-from bakelight.errors import BakelightError
-from bakelight.geometry.camera import Camera
+from bakelight.capture.images import AS_STORED, Orientation, read_rgba
+from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mask
+from bakelight.errors import BakelightError, choose
+from bakelight.geometry.camera import Camera, some_of
 
 Split = Literal["train", "val", "test"]
+
+_QUARTER_TURNS = {3: 2, 4: 2, 5: 1, 6: 1, 7: 3, 8: 3}  # clockwise, that an EXIF tag asks for
+_MASKS_TO_JUDGE, _JUDGED_SIDE = 12, 64
 
 
 class Picture(NamedTuple):
@@ -20,11 +25,11 @@ class Picture(NamedTuple):
     ignored: NDArray[np.bool_] | None = None  # pixels that say nothing about the scene
 
 
-def fitted(camera: Camera, width: int, height: int) -> Camera:
-    """The camera for a photo that may have been scaled since it was posed, but not cropped or turned."""
-    if abs(camera.width * height / camera.height - width) > 2:
-        raise ValueError(f"the camera's size is {camera.width}×{camera.height} but the photo's is {width}×{height}")
-    return camera.resized(width, height)
+class Sightings(NamedTuple):
+    """Points that were found with the poses."""
+
+    points: NDArray[np.float64]  # (n, 3)
+    names: list[str]  # for each, a photo that shows it
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,9 @@ class Photo:
     path: Path
     camera: Camera
     split: Split = "train"
+    orientation: Orientation = AS_STORED  # of the pixels that the camera describes
+    mask: Path | None = None
+    hidden_is_empty: bool = True  # whether what alpha or the mask hides is empty space, or to be ignored
 
     @property
     def stem(self) -> str:
@@ -40,14 +48,31 @@ class Photo:
 
     def read(self) -> NDArray[np.uint8]:
         """RGBA bytes at the camera's size."""
-        return read_rgba(self.path, (self.camera.width, self.camera.height))
+        return self.read_masked().rgba
 
     def read_masked(self) -> Picture:
-        return Picture(self.read())
+        size = self.camera.width, self.camera.height
+        rgba = read_rgba(self.path, size, self.orientation)
+        if self.mask is None and self.hidden_is_empty:
+            return Picture(rgba)
+        rgba = rgba.copy()
+        if self.mask is not None:
+            np.minimum(rgba[..., 3], read_mask(self.mask, size, self.orientation), out=rgba[..., 3])
+        if self.hidden_is_empty:
+            return Picture(rgba)
+        ignored, rgba[..., 3] = rgba[..., 3] < KEPT, 255
+        return Picture(rgba, ignored)
+
+    def upright_camera(self) -> Camera:
+        """Its camera, rolled so that the top of the picture is where the EXIF tag says."""
+        turns = 0 if self.orientation.applied else _QUARTER_TURNS.get(self.orientation.tag, 0)
+        roll = np.linalg.matrix_power([[0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], turns)
+        return replace(self.camera, pose=self.camera.pose @ roll) if turns else self.camera
 
     def fingerprint(self) -> str:
         """Identifies the photo by its content, so that it is recognised under any name."""
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()[:16]
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +81,8 @@ class Capture:
     layout: str
     photos: tuple[Photo, ...]
     bounds: NDArray[np.float64] | None = None  # the object's low and high corner, if the data set gives them
+    sightings: Callable[[], Sightings] | None = None  # reads them, which only training needs
+    masks: str | None = None  # what the masks are taken to mean, once that is settled
 
     def __repr__(self) -> str:
         return f"<Capture: {len(self.photos)} photos in the {self.layout} layout, from {self.root}>"
@@ -82,11 +109,33 @@ class Capture:
         held = set(sorted(photo.name for photo in self.within("train"))[::every])
         return replace(self, photos=tuple(replace(p, split="test") if p.name in held else p for p in self.photos))
 
+    def with_masks(self, meaning: str) -> "Capture":
+        """Settle what the masks mean. "auto" leaves alpha as empty space, and judges mask files by their shapes."""
+        choose("meaning of masks", meaning, MEANINGS)
+        if meaning == "auto" and (self.masks or not any(photo.mask for photo in self.photos)):
+            return self
+        if meaning == "off":
+            return replace(
+                self, masks=meaning, photos=tuple(replace(p, mask=None, hidden_is_empty=True) for p in self.photos)
+            )
+        if meaning == "auto":
+            meaning = "empty" if self._masks_are_cut_outs() else "ignore"
+        photos = tuple(replace(photo, hidden_is_empty=meaning == "empty") for photo in self.photos)
+        return replace(self, masks=meaning, photos=photos)
+
+    def _masks_are_cut_outs(self) -> bool:
+        masked, small = [photo for photo in self.photos if photo.mask], []
+        for photo in (masked[index] for index in some_of(len(masked), _MASKS_TO_JUDGE)):
+            assert photo.mask
+            camera = photo.camera.within_side(4 * _JUDGED_SIDE)
+            mask = read_mask(photo.mask, (camera.width, camera.height), photo.orientation)
+            rows, columns = (np.linspace(0, length - 1, _JUDGED_SIDE).astype(int) for length in mask.shape)
+            small.append(mask[np.ix_(rows, columns)])
+        return look_like_cut_outs(small)
+
     def downscaled(self, factor: int) -> "Capture":
         if factor < 1:
             raise BakelightError(f"photos cannot be downscaled by {factor}.\nUse 1 or more.")
-
-        def smaller(camera: Camera) -> Camera:
-            return camera.resized(max(1, round(camera.width / factor)), max(1, round(camera.height / factor)))
-
-        return replace(self, photos=tuple(replace(photo, camera=smaller(photo.camera)) for photo in self.photos))
+        if factor == 1:
+            return self
+        return replace(self, photos=tuple(replace(p, camera=p.camera.shrunk(factor)) for p in self.photos))

@@ -1,39 +1,67 @@
 """Recognising a capture's layout by its content."""
 
-import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture import llff, nsvf, transforms
+from bakelight.capture.folders import files_in, folders_in
+from bakelight.capture.footage import VIDEO_SUFFIXES, Footage, find_footage
+from bakelight.capture.images import SUFFIXES
+from bakelight.capture.layouts import colmap, llff, nsvf, transforms
+from bakelight.capture.masks import find_masks
 from bakelight.capture.model import Capture
-from bakelight.errors import BakelightError, BakelightWarning
+from bakelight.errors import BakelightError, warn
 
 CaptureLike = Capture | str | PathLike[str]
 
-_READERS = (transforms, nsvf, llff)
 
-
-def read_capture(source: CaptureLike, *, holdout: int | None = None, downscale: int = 1) -> Capture:
+def read_capture(
+    source: CaptureLike, *, holdout: int | None = None, downscale: int = 1, masks: str | None = None
+) -> Capture:
     """Read a posed data set's cameras. Its photos are decoded only when they are needed."""
-    capture = source if isinstance(source, Capture) else _read(Path(source))
+    capture = look_at(source)
+    if isinstance(capture, Footage):
+        raise BakelightError(
+            f"{source}: has no poses.\n"
+            "`make` and `poses` find them, and leave them in the folder `capture` of their output. Give that."
+        )
+    capture = capture.with_masks(masks or "auto")
     return (capture if holdout is None else capture.holding_out(holdout)).downscaled(downscale)
 
 
-def _read(root: Path) -> Capture:
-    if not root.exists():
-        raise BakelightError(f"{root}: no such file or folder.\nCheck the path.")
-    for reader in _READERS:
-        if reader.recognises(root):
-            capture: Capture = reader.read(root)
-            if not capture.photos:
-                raise BakelightError(f"{root}: has no photos.\nCopy them in beside the poses.")
-            return _without_borrowed_validation(capture)
-    raise BakelightError(
-        f"{root}: is not a posed capture.\n"
-        "Give a folder with transforms.json, transforms_train.json (Blender), poses_bounds.npy (LLFF), "
-        "or rgb/, pose/ and intrinsics.txt (NSVF)."
-    )
+def look_at(source: CaptureLike) -> Capture | Footage:
+    return source if isinstance(source, Capture) else _read_posed(Path(source)) or find_footage(Path(source))
+
+
+def _read_posed(path: Path) -> Capture | None:
+    """None if there are no poses. A folder with no photos of its own stands for the one data set in it."""
+    if not path.exists():
+        raise BakelightError(f"{path}: no such file or folder.\nCheck the path.")
+    capture = _read_layout(path)
+    if capture is None and not (files_in(path, (*SUFFIXES, *VIDEO_SUFFIXES)) or files_in(path / "images")):
+        inner = [found for folder in folders_in(path) if (found := _read_layout(folder))]
+        if len(inner) > 1:
+            raise BakelightError(f"{path}: holds {len(inner)} data sets.\nGive one of them, such as {inner[0].root}.")
+        capture = next(iter(inner), None)
+    if capture is None:
+        return None
+    if not capture.photos:
+        raise BakelightError(f"{path}: has no photos.\nCopy them in beside the poses.")
+    return _with_mask_files(_without_borrowed_validation(capture))
+
+
+def _read_layout(path: Path) -> Capture | None:
+    """LLFF's poses come from a COLMAP model that is often still there, and that knows the lens's distortion too."""
+    both = llff.has_poses(path)
+    return transforms.read(path) or nsvf.read(path) or colmap.read(path, or_none=both) or llff.read(path)
+
+
+def _with_mask_files(capture: Capture) -> Capture:
+    if any(photo.mask for photo in capture.photos):
+        return capture
+    names = list(dict.fromkeys(photo.name for photo in capture.photos))
+    masks = dict(zip(names, find_masks(capture.root, names), strict=True))
+    return replace(capture, photos=tuple(replace(photo, mask=masks[photo.name]) for photo in capture.photos))
 
 
 def _without_borrowed_validation(capture: Capture) -> Capture:
@@ -41,6 +69,5 @@ def _without_borrowed_validation(capture: Capture) -> Capture:
     others = {photo.path.resolve() for photo in capture.photos if photo.split != "val"}
     kept = tuple(photo for photo in capture.photos if photo.split != "val" or photo.path.resolve() not in others)
     if borrowed := len(capture.photos) - len(kept):
-        message = f"{capture.root}: ignoring {borrowed} validation views that are also training or test views"
-        warnings.warn(message, BakelightWarning, stacklevel=2)
+        warn(f"{capture.root}: ignoring {borrowed} validation views that are also training or test views")
     return replace(capture, photos=kept)

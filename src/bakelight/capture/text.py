@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bakelight.capture import limits
 from bakelight.errors import BakelightError
 
 
@@ -18,11 +19,22 @@ def blaming(place: Path | str, remedy: str) -> Iterator[None]:
         raise BakelightError(f"{place}: is not UTF-8 text.\nSave it as UTF-8.") from error
     except KeyError as error:
         raise BakelightError(f"{place}: lacks {error}.\n{remedy}") from error
-    except (BakelightError, ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+    except (
+        BakelightError,
+        ArithmeticError,
+        AttributeError,
+        IndexError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        if isinstance(error, BakelightError) and "\n" in str(error):  # it names its own place and remedy
+            raise
         raise BakelightError(f"{place}: {error}.\n{remedy}") from error
 
 
 def read_text(path: Path) -> str:
+    limits.require_size(path, limits.POSE_FILE_BYTES)
     return path.read_text(encoding="utf-8-sig")
 
 

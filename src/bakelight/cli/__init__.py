@@ -1,5 +1,6 @@
 """The command line, which parses, calls the Python interface and prints."""
 
+import io
 import sys
 import warnings
 
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (making.demo, making.make, making.train, making.bake, making.tune):
+for _command in (making.demo, making.make, making.poses, making.train, making.bake, making.tune):
     app.command()(_command)
 app.command()(sharing.view)
 app.command()(sharing.compress)
@@ -43,6 +44,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print_problem("warning", str(message))
         try:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import bakelight
 from bakelight.cli import options, sharing
 from bakelight.cli.printing import showing_progress
-from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, SCENE_FILE
 
 
 def demo(
@@ -33,7 +33,9 @@ def make(
     time: options.Time = None,
     steps: options.Steps = None,
     holdout: options.Holdout = None,
-    downscale: options.Downscale = 1,
+    downscale: options.FittingDownscale = None,
+    frames: options.Frames = None,
+    masks: options.Masks = None,
     method: options.Method = "auto",
     device: options.Device = "auto",
     preset: options.Preset = "default",
@@ -45,11 +47,25 @@ def make(
     page: Annotated[bool, Option(help="Also write the web page DIR/scene.html.")] = True,
     force: options.Force = False,
 ) -> None:
-    """Turn posed photos into DIR/scene.bake and a web page."""
+    """Turn a video or photos into DIR/scene.bake and a web page."""
     given = dict(locals())
     with showing_progress() as report:
         bakelight.make(**given, report=report)
     print(output / SCENE_FILE)
+
+
+def poses(
+    capture: Annotated[Path, Argument(metavar="INPUT", help="A video, or a folder of photos.")],
+    output: options.Folder,
+    frames: options.Frames = None,
+    masks: options.Masks = None,
+    force: options.Force = False,
+) -> None:
+    """Stage 0 of make: find where the pictures were taken, as the data set DIR/capture."""
+    given = dict(locals())
+    with showing_progress() as report:
+        bakelight.poses(**given, report=report)
+    print(output / CAPTURE_FOLDER)
 
 
 def train(
@@ -58,7 +74,9 @@ def train(
     time: options.Time = None,
     steps: options.Steps = None,
     holdout: options.Holdout = None,
-    downscale: options.Downscale = 1,
+    downscale: options.FittingDownscale = None,
+    frames: options.Frames = None,
+    masks: options.Masks = None,
     method: options.Method = "auto",
     device: options.Device = "auto",
     preset: options.Preset = "default",
@@ -89,12 +107,13 @@ def bake(
 
 def tune(
     scene: options.SceneFile,
-    capture: options.Input,
+    capture: options.Posed,
     output: options.File,
     time: options.Time = None,
     steps: options.Steps = None,
     holdout: options.Holdout = None,
-    downscale: options.Downscale = 1,
+    downscale: options.FittingDownscale = None,
+    masks: options.Masks = None,
     device: options.Device = "auto",
     seed: options.Seed = 0,
     force: options.Force = False,

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Input = Annotated[Path, Argument(metavar="INPUT", help="A posed data set, such as a folder with transforms.json.")]
+Input = Annotated[Path, Argument(metavar="INPUT", help="A video, a folder of photos, or a posed data set.")]
+Posed = Annotated[Path, Argument(metavar="INPUT", help="A posed data set, such as the DIR/capture that make leaves.")]
 SceneFile = Annotated[
     Path, Argument(metavar="SCENE", help="A .bake file, an svox or volrend .npz file, or a MERF folder.")
 ]
@@ -23,6 +24,15 @@ Holdout = Annotated[
     int | None, Option(metavar="N", help="Make every Nth photo a test view, if the data set has no test split.")
 ]
 Downscale = Annotated[int, Option(metavar="N", help="Shrink the photos N times.")]
+FittingDownscale = Annotated[
+    int | None, Option(metavar="N", help="Shrink the photos N times. By default, only as far as memory needs.")
+]
+Frames = Annotated[
+    int | None, Option(metavar="N", help="How many frames to take from a video. By default it suits the motion.")
+]
+Masks = Annotated[
+    str | None, Option(metavar="auto|ignore|empty|off", help="Whether what masks hide is ignored, or is empty space.")
+]
 Method = Annotated[str, Option(metavar="auto|octree|merf", help="An octree for an object, or MERF for a place.")]
 Device = Annotated[str, Option(metavar="auto|cpu", help="Where to compute.")]
 Preset = Annotated[str, Option(metavar="default|paper", help="The recipe. The paper's is for MERF.")]

@@ -32,15 +32,18 @@ def render(
 
 def evaluate(
     scene: options.SceneFile,
-    capture: options.Input,
+    capture: options.Posed,
     split: options.Split = "test",
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
+    masks: options.Masks = None,
     json: options.Json = False,
 ) -> None:
     """Score a scene or a checkpoint against photos."""
     with showing_progress() as report:
-        scores = bakelight.evaluate(scene, capture, split=split, holdout=holdout, downscale=downscale, report=report)
+        scores = bakelight.evaluate(
+            scene, capture, split=split, holdout=holdout, downscale=downscale, masks=masks, report=report
+        )
     if json:
         print(json_module.dumps(asdict(scores)))
         return
@@ -67,21 +70,26 @@ def bench(
 
 
 def info(
-    path: Annotated[Path, Argument(metavar="PATH", help="A scene, a checkpoint or a data set.")],
+    path: Annotated[Path, Argument(metavar="PATH", help="A scene, a checkpoint, a data set, photos or a video.")],
+    draw: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the cameras into this picture.")] = None,
+    force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Describe a scene, a checkpoint or a data set."""
-    facts = bakelight.info(path)
+    """Describe a scene or a capture, and tell what looks wrong with it."""
+    facts = bakelight.info(path, draw=draw, force=force)
     if json:
         print(json_module.dumps(facts))
         return
     for key, value in facts.items():
-        print(f"{key.replace('_', ' '):<14}{_spoken(key, value)}")
+        if value is not None:
+            print(f"{key.removesuffix('_bytes').replace('_', ' '):<14}{_spoken(key, value)}")
 
 
 def _spoken(key: str, value: Any) -> str:
-    if key == "bytes":
+    if key.endswith("bytes"):
         return spoken_size(value)
+    if key == "problems":
+        return f"\n{'':<14}".join(value) or "none found"
     if key == "trained_on":
         return f"{len(value)} photos" if value else "not recorded"
     if isinstance(value, dict):

@@ -1,7 +1,7 @@
 """Cameras. A pose is a 4×4 camera-to-world matrix in OpenCV axes: x right, y down, z forward."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from bakelight.errors import BakelightError
 
 _MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
+_USUAL_TERMS = 6
 PROJECTIONS = ("perspective", "fisheye", "equirectangular")
 # The radius grows by (1 + k1·r² + k2·r⁴ + …)/(1 + d1·r² + …). p is tangential, and sx and sy are a thin prism's, in
 # r² and r⁴. If `chained` is 1, those act on the result of the radial part, and not beside it.
 DISTORTION = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "d1", "d2", "d3", "sx1", "sy1", "sx2", "sy2", "chained")
 OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go from or to x right, y up, z back
+
+
+def distortion_of(terms: Mapping[str, float]) -> tuple[float, ...]:
+    """`Camera.distortion` from those of `DISTORTION` that a lens has."""
+    values = [float(terms.get(name, 0)) for name in DISTORTION]
+    return tuple(values if any(values[_USUAL_TERMS:]) else values[:_USUAL_TERMS])
 
 
 def unit(vectors: ArrayLike) -> NDArray[np.float64]:
@@ -78,6 +85,13 @@ class Camera:
         pose = np.column_stack([right, np.cross(forward, right), forward, np.asarray(position)])
         return cls(width, height, focal, focal, width / 2, height / 2, pose)
 
+    @classmethod
+    def panorama(cls, width: int, height: int, pose: NDArray[np.float64]) -> "Camera":
+        """All directions, with the forward one in the middle."""
+        return cls(
+            width, height, width / math.tau, height / math.pi, width / 2, height / 2, pose, (), "equirectangular"
+        )
+
     @property
     def position(self) -> NDArray[np.float64]:
         return self.pose[:3, 3]
@@ -94,6 +108,13 @@ class Camera:
     def scaled(self, zoom: float) -> "Camera":
         """`resized` by a factor, rounding up."""
         return self.resized(math.ceil(self.width * zoom), math.ceil(self.height * zoom))
+
+    def shrunk(self, factor: int) -> "Camera":
+        return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
+
+    def within_side(self, most: int) -> "Camera":
+        """`shrunk` to about this many pixels along its longer side."""
+        return self.shrunk(max(round(max(self.width, self.height) / most), 1))
 
 
 def point_looked_at(cameras: Sequence[Camera]) -> NDArray[np.float64]:

@@ -58,7 +58,7 @@ class FieldLearner:
         self, lessons: Lessons, allowed: NDArray[np.bool_], framing: Framing, grid: int, recipe: FieldRecipe
     ) -> None:
         """`grid` is the resolution of the lattice that will follow."""
-        self.lessons, self._recipe = lessons, recipe
+        self.lessons, self.validation, self._recipe = lessons, lessons.validation, recipe
         resolutions = np.geomspace(recipe.coarsest, recipe.finest, recipe.levels).round()
         table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
         fog = recipe.fog / framing.depth_in_fog

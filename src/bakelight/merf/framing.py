@@ -16,7 +16,7 @@ from bakelight.compute import (
     to_float,
     to_int,
 )
-from bakelight.geometry.camera import Camera, point_looked_at, spread_of, unit, up_direction
+from bakelight.geometry.camera import Camera, point_looked_at, spread_of, unit
 from bakelight.geometry.contraction import reach_of, uncontract
 from bakelight.geometry.rays import camera_table, project, touches_picture
 from bakelight.geometry.skipping import unravelled
@@ -28,6 +28,8 @@ from bakelight.training.stereo import Cloud
 _LEAST_POINTS = 30
 _DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
+_ROAMING_SPREAD, _ROAMING_ALIKE = 0.4, 0.75
+_WIDEST_FOV = 80.0
 
 
 class Framing(NamedTuple):
@@ -37,12 +39,13 @@ class Framing(NamedTuple):
     depth_in_fog: float  # the usual optical depth from a camera to what it sees, at a density of 1/reach
     pixels_across: float  # the resolution at which a texel is the size of a typical pixel
     view: View
+    walk_through: bool
 
 
-def frame(cameras: list[Camera], cloud: Cloud) -> Framing:
+def frame(cameras: list[Camera], cloud: Cloud, up: NDArray[np.float64]) -> Framing:
     if len(cloud.points) < _LEAST_POINTS:
         cloud = _guessed_cloud(cameras)
-    typical, up = float(np.median(cloud.distances)), up_direction(cameras)
+    typical = float(np.median(cloud.distances))
     subject = _subject(cameras, typical)
     near = min(0.25 * typical, 0.3 * float(np.percentile(cloud.distances, 2)))
     if subject is not None:
@@ -68,7 +71,14 @@ def frame(cameras: list[Camera], cloud: Cloud) -> Framing:
     reaches = np.maximum(np.abs(np.linspace(eyes, placement.points(cloud.points), 32)).max(axis=2), 1)
     depth_in_fog = float(np.median(np.mean(1 / reaches, axis=0) * cloud.distances)) / placement.radius
     detail = float(np.median(texels / footprints))
-    return Framing(placement, near / placement.radius, clear / placement.radius, depth_in_fog, detail, view)
+    walks = subject is None and _roam(cameras, typical)
+    return Framing(placement, near / placement.radius, clear / placement.radius, depth_in_fog, detail, view, walks)
+
+
+def _roam(cameras: list[Camera], typical: float) -> bool:
+    """Whether they go through the place or look round it, and do not just face one part of it."""
+    alike = np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0))
+    return bool(spread_of(cameras) > _ROAMING_SPREAD * typical or alike < _ROAMING_ALIKE)
 
 
 def _guessed_cloud(cameras: list[Camera]) -> Cloud:
@@ -101,7 +111,7 @@ def _with_subject(cloud: Cloud, cameras: list[Camera], subject: NDArray[np.float
     distances = np.linalg.norm(subject - np.array([camera.position for camera in cameras])[views], axis=1)
     distances = np.maximum(distances, np.median(distances) / 2)
     points = subject + random.normal(size=(count, 3)) * distances[:, None] * _SUBJECT_SIZE
-    return Cloud(np.r_[cloud.points, points], np.r_[cloud.views, views], np.r_[cloud.distances, distances])
+    return cloud.joined(Cloud(points, views, distances))
 
 
 def _opening_view(
@@ -118,7 +128,7 @@ def _opening_view(
     if np.linalg.norm(np.cross(unit(target - camera.position), up)) < 0.05:
         up = -camera.pose[:3, 1]
     fov = 2 * np.degrees(np.arctan(min(camera.width / camera.fx, camera.height / camera.fy) / 2))
-    return View(triple(camera.position), triple(target), triple(up), float(fov))
+    return View(triple(camera.position), triple(target), triple(up), min(float(fov), _WIDEST_FOV))
 
 
 def cells_in_view(cameras: list[Camera], level: int) -> NDArray[np.bool_]:

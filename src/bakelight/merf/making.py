@@ -31,6 +31,7 @@ from bakelight.training.stereo import find_points
 TUNING_STEPS = 0  # training ends on the scene's own bytes
 
 _LEAST_TRAINING_SECONDS = 2
+_MOST_GIVEN_POINTS = 2000
 _BYTES_A_SECOND = 150e6  # for rounding, copying and writing a lattice
 _RETUNING = TuningRecipe(first_rate=0.4)
 
@@ -45,8 +46,11 @@ def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Scene:
-    framing = frame(pixels.training_cameras, find_points(pixels))
-    about = replace(about, view=framing.view)
+    cloud = find_points(pixels.training_cameras, pixels.grey)[0]
+    if pixels.cloud:  # these are surer, but crowd where there is most texture
+        cloud = cloud.joined(pixels.cloud.some(_MOST_GIVEN_POINTS))
+    framing = frame(pixels.training_cameras, cloud, np.array(about.view.up))
+    about = replace(about, view=framing.view, walk_through=framing.walk_through)
     if settings.preset == "paper":
         return paper.train(pixels, about, settings, budget, report)
     if budget.deadline - working_time() < _LEAST_TRAINING_SECONDS:

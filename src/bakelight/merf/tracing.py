@@ -85,7 +85,7 @@ class Tracer:
         trust: NDArray[np.float32],
         seed: int,
     ) -> tuple[Residuals, NDArray[np.float32]]:
-        """Leave each sample's gradient in `samples.values`. Returns how far off the rays were, and the MLP's gradient."""
+        """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient."""
         count = len(truth)
         shares = aligned_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
         lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares)

@@ -82,7 +82,7 @@ class FieldLearner:
         self._calibration = calibration
         calibration.follow(pixels, self._source, cube.scale[0])
         self._sampler = ErrorSampler(pixels, self._random, memory=0.75)
-        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        self.validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
         self._losses = Losses(background_channels(about.background), *map(np.float32, weights))
         self._step, self._samples_a_ray = recipe.step[0] / detail, 128.0
@@ -102,7 +102,7 @@ class FieldLearner:
             render_into(frame, self._tracer, self._occupancy, self._step, rays)
             return frame.pixels
 
-        return self._validation.psnr(render)
+        return self.validation.psnr(render)
 
     def field(self) -> Field:
         return Field(

@@ -1,19 +1,46 @@
 """What a scene or a capture is, found without importing or reading more than it takes."""
 
-from collections import Counter
+import zipfile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from bakelight.errors import BakelightError
+from bakelight.files import claim_output
+from bakelight.geometry.camera import Camera
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_manifest, reading
 
 
-def info(path: str | PathLike[str]) -> dict[str, Any]:
-    """Facts about a scene, a checkpoint or a capture, fit for JSON."""
+def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, force: bool = False) -> dict[str, Any]:
+    """Facts about a scene, a checkpoint or a capture, fit for JSON. `draw` names a PNG to draw its cameras in."""
     file = scene_file(path)
-    return _of_capture(file) if file.is_dir() else _of_scene(file)
+    if draw is not None:
+        if Path(draw).suffix.lower() != ".png":
+            raise BakelightError(f"{draw}: the drawing is a PNG.\nGive a name that ends in .png.")
+        claim_output(Path(draw), force)
+    if methods.reader_of(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
+        facts, cameras = _of_scene(file), None
+    else:
+        from bakelight.pipeline.inspection import inspect
+
+        facts, cameras = inspect(file)
+    if draw is not None:
+        _draw(file, cameras, facts.get("up"), Path(draw))
+    return facts
+
+
+def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path) -> None:
+    from bakelight.export.camera_plot import draw_cameras
+    from bakelight.pipeline.loading import load
+
+    if cameras is None:
+        about = load(file).about
+        cameras, up = about.cameras, about.view.up
+    if not cameras:
+        raise BakelightError(f"{file}: has no cameras to draw.\nGive a posed data set, such as `poses` makes.")
+    draw_cameras(cameras, up, path)
 
 
 def _of_scene(path: Path) -> dict[str, Any]:
@@ -25,16 +52,3 @@ def _of_scene(path: Path) -> dict[str, Any]:
         facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}
         facts |= manifest[manifest["method"]] | {key: manifest[key] for key in ("background", "settings")}
         return facts | {"trained_on": [view["name"] for view in manifest["trained_on"]]}
-
-
-def _of_capture(path: Path) -> dict[str, Any]:
-    from bakelight.capture.reading import read_capture
-
-    capture = read_capture(path)
-    return {
-        "kind": "capture",
-        "layout": capture.layout,
-        "photos": len(capture.photos),
-        "splits": dict(Counter(photo.split for photo in capture.photos)),
-        "sizes": dict(Counter(f"{photo.camera.width}x{photo.camera.height}" for photo in capture.photos)),
-    }

@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from bakelight.capture.images import on_background
 from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, thread_count
-from bakelight.errors import BakelightError, BakelightWarning
+from bakelight.errors import BakelightError, warn
 from bakelight.files import atomic_write
 from bakelight.pipeline.loading import SceneLike, load
 from bakelight.progress import Progress, Report, silent
@@ -61,32 +60,36 @@ def evaluate(
     split: str = "test",
     holdout: int | None = None,
     downscale: int = 1,
+    masks: str | None = None,
     report: Report = silent,
 ) -> Scores:
     """Score the 8-bit pictures that `render` would write against the photos, and average over the views."""
-    loaded, read = _open(scene, capture, holdout, downscale)
+    loaded, read = _open(scene, capture, holdout, downscale, masks)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
-    def score(pair: tuple[Photo, Frame]) -> ViewScore:
+    def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
         photo, frame = pair
         size = photo.camera.width, photo.camera.height
         if min(size) < metrics.SSIM_WINDOW:
             raise BakelightError(
                 f"{photo.path}: is too small to score.\nSSIM needs {metrics.SSIM_WINDOW} pixels a side."
             )
-        pictures = np.asarray(frame.image(), np.float32) / 255, on_background(photo.read(), frame.background)
-        psnr, ssim = metrics.psnr(*pictures), metrics.ssim(*pictures)
+        rgba, ignored = photo.read_masked()
+        if ignored is not None and ignored.all():
+            return None
+        pictures = np.asarray(frame.image(), np.float32) / 255, on_background(rgba, frame.background)
+        psnr, ssim = metrics.psnr(*pictures, ignored), metrics.ssim(*pictures, ignored)
         return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen if seen else None)
 
-    views = [
-        view for pairs in _frames(loaded, read.select(split), "score", report) for view in map_on_threads(score, pairs)
-    ]
+    batches = _frames(loaded, read.select(split), "score", report)
+    if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
+        raise BakelightError(
+            f"{read.root}: the masks leave nothing to score.\nWhite keeps a pixel, and black hides it."
+        )
     if trained_on := sum(bool(view.trained_on) for view in views):
-        message = f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score"
-        warnings.warn(message, BakelightWarning, stacklevel=2)
+        warn(f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score")
     elif not seen and any(photo.split == "train" for photo in read.select(split)):
-        message = "the scene does not record its training photos, so these views may be among them"
-        warnings.warn(message, BakelightWarning, stacklevel=2)
+        warn("the scene does not record its training photos, so these views may be among them")
     return Scores(
         psnr=statistics.fmean(view.psnr for view in views),
         ssim=statistics.fmean(view.ssim for view in views),
@@ -94,7 +97,13 @@ def evaluate(
         trained_on=trained_on,
         resolution=views[0].resolution if len({view.resolution for view in views}) == 1 else None,
         version=__version__,
-        settings={"split": split, "holdout": holdout, "downscale": downscale, "scene": loaded.about.settings},
+        settings={
+            "split": split,
+            "holdout": holdout,
+            "downscale": downscale,
+            "masks": read.masks,
+            "scene": loaded.about.settings,
+        },
     )
 
 
@@ -120,7 +129,7 @@ def render(
     def write(pair: tuple[Photo, Frame]) -> None:
         photo, frame = pair
         with atomic_write(paths[photo]) as path:
-            frame.image(transparent).save(path, "PNG", compress_level=3)
+            frame.image(transparent).save(path, "PNG", compress_level=3, exif=photo.orientation.exif())
         if depth:
             with atomic_write(paths[photo].with_suffix(".depth.npy")) as path, path.open("wb") as file:
                 np.save(file, frame.depth)
@@ -148,9 +157,12 @@ def bench(
     return Speed(1e3 * statistics.median(seconds), len(chosen), (chosen[0].width, chosen[0].height), thread_count())
 
 
-def _open(scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int) -> tuple[Scene, Capture]:
+def _open(
+    scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int, masks: str | None = None
+) -> tuple[Scene, Capture]:
     loaded = load(scene)
-    return loaded, read_capture(capture, holdout=holdout, downscale=downscale)
+    options = loaded.about.reading_options(holdout=holdout, masks=masks)
+    return loaded, read_capture(capture, downscale=downscale, **options)
 
 
 def _frames(scene: Scene, photos: list[Photo], stage: str, report: Report) -> Iterator[list[tuple[Photo, Frame]]]:

@@ -2,13 +2,11 @@
 
 from os import PathLike
 
-from bakelight.capture.model import Capture
-from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_arrays, read_manifest, reading
-from bakelight.scene.interface import About, Scene, TrainingView
+from bakelight.scene.interface import About, Scene
 
 SceneLike = Scene | str | PathLike[str]
 
@@ -25,11 +23,6 @@ def load(source: SceneLike) -> Scene:
         method, checkpoint = manifest["method"], manifest["kind"] == "checkpoint"
         read = methods.making(method).read_checkpoint if checkpoint else methods.using(method).read_scene
         return read(manifest[method], read_arrays(path, manifest), About.from_manifest(manifest))
-
-
-def training_views(capture: Capture) -> tuple[TrainingView, ...]:
-    photos = capture.select("train")
-    return tuple(map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), photos))
 
 
 def load_baked(source: SceneLike) -> Scene:

@@ -7,19 +7,18 @@ from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture.reading import CaptureLike, read_capture
-from bakelight.errors import BakelightError
+from bakelight.capture.reading import CaptureLike
+from bakelight.errors import BakelightError, choose
 from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.loading import SceneLike, load_baked, training_views
+from bakelight.pipeline.loading import SceneLike, load_baked
+from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
 from bakelight.scene.container import read_manifest
 from bakelight.scene.interface import Scene
-from bakelight.training.pixels import Pixels
-from bakelight.training.settings import choose
 from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
 from bakelight.viewer.server import ViewerServer
 
@@ -49,8 +48,7 @@ def compress(
     else:
         pixels = None
         if photos is not None:
-            capture = read_capture(photos, **given.about.with_own_holdout({}))
-            given, pixels = given.having_seen(training_views(capture)), Pixels.read(capture)
+            given, pixels = show_photos(given, for_training(photos, report, **given.about.reading_options())[0])
         small = methods.using(given.method).compress(given, most_bytes, pixels, report)
     if output is not None:
         small.save(output)

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from bakelight.capture.model import Capture
-from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.capture.reading import CaptureLike, look_at
 from bakelight.compute import thread_count
 from bakelight.errors import BakelightError
 from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import SceneLike, load, load_baked, training_views
-from bakelight.pipeline.places import CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE
+from bakelight.pipeline.loading import SceneLike, load, load_baked
+from bakelight.pipeline.photos import for_training, posed, show_photos, training_views
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE
 from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
 from bakelight.scene.interface import About, Scene, View, triple
+from bakelight.training.diagnosis import pose_fault
 from bakelight.training.loop import Budget, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -25,6 +27,7 @@ from bakelight.version import __version__
 
 Output = str | PathLike[str]
 
+_RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE
 _USUAL_SECONDS, _USUAL_PIXELS, _USUAL_THREADS = 600, 100 * 800 * 800, 2
 
 
@@ -39,15 +42,17 @@ def make(
 ) -> Scene:
     """Train, bake and tune a scene, and write `scene.bake`, `field.ckpt` and `scene.html` into the folder `output`.
 
+    A video or photos without poses are posed first, into `capture` in that folder.
     The keyword settings are those of `Settings`: `time` or `steps`, `holdout`, `downscale`, `seed` and so on.
     """
-    folder, job = Path(output), _Job(capture, Settings(**settings), report)
-    claim_results(folder, force)
+    folder = Path(output)
+    job = _Job.starting(capture, folder, _RESULTS, Settings(**settings), force, report)
     pixels = job.read_pixels()
     method = job.method(pixels)
     budget = job.budget(time_share=method.training_share(job.settings.seconds or math.inf))
     field = method.train(pixels, job.about(), job.settings, budget, report)
     field.save(folder / CHECKPOINT_FILE)
+    pixels = pixels.corrected([view.correction for view in field.about.trained_on])
     rest = job.budget(step_share=method.TUNING_STEPS)
     scene = method.bake(field, job.settings, rest, report)
     if method.TUNING_STEPS:
@@ -58,14 +63,22 @@ def make(
     if page:
         del field
         small = methods.using(scene.method).compress(scene, None, pixels, report)
-        web.write_page(small, folder / PAGE_FILE, title=job.capture.root.resolve().name)
+        web.write_page(small, folder / PAGE_FILE, title=_title(capture, job.capture))
         size = spoken_size((folder / PAGE_FILE).stat().st_size)
         report(Progress("write", 1, note=f"Made {folder / PAGE_FILE} ({size}), which opens in any browser."))
     return scene
 
 
-def claim_results(folder: Path, force: bool) -> None:
-    for name in (SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE):
+def _title(source: CaptureLike, capture: Capture) -> str:
+    """The data set's name, or that of the footage which it was made from."""
+    given = capture.root if isinstance(source, Capture) else Path(source)
+    if capture.root.name != CAPTURE_FOLDER or given == capture.root:
+        return capture.root.resolve().name
+    return given.stem if given.is_file() else given.resolve().name
+
+
+def claim_results(folder: Path, force: bool, names: tuple[str, ...] = _RESULTS) -> None:
+    for name in names:
         claim_output(folder / name, force)
 
 
@@ -73,11 +86,10 @@ def train(
     capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any
 ) -> Scene:
     """Train a field for the whole budget, and write it to `field.ckpt` in the folder `output`."""
-    path, job = Path(output) / CHECKPOINT_FILE, _Job(capture, Settings(**settings), report)
-    claim_output(path, force)
+    job = _Job.starting(capture, Path(output), (CHECKPOINT_FILE,), Settings(**settings), force, report)
     pixels = job.read_pixels()
     field = job.method(pixels).train(pixels, job.about(), job.settings, job.budget(), report)
-    field.save(path)
+    field.save(Path(output) / CHECKPOINT_FILE)
     return field
 
 
@@ -113,11 +125,13 @@ def tune(
 ) -> Scene:
     """Tune a baked scene on photos, and write it to the file `output`. The scene's own holdout stays held out."""
     given = load_baked(scene)
-    job = _Job(capture, Settings(**given.about.with_own_holdout(settings)), report, usual_share=0.25)
+    job = _Job(capture, Settings(**given.about.reading_options(**settings)), report, usual_share=0.25)
     claim_output(Path(output), force)
-    given = given.having_seen(training_views(job.capture))
-    given = given.with_about(replace(given.about, settings=given.about.settings | {"holdout": job.settings.holdout}))
-    tuned = methods.making(given.method).tune(given, None, job.read_pixels(), job.settings, job.budget(), report)
+    job.announce()
+    given, pixels = show_photos(given, job.capture)
+    read_with = {"holdout": job.settings.holdout, "masks": job.settings.masks}
+    given = given.with_about(replace(given.about, settings=given.about.settings | read_with))
+    tuned = methods.making(given.method).tune(given, None, pixels, job.settings, job.budget(), report)
     tuned.save(output)
     return tuned
 
@@ -128,18 +142,44 @@ class _Job:
     def __init__(self, source: CaptureLike, settings: Settings, report: Report, usual_share: float = 1) -> None:
         self.start, self._report = working_time(), report
         methods.asked_for(settings)  # refuses settings that clash, before any work
-        self.capture = read_capture(source, holdout=settings.holdout, downscale=settings.downscale)
+        downscale = 1 if settings.downscale is None and settings.preset == "paper" else settings.downscale
+        self.capture, downscale = for_training(source, report, settings.holdout, settings.masks, downscale)
+        settings = replace(settings, downscale=downscale, masks=self.capture.masks)
         self._photos = self.capture.select("train")
         if settings.time is None and settings.steps is None:
             settings = replace(settings, time=max(30, usual_share * _suitable_seconds(self.capture)))
         self.settings = settings
 
-    def read_pixels(self) -> Pixels:
+    @classmethod
+    def starting(
+        cls,
+        source: CaptureLike,
+        folder: Path,
+        results: tuple[str, ...],
+        settings: Settings,
+        force: bool,
+        report: Report,
+    ) -> "_Job":
+        """For a job that writes these results into a folder, and first the poses, if the capture has none."""
+        methods.asked_for(settings)
+        found = look_at(source)
+        claim_results(folder, force, results)
+        return cls(posed(found, folder, settings.frames, settings.masks, force, report), settings, report)
+
+    def announce(self) -> None:
         seconds = self.settings.seconds
         length = f"{self.settings.steps:,} steps" if seconds is None else spoken_time(seconds)
         plan = f"Learning from {len(self._photos)} photos for {length} on {thread_count()} CPU threads."
         self._report(Progress("read", 0, seconds, note=plan))
-        return Pixels.read(self.capture)
+
+    def read_pixels(self) -> Pixels:
+        self.announce()
+        pixels = Pixels.read(self.capture)
+        if fault := pose_fault(pixels.training_cameras, pixels.grey):
+            raise BakelightError(
+                f"{self.capture.root}: {fault}.\nCorrect the poses, or give its photos alone to find new ones."
+            )
+        return pixels
 
     def method(self, pixels: Pixels) -> methods.Making:
         name, note = methods.suited_to(pixels, self.settings)
@@ -147,7 +187,7 @@ class _Job:
         return methods.making(name)
 
     def about(self) -> About:
-        cameras = [photo.camera for photo in self._photos]
+        cameras = [photo.upright_camera() for photo in self._photos]
         view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
         settings = asdict(self.settings) | {"time": self.settings.seconds, "version": __version__}
         return About(view, trained_on=training_views(self.capture), settings=settings)

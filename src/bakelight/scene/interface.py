@@ -112,6 +112,17 @@ class About:
         views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
         return replace(self, trained_on=tuple(views))
 
+    def recognised(self, views: Iterable[TrainingView]) -> list[TrainingView]:
+        """Views as they are given, with the corrections that were found for the same photos in the same poses."""
+        known = {view.fingerprint: view for view in self.trained_on}
+
+        def recognise(view: TrainingView) -> TrainingView:
+            own = known.get(view.fingerprint, view)
+            corrected = view.corrected(own.correction)
+            return corrected if np.allclose(corrected.camera.pose, own.camera.pose) else view
+
+        return list(map(recognise, views))
+
     def reading_options(self, **given: Any) -> dict[str, Any]:
         """These options, with the holdout and the meaning of masks that the scene was made with where they are None."""
         own = {option: self.settings.get(option) for option in ("holdout", "masks")}
@@ -202,8 +213,8 @@ class Scene(ABC):
         return twin
 
     def having_seen(self, views: Iterable[TrainingView]) -> Self:
-        """The same scene, on record as trained on these views too."""
-        seen = {view.fingerprint: view for view in (*self.about.trained_on, *views)}
+        """The same scene, on record as trained on these views too. What it knows of their faults stays."""
+        seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.recognised(views))}
         return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
 
     def stored(self) -> tuple[Manifest, Arrays]:

@@ -18,7 +18,7 @@ from bakelight.training.residuals import Evidence, Residuals
 
 _RAYS_A_VIEW, _LEAST_RAYS = 300, 1 << 14  # an update
 _WARM_UP_BATCHES = 100  # before which there is no model to compare with
-_LEAST_OFFSET = 0.6  # of the typical photo, in pixels, for poses to count as wrong
+_LEAST_OFFSET, _LEAST_PIXELS = 1e-3, 0.4  # of the typical photo, as a share of its size, for poses to count as wrong
 _WIDEST_REACH = 0.008  # of a photo's slope, as a share of its size
 _LAST_RATE = 0.1
 
@@ -47,17 +47,19 @@ class Calibration:
         self._given_positions = self._positions - self._shifts()
         self._unturned = source.photos._replace(cameras=source.photos.cameras.copy())
         poses_in(self._unturned.cameras)[0][:] = np.eye(3)
+        self._exposures.forget()
         self._focals = np.array([camera.fx for camera in pixels.training_cameras])
         size = np.median([max(camera.width, camera.height) for camera in pixels.training_cameras])
         self._reach = 2 if self.moving else max(1, round(_WIDEST_REACH * size))
-        self._evidence, self._rays, self._batches = Evidence.blank(views), 0, 0
+        self._least_offset, self._last_offset = max(_LEAST_OFFSET * size, _LEAST_PIXELS), 0.0
+        self._evidence, self._rays, self.batches = Evidence.blank(views), 0, 0
 
     def observe(
         self, corners: NDArray[np.int32], trust: NDArray[np.float32], residuals: Residuals, progress: float
     ) -> None:
         """Take note of a batch of single pixels. Poses move less as `progress` nears 1."""
-        self._batches += 1
-        if self._batches < _WARM_UP_BATCHES:
+        self.batches += 1
+        if self.batches < _WARM_UP_BATCHES:
             return
         self._evidence.add(self._unturned, corners, trust, residuals, self._reach)
         self._rays += len(corners)
@@ -68,18 +70,18 @@ class Calibration:
     def _update(self, evidence: Evidence, progress: float) -> None:
         self.errors = evidence.errors[:, 0] / np.maximum(3 * evidence.errors[:, 1], 1e-30)
         offsets = self._focals * self._motions.propose(evidence, self._scale)
-        offset = np.median(offsets)
+        offset = float(np.median(offsets))
         if os.environ.get("CALLOG"):
             print(
-                f"\n{progress:.3f} b{self._batches} off {np.percentile(offsets, (50, 90)).round(2)} err {np.percentile(self.errors, (50, 100)).round(4)}",
+                f"\n{progress:.3f} b{self.batches} off {np.percentile(offsets, (50, 90)).round(2)} err {np.percentile(self.errors, (50, 100)).round(4)}",
                 end="",
             )
-        self.poses_are_off = bool(offset > _LEAST_OFFSET)
+        self.poses_are_off, self._last_offset = min(offset, self._last_offset) > self._least_offset, offset
         if self.moving:
             self._motions.advance(float(np.interp(progress, (0.5, 1), (1, _LAST_RATE))))
             self._rotations[:] = self._given_rotations @ self._motions.turns
             self._positions[:] = self._given_positions + self._shifts()
-        if not self.poses_are_off:  # a picture that is out of place seems brighter or darker too
+        if offset < self._least_offset:  # a picture that is out of place seems brighter or darker too
             self._exposures.update(evidence)
             self._source.photos.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
 

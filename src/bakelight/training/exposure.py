@@ -26,6 +26,10 @@ class Exposures:
         self.log_gains, self._last_rough = np.zeros((2, len(cameras), 3))
         self.needed = False
 
+    def forget(self) -> None:
+        """A new model's estimates are not to be compared with the last one's."""
+        self._last_rough = np.zeros_like(self._last_rough)
+
     def update(self, evidence: Evidence) -> None:
         brightness, excess = evidence.brightness[:, :3], evidence.excess[:, :3]
         steps = np.clip(excess / (brightness + 0.02 * brightness.mean() + 1e-30), -_LARGEST_STEP, _LARGEST_STEP)

@@ -1,18 +1,27 @@
 """Training a field, and starting again from better poses if the given ones prove wrong."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from bakelight.progress import Progress, Report
 from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_learning
 from bakelight.training.loop import Budget, Learner, run, working_time
 from bakelight.training.pixels import Pixels
+from bakelight.training.validation import Validation
 
-FieldLearner = TypeVar("FieldLearner", bound=Learner)
+
+class _Validated(Learner, Protocol):
+    @property
+    def validation(self) -> Validation: ...
+
+
+FieldLearner = TypeVar("FieldLearner", bound=_Validated)
 
 # A field that can show fine detail soon learns to look right from wrong poses. Small photos leave it no room for that.
 _ALIGNING_SIDES = (100, 200, 400)
 _ALIGNING_SHARE, _MOST_ALIGNING_SECONDS = 0.12, 15  # for each of them
+_BATCHES_TO_LEARN = 400
 _LATEST_START = 0.4  # the progress after which starting again would cost more than it gains
 
 
@@ -20,10 +29,19 @@ def train_field(
     learner_for: Callable[[Pixels, Budget], FieldLearner], calibration: Calibration, budget: Budget, report: Report
 ) -> FieldLearner:
     """`learner_for` makes a new learner, which `calibration` follows."""
-    learner = learner_for(calibration.pixels(), budget)
-    if run("train", learner, budget, report, give_up=lambda done: calibration.poses_are_off and done < _LATEST_START):
-        return learner
-    del learner
+
+    def attempt(give_up: Callable[[float], bool]) -> FieldLearner | None:
+        learner = learner_for(calibration.pixels(), budget)
+
+        def go_on(psnr: float) -> bool:
+            if calibration.batches > _BATCHES_TO_LEARN:
+                require_learning(psnr, calibration.errors, learner.validation.blank_psnr())
+            return True
+
+        return learner if run("train", learner, budget, report, go_on=go_on, give_up=give_up) else None
+
+    if first := attempt(lambda done: calibration.poses_are_off and done < _LATEST_START):
+        return first
     report(Progress("align", 0, note="The poses do not quite fit the photos. Correcting them first."))
     calibration.moving, part = True, budget.share(_ALIGNING_SHARE)
     seconds = min(part.deadline - working_time(), _MOST_ALIGNING_SECONDS)
@@ -31,6 +49,6 @@ def train_field(
         if part.steps is None:
             part = budget.earlier(budget.deadline - working_time() - seconds)
         run("align", learner_for(calibration.pixels().within_side(side), part), part, report, checks=0)
-    learner = learner_for(calibration.pixels(), budget)
-    run("train", learner, budget, report)
-    return learner
+    second = attempt(lambda _: False)
+    assert second
+    return second

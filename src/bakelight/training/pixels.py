@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from bakelight.capture.images import Size, grey_of
 from bakelight.capture.model import Capture, Picture
 from bakelight.compute import (
     Buffer,
@@ -29,6 +30,7 @@ from bakelight.geometry.compositing import background_channels, on_background, w
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
 from bakelight.scene.interface import Correction, Scene
 from bakelight.training.losses import UNKNOWN_ALPHA
+from bakelight.training.stereo import Cloud, cloud_of
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
@@ -69,6 +71,7 @@ class Pixels:
     masked: bool  # whether most photos tell the object from its background by alpha
     bounds: NDArray[np.float64] | None  # the capture's
     gains: NDArray[np.float64]  # (views, 3)
+    cloud: Cloud | None = None  # points that came with the poses
 
     @classmethod
     def read(cls, capture: Capture) -> "Pixels":
@@ -76,9 +79,14 @@ class Pixels:
         if len(training) < 2:
             raise BakelightError(f"{capture.root}: has one training photo.\nA scene needs views from many sides.")
         photos = training + capture.within("val")
-        return cls.of(
-            [p.camera for p in photos], lambda view: photos[view].read_masked(), len(training), capture.bounds
-        )
+        cameras = [photo.camera for photo in photos]
+        pixels = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
+        if capture.sightings is None:
+            return pixels
+        (points, names), numbers = capture.sightings(), {photo.name: view for view, photo in enumerate(training)}
+        views = np.array([numbers.get(name, -1) for name in names], np.intp)
+        known = (views >= 0) & (np.abs(points) < 1e30).all(axis=1)
+        return replace(pixels, cloud=cloud_of(points[known], views[known], cameras))
 
     @classmethod
     def of(
@@ -125,8 +133,7 @@ class Pixels:
 
     def within_side(self, most: int) -> "Pixels":
         """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
-        factors = [max(round(max(camera.width, camera.height) / most), 1) for camera in self.cameras]
-        cameras = [camera.scaled(1 / factor) for camera, factor in zip(self.cameras, factors, strict=True)]
+        cameras = [camera.within_side(most) for camera in self.cameras]
 
         def shrunk(view: int) -> Picture:
             size = cameras[view].width, cameras[view].height
@@ -135,7 +142,7 @@ class Pixels:
             return Picture(np.asarray(rgba), np.asarray(ignored))
 
         usable = self.training | self.validation
-        return replace(Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains)
+        return replace(Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains, cloud=self.cloud)
 
     def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The part of a flag for each block that belongs to one view, by row and column."""
@@ -150,6 +157,9 @@ class Pixels:
         pictures = map(self.picture, range(self.training_views))
         borders = np.concatenate([edge for p in pictures for edge in (p[0], p[-1], p[:, 0], p[:, -1])])
         return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
+
+    def grey(self, view: int, size: Size) -> NDArray[np.uint8]:
+        return grey_of(self.picture(view), size)
 
     def picture(self, view: int) -> NDArray[np.uint8]:
         """(height, width, 4)."""

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, choose
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _LEAST_SECONDS = 10
@@ -17,7 +17,9 @@ class Settings:
     time: float | str | None = None  # seconds, or text such as "90s", "10m" or "1h30m"
     steps: int | None = None
     holdout: int | None = None
-    downscale: int = 1
+    downscale: int | None = None  # by default, as little as memory allows
+    masks: str | None = None  # "auto", or what the scene that is tuned was made with
+    frames: int | None = None  # of a video
     seed: int = 0
     method: str = "auto"
     device: str = "auto"
@@ -34,6 +36,9 @@ class Settings:
             raise BakelightError(f"a time of {self.seconds:g} s cannot be kept.\nAllow {_LEAST_SECONDS}s or more.")
         if self.steps is not None and self.steps < 1:
             raise BakelightError(f"{self.steps} steps would train nothing.\nUse 1 or more.")
+        # `read_capture` checks these too, but only after any poses have been found.
+        if (self.holdout is not None and self.holdout < 2) or (self.downscale is not None and self.downscale < 1):
+            raise BakelightError("--holdout must be 2 or more, and --downscale 1 or more.\nFor a holdout, 8 is usual.")
         if self.seed < 0:
             raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
         choose("method", self.method, ("auto", "octree", "merf"))
@@ -58,8 +63,3 @@ class Settings:
         if not re.fullmatch(f"(?:{part})+", text):
             raise BakelightError(f"{self.time!r} is not a time.\nWrite it as 90s, 10m or 1h30m.")
         return sum(float(number) * _SECONDS[unit[:1] or "s"] for number, unit in re.findall(part, text))
-
-
-def choose(what: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise BakelightError(f"the {what} {value} is not available.\nChoose from: {', '.join(map(str, choices))}.")

@@ -1,11 +1,12 @@
 """A sparse cloud of points on what the photos show, by matching small patches along their rays."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from bakelight.capture.images import Size
 from bakelight.compute import (
     Buffer,
     Channels,
@@ -23,7 +24,6 @@ from bakelight.compute import (
 )
 from bakelight.geometry.camera import Camera, some_of, spread_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray, project
-from bakelight.training.pixels import Pixels
 
 _MOST_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
 _NEIGHBOUR_RANKS = (0, 1, 2, 4, 7, 12)  # near ones match surely, and far ones place exactly
@@ -37,6 +37,16 @@ class Cloud(NamedTuple):
     views: NDArray[np.intp]  # the training view that each was found from
     distances: NDArray[np.float64]  # from that view's camera
 
+    def some(self, most: int) -> "Cloud":
+        chosen = some_of(len(self.points), most)
+        return Cloud(self.points[chosen], self.views[chosen], self.distances[chosen])
+
+    def joined(self, other: "Cloud") -> "Cloud":
+        return Cloud._make(map(np.concatenate, zip(self, other, strict=True)))
+
+
+Greys = Callable[[int, Size], NDArray[np.uint8]]  # a view's photo, shrunk to a size
+
 
 class _Pictures(NamedTuple):
     cameras: NDArray[np.float32]
@@ -45,26 +55,30 @@ class _Pictures(NamedTuple):
     neighbours: NDArray[np.int32]  # a row for each picture that patches are taken from, which starts with itself
 
 
-def find_points(pixels: Pixels) -> Cloud:
-    """There are none where nothing has texture, or where the camera did not move."""
-    cameras, random = pixels.training_cameras, np.random.default_rng(0)
-    views, spread = np.array(some_of(len(cameras), _MOST_VIEWS)), spread_of(cameras)
+def cloud_of(points: NDArray[np.float64], views: NDArray[np.intp], cameras: list[Camera]) -> Cloud:
+    positions = np.array([camera.position for camera in cameras])
+    return Cloud(points, views, np.linalg.norm(points - positions[views], axis=1))
+
+
+def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple[Cloud, int]:
+    """The points, and how many patches had texture to match. There are none where the camera did not move."""
+    random, count = np.random.default_rng(0), round(effort * _PATCHES)
+    views, spread = np.array(some_of(len(cameras), round(effort * _MOST_VIEWS))), spread_of(cameras)
     groups = np.array([[view, *_neighbours(cameras, view)] for view in views])
     needed, places = np.unique(groups, return_inverse=True)
-    small, greys = zip(*map_on_threads(lambda view: _shrunk(pixels, view), needed), strict=True)
+    small = [_shrunk(cameras[view]) for view in needed]
+    shrunk = map_on_threads(lambda at: greys(int(needed[at]), (small[at].width, small[at].height)), range(len(needed)))
     box = Box(np.full(3, 1 / spread), -cameras[0].position / spread)
-    starts = np.cumsum([0, *(grey.size for grey in greys)], dtype=np.int32)
+    starts = np.cumsum([0, *(grey.size for grey in shrunk)], dtype=np.int32)
     neighbours = np.array(places.reshape(groups.shape), np.int32)
-    pictures = _Pictures(camera_table(small, box), np.concatenate(greys, axis=None), starts, neighbours)
-    group = np.arange(_PATCHES) % len(views)
+    pictures = _Pictures(camera_table(small, box), np.concatenate(shrunk, axis=None), starts, neighbours)
+    group = np.arange(count) % len(views)
     sizes = pictures.cameras[neighbours[group, 0], WIDTH : HEIGHT + 1]
-    patches = np.column_stack([group, random.random((_PATCHES, 2)) * np.maximum(sizes - 4, 0)]).astype(np.int32)
-    found = np.zeros((_PATCHES, 4), np.float32)
-    _sweep(_PATCHES, pictures, patches, _DEPTHS, found)
+    patches = np.column_stack([group, random.random((count, 2)) * np.maximum(sizes - 4, 0)]).astype(np.int32)
+    found = np.zeros((count, 4), np.float32)
+    _sweep(count, pictures, patches, _DEPTHS, found)
     sure = found[:, 3] > min(_LEAST_AGREEMENT, 0.8 * (len(cameras) - 1))
-    points, seen_from = box.to_world(found[sure, :3]), views[group[sure]]
-    positions = np.array([camera.position for camera in cameras])
-    return Cloud(points, seen_from, np.linalg.norm(points - positions[seen_from], axis=1))
+    return cloud_of(box.to_world(found[sure, :3]), views[group[sure]], cameras), int((found[:, 3] >= 0).sum())
 
 
 def _neighbours(cameras: list[Camera], view: int) -> list[int]:
@@ -77,12 +91,9 @@ def _neighbours(cameras: list[Camera], view: int) -> list[int]:
     return [ranked[rank] if rank < len(ranked) else view for rank in ranks]
 
 
-def _shrunk(pixels: Pixels, view: int) -> tuple[Camera, NDArray[np.uint8]]:
-    camera = pixels.cameras[view]
+def _shrunk(camera: Camera) -> Camera:
     zoom = min(1, _PICTURE_SIDE / max(camera.width, camera.height))
-    size = max(round(camera.width * zoom), 4), max(round(camera.height * zoom), 4)
-    grey = Image.fromarray(pixels.picture(view)).convert("L").resize(size, Image.Resampling.BOX)
-    return camera.resized(*size), np.asarray(grey)
+    return camera.resized(max(round(camera.width * zoom), 4), max(round(camera.height * zoom), 4))
 
 
 @kernel_function
@@ -108,6 +119,7 @@ def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, fou
     at = pictures.starts[group[0]] + row * to_int(own[WIDTH]) + column
     wanted, size = _centred(gather(pictures.grey, at, index >= 0) * 1.0)
     if size < 4.0 * _LEAST_CONTRAST:
+        found[patch, 3] = -1.0
         return
     origin, direction = pixel_ray(own, column, row)
     for depth in depths:

@@ -27,6 +27,14 @@ class Validation:
     def psnr(self, render: Callable[[Rays], NDArray[np.float32]]) -> float:
         """Of the RGBA that `render` gives, with the photos as they are corrected by now."""
         batch = self._source.batch(self._corners, PATCH)
-        difference = (render(batch.rays) - batch.colours)[:, :3]
+        return self._score(render(batch.rays) - batch.colours)
+
+    def blank_psnr(self) -> float:
+        """Of the one colour that is most like them all."""
+        colours = self._source.batch(self._corners, PATCH).colours
+        return self._score(colours - np.average(colours, axis=0, weights=self._weights))
+
+    def _score(self, differences: NDArray[np.floating]) -> float:
+        difference = differences[:, :3]
         error = np.average(np.einsum("nc,nc->n", difference, difference), weights=self._weights) / 3
         return decibels(float(error))

@@ -30,7 +30,7 @@ type Manifest = {
 };
 
 /** What the worker makes of a file. `data` belongs to the method's renderer. */
-type Scene = { method: string; background: Vec3; view: View; fileBytes: number; data: any };
+type Scene = { method: string; background: Vec3; view: View; walkThrough: boolean; fileBytes: number; data: any };
 
 /** A URL to fetch, the text of an inline scene, or a file. */
 type Source = { name: string } & ({ url: string } | { base64: string } | { blob: Blob });

@@ -148,9 +148,10 @@ export class Interface {
   }
 
   /** @param {import("../shell/player.js").State} state @param {Player} player */
-  #showState(state, { scene }) {
+  #showState(state, { scene, rig }) {
     if (state === "loading") this.#showProgress(null);
     if (!scene) return;
+    this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
     if (this.#settings?.ownsWindow) this.surface.focus();
     const [red, green, blue] = scene.background;
     this.#part("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);

@@ -19,7 +19,8 @@ async function decode(source) {
     const remedy = "Export the page again with a newer Bakelight.";
     throw new ViewerError("unsupported", `It uses the method “${method}”, which this viewer lacks. ${remedy}`);
   }
-  return { method, background, view, fileBytes: bytes.length, data: decoder(manifest, arrays) };
+  const walkThrough = manifest.walk_through === true;
+  return { method, background, view, walkThrough, fileBytes: bytes.length, data: decoder(manifest, arrays) };
 }
 
 /** @param {unknown} value @returns {ArrayBufferLike[]} */

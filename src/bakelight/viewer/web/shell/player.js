@@ -105,7 +105,10 @@ export class Player {
     if (!scene) return;
     const { data, ...description } = scene;
     this.rig.home = this.#settings().view ?? scene.view;
-    if (!this.scene) this.rig.jump({ ...this.rig.home, ...this.#wanted });
+    if (!this.scene) {
+      this.rig.jump({ ...this.rig.home, ...this.#wanted });
+      this.rig.flying = scene.walkThrough && this.#settings().canFly;
+    }
     this.#wanted = null;
     this.scene = description;
     this.#arriving = state;

@@ -1,13 +1,15 @@
 """The LLFF layout: `poses_bounds.npy`, with a row for each photo of `images/` or `images_N/` by sorted name."""
 
-import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.images import image_size, images_in
-from bakelight.capture.model import Capture, Photo, fitted
+from bakelight.capture.folders import files_in, sizes_of
+from bakelight.capture.images import Size
+from bakelight.capture.layouts.entries import Entry, name_within, photos_of
+from bakelight.capture.model import Capture
 from bakelight.capture.text import blaming
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
@@ -16,12 +18,16 @@ _POSES = "poses_bounds.npy"
 _ROW = 17  # a 3×5 matrix, and two depth bounds
 
 
-def recognises(root: Path) -> bool:
-    return (root / _POSES).is_file()
+def has_poses(folder: Path) -> bool:
+    return (folder / _POSES).is_file()
 
 
-def read(root: Path) -> Capture:
-    file, paths = root / _POSES, _largest_photos(root)
+def read(path: Path) -> Capture | None:
+    file = path if path.name == _POSES else path / _POSES
+    if not file.is_file():
+        return None
+    root = file.parent
+    paths = next(filter(None, map(files_in, sizes_of(root / "images"))), [])
     with blaming(file, "Export the poses again."):
         rows = _read_rows(file)
     if paths and len(paths) != len(rows):
@@ -29,12 +35,11 @@ def read(root: Path) -> Capture:
             f"{file}: has {len(rows)} poses, but {paths[0].parent} has {len(paths)} photos.\n"
             "They are paired by order alone, so the folder must hold exactly the photos that were posed."
         )
-    photos = []
-    for row, path in zip(rows, paths, strict=False):
-        name, size = f"{path.parent.name}/{path.name}", image_size(path)
-        with blaming(f"{file}: the pose of {name}", "Export the poses again."):
-            photos.append(Photo(name, path, fitted(_camera(row), *size)))
-    return Capture(root, "LLFF", tuple(photos))
+    entries = [
+        Entry(f"{file}: the pose of {name_within(root, photo)}", photo.name, photo, partial(_camera, row))
+        for row, photo in zip(rows, paths, strict=False)
+    ]
+    return Capture(root, "LLFF", tuple(photos_of(root, file, entries)))
 
 
 def _read_rows(file: Path) -> NDArray[np.float64]:
@@ -47,14 +52,7 @@ def _read_rows(file: Path) -> NDArray[np.float64]:
     return np.array(rows, np.float64)
 
 
-def _largest_photos(root: Path) -> list[Path]:
-    """Those of the least shrunken folder that has any."""
-    matches = [re.fullmatch(r"images(?:_(\d+))?", folder.name) for folder in root.iterdir() if folder.is_dir()]
-    names = sorted((int(match[1] or 0), match[0]) for match in matches if match)
-    return next((paths for _, name in names if (paths := images_in(root / name))), [])
-
-
-def _camera(row: NDArray[np.float64]) -> Camera:
+def _camera(row: NDArray[np.float64], _: Size) -> Camera:
     down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
     pose = np.column_stack([right, down, -back, position])
     return Camera(round(width), round(height), float(focal), float(focal), round(width) / 2, round(height) / 2, pose)

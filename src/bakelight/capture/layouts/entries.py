@@ -1,0 +1,69 @@
+"""From what a pose file lists to photos: missing files, sizes that have changed, and EXIF rotations."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bakelight.capture import limits
+from bakelight.capture.images import Header, Orientation, Size, read_header
+from bakelight.capture.model import Photo, Split
+from bakelight.capture.text import blaming
+from bakelight.errors import BakelightError, warn
+from bakelight.geometry.camera import Camera
+
+
+class Entry(NamedTuple):
+    place: str  # where it is written, for messages
+    written: str  # the photo's name there
+    path: Path | None
+    camera: Callable[[Size], Camera]  # as stated. It takes the photo's size where the file gives none
+    split: Split = "train"
+    mask: Path | None = None
+
+
+def name_within(root: Path, path: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()
+
+
+def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: bool = False) -> list[Photo]:
+    """`never_rotates` if the program that wrote `file` is known to leave EXIF rotations alone."""
+    limits.require_at_most(file, len(entries), limits.POSED_PHOTOS, "poses", "Use a part of the capture.")
+    found = [(entry, entry.path) for entry in entries if entry.path]
+    missing = [entry for entry in entries if not entry.path]
+    if not found and any(entry.split == "train" for entry in missing):
+        raise BakelightError(f"{file}: none of its photos is there, {missing[0].written} for one.\nCopy them in.")
+    if missing:
+        count = f"{len(missing)} of {len(entries)}"
+        warn(f"{file}: skipping {count} frames whose photo is missing, such as {missing[0].written}")
+    headers = [read_header(path) for _, path in found]
+    readings = [_readings(entry, header) for (entry, _), header in zip(found, headers, strict=True)]
+    proven = {orientation.applied for fits in readings if len(fits) == 1 for orientation in fits if orientation.tag > 1}
+    unsure = [path for (_, path), fits in zip(found, readings, strict=True) if len(fits) > 1]
+    if unsure and (len(proven) > 1 or not (proven or never_rotates)):
+        warn(
+            f"{file}: {len(unsure)} photos, such as {unsure[0].name}, have an EXIF rotation, and nothing tells whether "
+            "their poses follow it. They are used as stored, without it. If that is wrong, save them upright"
+        )
+    photos = []
+    for (entry, path), fits in zip(found, readings, strict=True):
+        orientation = max(fits, key=lambda option: option.applied == (proven == {True}))
+        photos.append(Photo(name_within(root, path), path, fits[orientation], entry.split, orientation, entry.mask))
+    return photos
+
+
+def _readings(entry: Entry, header: Header) -> dict[Orientation, Camera]:
+    """The ways to read a photo that fit its camera. It may have been scaled since it was posed, but not cropped."""
+    stored, fits = Orientation(header.tag), {}
+    with blaming(entry.place, "Correct it or remove it."):
+        for orientation in [stored] if header.tag == 1 else [stored, stored.other()]:
+            width, height = orientation.size(header.size)
+            camera = entry.camera((width, height))
+            if abs(camera.width * height / camera.height - width) <= 2:
+                fits[orientation] = camera.resized(width, height)
+    if not fits:
+        raise BakelightError(
+            f"{entry.place}: the camera's size is {camera.width}×{camera.height} but the photo's is "
+            f"{header.size[0]}×{header.size[1]}.\nUse the photo as it was posed, not cropped or rotated."
+        )
+    return fits

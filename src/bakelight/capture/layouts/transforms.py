@@ -1,0 +1,132 @@
+"""`transforms.json` (instant-ngp, nerfstudio) and `transforms_{train,val,test}.json` (Blender), in OpenGL axes."""
+
+import json
+import math
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bakelight.capture.folders import Finder, forward_slashes
+from bakelight.capture.images import Size
+from bakelight.capture.layouts.entries import Entry, name_within, photos_of
+from bakelight.capture.model import Capture, Photo, Split
+from bakelight.capture.text import blaming, read_text
+from bakelight.errors import BakelightError, warn
+from bakelight.geometry.camera import OPENGL_AXES, Camera, distortion_of
+
+_SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_FOCAL_X, _FOCAL_Y = ("fl_x", "camera_angle_x", "x_fov"), ("fl_y", "camera_angle_y", "y_fov")
+_SINGLE = "transforms.json"
+_USUAL_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # in the order of `distortion_params`
+_PROJECTIONS = {
+    **dict.fromkeys(("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL"), "perspective"),
+    **dict.fromkeys(("OPENCV_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE"), "fisheye"),
+    "EQUIRECTANGULAR": "equirectangular",
+}
+# instant-ngp names a lens by a key. Its "equirectangular" is another projection, of equal areas.
+_FLAGS = {"is_fisheye": "OPENCV_FISHEYE", "latlong": "EQUIRECTANGULAR", "equirectangular": "equal-area"}
+_FLAGS |= {"orthographic": "orthographic", "ftheta_p1": "f-theta"}
+
+
+def read(path: Path) -> Capture | None:
+    is_file = path.suffix.lower() == ".json" and path.is_file()
+    root = path.parent if is_file else path
+    files = {split: file for split in _SPLITS if (file := root / f"transforms_{split}.json").is_file()}
+    if is_file and path not in (*files.values(), root / _SINGLE):
+        return Capture(root, _SINGLE, tuple(_read_split(path, "train")))
+    photos = [photo for split, file in files.items() for photo in _read_split(file, split)]
+    if "train" in files or not (root / _SINGLE).is_file():
+        return Capture(root, "Blender", tuple(photos)) if files else None
+    # instant-ngp's users put a test split beside a file that lists every photo.
+    held_out = {photo.path for photo in photos}
+    training = [photo for photo in _read_split(root / _SINGLE, "train") if photo.path not in held_out]
+    return Capture(root, _SINGLE, (*training, *photos))
+
+
+def _read_split(file: Path, split: Split) -> list[Photo]:
+    find, entries = Finder(file.parent), []
+    with blaming(file, "Export the poses again."):
+        try:
+            content = json.loads(read_text(file))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is cut short or not valid JSON (line {error.lineno}: {error.msg})") from error
+        if not (isinstance(content, dict) and all(isinstance(frame, dict) for frame in content["frames"])):
+            raise ValueError('is not an object with a list of "frames"')
+        listed = _listed_splits(content, find) if split == "train" else {}
+        for index, own in enumerate(content["frames"]):
+            frame = _with_defaults(own, content)
+            written = forward_slashes(frame["file_path"])
+            path = find(written)
+            place = f"{file}: frame {index} ({name_within(file.parent, path) if path else written})"
+            mask = _mask(place, frame["mask_path"], find) if path and frame.get("mask_path") else None
+            entries.append(Entry(place, written, path, partial(_camera, frame), listed.get(path, split), mask))
+    if "train" in listed.values() and (unlisted := [e for e in entries if e.path and e.path not in listed]):
+        warn(f"{file}: skipping {len(unlisted)} frames that are in no split's list, such as {unlisted[0].written}")
+        entries = [entry for entry in entries if not entry.path or entry.path in listed]
+    return photos_of(file.parent, file, entries)
+
+
+def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None, Split]:
+    """nerfstudio scores on its "val" list, and often repeats it as "test". What is trained on is never a test view."""
+    listed: dict[Path | None, Split] = {}
+    for split in ("val", "test", "train"):
+        paths = [find(name) for name in content.get(f"{split}_filenames") or ()]
+        if paths and not any(paths) and any(find(frame["file_path"]) for frame in content["frames"]):
+            raise ValueError(f"none of the photos in {split}_filenames is there")
+        meant: Split = (
+            "train" if split == "train" else "val" if split == "val" and content.get("test_filenames") else "test"
+        )
+        listed |= dict.fromkeys(filter(None, paths), meant)
+    return listed
+
+
+def _mask(place: str, written: str, find: Finder) -> Path:
+    if path := find(written):
+        return path
+    raise BakelightError(f"{place}: its mask, {written}, is missing.\nCopy it in, or remove mask_path.")
+
+
+def _with_defaults(frame: dict[str, Any], file: dict[str, Any]) -> dict[str, Any]:
+    """A frame's own keys win. If it has a focal length in any form, the file's counts in none."""
+    own = {key: value for key, value in frame.items() if value is not None}
+    replaced = (*_FOCAL_X, *_FOCAL_Y) if any(key in own for key in _FOCAL_X) else ()
+    return {key: value for key, value in file.items() if key not in replaced and value is not None} | own
+
+
+def _camera(frame: Mapping[str, Any], size: Size) -> Camera:
+    model = next((name for flag, name in _FLAGS.items() if frame.get(flag)), frame.get("camera_model", "OPENCV"))
+    if not (projection := _PROJECTIONS.get(str(model).upper())):
+        raise ValueError(f"its lens model, {model}, is not supported")
+    width, height = round(float(frame.get("w", size[0]))), round(float(frame.get("h", size[1])))
+    pose = np.array(frame["transform_matrix"], np.float64)
+    if pose.shape not in ((3, 4), (4, 4)):
+        raise ValueError("transform_matrix is not 4×4")
+    if len(pose) == 4 and (np.abs(pose[3, :3]) > 1e-3).any():
+        raise ValueError("transform_matrix is transposed: its last row must be 0 0 0 1")
+    pose = pose * OPENGL_AXES.diagonal()
+    if projection == "equirectangular":
+        return Camera.panorama(width, height, pose)
+    if not (fx := _focal(frame, _FOCAL_X, width) or _focal(frame, _FOCAL_Y, height)):
+        raise ValueError("has no focal length: neither fl_x nor camera_angle_x")
+    cx, cy = float(frame.get("cx", width / 2)), float(frame.get("cy", height / 2))
+    terms = dict(zip(_USUAL_TERMS, frame.get("distortion_params", ()), strict=False)) or dict(frame)
+    names = {name: name for name in _USUAL_TERMS if name[0] == "k" or projection == "perspective"}
+    if str(model).upper() == "FULL_OPENCV":
+        names |= {"k4": "d1", "k5": "d2", "k6": "d3"}
+    distortion = distortion_of({ours: terms.get(theirs, 0) for theirs, ours in names.items()})
+    return Camera(width, height, fx, float(frame.get("fl_y", fx)), cx, cy, pose, distortion, projection)
+
+
+def _focal(frame: Mapping[str, Any], keys: tuple[str, str, str], side: int) -> float | None:
+    length, radians, degrees = keys
+    if length in frame:
+        return float(frame[length])
+    if radians not in frame and degrees not in frame:
+        return None
+    angle = float(frame[radians]) if radians in frame else math.radians(float(frame[degrees]))
+    if not 0 < angle < math.pi:
+        raise ValueError(f"{radians} is {angle}, but must be in radians, between 0 and π")
+    return side / 2 / math.tan(angle / 2)

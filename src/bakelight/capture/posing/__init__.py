@@ -1,0 +1,1 @@
+"""Finding the poses of photos, or of frames taken from a video."""

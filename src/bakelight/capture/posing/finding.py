@@ -1,0 +1,88 @@
+"""From footage to a COLMAP data set, which is kept and used again."""
+
+import json
+import math
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from PIL import Image
+
+from bakelight.capture.footage import LEAST_PHOTOS, RECORD, Footage
+from bakelight.capture.layouts.colmap_files import read_views
+from bakelight.capture.posing.placing import place, stored_mask
+from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
+from bakelight.capture.text import blaming, read_text
+from bakelight.errors import BakelightError, warn
+from bakelight.files import writing
+from bakelight.progress import Progress, Report, spoken_time
+
+_LEAST_SHARE = 1 / 3
+_ADVICE = (
+    "Walk round a still subject in small steps, so that neighbouring pictures share two thirds of their view.\n"
+    "Do not turn on the spot or zoom. Keep the pictures sharp and evenly lit, with something textured in each.\n"
+    "On a turntable, mask the background, or use a plain one."
+)
+
+
+def find_poses(
+    footage: Footage, folder: Path, *, frames: int | None, masked: bool, force: bool, again: bool, report: Report
+) -> None:
+    """Leave the posed data set in `folder`, unless it is there already and not wanted `again`."""
+    check_frames(frames)
+    record = {"source": footage.fingerprint(), "frames": frames if footage.videos else None, "masked": masked}
+    if _is_there(footage, folder, record, force) and not again:
+        report(Progress("place", 1, note=f"Using the poses in {folder}."))
+        return
+    start = time.monotonic()
+    with writing(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder.parent) as scratch:
+        made, work = Path(scratch, "made"), Path(scratch, "work")
+        work.mkdir()
+        shots = gather_shots(footage, frames, made / "images", report)
+        shots = shots if masked else [shot._replace(mask=None) for shot in shots]
+        model = place(shots, work, report)
+        placed = {view.name for view in read_views(model / "images.bin")} if model else set()
+        count = f"{len(placed)} of {len(shots)} {'frames' if footage.videos else 'photos'}"
+        if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
+            raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
+        for shot in shots:
+            _settle(shot, made, keep=shot.name in placed)
+        (made / "sparse").mkdir()
+        model.rename(made / "sparse/0")
+        (made / RECORD).write_text(json.dumps(record), encoding="utf-8")
+        if folder.exists():
+            folder.rename(Path(scratch, "replaced"))
+        made.rename(folder)
+    report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
+    if len(placed) < len(shots):
+        warn(f"{footage.path}: left out what could not be placed: {spoken_gaps(shots, placed)}")
+
+
+def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bool:
+    """Whether `folder` holds these very poses. If it holds anything else, it must be ours to replace."""
+    if not folder.exists():
+        return False
+    if not (folder / RECORD).is_file() or footage.path.resolve().is_relative_to(folder.resolve()):
+        raise BakelightError(f"{folder}: is already there, and would be replaced by the poses.\nChoose another output.")
+    with blaming(folder / RECORD, "Delete its folder, and the poses will be found again."):
+        same = json.loads(read_text(folder / RECORD)) == record
+    if not (same or force):
+        raise BakelightError(
+            f"{folder}: holds the poses of other pictures or settings.\nChoose another output, or use --force."
+        )
+    return bool(same)
+
+
+def _settle(shot: Shot, made: Path, keep: bool) -> None:
+    """Photos are copied as they are, so nothing is lost to encoding them again."""
+    copy = made / "images" / shot.name
+    if not keep:
+        copy.unlink(missing_ok=True)
+        return
+    if shot.path != copy:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(shot.path, copy)
+    if (mask := stored_mask(shot, shot.header.size)) is not None:
+        (made / "masks" / shot.name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(mask).save(made / "masks" / f"{shot.name}.png", compress_level=1)

@@ -1,0 +1,44 @@
+"""Which pictures to match: those that follow each other, and those that look alike, which closes loops.
+
+Likeness is VLAD (Jégou et al. 2010) over a small vocabulary that is learnt from the capture itself.
+"""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.vq import kmeans2, vq
+
+_ALL_PAIRS_UP_TO = 24
+_STRIDES = (1, 2, 3, 5, 8)
+_ALIKE, _ALIKE_AND_FAR = 5, 3
+_WORDS, _SAMPLES = 48, 20_000
+
+
+def choose_pairs(count: int, descriptors: Callable[[int], NDArray[np.uint8]], effort: int) -> list[tuple[int, int]]:
+    if count <= _ALL_PAIRS_UP_TO * effort:
+        return [(first, second) for first in range(count) for second in range(first + 1, count)]
+    pairs = {(view, view + stride) for stride in _STRIDES for view in range(count - stride)}
+    signatures = _signatures(count, descriptors)
+    for view, likeness in enumerate(signatures @ signatures.T):
+        ranked = np.argsort(-likeness)
+        gaps = np.abs(ranked - view)
+        partners = np.r_[ranked[gaps > 0][: _ALIKE * effort], ranked[gaps > _STRIDES[-1]][: _ALIKE_AND_FAR * effort]]
+        pairs |= {(min(view, other), max(view, other)) for other in partners.tolist()}
+    return sorted(pairs)
+
+
+def _signatures(count: int, descriptors: Callable[[int], NDArray[np.uint8]]) -> NDArray[np.float32]:
+    random, each = np.random.default_rng(0), _SAMPLES // count + 1
+    samples = np.concatenate([random.permutation(descriptors(view))[:each] for view in range(count)]).astype(np.float32)
+    signatures = np.zeros((count, _WORDS, samples.shape[1]), np.float32)
+    if len(samples) >= _WORDS:
+        with warnings.catch_warnings(action="ignore"):  # about a word that nothing is nearest to
+            words = kmeans2(samples, random.permutation(samples)[:_WORDS], minit="matrix")[0]
+        for view, signature in enumerate(signatures):
+            if len(own := descriptors(view).astype(np.float32)):
+                nearest = vq(own, words)[0]
+                signature += np.eye(_WORDS, dtype=np.float32)[nearest].T @ (own - words[nearest])
+    signatures /= np.linalg.norm(signatures, axis=2, keepdims=True) + 1e-9
+    return signatures.reshape(count, -1)

@@ -1,0 +1,121 @@
+"""Decoding a video into pictures as a player would show them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+from PIL import Image
+
+from bakelight.capture import limits
+from bakelight.capture.posing.tone_mapping import HIGH_RANGE, to_srgb
+from bakelight.errors import BakelightError
+
+# Playlists and the like could make FFmpeg open other files, or the network.
+_ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_whitelist": "none"}
+_CAREFULLY = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_UNSPECIFIED, _BT2020, _LEAST_HD_SIDE = 2, 9, 720
+_MOST_SIDE = 2560  # a video's frames are seldom sharper than this
+
+
+class Video:
+    def __init__(self, path: Path, container: av.container.InputContainer) -> None:
+        covers = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & covers]
+        if not streams or streams[0].codec_context is None:
+            raise BakelightError(f"{path}: has no video that can be decoded.\nSave it as H.264 or H.265, in an MP4.")
+        self.path, self._container, self._stream = path, container, streams[0]
+        self._stream.thread_type = "AUTO"
+        self._rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)
+        self.size = self._stream.width, self._stream.height
+        own = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
+        self.seconds = float(own or (container.duration or 0) / av.time_base)
+        self.stated_frames = self._stream.frames or round(self.seconds * self._rate)
+        self.damaged = False
+        self._small, self._full = VideoReformatter(), VideoReformatter()
+        limits.require_at_most(
+            path, self.size[0] * self.size[1], limits.VIDEO_PIXELS, "pixels a frame", "Scale it down."
+        )
+        self._require_at_most(self.stated_frames)
+
+    def _require_at_most(self, frames: int) -> None:
+        limits.require_at_most(self.path, frames, limits.VIDEO_FRAMES, "frames", "Cut out the part that you want.")
+
+    def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Those that can be decoded, each with its time from the start."""
+        count, start = 0, None
+        for frame in self._decoded():
+            time = count / self._rate if frame.time is None else frame.time
+            count, start = count + 1, time if start is None else start
+            self._require_at_most(count)
+            yield time - start, frame
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        try:
+            for packet in self._container.demux(self._stream):
+                try:
+                    yield from (frame for frame in packet.decode() if not frame.is_corrupt)
+                except av.InvalidDataError:
+                    self.damaged = True
+        except av.FFmpegError:
+            self.damaged = True
+
+    def grey(self, frame: av.VideoFrame, side: int) -> NDArray[np.uint8]:
+        """A square, for comparing frames."""
+        small = self._small.reformat(frame, side, side, "gray", interpolation=Interpolation.AREA, threads=1)
+        return np.asarray(small.to_ndarray(), np.uint8)
+
+    def picture(self, frame: av.VideoFrame) -> Image.Image:
+        """Upright, in sRGB, with square pixels."""
+        width = frame.width * float(self._stream.sample_aspect_ratio or 1)
+        factor = -(-max(round(width), frame.height) // _MOST_SIDE)
+        size = max(round(width / factor), 1), max(round(frame.height / factor), 1)
+        # The two fields of an interlaced frame are different moments, so only one is used.
+        rows = frame.height if frame.interlaced_frame else size[1]
+        deep = frame.color_trc in HIGH_RANGE or frame.color_primaries == _BT2020
+        guessed = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) >= _LEAST_HD_SIDE
+        rgb = self._full.reformat(
+            frame,
+            size[0],
+            rows,
+            "rgb48le" if deep else "rgb24",
+            src_colorspace=Colorspace.ITU709 if guessed and not frame.format.name.startswith("yuvj") else None,
+            src_color_range=frame.color_range,
+            interpolation=_CAREFULLY,
+        ).to_ndarray()
+        rgb = rgb[::2] if frame.interlaced_frame else rgb
+        image = Image.fromarray(to_srgb(rgb, frame.color_trc, frame.color_primaries == _BT2020) if deep else rgb)
+        return _as_displayed(image.resize(size, Image.Resampling.BICUBIC), frame)
+
+
+def _as_displayed(image: Image.Image, frame: av.VideoFrame) -> Image.Image:
+    """The display matrix takes (x, y) to (a·x + c·y, b·x + d·y). Cameras use quarter turns and mirrors."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return image
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        image, a, d = image.transpose(Image.Transpose.TRANSPOSE), c, b
+    for sign, flip in (a, Image.Transpose.FLIP_LEFT_RIGHT), (d, Image.Transpose.FLIP_TOP_BOTTOM):
+        image = image.transpose(flip) if sign < 0 else image
+    return image
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[Video]:
+    limits.require_size(path, limits.VIDEO_BYTES)
+    try:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", container_options=_ONE_FILE, metadata_errors="replace") as held,
+        ):
+            yield Video(path, held)
+    except av.FFmpegError as error:
+        raise unreadable(path) from error
+
+
+def unreadable(path: Path) -> BakelightError:
+    return BakelightError(f"{path}: is truncated, damaged or not a video.\nCopy it from the camera again.")

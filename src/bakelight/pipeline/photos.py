@@ -1,0 +1,89 @@
+"""Getting a capture ready to learn from: posed, small enough for memory, and on a scene's record."""
+
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.footage import Footage
+from bakelight.capture.masks import MEANINGS
+from bakelight.capture.model import Capture
+from bakelight.capture.posing.finding import find_poses
+from bakelight.capture.reading import CaptureLike, look_at, read_capture
+from bakelight.capture.sizing import fitting_downscale, require_room
+from bakelight.compute import map_on_threads
+from bakelight.errors import BakelightError, choose, warn
+from bakelight.pipeline.places import CAPTURE_FOLDER
+from bakelight.progress import Progress, Report, silent
+from bakelight.scene.interface import Scene, TrainingView
+from bakelight.training.pixels import Pixels
+
+_MASK_NOTES = {
+    "empty": "What the masks hide is taken as empty space (--masks empty).",
+    "ignore": "What the masks hide is ignored (--masks ignore).",
+}
+
+
+def poses(
+    capture: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    frames: int | None = None,
+    masks: str | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> Capture:
+    """Find the poses of a video or a folder of photos, and write them as the data set `capture` in `output`."""
+    found = look_at(capture)
+    if isinstance(found, Capture):
+        raise BakelightError(
+            f"{capture}: has poses already ({found.layout}).\nTo find them anew, give the folder of its photos."
+        )
+    return posed(found, Path(output), frames, masks, force, report, again=force)
+
+
+def posed(
+    found: Capture | Footage,
+    output: Path,
+    frames: int | None,
+    masks: str | None,
+    force: bool,
+    report: Report,
+    again: bool = False,
+) -> Capture:
+    """A capture with the poses that it has, or else with those that are found for it."""
+    choose("meaning of masks", masks or "auto", MEANINGS)
+    if frames is not None and (isinstance(found, Capture) or not found.videos):
+        warn(f"{found.root}: is not a video, so --frames has no effect")
+    if isinstance(found, Capture):
+        return found
+    folder = output / CAPTURE_FOLDER
+    find_poses(found, folder, frames=frames, masked=masks != "off", force=force, again=again, report=report)
+    return read_capture(folder, masks=masks)
+
+
+def for_training(
+    source: CaptureLike, report: Report, holdout: int | None, masks: str | None, downscale: int | None = None
+) -> tuple[Capture, int]:
+    """The capture and its downscale, which by default is the least that fits in memory."""
+    capture = read_capture(source, holdout=holdout, masks=masks)
+    if note := _MASK_NOTES.get(capture.masks or ""):
+        report(Progress("read", 0, note=note))
+    factor = fitting_downscale(capture) if downscale is None else downscale
+    if downscale is None and factor > 1:
+        camera = capture.photos[0].camera.shrunk(factor)
+        note = f"Shrinking the photos to {camera.width}×{camera.height} (--downscale {factor}), to fit in memory."
+        report(Progress("read", 0, note=note))
+    capture = capture.downscaled(factor)
+    require_room(capture)
+    return capture, factor
+
+
+def training_views(capture: Capture) -> tuple[TrainingView, ...]:
+    photos = capture.select("train")
+    return tuple(map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), photos))
+
+
+def show_photos(scene: Scene, capture: Capture) -> tuple[Scene, Pixels]:
+    """The scene on record as trained on a capture, and that capture's pixels with the scene's corrections."""
+    views = training_views(capture)
+    corrections = [view.correction for view in scene.about.recognised(views)]
+    return scene.having_seen(views), Pixels.read(capture).corrected(corrections)

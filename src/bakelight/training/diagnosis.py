@@ -1,0 +1,64 @@
+"""Noticing poses that do not belong to their photos, before training has spent its time on them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.errors import BakelightError
+from bakelight.geometry.camera import OPENGL_AXES, Camera
+from bakelight.metrics import decibels
+from bakelight.training.stereo import Greys, find_points
+
+_EFFORT = 0.25
+_LEAST_PATCHES = 60  # with texture, for a verdict
+_SURE, _CLEARLY_BETTER, _LEAST_BETTER = 0.3, 2.5, 0.1  # in shares of those patches that match
+
+_LEAST_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
+
+_FLIPPED = "the cameras' y and z axes are flipped, as between OpenGL and OpenCV"
+_INVERTED = "the poses are inverted: world-to-camera in place of camera-to-world, or the reverse"
+_REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
+    (_FLIPPED, lambda pose: pose @ OPENGL_AXES),
+    (_INVERTED, np.linalg.inv),
+    (_INVERTED, lambda pose: np.linalg.inv(pose @ OPENGL_AXES) @ OPENGL_AXES),
+    (f"{_INVERTED}, and {_FLIPPED}", lambda pose: np.linalg.inv(pose) @ OPENGL_AXES),
+    (f"{_INVERTED}, and {_FLIPPED}", lambda pose: np.linalg.inv(pose @ OPENGL_AXES)),
+    ("the photos are upside down from their poses", lambda pose: pose * [-1, -1, 1, 1]),
+    ("the cameras face backwards", lambda pose: pose * [-1, 1, -1, 1]),
+    ("the poses' rotations are transposed", lambda pose: np.column_stack([pose[:3, :3].T, pose[:3, 3]])),
+]
+
+
+def agreement(cameras: list[Camera], greys: Greys) -> float | None:
+    """The share of textured patches that neighbouring photos show where the poses say. None if it cannot be told."""
+    cloud, textured = find_points(cameras, greys, _EFFORT)
+    return len(cloud.points) / textured if textured >= _LEAST_PATCHES else None
+
+
+def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
+    """The usual mistake, if any, that would have to be undone for the photos to agree."""
+    greys = cache(greys)
+    given = agreement(cameras, greys)
+    if given is None or given > _SURE:
+        return None
+    repaired = (
+        (agreement([replace(camera, pose=repair(camera.pose)) for camera in cameras], greys) or 0, cause)
+        for cause, repair in _REPAIRS
+    )
+    best, cause = max(repaired)
+    if best < max(_CLEARLY_BETTER * given, _LEAST_BETTER):
+        return None
+    return f"{cause}. As given, {given:.0%} of the photos' details agree; with that undone, {best:.0%}"
+
+
+def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float) -> None:
+    """`errors` are the training views' mean squares. Validation alone may be poor because its own poses are."""
+    if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _LEAST_GAIN < _PLAIN_PSNR:
+        raise BakelightError(
+            f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.\n"
+            "The likely cause is poses that belong to other photos, or a wrong focal length. See `bakelight info`."
+        )
