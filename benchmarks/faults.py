@@ -1,7 +1,8 @@
-"""Copies of captures with the faults of real cameras, for `run.py`."""
+"""Copies of captures with the faults of real cameras, and how far poses are from the true ones."""
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -35,3 +36,23 @@ def shake_poses(capture, folder, degrees=0.5, moved=True):
         frame["transform_matrix"] = pose.tolist()
     file.write_text(json.dumps(content))
     return folder
+
+
+def alignment(cameras, targets):
+    """The turn, move and scaling that take these cameras nearest to `targets`, as a function of a camera."""
+    ours, theirs = (np.array([camera.position for camera in group]) for group in (cameras, targets))
+    spokes, their_spokes = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    turn, scale = Rotation.align_vectors(their_spokes, spokes)[0].as_matrix(), their_spokes.std() / spokes.std()
+
+    def moved(camera):
+        position = theirs.mean(axis=0) + scale * turn @ (camera.position - ours.mean(axis=0))
+        return replace(camera, pose=np.column_stack([turn @ camera.pose[:3, :3], position]))
+
+    return moved
+
+
+def degrees_off(cameras, targets):
+    """The median angle between the cameras and their targets, after `alignment`."""
+    moved = map(alignment(cameras, targets), cameras)
+    turns = [ours.pose[:3, :3].T @ theirs.pose[:3, :3] for ours, theirs in zip(moved, targets, strict=True)]
+    return float(np.degrees(np.median(Rotation.from_matrix(turns).magnitude())))

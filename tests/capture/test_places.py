@@ -71,9 +71,61 @@ def test_a_test_split_beside_transforms_json_is_not_trained_on(tmp_path):
     assert [(photo.stem, photo.split) for photo in capture.photos] == [("0", "train"), ("2", "train"), ("1", "test")]
 
 
-@pytest.mark.parametrize(
-    "keys", [{"camera_model": "OPENCV_FISHEYE"}, {"is_fisheye": True}, {"camera_model": "EQUIRECTANGULAR"}]
-)
+@pytest.mark.parametrize("keys", [{"camera_model": "FISHEYE624"}, {"equirectangular": True}, {"orthographic": True}])
 def test_a_lens_that_would_be_misread_is_refused(tmp_path, keys):
     with pytest.raises(BakelightError, match="lens model"):
         read_capture(transforms(tmp_path, **keys))
+
+
+@pytest.mark.parametrize(
+    ("keys", "projection", "distortion"),
+    [
+        ({"camera_model": "OPENCV_FISHEYE", "k1": 0.1, "k4": 0.4, "p1": 9}, "fisheye", (0.1, 0, 0, 0, 0, 0.4)),
+        ({"is_fisheye": True, "k1": None}, "fisheye", ()),
+        ({"camera_model": "EQUIRECTANGULAR"}, "equirectangular", ()),
+        ({"distortion_params": [1, 2, 3, 4, 5, 6]}, "perspective", (1, 2, 5, 6, 3, 4)),
+    ],
+)
+def test_nerfstudios_lenses(tmp_path, keys, projection, distortion):
+    camera = read_capture(transforms(tmp_path, **keys)).photos[0].camera
+    assert (camera.projection, camera.distortion) == (projection, distortion)
+
+
+@pytest.mark.parametrize(
+    ("lists", "splits"),
+    [
+        ({"train": [0], "val": [1], "test": [2]}, "train val test"),
+        ({"train": [0, 1], "val": [2], "test": [2]}, "train train test"),
+        ({"val": [1]}, "train test train"),
+        ({"train": [0, 1, 2], "test": [1]}, "train train train"),
+    ],
+)
+def test_nerfstudios_split_lists(tmp_path, lists, splits):
+    keys = {f"{split}_filenames": [f".\\images\\{i}.png" for i in listed] for split, listed in lists.items()}
+    assert [photo.split for photo in read_capture(transforms(tmp_path, **keys)).photos] == splits.split()
+
+
+@pytest.mark.parametrize(
+    ("written", "saved"),
+    [
+        ("images/caf\u00e9.png", "images/cafe\u0301.png"),
+        ("images/A.JPG", "images/a.jpg"),
+        ("images/a.jpg", "images_2/a.png"),
+        ("images/img.001", "images/img.001.TIF"),
+        ("C:\\Users\\someone\\scan\\images\\a.png", "images/a.png"),
+        ("/home/someone/scan/images/a.png", "images/a.png"),
+    ],
+)
+def test_a_photo_is_found_as_copying_leaves_it(tmp_path, written, saved):
+    frames = [{"file_path": written, "transform_matrix": np.eye(4).tolist()}]
+    photo(transforms(tmp_path, listed=(), frames=frames) / saved, np.zeros((6, 8, 3), np.uint8))
+    assert read_capture(tmp_path).photos[0].name == saved
+
+
+def test_a_pose_file_or_the_folder_above_stands_for_the_data_set(tmp_path):
+    root = transforms(transforms(tmp_path / "scan"), "other.json", [1])
+    assert len(read_capture(tmp_path).photos) == len(read_capture(root / "transforms.json").photos) == 3
+    assert len(read_capture(root / "other.json").photos) == 1
+    transforms(tmp_path / "second")
+    with pytest.raises(BakelightError, match="holds 2 data sets"):
+        read_capture(tmp_path)

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import bakelight
 from bakelight import BakelightError, Camera
+from bakelight.geometry.camera import up_direction
 from bakelight.merf.framing import frame
 from bakelight.training.pixels import Pixels
 from bakelight.training.stereo import find_points
@@ -140,13 +141,22 @@ def photographed_wall(positions, depth):
 @pytest.mark.parametrize("depth", [4, 12])
 def test_a_straight_line_of_cameras_is_framed_by_what_they_see(way, depth):
     pixels = photographed_wall((2 * np.linspace(0, 1, 9)[:, None] ** 1.5 - 1) * way, depth)
-    cloud = find_points(pixels)
+    cloud = find_points(pixels.cameras, pixels.grey)[0]
     assert np.median(np.abs(cloud.points[:, 2] / depth - 1)) < 0.05
-    framing = frame(pixels.cameras, cloud)
+    framing = frame(pixels.cameras, cloud, up_direction(pixels.cameras))
+    assert not framing.walk_through
     assert np.abs(framing.placement.points([0, 0, depth])).max() < 1.1
     assert 0.1 < framing.placement.radius / depth < 1 and 0.1 < framing.near * framing.placement.radius / depth < 0.35
     assert framing.view.up == pytest.approx((0, -1, 0), abs=0.01)
     assert framing.view.target[2] == pytest.approx(depth, rel=0.35)
+
+
+def test_a_long_way_past_a_wall_is_a_walk_through_and_an_orbit_is_not(made_place):
+    pixels = photographed_wall(np.linspace(-4, 4, 33)[:, None] * (1, 0, 0), 4)
+    cloud = find_points(pixels.cameras, pixels.grey)[0]
+    framing = frame(pixels.cameras, cloud, up_direction(pixels.cameras))
+    assert framing.walk_through and framing.view.position in [tuple(camera.position) for camera in pixels.cameras]
+    assert not bakelight.load(made_place).about.walk_through
 
 
 def test_photos_with_no_parallax_and_no_texture_still_make_a_scene(garden, tmp_path):

@@ -35,6 +35,17 @@ def test_from_inside_from_far_away_and_as_a_preview(embed):
     assert_matches(embed(scene=preview(scene).to_bytes()).ready(), preview(scene))
 
 
+@pytest.mark.parametrize(
+    ("walks", "attributes", "flies"), [(True, "", True), (False, "", False), (True, "no-pan", False)]
+)
+def test_a_walk_through_opens_flying(embed, walks, attributes, flies):
+    scene = random_scene()
+    viewer = embed(attributes, scene=scene.with_about(replace(scene.about, walk_through=walks)).to_bytes()).ready()
+    home = viewer.camera()
+    assert np.allclose(viewer.drag(60, 0).camera()["position"], home["position"]) == flies
+    assert attributes or viewer.button("Fly").get_attribute("aria-pressed") == str(flies).lower()
+
+
 def test_inspect_modes(embed):
     scene = random_scene()
     viewer, pictures = embed(scene=scene.to_bytes()).ready(), {}

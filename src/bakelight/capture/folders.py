@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES
@@ -22,11 +22,12 @@ def folders_in(folder: Path) -> list[Path]:
     return [path for path in _visible(folder) if path.is_dir()]
 
 
-def folders_under(folder: Path, depth: int = 3) -> Iterator[Path]:
+def folders_under(folder: Path, depth: int = 3, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
     """The folder itself and those below it. The depth also ends a loop of links."""
     yield folder
     for inner in folders_in(folder) if depth else ():
-        yield from folders_under(inner, depth - 1)
+        if not skip(inner):
+            yield from folders_under(inner, depth - 1, skip)
 
 
 def sizes_of(folder: Path) -> list[Path]:

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bakelight.capture import limits
-from bakelight.capture.folders import files_in, folders_under, sizes_of
+from bakelight.capture.folders import files_in, folders_in, folders_under, sizes_of
 from bakelight.capture.images import DEVELOP, LINEAR_SUFFIXES, SUFFIXES
-from bakelight.capture.masks import SHARED_MASK, mask_folders
+from bakelight.capture.masks import SHARED_MASK, find_masks, is_mask, mask_folders
 from bakelight.errors import BakelightError, warn
 
 VIDEO_SUFFIXES = (
@@ -35,13 +36,18 @@ _SAMPLED_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Footage:
-    path: Path  # as it was given
+    path: Path  # the video, or the folder in which masks are looked for
     root: Path  # names are relative to this
     photos: tuple[Path, ...] = ()
     videos: tuple[Path, ...] = ()
 
     def name_of(self, file: Path) -> str:
         return file.relative_to(self.root).as_posix()
+
+    @cached_property
+    def masks(self) -> list[Path | None]:
+        """By photo."""
+        return find_masks(self.path, [photo.relative_to(self.path).as_posix() for photo in self.photos])
 
     def mask_of(self, video: Path) -> Path | None:
         """One for all its frames."""
@@ -50,10 +56,9 @@ class Footage:
 
     def fingerprint(self) -> str:
         """Changes with the files and their masks, and not when they are moved or copied."""
-        masks = [self.path / SHARED_MASK, *filter(None, map(self.mask_of, self.videos))]
-        masks += [path for top in mask_folders(self.path) for folder in folders_under(top) for path in files_in(folder)]
+        masks = dict.fromkeys(filter(None, (*self.masks, *map(self.mask_of, self.videos))))
         digest = hashlib.sha256()
-        for path in (*self.photos, *self.videos, *filter(Path.is_file, masks)):
+        for path in (*self.photos, *self.videos, *masks):
             with path.open("rb") as file:
                 size = path.stat().st_size
                 digest.update(f"{path.name!a} {size}".encode() + file.read(_SAMPLED_BYTES))
@@ -67,38 +72,65 @@ def find_footage(path: Path) -> Footage:
         if path.suffix.lower() in (*SUFFIXES, *LINEAR_SUFFIXES):
             raise BakelightError(f"{path}: is one photo.\nGive the folder that holds them all.")
         if path.suffix.lower() not in VIDEO_SUFFIXES:
-            raise BakelightError(
-                f"{path}: is not a capture.\nGive a folder, or a video: {' '.join(VIDEO_SUFFIXES)}."
-            )
+            raise BakelightError(f"{path}: is not a capture.\nGive a folder, or a video: {' '.join(VIDEO_SUFFIXES)}.")
         return Footage(path, path.parent, videos=(path,))
-    root, photos = _photos_under(path, SUFFIXES)
-    videos = files_in(path, VIDEO_SUFFIXES)
-    if videos and (len(photos) < LEAST_PHOTOS or root != path or photos[0].parent != path):
-        return Footage(path, path, videos=tuple(videos))
+    top = _unwrapped(path)
+    root, photos = _photos_under(top, SUFFIXES)
+    videos = files_in(top, VIDEO_SUFFIXES)
+    if videos and len(photos) < LEAST_PHOTOS:
+        return Footage(top, top, videos=tuple(videos))
     if len(photos) < LEAST_PHOTOS:
-        if raw := _photos_under(path, LINEAR_SUFFIXES)[1]:
+        if raw := _photos_under(top, LINEAR_SUFFIXES)[1]:
             raise BakelightError(f"{raw[0]}: is a raw or high-dynamic-range image.\n{DEVELOP}")
         raise BakelightError(
             f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.\n"
             f"Give a video, {LEAST_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set."
         )
-    # A phone saves a clip beside each live photo, under the same name.
-    stems = {photo.stem for photo in photos}
+    stems = {photo.stem for photo in photos}  # a phone saves a clip beside each live photo, under the same name
     if unused := [video for video in videos if video.stem not in stems]:
-        warn(f"{path}: using its {len(photos)} photos, and not {unused[0].name}. Give a video's own path to use it")
+        warn(f"{top}: using its {len(photos)} photos, and not {unused[0].name}. Give a video's own path to use it")
     limits.require_at_most(path, len(photos), limits.UNPOSED_PHOTOS, "photos", "Use a part of them.")
-    return Footage(path, root, photos=tuple(photos))
+    return Footage(top, root, photos=tuple(_without_twins(photos)))
+
+
+def is_result(folder: Path) -> bool:
+    """Whether it is a data set that was made here, or the output folder round one."""
+    return any((place / RECORD).is_file() for place in (folder, *folders_in(folder)))
+
+
+def has_pictures(folder: Path) -> bool:
+    return bool(files_in(folder, (*SUFFIXES, *VIDEO_SUFFIXES)) or files_in(folder / "images"))
+
+
+def _unwrapped(folder: Path, depth: int = 3) -> Path:
+    """Unpacking an archive leaves a folder with nothing but another in it."""
+    inner = [path for path in folders_in(folder) if not is_result(path)]
+    alone = depth and len(inner) == 1 and not has_pictures(folder)
+    return _unwrapped(inner[0], depth - 1) if alone else folder
 
 
 def _photos_under(top: Path, suffixes: Collection[str]) -> tuple[Path, list[Path]]:
-    """The folder's own. If it has too few, those under `images`, or else under any folder but masks and results."""
+    """The folder's own, or those under its `images` if that has more. Failing both, those of all folders below."""
 
     def photos_in(folder: Path) -> list[Path]:
-        return [p for p in files_in(folder, suffixes) if p.name != SHARED_MASK and not p.name.endswith(_VIDEO_MASK)]
+        return [path for path in files_in(folder, suffixes) if not is_mask(path)]
 
-    if len(own := photos_in(top)) >= LEAST_PHOTOS:
-        return top, own
-    root = next(iter(sizes_of(top / "images")), top)
-    folders = list(folders_under(root))
-    others = [*mask_folders(top), *(folder for folder in folders if (folder / RECORD).is_file())]
-    return root, [p for folder in folders if not any(map(folder.is_relative_to, others)) for p in photos_in(folder)]
+    def all_below(root: Path) -> list[Path]:
+        return [path for folder in folders_under(root, skip=_holds_no_originals) for path in photos_in(folder)]
+
+    choices = [(top, photos_in(top)), *((images, all_below(images)) for images in sizes_of(top / "images"))]
+    root, photos = max(choices, key=lambda choice: len(choice[1]))
+    return (root, photos) if len(photos) >= LEAST_PHOTOS else (top, all_below(top))
+
+
+def _holds_no_originals(folder: Path) -> bool:
+    shrunken = folder in sizes_of(folder.parent / "images")[1:]
+    return shrunken or folder in mask_folders(folder.parent) or (folder / RECORD).is_file()
+
+
+def _without_twins(photos: list[Path]) -> list[Path]:
+    """One file of each picture: a twin of a test view would be trained on."""
+    kept = {path.with_suffix(""): path for path in sorted(photos, key=lambda p: -SUFFIXES.index(p.suffix.lower()))}
+    if twins := [path for path in photos if kept[path.with_suffix("")] != path]:
+        warn(f"skipping {len(twins)} photos that are there in another format too, such as {twins[0]}")
+    return sorted(kept.values())

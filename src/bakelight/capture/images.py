@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
 Size = tuple[int, int]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "HEIF", "AVIF")
+_DAMAGE = OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error
 _T = Image.Transpose
 _TO_UPRIGHT = {2: _T.FLIP_LEFT_RIGHT, 3: _T.ROTATE_180, 4: _T.FLIP_TOP_BOTTOM, 5: _T.TRANSPOSE, 6: _T.ROTATE_270}
 _TO_UPRIGHT |= {7: _T.TRANSVERSE, 8: _T.ROTATE_90}
@@ -78,7 +79,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise BakelightError(f"{path}: has too many pixels to be a photo.\nReplace it or scale it down.") from error
-    except (OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or not an image"
         raise BakelightError(f"{path}: cannot be read ({cause}).\nCopy the photo again, or remove it.") from error
 
@@ -110,16 +111,20 @@ def _decoded_orientation(image: Image.Image) -> Orientation:
     return Orientation(tag, image.format == "TIFF") if tag in _TO_UPRIGHT and image.format != "HEIF" else AS_STORED
 
 
-def _exif(image: Image.Image) -> Image.Exif:
-    return Image.Image.getexif(image)  # the PNG plugin's own would decode every pixel to look for more
+def _exif(image: Image.Image) -> dict[int, Any]:
+    """With the lens's tags. A damaged block counts as none, as it does in any viewer."""
+    try:
+        exif = Image.Image.getexif(image)  # the PNG plugin's own would decode every pixel to look for more
+        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    except _DAMAGE:
+        return {}
 
 
 def read_header(path: Path) -> Header:
     with opened(path) as image:
         decoded, exif, names = _decoded_orientation(image), _exif(image), ExifTags.Base
-        lens = exif.get_ifd(ExifTags.IFD.Exif)
-        equivalent = lens.get(names.FocalLengthIn35mmFilm)
-        device = repr([exif.get(names.Make), exif.get(names.Model), lens.get(names.FocalLength), equivalent])
+        equivalent = exif.get(names.FocalLengthIn35mmFilm)
+        device = repr([exif.get(names.Make), exif.get(names.Model), exif.get(names.FocalLength), equivalent])
         focal = equivalent / math.hypot(36, 24) if isinstance(equivalent, int) and equivalent > 0 else None
         return Header(decoded.size(image.size), decoded.tag, device, focal)
 

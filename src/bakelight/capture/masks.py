@@ -1,12 +1,13 @@
 """Mask files: finding them, reading them, and telling what they mean. White keeps a pixel, and black hides it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from bakelight.capture.folders import files_in, folded, folders_under, sizes_of
 from bakelight.capture.images import Orientation, Size, opened
@@ -17,21 +18,32 @@ SHARED_MASK = "mask.png"
 KEPT = 128  # the least value that keeps a pixel
 
 _MOST_STRETCH = 1.03
+_BESIDE, _INVERTED = re.compile(r"(.+)[._]mask", re.IGNORECASE), "dynamic_mask_"
+_MOST_LABEL = 16  # a mask with no higher value numbers objects, and is not a picture
 
 
 def mask_folders(root: Path) -> list[Path]:
     return sizes_of(root / "masks") + sizes_of(root / "mask")
 
 
+def is_mask(path: Path) -> bool:
+    return bool(_BESIDE.fullmatch(path.stem)) or path.name == SHARED_MASK or _is_inverted(path)
+
+
+def _is_inverted(path: Path) -> bool:
+    """instant-ngp's masks are white where they hide."""
+    return path.name.startswith(_INVERTED)
+
+
 def find_masks(root: Path, names: Sequence[str]) -> list[Path | None]:
-    """A mask for each photo, by its name within `root`: its namesake in `masks/`, or else the one `mask.png`."""
+    """A mask for each photo, by its name within `root`: its namesake in `masks/` or beside it, or else `mask.png`."""
     shared = root / SHARED_MASK if (root / SHARED_MASK).is_file() and SHARED_MASK not in names else None
     keys = [_keys(name) for name in names]
     uses = Counter(key for own in keys for key in set(own))
     folders = [(folder, index) for folder in mask_folders(root) if (index := _index(folder))]
-    if not folders:
+    folder, index = folders[0] if folders else (root, _beside(root, names))
+    if not index:
         return [shared] * len(names)
-    folder, index = folders[0]
     masks = [next((index[key] for key in own if key in index and uses[key] == 1), shared) for own in keys]
     if lacking := [name for name, mask in zip(names, masks, strict=True) if mask is None]:
         warn(f"{folder}: has no mask for {len(lacking)} of {len(names)} photos, such as {lacking[0]}")
@@ -43,6 +55,15 @@ def _index(folder: Path) -> dict[str, Path]:
     return {folded(path.relative_to(folder).with_suffix("").as_posix()): path for path in paths}
 
 
+def _beside(root: Path, names: Sequence[str]) -> dict[str, Path]:
+    index = {}
+    for folder in {PurePosixPath(name).parent for name in names}:
+        for path in filter(is_mask, files_in(root / folder)):
+            match = _BESIDE.fullmatch(path.stem)
+            index[folded(str(folder / (match[1] if match else path.stem.removeprefix(_INVERTED))))] = path
+    return {key: path for key, path in index.items() if path.name != SHARED_MASK}
+
+
 def _keys(name: str) -> list[str]:
     """For images/a.jpg, a mask may be a.jpg.png (COLMAP), a.png or a_mask.png, with or without the folder."""
     parts = PurePosixPath(folded(name)).parts
@@ -50,11 +71,21 @@ def _keys(name: str) -> list[str]:
     return [key for tail in tails for key in (str(tail), str(tail.with_suffix("")), f"{tail.with_suffix('')}_mask")]
 
 
-def read_mask(path: Path, size: Size, wanted: Orientation, drawn_on: Orientation | None = None) -> NDArray[np.uint8]:
-    """(height, width). Unless its shape says otherwise, it was `drawn_on` the photo as that is wanted."""
+def drawn_upright(masks: Sequence[tuple[Path, int, Size]]) -> bool | None:
+    """Whether masks follow their photos' EXIF tags, as far as shapes tell. Each comes with that tag and stored size."""
+    verdicts = set()
+    for path, tag, (width, height) in masks:
+        if tag > 4 and width != height:
+            with opened(path) as image:
+                verdicts.add((image.width > image.height) != (width > height))
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def read_mask(path: Path, size: Size, wanted: Orientation, upright: bool | None) -> NDArray[np.uint8]:
+    """(height, width). Unless its shape or `upright` says otherwise, it was drawn on the photo as that is wanted."""
     with opened(path) as image:
-        mask = _levels(image)
-    for orientation in (likely := drawn_on or wanted), likely.other():
+        mask = ImageOps.invert(_levels(image)) if _is_inverted(path) else _levels(image)
+    for orientation in (likely := wanted if upright is None else Orientation(wanted.tag, upright)), likely.other():
         turned = orientation.turn(mask, wanted)
         slack = _MOST_STRETCH + 2 / min(*size, *turned.size)
         if 1 / slack < turned.width * size[1] / (turned.height * size[0]) < slack:
@@ -67,11 +98,13 @@ def read_mask(path: Path, size: Size, wanted: Orientation, drawn_on: Orientation
 
 def _levels(image: Image.Image) -> Image.Image:
     """Programs write what they keep as alpha, as white, as a colour or as 1. Here it becomes 255."""
-    if image.has_transparency_data and (alpha := image.convert("RGBA").getchannel("A")).getextrema() != (255, 255):
+    if image.has_transparency_data and np.asarray(alpha := image.convert("RGBA").getchannel("A")).min() < KEPT:
         return alpha
     grey = image.mode == "L" or image.mode.startswith("I")
     values = np.asarray(image) if grey else np.asarray(image.convert("RGB")).max(axis=2)
-    return Image.fromarray((values * np.float32(255 / max(int(values.max()), 1)) + 0.5).astype(np.uint8))
+    highest = int(values.max())
+    scaled = (values > 0) * 255 if highest <= _MOST_LABEL else values * np.float32(255 / highest) + 0.5
+    return Image.fromarray(scaled.astype(np.uint8))
 
 
 def look_like_cut_outs(masks: Sequence[NDArray[np.uint8]]) -> bool:

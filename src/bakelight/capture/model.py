@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.images import AS_STORED, Orientation, read_rgba
+from bakelight.capture.images import AS_STORED, Orientation, Size, read_rgba
 from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mask
 from bakelight.errors import BakelightError, choose
 from bakelight.geometry.camera import Camera, some_of
@@ -40,7 +40,14 @@ class Photo:
     split: Split = "train"
     orientation: Orientation = AS_STORED  # of the pixels that the camera describes
     mask: Path | None = None
-    hidden_is_empty: bool = True  # whether what alpha or the mask hides is empty space, or to be ignored
+    mask_upright: bool | None = None  # whether it follows the EXIF tag, where that is known
+    # What the mask or the photo's own alpha hides is empty space, unless it is to be ignored.
+    ignores_mask: bool = False
+    ignores_alpha: bool = False
+
+    @property
+    def size(self) -> Size:
+        return self.camera.width, self.camera.height
 
     @property
     def stem(self) -> str:
@@ -51,17 +58,20 @@ class Photo:
         return self.read_masked().rgba
 
     def read_masked(self) -> Picture:
-        size = self.camera.width, self.camera.height
-        rgba = read_rgba(self.path, size, self.orientation)
-        if self.mask is None and self.hidden_is_empty:
+        rgba, mask = read_rgba(self.path, self.size, self.orientation), self.read_mask(self.size)
+        if mask is None and not self.ignores_alpha:
             return Picture(rgba)
-        rgba = rgba.copy()
-        if self.mask is not None:
-            np.minimum(rgba[..., 3], read_mask(self.mask, size, self.orientation), out=rgba[..., 3])
-        if self.hidden_is_empty:
-            return Picture(rgba)
-        ignored, rgba[..., 3] = rgba[..., 3] < KEPT, 255
-        return Picture(rgba, ignored)
+        rgba, ignored = rgba.copy(), np.zeros(rgba.shape[:2], np.bool_)
+        if mask is not None and self.ignores_mask:
+            ignored = mask < KEPT
+        elif mask is not None:
+            np.minimum(rgba[..., 3], mask, out=rgba[..., 3])
+        if self.ignores_alpha:
+            ignored, rgba[..., 3] = ignored | (rgba[..., 3] < KEPT), 255
+        return Picture(rgba, ignored if ignored.any() else None)
+
+    def read_mask(self, size: Size) -> NDArray[np.uint8] | None:
+        return None if self.mask is None else read_mask(self.mask, size, self.orientation, self.mask_upright)
 
     def upright_camera(self) -> Camera:
         """Its camera, rolled so that the top of the picture is where the EXIF tag says."""
@@ -114,24 +124,19 @@ class Capture:
         choose("meaning of masks", meaning, MEANINGS)
         if meaning == "auto" and (self.masks or not any(photo.mask for photo in self.photos)):
             return self
-        if meaning == "off":
-            return replace(
-                self, masks=meaning, photos=tuple(replace(p, mask=None, hidden_is_empty=True) for p in self.photos)
-            )
-        if meaning == "auto":
-            meaning = "empty" if self._masks_are_cut_outs() else "ignore"
-        photos = tuple(replace(photo, hidden_is_empty=meaning == "empty") for photo in self.photos)
-        return replace(self, masks=meaning, photos=photos)
+        settled = meaning if meaning != "auto" else "empty" if self._masks_are_cut_outs() else "ignore"
+        changes: dict[str, Any] = {"ignores_mask": settled == "ignore", "ignores_alpha": meaning == "ignore"}
+        changes |= {"mask": None} if meaning == "off" else {}
+        return replace(self, masks=settled, photos=tuple(replace(photo, **changes) for photo in self.photos))
 
     def _masks_are_cut_outs(self) -> bool:
-        masked, small = [photo for photo in self.photos if photo.mask], []
+        """A wide lens's own circle would pass for one."""
+        masked = [photo for photo in self.photos if photo.mask and photo.camera.projection == "perspective"]
+        small = []
         for photo in (masked[index] for index in some_of(len(masked), _MASKS_TO_JUDGE)):
-            assert photo.mask
-            camera = photo.camera.within_side(4 * _JUDGED_SIDE)
-            mask = read_mask(photo.mask, (camera.width, camera.height), photo.orientation)
-            rows, columns = (np.linspace(0, length - 1, _JUDGED_SIDE).astype(int) for length in mask.shape)
-            small.append(mask[np.ix_(rows, columns)])
-        return look_like_cut_outs(small)
+            mask = np.asarray(photo.read_mask(photo.size))
+            small.append(mask[np.ix_(*(np.linspace(0, side - 1, _JUDGED_SIDE).astype(int) for side in mask.shape))])
+        return bool(small) and look_like_cut_outs(small)
 
     def downscaled(self, factor: int) -> "Capture":
         if factor < 1:

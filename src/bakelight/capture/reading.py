@@ -4,11 +4,10 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture.folders import files_in, folders_in
-from bakelight.capture.footage import VIDEO_SUFFIXES, Footage, find_footage
-from bakelight.capture.images import SUFFIXES
+from bakelight.capture.folders import folders_in
+from bakelight.capture.footage import Footage, find_footage, has_pictures, is_result
 from bakelight.capture.layouts import colmap, llff, nsvf, transforms
-from bakelight.capture.masks import find_masks
+from bakelight.capture.masks import drawn_upright, find_masks
 from bakelight.capture.model import Capture
 from bakelight.errors import BakelightError, warn
 
@@ -38,8 +37,11 @@ def _read_posed(path: Path) -> Capture | None:
     if not path.exists():
         raise BakelightError(f"{path}: no such file or folder.\nCheck the path.")
     capture = _read_layout(path)
-    if capture is None and not (files_in(path, (*SUFFIXES, *VIDEO_SUFFIXES)) or files_in(path / "images")):
-        inner = [found for folder in folders_in(path) if (found := _read_layout(folder))]
+    if capture is None and not has_pictures(path):
+        folders = folders_in(path)
+        if any(has_pictures(folder) for folder in folders if not is_result(folder)):
+            folders = [folder for folder in folders if not is_result(folder)]  # its photos may have changed since
+        inner = [found for folder in folders if (found := _read_layout(folder))]
         if len(inner) > 1:
             raise BakelightError(f"{path}: holds {len(inner)} data sets.\nGive one of them, such as {inner[0].root}.")
         capture = next(iter(inner), None)
@@ -47,13 +49,20 @@ def _read_posed(path: Path) -> Capture | None:
         return None
     if not capture.photos:
         raise BakelightError(f"{path}: has no photos.\nCopy them in beside the poses.")
-    return _with_mask_files(_without_borrowed_validation(capture))
+    return _with_masks_oriented(_with_mask_files(_without_borrowed_validation(capture)))
 
 
 def _read_layout(path: Path) -> Capture | None:
     """LLFF's poses come from a COLMAP model that is often still there, and that knows the lens's distortion too."""
-    both = llff.has_poses(path)
-    return transforms.read(path) or nsvf.read(path) or colmap.read(path, or_none=both) or llff.read(path)
+    if capture := transforms.read(path) or nsvf.read(path):
+        return capture
+    try:
+        return colmap.read(path) or llff.read(path)
+    except BakelightError as error:
+        if (capture := llff.read(path)) is None:
+            raise
+        warn(f"{str(error).splitlines()[0]} Using the LLFF poses")
+        return capture
 
 
 def _with_mask_files(capture: Capture) -> Capture:
@@ -62,6 +71,21 @@ def _with_mask_files(capture: Capture) -> Capture:
     names = list(dict.fromkeys(photo.name for photo in capture.photos))
     masks = dict(zip(names, find_masks(capture.root, names), strict=True))
     return replace(capture, photos=tuple(replace(photo, mask=masks[photo.name]) for photo in capture.photos))
+
+
+def _with_masks_oriented(capture: Capture) -> Capture:
+    """A half turn leaves a mask's shape as it is, so those of photos with a quarter turn have to tell."""
+    tagged = [
+        (p.mask, p.orientation.tag, p.orientation.size(p.size))
+        for p in capture.photos
+        if p.mask and p.orientation.tag > 1
+    ]
+    upright = drawn_upright(tagged)
+    if upright is None and any(tag <= 4 or width == height for _, tag, (width, height) in tagged):
+        warn(f"{capture.root}: nothing tells whether masks follow the EXIF rotations. They are read as the photos are")
+    return (
+        replace(capture, photos=tuple(replace(p, mask_upright=upright) for p in capture.photos)) if tagged else capture
+    )
 
 
 def _without_borrowed_validation(capture: Capture) -> Capture:

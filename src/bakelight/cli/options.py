@@ -33,6 +33,7 @@ Frames = Annotated[
 Masks = Annotated[
     str | None, Option(metavar="auto|ignore|empty|off", help="Whether what masks hide is ignored, or is empty space.")
 ]
+Corrections = Annotated[bool, Option(help="Correct exposures and poses, where the photos prove to need it.")]
 Method = Annotated[str, Option(metavar="auto|octree|merf", help="An octree for an object, or MERF for a place.")]
 Device = Annotated[str, Option(metavar="auto|cpu", help="Where to compute.")]
 Preset = Annotated[str, Option(metavar="default|paper", help="The recipe. The paper's is for MERF.")]

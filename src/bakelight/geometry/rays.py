@@ -101,6 +101,11 @@ def vector_at(numbers: Buffer, start: int) -> Vec3:
 
 
 @kernel_function
+def position_of(camera: Buffer) -> Vec3:
+    return vector_at(camera, _POSITION)
+
+
+@kernel_function
 def put_vector(numbers: Buffer, start: int, vector: Vec3) -> None:
     """Store a vector of one lane."""
     store(numbers, start, vector.x)
@@ -129,13 +134,13 @@ def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     own = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, filled(1.0, x))
     direction = vector_at(camera, _RIGHT) * own.x + vector_at(camera, _DOWN) * own.y
     direction += vector_at(camera, _FORWARD) * own.z
-    return vector_at(camera, _POSITION), direction * (1.0 / norm(direction))
+    return position_of(camera), direction * (1.0 / norm(direction))
 
 
 @kernel_function
 def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats, Floats, Mask]:
     """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
-    offset = point - vector_at(camera, _POSITION)
+    offset = point - position_of(camera)
     depth = dot(offset, vector_at(camera, _FORWARD))
     x, y = dot(offset, vector_at(camera, _RIGHT)), dot(offset, vector_at(camera, _DOWN))
     if camera[_PROJECTION]:

@@ -14,6 +14,7 @@ from bakelight.merf.marching import SPAN, Course
 from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.sampling import sample_blocks
 from bakelight.merf.scene import CELL
+from bakelight.merf.seeding import seed
 from bakelight.merf.tracing import Tracer
 from bakelight.training.adam import Adam
 from bakelight.training.hash_grid import HashGrid
@@ -21,6 +22,7 @@ from bakelight.training.loop import between
 from bakelight.training.pruning import Pruner
 
 _WARM_UP_STEPS = 20
+_SEEDING_RATE = 0.5  # as a share of the first
 _SETTLED_PROBES = 16
 _LESSON = LessonRecipe(distortion=0.035, least_weight=1e-4, deferred_rate=0.003)
 _HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
@@ -72,8 +74,17 @@ class FieldLearner:
         self._marks = Marks.blank(len(allowed), grid // BLOCK, recipe.least_mark)
         self._steps = self._probes = self._samples_since_probe = 0
 
+    def start_from(self, points: NDArray[np.float64], views: NDArray[np.intp]) -> None:
+        """Take a head start from points, in the scene's frame, that these views saw."""
+
+        def descend(count: int, by_values: NDArray[np.float32]) -> None:
+            self._descend(count, by_values, np.ones(count, np.bool_), _SEEDING_RATE)
+
+        seed(self._field, self.lessons.cameras, points, views, self.lessons.random, descend)
+        self._optimisers = [Adam(values) for values in self._field.parameters]  # photos' gradients have another scale
+
     def step(self, progress: float) -> None:
-        recipe, tracer, (table, *layers) = self._recipe, self._tracer, self._optimisers
+        recipe, tracer = self._recipe, self._tracer
         self._steps += 1
         step = SPAN / np.float32(between(*recipe.steps_across, progress / recipe.settled))
         self._course = self._course._replace(
@@ -85,11 +96,7 @@ class FieldLearner:
         lesson = replace(recipe.lesson, distortion=recipe.lesson.distortion * min(1, progress / recipe.sharp_from) ** 2)
         self.lessons.give(tracer, self._course, lesson, between(*recipe.samples, progress), share, progress / 2)
         samples, count = tracer.samples, tracer.sample_count
-        self._field.backward(count, samples.values, samples.matters, [o.gradient for o in self._optimisers])
-        table.step(recipe.rate * share)
-        for layer in layers:
-            layer.step(recipe.layer_rate * share)
-        self._field.backbone.reload()
+        self._descend(count, samples.values, samples.matters, share)
         if progress > recipe.marks_from:
             mark_samples(count, self._marks, samples.points, samples.weight)
         self._prune(between(*self._least, progress / recipe.settled))
@@ -111,6 +118,14 @@ class FieldLearner:
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
         occupied = resampled(self._marks.cells, max(planes, BLOCK * len(present)) // CELL)
         return Lattice.of_bytes(blank, blocks, present), occupied
+
+    def _descend(self, count: int, by_values: NDArray[np.float32], matters: NDArray[np.bool_], share: float) -> None:
+        table, *layers = self._optimisers
+        self._field.backward(count, by_values, matters, [optimiser.gradient for optimiser in self._optimisers])
+        table.step(self._recipe.rate * share)
+        for layer in layers:
+            layer.step(self._recipe.layer_rate * share)
+        self._field.backbone.reload()
 
     def _prune(self, least: float) -> None:
         """Probe often while the fog clears, and then seldom enough to cost a few percent."""

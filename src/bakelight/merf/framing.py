@@ -6,21 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from bakelight.compute import (
-    Buffer,
-    Tile,
-    any_of,
-    magnitude,
-    store_where,
-    tile_kernel,
-    to_float,
-    to_int,
-)
 from bakelight.geometry.camera import Camera, point_looked_at, spread_of, unit
-from bakelight.geometry.contraction import reach_of, uncontract
-from bakelight.geometry.rays import camera_table, project, touches_picture
-from bakelight.geometry.skipping import unravelled
-from bakelight.merf.marching import SPAN, from_unit_cube
+from bakelight.merf.marching import SPAN
 from bakelight.merf.placement import Placement
 from bakelight.scene.interface import View, triple
 from bakelight.training.stereo import Cloud
@@ -129,25 +116,3 @@ def _opening_view(
         up = -camera.pose[:3, 1]
     fov = 2 * np.degrees(np.arctan(min(camera.width / camera.fx, camera.height / camera.fy) / 2))
     return View(triple(camera.position), triple(target), triple(up), min(float(fov), _WIDEST_FOV))
-
-
-def cells_in_view(cameras: list[Camera], level: int) -> NDArray[np.bool_]:
-    """The cells of the contracted cube that some camera faces."""
-    faced = np.empty([1 << level] * 3, np.bool_)
-    _test_cells(faced.size, camera_table(cameras), level, faced)
-    return faced
-
-
-@tile_kernel(share=1024)
-def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
-    number, side = tile.first + tile.lane, 1.0 / to_float(1 << level)
-    contracted = from_unit_cube((unravelled(number, level) + 0.5) * side)
-    outer = to_int(magnitude(contracted) > 1.0)
-    reached, centre = outer.x + outer.y + outer.z < 2, uncontract(contracted)
-    radius, unseen = 1.5 * SPAN * side * reach_of(centre), reached
-    for camera in range(len(cameras)):
-        if not any_of(unseen):
-            break
-        x, y, margin, in_front = project(cameras[camera], centre, radius)
-        unseen &= ~(in_front & touches_picture(cameras[camera], x, y, margin))
-    store_where(faced, tile.first, reached & ~unseen, tile.live)

@@ -56,7 +56,13 @@ class Lessons:
         self.samples_a_ray, self.rays_seen = 128.0, 0
 
     def give(
-        self, tracer: Tracer, course: Course, recipe: LessonRecipe, samples: float, rate_share: float, progress: float = 1
+        self,
+        tracer: Tracer,
+        course: Course,
+        recipe: LessonRecipe,
+        samples: float,
+        rate_share: float,
+        progress: float = 1,
     ) -> None:
         """Trace about this many samples, and leave their gradients in the tracer."""
         count = min(max(round(samples / self.samples_a_ray), _LEAST_RAYS), MAX_RAYS)

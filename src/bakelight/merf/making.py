@@ -7,9 +7,10 @@ import numpy as np
 
 from bakelight.errors import BakelightError
 from bakelight.merf import deferred
+from bakelight.merf.allowing import cells_in_view, open_air
 from bakelight.merf.baking import trimmed
 from bakelight.merf.field_training import FieldLearner
-from bakelight.merf.framing import Framing, cells_in_view, frame
+from bakelight.merf.framing import Framing, frame
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
 from bakelight.merf.paper.baking import materialise
@@ -26,11 +27,12 @@ from bakelight.training.fields import train_field
 from bakelight.training.loop import Budget, run, working_time
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
-from bakelight.training.stereo import find_points
+from bakelight.training.stereo import Cloud, find_points
 
 TUNING_STEPS = 0  # training ends on the scene's own bytes
 
 _LEAST_TRAINING_SECONDS = 2
+_AIR = True
 _MOST_GIVEN_POINTS = 2000
 _BYTES_A_SECOND = 150e6  # for rounding, copying and writing a lattice
 _RETUNING = TuningRecipe(first_rate=0.4)
@@ -47,9 +49,10 @@ def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Scene:
     cloud = find_points(pixels.training_cameras, pixels.grey)[0]
-    if pixels.cloud:  # these are surer, but crowd where there is most texture
-        cloud = cloud.joined(pixels.cloud.some(_MOST_GIVEN_POINTS))
-    framing = frame(pixels.training_cameras, cloud, np.array(about.view.up))
+    # The points that came with the poses are surer, but crowd where there is most texture.
+    even = cloud.joined(pixels.cloud.some(_MOST_GIVEN_POINTS)) if pixels.cloud else cloud
+    framing = frame(pixels.training_cameras, even, np.array(about.view.up))
+    cloud = cloud.joined(pixels.cloud) if pixels.cloud else cloud
     about = replace(about, view=framing.view, walk_through=framing.walk_through)
     if settings.preset == "paper":
         return paper.train(pixels, about, settings, budget, report)
@@ -58,9 +61,9 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
     # What no photo saw is least wrong in the photos' mean colour.
     about = about if pixels.masked else replace(about, background=triple(pixels.mean_colour()))
     plan = plan_for(framing, settings, budget)
-    calibration = Calibration(pixels)
+    calibration = Calibration(pixels, settings.corrections)
     sampled, lessons = _find_surfaces(
-        calibration, framing, about, plan, settings, budget.share(plan.field_share), report
+        calibration, framing, cloud, about, plan, settings, budget.share(plan.field_share), report
     )
     report(Progress("train", 1, note=f"The scene has {sampled.parts()}."))
     steps = None if budget.steps is None else math.floor((1 - plan.field_share) * budget.steps)
@@ -79,18 +82,27 @@ def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, repo
 def _find_surfaces(
     calibration: Calibration,
     framing: Framing,
+    cloud: Cloud,
     about: About,
     plan: Plan,
     settings: Settings,
     budget: Budget,
     report: Report,
 ) -> tuple[Merf, Lessons]:
+    points = framing.placement.points(cloud.points)
+
     def learner_for(pixels: Pixels, part: Budget) -> FieldLearner:
         recipe = plan.field if part is budget else plan_for(framing, Settings(), part).field
         matte = deferred.matte_weights(settings.seed)
         lessons = Lessons(pixels, framing.placement, about.background, matte, settings.seed, calibration)
-        allowed = cells_in_view(lessons.cameras[: pixels.training_views], recipe.occupancy_level)
-        return FieldLearner(lessons, allowed, framing, plan.grid, recipe)
+        cameras = lessons.cameras[: pixels.training_views]
+        allowed = cells_in_view(cameras, recipe.occupancy_level)
+        if not framing.walk_through and _AIR:  # which passes close by plain walls
+            allowed &= ~open_air(cameras, points, cloud.views, recipe.occupancy_level)
+        learner = FieldLearner(lessons, allowed, framing, plan.grid, recipe)
+        if len(points):
+            learner.start_from(points, cloud.views)
+        return learner
 
     learner = train_field(learner_for, calibration, budget, report)
     lattice, occupied = learner.as_lattice(plan.planes)

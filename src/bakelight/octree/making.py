@@ -37,7 +37,7 @@ def training_share(seconds: float) -> float:
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
-    calibration, early = Calibration(pixels), _SECONDS_TO_SAVE_FIELD
+    calibration, early = Calibration(pixels, settings.corrections), _SECONDS_TO_SAVE_FIELD
 
     def learner_for(photos: Pixels, part: Budget) -> FieldLearner:
         seconds, steps = part.deadline - working_time(), part.steps or 0

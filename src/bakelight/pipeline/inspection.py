@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from bakelight.capture.footage import Footage
 from bakelight.capture.images import Size, grey_of, read_header, read_rgba
-from bakelight.capture.masks import find_masks
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import look_at
 from bakelight.capture.sizing import bytes_needed, fitting_downscale
@@ -41,10 +40,9 @@ def _sizes(sizes: list[Size]) -> dict[str, int]:
 def _of_footage(footage: Footage) -> dict[str, Any]:
     if footage.photos:
         headers = [read_header(path) for path in footage.photos]
-        masks = find_masks(footage.path, [footage.name_of(path) for path in footage.photos])
         _check_count(len(headers))
         facts = {"photos": len(headers), "sizes": _sizes([header.size for header in headers])}
-        return {"layout": "photos without poses", **facts, "masks": sum(map(bool, masks))}
+        return {"layout": "photos without poses", **facts, "masks": sum(map(bool, footage.masks))}
     from bakelight.capture.posing.video import open_video, unreadable  # photos need no PyAV
 
     frames, seconds, sizes = 0, 0.0, []

@@ -9,7 +9,7 @@ from typing import Any
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import CaptureLike, look_at
 from bakelight.compute import thread_count
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.geometry.camera import point_looked_at, up_direction
@@ -144,7 +144,7 @@ class _Job:
         methods.asked_for(settings)  # refuses settings that clash, before any work
         downscale = 1 if settings.downscale is None and settings.preset == "paper" else settings.downscale
         self.capture, downscale = for_training(source, report, settings.holdout, settings.masks, downscale)
-        settings = replace(settings, downscale=downscale, masks=self.capture.masks)
+        settings = replace(settings, downscale=downscale)
         self._photos = self.capture.select("train")
         if settings.time is None and settings.steps is None:
             settings = replace(settings, time=max(30, usual_share * _suitable_seconds(self.capture)))
@@ -175,7 +175,10 @@ class _Job:
     def read_pixels(self) -> Pixels:
         self.announce()
         pixels = Pixels.read(self.capture)
-        if fault := pose_fault(pixels.training_cameras, pixels.grey):
+        fault = pose_fault(pixels.training_cameras, pixels.grey)
+        if fault and not self.settings.corrections:
+            warn(f"{self.capture.root}: {fault}")
+        elif fault:
             raise BakelightError(
                 f"{self.capture.root}: {fault}.\nCorrect the poses, or give its photos alone to find new ones."
             )

@@ -4,8 +4,6 @@ A model that is still blurred, or that cannot show a reflection, makes every pho
 corrected until the evidence is well beyond that, and clean photos train exactly as they would without.
 """
 
-import os
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,8 +24,8 @@ _LAST_RATE = 0.1
 class Calibration:
     """The corrections so far. It can follow one model after another, each of which starts from the last one's."""
 
-    def __init__(self, pixels: Pixels) -> None:
-        self._given = pixels
+    def __init__(self, pixels: Pixels, correcting: bool) -> None:
+        self._given, self.correcting = pixels, correcting
         self._exposures, self._motions = Exposures(pixels.training_cameras), Motions(pixels.training_cameras)
         self.poses_are_off = self.moving = False
         self.errors = np.zeros(pixels.training_views)  # mean squares, by view
@@ -69,13 +67,10 @@ class Calibration:
 
     def _update(self, evidence: Evidence, progress: float) -> None:
         self.errors = evidence.errors[:, 0] / np.maximum(3 * evidence.errors[:, 1], 1e-30)
+        if not self.correcting:
+            return
         offsets = self._focals * self._motions.propose(evidence, self._scale)
         offset = float(np.median(offsets))
-        if os.environ.get("CALLOG"):
-            print(
-                f"\n{progress:.3f} b{self.batches} off {np.percentile(offsets, (50, 90)).round(2)} err {np.percentile(self.errors, (50, 100)).round(4)}",
-                end="",
-            )
         self.poses_are_off, self._last_offset = min(offset, self._last_offset) > self._least_offset, offset
         if self.moving:
             self._motions.advance(float(np.interp(progress, (0.5, 1), (1, _LAST_RATE))))

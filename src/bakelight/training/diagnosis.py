@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import OPENGL_AXES, Camera
 from bakelight.metrics import decibels
 from bakelight.training.stereo import Greys, find_points
 
-_EFFORT = 0.25
+_EFFORT = 0.5
 _LEAST_PATCHES = 60  # with texture, for a verdict
-_SURE, _CLEARLY_BETTER, _LEAST_BETTER = 0.3, 2.5, 0.1  # in shares of those patches that match
+# Shares of those that match. Real captures have 0.2 to 0.9, and with shuffled poses up to 0.1.
+_SURE, _LEAST_REPAIRED, _HARDLY = 0.3, 0.15, 0.05
+_CLEARLY_BETTER = 3  # times
 
 _LEAST_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
 
@@ -40,7 +42,7 @@ def agreement(cameras: list[Camera], greys: Greys) -> float | None:
 
 
 def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
-    """The usual mistake, if any, that would have to be undone for the photos to agree."""
+    """The usual mistake, if any, that must be undone for the photos to agree. Warns if they disagree otherwise."""
     greys = cache(greys)
     given = agreement(cameras, greys)
     if given is None or given > _SURE:
@@ -50,9 +52,14 @@ def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
         for cause, repair in _REPAIRS
     )
     best, cause = max(repaired)
-    if best < max(_CLEARLY_BETTER * given, _LEAST_BETTER):
-        return None
-    return f"{cause}. As given, {given:.0%} of the photos' details agree; with that undone, {best:.0%}"
+    if best > max(_CLEARLY_BETTER * given, _LEAST_REPAIRED):
+        return f"{cause}. As given, {given:.0%} of the photos' details agree; with that undone, {best:.0%}"
+    if given < _HARDLY:
+        warn(
+            f"only {given:.0%} of the photos' details are where their poses put them. The poses or the focal length "
+            "may be wrong, or the photos far apart"
+        )
+    return None
 
 
 def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float) -> None:

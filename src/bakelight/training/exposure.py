@@ -1,7 +1,5 @@
 """Each photo's exposure and white balance, as a gain on each colour."""
 
-import os
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,9 @@ from bakelight.geometry.camera import Camera, nearest_views
 from bakelight.training.residuals import Evidence
 
 _NEIGHBOURS = 6
-_LEAST_SPREAD = 0.015  # between the log gains of neighbours, for any to be corrected
+# For any to be corrected, log gains must differ this much from those of so many nearest views: a little from shot
+# to shot, or much between two passes.
+_LEAST_SPREADS = {2: 0.02, _NEIGHBOURS: 0.05}
 _RATE, _LARGEST_STEP = 0.7, 0.3
 _CHANCE = 0.25  # the most that neighbours' gains predict of each other by accident
 _LEAK = 0.5
@@ -23,26 +23,22 @@ class Exposures:
 
     def __init__(self, cameras: list[Camera]) -> None:
         self._neighbours = nearest_views(cameras, _NEIGHBOURS)
-        self.log_gains, self._last_rough = np.zeros((2, len(cameras), 3))
+        self.log_gains, self._last_steps = np.zeros((2, len(cameras), 3))
         self.needed = False
 
     def forget(self) -> None:
         """A new model's estimates are not to be compared with the last one's."""
-        self._last_rough = np.zeros_like(self._last_rough)
+        self._last_steps = np.zeros_like(self._last_steps)
 
     def update(self, evidence: Evidence) -> None:
         brightness, excess = evidence.brightness[:, :3], evidence.excess[:, :3]
         steps = np.clip(excess / (brightness + 0.02 * brightness.mean() + 1e-30), -_LARGEST_STEP, _LARGEST_STEP)
         steps -= steps.mean(axis=0)
-        rough = steps - self._around(steps)
-        # Two estimates share what is real, and not their noise.
-        self.needed |= np.mean(rough * self._last_rough) > _LEAST_SPREAD**2
-        if os.environ.get("CALLOG"):
-            print(
-                f"  gain sig {np.sqrt(abs(np.mean(rough * self._last_rough))):.4f} step {steps.std():.4f} total {self.log_gains.std():.4f}",
-                end="",
-            )
-        self._last_rough = rough
+        for count, least in _LEAST_SPREADS.items():
+            now, before = (values - self._around(values, count) for values in (steps, self._last_steps))
+            # Two estimates share what is real, and not their noise.
+            self.needed |= float(np.mean(now * before)) > least**2
+        self._last_steps = steps
         if self.needed:
             gains = self.log_gains + _RATE * steps
             around = self._around(gains)
@@ -50,5 +46,5 @@ class Exposures:
             self.log_gains = gains - _LEAK * np.clip(predicted - _CHANCE, 0, 1) * around
             self.log_gains -= self.log_gains.mean(axis=0)
 
-    def _around(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
-        return np.asarray(values[self._neighbours].mean(axis=1), np.float64)
+    def _around(self, values: NDArray[np.floating], count: int = _NEIGHBOURS) -> NDArray[np.float64]:
+        return np.asarray(values[self._neighbours[:, :count]].mean(axis=1), np.float64)

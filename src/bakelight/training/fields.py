@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from bakelight.errors import warn
 from bakelight.progress import Progress, Report
 from bakelight.training.calibration import Calibration
 from bakelight.training.diagnosis import require_learning
@@ -34,13 +35,15 @@ def train_field(
         learner = learner_for(calibration.pixels(), budget)
 
         def go_on(psnr: float) -> bool:
-            if calibration.batches > _BATCHES_TO_LEARN:
+            if calibration.correcting and calibration.batches > _BATCHES_TO_LEARN:
                 require_learning(psnr, calibration.errors, learner.validation.blank_psnr())
             return True
 
         return learner if run("train", learner, budget, report, go_on=go_on, give_up=give_up) else None
 
     if first := attempt(lambda done: calibration.poses_are_off and done < _LATEST_START):
+        if calibration.poses_are_off:
+            warn("the poses do not quite fit the photos. With more --time they would be corrected")
         return first
     report(Progress("align", 0, note="The poses do not quite fit the photos. Correcting them first."))
     calibration.moving, part = True, budget.share(_ALIGNING_SHARE)

@@ -28,6 +28,8 @@ _FIRST_LEVEL = 4
 _SEEN_BY = 0.4  # the least share of the views that must have a place in frame
 _MOST_VIEWS = 128
 _MARGIN = 1.1  # on a box that the data set gives
+_LEAST_POINTS, _POINTS_MARGIN = 100, 1.4  # plain parts of an object have none
+_GENEROUS = 0.9  # of the distance to the cameras
 
 
 class _Masks(NamedTuple):
@@ -39,22 +41,32 @@ class _Masks(NamedTuple):
 
 def find_cube(pixels: Pixels) -> Box:
     """A cube that holds the object, within the data set's bounds if it has any."""
-    cameras, bounds = pixels.training_cameras, pixels.bounds
-    if bounds is None:
-        centre = point_looked_at(cameras)
-        distance = np.median([np.linalg.norm(camera.position - centre) for camera in cameras])
-        if not distance > 0 or np.mean([(centre - c.position) @ c.forward > 0 for c in cameras]) < 0.5:
-            raise BakelightError(
-                "the cameras do not look at a common object.\n"
-                "Check that the poses are camera-to-world, in the axes that the layout prescribes."
-            )
-        # Masks will cut a generous guess down. Without them, what fills the frame is the best guess there is.
-        spread = np.median([max(c.width / c.fx, c.height / c.fy) / 2 for c in cameras])
-        half = distance * (0.9 if pixels.masked else min(1.1 * spread, 0.6))
-    else:
-        centre, half = bounds.mean(axis=0), (bounds[1] - bounds[0]).max() / 2 * _MARGIN
+    centre, half = _guess(pixels) if pixels.bounds is None else _around(pixels.bounds, _MARGIN)
     guess = Box.cube_around(centre - half, centre + half)
     return Box.cube_around(*guess.to_world(bounds_of(carve(pixels, guess, _SEARCH_LEVEL)).reshape(2, 3)))
+
+
+def _around(corners: NDArray[np.float64], margin: float) -> tuple[NDArray[np.float64], float]:
+    return corners.mean(axis=0), float((corners[1] - corners[0]).max() / 2 * margin)
+
+
+def _guess(pixels: Pixels) -> tuple[NDArray[np.float64], float]:
+    """A centre and half a side. Masks will cut a generous guess down; without them it has to be close."""
+    cameras, cloud = pixels.training_cameras, pixels.cloud
+    centre = point_looked_at(cameras)
+    distance = float(np.median([np.linalg.norm(camera.position - centre) for camera in cameras]))
+    converge = distance > 0 and np.mean([(centre - c.position) @ c.forward > 0 for c in cameras]) >= 0.5
+    if cloud and len(cloud.points) >= _LEAST_POINTS and not (converge and pixels.masked):
+        middle, half = _around(np.percentile(cloud.points, (2, 98), axis=0), _POINTS_MARGIN)
+        if half < _GENEROUS * distance or not converge:  # else the points are of the surroundings too
+            return middle, half
+    if not converge:
+        raise BakelightError(
+            "the cameras do not look at a common object.\n"
+            "Check that the poses are camera-to-world, in the axes that the layout prescribes."
+        )
+    frame = float(np.median([max(c.width / c.fx, c.height / c.fy) / 2 for c in cameras]))
+    return centre, distance * (_GENEROUS if pixels.masked else min(1.1 * frame, 0.6))
 
 
 def carve(pixels: Pixels, cube: Box, level: int) -> NDArray[np.bool_]:

@@ -1,7 +1,5 @@
 """Each camera's turn and shift from its given pose, by Gauss–Newton steps."""
 
-import os
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
@@ -10,7 +8,6 @@ from bakelight.geometry.camera import Camera
 from bakelight.training.residuals import Evidence
 
 _DAMPING = 0.003  # a turn and a sideways shift look much alike, so their difference is taken slowly
-_RATE = 1.0
 
 
 class Motions:
@@ -37,13 +34,9 @@ class Motions:
         return np.asarray(np.sqrt(np.maximum(agreed, 0)))
 
     def advance(self, share: float) -> None:
-        in_world = np.einsum(
-            "nij,nkj->nki", self._rotations, (self.values + share * _RATE * self._steps).reshape(-1, 2, 3)
-        )
+        in_world = np.einsum("nij,nkj->nki", self._rotations, (self.values + share * self._steps).reshape(-1, 2, 3))
         in_world -= _common_motion(self._positions, in_world)
         self.values = np.einsum("nji,nkj->nki", self._rotations, in_world).reshape(-1, 6)
-        if os.environ.get("CALLOG"):
-            print(f" rot {np.degrees(self.values[:, :3].std()):.3f} tr {self.values[:, 3:].std():.4f}", end="")
 
 
 def _common_motion(positions: NDArray[np.float64], motions: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -20,6 +20,7 @@ class Settings:
     downscale: int | None = None  # by default, as little as memory allows
     masks: str | None = None  # "auto", or what the scene that is tuned was made with
     frames: int | None = None  # of a video
+    corrections: bool = True  # of exposure and poses, where the photos prove to need them
     seed: int = 0
     method: str = "auto"
     device: str = "auto"

@@ -18,8 +18,7 @@ from bakelight.geometry.camera import Camera
 _FILES = ("cameras", "images", "points3D", "rigs", "frames")
 
 
-def read(path: Path, or_none: bool = False) -> Capture | None:
-    """With `or_none`, a model that has none of its photos is not an error."""
+def read(path: Path) -> Capture | None:
     folder = path.parent if path.stem in _FILES and path.is_file() else path
     parents = folder / "sparse", folder / "colmap/sparse", *[folder] * (folder.name == "sparse")
     places = [folder, *parents, *(inner for parent in parents for inner in folders_in(parent))]
@@ -29,8 +28,6 @@ def read(path: Path, or_none: bool = False) -> Capture | None:
     file = max(models, key=lambda model: len(models[model]))
     views = sorted(models[file], key=lambda view: view.name)
     root, paths = _find_photos(folder, file, views)
-    if or_none and not any(paths):
-        return None
     if len(models) > 1:
         warn(
             f"{file.parent}: is the largest of {len(models)} models, with {len(views)} photos. The others are not used"

@@ -12,6 +12,8 @@ from bakelight.capture.text import blaming
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import Camera
 
+_MOST_OFF_CENTRE = 0.45
+
 
 class Entry(NamedTuple):
     place: str  # where it is written, for messages
@@ -24,6 +26,15 @@ class Entry(NamedTuple):
 
 def name_within(root: Path, path: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
+
+
+def require_centre_within(cx: float, cy: float, size: Size) -> None:
+    """For a lens that does not state its size, this is the only sign that the photos were shrunk or turned since."""
+    if max(abs(cx / size[0] - 0.5), abs(cy / size[1] - 0.5)) > _MOST_OFF_CENTRE:
+        raise ValueError(
+            f"the principal point ({cx:g}, {cy:g}) does not suit a photo of {size[0]}×{size[1]}. "
+            "The lens must be for the photos' size, or state its own"
+        )
 
 
 def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: bool = False) -> list[Photo]:

@@ -18,10 +18,6 @@ _POSES = "poses_bounds.npy"
 _ROW = 17  # a 3×5 matrix, and two depth bounds
 
 
-def has_poses(folder: Path) -> bool:
-    return (folder / _POSES).is_file()
-
-
 def read(path: Path) -> Capture | None:
     file = path if path.name == _POSES else path / _POSES
     if not file.is_file():

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bakelight.capture.folders import files_in
 from bakelight.capture.images import Size
-from bakelight.capture.layouts.entries import Entry, photos_of
+from bakelight.capture.layouts.entries import Entry, photos_of, require_centre_within
 from bakelight.capture.model import Capture, Split
 from bakelight.capture.text import blaming, read_rows
 from bakelight.errors import BakelightError
@@ -50,6 +50,7 @@ def _read_lens(path: Path, size: Size) -> Camera:
     with blaming(path, "It should hold a 3×3 or 4×4 camera matrix, or start with the line `focal cx cy 0`."):
         rows = read_rows(path)
         if len(rows) in (3, 4) and all(len(row) == len(rows[0]) >= 3 for row in rows) and rows[2][2] == 1:
+            require_centre_within(rows[0][2], rows[1][2], size)
             return Camera(*size, rows[0][0], rows[1][1], rows[0][2], rows[1][2], np.eye(4))
         if not rows or len(rows[0]) < 3 or rows[0][1] == 0:
             raise ValueError("is cut short, or in neither of the two forms")

@@ -11,7 +11,7 @@ import numpy as np
 
 from bakelight.capture.folders import Finder, forward_slashes
 from bakelight.capture.images import Size
-from bakelight.capture.layouts.entries import Entry, name_within, photos_of
+from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
 from bakelight.capture.model import Capture, Photo, Split
 from bakelight.capture.text import blaming, read_text
 from bakelight.errors import BakelightError, warn
@@ -72,14 +72,15 @@ def _read_split(file: Path, split: Split) -> list[Photo]:
 def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None, Split]:
     """nerfstudio scores on its "val" list, and often repeats it as "test". What is trained on is never a test view."""
     listed: dict[Path | None, Split] = {}
+    framed = {find(frame["file_path"]) or frame["file_path"] for frame in content["frames"]}
     for split in ("val", "test", "train"):
-        paths = [find(name) for name in content.get(f"{split}_filenames") or ()]
-        if paths and not any(paths) and any(find(frame["file_path"]) for frame in content["frames"]):
-            raise ValueError(f"none of the photos in {split}_filenames is there")
+        paths = {name: find(name) for name in content.get(f"{split}_filenames") or ()}
+        if strays := [name for name, path in paths.items() if (path or name) not in framed]:
+            raise ValueError(f"{split}_filenames has {len(strays)} names that are no frame's, such as {strays[0]}")
         meant: Split = (
             "train" if split == "train" else "val" if split == "val" and content.get("test_filenames") else "test"
         )
-        listed |= dict.fromkeys(filter(None, paths), meant)
+        listed |= dict.fromkeys(filter(None, paths.values()), meant)
     return listed
 
 
@@ -112,12 +113,18 @@ def _camera(frame: Mapping[str, Any], size: Size) -> Camera:
     if not (fx := _focal(frame, _FOCAL_X, width) or _focal(frame, _FOCAL_Y, height)):
         raise ValueError("has no focal length: neither fl_x nor camera_angle_x")
     cx, cy = float(frame.get("cx", width / 2)), float(frame.get("cy", height / 2))
+    if "w" not in frame:
+        require_centre_within(cx, cy, size)
     terms = dict(zip(_USUAL_TERMS, frame.get("distortion_params", ()), strict=False)) or dict(frame)
     names = {name: name for name in _USUAL_TERMS if name[0] == "k" or projection == "perspective"}
     if str(model).upper() == "FULL_OPENCV":
         names |= {"k4": "d1", "k5": "d2", "k6": "d3"}
     distortion = distortion_of({ours: terms.get(theirs, 0) for theirs, ours in names.items()})
-    return Camera(width, height, fx, float(frame.get("fl_y", fx)), cx, cy, pose, distortion, projection)
+    fy = float(frame.get("fl_y", fx))
+    # Blender's own vertical angle is its sensor's and not the picture's, so scripts often write a wrong one.
+    if "fl_x" not in frame and abs((_focal(frame, _FOCAL_Y, height) or fy) / fy - 1) > 0.01:
+        warn("camera_angle_y does not suit square pixels, and is not used. If it is right, give fl_x and fl_y")
+    return Camera(width, height, fx, fy, cx, cy, pose, distortion, projection)
 
 
 def _focal(frame: Mapping[str, Any], keys: tuple[str, str, str], side: int) -> float | None:

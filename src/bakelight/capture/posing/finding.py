@@ -1,5 +1,7 @@
 """From footage to a COLMAP data set, which is kept and used again."""
 
+import hashlib
+import itertools
 import json
 import math
 import shutil
@@ -50,9 +52,9 @@ def find_poses(
             _settle(shot, made, keep=shot.name in placed)
         (made / "sparse").mkdir()
         model.rename(made / "sparse/0")
-        (made / RECORD).write_text(json.dumps(record), encoding="utf-8")
+        (made / RECORD).write_text(json.dumps({"made_from": record, "files": _listing(made)}), encoding="utf-8")
         if folder.exists():
-            folder.rename(Path(scratch, "replaced"))
+            _put_aside(folder, Path(scratch, "replaced"))
         made.rename(folder)
     report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
@@ -65,13 +67,33 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
         return False
     if not (folder / RECORD).is_file() or footage.path.resolve().is_relative_to(folder.resolve()):
         raise BakelightError(f"{folder}: is already there, and would be replaced by the poses.\nChoose another output.")
-    with blaming(folder / RECORD, "Delete its folder, and the poses will be found again."):
-        same = json.loads(read_text(folder / RECORD)) == record
+    same = _recorded(folder, "made_from") == record
     if not (same or force):
         raise BakelightError(
             f"{folder}: holds the poses of other pictures or settings.\nChoose another output, or use --force."
         )
     return bool(same)
+
+
+def _recorded(folder: Path, key: str) -> object:
+    with blaming(folder / RECORD, "Move its folder away, and the poses will be found again."):
+        return json.loads(read_text(folder / RECORD))[key]
+
+
+def _listing(folder: Path) -> str:
+    """A fingerprint of the names and sizes of the files in it."""
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path != folder / RECORD)
+    listed = ascii([(path.relative_to(folder).as_posix(), path.stat().st_size) for path in files])
+    return hashlib.sha256(listed.encode()).hexdigest()[:16]
+
+
+def _put_aside(folder: Path, bin: Path) -> None:
+    """A data set that someone has added to, with masks perhaps, is not thrown away."""
+    if _recorded(folder, "files") != _listing(folder):
+        names = (folder.with_name(f"{folder.name}.old{number or ''}") for number in itertools.count())
+        bin = next(name for name in names if not name.exists())
+        warn(f"{folder}: has been changed since it was made, so it is kept as {bin}")
+    folder.rename(bin)
 
 
 def _settle(shot: Shot, made: Path, keep: bool) -> None:

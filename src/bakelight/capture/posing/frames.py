@@ -13,7 +13,7 @@ from bakelight.files import writing
 from bakelight.progress import clock_time
 
 _SIDE, _COARSER = 384, 8  # sharpness is measured on a square of this side, and motion on a smaller one
-_USUAL_STEP = 0.035  # between chosen frames, as a share of the picture
+_USUAL_STEP = 0.045  # between chosen frames, as a share of the picture
 _LEAST_FRAMES, _MOST_FRAMES = 40, 400  # by default
 _TIME_SHARE = 0.1  # so that a slow stretch gets some frames too
 _FREE_SHARE = 0.7  # of a stretch, in its middle: frames from its very ends would bunch up
@@ -41,9 +41,7 @@ def scan(path: Path, on_progress: Callable[[float], None]) -> Scan:
     if not rows:
         raise unreadable(path)
     if video.damaged or rows[-1][0] < 0.9 * video.seconds - 1:
-        warn(
-            f"{path}: is truncated or damaged. Using {len(rows)} frames, up to {clock_time(rows[-1][0])}"
-        )
+        warn(f"{path}: is truncated or damaged. Using {len(rows)} frames, up to {clock_time(rows[-1][0])}")
     return Scan(*np.array(rows).T)
 
 

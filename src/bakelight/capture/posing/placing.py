@@ -49,8 +49,7 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
 
 def stored_mask(shot: Shot, size: Size) -> NDArray[np.uint8] | None:
     """Its mask, turned as its pixels are stored. People draw masks on what they see, which is upright."""
-    stored = Orientation(shot.header.tag)
-    return None if shot.mask is None else read_mask(shot.mask, size, stored, drawn_on=stored.other())
+    return None if shot.mask is None else read_mask(shot.mask, size, Orientation(shot.header.tag), upright=True)
 
 
 def _write_small(shot: Shot, size: Size, work: Path, name: str, masked: bool) -> None:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from bakelight.capture import limits
 from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
-from bakelight.capture.masks import find_masks
 from bakelight.errors import BakelightError
 from bakelight.progress import Progress, Report, clock_time
 
@@ -30,9 +29,9 @@ def gather_shots(footage: Footage, frames: int | None, images: Path, report: Rep
     """In the order in which they were probably taken. Frames are written into `images`."""
     if footage.videos:
         return _take_frames(footage, frames, images, report)
-    paths = sorted(footage.photos, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
-    names = [footage.name_of(path) for path in paths]
-    return list(map(Shot, names, paths, map(read_header, paths), find_masks(footage.path, names)))
+    paths = footage.photos
+    shots = map(Shot, map(footage.name_of, paths), paths, map(read_header, paths), footage.masks)
+    return sorted(shots, key=lambda shot: re.sub(r"\d+", lambda digits: digits[0].zfill(20), shot.name))
 
 
 def check_frames(frames: int | None) -> None:

@@ -63,13 +63,19 @@ class Video:
         except av.FFmpegError:
             self.damaged = True
 
+    def _require_known_colours(self, frame: av.VideoFrame) -> None:
+        if frame.colorspace > _BT2020:
+            raise BakelightError(f"{self.path}: its colour matrix is not supported.\nSave it as BT.709 or BT.2020.")
+
     def grey(self, frame: av.VideoFrame, side: int) -> NDArray[np.uint8]:
         """A square, for comparing frames."""
+        self._require_known_colours(frame)
         small = self._small.reformat(frame, side, side, "gray", interpolation=Interpolation.AREA, threads=1)
         return np.asarray(small.to_ndarray(), np.uint8)
 
     def picture(self, frame: av.VideoFrame) -> Image.Image:
         """Upright, in sRGB, with square pixels."""
+        self._require_known_colours(frame)
         width = frame.width * float(self._stream.sample_aspect_ratio or 1)
         factor = -(-max(round(width), frame.height) // _MOST_SIDE)
         size = max(round(width / factor), 1), max(round(frame.height / factor), 1)

@@ -1,0 +1,40 @@
+"""A head start for the field: more density at the points that the photos agree on, and less on the way to them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.contraction import warp
+from bakelight.merf.field import Field
+from bakelight.merf.lattice import CHANNELS, DENSITY
+from bakelight.merf.marching import SPAN
+
+_STEPS, _SAMPLES = 30, 1 << 13
+_BLUR = 0.01  # of a point's distance
+_RISE, _FALL = 3.0, 1.5  # of the log density
+
+
+def seed(
+    field: Field,
+    cameras: Sequence[Camera],
+    points: NDArray[np.float64],
+    views: NDArray[np.intp],
+    random: np.random.Generator,
+    descend: Callable[[int, NDArray[np.float32]], None],
+) -> None:
+    """All in the scene's frame. `descend` takes the gradient by the raw values of so many samples."""
+    ways = points - np.array([camera.position for camera in cameras])[views]
+    distances, chosen = np.linalg.norm(ways, axis=1), random.integers(len(points), size=_SAMPLES)
+    at = points[chosen] + random.normal(0, _BLUR, (_SAMPLES, 3)) * distances[chosen, None]
+    before = points[chosen] - ways[chosen] * random.uniform(0.1, 1, (_SAMPLES, 1))
+    samples = np.concatenate([at, before]).astype(np.float32)
+    count, values = len(samples), np.empty((len(samples), CHANNELS), np.float32)
+    field.points[:, :count] = warp(samples, samples).contracted.T / SPAN + 0.5
+    field.evaluate(0, count, values)
+    targets = values.copy()
+    targets[:, DENSITY] += np.repeat([_RISE, -_FALL], _SAMPLES)
+    for _ in range(_STEPS):
+        field.evaluate(0, count, values)
+        descend(count, (values - targets) / np.float32(count))
