@@ -13,7 +13,16 @@ from bakelight.geometry.rays import camera_rays, camera_table, project
 
 NAMES = ("a (1).png", "café 照片.png", "rig/3.png")
 TERMS = {"f": 60, "fx": 60, "fy": 63, "cx": 47, "cy": 33, "k1": -0.08, "k2": 0.03, "k3": -0.01, "p1": 0.01, "p2": -0.02}
-TERMS |= {"omega": 0.9, "division": -0.15, "alpha": 0.6, "beta": 1.1, "width": 96, "height": 64, "d1": 0.1, "sx1": 0.01}
+TERMS |= {
+    "omega": 0.9,
+    "division": -0.15,
+    "alpha": 0.6,
+    "beta": 1.1,
+    "width": 96,
+    "height": 64,
+    "d1": 0.02,
+    "sx1": 0.01,
+}
 
 
 def colmap(root, names=NAMES, text=False, model="sparse/0", images="images"):

@@ -51,7 +51,8 @@ def test_pixels_are_made_square(tmp_path):
 
 
 @pytest.mark.parametrize("transfer", [16, 18])
-def test_hdr_looks_as_the_same_scene_would_in_srgb(tmp_path, transfer):
+@pytest.mark.parametrize("pixels", ["yuv420p10le", "yuv444p10le"])
+def test_hdr_looks_as_the_same_scene_would_in_srgb(tmp_path, transfer, pixels):
     dim = QUARTERS * 0.8 / 255
     to_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
     nits = 203 * ((dim + 0.055) / 1.055) ** 2.4 @ to_bt2020.T
@@ -63,7 +64,7 @@ def test_hdr_looks_as_the_same_scene_would_in_srgb(tmp_path, transfer):
         light = nits / 1000 * (nits @ [0.2627, 0.678, 0.0593] / 1000)[..., None] ** (1 / 1.2 - 1)
         signal = np.where(light < 1 / 12, np.sqrt(3 * light), 0.178833 * np.log(abs(12 * light - 0.284669)) + 0.559911)
     card = (65535 * signal).astype(np.uint16).repeat(32, axis=0).repeat(48, axis=1)
-    path = write_video(tmp_path / "a.mov", [card] * 2, "libx265", "yuv420p10le", (9, transfer, 9))
+    path = write_video(tmp_path / "a.mp4", [card] * 4, "libx265", pixels, (9, transfer, 9))
     seen = first_picture(path)[16::32, 24::48]
     np.testing.assert_allclose(seen[:2], 255 * dim, atol=5)
     assert 215 < seen[2, 0, 0] < seen[2, 1, 0] - 10 < 245  # paper white, and a highlight that is not clipped

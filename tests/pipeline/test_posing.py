@@ -23,13 +23,13 @@ CAMERAS = [
 NOISE = gaussian_filter(np.random.default_rng(0).normal(size=(3, 64, 64, 64)), (0, 1, 1, 1), mode="wrap")
 
 
-def photograph(camera):
+def photograph(camera, grain=16):
     """A marbled ball on a marbled floor, and where the ball is."""
     eye, rays = camera_rays(camera)
     along = -rays @ eye
     inside = along**2 - eye @ eye + 1
     distances = np.where(inside > 0, along - np.sqrt(abs(inside)), (eye[2] + 1) / -np.minimum(rays[..., 2], -0.05))
-    places = 16 * np.moveaxis(eye + rays * distances[..., None], -1, 0)
+    places = grain * np.moveaxis(eye + rays * distances[..., None], -1, 0)
     colours = np.dstack([map_coordinates(channel, places, order=1, mode="grid-wrap") for channel in NOISE])
     return (128 + 400 * colours).clip(0, 255).astype(np.uint8), inside > 0
 
@@ -65,7 +65,7 @@ def test_one_command_from_a_video_to_a_page_and_the_poses_are_kept(tmp_path, pic
     assert_is_the_truth(bakelight.read_capture(out / "capture"))
     assert bakelight.evaluate(out, out).psnr > 17
     written = (out / "capture/sparse/0/images.bin").stat().st_mtime_ns
-    bakelight.train(video.rename(tmp_path / "moved.mp4"), out, steps=1, force=True)
+    bakelight.train(video.rename(tmp_path / "moved.mp4"), out, steps=40, force=True)
     assert (out / "capture/sparse/0/images.bin").stat().st_mtime_ns == written
     with pytest.raises(BakelightError, match="poses of other pictures or settings"):
         bakelight.poses(tmp_path / "moved.mp4", out, frames=8)
@@ -86,9 +86,9 @@ def test_photos_keep_their_bytes_and_their_rotation(tmp_path, pictures):
     assert (tmp_path / "out/capture.old/notes.txt").read_text() == "mine"
 
 
-def test_masks_make_a_turntable_work(tmp_path, pictures):
-    balls = [photograph(camera)[1] for camera in CAMERAS]
-    behind = np.roll(pictures[0][::-1], 112, axis=1)
+def test_masks_make_a_turntable_work(tmp_path):
+    pictures, balls = zip(*(photograph(camera.scaled(2), grain=40) for camera in CAMERAS), strict=True)
+    behind = np.roll(pictures[0][::-1], 224, axis=1)
     save_all(tmp_path / "images", [np.where(b[..., None], p, behind) for p, b in zip(pictures, balls, strict=True)])
     save_all(tmp_path / "masks", balls)
     capture = bakelight.poses(tmp_path, tmp_path / "out", masks="empty")

@@ -61,7 +61,8 @@ class Footage:
         for path in (*self.photos, *self.videos, *masks):
             with path.open("rb") as file:
                 size = path.stat().st_size
-                digest.update(f"{path.name!a} {size}".encode() + file.read(_SAMPLED_BYTES))
+                name = path.name * self.path.is_dir()  # one video's name is in none of its frames'
+                digest.update(f"{name!a} {size}".encode() + file.read(_SAMPLED_BYTES))
                 file.seek(size // 2)
                 digest.update(file.read(_SAMPLED_BYTES))
         return digest.hexdigest()[:16]

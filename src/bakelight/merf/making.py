@@ -32,7 +32,6 @@ from bakelight.training.stereo import Cloud, find_points
 TUNING_STEPS = 0  # training ends on the scene's own bytes
 
 _LEAST_TRAINING_SECONDS = 2
-_AIR = True
 _MOST_GIVEN_POINTS = 2000
 _BYTES_A_SECOND = 150e6  # for rounding, copying and writing a lattice
 _RETUNING = TuningRecipe(first_rate=0.4)
@@ -97,7 +96,7 @@ def _find_surfaces(
         lessons = Lessons(pixels, framing.placement, about.background, matte, settings.seed, calibration)
         cameras = lessons.cameras[: pixels.training_views]
         allowed = cells_in_view(cameras, recipe.occupancy_level)
-        if not framing.walk_through and _AIR:  # which passes close by plain walls
+        if not framing.walk_through:  # which passes close by plain walls
             allowed &= ~open_air(cameras, points, cloud.views, recipe.occupancy_level)
         learner = FieldLearner(lessons, allowed, framing, plan.grid, recipe)
         if len(points):

@@ -37,6 +37,8 @@ def training_share(seconds: float) -> float:
 
 
 def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
+    if not pixels.masked and pixels.on_white():
+        pixels = pixels.cut_from_white()
     calibration, early = Calibration(pixels, settings.corrections), _SECONDS_TO_SAVE_FIELD
 
     def learner_for(photos: Pixels, part: Budget) -> FieldLearner:

@@ -16,9 +16,13 @@ from bakelight.training.residuals import Evidence, Residuals
 
 _RAYS_A_VIEW, _LEAST_RAYS = 300, 1 << 14  # an update
 _WARM_UP_BATCHES = 100  # before which there is no model to compare with
-_LEAST_OFFSET, _LEAST_PIXELS = 1e-3, 0.4  # of the typical photo, as a share of its size, for poses to count as wrong
+_LEAST_OFFSET, _LEAST_PIXELS = 1e-3, 0.08  # of the typical photo, as a share of its size, for poses to count as wrong
 _WIDEST_REACH = 0.008  # of a photo's slope, as a share of its size
 _LAST_RATE = 0.1
+
+
+def _usual_side(pixels: Pixels) -> float:
+    return float(np.median([max(camera.width, camera.height) for camera in pixels.training_cameras]))
 
 
 class Calibration:
@@ -27,6 +31,7 @@ class Calibration:
     def __init__(self, pixels: Pixels, correcting: bool) -> None:
         self._given, self.correcting = pixels, correcting
         self._exposures, self._motions = Exposures(pixels.training_cameras), Motions(pixels.training_cameras)
+        self.photo_side = _usual_side(pixels)
         self.poses_are_off = self.moving = False
         self.errors = np.zeros(pixels.training_views)  # mean squares, by view
 
@@ -47,7 +52,7 @@ class Calibration:
         poses_in(self._unturned.cameras)[0][:] = np.eye(3)
         self._exposures.forget()
         self._focals = np.array([camera.fx for camera in pixels.training_cameras])
-        size = np.median([max(camera.width, camera.height) for camera in pixels.training_cameras])
+        size = _usual_side(pixels)
         self._reach = 2 if self.moving else max(1, round(_WIDEST_REACH * size))
         self._least_offset, self._last_offset = max(_LEAST_OFFSET * size, _LEAST_PIXELS), 0.0
         self._evidence, self._rays, self.batches = Evidence.blank(views), 0, 0

@@ -15,20 +15,17 @@ from bakelight.training.stereo import Greys, find_points
 
 _EFFORT = 0.5
 _LEAST_PATCHES = 60  # with texture, for a verdict
-# Shares of those that match. Real captures have 0.2 to 0.9, and with shuffled poses up to 0.1.
-_SURE, _LEAST_REPAIRED, _HARDLY = 0.3, 0.15, 0.05
+# Shares of those that match. Sound captures have 0.1 to 0.9. Chance gives 0.01, or 0.1 where cameras are close.
+_SURE, _HARDLY = 0.3, 0.05
 _CLEARLY_BETTER = 3  # times
 
 _LEAST_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
 
-_FLIPPED = "the cameras' y and z axes are flipped, as between OpenGL and OpenCV"
-_INVERTED = "the poses are inverted: world-to-camera in place of camera-to-world, or the reverse"
+_INVERTED = "the poses are inverted, as between world-to-camera and camera-to-world, and their axes may be flipped too"
 _REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
-    (_FLIPPED, lambda pose: pose @ OPENGL_AXES),
-    (_INVERTED, np.linalg.inv),
-    (_INVERTED, lambda pose: np.linalg.inv(pose @ OPENGL_AXES) @ OPENGL_AXES),
-    (f"{_INVERTED}, and {_FLIPPED}", lambda pose: np.linalg.inv(pose) @ OPENGL_AXES),
-    (f"{_INVERTED}, and {_FLIPPED}", lambda pose: np.linalg.inv(pose @ OPENGL_AXES)),
+    ("the cameras' y and z axes are flipped, as between OpenGL and OpenCV", lambda pose: pose @ OPENGL_AXES),
+    (_INVERTED, lambda pose: np.linalg.inv(pose)),
+    (_INVERTED, lambda pose: np.linalg.inv(pose) @ OPENGL_AXES),
     ("the photos are upside down from their poses", lambda pose: pose * [-1, -1, 1, 1]),
     ("the cameras face backwards", lambda pose: pose * [-1, 1, -1, 1]),
     ("the poses' rotations are transposed", lambda pose: np.column_stack([pose[:3, :3].T, pose[:3, 3]])),
@@ -47,12 +44,12 @@ def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
     given = agreement(cameras, greys)
     if given is None or given > _SURE:
         return None
-    repaired = (
+    repaired = sorted(
         (agreement([replace(camera, pose=repair(camera.pose)) for camera in cameras], greys) or 0, cause)
         for cause, repair in _REPAIRS
     )
-    best, cause = max(repaired)
-    if best > max(_CLEARLY_BETTER * given, _LEAST_REPAIRED):
+    (best, cause), chance = repaired[-1], repaired[len(repaired) // 2][0]
+    if best > _CLEARLY_BETTER * max(given, chance) + _HARDLY:
         return f"{cause}. As given, {given:.0%} of the photos' details agree; with that undone, {best:.0%}"
     if given < _HARDLY:
         warn(

@@ -20,7 +20,8 @@ class _Validated(Learner, Protocol):
 FieldLearner = TypeVar("FieldLearner", bound=_Validated)
 
 # A field that can show fine detail soon learns to look right from wrong poses. Small photos leave it no room for that.
-_ALIGNING_SIDES = (100, 200, 400)
+_ALIGNING_SIDES = (100, 200, 400)  # or in the same ratios up to half the photos' own
+_LEAST_SIDE = 32
 _ALIGNING_SHARE, _MOST_ALIGNING_SECONDS = 0.12, 15  # for each of them
 _BATCHES_TO_LEARN = 400
 _LATEST_START = 0.4  # the progress after which starting again would cost more than it gains
@@ -48,7 +49,8 @@ def train_field(
     report(Progress("align", 0, note="The poses do not quite fit the photos. Correcting them first."))
     calibration.moving, part = True, budget.share(_ALIGNING_SHARE)
     seconds = min(part.deadline - working_time(), _MOST_ALIGNING_SECONDS)
-    for side in _ALIGNING_SIDES:
+    zoom = min(calibration.photo_side / 2 / _ALIGNING_SIDES[-1], 1)
+    for side in (max(round(zoom * usual), _LEAST_SIDE) for usual in _ALIGNING_SIDES):
         if part.steps is None:
             part = budget.earlier(budget.deadline - working_time() - seconds)
         run("align", learner_for(calibration.pixels().within_side(side), part), part, report, checks=0)

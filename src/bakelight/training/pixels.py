@@ -35,6 +35,7 @@ from bakelight.training.stereo import Cloud, cloud_of
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
 _WHITE = 245
+_TOP_BITS = np.uint32(0xF8F8F8F8)  # are all set in a pixel whose four bytes are 248 or more
 
 
 class Batch(NamedTuple):
@@ -142,7 +143,10 @@ class Pixels:
             return Picture(np.asarray(rgba), np.asarray(ignored))
 
         usable = self.training | self.validation
-        return replace(Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains, cloud=self.cloud)
+        small = replace(
+            Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains, cloud=self.cloud
+        )
+        return small.cut_from_white() if self.masked and not small.masked else small
 
     def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The part of a flag for each block that belongs to one view, by row and column."""
@@ -157,6 +161,17 @@ class Pixels:
         pictures = map(self.picture, range(self.training_views))
         borders = np.concatenate([edge for p in pictures for edge in (p[0], p[-1], p[:, 0], p[:, -1])])
         return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
+
+    def cut_from_white(self) -> "Pixels":
+        """With the plain white round the object no longer `filled`, as if it were masked. No colour changes."""
+        from scipy.ndimage import binary_dilation, binary_fill_holes
+
+        def filled(view: int) -> NDArray[np.bool_]:
+            # A white part of the object may lie within its outline, or just outside what is not white.
+            marked = _any_in_blocks(self.picture(view).view(np.uint32)[..., 0] & _TOP_BITS != _TOP_BITS)
+            return np.ravel(binary_fill_holes(binary_dilation(marked.reshape(self.of_view(view, self.filled).shape))))
+
+        return replace(self, filled=np.concatenate(map_on_threads(filled, range(len(self.cameras)))), masked=True)
 
     def grey(self, view: int, size: Size) -> NDArray[np.uint8]:
         return grey_of(self.picture(view), size)

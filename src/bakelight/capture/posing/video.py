@@ -87,7 +87,7 @@ class Video:
             frame,
             size[0],
             rows,
-            "rgb48le" if deep else "rgb24",
+            "gbrp16le" if deep else "rgb24",  # FFmpeg's packed rgb48 overflows with full chroma
             src_colorspace=Colorspace.ITU709 if guessed and not frame.format.name.startswith("yuvj") else None,
             src_color_range=frame.color_range,
             interpolation=_CAREFULLY,
