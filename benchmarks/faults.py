@@ -56,3 +56,22 @@ def degrees_off(cameras, targets):
     moved = map(alignment(cameras, targets), cameras)
     turns = [ours.pose[:3, :3].T @ theirs.pose[:3, :3] for ours, theirs in zip(moved, targets, strict=True)]
     return float(np.degrees(np.median(Rotation.from_matrix(turns).magnitude())))
+
+
+def enlarge(capture, folder, count=2000, size=(3840, 2160)):
+    """A capture of `count` large JPEGs: those of a small one, cropped and enlarged, and linked to again and again."""
+    photos, frames = bakelight.read_capture(capture).photos, []
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for index in range(count):
+        photo, path = photos[index % len(photos)], folder / f"{index:04}.jpg"
+        camera = photo.camera.scaled(size[0] / photo.camera.width)
+        if index < len(photos):
+            large = Image.open(photo.path).resize((camera.width, camera.height), Image.Resampling.BICUBIC)
+            top = (camera.height - size[1]) // 2
+            large.crop((0, top, size[0], top + size[1])).save(path, quality=95)
+        else:
+            path.hardlink_to(folder / f"{index % len(photos):04}.jpg")
+        frames.append({"file_path": path.name, "transform_matrix": (camera.pose * [1, -1, -1, 1]).tolist()})
+    (folder / "transforms.json").write_text(json.dumps({"fl_x": camera.fx, "frames": frames}))
+    return folder

@@ -1,10 +1,10 @@
-"""Reproduces every figure of docs/performance.md, in about two hours on two cores. Needs Linux or macOS.
+"""Reproduces every figure of docs/performance.md, in about three hours on two cores. Needs Linux or macOS.
 
     python benchmarks/run.py DATA [--only JOB ...]
 
-DATA holds the NeRF-synthetic scenes `lego` and `mic`, and the places `bonsai`, `castle`, `fox` and `fern`. Each job
-prints a line of JSON, and all are gathered in OUT/results.json. Jobs that measure a scene use the one that
-`lego-10m`, `mic-10m` or `bonsai-20m` left in OUT.
+DATA holds the NeRF-synthetic scenes `lego` and `mic`, the places `bonsai`, `castle`, `fox` and `fern`, the photos
+`sceaux` and the video `can.mp4`. Each job prints a line of JSON, and all are gathered in OUT/results.json. Jobs that
+measure a scene, or compare with one, use what `lego-10m`, `mic-10m`, `bonsai-10m` or `bonsai-20m` left in OUT.
 """
 
 import argparse
@@ -16,13 +16,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import faults
 import numpy as np
 from PIL import Image
 
-from bakelight import metrics
+from bakelight import evaluate, load, metrics, poses, read_capture
 
 
 def bakelight(*arguments, **environment):
@@ -54,8 +56,8 @@ def warm_up(options):
             bakelight("compress", folder, "-o", folder / "small.bake")
 
 
-def make(name, budget, options):
-    folder, capture = options.out / f"{name}-{budget}", options.data / name
+def make(name, budget, options, capture=None):
+    folder, capture = options.out / f"{name}-{budget}", capture or options.data / name
     start = time.time()
     _, seconds, memory = bakelight("make", capture, "-o", folder, "--time", budget, "--holdout", 8, "--force")
     return describe(folder / "scene.bake", capture) | {
@@ -64,6 +66,45 @@ def make(name, budget, options):
         "seconds_with_page": seconds,
         "peak_gb": memory,
     }
+
+
+def find_poses(name, options):
+    notes, start = [], time.time()
+    poses(options.data / name, options.out / f"{Path(name).parts[0]}-poses", force=True, report=notes.append)
+    return {"seconds": time.time() - start, "placed": notes[-1].note.split(" in ")[0]}
+
+
+def video(options):
+    return find_poses("can.mp4", options) | make("can", "10m", options, options.out / "can.mp4-poses/capture")
+
+
+def varied_exposure(options):
+    varied = faults.vary_exposure(options.data / "bonsai", options.out / "bonsai-varied")
+    figures, clean = make("varied", "10m", options, varied), evaluate(options.out / "bonsai-10m", varied).psnr
+    return figures | {"lost_db": clean - figures["psnr"]}
+
+
+def shaken_poses(options):
+    true, folder = read_capture(options.data / "lego"), options.out / "shaken-10m"
+    shaken = faults.shake_poses(true.root, options.out / "lego-shaken")
+    bakelight("make", shaken, "-o", folder, "--time", "10m", "--force", "--no-page")
+    scene = load(folder)
+    given, wanted = ([photo.camera for photo in c.select("train")] for c in (read_capture(shaken), true))
+    moved = faults.alignment(wanted, scene.about.cameras)
+    tests = tuple(replace(photo, camera=moved(photo.camera)) for photo in true.select("test"))
+    psnr = evaluate(scene, replace(true, photos=tests)).psnr
+    return {
+        "psnr": psnr,
+        "lost_db": evaluate(options.out / "lego-10m", true).psnr - psnr,
+        "degrees_before": faults.degrees_off(given, wanted),
+        "degrees_after": faults.degrees_off(scene.about.cameras, wanted),
+    }
+
+
+def many_large_photos(options):
+    capture, folder = faults.enlarge(options.data / "bonsai", options.out / "bonsai-4k"), options.out / "large-10m"
+    _, seconds, memory = bakelight("make", capture, "-o", folder, "--time", "10m", "--holdout", 8, "--force")
+    return {"peak_gb": memory, "seconds_with_page": seconds, "downscale": load(folder).about.settings["downscale"]}
 
 
 def frame_rate(options):
@@ -140,7 +181,7 @@ JOBS = {
     "web": partial(web, "lego-10m"),
     "demo": partial(demo, "octree", "orrery"),
     "start-up": start_up,
-    "bonsai-5m": partial(make, "bonsai", "5m"),
+    "bonsai-10m": partial(make, "bonsai", "10m"),
     "bonsai-20m": partial(make, "bonsai", "20m"),
     "castle-10m": partial(make, "castle", "10m"),
     "fox-10m": partial(make, "fox", "10m"),
@@ -149,6 +190,12 @@ JOBS = {
     "compress-bonsai": partial(compress, "bonsai", "20m", "4MB", "merf"),
     "web-bonsai": partial(web, "bonsai-20m"),
     "demo-merf": partial(demo, "merf", "garden"),
+    "poses-sceaux": partial(find_poses, "sceaux"),
+    "poses-castle": partial(find_poses, "castle/images"),
+    "video": video,
+    "exposure": varied_exposure,
+    "shaken": shaken_poses,
+    "large": many_large_photos,
 }
 
 

@@ -32,4 +32,6 @@ def clock_time(seconds: float) -> str:
 
 
 def spoken_size(size: float) -> str:
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
     return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.3g} kB"

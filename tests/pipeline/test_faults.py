@@ -45,7 +45,7 @@ def test_exposure_is_corrected_and_the_scene_remembers_how(garden, made_place, t
 def test_poses_are_corrected(capture, tmp_path):
     shaken = faults.shake_poses(capture, tmp_path / "shaken", degrees=1)
     true, given = ([photo.camera for photo in bakelight.read_capture(c).select("train")] for c in (capture, shaken))
-    found = bakelight.train(shaken, tmp_path / "out", steps=1000).about.cameras
+    found = bakelight.train(shaken, tmp_path / "out", steps=600).about.cameras
     assert faults.degrees_off(found, true) < faults.degrees_off(given, true) / 2
 
 

@@ -83,7 +83,8 @@ def _check_count(photos: int) -> None:
 def _check_cameras(capture: Capture, cameras: list[Camera]) -> None:
     def grey(view: int, size: Size) -> NDArray[np.uint8]:
         photo = capture.photos[view]
-        return grey_of(read_rgba(photo.path, size, photo.orientation), size)
+        quick = photo.camera.shrunk(1 << max(photo.camera.width // size[0], 1).bit_length() - 1)  # as JPEGs like
+        return grey_of(read_rgba(photo.path, (quick.width, quick.height), photo.orientation), size)
 
     positions = np.array([camera.position for camera in cameras])
     distances = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)

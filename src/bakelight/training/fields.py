@@ -24,7 +24,7 @@ _ALIGNING_SIDES = (100, 200, 400)  # or in the same ratios up to half the photos
 _LEAST_SIDE = 32
 _ALIGNING_SHARE, _MOST_ALIGNING_SECONDS = 0.12, 15  # for each of them
 _BATCHES_TO_LEARN = 400
-_LATEST_START = 0.4  # the progress after which starting again would cost more than it gains
+_LATEST_START, _LEAST_SECONDS_LEFT = 0.4, 25  # past these, starting again would cost more than it gains
 
 
 def train_field(
@@ -42,18 +42,29 @@ def train_field(
 
         return learner if run("train", learner, budget, report, go_on=go_on, give_up=give_up) else None
 
-    if first := attempt(lambda done: calibration.poses_are_off and done < _LATEST_START):
+    def worth_aligning(progress: float) -> bool:
+        in_time = progress < _LATEST_START and budget.deadline - working_time() > _LEAST_SECONDS_LEFT
+        return calibration.poses_are_off and in_time
+
+    if first := attempt(worth_aligning):
         if calibration.poses_are_off:
             warn("the poses do not quite fit the photos. With more --time they would be corrected")
         return first
     report(Progress("align", 0, note="The poses do not quite fit the photos. Correcting them first."))
-    calibration.moving, part = True, budget.share(_ALIGNING_SHARE)
-    seconds = min(part.deadline - working_time(), _MOST_ALIGNING_SECONDS)
-    zoom = min(calibration.photo_side / 2 / _ALIGNING_SIDES[-1], 1)
-    for side in (max(round(zoom * usual), _LEAST_SIDE) for usual in _ALIGNING_SIDES):
-        if part.steps is None:
-            part = budget.earlier(budget.deadline - working_time() - seconds)
-        run("align", learner_for(calibration.pixels().within_side(side), part), part, report, checks=0)
+    _align(learner_for, calibration, budget, report)
     second = attempt(lambda _: False)
     assert second
     return second
+
+
+def _align(
+    learner_for: Callable[[Pixels, Budget], Learner], calibration: Calibration, budget: Budget, report: Report
+) -> None:
+    calibration.moving, zoom = True, min(calibration.photo_side / 2 / _ALIGNING_SIDES[-1], 1)
+    seconds = min(_ALIGNING_SHARE * (budget.deadline - working_time()), _MOST_ALIGNING_SECONDS)
+    for side in (max(round(zoom * usual), _LEAST_SIDE) for usual in _ALIGNING_SIDES):
+        if budget.steps is None:
+            part = budget.earlier(budget.deadline - working_time() - seconds)
+        else:
+            part = Budget(steps=max(round(_ALIGNING_SHARE * budget.steps), _BATCHES_TO_LEARN))
+        run("align", learner_for(calibration.pixels().within_side(side), part), part, report, checks=0)
