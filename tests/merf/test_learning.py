@@ -61,7 +61,7 @@ def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
     truth[::2, 3], trust[::10], trust[60:] = UNKNOWN_ALPHA, 0, 0
     _backgrounds(count, 7, backgrounds)
     losses = Losses(background_channels((1, 1, 1)), *map(np.float32, (0.25, 0.3, 0, 0.7, -1)))
-    _, by_deferred = tracer.backward(losses, truth, trust, 7)
+    _, by_deferred = tracer.backward(losses, truth, np.ones_like(truth), trust, 7)
 
     raw, weights = (torch.tensor(array).double().requires_grad_() for array in (raw[:total], scene.deferred))
     for ray in range(60):

@@ -92,7 +92,7 @@ def test_the_fields_picture_and_gradient_match_autograd(tolerance, hidden_layers
     )
     arrays = (network.grid.table, *network.layers, network.head)
     found = [np.zeros(array.shape, np.float32) for array in arrays]
-    errors = tracer.backward(losses, truth, trust, found)
+    errors = tracer.backward(losses, truth, trust, found).errors
 
     table, *layers, head = parameters = [torch.tensor(array).double().requires_grad_() for array in arrays]
     stopped = 0

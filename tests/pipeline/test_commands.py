@@ -119,7 +119,7 @@ def test_an_export_replaces_only_an_earlier_export(run, made, tmp_path):
         ("info {tmp}/gone.bake", "gone.bake"),
         ("view {tmp}/text.bake", "text.bake"),
         ("eval {tmp}/text.bake {capture}", "text.bake"),
-        ("eval {made} {tmp}", "not a posed capture"),
+        ("eval {made} {tmp}", "is not a capture"),
         ("eval {made} {capture} --split val", "no val views"),
         ("make {tmp}/gone -o {tmp}/out", "gone"),
         ("make {capture} -o {tmp}/text.bake/out", "cannot be written"),

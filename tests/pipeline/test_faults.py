@@ -42,6 +42,7 @@ def test_exposure_is_corrected_and_the_scene_remembers_how(garden, made_place, t
     assert bakelight.evaluate(tuned, garden).psnr > scores[1] - 0.2
 
 
+@pytest.mark.filterwarnings("ignore:only .* details")
 def test_poses_are_corrected(capture, tmp_path):
     shaken = faults.shake_poses(capture, tmp_path / "shaken", degrees=1)
     true, given = ([photo.camera for photo in bakelight.read_capture(c).select("train")] for c in (capture, shaken))

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import bakelight
 from bakelight import BakelightError, Camera
+from bakelight.capture.model import Picture
 from bakelight.geometry.camera import up_direction
 from bakelight.merf.framing import frame
 from bakelight.training.pixels import Pixels
@@ -132,7 +133,8 @@ def photographed_wall(positions, depth):
     def picture(view):
         (x, y, z), scale = positions[view], 200 / (5 * depth)
         half = np.array([-48, -32, 48, 32]) * (depth - z) / 80
-        return np.asarray(texture.resize((96, 64), box=tuple(100 + scale * np.add(half, (x, y, x, y)))).convert("RGBA"))
+        seen = texture.resize((96, 64), box=tuple(100 + scale * np.add(half, (x, y, x, y))))
+        return Picture(np.asarray(seen.convert("RGBA")))
 
     return Pixels.of(cameras, picture, len(cameras))
 

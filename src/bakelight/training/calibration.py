@@ -16,7 +16,8 @@ from bakelight.training.residuals import Evidence, Residuals
 
 _RAYS_A_VIEW, _LEAST_RAYS = 300, 1 << 14  # an update
 _WARM_UP_BATCHES = 100  # before which there is no model to compare with
-_LEAST_OFFSET, _LEAST_PIXELS = 1e-3, 0.08  # of the typical photo, as a share of its size, for poses to count as wrong
+_LEAST_OFFSET, _LEAST_PIXELS = 1e-3, 0.1  # of the typical photo, as a share of its size, for poses to count as wrong
+_TIMES_OFF = 5  # updates in a row. A wrong exposure looks like an offset too, but is corrected by then
 _WIDEST_REACH = 0.008  # of a photo's slope, as a share of its size
 _LAST_RATE = 0.1
 
@@ -42,6 +43,10 @@ class Calibration:
     def pixels(self) -> Pixels:
         return self._given.corrected(self.corrections())
 
+    def start_moving(self) -> None:
+        """Correct poses from now on. What exposures were found from wrong ones is void."""
+        self.moving, self._exposures = True, Exposures(self._given.training_cameras)
+
     def follow(self, pixels: Pixels, source: PixelRays, scale: float) -> None:
         """Keep `source` up to date. It holds `self.pixels()` at some size, in a space where a world unit is `scale`."""
         views, self._source, self._scale = pixels.training_views, source, scale
@@ -54,7 +59,7 @@ class Calibration:
         self._focals = np.array([camera.fx for camera in pixels.training_cameras])
         size = _usual_side(pixels)
         self._reach = 2 if self.moving else max(1, round(_WIDEST_REACH * size))
-        self._least_offset, self._last_offset = max(_LEAST_OFFSET * size, _LEAST_PIXELS), 0.0
+        self._least_offset, self._times_off = max(_LEAST_OFFSET * size, _LEAST_PIXELS), 0
         self._evidence, self._rays, self.batches = Evidence.blank(views), 0, 0
 
     def observe(
@@ -75,13 +80,13 @@ class Calibration:
         if not self.correcting:
             return
         offsets = self._focals * self._motions.propose(evidence, self._scale)
-        offset = float(np.median(offsets))
-        self.poses_are_off, self._last_offset = min(offset, self._last_offset) > self._least_offset, offset
+        self._times_off = self._times_off + 1 if np.median(offsets) > self._least_offset else 0
+        self.poses_are_off = self._times_off >= _TIMES_OFF
         if self.moving:
             self._motions.advance(float(np.interp(progress, (0.5, 1), (1, _LAST_RATE))))
             self._rotations[:] = self._given_rotations @ self._motions.turns
             self._positions[:] = self._given_positions + self._shifts()
-        if offset < self._least_offset:  # a picture that is out of place seems brighter or darker too
+        if not (self.moving and self._times_off):  # a picture that is out of place seems brighter or darker too
             self._exposures.update(evidence)
             self._source.photos.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
 

@@ -60,7 +60,8 @@ def train_field(
 def _align(
     learner_for: Callable[[Pixels, Budget], Learner], calibration: Calibration, budget: Budget, report: Report
 ) -> None:
-    calibration.moving, zoom = True, min(calibration.photo_side / 2 / _ALIGNING_SIDES[-1], 1)
+    calibration.start_moving()
+    zoom = min(calibration.photo_side / 2 / _ALIGNING_SIDES[-1], 1)
     seconds = min(_ALIGNING_SHARE * (budget.deadline - working_time()), _MOST_ALIGNING_SECONDS)
     for side in (max(round(zoom * usual), _LEAST_SIDE) for usual in _ALIGNING_SIDES):
         if budget.steps is None:
