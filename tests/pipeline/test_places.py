@@ -170,3 +170,17 @@ def test_photos_with_no_parallax_and_no_texture_still_make_a_scene(garden, tmp_p
     ]
     scene = notes_of(replace(read, photos=tuple(photos)), tmp_path, steps=100)[0]
     assert np.abs(scene.render(photos[0].camera).rgb * 255 - [40, 90, 160]).mean() < 10
+
+
+@pytest.mark.parametrize(("model", "size"), [("OPENCV_FISHEYE", (64, 64)), ("EQUIRECTANGULAR", (128, 64))])
+def test_wide_lenses_can_be_trained_on(made_place, garden, tmp_path, model, size):
+    frames = []
+    for index, photo in enumerate(bakelight.read_capture(garden).select("train")):
+        Image.new("RGB", size).save(tmp_path / f"{index}.png")
+        frames.append({"file_path": f"{index}.png", "transform_matrix": (photo.camera.pose * [1, -1, -1, 1]).tolist()})
+    (tmp_path / "transforms.json").write_text(json.dumps({"camera_model": model, "fl_x": 30, "frames": frames}))
+    source = bakelight.load(made_place)
+    for photo in bakelight.read_capture(tmp_path).photos:
+        source.render(photo.camera).image().save(photo.path)
+    scene, _ = notes_of(tmp_path, tmp_path / "out", steps=300)
+    assert bakelight.evaluate(scene, garden).psnr > GOOD - 2

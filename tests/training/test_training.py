@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from bakelight import BakelightError, read_capture
+from bakelight.capture.model import Picture
 from bakelight.geometry.rays import Box, camera_rays
+from bakelight.scene.interface import Correction
 from bakelight.training import loop
 from bakelight.training.adam import Adam
 from bakelight.training.hull import carve, find_cube
@@ -54,6 +57,25 @@ def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels)
     assert (corners[:, 0] == 3).mean() > 0.5
     drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
     assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
+
+
+def test_validation_leaves_photos_of_its_own_once_the_others_have_moved(pixels):
+    given = Pixels.of(pixels.cameras, lambda view: Picture(pixels.picture(view)), 38)
+    for correction, views in ((Correction(gains=(2, 2, 2)), {38, 39}), (Correction(turn=(0.1, 0, 0)), set(range(38)))):
+        corrected = given.corrected([correction] * 38)
+        assert set() < set(corrected.blocks[corrected.validation, 0]) <= views
+        assert not (corrected.training & corrected.validation).any()
+
+
+def test_white_round_an_object_carves_its_hull_too(pixels):
+    def on_white(view):
+        return Picture(np.asarray(Image.alpha_composite(white, Image.fromarray(pixels.picture(view)))))
+
+    white, cube = Image.new("RGBA", (96, 96), "white"), find_cube(pixels)
+    plain = Pixels.of(pixels.cameras, on_white, 40)
+    assert plain.on_white() and not plain.masked
+    hull = carve(plain.cut_from_white(), cube, 5)
+    assert hull[carve(pixels, cube, 5)].all() and hull.sum() < 0.9 * carve(plain, cube, 5).sum()
 
 
 def test_the_hull_holds_the_object_down_to_its_thin_parts(pixels):

@@ -102,10 +102,7 @@ class Pixels:
         training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
         if training.sum() < 2:
             raise BakelightError("the masks leave nothing to train on.\nWhite keeps a pixel, and black hides it.")
-        if not validation.any():
-            # Always the same ones, so that tuning never validates on pixels that the field has seen.
-            count = max(1, round(_HELD_OUT * training.sum()))
-            validation[np.random.default_rng(0).choice(np.flatnonzero(training), count, replace=False)] = True
+        validation = validation if validation.any() else _held_out(training)
         masked = bool(stored.masked[:training_views].mean() > 0.5)
         gains = np.ones((len(cameras), 3))
         return cls(
@@ -130,7 +127,13 @@ class Pixels:
         """With one correction for each training photo."""
         every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
         cameras = [correction.applied_to(camera) for correction, camera in zip(every, self.cameras, strict=True)]
-        return replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
+        pixels = replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
+        on_own_photos = self.blocks[self.validation.argmax(), 0] >= self.training_views
+        if on_own_photos and any(correction.moves for correction in corrections):
+            # Their poses are as they were given, and against those a blurred model would score best.
+            validation = _held_out(self.training)
+            return replace(pixels, training=self.training & ~validation, validation=validation)
+        return pixels
 
     def within_side(self, most: int) -> "Pixels":
         """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
@@ -196,6 +199,13 @@ class PixelRays:
         batch = Batch(Rays(origins, directions), colours)
         _fill_batch(count, corners, side.bit_length() - 1, self.photos, batch)
         return batch
+
+
+def _held_out(training: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Always the same blocks, so that tuning never validates on pixels that the field has seen."""
+    held, count = np.zeros_like(training), max(1, round(_HELD_OUT * training.sum()))
+    held[np.random.default_rng(0).choice(np.flatnonzero(training), count, replace=False)] = True
+    return held
 
 
 def _store(
