@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from PIL import Image
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 import bakelight
@@ -49,6 +50,25 @@ def alignment(cameras, targets):
         return replace(camera, pose=np.column_stack([turn @ camera.pose[:3, :3], position]))
 
     return moved
+
+
+def picture_alignment(cameras, targets):
+    """As `alignment`, but by where points round the origin land in the pictures, so that rotations count too.
+
+    Photos fix a camera's position far less well than its line of sight to the object.
+    """
+    points = np.random.default_rng(0).uniform(-1, 1, (20, 3))
+
+    def similar(values, points):
+        return (1 + values[6]) * Rotation.from_rotvec(values[:3]).apply(points) + values[3:6]
+
+    def seen(group, points):
+        local = np.array([(points - camera.position) @ camera.pose[:3, :3] for camera in group])
+        return np.ravel(local[..., :2] / local[..., 2:])
+
+    best = least_squares(lambda values: seen(targets, similar(values, points)) - seen(cameras, points), np.zeros(7)).x
+    turn = Rotation.from_rotvec(best[:3]).as_matrix()
+    return lambda c: replace(c, pose=np.column_stack([turn @ c.pose[:3, :3], similar(best, c.position.copy())]))
 
 
 def degrees_off(cameras, targets):

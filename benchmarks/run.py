@@ -85,17 +85,24 @@ def varied_exposure(options):
 
 
 def shaken_poses(options):
-    true, folder = read_capture(options.data / "lego"), options.out / "shaken-10m"
-    shaken = faults.shake_poses(true.root, options.out / "lego-shaken")
-    bakelight("make", shaken, "-o", folder, "--time", "10m", "--force", "--no-page")
-    scene = load(folder)
-    given, wanted = ([photo.camera for photo in c.select("train")] for c in (read_capture(shaken), true))
-    moved = faults.alignment(wanted, scene.about.cameras)
-    tests = tuple(replace(photo, camera=moved(photo.camera)) for photo in true.select("test"))
-    psnr = evaluate(scene, replace(true, photos=tests)).psnr
+    shaken = faults.shake_poses(options.data / "lego", options.out / "lego-shaken")
+    bakelight("make", shaken, "-o", options.out / "shaken-10m", "--time", "10m", "--force", "--no-page")
+    return score_shaken(options)
+
+
+def score_shaken(options):
+    true, shaken = read_capture(options.data / "lego"), read_capture(options.out / "lego-shaken")
+    scene, clean = load(options.out / "shaken-10m"), evaluate(options.out / "lego-10m", true).psnr
+    given, wanted = ([photo.camera for photo in capture.select("train")] for capture in (shaken, true))
+
+    def lost(align):
+        moved = align(wanted, scene.about.cameras)
+        tests = tuple(replace(photo, camera=moved(photo.camera)) for photo in true.select("test"))
+        return clean - evaluate(scene, replace(true, photos=tests)).psnr
+
     return {
-        "psnr": psnr,
-        "lost_db": evaluate(options.out / "lego-10m", true).psnr - psnr,
+        "lost_db": lost(faults.picture_alignment),
+        "lost_db_by_positions_alone": lost(faults.alignment),
         "degrees_before": faults.degrees_off(given, wanted),
         "degrees_after": faults.degrees_off(scene.about.cameras, wanted),
     }
