@@ -7,6 +7,7 @@ import pytest
 import bakelight
 from bakelight.compute import Kernel
 from bakelight.geometry.contraction import warp
+from bakelight.merf.allowing import open_air
 
 ptx = pytest.importorskip("bakelight.compute.ptx", reason="needs numba-cuda", exc_type=ImportError)
 pytest.importorskip("numba_cuda")
@@ -27,6 +28,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
     bakelight.load(small).render_rays(np.zeros(3), np.eye(3))
     bakelight.load(made_place).render_rays(np.zeros(3), np.eye(3))
     warp(np.eye(3), np.eye(3))
+    open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)

@@ -64,8 +64,11 @@ def frame(cameras: list[Camera], cloud: Cloud, up: NDArray[np.float64]) -> Frami
 
 def _roam(cameras: list[Camera], typical: float) -> bool:
     """Whether they go through the place or look round it, and do not just face one part of it."""
-    alike = np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0))
-    return bool(spread_of(cameras) > _ROAMING_SPREAD * typical or alike < _ROAMING_ALIKE)
+    return spread_of(cameras) > _ROAMING_SPREAD * typical or not face_one_way(cameras)
+
+
+def face_one_way(cameras: list[Camera]) -> bool:
+    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ROAMING_ALIKE)
 
 
 def _guessed_cloud(cameras: list[Camera]) -> Cloud:

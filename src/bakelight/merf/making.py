@@ -10,7 +10,7 @@ from bakelight.merf import deferred
 from bakelight.merf.allowing import cells_in_view, open_air
 from bakelight.merf.baking import trimmed
 from bakelight.merf.field_training import FieldLearner
-from bakelight.merf.framing import Framing, frame
+from bakelight.merf.framing import Framing, face_one_way, frame
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
 from bakelight.merf.paper.baking import materialise
@@ -96,7 +96,7 @@ def _find_surfaces(
         lessons = Lessons(pixels, framing.placement, about.background, matte, settings.seed, calibration)
         cameras = lessons.cameras[: pixels.training_views]
         allowed = cells_in_view(cameras, recipe.occupancy_level)
-        if not framing.walk_through:  # which passes close by plain walls
+        if face_one_way(cameras) and not framing.walk_through:  # else real walls too are near, and seen by few
             allowed &= ~open_air(cameras, points, cloud.views, recipe.occupancy_level)
         learner = FieldLearner(lessons, allowed, framing, plan.grid, recipe)
         if len(points):
