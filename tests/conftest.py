@@ -8,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def on_the_cpu():
+    """Also on a machine with a GPU, which benchmarks/gpu.py tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
 @pytest.fixture(scope="session")
 def capture(tmp_path_factory):
     """A small data set in the Blender layout: 40 training and 5 test views of the demo's object."""

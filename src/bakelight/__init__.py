@@ -9,6 +9,7 @@ from bakelight.version import __version__
 if TYPE_CHECKING:
     from bakelight.capture.model import Capture
     from bakelight.capture.reading import read_capture
+    from bakelight.compute.devices import on_device
     from bakelight.geometry.camera import Camera
     from bakelight.pipeline.demo import run_demo
     from bakelight.pipeline.description import info
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "capture.model": ("Capture",),
     "capture.reading": ("read_capture",),
+    "compute.devices": ("on_device",),
     "geometry.camera": ("Camera",),
     "pipeline.demo": ("run_demo",),
     "pipeline.description": ("info",),
@@ -53,6 +55,7 @@ __all__ = [
     "info",
     "load",
     "make",
+    "on_device",
     "poses",
     "read_capture",
     "render",

@@ -1,5 +1,6 @@
 """Writing files so that an interruption never leaves half of one."""
 
+import glob
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -24,13 +25,19 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
-    temporary = path.parent / f".{secrets.token_hex(6)}.partial"
+    temporary = path.parent / f".{path.name[:32]}.{secrets.token_hex(6)}.partial"
     with writing(path):
         try:
             yield temporary
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what a killed process left of its `atomic_write`s to `path`."""
+    for partial in path.parent.glob(f".{glob.escape(path.name[:32])}.*.partial"):
+        partial.unlink()
 
 
 def claim_output(path: Path, force: bool) -> None:

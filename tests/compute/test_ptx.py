@@ -1,16 +1,24 @@
+import ctypes
 import importlib
 import pkgutil
+import re
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
+import torch
 
 import bakelight
-from bakelight.compute import Kernel
+from bakelight.compute import Kernel, kernel, static_width, tensors
+from bakelight.compute.launch import THREADS_A_BLOCK
 from bakelight.geometry.contraction import warp
+from bakelight.geometry.rays import Rays
 from bakelight.merf.allowing import open_air
 
-ptx = pytest.importorskip("bakelight.compute.ptx", reason="needs numba-cuda", exc_type=ImportError)
 pytest.importorskip("numba_cuda")
+gpu, ptx = (importlib.import_module(f"bakelight.compute.{name}") for name in ("gpu", "ptx"))
+HOPPER = (9, 0)
 
 for module in pkgutil.walk_packages(bakelight.__path__, "bakelight."):
     if not module.name.endswith("__main__"):
@@ -31,9 +39,59 @@ def everything_has_run(made, made_place, tmp_path_factory):
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-def test_compiles_to_ptx_without_float64(kernel, everything_has_run):
-    assert kernel.argument_types, "nothing launched this kernel: call it from the fixture"
-    code = ptx.compile_to_ptx(kernel, kernel.argument_types[0])
-    assert ".entry" in code
+def example_of(of):
+    """An argument of a Numba type, as a GPU is given it."""
+    if isinstance(of, numba.types.Array):
+        return tensors.as_tensor(np.zeros([2] * of.ndim, numba.np.numpy_support.as_dtype(of.dtype)))
+    if isinstance(of, numba.types.BaseTuple):
+        return getattr(getattr(of, "instance_class", None), "_make", tuple)(map(example_of, of))
+    return {"float32": np.float32(1), "int32": np.int32(1), "bool": True}.get(str(of), 1)
+
+
+@pytest.mark.parametrize("launched", KERNELS, ids=lambda launched: launched.name)
+def test_compiles_without_float64_to_a_cubin_that_takes_what_is_passed(launched, everything_has_run):
+    assert launched.argument_types, "nothing launched this kernel: call it from the fixture"
+    types, words = launched.argument_types[0], [1]
+    code = ptx.compile_to_ptx(launched, types, HOPPER)
     assert ".f64" not in code
+    assert ptx.assemble(code, HOPPER).startswith(b"\x7fELF")
+
+    gpu.flatten(example_of(types), words, [])
+    parameters = re.search(r"\.entry \w+\((.*?)\)", code, re.DOTALL)[1].split(",")
+    assert len(parameters) == len(words) and not any("[" in parameter for parameter in parameters)
+
+
+@kernel(share=1)
+def _scale(item, rays, width, factor, negate):
+    rays.directions[item, 0] = rays.origins[item, 0] * (-factor if negate else factor)
+
+
+def test_a_launch_passes_the_tensors_own_memory_on_pytorchs_stream(monkeypatch):
+    calls, success = {}, gpu.driver.CUresult.CUDA_SUCCESS
+
+    def answering(name):
+        def call(*arguments):
+            calls[name] = arguments
+            if name == "cuLaunchKernel":
+                calls["words"] = [
+                    ctypes.c_int64.from_address(at).value for at in (ctypes.c_int64 * 21).from_address(arguments[9])
+                ]
+            return success, name
+
+        return call
+
+    names = ("cuCtxSetCurrent", "cuModuleLoadData", "cuModuleGetFunction", "cuLaunchKernel")
+    monkeypatch.setattr(
+        gpu, "driver", SimpleNamespace(CUresult=gpu.driver.CUresult, CUstream=int, **{n: answering(n) for n in names})
+    )
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: HOPPER)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=77))
+    device = gpu.Gpu.__new__(gpu.Gpu)
+    device.place, device._context, device._functions = torch.device("cpu"), "context", {}
+
+    rays = Rays(torch.zeros(70, 3), torch.zeros(70, 3, dtype=torch.float32))
+    device.launch(_scale, 70, 1, (rays, static_width(4), np.float32(-2), True))
+    arrays = [word for array in rays for word in (0, 0, 210, 4, array.data_ptr(), 70, 3, 12, 4)]
+    assert calls["words"] == [70, *arrays, 0xC0000000, 1]
+    assert calls["cuLaunchKernel"][:9] == ("cuModuleGetFunction", 2, 1, 1, THREADS_A_BLOCK, 1, 1, 0, 77)
+    assert calls["cuModuleGetFunction"][1] in calls["cuModuleLoadData"][0]

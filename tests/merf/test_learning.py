@@ -8,12 +8,11 @@ import pytest
 import torch
 from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
 
-from bakelight.compute import dense, kernel, store
+from bakelight.compute import dense, devices, kernel, store
 from bakelight.compute.shuffles import counting
 from bakelight.geometry.compositing import STOP_LIGHT, background_channels
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.noise import uniform
-from bakelight.merf import descent
 from bakelight.merf.deferred import layers_of
 from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.merf.field import Field
@@ -145,7 +144,7 @@ def test_descent_is_the_same_on_any_number_of_threads(monkeypatch, threads):
     scene, random = random_scene(), np.random.default_rng(0)
     job = scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), BRISK
     expected = descended(*job)
-    monkeypatch.setattr(descent, "thread_count", lambda: threads)
+    monkeypatch.setattr(devices, "thread_count", lambda: threads)
     assert all((a == b).all() for a, b in zip(descended(*job).lattice[:2], expected.lattice[:2], strict=True))
 
 

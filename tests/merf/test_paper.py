@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from emulation import strictly_emulated
 
 import bakelight
 from bakelight.compute import aligned_zeros
@@ -87,3 +88,14 @@ def test_a_checkpoint_with_an_absurd_recipe_is_refused(folder, tmp_path):
     field.save(tmp_path / "bad.ckpt")
     with pytest.raises(bakelight.BakelightError, match="out of range"):
         bakelight.load(tmp_path / "bad.ckpt")
+
+
+def test_it_runs_in_a_gpus_memory(garden, tmp_path, monkeypatch):
+    monkeypatch.setattr(making, "RECIPE", REDUCED)
+    settings = {"steps": 4, "preset": "paper", "downscale": 2}
+    on_cpu = bakelight.train(garden, tmp_path / "cpu", **settings)
+    camera = on_cpu.about.view.camera(12)
+    with strictly_emulated():
+        emulated = bakelight.train(garden, tmp_path / "emulated", **settings)
+        assert bakelight.bake(tmp_path / "emulated", tmp_path / "baked").occupied.any()
+    np.testing.assert_allclose(emulated.render(camera).rgb, on_cpu.render(camera).rgb, atol=0.002)

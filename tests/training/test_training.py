@@ -7,7 +7,7 @@ from bakelight import BakelightError, read_capture
 from bakelight.capture.model import Picture
 from bakelight.geometry.rays import Box, camera_rays
 from bakelight.scene.interface import Correction
-from bakelight.training import loop
+from bakelight.training import journal, loop
 from bakelight.training.adam import Adam
 from bakelight.training.hull import carve, find_cube
 from bakelight.training.occupancy import Occupancy
@@ -50,10 +50,12 @@ def test_a_batch_holds_the_photos_rays_and_colours(capture, pixels):
 
 def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels):
     assert pixels.validation.mean() == pytest.approx(0.01, abs=0.001)
-    sampler = ErrorSampler(pixels, np.random.default_rng(0), memory=0)
+    sampler = ErrorSampler(pixels, 0, memory=0)
     for _ in range(4):
-        corners, _ = sampler.draw(50_000, 1)
-        sampler.learn(np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
+        draw = sampler.draw(50_000, 1, unbias=1)
+        corners = draw.corners
+        sampler.learn(draw, np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
+    assert np.average(corners[:, 0] == 3, weights=draw.trust) == pytest.approx(1 / 40, rel=0.1)
     assert (corners[:, 0] == 3).mean() > 0.5
     drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
     assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
@@ -89,10 +91,11 @@ def test_the_hull_holds_the_object_down_to_its_thin_parts(pixels):
 
 def test_pruning_keeps_what_probes_or_training_samples_find():
     points, occupancy = np.zeros((3, 1000), np.float32), Occupancy.of_grid(np.ones((16, 16, 16), bool))
-    pruner, thread = Pruner(occupancy), np.array([[0.9], [0.9], [0.9]], np.float32)
-    for seed in range(6):
+    pruner, thread = Pruner(occupancy, (1, 1)), np.array([[0.9], [0.9], [0.9]], np.float32)
+    for _ in range(6):
         pruner.note(thread, 1, np.array([10], np.float32), 1)
-        grid = pruner.refresh(points, lambda count: np.float32(10) * (points[0, :count] < 0.25), 1, seed).grid()
+        pruner.refresh(points, lambda count: np.float32(10) * (points[0, :count] < 0.25), 1)
+    grid = pruner.occupancy.grid()
     assert grid[:4].all()
     assert np.argwhere(grid[4:]).tolist() == [[10, 14, 14]]
 
@@ -111,7 +114,7 @@ class Counter:
 
 def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
     by_steps, by_time, told, reports = Counter(), Counter(), Counter(), []
-    monkeypatch.setattr(loop, "working_time", lambda: by_time.now)
+    monkeypatch.setattr(journal, "working_time", lambda: by_time.now)
     loop.run("a", by_steps, loop.Budget(steps=4), reports.append)
     loop.run("b", by_time, loop.Budget(deadline=2, seconds_after=10), reports.append)
     assert by_steps.progress == by_time.progress == [0, 0.25, 0.5, 0.75]

@@ -17,11 +17,14 @@ def demo(
     method: options.Method = "auto",
     time: options.Time = None,
     steps: options.Steps = None,
+    device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
     """Photograph a procedural object (or for MERF a place), make a scene of it and show it."""
     with showing_progress() as report:
-        path = bakelight.run_demo(output, method=method, time=time, steps=steps, force=force, report=report)
+        path = bakelight.run_demo(
+            output, method=method, time=time, steps=steps, device=device, force=force, report=report
+        )
     print(path)
     if view:
         sharing.view(path)
@@ -52,7 +55,7 @@ def make(
     given = dict(locals())
     with showing_progress() as report:
         bakelight.make(**given, report=report)
-    print(output / SCENE_FILE)
+    _print_once(output / SCENE_FILE)
 
 
 def poses(
@@ -92,18 +95,19 @@ def train(
     given = dict(locals())
     with showing_progress() as report:
         bakelight.train(**given, report=report)
-    print(output / CHECKPOINT_FILE)
+    _print_once(output / CHECKPOINT_FILE)
 
 
 def bake(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A field.ckpt, or the folder that holds it.")],
     output: options.File,
     resolution: options.Resolution = None,
+    device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
     """Stage 2 of make: turn a field into a scene."""
     with showing_progress() as report:
-        bakelight.bake(checkpoint, output, resolution=resolution, force=force, report=report)
+        bakelight.bake(checkpoint, output, resolution=resolution, device=device, force=force, report=report)
     print(output)
 
 
@@ -125,3 +129,10 @@ def tune(
     with showing_progress() as report:
         bakelight.tune(**given, report=report)
     print(output)
+
+
+def _print_once(path: Path) -> None:
+    from bakelight.compute.team import is_follower  # here, to keep `--help` quick
+
+    if not is_follower():
+        print(path)

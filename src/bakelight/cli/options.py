@@ -35,7 +35,9 @@ Masks = Annotated[
 ]
 Corrections = Annotated[bool, Option(help="Correct exposures and poses, where the photos prove to need it.")]
 Method = Annotated[str, Option(metavar="auto|octree|merf", help="An octree for an object, or MERF for a place.")]
-Device = Annotated[str, Option(metavar="auto|cpu", help="Where to compute.")]
+Device = Annotated[
+    str, Option(metavar="auto|cpu|cuda", help="Where to compute. By default, an NVIDIA GPU if there is one.")
+]
 Preset = Annotated[str, Option(metavar="default|paper", help="The recipe. The paper's is for MERF.")]
 Basis = Annotated[
     str, Option(metavar="sh1|sh4|sh9|sh16|sh25", help="An octree's spherical harmonics, for each colour channel.")

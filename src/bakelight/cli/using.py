@@ -22,6 +22,7 @@ def render(
     downscale: options.Downscale = 1,
     transparent: Annotated[bool, Option("--transparent", help="Write alpha instead of the background.")] = False,
     depth: Annotated[bool, Option("--depth", help="Also write STEM.depth.npy, in world units.")] = False,
+    device: options.Device = "auto",
 ) -> None:
     """Write a PNG for each view of a data set."""
     given = dict(locals())
@@ -37,12 +38,13 @@ def evaluate(
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
     masks: options.Masks = None,
+    device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Score a scene or a checkpoint against photos."""
     with showing_progress() as report:
         scores = bakelight.evaluate(
-            scene, capture, split=split, holdout=holdout, downscale=downscale, masks=masks, report=report
+            scene, capture, split=split, holdout=holdout, downscale=downscale, masks=masks, device=device, report=report
         )
     if json:
         print(json_module.dumps(asdict(scores)))
@@ -60,13 +62,14 @@ def bench(
     views: Annotated[int, Option(metavar="N", help="How many views to time.")] = 8,
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
+    device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Time the Python renderer."""
-    speed = bakelight.bench(scene, cameras, views=views, holdout=holdout, downscale=downscale)
+    speed = bakelight.bench(scene, cameras, views=views, holdout=holdout, downscale=downscale, device=device)
     width, height = speed.resolution
     words = f"{speed.ms_per_frame:.1f} ms a frame ({1e3 / speed.ms_per_frame:.1f} FPS) at {width}x{height}"
-    print(json_module.dumps(asdict(speed)) if json else f"{words} on {speed.threads} threads")
+    print(json_module.dumps(asdict(speed)) if json else f"{words} on {speed.device}")
 
 
 def info(

@@ -1,6 +1,17 @@
 """Kernels written once as plain Python, and the vector operations that they are written in."""
 
+from bakelight.compute.arrays import (
+    device_empty,
+    device_full,
+    device_range,
+    device_zeros,
+    duplicate,
+    flagged,
+    to_device,
+    to_host,
+)
 from bakelight.compute.compiling import allocator, kernel_function, seconds_compiling
+from bakelight.compute.devices import current_device, on_device, once_a_device
 from bakelight.compute.launch import Kernel, Tile, kernel, tile_kernel
 from bakelight.compute.maths import (
     Buffer,
@@ -27,8 +38,6 @@ from bakelight.compute.maths import (
     smallest,
 )
 from bakelight.compute.memory import (
-    add_to,
-    claim,
     gather,
     load,
     load_where,
@@ -54,7 +63,9 @@ from bakelight.compute.shuffles import (
     totals,
 )
 from bakelight.compute.storage import aligned_zeros, for_kernel
+from bakelight.compute.team import current_team
 from bakelight.compute.threads import map_on_threads, thread_count
+from bakelight.compute.updates import add_to, adjust, claim
 from bakelight.compute.vector import maximum, minimum, sqrt, to_float, to_int, where, xyz
 
 __all__ = [
@@ -69,6 +80,7 @@ __all__ = [
     "Vec4",
     "Width",
     "add_to",
+    "adjust",
     "aligned_zeros",
     "allocator",
     "angle_doubled",
@@ -77,10 +89,18 @@ __all__ = [
     "claim",
     "clamp",
     "counting",
+    "current_device",
+    "current_team",
+    "device_empty",
+    "device_full",
+    "device_range",
+    "device_zeros",
     "dot",
+    "duplicate",
     "element",
     "exp",
     "filled",
+    "flagged",
     "for_kernel",
     "gather",
     "half_of",
@@ -99,6 +119,8 @@ __all__ = [
     "mix",
     "near_sine_and_cosine",
     "norm",
+    "on_device",
+    "once_a_device",
     "prefetch",
     "push",
     "rough_inverse_root",
@@ -115,7 +137,9 @@ __all__ = [
     "store_where",
     "thread_count",
     "tile_kernel",
+    "to_device",
     "to_float",
+    "to_host",
     "to_int",
     "total",
     "totals",

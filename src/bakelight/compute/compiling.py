@@ -4,6 +4,7 @@ import functools
 import hashlib
 import types
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -23,6 +24,11 @@ event.register("numba:compile", _compile_timer)
 def seconds_compiling() -> float:
     """The time that this process has spent compiling kernels, which time budgets leave out."""
     return float(_compile_timer.duration) if _compile_timer.done else 0.0
+
+
+def compiling() -> AbstractContextManager[None]:
+    """For compilation that Numba does not announce itself."""
+    return cast(AbstractContextManager[None], event.trigger_event("numba:compile", {"dispatcher": None, "args": ()}))
 
 
 def _narrowed(constant: Any) -> Any:
@@ -69,11 +75,13 @@ def digest(compiled: Any) -> str:
     return hashlib.sha256(_compiler_digest() + repr(parts).encode()).hexdigest()[:16]
 
 
-def specialise(driver: Callable[..., None], body: Any, **constants: int) -> Any:
-    """Compile a copy of `driver` whose global `BODY` is this kernel, and keep it on disk.
+def with_body(driver: Callable[..., None], body: Any) -> Callable[..., None]:
+    """A copy of `driver` whose global `BODY` is this. Numba caches neither closures nor functions as arguments."""
+    copy = types.FunctionType(driver.__code__, {**driver.__globals__, "BODY": body}, body.__name__)
+    copy.__qualname__ = f"{body.__name__}{driver.__name__}_{digest(body)}"
+    return copy
 
-    Numba caches neither closures nor functions passed as arguments, hence the copy.
-    """
-    copy = types.FunctionType(driver.__code__, {**driver.__globals__, "BODY": body, **constants})
-    copy.__qualname__ = "_".join([body.__name__, *map(str, constants.values()), digest(body)])
-    return numba.njit(nogil=True, cache=True, **OPTIONS)(copy)
+
+def specialise(driver: Callable[..., None], body: Any) -> Any:
+    """Compile `with_body` for the CPU, and keep it on disk."""
+    return numba.njit(nogil=True, cache=True, **OPTIONS)(with_body(driver, body))

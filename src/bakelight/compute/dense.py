@@ -1,14 +1,17 @@
-"""Matrices shared between kernels and PyTorch's dense layers. The only part of `compute` that imports PyTorch."""
+"""Arrays as PyTorch's dense layers and autograd see them, without copying."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_features
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute.storage import BFLOAT16, aligned_zeros
+from bakelight.compute.arrays import device_zeros, to_device
+from bakelight.compute.devices import CPU, current_device
+from bakelight.compute.storage import BFLOAT16
+from bakelight.compute.tensors import as_array, as_tensor
 from bakelight.compute.threads import thread_count
 
 _ROW_STEP = 512
@@ -21,19 +24,44 @@ class Shared(NamedTuple):
     array: NDArray[Any]
 
 
+def tensor_of(array: Any) -> torch.Tensor:
+    """An array of the current device, for PyTorch."""
+    return array if isinstance(array, torch.Tensor) else as_tensor(array)
+
+
+def array_of(tensor: torch.Tensor) -> NDArray[Any]:
+    """A tensor of the current device, for kernels. It is copied only if it is not contiguous."""
+    plain = tensor.detach().contiguous()
+    return as_array(plain) if current_device() is CPU else cast(NDArray[Any], plain)
+
+
+def new_tensor(values: ArrayLike, dtype: Any = np.float32) -> torch.Tensor:
+    """A copy of host values on the current device."""
+    use_our_threads()
+    return tensor_of(to_device(np.array(values, dtype, order="C")))
+
+
 @functools.cache
-def dense_dtype() -> torch.dtype:
-    """bfloat16 where the processor multiplies it natively, which is then several times as fast as float32."""
+def use_our_threads() -> None:
     torch.set_num_threads(thread_count())
-    return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
+
+
+@functools.cache
+def _multiplies_bfloat16(device: str) -> bool:
+    use_our_threads()
+    if device == "cuda":
+        return torch.cuda.get_device_capability()[0] >= 8
+    return bool(get_host_cpu_features().get("avx512bf16"))
+
+
+def dense_dtype() -> torch.dtype:
+    """bfloat16 where tensor cores or the processor multiply it, which is then several times as fast as float32."""
+    return torch.bfloat16 if _multiplies_bfloat16(current_device().name) else torch.float32
 
 
 def shared_zeros(rows: int, columns: int) -> Shared:
-    if dense_dtype() == torch.float32:
-        array = aligned_zeros((rows, columns))
-        return Shared(torch.from_numpy(array), array)
-    array = aligned_zeros((rows, columns), np.int16)
-    return Shared(torch.from_numpy(array).view(torch.bfloat16), array.view(BFLOAT16))
+    array = device_zeros((rows, columns), np.float32 if dense_dtype() == torch.float32 else BFLOAT16)
+    return Shared(tensor_of(array), array)
 
 
 def padded_rows(rows: int) -> int:

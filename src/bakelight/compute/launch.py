@@ -1,20 +1,22 @@
 """Kernels: functions for one item or one tile of items, run over many."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bakelight.compute.compiling import kernel_function, specialise
-from bakelight.compute.memory import claim
+from bakelight.compute.arrays import holder_of
+from bakelight.compute.compiling import kernel_function, specialise, with_body
+from bakelight.compute.devices import Device
 from bakelight.compute.shuffles import counting
 from bakelight.compute.threads import run_together, thread_count
+from bakelight.compute.updates import claim
 
-CPU_LANES = 16
+LANES = 16  # of a CPU
+THREADS_A_BLOCK = 64  # few, since a batch has few rays to spread over a GPU
 
-# Set for each kernel by `specialise`.
-BODY: Any = None
-LANES = 1
+BODY: Any = None  # set for each kernel by `with_body`
 
 
 class Tile(NamedTuple):
@@ -47,6 +49,26 @@ def _drive_tiles(cursor: Any, count: int, share: int, groups: int, arguments: tu
         task = claim(cursor, 1)
 
 
+def _item_thread(item: int, _group: int, arguments: tuple[Any, ...]) -> None:
+    BODY(item, *arguments)
+
+
+def _tile_thread(item: int, group: int, arguments: tuple[Any, ...]) -> None:
+    lane = counting(1)
+    BODY(Tile(item, 1, lane, lane < 1, group), *arguments)
+
+
+def _drive_threads(count: int, groups: int, arguments: tuple[Any, ...]) -> None:
+    for group in range(groups):
+        for item in range(count - 1, -1, -1):
+            BODY(item, group, arguments)
+
+
+def grid_for(count: int, groups: int) -> tuple[int, int]:
+    """A GPU's blocks along x and y."""
+    return -(-count // THREADS_A_BLOCK), groups
+
+
 class Kernel:
     """Call as `kernel(count, *arguments)`. Arguments are numbers, C-contiguous arrays and named tuples of them."""
 
@@ -56,26 +78,39 @@ class Kernel:
         self.body = kernel_function(function)
         self.name = f"{function.__module__}.{function.__name__}"
         self.share, self.tiled = share, tiled
-        self._drivers: dict[int, Any] = {}
         Kernel.everything.append(self)
+
+    @functools.cached_property
+    def thread(self) -> Any:
+        """`thread(item, group, arguments)`: what one thread of a GPU does."""
+        return kernel_function(with_body(_tile_thread if self.tiled else _item_thread, self.body))
+
+    @functools.cached_property
+    def emulation(self) -> Any:
+        """`emulation(count, groups, arguments)` runs all those threads on the CPU."""
+        return specialise(_drive_threads, self.thread)
+
+    @functools.cached_property
+    def _driver(self) -> Any:
+        return specialise(_drive_tiles if self.tiled else _drive_items, self.body)
 
     @property
     def argument_types(self) -> list[Any]:
-        """The types with which it has been called so far."""
-        return [signature[-1] for driver in self._drivers.values() for signature in driver.signatures]
+        """The types with which the CPU has run it so far."""
+        return [signature[-1] for driver in (self.emulation, self._driver) for signature in driver.signatures]
 
     def __call__(self, count: int, *arguments: Any, groups: int = 1, in_order: bool = False) -> None:
-        """Run the kernel for `count` items.
+        """Run the kernel for `count` items, on the device that holds any of its arrays.
 
         A tile kernel runs over them once for each of `groups`. With `in_order`, a CPU gives each group to one
-        thread, so groups that `add_to` separate memory need no atomics, and repeat exactly.
+        thread, so groups that `add_to` or `adjust` separate memory need no atomics, and repeat exactly.
         """
         if count == 0:
             return
-        if CPU_LANES not in self._drivers:
-            driver = _drive_tiles if self.tiled else _drive_items
-            self._drivers[CPU_LANES] = specialise(driver, self.body, LANES=CPU_LANES)
-        drive, cursor = self._drivers[CPU_LANES], np.zeros(1, np.int64)
+        if Device.opened and (device := holder_of(arguments)):
+            device.launch(self, count, groups, arguments)
+            return
+        drive, cursor = self._driver, np.zeros(1, np.int64)
         share = count if in_order else self.share
         tasks = groups * -(-count // share)
         run_together(lambda: drive(cursor, count, share, groups, arguments), min(tasks, thread_count()))

@@ -14,7 +14,6 @@ from numba.core import cgutils
 from bakelight.compute.shuffles import elements, width_in
 from bakelight.compute.storage import has_feature, narrow, on_cuda, stored_element, stored_kind, widen
 from bakelight.compute.vector import (
-    FAST_MATH,
     INT32,
     Vector,
     call_llvm,
@@ -40,7 +39,7 @@ class _Addresses(ir.Instruction):  # type: ignore[misc]
         text.append(f"getelementptr {self.element}, {operands}\n")
 
 
-class _Memory:
+class Memory:
     """An array or scratch buffer, while code for it is generated."""
 
     def __init__(self, context: Any, builder: Any, array: Any, value: Any) -> None:
@@ -87,7 +86,7 @@ class _Memory:
 
 def _masked_read(access: str, array: Any, offset: Any, mask: Vector) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
-        return _Memory(context, builder, array, values[0]).masked(access, values[1], values[2], mask.width)
+        return Memory(context, builder, array, values[0]).masked(access, values[1], values[2], mask.width)
 
     return Vector(stored_kind(array.dtype), mask.width)(array, offset, mask), generate
 
@@ -95,7 +94,7 @@ def _masked_read(access: str, array: Any, offset: Any, mask: Vector) -> Any:
 def _masked_write(access: str, array: Any, offset: Any, value: Any, mask: Vector) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
         written = coerce(context, builder, values[2], value, stored_kind(array.dtype), mask.width)
-        _Memory(context, builder, array, values[0]).masked(access, values[1], values[3], mask.width, written)
+        Memory(context, builder, array, values[0]).masked(access, values[1], values[3], mask.width, written)
 
     return types.void(array, offset, value, mask), generate
 
@@ -105,7 +104,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """`array[offset : offset + width]`."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
-        return _Memory(context, builder, array, values[0]).load(values[1], width_in(width))
+        return Memory(context, builder, array, values[0]).load(values[1], width_in(width))
 
     return Vector(stored_kind(array.dtype), width_in(width))(array, types.int64, width), generate
 
@@ -114,7 +113,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
         value = coerce(context, builder, values[2], vector, stored_kind(array.dtype), vector.width)
-        _Memory(context, builder, array, values[0]).store(values[1], value, vector.width)
+        Memory(context, builder, array, values[0]).store(values[1], value, vector.width)
 
     return types.void(array, types.int64, vector), generate
 
@@ -146,7 +145,7 @@ def push(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
     """Append the lanes where `mask` holds, and return the new end. The queue needs room for a whole vector."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
-        memory, (offset, lanes, chosen) = _Memory(context, builder, queue, values[0]), values[1:]
+        memory, (offset, lanes, chosen) = Memory(context, builder, queue, values[0]), values[1:]
         # Only where it is one instruction: LLVM miscompiles a compress that it has to split.
         if vector.width == 16 and has_feature(context, "avx512f"):
             name = f"llvm.experimental.vector.compress.{llvm_suffix(lanes.type)}"
@@ -161,39 +160,12 @@ def push(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """`array[offset:] += vector`: atomic on CUDA. On a CPU only one group of the launch may touch each element."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
-        memory = _Memory(context, builder, array, values[0])
-        if not on_cuda(context):
-            summed = builder.fadd(memory.load(values[1], vector.width), values[2], flags=FAST_MATH)
-            memory.store(values[1], summed, vector.width)
-            return
-        for index, addend in enumerate(elements(builder, values[2])):
-            address = memory.address(builder.add(values[1], _INT64(index)))
-            call_llvm(builder, "llvm.nvvm.atomic.load.add.f32.p0f32", addend.type, address, addend)
-
-    return (types.void(array, types.int64, vector), generate) if array.dtype == types.float32 else None
-
-
-@intrinsic
-def claim(_: Any, counter: Any, amount: Any) -> Any:
-    """Atomically add to a one-element int64 array, and return what it held."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
-        return builder.atomic_rmw("add", _Memory(context, builder, counter, values[0]).base, values[1], "monotonic")
-
-    return types.int64(counter, types.int64), generate
-
-
-@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading a cache line. Any offset is safe."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
         if not on_cuda(context):
-            address = builder.bitcast(_Memory(context, builder, array, values[0]).address(values[1]), cgutils.voidptr_t)
+            address = builder.bitcast(Memory(context, builder, array, values[0]).address(values[1]), cgutils.voidptr_t)
             call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
 
     return types.void(array, types.int64), generate

@@ -22,7 +22,7 @@ _EXPONENT_GAP = 2.0**112  # between the biases of float32 and float16
 
 def for_kernel(array: NDArray[Any]) -> NDArray[Any]:
     """An array as kernels take it: the same memory, with float16 relabelled."""
-    return array.view(FLOAT16) if array.dtype == np.float16 else array
+    return array.view(FLOAT16) if isinstance(array, np.ndarray) and array.dtype == np.float16 else array
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:

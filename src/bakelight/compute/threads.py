@@ -1,5 +1,6 @@
 """The one pool of threads on which all CPU work runs."""
 
+import contextvars
 import functools
 import os
 from collections.abc import Callable, Iterable
@@ -16,8 +17,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def thread_count() -> int:
-    """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`. Those that `torchrun` starts share them."""
+    return max(int(numba.config.NUMBA_NUM_THREADS) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
 @functools.cache
@@ -39,4 +40,5 @@ def run_together(work: Callable[[], None], threads: int) -> None:
 
 def map_on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For library calls that release the interpreter lock, such as decoding images."""
-    return list(_pool(os.getpid()).map(function, items))
+    context = contextvars.copy_context()  # which holds the current device
+    return list(_pool(os.getpid()).map(lambda item: context.copy().run(function, item), items))

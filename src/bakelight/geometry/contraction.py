@@ -89,12 +89,12 @@ def warp(points: NDArray[np.float32], directions: NDArray[np.float32]) -> Warped
     """The three functions above, for arrays of shape (…, 3)."""
     points, directions = (np.ascontiguousarray(a, np.float32) for a in np.broadcast_arrays(points, directions))
     warped = Warped(np.empty_like(points), np.empty_like(points), np.empty(points.shape[:-1], np.float32))
-    _warp(warped.stretch.size, points.ravel(), directions.ravel(), Warped(*(array.ravel() for array in warped)))
+    warp_points(warped.stretch.size, points.ravel(), directions.ravel(), Warped(*(array.ravel() for array in warped)))
     return warped
 
 
 @kernel(share=4096)
-def _warp(i: int, points: Buffer, directions: Buffer, warped: Warped) -> None:
+def warp_points(i: int, points: Buffer, directions: Buffer, warped: Warped) -> None:
     point = vector_at(points, 3 * i)
     put_vector(warped.contracted, 3 * i, contract(point))
     put_vector(warped.uncontracted, 3 * i, uncontract(point))

@@ -16,9 +16,15 @@ from bakelight.compute import (
     Ints,
     Mask,
     Tile,
-    aligned_zeros,
+    adjust,
     clamp,
+    current_device,
+    current_team,
+    device_empty,
+    device_range,
+    device_zeros,
     filled,
+    flagged,
     joined,
     kernel,
     kernel_function,
@@ -28,9 +34,10 @@ from bakelight.compute import (
     scratch_ints,
     static_width,
     store,
-    thread_count,
     tile_kernel,
+    to_device,
     to_float,
+    to_host,
     to_int,
     where,
 )
@@ -82,23 +89,28 @@ class _Batch(NamedTuple):
 
 
 class LearningLattice:
+    KEPT = ("lattice.planes", "lattice.blocks", "plane_squares", "block_squares")
     least_alpha = float(LEAST_ALPHA)
 
     def __init__(self, lattice: Lattice, capacity: int) -> None:
-        planes, blocks = aligned_zeros(lattice.planes.shape, np.uint16), aligned_zeros(lattice.blocks.shape, np.uint16)
+        planes, blocks = device_zeros(lattice.planes.shape, np.uint16), device_zeros(lattice.blocks.shape, np.uint16)
         for values, given in ((planes, lattice.planes), (blocks, lattice.blocks)):
-            _widen(values.size // CHANNELS, given, values)
-        self.lattice = Lattice(planes, blocks, lattice.table, static_width(FRACTION_BITS))
-        self.plane_squares, self.block_squares = aligned_zeros(planes.shape), aligned_zeros(blocks.shape)
-        self.points, self._chosen = aligned_zeros((3, capacity)), aligned_zeros((3, capacity))
+            _widen(given.size // CHANNELS, given, values)
+        self.lattice = Lattice(planes, blocks, to_device(lattice.table), static_width(FRACTION_BITS))
+        self._present, self._corners = lattice.present, to_device(lattice.corners())
+        self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
+        self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
         evaluate_lattice(count, self.lattice, self.points, start, values)
 
     def descend(self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: Rates, grid: Rates) -> None:
-        samples, stripes = np.flatnonzero(matters).astype(np.int32), 1 << (thread_count() - 1).bit_length()
-        batch, count = _Batch(self._chosen, samples, gradients, stripes), len(samples)
-        _pick_points(count, self.points, batch)
+        """Each member of a team applies everyone's samples."""
+        stripes = 1 << (current_device().owners - 1).bit_length()
+        batch = _Batch(self._chosen, flagged(matters), gradients, stripes)
+        _pick_points(len(batch.samples), self.points, batch)
+        batch = _of_the_team(batch) if current_team().size > 1 else batch
+        count = len(batch.samples)
         if self.lattice.plane_resolution:
             _descend_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
         if self.lattice.grid_resolution:
@@ -106,13 +118,18 @@ class LearningLattice:
 
     def join_blocks(self) -> None:
         """Make the copies of each value agree, which neighbouring blocks learn apart."""
-        corners = self.lattice.corners()
-        _join_copies(len(corners), self.lattice, self.block_squares, corners)
+        _join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
 
     def rounded(self) -> Lattice:
-        lattice = self.lattice
-        planes, blocks = (np.ascontiguousarray(array.view(np.uint8)[..., 1::2]) for array in lattice[:2])
-        return Lattice.of_bytes(planes, blocks, lattice.present)
+        planes, blocks = (np.ascontiguousarray(wide.view(np.uint8)[..., 1::2]) for wide in to_host(self.lattice[:2]))
+        return Lattice.of_bytes(planes, blocks, self._present)
+
+
+def _of_the_team(own: _Batch) -> _Batch:
+    gradients = current_team().joined(own.gradients[own.samples])
+    points = device_empty((3, len(gradients)))
+    points[:] = current_team().joined(own.points[:, : len(own.samples)].T).T
+    return _Batch(points, device_range(len(gradients)), gradients, own.stripes)
 
 
 @kernel(share=1 << 16)
@@ -128,11 +145,9 @@ def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
 
 @kernel_function
 def _descend_edge(values: Buffer, squares: Buffer, start: int, gradient: Channels, rates: Rates) -> None:
-    square = load(squares, start, EDGE) + gradient * gradient
-    store(squares, start, square)
+    square = adjust(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
     step = gradient * rough_inverse_root(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
-    moved = load(values, start, EDGE) - step * (to_float(1 << FRACTION_BITS) / byte_size(EDGE))
-    store(values, start, clamp(moved + 0.5, 0.0, 65535.0))
+    adjust(values, start, 1.0, 0.5 - step * (to_float(1 << FRACTION_BITS) / byte_size(EDGE)), 0.0, 65535.0)
 
 
 @kernel_function

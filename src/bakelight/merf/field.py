@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
     Channels,
     Tile,
+    device_empty,
     filled,
     gather,
     joined,
@@ -23,10 +23,11 @@ from bakelight.compute import (
     store,
     store_where,
     tile_kernel,
+    to_device,
     totals,
     where,
 )
-from bakelight.compute.dense import padded_rows, shared_zeros
+from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.compositing import only_alpha
 from bakelight.geometry.contraction import contracted_reach
 from bakelight.merf.lattice import CHANNELS, DENSITY, density_of
@@ -40,7 +41,8 @@ class Field:
 
     def __init__(self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator) -> None:
         """At first the density is `fog`, divided by the reach outside the core."""
-        layers, self.head = initialise(grid, 1, random), he_uniform((CHANNELS, HIDDEN), HIDDEN, random)
+        layers = initialise(grid, 1, random)
+        grid, layers, self.head = to_device((grid, layers, he_uniform((CHANNELS, HIDDEN), HIDDEN, random)))
         self.parameters = [grid.table, *layers, self.head]
         self.backbone, self._fog = Backbone(grid, layers, capacity), np.float32(1 + math.log(fog))
         self.points = self.backbone.points
@@ -52,7 +54,7 @@ class Field:
 
     def opacity_at(self, count: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
         """The most optical depth for a unit of contracted length, at the first `count` points."""
-        opacity = np.empty(count, np.float32)
+        opacity = device_empty((count,))
         self.evaluate(0, count, values)
         _measure_opacity(count, self.points, values, opacity)
         return opacity
@@ -67,10 +69,10 @@ class Field:
         """Add to the table's gradient, and set the others', in the order of `parameters`."""
         rows = padded_rows(count)
         upstream = self._upstream.tensor[:rows]
-        upstream[:count], upstream[count:] = torch.from_numpy(by_values[:count]), 0
-        torch.from_numpy(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
+        upstream[:count], upstream[count:] = tensor_of(by_values[:count]), 0
+        tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
         _head_back(count, by_values, self.head, self.backbone.hidden)
-        self.backbone.backward(count, matters.view(np.uint8), gradients[:-1])
+        self.backbone.backward(count, matters, gradients[:-1])
 
 
 @kernel_function

@@ -1,10 +1,12 @@
 """The first stage of training: finding the surfaces with the continuous field."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute import current_team, device_full, to_host
 from bakelight.merf.field import Field
 from bakelight.merf.flags import resampled
 from bakelight.merf.framing import Framing
@@ -13,17 +15,19 @@ from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.marching import SPAN, Course
 from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.sampling import sample_blocks
-from bakelight.merf.scene import CELL
+from bakelight.merf.scene import CELL, TrainedLattice
 from bakelight.merf.seeding import seed
 from bakelight.merf.tracing import Tracer
+from bakelight.scene.interface import About
 from bakelight.training.adam import Adam
 from bakelight.training.hash_grid import HashGrid
 from bakelight.training.loop import between
+from bakelight.training.occupancy import Occupancy
 from bakelight.training.pruning import Pruner
 
 _WARM_UP_STEPS = 20
 _SEEDING_RATE = 0.5  # as a share of the first
-_SETTLED_PROBES = 16
+_ROUGH_PLANES, _ROUGH_GRID = 512, 128  # of a field that is shown or baked before its time
 _LESSON = LessonRecipe(distortion=0.035, least_weight=1e-4, deferred_rate=0.003)
 _HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
 
@@ -56,40 +60,53 @@ class FieldRecipe:
 
 
 class FieldLearner:
+    KEPT = ("lessons", "_optimisers", "_pruner", "_marks.cells", "_marks.blocks", "_steps", "_step", "_near")
+
     def __init__(
-        self, lessons: Lessons, allowed: NDArray[np.bool_], framing: Framing, grid: int, recipe: FieldRecipe
+        self,
+        lessons: Lessons,
+        allowed: NDArray[np.bool_],
+        framing: Framing,
+        grid: int,
+        recipe: FieldRecipe,
+        seed: int,
+        about: Callable[[], About],
     ) -> None:
         """`grid` is the resolution of the lattice that will follow."""
         self.lessons, self.validation, self._recipe = lessons, lessons.validation, recipe
+        self._framing, self._about, self._random = framing, about, np.random.default_rng(seed)
         resolutions = np.geomspace(recipe.coarsest, recipe.finest, recipe.levels).round()
         table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
         fog = recipe.fog / framing.depth_in_fog
         self._least = fog * recipe.least_opacity[0], recipe.least_opacity[1]
-        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, lessons.random)
+        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, self._random)
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = Tracer(self._field, lessons.deferred)
-        self._course = Course.through(allowed, float(SPAN) / recipe.steps_across[0])
-        self._nears = framing.usually_clear, framing.near
-        self._pruner = Pruner(self._course.occupancy)
+        self._pruner = Pruner(Occupancy.of_grid(allowed), recipe.samples_a_probe)
         self._marks = Marks.blank(len(allowed), grid // BLOCK, recipe.least_mark)
-        self._steps = self._probes = self._samples_since_probe = 0
+        self._steps, self._step, self._near = 0, float(SPAN) / recipe.steps_across[0], 0.0
+
+    @property
+    def _course(self) -> Course:
+        return Course(self._pruner.occupancy, len(self._marks.cells), np.float32(self._step), np.float32(self._near))
+
+    def restored(self) -> None:
+        self._field.backbone.reload()
 
     def start_from(self, points: NDArray[np.float64], views: NDArray[np.intp]) -> None:
         """Take a head start from points, in the scene's frame, that these views saw."""
 
         def descend(count: int, by_values: NDArray[np.float32]) -> None:
-            self._descend(count, by_values, np.ones(count, np.bool_), _SEEDING_RATE)
+            self._descend(count, by_values, device_full((count,), True, np.bool_), _SEEDING_RATE)
 
-        seed(self._field, self.lessons.cameras, points, views, self.lessons.random, descend)
+        seed(self._field, self.lessons.cameras, points, views, self._random, descend)
         self._optimisers = [Adam(values) for values in self._field.parameters]  # photos' gradients have another scale
 
     def step(self, progress: float) -> None:
         recipe, tracer = self._recipe, self._tracer
         self._steps += 1
-        step = SPAN / np.float32(between(*recipe.steps_across, progress / recipe.settled))
-        self._course = self._course._replace(
-            step=step, near=np.float32(np.interp(progress, recipe.nearing, self._nears))
-        )
+        self._step = float(SPAN) / between(*recipe.steps_across, progress / recipe.settled)
+        self._near = float(np.interp(progress, recipe.nearing, (self._framing.usually_clear, self._framing.near)))
         share = float(np.interp(progress, (recipe.settled, 1), (1, recipe.last_rate))) * min(
             1, self._steps / _WARM_UP_STEPS
         )
@@ -104,9 +121,20 @@ class FieldLearner:
     def validate(self) -> float:
         return self.lessons.score(self._tracer, self._course)
 
-    def as_lattice(self, planes: int) -> tuple[Lattice, NDArray[np.bool_]]:
-        """The field's values in the grid, under blank planes, and the cells that they occupy."""
-        values, present = self._tracer.samples.values, self._marks.blocks
+    def so_far(self) -> TrainedLattice:
+        occupied = to_host(self._pruner.occupancy).grid()
+        return self._sampled(_ROUGH_PLANES, occupied, resampled(occupied, _ROUGH_GRID // BLOCK), step=2)
+
+    def as_scene(self, planes: int, step: float) -> TrainedLattice:
+        """With values wherever samples had some weight, for any member of the team."""
+        cells, blocks = (to_host(current_team().joined(flags[None])).max(axis=0) for flags in self._marks[:2])
+        return self._sampled(planes, cells, blocks, step)
+
+    def _sampled(
+        self, planes: int, cells: NDArray[np.bool_], present: NDArray[np.bool_], step: float
+    ) -> TrainedLattice:
+        """The field's values in the grid, under blank planes."""
+        values, framing = self._tracer.samples.values, self._framing
 
         def raw_at(count: int) -> NDArray[np.float32]:
             self._field.evaluate(0, count, values)
@@ -116,8 +144,9 @@ class FieldLearner:
         if not len(present):
             blank[..., DENSITY] += _HAZE
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
-        occupied = resampled(self._marks.cells, max(planes, BLOCK * len(present)) // CELL)
-        return Lattice.of_bytes(blank, blocks, present), occupied
+        lattice, deferred = Lattice.of_bytes(blank, blocks, present), to_host(self.lessons.deferred)
+        occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL)
+        return TrainedLattice(lattice, occupied, deferred, framing.placement, step, framing.near, self._about())
 
     def _descend(self, count: int, by_values: NDArray[np.float32], matters: NDArray[np.bool_], share: float) -> None:
         table, *layers = self._optimisers
@@ -128,14 +157,7 @@ class FieldLearner:
         self._field.backbone.reload()
 
     def _prune(self, least: float) -> None:
-        """Probe often while the fog clears, and then seldom enough to cost a few percent."""
-        samples, count = self._tracer.samples, self._tracer.sample_count
-        self._pruner.note(samples.points, count, samples.tau, least * float(self._course.step))
-        self._samples_since_probe += count
-        due = self._pruner.occupied_cells * between(*self._recipe.samples_a_probe, self._probes / _SETTLED_PROBES)
-        if self._samples_since_probe > due:
-            occupancy = self._pruner.refresh(
-                samples.points, lambda probes: self._field.opacity_at(probes, samples.values), least, self._steps
-            )
-            self._course = self._course._replace(occupancy=occupancy)
-            self._probes, self._samples_since_probe = self._probes + 1, 0
+        samples = self._tracer.samples
+        self._pruner.note(samples.points, self._tracer.sample_count, samples.tau, least * self._step)
+        if self._pruner.is_due:
+            self._pruner.refresh(samples.points, lambda probes: self._field.opacity_at(probes, samples.values), least)

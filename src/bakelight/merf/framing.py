@@ -15,7 +15,7 @@ from bakelight.training.stereo import Cloud
 _LEAST_POINTS = 30
 _DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
-_ROAMING_SPREAD, _ROAMING_ALIKE = 0.4, 0.75
+_ROAMING_SPREAD, _ONE_WAY = 0.4, 0.75
 _WIDEST_FOV = 80.0
 
 
@@ -68,7 +68,7 @@ def _roam(cameras: list[Camera], typical: float) -> bool:
 
 
 def face_one_way(cameras: list[Camera]) -> bool:
-    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ROAMING_ALIKE)
+    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ONE_WAY)
 
 
 def _guessed_cloud(cameras: list[Camera]) -> Cloud:

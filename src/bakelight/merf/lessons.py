@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute import duplicate
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import AS_GIVEN
 from bakelight.merf.marching import Course
 from bakelight.merf.placement import Placement
-from bakelight.merf.tracing import MAX_RAYS, Tracer
+from bakelight.merf.tracing import Tracer
 from bakelight.scene.interface import Triple
 from bakelight.training.adam import Adam
+from bakelight.training.batches import Batches
 from bakelight.training.calibration import Calibration
 from bakelight.training.losses import Losses
 from bakelight.training.pixels import PixelRays, Pixels
-from bakelight.training.sampling import ErrorSampler
 from bakelight.training.validation import Validation
 
 _VALIDATION_RAYS = 1 << 14
-_LEAST_RAYS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class LessonRecipe:
 class Lessons:
     """The photos in the scene's frame, and the deferred MLP, which learns from them throughout."""
 
+    KEPT = ("_optimiser", "batches")
+
     def __init__(
         self,
         pixels: Pixels,
@@ -45,15 +47,13 @@ class Lessons:
         calibration: Calibration | None = None,
     ) -> None:
         self.cameras = [placement.camera(camera) for camera in pixels.cameras]
-        self.deferred, self._optimiser = deferred, Adam(deferred)
-        self.random, self._background = np.random.default_rng(seed), background_channels(background)
-        self._source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
-        self._calibration = calibration
+        self.deferred, self._background = duplicate(deferred), background_channels(background)
+        self._optimiser = Adam(self.deferred)
+        source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
         if calibration:
-            calibration.follow(pixels, self._source, 1 / placement.radius)
-        self._sampler = ErrorSampler(pixels, self.random, memory=0.75)
-        self.validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        self.samples_a_ray, self.rays_seen = 128.0, 0
+            calibration.follow(pixels, source, 1 / placement.radius)
+        self.batches = Batches(pixels, source, seed, calibration)
+        self.validation = Validation(pixels, source, _VALIDATION_RAYS)
 
     def give(
         self,
@@ -65,23 +65,15 @@ class Lessons:
         progress: float = 1,
     ) -> None:
         """Trace about this many samples, and leave their gradients in the tracer."""
-        count = min(max(round(samples / self.samples_a_ray), _LEAST_RAYS), MAX_RAYS)
-        corners, odds = self._sampler.draw(count, 1)
-        rays, truth = self._source.batch(corners, 1)
-        unfinished = tracer.trace(course, rays, self.random.random(count, np.float32), keep=True)
-        trust = odds ** np.float32(-recipe.unbias)
-        trust[unfinished] = 0
+        draw, (rays, truth) = self.batches.next(samples, recipe.unbias)
+        draw.trust[tracer.trace(course, rays, draw.jitter, keep=True)] = 0
         weights = recipe.alpha, recipe.huber, 0, recipe.distortion, recipe.least_weight
         losses = Losses(self._background, *map(np.float32, weights))
-        ceilings = self._source.photos.gains.take(corners[:, 0], axis=0)
-        residuals, gradient = tracer.backward(losses, truth, ceilings, trust, int(self.random.integers(1 << 30)))
-        self._sampler.learn(residuals.errors)
-        if self._calibration:
-            self._calibration.observe(corners, trust, residuals, progress)
-        self._optimiser.gradient[:] = gradient / count
+        ceilings = self.batches.source.photos.gains[draw.corners[:, 0]]
+        residuals, gradient = tracer.backward(losses, truth, ceilings, draw.trust, draw.seed + 1)
+        self.batches.learn(draw, residuals, tracer.sample_count, progress)
+        self._optimiser.gradient[:] = gradient / len(truth)
         self._optimiser.step(recipe.deferred_rate * rate_share)
-        self.samples_a_ray += 0.5 * (max(tracer.sample_count / count, 1) - self.samples_a_ray)
-        self.rays_seen += count
 
     def score(self, tracer: Tracer, course: Course) -> float:
         return self.validation.psnr(lambda rays: tracer.render(course, rays, self._background))

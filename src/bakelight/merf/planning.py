@@ -5,14 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bakelight.compute import thread_count
 from bakelight.merf.field_training import FieldRecipe
 from bakelight.merf.framing import Framing
 from bakelight.merf.tuning import TuningRecipe
-from bakelight.training.loop import Budget, working_time
 from bakelight.training.settings import Settings
 
-_STEPS_A_SECOND = 40  # *Effort* is in seconds on two cores
 # The finest planes that an effort can fill. Finer ones learn more slowly, and take more memory.
 _EFFORTS, _FINEST = (8, 60, 1200, 4000), (384, 1024, 1024, 2048)
 _LEAST_PLANES, _MOST_GRID = 256, 512
@@ -28,9 +25,8 @@ class Plan:
     tuning: TuningRecipe
 
 
-def plan_for(framing: Framing, settings: Settings, budget: Budget) -> Plan:
-    seconds = (budget.deadline - working_time()) * math.sqrt(thread_count() / 2)
-    effort = seconds if budget.steps is None else budget.steps / _STEPS_A_SECOND
+def plan_for(framing: Framing, settings: Settings, effort: float) -> Plan:
+    """`effort` is in seconds on two cores."""
     affordable = np.interp(math.log(max(effort, 1)), np.log(_EFFORTS), _FINEST)
     detail = 128 * round(max(min(1.3 * framing.pixels_across, affordable), _LEAST_PLANES) / 128)
     planes = detail if settings.planes is None else settings.planes

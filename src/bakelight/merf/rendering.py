@@ -13,6 +13,7 @@ from bakelight.compute import (
     Tile,
     Vec3,
     any_of,
+    device_zeros,
     element,
     exp,
     filled,
@@ -62,10 +63,12 @@ class Marks(NamedTuple):
 
     @classmethod
     def blank(cls, cells: int, blocks: int, least_weight: float) -> "Marks":
-        return cls(np.zeros([cells] * 3, np.bool_), np.zeros([blocks] * 3, np.bool_), np.float32(least_weight))
+        return cls(
+            device_zeros((cells,) * 3, np.bool_), device_zeros((blocks,) * 3, np.bool_), np.float32(least_weight)
+        )
 
 
-NO_MARKS = Marks.blank(0, 0, 1)
+NO_MARKS = Marks(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
 
 
 class Volume(NamedTuple):

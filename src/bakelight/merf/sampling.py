@@ -9,6 +9,8 @@ from bakelight.compute import (
     Buffer,
     Tile,
     clamp,
+    current_device,
+    device_empty,
     kernel,
     kernel_function,
     length_of,
@@ -16,6 +18,8 @@ from bakelight.compute import (
     scratch_ints,
     store,
     tile_kernel,
+    to_device,
+    to_host,
     to_int,
     xyz,
 )
@@ -66,15 +70,15 @@ def sample_blocks(
     beside_planes: bool,
 ) -> NDArray[np.uint8]:
     """`raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which is allowed for."""
-    corners = corners_of(present)
-    blocks, chunk = np.empty((len(corners), *BLOCK_SHAPE), np.uint8), min(points.shape[1], 1 << 16) // _POINTS
+    corners, chunk = to_device(corners_of(present)), min(points.shape[1], current_device().bulk << 16) // _POINTS
+    blocks = device_empty((len(corners), *BLOCK_SHAPE), np.uint8)
     zero = np.float32(127.5 - 3 * (MIDDLE - 127.5) * beside_planes)
     for start in range(0, len(corners), chunk):
         part = slice(start, start + chunk)
         count = len(corners[part]) * _POINTS
         _place_block_points(count, corners[part], np.float32(1 / (BLOCK * len(present))), points)
         _to_bytes(count, raw_at(count), zero, blocks[part])
-    return blocks
+    return to_host(blocks)
 
 
 @tile_kernel(share=1 << 14)

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bakelight.compute import once_a_device, to_device
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_table, patch_grid
 from bakelight.merf import deferred, rendering
@@ -15,7 +16,7 @@ from bakelight.merf.marching import SPAN, Course
 from bakelight.merf.placement import Placement
 from bakelight.merf.rendering import Marks, Volume
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.interface import About, Frame, Scene
+from bakelight.scene.interface import About, Scene, Target
 
 CELL = 8  # texels along a side of an occupancy cell
 MOST_RESOLUTION = 4096
@@ -47,23 +48,24 @@ class Merf(Scene):
         return CELL * len(self.occupied)
 
     @functools.cached_property
+    def course(self) -> Course:
+        return Course.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
+
+    @once_a_device
     def volume(self) -> Volume:
-        course = Course.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
-        return Volume(self.lattice, course, self.deferred)
+        return Volume(*to_device((self.lattice, self.course, self.deferred)))
 
-    def render(self, camera: Camera, marks: Marks = rendering.NO_MARKS) -> Frame:
-        frame = Frame.blank((camera.height, camera.width), self.about.background)
+    def draw(self, camera: Camera, marks: Marks = rendering.NO_MARKS) -> Target:
         (count, patches), row = patch_grid(camera), camera_table([self.placement.camera(camera)])[0]
-        rendering.render_camera(count, self.volume._replace(marks=marks), row, patches, frame.flat())
-        frame.depth[...] *= self.placement.radius
-        return frame
+        target = Target.blank(camera.width * camera.height, self.about.background)
+        rendering.render_camera(count, self.volume._replace(marks=marks), row, patches, target)
+        return target.with_depth_times(self.placement.radius)
 
-    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        rays = self.placement.rays(origins, directions)
-        frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
-        rendering.render_rays(len(rays.origins), self.volume, rays, frame.flat())
-        frame.depth[...] *= self.placement.radius
-        return frame
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        rays = to_device(self.placement.rays(origins, directions))
+        target = Target.blank(len(rays.origins), self.about.background)
+        rendering.render_rays(len(rays.origins), self.volume, rays, target)
+        return target.with_depth_times(self.placement.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
         section, arrays = self.outline()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute import device_empty, duplicate, to_device
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.contraction import warp
 from bakelight.merf.field import Field
@@ -30,11 +31,12 @@ def seed(
     at = points[chosen] + random.normal(0, _BLUR, (_SAMPLES, 3)) * distances[chosen, None]
     before = points[chosen] - ways[chosen] * random.uniform(0.1, 1, (_SAMPLES, 1))
     samples = np.concatenate([at, before]).astype(np.float32)
-    count, values = len(samples), np.empty((len(samples), CHANNELS), np.float32)
-    field.points[:, :count] = warp(samples, samples).contracted.T / SPAN + 0.5
+    count, values = len(samples), device_empty((len(samples), CHANNELS))
+    field.points[:, :count] = to_device(warp(samples, samples).contracted.T / SPAN + 0.5)
     field.evaluate(0, count, values)
-    targets = values.copy()
-    targets[:, DENSITY] += np.repeat([_RISE, -_FALL], _SAMPLES)
+    targets = duplicate(values)
+    targets[:_SAMPLES, DENSITY] += _RISE
+    targets[_SAMPLES:, DENSITY] -= _FALL
     for _ in range(_STEPS):
         field.evaluate(0, count, values)
-        descend(count, (values - targets) / np.float32(count))
+        descend(count, (values - targets) / count)

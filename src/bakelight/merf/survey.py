@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 
-from bakelight.compute import Buffer, kernel, kernel_function
+from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.rendering import Marks
 from bakelight.merf.scene import Merf
-from bakelight.training.loop import working_time
+from bakelight.training.journal import working_time
 
 LEAST_WEIGHT = 0.005
 _RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
@@ -35,7 +35,8 @@ def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[f
     cameras = surveying_cameras(scene.about.cameras, cells)
     for view, camera in enumerate(cameras):
         on_view(view / len(cameras))
-        scene.render(camera, marks)
+        scene.draw(camera, marks)
+    marks = to_host(marks)
     # Other views meet the same surfaces a little to the side. A margin of one cell keeps those, and adds no block.
     return Seen(binary_dilation(without_floaters(marks.cells, scene.occupied)) & scene.occupied, marks.blocks)
 

@@ -5,17 +5,16 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros
+from bakelight.compute import device_empty, device_full, device_range, device_zeros
 from bakelight.geometry.rays import Rays
 from bakelight.merf import tracing_kernels
 from bakelight.merf.lattice import CHANNELS
 from bakelight.merf.marching import Course
 from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Samples, Sums
+from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Round, round_quota
 from bakelight.training.residuals import Residuals
-
-MAX_RAYS = 1 << 15
 
 
 class Source(Protocol):
@@ -34,17 +33,17 @@ class Tracer:
     def __init__(self, source: Source, deferred: NDArray[np.float32]) -> None:
         self._source, self._deferred, self._capacity = source, deferred, source.points.shape[1]
         shape, queued = (self._capacity,), self._capacity + MAX_RAYS + 16
-        self._found, self._found_rays = aligned_zeros((FOUND_ROWS * queued,)), aligned_zeros((queued,), np.int32)
+        self._found, self._found_rays = device_zeros((FOUND_ROWS * queued,)), device_zeros((queued,), np.int32)
         self.samples = Samples(
             points=source.points,
-            values=aligned_zeros((self._capacity, CHANNELS)),
-            ray=aligned_zeros(shape, np.int32),
-            growth=aligned_zeros(shape),
-            ahead=aligned_zeros(shape),
-            tau=aligned_zeros(shape),
-            weight=aligned_zeros(shape),
-            previous=aligned_zeros(shape, np.int32),
-            matters=aligned_zeros(shape, np.bool_),
+            values=device_zeros((self._capacity, CHANNELS)),
+            ray=device_zeros(shape, np.int32),
+            growth=device_zeros(shape),
+            ahead=device_zeros(shape),
+            tau=device_zeros(shape),
+            weight=device_zeros(shape),
+            previous=device_zeros(shape, np.int32),
+            matters=device_zeros(shape, np.bool_),
         )
         self.sample_count = 0
 
@@ -54,26 +53,26 @@ class Tracer:
         With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
         """
         count, self._rays, self._step = len(phases), rays, course.step
-        t_start, passed, index, weighted_growth = np.zeros((4, count), np.float32)
-        cursors = Cursors(t_start + course.near, passed, index, phases, np.ones(count, np.bool_))
-        self._sums = Sums(aligned_zeros((count, CHANNELS)), weighted_growth, np.full(count, -1, np.int32))
-        going, start, taken = np.arange(count, dtype=np.int32), 0, 0
+        t_start, passed, index, weighted_growth = device_zeros((4, count))
+        cursors = Cursors(t_start + float(course.near), passed, index, phases, device_full((count,), True, np.bool_))
+        self._sums = Sums(device_zeros((count, CHANNELS)), weighted_growth, device_full((count,), -1, np.int32))
+        going, start, taken = device_range(count), 0, 0
         least_alpha = np.float32(self._source.least_alpha)
         while len(going) and (quota := round_quota(len(going), taken, self._capacity - start)):
-            round_ = Round(going, quota, np.empty_like(going), np.empty_like(going), self._found)
+            round_ = Round.of(going, quota, self._found)
             tracing_kernels.find_samples(len(going), course, rays, cursors, round_, self._found_rays)
             found = round_.lay_out(start)
             tracing_kernels.pack_samples(len(going), round_, self._found_rays, self.samples)
             self._source.evaluate(start, found, self.samples.values)
             tracing_kernels.composite_round(len(going), round_, least_alpha, self.samples, self._sums, cursors.going)
-            going, start, taken = going[cursors.going.take(going)], start + found * keep, taken + quota
+            going, start, taken = going[cursors.going[going]], start + found * keep, taken + quota
         self.sample_count = start
         return going
 
     def render(self, course: Course, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
         """RGBA for up to MAX_RAYS rays."""
-        pixels = np.empty((len(rays.origins), 4), np.float32)
-        self.trace(course, rays, np.full(len(pixels), 0.5, np.float32), keep=False)
+        pixels = device_empty((len(rays.origins), 4))
+        self.trace(course, rays, device_full((len(pixels),), 0.5), keep=False)
         tracing_kernels.finish_rays(len(pixels), rays, self._sums, self._deferred, background, pixels)
         return pixels
 
@@ -87,9 +86,9 @@ class Tracer:
     ) -> tuple[Residuals, NDArray[np.float32]]:
         """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient."""
         count = len(truth)
-        shares = aligned_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
+        shares = device_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
         lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares)
         tracing_kernels.propagate_back(
             count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson
         )
-        return lesson.residuals, shares.sum(axis=0)
+        return lesson.residuals, shares.sum(0)

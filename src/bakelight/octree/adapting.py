@@ -9,11 +9,12 @@ from bakelight.octree.gradients import DENSITY_PULL, WEIGHT
 from bakelight.octree.refining import Families, Filler, Leaves, merge, split
 from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
-from bakelight.octree.tuning import RAYS, Tuner, copy_of
+from bakelight.octree.tuning import RAYS, Tuner, copy_of, on_host
 from bakelight.octree.visibility import visible
 from bakelight.progress import Report
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
+from bakelight.training.state import State
 
 FINEST_LEVEL = 10
 
@@ -28,28 +29,42 @@ _PATIENCE, _TOLERANCE = 3, 0.05  # validations in a row that lie this many dB un
 
 
 def tune_adaptively(tuner: Tuner, pixels: Pixels, fill: Filler | None, budget: Budget, report: Report) -> Octree:
-    """The tree that validated best, once tuning had settled."""
+    """The tree that validated best, once tuning had settled, or else the given one. It records that score."""
     adapter = _Adapter(tuner, pixels, fill)
     run("tune", adapter, budget, report, checks=14, go_on=adapter.go_on)
-    return tuner.tree if adapter.best is None or tuner.validate() >= adapter.best_psnr else adapter.best
+    psnr = tuner.validate()
+    tree = tuner.tree if psnr >= adapter.best_psnr else on_host(adapter.best)
+    return tree.with_about(tree.about.scored(max(psnr, adapter.best_psnr)))
 
 
 class _Adapter:
+    KEPT = ("_tuner", "best_arrays", "best_psnr", "_most_leaves", "_rays", "_reshapings", "_worse", "_progress")
+
     def __init__(self, tuner: Tuner, pixels: Pixels, fill: Filler | None) -> None:
         self._tuner, self._fill, self._cameras = tuner, fill, pixels.training_cameras
-        tree, count = tuner.tree, tuner.tree.topology.leaf_count
+        tree, count = tuner.working, tuner.working.topology.leaf_count
         self._side = tree.cube_side
         self._detail = pixels_across(self._cameras, tree.box)
         usual_level = int(np.bincount(levels_of(tree.topology.cells), minlength=1).argmax())
         self._most_leaves = round(np.clip(_LEAVES_A_FACE_CELL * 4**usual_level, 0.6 * count, 1.4 * count))
         self._rays = self._reshapings = self._worse = 0
         self._progress = 0.0
-        self.best: Octree | None = None
-        self.best_psnr = -math.inf
+        self.best, self.best_psnr = copy_of(tree), tuner.validate()
+
+    @property
+    def best_arrays(self) -> State:
+        return Leaves.of(self.best, np.zeros(0, np.float32))._asdict()
+
+    @best_arrays.setter
+    def best_arrays(self, arrays: State) -> None:
+        self.best = Leaves(**arrays).as_tree(self.best)
+
+    def so_far(self) -> Octree:
+        return self._tuner.tree
 
     def step(self, progress: float) -> None:
         # A short budget misses a window, and so never starts what it has no time to finish.
-        enough = self._rays / max(self._tuner.tree.topology.leaf_count, 1) / _RAYS_A_LEAF
+        enough = self._rays / max(self._tuner.working.topology.leaf_count, 1) / _RAYS_A_LEAF
         if self._reshapings == 0 and _SPLIT_WINDOW[0] <= progress < _SPLIT_WINDOW[1] and enough >= 1:
             self._reshape(self._merged(self._split(self._tuner.leaves), _SPARE * self._most_leaves))
         elif self._reshapings == 1 and _PRUNE_WINDOW[0] <= progress < _PRUNE_WINDOW[1] and enough >= 6:
@@ -64,8 +79,8 @@ class _Adapter:
         if self._progress < _SPLIT_WINDOW[1]:
             return True
         if psnr > self.best_psnr:
-            self.best = None  # frees the old copy first
-            self.best, self.best_psnr = copy_of(self._tuner.tree), psnr
+            self.best = self._tuner.working  # frees the old copy first
+            self.best, self.best_psnr = copy_of(self.best), psnr
         self._worse = self._worse + 1 if psnr < self.best_psnr - _TOLERANCE else 0
         return self._worse < _PATIENCE
 
@@ -81,7 +96,7 @@ class _Adapter:
         return split(leaves, pull > np.partition(pull, -count - 1)[-count - 1], self._fill)
 
     def _pruned(self, leaves: Leaves) -> Leaves:
-        tree = self._tuner.tree
+        tree = self._tuner.working
         rays_a_cell = min(1, max(self._detail, 2 ** (tree.topology.depth - 0.5)) / 2**tree.topology.depth)
         seen = visible(tree.volume, tree.box, self._cameras, _LEAST_WEIGHT, rays_a_cell)
         return leaves.take(np.flatnonzero(seen)) if seen.any() else leaves

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Tile,
+    current_device,
+    device_empty,
+    device_zeros,
     exp,
     filled,
     gather,
@@ -18,10 +21,13 @@ from bakelight.compute import (
     store,
     store_where,
     tile_kernel,
+    to_device,
     to_float,
+    to_host,
     where,
     xyz,
 )
+from bakelight.compute.dense import tensor_of
 from bakelight.geometry.rays import Box, gather_vectors
 from bakelight.octree.field import Field
 from bakelight.octree.refining import Filler, density_for
@@ -64,25 +70,25 @@ def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: b
     of the hidden features.
     """
     activations, basis_size = field.tracer.activations, len(field.network.head)
-    places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK // samples
-    mean, least = np.empty((2, len(cells)), np.float32)
-    coefficients = np.empty((len(cells) * colours, 3, basis_size), np.float16)
-    inside, hidden = np.empty(_CHUNK, np.uint8), torch.zeros(per_chunk, HIDDEN)
-    head = torch.from_numpy(field.network.head[:, :3]).permute(2, 1, 0).flatten(1)
-    logits = torch.empty(per_chunk, 3 * basis_size)
+    places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
+    mean, least = device_empty((2, len(cells)))
+    coefficients = device_empty((len(cells) * colours, 3, basis_size), np.float16)
+    inside, hidden = device_empty((per_chunk * samples,), np.uint8), device_zeros((per_chunk, HIDDEN))
+    head = tensor_of(activations.network.head)[:, :3].permute(2, 1, 0).flatten(1)
+    logits = head.new_empty(per_chunk, 3 * basis_size)
     for start in range(0, len(cells), per_chunk):
         part = slice(start, start + per_chunk)
         cubes = cubes_of(cells[part]) * np.float32(field.box.scale[0] / box.scale[0])
         cubes[:, :3] += field.box.to_unit(box.to_world(np.zeros(3))).astype(np.float32)
-        count = len(cubes) * samples
-        _place_samples(count, cubes, places, field.occupancy, activations.points, inside)
+        cubes, count = to_device(cubes), len(cubes) * samples
+        _place_samples(count, cubes, places, field.occupancy_at_hand, activations.points, inside)
         opacity = activations.density_at(count)
         _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], least[part])
         if colours:
-            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden.numpy())
-            torch.mm(hidden, head, out=logits)
-            torch.from_numpy(coefficients[part]).flatten(1).copy_(logits[: len(cubes)])
-    return Averages(mean, least, coefficients)
+            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden)
+            torch.mm(tensor_of(hidden), head, out=logits)
+            tensor_of(coefficients[part]).flatten(1).copy_(logits[: len(cubes)])
+    return to_host(Averages(mean, least, coefficients))
 
 
 @tile_kernel(share=8192)

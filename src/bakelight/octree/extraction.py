@@ -18,7 +18,7 @@ from bakelight.octree.topology import Cells, Topology, cells_at, children_of, co
 from bakelight.octree.tree import Octree
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
-from bakelight.training.loop import working_time
+from bakelight.training.journal import working_time
 
 _LEAST_OPACITY = 0.004
 _LEAST_WEIGHT = 0.01

@@ -1,6 +1,5 @@
 """NeRF-SH as a scene: the trained field before it is baked, which is what a checkpoint holds."""
 
-import functools
 import threading
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,16 +7,17 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bakelight.geometry.camera import Camera
+from bakelight.compute import current_device, device_full, once_a_device, to_device
 from bakelight.geometry.harmonics import BASIS_SIZES
-from bakelight.geometry.rays import Box, Rays, camera_rays, rays_in
+from bakelight.geometry.rays import Box, Rays, rays_in
 from bakelight.octree.field_kernels import finish_rays
-from bakelight.octree.field_tracing import MAX_RAYS, Tracer
+from bakelight.octree.field_tracing import Tracer
 from bakelight.octree.network import Network
 from bakelight.octree.tree import checked_box
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.interface import About, Frame, Scene, triple
+from bakelight.scene.interface import About, Scene, Target, Triple, triple
 from bakelight.training.backbone import HIDDEN
+from bakelight.training.batches import MAX_RAYS
 from bakelight.training.hash_grid import FEATURES, HashGrid
 from bakelight.training.occupancy import Occupancy
 
@@ -40,19 +40,19 @@ class Field(Scene):
     def __repr__(self) -> str:
         return f"<Field: NeRF-SH{len(self.network.head)}, up to {self.network.grid.resolutions[-1]}³>"
 
-    @functools.cached_property
+    @once_a_device
     def tracer(self) -> Tracer:
-        return Tracer(self.network, _CAPACITY)
+        return Tracer(to_device(self.network), _CAPACITY * current_device().bulk)
 
-    def render(self, camera: Camera) -> Frame:
-        return self.render_rays(*camera_rays(camera))
+    @once_a_device
+    def occupancy_at_hand(self) -> Occupancy:
+        return to_device(self.occupancy)
 
-    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        rays = to_device(rays_in(self.box, origins, directions))
         with _ONE_AT_A_TIME:
-            render_into(frame, self.tracer, self.occupancy, self.step, rays_in(self.box, origins, directions))
-        frame.depth[...] /= self.box.scale[0]
-        return frame
+            target = traced(self.tracer, self.occupancy_at_hand, self.step, rays, self.about.background)
+        return target.with_depth_times(1 / self.box.scale[0])
 
     def contents(self) -> tuple[Manifest, Arrays]:
         grid = self.network.grid
@@ -69,14 +69,15 @@ class Field(Scene):
         return section, {"table": grid.table, **layers, "head": self.network.head, "occupancy": self.occupancy.flags}
 
 
-def render_into(frame: Frame, tracer: Tracer, occupancy: Occupancy, step: float, rays: Rays) -> None:
+def traced(tracer: Tracer, occupancy: Occupancy, step: float, rays: Rays, colour: Triple) -> Target:
     """Depths come out in the unit cube."""
-    pixels, depth, background = frame.flat()
+    pixels, depth, background = target = Target.blank(len(rays.origins), colour)
     for start in range(0, len(depth), _CHUNK):
         part = slice(start, start + _CHUNK)
-        jitter = np.full(len(depth[part]), 0.5, np.float32)
+        jitter = device_full(depth[part].shape, 0.5)
         tracer.trace(occupancy, rays.part(part), step, jitter, keep=False)
         finish_rays(len(jitter), tracer.sums, background, pixels[part], depth[part])
+    return target
 
 
 def read_field(section: Manifest, arrays: Arrays, about: About) -> Field:

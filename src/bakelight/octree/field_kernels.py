@@ -56,7 +56,7 @@ class Samples(NamedTuple):
     density: NDArray[np.float32]
     weight: NDArray[np.float32]
     previous: NDArray[np.int32]  # the ray's sample before this one, or −1
-    matters: NDArray[np.uint8]  # whether its gradient is worth adding to the hash grid
+    matters: NDArray[np.bool_]  # whether its gradient is worth adding to the hash grid
 
 
 class Sums(NamedTuple):
@@ -106,7 +106,7 @@ def composite_round(slot: int, round_: Round, step: float, samples: Samples, sum
         samples.density[sample] = element(grown, 3)
     summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
     for sample in range(start, end):
-        samples.matters[sample] = 0
+        samples.matters[sample] = False
         if is_stopped(summed):
             store(samples.hidden, sample * HIDDEN, filled(0.0, HIDDEN))
             continue

@@ -4,19 +4,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros, static_width
-from bakelight.compute.dense import padded_rows, shared_zeros
+from bakelight.compute import device_full, device_range, device_zeros, static_width
+from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.harmonics import factor_table
 from bakelight.geometry.rays import Rays
 from bakelight.octree import field_kernels
 from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, Samples, Sums
 from bakelight.octree.network import Activations, Network
 from bakelight.training.backbone import HIDDEN
+from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples, round_quota
 from bakelight.training.residuals import Residuals
-
-MAX_RAYS = 1 << 15
 
 
 class Tracer:
@@ -28,15 +27,15 @@ class Tracer:
         self.activations, self.capacity = Activations(network, capacity), capacity
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
-        self._found = aligned_zeros((capacity,))
+        self._found = device_zeros((capacity,))
         self.samples = Samples(
-            distance=aligned_zeros((capacity,)),
+            distance=device_zeros((capacity,)),
             hidden=self.activations.hidden,
-            colour=aligned_zeros((capacity, 4)),
+            colour=device_zeros((capacity, 4)),
             density=self.activations.density,
-            weight=aligned_zeros((capacity,)),
-            previous=aligned_zeros((capacity,), np.int32),
-            matters=aligned_zeros((capacity,), np.uint8),
+            weight=device_zeros((capacity,)),
+            previous=device_zeros((capacity,), np.int32),
+            matters=device_zeros((capacity,), np.bool_),
         )
         self.sample_count = 0
 
@@ -49,15 +48,15 @@ class Tracer:
         """
         count, self._step = len(jitter), np.float32(step)
         self._begin(rays, count)
-        cursors, going, start, taken = jitter * self._step, np.arange(count, dtype=np.int32), 0, 0
+        cursors, going, start, taken = jitter * step, device_range(count), 0, 0
         while len(going) and (quota := round_quota(len(going), taken, self.capacity - start)):
-            round_ = Round(going, quota, np.empty_like(going), np.empty_like(going), self._found)
+            round_ = Round.of(going, quota, self._found)
             find_samples(len(going), occupancy, rays, self._step, cursors, round_)
             found = round_.lay_out(start)
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            going = going[(round_.counts == quota) & (self.sums.colour[:, 3].take(going) < 1 - FIELD_STOP_LIGHT)]
+            going = going[(round_.counts == quota) & (self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT))]
             start, taken = start + found * keep, taken + quota
         self.sample_count = start
         return going
@@ -74,7 +73,7 @@ class Tracer:
         field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, residuals)
         bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
         by_folded[count:] = 0
-        torch.from_numpy(gradients[-1]).flatten(1).copy_(bases.T @ by_folded)
+        tensor_of(gradients[-1]).flatten(1).copy_(bases.T @ by_folded)
         gradients[-1][1:, 3] = 0  # density does not depend on the direction
         self.activations.backward(self.sample_count, self.samples.matters, gradients[:-1])
         return residuals
@@ -83,5 +82,5 @@ class Tracer:
         size, rows = self._bases.array.shape[1], padded_rows(count)
         field_kernels.evaluate_bases(count, factor_table(size), static_width(size), rays.directions, self._bases.array)
         torch.mm(self._bases.tensor[:rows], self.activations.head, out=self._folded.tensor[:rows])
-        colour, distance = np.zeros((count, 4), np.float32), np.zeros(count, np.float32)
-        self.sums = Sums(self._folded.array, colour, distance, np.full(count, -1, np.int32))
+        colour, distance = device_zeros((count, 4)), device_zeros((count,))
+        self.sums = Sums(self._folded.array, colour, distance, device_full((count,), -1, np.int32))

@@ -13,23 +13,25 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Tile,
+    adjust,
     any_of,
     claim,
     counting,
+    current_device,
+    device_empty,
+    device_zeros,
     element,
     exp,
     filled,
     length_of,
     load,
     load_where,
-    minimum,
     prefetch,
     push,
     scratch_floats,
     scratch_ints,
     sqrt,
     store,
-    thread_count,
     tile_kernel,
     total,
     where,
@@ -59,9 +61,9 @@ class Records(NamedTuple):
 
     @classmethod
     def empty(cls, rays: int, capacity: int) -> "Records":
-        leaf, ray = np.empty((2, capacity), np.int32)
-        weight, gradient = np.empty(capacity, np.float32), np.empty((capacity, 4), np.float32)
-        return cls(np.zeros(1, np.int64), np.empty((rays, 2), np.int32), leaf, ray, weight, gradient)
+        leaf, ray = device_empty((2, capacity), np.int32)
+        weight, gradient = device_empty((capacity,)), device_empty((capacity, 4))
+        return cls(device_zeros((1,), np.int64), device_empty((rays, 2), np.int32), leaf, ray, weight, gradient)
 
 
 class Step(NamedTuple):
@@ -78,19 +80,19 @@ def record(
     volume: Volume, colours: Colours, batch: Batch, trust: NDArray[np.float32], losses: Losses, records: Records
 ) -> tuple[Records, NDArray[np.float32]]:
     """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error."""
-    errors = np.empty(len(trust), np.float32)
+    errors = device_empty((len(trust),))
     while True:
-        records.used[0] = 0
+        records.used[:] = 0
         _record(len(trust), volume, colours, batch, trust, losses, records, errors)
-        if records.used[0] <= len(records.leaf):
+        if (used := int(records.used[0])) <= len(records.leaf):
             return records, errors
-        records = Records.empty(len(trust), int(1.5 * records.used[0]))
+        records = Records.empty(len(trust), int(1.5 * used))
 
 
 def apply(
     records: Records, directions: NDArray[np.float32], density: NDArray[np.float32], colours: Colours, step: Step
 ) -> None:
-    groups = thread_count()
+    groups = current_device().owners
     _apply(len(directions), groups, records, directions, density, colours, step, groups=groups, in_order=True)
 
 
@@ -180,18 +182,12 @@ def _apply(
             squares = gradient * gradient
             colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
             news = where(channel == COLOUR_PULL, colour_squares, where(channel == WEIGHT, weight, density_squares))
-            history = load(step.history, 4 * leaf, 4) * where(channel < 2, step.memory, 1.0) + news
-            store(step.history, 4 * leaf, history)
+            history = adjust(step.history, 4 * leaf, where(channel < 2, step.memory, 1.0), news, 0.0, 1e30)
             scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
             change = -gradient * load(step.rates, 0, 4) / scale
-            density[leaf] = minimum(density[leaf] * exp(element(change, 3)), step.most_density)
+            adjust(density, leaf, exp(element(change, 3)), filled(0.0, 1), 0.0, step.most_density)
             basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
             basis *= load(step.bands, 0, size)
             for colour in range(3):
-                start = (3 * leaf + colour) * n
-                store(
-                    colours.coefficients,
-                    start,
-                    load(colours.coefficients, start, size) + basis * element(change, colour),
-                )
+                adjust(colours.coefficients, (3 * leaf + colour) * n, 1.0, basis * element(change, colour), -6e4, 6e4)
         count = 0

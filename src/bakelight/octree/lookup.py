@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Ints, Mask, Vec3, any_of, gather, kernel_function, where
+from bakelight.compute import Ints, Mask, Vec3, any_of, current_device, gather, kernel_function, to_device, where
 from bakelight.geometry.skipping import bounds_of, empty_reach, flat_index
 from bakelight.octree.topology import Topology
 
@@ -30,14 +30,15 @@ class Lookup(NamedTuple):
     top_level: int
 
 
-_built: weakref.WeakKeyDictionary[Topology, Lookup] = weakref.WeakKeyDictionary()
+_built: weakref.WeakKeyDictionary[Topology, dict[str, Lookup]] = weakref.WeakKeyDictionary()
 
 
 def lookup_for(topology: Topology) -> Lookup:
-    """Built once, and kept for as long as the topology lives."""
-    if topology not in _built:
-        _built[topology] = _build(topology)
-    return _built[topology]
+    """Built once for the current device, and kept for as long as the topology lives."""
+    built, device = _built.setdefault(topology, {}), current_device().name
+    if device not in built:
+        built[device] = to_device(_build(topology))
+    return built[device]
 
 
 def _build(topology: Topology) -> Lookup:

@@ -1,7 +1,9 @@
 """The octree's stages, as the pipeline calls them."""
 
 import math
-from dataclasses import replace
+from dataclasses import astuple, replace
+
+import numpy as np
 
 from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Box, pixels_across
@@ -9,24 +11,24 @@ from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
 from bakelight.octree.extraction import extract, seconds_to_extract
 from bakelight.octree.field import Field, read_field
-from bakelight.octree.field_training import FieldLearner, FieldRecipe
+from bakelight.octree.field_training import SETTLED, FieldLearner, FieldRecipe, untrained_field
+from bakelight.octree.topology import Topology
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
 from bakelight.progress import Progress, Report
-from bakelight.scene.interface import About
+from bakelight.scene.interface import About, View, triple
 from bakelight.training.calibration import Calibration
 from bakelight.training.fields import train_field
-from bakelight.training.hull import find_cube
-from bakelight.training.loop import Budget, working_time
+from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
 
-TUNING_STEPS = 0.4
 read_checkpoint = read_field
 
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
 # A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
 _SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
+_TUNING_STEPS = 0.4  # for each step of training
 _LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
 _BYTES_A_SECOND = 250e6  # a slow disk's, for writing the scene
 
@@ -36,30 +38,62 @@ def training_share(seconds: float) -> float:
     return max(0.45, 1 - 0.39 * (60 / seconds) ** 0.58)
 
 
-def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Field:
+def train(
+    pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Field | None = None
+) -> Field:
     if not pixels.masked and pixels.on_white():
         pixels = pixels.cut_from_white()
-    calibration, early = Calibration(pixels, settings.corrections), _SECONDS_TO_SAVE_FIELD
+    calibration = Calibration(pixels, settings.corrections and earlier is None)
 
-    def learner_for(photos: Pixels, part: Budget) -> FieldLearner:
-        seconds, steps = part.deadline - working_time(), part.steps or 0
-        recipe = FieldRecipe(
-            row_bits=19 if _LONG_SECONDS < seconds < math.inf or steps > _LONG_STEPS else 18,
+    def recipe_for(photos: Pixels, part: Budget, name: str) -> FieldRecipe:
+        seconds = part.effort(name) if part.steps is None else math.inf
+        return FieldRecipe(
+            row_bits=19 if _LONG_SECONDS < seconds < math.inf or (part.steps or 0) > _LONG_STEPS else 18,
             occupancy_level=8 if seconds > (_SHORT_SECONDS if photos.masked else _LONG_SECONDS) else 7,
         )
-        return FieldLearner(
-            photos, find_cube(photos), calibration, about, int(settings.basis[2:]), settings.seed, recipe
-        )
 
-    if settings.resolution is not None and budget.seconds_after:
-        untrained = learner_for(pixels, budget).field()
-        early += max(seconds_to_extract(untrained, _level_of(settings.resolution)) - budget.seconds_after, 0)
-    if budget.deadline - early - working_time() < _LEAST_TRAINING_SECONDS:
+    def start_for(photos: Pixels, recipe: FieldRecipe) -> Field:
+        if earlier:
+            return earlier.with_about(about)
+        return untrained_field(photos, about, int(settings.basis[2:]), settings.seed, recipe)
+
+    def learner_for(photos: Pixels, part: Budget, name: str) -> FieldLearner:
+        recipe = recipe_for(photos, part, name)
+        return FieldLearner(start_for(photos, recipe), photos, calibration, settings.seed, recipe, earlier is not None)
+
+    def seconds_to_leave() -> float:
+        if settings.resolution is None or not budget.seconds_after:
+            return _SECONDS_TO_SAVE_FIELD
+        extracting = seconds_to_extract(start_for(pixels, FieldRecipe()), _level_of(settings.resolution))
+        return _SECONDS_TO_SAVE_FIELD + max(extracting - budget.seconds_after, 0)
+
+    budget = budget.earlier(budget.journal.agreed("seconds to leave", seconds_to_leave))
+    if budget.seconds < _LEAST_TRAINING_SECONDS and not budget.journal.resuming:
         raise BakelightError(
             "reading the photos and extracting the tree would leave no time to train.\n"
             "Allow more --time, or use --downscale or a lower --resolution."
         )
-    return train_field(learner_for, calibration, budget.earlier(early), report).field()
+    if earlier:
+        budget = replace(budget, schedule_from=max(budget.schedule_from, SETTLED))
+    return train_field(learner_for, calibration, budget, report).so_far()
+
+
+def finish(field: Field, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
+    journal = budget.journal
+    if journal.has_passed("extract"):  # tuning will put its own leaves in
+        kept, size = journal.kept("tree"), len(field.network.head)
+        position, target, up = map(triple, kept["view"])
+        box, view = Box(kept["scale"], kept["offset"]), View(position, target, up, kept["fov"].item())
+        empty = np.zeros(0, np.float32), np.zeros((0, 3, size), np.float16)
+        tree = Octree(Topology.of_leaves(np.zeros(0, np.int64)), *empty, box, replace(field.about, view=view))
+    else:
+        tree = bake(field, settings, budget, report)
+        *places, fov = astuple(tree.about.view)
+        journal.keep("tree", tree.box._asdict() | {"view": np.array(places), "fov": fov})
+        journal.note_passed("extract")
+    return _tuned(
+        tree, field, pixels, settings, budget if budget.steps is None else budget.share(_TUNING_STEPS), report
+    )
 
 
 def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
@@ -67,7 +101,7 @@ def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Oc
         low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
         detail = pixels_across(field.about.cameras, Box.cube_around(low, high) if (high > low).all() else field.box)
         level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
-        while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * (budget.deadline - working_time()):
+        while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * budget.seconds:
             level -= 1
     else:
         level = _level_of(settings.resolution)
@@ -79,16 +113,15 @@ def _level_of(resolution: int) -> int:
     return round(math.log2(resolution))
 
 
-def tune(
+def tune(tree: Octree, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
+    tree.require_leaves()
+    return _tuned(tree, None, pixels, settings, budget, report)
+
+
+def _tuned(
     tree: Octree, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
 ) -> Octree:
-    tree.require_leaves()
+    writing = budget.journal.agreed("seconds to write", lambda: tree.coefficients.nbytes / _BYTES_A_SECOND)
+    budget = replace(budget, deadline=budget.deadline - writing - _SECONDS_TO_VALIDATE)
     tuner = Tuner(tree, pixels, settings.seed, TuningRecipe())
-    budget = replace(
-        budget, deadline=budget.deadline - tree.coefficients.nbytes / _BYTES_A_SECOND - _SECONDS_TO_VALIDATE
-    )
-    before = tuner.validate()
-    tuned = tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, budget, report)
-    after = tuner.score(tuned)
-    recorded = tree.about.settings | {"validation_psnr": round(max(before, after), 2)}
-    return (tuned if after >= before else tree).with_about(replace(tree.about, settings=recorded))
+    return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, budget, report)

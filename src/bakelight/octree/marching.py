@@ -35,6 +35,7 @@ from bakelight.compute import (
     scratch_ints,
     sigmoid,
     store,
+    to_device,
     totals,
     where,
 )
@@ -60,7 +61,7 @@ class Volume(NamedTuple):
 
 
 def volume_of(topology: Topology, density: NDArray[np.float32], box: Box, stop_light: float = STOP_LIGHT) -> Volume:
-    return Volume(lookup_for(topology), density, box.scale.astype(np.float32), np.float32(stop_light))
+    return Volume(lookup_for(topology), to_device(density), box.scale.astype(np.float32), np.float32(stop_light))
 
 
 class Colours(NamedTuple):

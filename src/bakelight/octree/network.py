@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros
-from bakelight.compute.dense import dense_dtype
+from bakelight.compute import device_zeros
+from bakelight.compute.dense import dense_dtype, tensor_of
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.octree.field_kernels import evaluate_density
 from bakelight.training.backbone import HIDDEN, Backbone, he_uniform, initialise
@@ -32,12 +31,12 @@ class Network:
 
 class Activations(Backbone):
     def __init__(self, network: Network, capacity: int) -> None:
-        self.network, self.density = network, aligned_zeros((capacity,))
+        self.network, self.density = network, device_zeros((capacity,))
         super().__init__(network.grid, network.layers, capacity)
 
     def reload(self) -> None:
         super().reload()
-        self.head = torch.from_numpy(self.network.head).flatten(1).to(dense_dtype())
+        self.head = tensor_of(self.network.head).flatten(1).to(dense_dtype())
 
     def density_at(self, count: int) -> NDArray[np.float32]:
         """The density at the first `count` points, per unit of the field's cube."""

@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute import for_kernel, static_width
+from bakelight.compute import for_kernel, once_a_device, static_width, to_device
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import STOP_LIGHT
 from bakelight.geometry.harmonics import BASIS_SIZES, factor_table
-from bakelight.geometry.rays import Box, camera_table, patch_grid, rays_in
+from bakelight.geometry.rays import Box, Rays, camera_table, patch_grid, rays_in
 from bakelight.octree import rendering
 from bakelight.octree.marching import Colours, Volume, volume_of
 from bakelight.octree.topology import Topology
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.interface import About, Frame, Scene, triple
+from bakelight.scene.interface import About, Scene, Target, triple
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
@@ -61,26 +61,29 @@ class Octree(Scene):
         if not self.topology.leaf_count:
             raise BakelightError("the scene is empty.\nGive one that shows something.")
 
-    @property
+    @once_a_device
     def volume(self) -> Volume:
         return volume_of(self.topology, self.density, self.box, self.stop_light)
 
-    @property
+    @once_a_device
     def colours(self) -> Colours:
-        return Colours(for_kernel(self.coefficients), factor_table(self.basis_size), static_width(self.basis_size))
+        return Colours(
+            for_kernel(to_device(self.coefficients)), factor_table(self.basis_size), static_width(self.basis_size)
+        )
 
-    def render(self, camera: Camera) -> Frame:
-        frame = Frame.blank((camera.height, camera.width), self.about.background)
-        count, patches_a_row = patch_grid(camera)
-        row = camera_table([camera], self.box)[0]
-        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, frame.flat())
-        return frame
+    def draw(self, camera: Camera) -> Target:
+        (count, patches_a_row), row = patch_grid(camera), camera_table([camera], self.box)[0]
+        target = Target.blank(camera.width * camera.height, self.about.background)
+        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, target)
+        return target
 
-    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        rays = rays_in(self.box, origins, directions)
-        frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
-        rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, frame.flat())
-        return frame
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        return self.trace(to_device(rays_in(self.box, origins, directions)))
+
+    def trace(self, rays: Rays) -> Target:
+        target = Target.blank(len(rays.origins), self.about.background)
+        rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, target)
+        return target
 
     def contents(self) -> tuple[Manifest, Arrays]:
         if self.packed is not None:

@@ -3,20 +3,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros
+from bakelight.compute import device_empty, device_zeros, duplicate, to_device, to_host
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.harmonics import degrees_of
-from bakelight.geometry.rays import PATCH, Rays
-from bakelight.octree import gradients, rendering
+from bakelight.geometry.rays import PATCH
+from bakelight.octree import gradients
 from bakelight.octree.gradients import Records, Step
 from bakelight.octree.refining import Leaves
 from bakelight.octree.tree import Octree
-from bakelight.scene.interface import Frame
 from bakelight.training.losses import Losses
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.sampling import ErrorSampler
+from bakelight.training.state import State
 from bakelight.training.validation import Validation
 
 RAYS = 1 << 15  # a step
@@ -39,36 +38,51 @@ class TuningRecipe:
 
 
 class Tuner:
-    """Tunes the values of its own copy of a tree."""
+    """Tunes the values of its own copy of a tree. That copy, `working`, has them on the current device."""
+
+    KEPT = ("leaf_arrays", "_sampler")
 
     def __init__(self, tree: Octree, pixels: Pixels, seed: int, recipe: TuningRecipe) -> None:
-        self._recipe, self.tree = recipe, copy_of(tree)
-        self.history = aligned_zeros((len(tree.density), 4))
+        self._recipe, self.working = recipe, copy_of(tree)
+        self.history = device_zeros((len(tree.density), 4))
         self._source = PixelRays(pixels, tree.box, tree.about.background)
-        self._sampler = ErrorSampler(pixels, np.random.default_rng(seed), memory=0.5)
+        self._sampler = ErrorSampler(pixels, seed, memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = background_channels(tree.about.background)
         self._losses = Losses(background, np.float32(_ALPHA_WEIGHT), np.float32(_HUBER))
         self._records = Records.empty(RAYS, 16 * RAYS)
 
     @property
+    def tree(self) -> Octree:
+        return on_host(self.working)
+
+    @property
     def leaves(self) -> Leaves:
-        return Leaves.of(self.tree, self.history)
+        return to_host(Leaves.of(self.working, self.history))
+
+    @property
+    def leaf_arrays(self) -> State:
+        return self.leaves._asdict()
+
+    @leaf_arrays.setter
+    def leaf_arrays(self, arrays: State) -> None:
+        self.reshape(Leaves(**arrays))
 
     def reshape(self, leaves: Leaves) -> None:
-        self.tree, self.history = leaves.as_tree(self.tree), leaves.notes
+        leaves = Leaves(leaves.cells, *to_device(leaves[1:]))
+        self.working, self.history = leaves.as_tree(self.working), leaves.notes
 
     def restart(self, recipe: TuningRecipe) -> None:
         self._recipe = recipe
         self.history[:] = 0
 
     def step(self, progress: float) -> None:
-        recipe, tree = self._recipe, self.tree
-        corners, odds = self._sampler.draw(RAYS // PATCH**2, PATCH)
-        batch = self._source.batch(corners, PATCH)
-        trust = np.repeat(odds ** np.float32(-recipe.unbias), PATCH**2)
+        recipe, tree = self._recipe, self.working
+        draw, trust = self._sampler.draw(RAYS // PATCH**2, PATCH, recipe.unbias), device_empty((RAYS,))
+        batch, trust.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.trust[:, None]
         self._records, errors = gradients.record(tree.volume, tree.colours, batch, trust, self._losses, self._records)
-        self._sampler.learn(np.sqrt(np.square(errors).reshape(-1, PATCH**2).mean(axis=1)))
+        self._sampler.learn(draw, errors)
+
         rates = np.array([recipe.colour_rate] * 3 + [recipe.density_rate], np.float32)
         step = Step(
             history=self.history,
@@ -82,18 +96,16 @@ class Tuner:
         gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
 
     def validate(self) -> float:
-        return self.score(self.tree)
+        return self.score(self.working)
 
     def score(self, tree: Octree) -> float:
-        def render(rays: Rays) -> NDArray[np.float32]:
-            frame = Frame.blank((len(rays.origins),), tree.about.background)
-            rendering.render_rays(len(rays.origins), tree.volume, tree.colours, rays, frame.flat())
-            return frame.pixels
-
-        return self._validation.psnr(render)
+        return self._validation.psnr(lambda rays: tree.trace(rays).pixels)
 
 
 def copy_of(tree: Octree) -> Octree:
-    coefficients = aligned_zeros(tree.coefficients.shape, tree.coefficients.dtype)
-    coefficients[:] = tree.coefficients
-    return replace(tree, density=tree.density.copy(), coefficients=coefficients, packed=None)
+    """With its values on the current device."""
+    return replace(tree, density=duplicate(tree.density), coefficients=duplicate(tree.coefficients), packed=None)
+
+
+def on_host(tree: Octree) -> Octree:
+    return replace(tree, density=to_host(tree.density), coefficients=to_host(tree.coefficients))

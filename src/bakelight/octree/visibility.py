@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Tile, any_of, tile_kernel
+from bakelight.compute import Buffer, Tile, any_of, device_zeros, tile_kernel, to_host
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.rays import Box, camera_table, in_picture, patch_grid, patch_pixels, pixel_ray, pixels_across
 from bakelight.octree.marching import Volume, enter_tree, march, new_hits
@@ -21,7 +21,7 @@ def visible(
 
     Each camera sends about `rays_a_cell` rays across the side of the smallest cell, whatever its own resolution.
     """
-    seen = np.zeros(len(volume.density), np.bool_)
+    seen = device_zeros(volume.density.shape, np.bool_)
     for camera in (cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)):
         zoom = min(
             rays_a_cell * 2**volume.lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height)
@@ -29,7 +29,7 @@ def visible(
         probe = camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
         count, patches_a_row = patch_grid(probe)
         _mark_seen(count, volume, camera_table([probe], box)[0], patches_a_row, np.float32(least_weight), seen)
-    return seen
+    return to_host(seen)
 
 
 @tile_kernel(share=2048)

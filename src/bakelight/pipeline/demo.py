@@ -6,8 +6,9 @@ from pathlib import Path
 from bakelight.demo.capture import write_demo_capture
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.places import SCENE_FILE
-from bakelight.pipeline.stages import claim_results, make
+from bakelight.pipeline.places import JOURNAL_FILE, SCENE_FILE
+from bakelight.pipeline.stages import RESULTS, make
+from bakelight.pipeline.workspace import claim_results
 from bakelight.progress import Progress, Report, silent
 from bakelight.training.settings import Settings
 
@@ -20,6 +21,7 @@ def run_demo(
     method: str = "auto",
     time: float | str | None = None,
     steps: int | None = None,
+    device: str = "auto",
     force: bool = False,
     report: Report = silent,
 ) -> Path:
@@ -35,7 +37,7 @@ def run_demo(
     if reusable and methods.makes_places(info(scene)["method"]) == outdoors:
         report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
-    claim_results(folder, force)
+    claim_results(folder, force or (folder / JOURNAL_FILE).is_file(), RESULTS)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
     make(
         capture,
@@ -43,6 +45,7 @@ def run_demo(
         method=method,
         time=_SECONDS if time is None and steps is None else time,
         steps=steps,
+        device=device,
         force=force,
         report=report,
     )

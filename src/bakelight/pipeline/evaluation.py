@@ -15,7 +15,7 @@ from bakelight import metrics
 from bakelight.capture.images import on_background
 from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
-from bakelight.compute import map_on_threads, thread_count
+from bakelight.compute import map_on_threads, on_device, thread_count
 from bakelight.errors import BakelightError, warn
 from bakelight.files import atomic_write
 from bakelight.pipeline.loading import SceneLike, load
@@ -51,6 +51,7 @@ class Speed:
     views: int
     resolution: tuple[int, int]
     threads: int
+    device: str
 
 
 def evaluate(
@@ -61,10 +62,11 @@ def evaluate(
     holdout: int | None = None,
     downscale: int = 1,
     masks: str | None = None,
+    device: str = "auto",
     report: Report = silent,
 ) -> Scores:
     """Score the 8-bit pictures that `render` would write against the photos, and average over the views."""
-    loaded, read = _open(scene, capture, holdout, downscale, masks)
+    loaded, read = _open(scene, capture, holdout, downscale, device, masks)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
@@ -81,7 +83,7 @@ def evaluate(
         psnr, ssim = metrics.psnr(*pictures, ignored), metrics.ssim(*pictures, ignored)
         return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen if seen else None)
 
-    batches = _frames(loaded, read.select(split), "score", report)
+    batches = _frames(loaded, read.select(split), "score", device, report)
     if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
         raise BakelightError(
             f"{read.root}: the masks leave nothing to score.\nWhite keeps a pixel, and black hides it."
@@ -117,10 +119,11 @@ def render(
     downscale: int = 1,
     transparent: bool = False,
     depth: bool = False,
+    device: str = "auto",
     report: Report = silent,
 ) -> list[Path]:
     """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it."""
-    loaded, read = _open(scene, cameras, holdout, downscale)
+    loaded, read = _open(scene, cameras, holdout, downscale, device)
     photos = read.select(split)
     paths = dict(zip(photos, _picture_paths(photos, Path(output)), strict=True))
     if taken := {path.resolve() for path in paths.values()} & {photo.path.resolve() for photo in read.photos}:
@@ -134,42 +137,54 @@ def render(
             with atomic_write(paths[photo].with_suffix(".depth.npy")) as path, path.open("wb") as file:
                 np.save(file, frame.depth)
 
-    for pairs in _frames(loaded, photos, "render", report):
+    for pairs in _frames(loaded, photos, "render", device, report):
         map_on_threads(write, pairs)
     return list(paths.values())
 
 
 def bench(
-    scene: SceneLike, cameras: CaptureLike, *, views: int = 8, holdout: int | None = None, downscale: int = 1
+    scene: SceneLike,
+    cameras: CaptureLike,
+    *,
+    views: int = 8,
+    holdout: int | None = None,
+    downscale: int = 1,
+    device: str = "auto",
 ) -> Speed:
     """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
     if views < 1:
         raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
-    loaded, read = _open(scene, cameras, holdout, downscale)
+    loaded, read = _open(scene, cameras, holdout, downscale, device)
     photos = read.within("test") or read.within("all")
     chosen = [photos[index].camera for index in sorted({view * len(photos) // views for view in range(views)})]
-    loaded.render(chosen[0].resized(8, 8))  # loads the kernel and builds the lookup structure
-    seconds = []
-    for camera in chosen:
-        start = time.perf_counter()
-        loaded.render(camera)
-        seconds.append(time.perf_counter() - start)
-    return Speed(1e3 * statistics.median(seconds), len(chosen), (chosen[0].width, chosen[0].height), thread_count())
+    seconds, size = [], (chosen[0].width, chosen[0].height)
+    with on_device(device) as used:
+        loaded.render(chosen[0].resized(8, 8))  # loads the kernel and builds the lookup structure
+        for camera in chosen:
+            start = time.perf_counter()
+            loaded.render(camera)
+            seconds.append(time.perf_counter() - start)
+    return Speed(1e3 * statistics.median(seconds), len(chosen), size, thread_count(), used.spoken)
 
 
 def _open(
-    scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int, masks: str | None = None
+    scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int, device: str, masks: str | None = None
 ) -> tuple[Scene, Capture]:
-    loaded = load(scene)
+    with on_device(device):
+        loaded = load(scene)
     options = loaded.about.reading_options(holdout=holdout, masks=masks)
     return loaded, read_capture(capture, downscale=downscale, **options)
 
 
-def _frames(scene: Scene, photos: list[Photo], stage: str, report: Report) -> Iterator[list[tuple[Photo, Frame]]]:
+def _frames(
+    scene: Scene, photos: list[Photo], stage: str, device: str, report: Report
+) -> Iterator[list[tuple[Photo, Frame]]]:
     """A few frames at a time, so that each thread has one to work on."""
     for start in range(0, len(photos), thread_count()):
         report(Progress(stage, start / len(photos)))
-        yield [(photo, scene.render(photo.camera)) for photo in photos[start : start + thread_count()]]
+        with on_device(device):
+            pairs = [(photo, scene.render(photo.camera)) for photo in photos[start : start + thread_count()]]
+        yield pairs
     report(Progress(stage, 1))
 
 

@@ -51,15 +51,17 @@ class Using(Protocol):
 class Making(Protocol):
     """A method's `making` module."""
 
-    TUNING_STEPS: float  # for each step of training; 0 if `make` need not tune what it has baked
-
     def training_share(self, seconds: float) -> float: ...
     def read_checkpoint(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
-    def train(self, pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> Scene: ...
+    def train(
+        self, pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Scene | None
+    ) -> Scene:
+        """With an `earlier` field, which `pixels` and `about` have the corrections of, it trains that further."""
+
     def bake(self, field: Scene, settings: Settings, budget: Budget, report: Report) -> Scene: ...
-    def tune(
-        self, scene: Scene, field: Scene | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
-    ) -> Scene: ...
+    def tune(self, scene: Scene, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Scene: ...
+    def finish(self, field: Scene, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Scene:
+        """What `make` does after training."""
 
 
 def _module(method: str, part: str) -> Any:

@@ -1,5 +1,7 @@
 """Getting a capture ready to learn from: posed, small enough for memory, and on a scene's record."""
 
+import hashlib
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from bakelight.capture.reading import CaptureLike, look_at, read_capture
 from bakelight.capture.sizing import fitting_downscale, require_room
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, choose, warn
+from bakelight.geometry.rays import camera_table
 from bakelight.pipeline.places import CAPTURE_FOLDER
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Scene, TrainingView
@@ -80,6 +83,14 @@ def for_training(
 def training_views(capture: Capture) -> tuple[TrainingView, ...]:
     photos = capture.select("train")
     return tuple(map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), photos))
+
+
+def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
+    """Tells apart any two captures that would train differently. `views` are its `training_views`."""
+    photos, digest = capture.within("train"), hashlib.sha256(camera_table([view.camera for view in views]).tobytes())
+    for photo, view in zip(photos, views, strict=True):
+        digest.update(view.fingerprint.encode() + (photo.mask.read_bytes() if photo.mask else b""))
+    return digest.hexdigest()[:16]
 
 
 def show_photos(scene: Scene, capture: Capture) -> tuple[Scene, Pixels]:

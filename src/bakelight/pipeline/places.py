@@ -6,6 +6,7 @@ from pathlib import Path
 MERF_PARAMETERS = "scene_params.json"
 SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE = "scene.bake", "field.ckpt", "scene.html"
 CAPTURE_FOLDER = "capture"
+JOURNAL_FILE, LOCK_FILE = "unfinished.npz", ".lock"
 
 
 def scene_file(source: str | PathLike[str]) -> Path:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.capture.reading import CaptureLike
+from bakelight.compute import on_device
 from bakelight.errors import BakelightError, choose
 from bakelight.export import web
 from bakelight.files import claim_output
@@ -49,7 +50,8 @@ def compress(
         pixels = None
         if photos is not None:
             given, pixels = show_photos(given, for_training(photos, report, **given.about.reading_options())[0])
-        small = methods.using(given.method).compress(given, most_bytes, pixels, report)
+        with on_device("cpu"):
+            small = methods.using(given.method).compress(given, most_bytes, pixels, report)
     if output is not None:
         small.save(output)
     return small
@@ -83,11 +85,10 @@ def export_scene(
         return None
     shown = _compress(given, size=size, photos=photos, report=report) if compress else given
     title = _name_of(scene) if title is None else title
-    return (
-        web.write_page(shown, path, title)
-        if format == "html"
-        else web.write_site(shown, method.preview(shown), path, title)
-    )
+    with on_device("cpu"):
+        if format == "html":
+            return web.write_page(shown, path, title)
+        return web.write_site(shown, method.preview(shown), path, title)
 
 
 @contextmanager

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from bakelight.compute import Buffer, clamp, element, kernel, load, maximum, store
+from bakelight.compute import Buffer, clamp, device_empty, element, kernel, load, maximum, store, to_host
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, with_alpha
+from bakelight.geometry.rays import camera_rays
 from bakelight.scene.container import Arrays, Manifest, checked, write_container
 
 Triple = tuple[float, float, float]
@@ -108,6 +109,9 @@ class About:
         """Without the record of the photos and the settings."""
         return replace(self, trained_on=(), settings={})
 
+    def scored(self, psnr: float) -> "About":
+        return replace(self, settings=self.settings | {"validation_psnr": round(psnr, 2)})
+
     def corrected(self, corrections: Iterable[Correction]) -> "About":
         views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
         return replace(self, trained_on=tuple(views))
@@ -136,6 +140,15 @@ class Target(NamedTuple):
     depth: NDArray[np.float32]
     background: NDArray[np.float32]  # red, green, blue and 0
 
+    @classmethod
+    def blank(cls, count: int, background: Triple) -> "Target":
+        """On the current device."""
+        return cls(device_empty((count, 4)), device_empty((count,)), background_channels(background))
+
+    def with_depth_times(self, unit: float) -> "Target":
+        self.depth[...] *= unit
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -148,11 +161,6 @@ class Frame:
     def __post_init__(self) -> None:
         if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
             raise BakelightError("a frame needs four float32 channels for each depth")
-
-    @classmethod
-    def blank(cls, shape: tuple[int, ...], background: Triple) -> "Frame":
-        """A frame for a renderer to fill."""
-        return cls(np.empty((*shape, 4), np.float32), np.empty(shape, np.float32), background)
 
     def flat(self) -> Target:
         return Target(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
@@ -191,13 +199,24 @@ class Scene(ABC):
     kind: ClassVar[str] = "scene"  # or "checkpoint", for a field that is not baked yet
     about: About
 
-    @abstractmethod
     def render(self, camera: Camera) -> Frame:
         """The picture that a camera sees, with arrays of shape (height, width, …)."""
+        return self._frame(self.draw(camera), (camera.height, camera.width))
 
-    @abstractmethod
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
         """What rays of shape (…, 3) see. Directions need not be unit vectors."""
+        return self._frame(self.draw_rays(origins, directions), np.shape(directions)[:-1])
+
+    def _frame(self, target: Target, shape: tuple[int, ...]) -> Frame:
+        pixels, depth = to_host((target.pixels, target.depth))
+        return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background)
+
+    def draw(self, camera: Camera) -> Target:
+        """As `render`, but flat, and left on the current device."""
+        return self.draw_rays(*camera_rays(camera))
+
+    @abstractmethod
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target: ...
 
     @abstractmethod
     def contents(self) -> tuple[Manifest, Arrays]:

@@ -1,5 +1,6 @@
 """Adam that leaves alone what a batch did not touch."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Tile,
-    aligned_zeros,
+    current_team,
+    device_zeros,
     filled,
     for_kernel,
     load,
@@ -36,14 +38,18 @@ class Adam:
     two biases nearly cancel.
     """
 
+    KEPT = ("values", "_state.mean", "_state.square")
+
     def __init__(self, values: NDArray[Any]) -> None:
-        assert values.size % ALIGNMENT == 0
-        self.gradient = aligned_zeros(values.shape)
-        mean, square = aligned_zeros((values.size,), BFLOAT16), aligned_zeros((values.size,), BFLOAT16)
+        size = math.prod(values.shape)
+        assert size % ALIGNMENT == 0
+        self.values, self.gradient = values, device_zeros(values.shape)
+        mean, square = device_zeros((size,), BFLOAT16), device_zeros((size,), BFLOAT16)
         self._state = _State(for_kernel(values).reshape(-1), self.gradient.reshape(-1), mean, square)
 
     def step(self, rate: float) -> None:
-        """Update the values, and clear the gradient."""
+        """Update the values by the team's mean gradient, and clear the gradient."""
+        current_team().average(self.gradient)
         _update(len(self._state.values), self._state, np.float32(rate))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute import aligned_zeros
-from bakelight.compute.dense import dense_dtype, padded_rows, shared_zeros
+from bakelight.compute import device_zeros
+from bakelight.compute.dense import dense_dtype, padded_rows, shared_zeros, tensor_of
 from bakelight.training.hash_grid import HashGrid
 
 HIDDEN = 64
@@ -32,7 +32,7 @@ class Backbone:
 
     def __init__(self, grid: HashGrid, layers: Sequence[NDArray[np.float32]], capacity: int) -> None:
         self._grid, self._weights, rows = grid, layers, 2 * padded_rows(capacity)
-        self.points = aligned_zeros((3, capacity))
+        self.points = device_zeros((3, capacity))
         self._values = [shared_zeros(rows, width) for width in [grid.width] + [HIDDEN] * len(layers)]
         self._spare = shared_zeros(rows, HIDDEN).tensor
         self.hidden_tensor, self.hidden = self._values[-1]
@@ -40,7 +40,7 @@ class Backbone:
 
     def reload(self) -> None:
         """Take up the current weights."""
-        self._layers = [torch.from_numpy(layer).to(dense_dtype()) for layer in self._weights]
+        self._layers = [tensor_of(layer).to(dense_dtype()) for layer in self._weights]
 
     def forward(self, start: int, count: int) -> None:
         """From these columns of `points` to the same rows of `hidden`. Rows after them are overwritten too."""
@@ -49,13 +49,13 @@ class Backbone:
         for index, layer in enumerate(self._layers):
             torch.mm(rows[index].relu_() if index else rows[index], layer, out=rows[index + 1])
 
-    def backward(self, count: int, matters: NDArray[np.uint8], gradients: list[NDArray[np.float32]]) -> None:
+    def backward(self, count: int, matters: NDArray[np.bool_], gradients: list[NDArray[np.float32]]) -> None:
         """From the gradient that stands in `hidden` to those of the hash table and of each layer, in that order."""
         rows = [values.tensor[: padded_rows(count)] for values in self._values]
         upstream, spare = rows[-1], self._spare[: len(rows[-1])]
         upstream[count:] = 0
         for index in reversed(range(len(self._layers))):
-            torch.from_numpy(gradients[index + 1]).copy_(rows[index].T @ upstream)
+            tensor_of(gradients[index + 1]).copy_(rows[index].T @ upstream)
             if index:
                 torch.mm(upstream, self._layers[index].T, out=spare)
                 upstream = torch.ops.aten.threshold_backward(spare, rows[index], 0, grad_input=rows[index])

@@ -7,8 +7,9 @@ corrected until the evidence is well beyond that, and clean photos train exactly
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute import current_device, current_team, to_device, to_host
 from bakelight.geometry.rays import poses_in
-from bakelight.scene.interface import Correction, triple
+from bakelight.scene.interface import About, Correction, triple
 from bakelight.training.exposure import Exposures
 from bakelight.training.motions import Motions
 from bakelight.training.pixels import PixelRays, Pixels
@@ -29,12 +30,28 @@ def _usual_side(pixels: Pixels) -> float:
 class Calibration:
     """The corrections so far. It can follow one model after another, each of which starts from the last one's."""
 
+    KEPT = (
+        "_exposures",
+        "_motions",
+        "poses_are_off",
+        "moving",
+        "errors",
+        "_evidence",
+        "_times_off",
+        "_rays",
+        "batches",
+    )
+
     def __init__(self, pixels: Pixels, correcting: bool) -> None:
         self._given, self.correcting = pixels, correcting
         self._exposures, self._motions = Exposures(pixels.training_cameras), Motions(pixels.training_cameras)
         self.photo_side = _usual_side(pixels)
         self.poses_are_off = self.moving = False
         self.errors = np.zeros(pixels.training_views)  # mean squares, by view
+        self._evidence, self._times_off, self._rays, self.batches = Evidence.blank(pixels.training_views), 0, 0, 0
+
+    def recorded_in(self, about: About) -> About:
+        return about.corrected(self.corrections()) if self.correcting else about
 
     def corrections(self) -> list[Correction]:
         parts = np.exp(self._exposures.log_gains), *np.hsplit(self._motions.values, 2)
@@ -50,11 +67,12 @@ class Calibration:
     def follow(self, pixels: Pixels, source: PixelRays, scale: float) -> None:
         """Keep `source` up to date. It holds `self.pixels()` at some size, in a space where a world unit is `scale`."""
         views, self._source, self._scale = pixels.training_views, source, scale
-        self._rotations, self._positions = poses_in(source.photos.cameras[:views])
+        self._rotations, self._positions = poses_in(source.cameras[:views])
         self._given_rotations = self._rotations @ self._motions.turns.mT
         self._given_positions = self._positions - self._shifts()
-        self._unturned = source.photos._replace(cameras=source.photos.cameras.copy())
-        poses_in(self._unturned.cameras)[0][:] = np.eye(3)
+        unturned = source.cameras.copy()
+        poses_in(unturned)[0][:] = np.eye(3)
+        self._unturned = source.photos._replace(cameras=to_device(unturned))
         self._exposures.forget()
         self._focals = np.array([camera.fx for camera in pixels.training_cameras])
         size = _usual_side(pixels)
@@ -70,9 +88,11 @@ class Calibration:
         if self.batches < _WARM_UP_BATCHES:
             return
         self._evidence.add(self._unturned, corners, trust, residuals, self._reach)
-        self._rays += len(corners)
-        if self._rays >= max(_RAYS_A_VIEW * len(self.errors), _LEAST_RAYS):
-            self._update(self._evidence, progress)
+        self._rays += len(corners) * current_team().size
+        if self._rays >= max(_RAYS_A_VIEW * len(self.errors), _LEAST_RAYS * current_device().bulk):
+            for sums in self._evidence:
+                current_team().average(sums)
+            self._update(to_host(self._evidence), progress)
             self._evidence, self._rays = Evidence.blank(len(self.errors)), 0
 
     def _update(self, evidence: Evidence, progress: float) -> None:
@@ -88,7 +108,8 @@ class Calibration:
             self._positions[:] = self._given_positions + self._shifts()
         if not (self.moving and self._times_off):  # a picture that is out of place seems brighter or darker too
             self._exposures.update(evidence)
-            self._source.photos.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
+            self._source.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
+        self._source.restored()
 
     def _shifts(self) -> NDArray[np.float64]:
         return np.asarray(self._scale * np.einsum("nij,nj->ni", self._given_rotations, self._motions.values[:, 3:]))

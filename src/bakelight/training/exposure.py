@@ -21,6 +21,8 @@ class Exposures:
     What changes smoothly with the viewpoint may as well be a sheen, and new views have it too. The scene keeps that.
     """
 
+    KEPT = ("log_gains", "_last_steps", "needed")
+
     def __init__(self, cameras: list[Camera]) -> None:
         self._neighbours = nearest_views(cameras, _NEIGHBOURS)
         self.log_gains, self._last_steps = np.zeros((2, len(cameras), 3))

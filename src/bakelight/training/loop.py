@@ -1,27 +1,39 @@
 """The one training loop, and the budget that it runs to."""
 
 import math
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from bakelight.compute import seconds_compiling
+from bakelight.compute import current_device, current_team
+from bakelight.compute.team import LostProcess
 from bakelight.progress import Progress, Report
+from bakelight.scene.interface import Scene
+from bakelight.training.journal import Journal
 
-
-def working_time() -> float:
-    """A clock in seconds that stands still while kernels compile."""
-    return time.perf_counter() - seconds_compiling()
+_STEPS_A_SECOND = 40  # on two cores
 
 
 @dataclass(frozen=True)
 class Budget:
-    """When a stage ends: after a number of steps, which repeats exactly, or else at a `working_time`."""
+    """When a stage ends: after a number of steps, which repeats exactly, or else at a time on the journal's clock."""
 
     steps: int | None = None
     deadline: float = math.inf
     seconds_after: float = 0  # what the rest of the job will take, for reports
+    journal: Journal = field(default_factory=Journal)
+    schedule_from: float = 0  # the progress at which schedules start, for a model that has learnt already
+
+    @property
+    def seconds(self) -> float:
+        """From now to the deadline."""
+        return self.deadline - self.journal.now()
+
+    def effort(self, name: str) -> float:
+        """The seconds on two cores that it is worth, for choosing a model's size."""
+        if self.steps is not None:
+            return self.steps / _STEPS_A_SECOND
+        return self.journal.agreed(name, lambda: self.seconds * current_device().speed)
 
     def earlier(self, seconds: float) -> "Budget":
         """For a stage that leaves this much more time to what follows it."""
@@ -31,22 +43,36 @@ class Budget:
         """For a stage that takes this share of the steps, or of the time that is left."""
         if self.steps is not None:
             return replace(self, steps=math.ceil(share * self.steps))
-        return self.earlier((1 - share) * max(self.deadline - working_time(), 0))
+        return self.earlier((1 - share) * max(self.seconds, 0))
 
     def seconds_left(self) -> float | None:
-        return (
-            max(self.deadline - working_time(), 0) + self.seconds_after
-            if self.steps is None and self.deadline < math.inf
-            else None
-        )
+        return max(self.seconds, 0) + self.seconds_after if self.steps is None and self.deadline < math.inf else None
 
 
 class Learner(Protocol):
+    """It also lists its `state` in `KEPT`."""
+
     def step(self, progress: float) -> None:
         """Learn from one batch. Schedules follow `progress`, which goes from 0 to 1 over the budget."""
 
     def validate(self) -> float:
         """The PSNR on the validation pixels."""
+
+    def so_far(self) -> Scene:
+        """What it has learnt, as a checkpoint or a scene. Asking changes nothing."""
+
+
+class _Position:
+    KEPT = ("start", "steps", "checked")
+
+    def __init__(self, start: float) -> None:
+        self.start, self.steps, self.checked = start, 0, 0
+
+    def progress(self, budget: Budget) -> float:
+        if budget.steps is not None:
+            return self.steps / budget.steps if budget.steps else 1
+        length = budget.deadline - self.start
+        return (budget.journal.now() - self.start) / length if length > 0 else 1
 
 
 def run(
@@ -60,27 +86,43 @@ def run(
 ) -> bool:
     """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations.
 
-    Returns False at once if `give_up` says so of the progress.
+    Returns False at once if `give_up` says so of the progress. If the journal is told to stop, or the team loses a
+    member, the state is saved before the exception.
     """
-    start, steps, checked, psnr = working_time(), 0, 0, None
-    while True:
-        spent = working_time() - start
-        if budget.steps is None:
-            progress = spent / max(budget.deadline - start, 1e-9)
-        else:
-            progress = steps / budget.steps if budget.steps else 1
-        if progress >= 1:
-            break
-        if give_up(progress):
-            return False
-        if progress * checks >= checked + 1:
-            checked, psnr = int(progress * checks), learner.validate()
-            if not go_on(psnr):
+    journal, position, psnr = budget.journal, _Position(budget.journal.now()), None
+    journal.take_up(live := [position, learner])
+    journal.stepping = True
+    try:
+        while True:
+            progress = position.progress(budget)
+            progress, giving_up, stopping = current_team().greatest(progress, give_up(progress), journal.stopping)
+            if stopping:
+                raise KeyboardInterrupt
+            if progress >= 1 or giving_up:
                 break
-        left = spent * (1 - progress) / progress + budget.seconds_after if progress else None
-        report(Progress(stage, progress, left, psnr))
-        learner.step(progress)
-        steps += 1
+            if journal.save_is_due:
+                journal.save(live)
+            if progress * checks >= position.checked + 1:
+                position.checked, psnr = int(progress * checks), learner.validate()
+                journal.curve.append((stage, journal.now(), psnr))
+                if not go_on(psnr):
+                    break
+            journal.on_step(learner)
+            spent = journal.now() - position.start
+            report(
+                Progress(stage, progress, spent / progress - spent + budget.seconds_after if progress else None, psnr)
+            )
+            learner.step(budget.schedule_from + (1 - budget.schedule_from) * progress)
+            position.steps += 1
+    except (KeyboardInterrupt, LostProcess) as error:
+        if journal.stepping or isinstance(error, LostProcess):  # a second interruption may have cut a step in two
+            journal.save(live)
+            journal.on_stop(learner)
+        raise
+    finally:
+        journal.stepping = False
+    if giving_up and progress < 1:
+        return False
     report(Progress(stage, 1, budget.seconds_after, psnr))
     return True
 

@@ -13,6 +13,8 @@ _DAMPING = 0.003  # a turn and a sideways shift look much alike, so their differ
 class Motions:
     """Six numbers for each camera, in its own axes: a rotation vector, and a shift in world units."""
 
+    KEPT = ("values", "_steps")
+
     def __init__(self, cameras: list[Camera]) -> None:
         poses = np.array([camera.pose for camera in cameras])
         self._rotations, self._positions = poses[:, :3, :3], poses[:, :3, 3]

@@ -16,6 +16,8 @@ from bakelight.compute import (
     Vec3,
     any_of,
     clamp,
+    current_device,
+    device_empty,
     filled,
     gather,
     kernel,
@@ -85,17 +87,21 @@ class Round(NamedTuple):
     starts: NDArray[np.int32]  # by slot: where its samples go in the batch's arrays
     found: NDArray[np.float32]  # where each slot's samples wait until then
 
+    @classmethod
+    def of(cls, rays: NDArray[np.int32], quota: int, found: NDArray[np.float32]) -> "Round":
+        counts, starts = device_empty((2, len(rays)), np.int32)
+        return cls(rays, quota, counts, starts, found)
+
     def lay_out(self, start: int) -> int:
         """Set `starts`, from this place in the batch on, and return the number of samples."""
-        np.cumsum(self.counts, out=self.starts)
-        found = int(self.starts[-1])
-        self.starts[:] += start - self.counts
-        return found
+        ends = self.counts.cumsum(0)
+        self.starts[:] = ends - self.counts + start
+        return int(ends[-1])
 
 
 def round_quota(rays: int, taken: int, room: int) -> int:
     """How many more samples each ray may take, after it could take so many: few are then wasted behind a surface."""
-    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND // rays), _MOST_QUOTA, room // rays)
+    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND * current_device().bulk // rays), _MOST_QUOTA, room // rays)
 
 
 @kernel_function

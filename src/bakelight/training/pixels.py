@@ -14,6 +14,7 @@ from bakelight.capture.model import Capture, Picture
 from bakelight.compute import (
     Buffer,
     Vec4,
+    device_empty,
     element,
     filled,
     kernel,
@@ -22,6 +23,7 @@ from bakelight.compute import (
     map_on_threads,
     minimum,
     store,
+    to_device,
     to_int,
 )
 from bakelight.errors import BakelightError
@@ -188,14 +190,21 @@ class Pixels:
 class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""
 
+    KEPT = ("cameras", "gains")
+
     def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
         gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
-        self.photos = Photos(pixels.stored, camera_table(pixels.cameras, box), gains, background_channels(background))
+        self.cameras, self.gains = camera_table(pixels.cameras, box), gains  # on the host
+        self.photos = to_device(Photos(pixels.stored, self.cameras, gains, background_channels(background)))
+
+    def restored(self) -> None:
+        """Take up changes to `cameras` and `gains`."""
+        self.photos.cameras[:], self.photos.gains[:] = to_device((self.cameras, self.gains))
 
     def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
         """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
         count = len(corners) * side**2
-        origins, directions, colours = (np.empty((count, width), np.float32) for width in (3, 3, 4))
+        origins, directions, colours = (device_empty((count, width)) for width in (3, 3, 4))
         batch = Batch(Rays(origins, directions), colours)
         _fill_batch(count, corners, side.bit_length() - 1, self.photos, batch)
         return batch

@@ -5,11 +5,34 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Tile, gather, load_where, scatter, tile_kernel, to_float, where, xyz
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    counting,
+    device_empty,
+    flagged,
+    gather,
+    kernel,
+    load,
+    load_where,
+    maximum,
+    scatter,
+    store,
+    tile_kernel,
+    to_device,
+    to_float,
+    to_host,
+    to_int,
+    total,
+    where,
+    xyz,
+)
 from bakelight.geometry.noise import uniform
 from bakelight.training.hash_grid import load_points, store_points
+from bakelight.training.loop import between
 from bakelight.training.occupancy import Occupancy, cell_holding, cell_numbered
 
+_SETTLED_PROBES = 16
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it
 # A cell that is already marked probes this far into its neighbours instead, so that a surface can grow or move.
 _OVERREACH = np.float32(0.5)
@@ -22,28 +45,54 @@ class Pruner:
     all the same value, so threads may race to write them.
     """
 
-    def __init__(self, occupancy: Occupancy) -> None:
-        self._level, self._allowed = occupancy.level, occupancy.cells()
-        self._lives = self._allowed * np.uint8(1)
-        self.occupied_cells = int(np.count_nonzero(self._allowed))
+    KEPT = ("_lives", "_flags", "_probes", "_samples")
+
+    def __init__(
+        self, allowed: Occupancy, samples_a_probe: tuple[float, float], start: Occupancy | None = None
+    ) -> None:
+        """Probes are frequent while the fog clears, and then seldom enough to cost a few percent."""
+        self._level, self._allowed, self._samples_a_probe = allowed.level, to_device(allowed.flags), samples_a_probe
+        self._flags, self._lives = (start or allowed).flags.copy(), to_device((start or allowed).cells() * np.uint8(1))
+        self._probes, self._samples = _SETTLED_PROBES if start else 0, 0
+        self.restored()
+
+    def restored(self) -> None:
+        self.occupancy = to_device(Occupancy.of_flags(self._flags))
+        self._occupied_cells = int(np.bitwise_count(self._flags.view(np.uint32)).sum())
 
     def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], least: float) -> None:
+        """Take note of a batch's samples."""
         _mark(count, points, densities, np.float32(least), self._level, self._lives)
+        self._samples += count
+
+    @property
+    def is_due(self) -> bool:
+        return self._samples > self._occupied_cells * between(*self._samples_a_probe, self._probes / _SETTLED_PROBES)
 
     def refresh(
-        self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], least: float, seed: int
-    ) -> Occupancy:
+        self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], least: float
+    ) -> None:
         """Probe the occupied cells and age them. `density_at(count)` evaluates the first columns of `points`."""
-        cells = np.flatnonzero(self._lives != 0).astype(np.int32)
+        cells = flagged(self._lives != 0)
         for start in range(0, len(cells), points.shape[1]):
             chunk = cells[start : start + points.shape[1]]
-            _place_probes(len(chunk), chunk, self._lives, self._level, seed, points)
+            _place_probes(len(chunk), chunk, self._lives, self._level, self._probes, points)
             self.note(points, len(chunk), density_at(len(chunk)), least)
-        occupied = (self._lives > 1) & self._allowed
-        self._lives -= 1
-        self._lives *= occupied
-        self.occupied_cells = int(np.count_nonzero(occupied))
-        return Occupancy.of_cells(occupied)
+        flags = device_empty(self._flags.shape, np.int32)
+        _age(len(flags), self._allowed, self._lives, flags)
+        self._flags, self._probes, self._samples = to_host(flags), self._probes + 1, 0
+        self.restored()
+
+
+@kernel(share=1 << 14)
+def _age(word: int, allowed: Buffer, lives: Buffer, flags: Buffer) -> None:
+    bits = 0
+    for half in (0, 16):
+        bit = half + counting(16)
+        left = where((allowed[word] >> bit & 1) != 0, maximum(load(lives, 32 * word + half, 16) - 1, 0), 0)
+        store(lives, 32 * word + half, left)
+        bits |= to_int(total(where(left > 0, to_float(1 << counting(16)), 0.0))) << half
+    flags[word] = bits
 
 
 @tile_kernel(share=1 << 14)

@@ -13,17 +13,21 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Channels,
+    Tile,
     Vec3,
     add_to,
     clamp,
     counting,
+    current_device,
+    device_empty,
+    device_zeros,
     dot,
     element,
     filled,
-    kernel,
     kernel_function,
     load,
     scratch_floats,
+    tile_kernel,
     to_int,
     total,
     where,
@@ -47,7 +51,7 @@ class Residuals(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Residuals":
-        return cls(np.empty((count, 4), np.float32), *np.empty((2, count), np.float32))
+        return cls(device_empty((count, 4)), *device_empty((2, count)))
 
 
 class Evidence(NamedTuple):
@@ -62,14 +66,14 @@ class Evidence(NamedTuple):
     @classmethod
     def blank(cls, views: int) -> "Evidence":
         shapes = (_ROW, _ROW), (_ROW,), (4,), (4,), (2,)
-        return cls(*(np.zeros((views, *shape), np.float32) for shape in shapes))
+        return cls(*(device_zeros((views, *shape)) for shape in shapes))
 
     def add(
         self, photos: Photos, corners: NDArray[np.int32], trust: NDArray[np.float32], residuals: Residuals, reach: int
     ) -> None:
-        """Add a batch of single pixels, sorted by view. A photo's slope is taken over `reach` pixels each way."""
-        firsts = np.searchsorted(corners[:, 0], np.arange(len(self.slope) + 1)).astype(np.int32)
-        _add_rays(len(self.slope), firsts, photos, corners, trust, residuals, reach, self)
+        """Add a batch of single pixels. A photo's slope is taken over `reach` pixels each way."""
+        groups = current_device().owners
+        _add_rays(len(corners), groups, photos, corners, trust, residuals, reach, self, groups=groups, in_order=True)
 
 
 @kernel_function
@@ -82,10 +86,10 @@ def _motion_row(before: Vec3, after: Vec3, distance: float, scratch: Buffer) -> 
     return where(counting(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
 
 
-@kernel(share=8)
+@tile_kernel(share=1024)
 def _add_rays(
-    view: int,
-    firsts: Buffer,
+    tile: Tile,
+    groups: int,
     photos: Photos,
     corners: Buffer,
     trust: Buffer,
@@ -93,18 +97,20 @@ def _add_rays(
     reach: int,
     evidence: Evidence,
 ) -> None:
-    camera, across, down = photos.cameras[view], scratch_floats(1, _ROW), scratch_floats(1, _ROW)
-    width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
-    for ray in range(firsts[view], firsts[view + 1]):
-        column, row, weight = corners[ray, 1], corners[ray, 2], trust[ray]
+    across, down = scratch_floats(1, _ROW), scratch_floats(1, _ROW)
+    for ray in range(tile.first, tile.first + tile.size):
+        view, column, row, weight = corners[ray, 0], corners[ray, 1], corners[ray, 2], trust[ray]
+        if view * groups // len(evidence.slope) != tile.group:
+            continue
+        camera = photos.cameras[view]
+        width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
         if not (reach <= column < width - reach and reach <= row < height - reach):
             continue
         colour = colour_at(photos, view, column, row)
         difference = load(residuals.differences, 4 * ray, 4)
         if element(colour, 3) < 0.0:
             difference = with_alpha(difference, 0.0)
-        evidence.errors[view, 0] += weight * total(difference * difference)
-        evidence.errors[view, 1] += weight
+        add_to(evidence.errors, 2 * view, where(counting(2) == 0, total(difference * difference), 1.0) * weight)
         difference = clamp(difference, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) * weight
         if not 0.0 <= element(colour, 3) < 1.0:
             unclipped = colour < _CLIPPED * load(photos.gains, 4 * view, 4)

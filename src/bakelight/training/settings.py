@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from bakelight.compute.devices import DEVICES
 from bakelight.errors import BakelightError, choose
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
@@ -43,7 +44,7 @@ class Settings:
         if self.seed < 0:
             raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
         choose("method", self.method, ("auto", "octree", "merf"))
-        choose("device", self.device, ("auto", "cpu"))
+        choose("device", self.device, DEVICES)
         choose("preset", self.preset, ("default", "paper"))
         choose("basis", self.basis, _BASES)
         if self.resolution is not None:
@@ -55,6 +56,11 @@ class Settings:
                 )
         if self.planes == self.grid == 0:
             raise BakelightError("without planes and without a grid there is no scene.\nKeep one of them.")
+
+    @property
+    def published(self) -> bool:
+        """Whether the recipe is a paper's own."""
+        return self.preset == "paper"
 
     @property
     def seconds(self) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute import to_device, to_host
 from bakelight.geometry.rays import PATCH, Rays
 from bakelight.metrics import decibels
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
@@ -22,16 +23,16 @@ class Validation:
             chosen = np.sort(np.random.default_rng(0).permutation(len(patches))[: math.ceil(share * rays / PATCH**2)])
             corners.append(patches[chosen])
             weights.append(np.full(len(chosen) * PATCH**2, len(patches) / max(len(chosen), 1)))
-        self._source, self._corners, self._weights = source, np.concatenate(corners), np.concatenate(weights)
+        self._source, self._corners, self._weights = source, to_device(np.concatenate(corners)), np.concatenate(weights)
 
     def psnr(self, render: Callable[[Rays], NDArray[np.float32]]) -> float:
         """Of the RGBA that `render` gives, with the photos as they are corrected by now."""
         batch = self._source.batch(self._corners, PATCH)
-        return self._score(render(batch.rays) - batch.colours)
+        return self._score(to_host(render(batch.rays) - batch.colours))
 
     def blank_psnr(self) -> float:
         """Of the one colour that is most like them all."""
-        colours = self._source.batch(self._corners, PATCH).colours
+        colours = to_host(self._source.batch(self._corners, PATCH).colours)
         return self._score(colours - np.average(colours, axis=0, weights=self._weights))
 
     def _score(self, differences: NDArray[np.floating]) -> float:

@@ -63,7 +63,7 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
 
 def _with_mlp_tuned(packed: PackedMerf, photos: Pixels) -> PackedMerf:
     """The deferred MLP is not quantised, so it can make up for some of what the lattice has lost."""
-    lessons = Lessons(photos, packed.placement, packed.about.background, packed.deferred.copy(), seed=0)
+    lessons = Lessons(photos, packed.placement, packed.about.background, packed.deferred, seed=0)
     tracer, course = Tracer(LearningLattice(packed.lattice, 2 * _SAMPLES), lessons.deferred), packed.volume.course
     before = lessons.score(tracer, course)
     for step in range(_TUNING_STEPS):
@@ -117,14 +117,14 @@ def _sensitivities(
     """For each value of the planes and the blocks: the mean square error in the pictures, for a byte of error."""
     rays = _RAYS_A_CELL * len(scene.occupied) ** 2
     pixels = Pixels.rendered(scene, within_pixels(cameras, rays), transparent=False)
-    lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred.copy(), seed=0)
+    lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred, seed=0)
     values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of((0, 0, 0), (1, 1, 1))
     tracer = Tracer(values, lessons.deferred)
-    while lessons.rays_seen < rays:
-        report(Progress("compress", 0.1 + 0.5 * lessons.rays_seen / rays))
+    while lessons.batches.rays_seen < rays:
+        report(Progress("compress", 0.1 + 0.5 * lessons.batches.rays_seen / rays))
         lessons.give(tracer, scene.volume.course, _PROBING, _SAMPLES, 0)
         values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], still, still)
     byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
     for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
-        squares *= np.float32(coherence * byte**2 / (3 * lessons.rays_seen * _PROBING.huber**2))
+        squares *= np.float32(coherence * byte**2 / (3 * lessons.batches.rays_seen * _PROBING.huber**2))
     return values.plane_squares, values.block_squares

@@ -4,14 +4,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from bakelight.compute import to_device, to_host
+from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.rays import Rays, camera_rays
 from bakelight.merf.lattice import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, Lattice, corners_of
-from bakelight.merf.paper.field import CHUNK, VirtualLattice
+from bakelight.merf.paper.field import VirtualLattice, chunk_size
 from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.scene import CELL, TrainedLattice
 from bakelight.merf.survey import LEAST_WEIGHT, surveying_cameras
 from bakelight.progress import Progress, Report
-from bakelight.training.loop import Budget, working_time
+from bakelight.training.journal import working_time
+from bakelight.training.loop import Budget
 
 _POINTS = 1 << 16
 
@@ -37,14 +40,14 @@ def materialise(field: VirtualLattice, budget: Budget, report: Report) -> Traine
         points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
     lattice = Lattice.of_bytes(planes, blocks, marks.blocks)
-    weights = field.networks.deferred[0].detach().numpy().copy()
+    weights = to_host(array_of(field.networks.deferred[0])).copy()
     return TrainedLattice(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
 
 
 @torch.no_grad()
 def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np.uint8]:
-    chunks = torch.split(torch.from_numpy(points).float(), _POINTS)
-    return torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks]).numpy()
+    chunks = torch.split(new_tensor(points), _POINTS)
+    return to_host(array_of(torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks])))
 
 
 def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
@@ -55,19 +58,17 @@ def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
     recipe = field.networks.recipe
     cells = max(recipe.planes, recipe.grid) // CELL
     marks = Marks.blank(cells, recipe.grid // BLOCK, LEAST_WEIGHT)
-    offsets = (np.indices((2, 2, 2), np.float32).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells)
+    offsets = new_tensor((np.indices((2, 2, 2)).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells))
     views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
     order, fixed = np.random.default_rng(0).permutation(len(rays.origins)), seconds_to_evaluate(field, 0)
     a_block = seconds_to_evaluate(field, 1 << 16) / (1 << 16) - fixed / (1 << 16)
-    for start in range(0, len(order), CHUNK):
+    for start in range(0, len(order), chunk_size()):
         report(Progress("survey", start / len(order), budget.seconds_left()))
-        traced = field.trace(rays.part(order[start : start + CHUNK]))
-        weights = traced.rounds[-1].weights.flatten().numpy()
+        traced = field.trace(to_device(rays.part(order[start : start + chunk_size()])))
+        weights = array_of(traced.rounds[-1].weights.flatten())
         for offset in offsets:
-            mark_samples(
-                len(weights), marks, np.ascontiguousarray(traced.points.flatten(0, 1).T.numpy() + offset), weights
-            )
-        if working_time() + 2 * (fixed + max(a_block, 0) * np.count_nonzero(marks.blocks)) > budget.deadline:
+            mark_samples(len(weights), marks, array_of(traced.points.flatten(0, 1).T + offset), weights)
+        if 2 * (fixed + max(a_block, 0) * int(marks.blocks.sum())) > budget.seconds:
             break
-    return marks
+    return to_host(marks)

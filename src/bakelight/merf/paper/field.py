@@ -8,9 +8,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from bakelight.geometry.camera import Camera
-from bakelight.geometry.contraction import warp
-from bakelight.geometry.rays import Rays, camera_rays
+from bakelight.compute import current_device, on_device, to_device
+from bakelight.compute.dense import array_of, new_tensor, tensor_of
+from bakelight.geometry.contraction import Warped, warp_points
+from bakelight.geometry.rays import Rays
 from bakelight.merf.lattice import DENSITY
 from bakelight.merf.marching import SPAN
 from bakelight.merf.paper import histograms
@@ -19,10 +20,14 @@ from bakelight.merf.paper.networks import Networks
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
 from bakelight.merf.placement import Placement
 from bakelight.merf.scene import check_resolutions
-from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.interface import About, Frame, Scene
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene, Target
+from bakelight.training.autograd import load_weights, weights_of
 
-CHUNK = 512  # rays at a time, which bounds the memory
+
+def chunk_size() -> int:
+    """Rays at a time, which bounds the memory."""
+    return 512 * current_device().bulk
 
 
 class Traced(NamedTuple):
@@ -36,6 +41,14 @@ def density_of(raw: Tensor) -> Tensor:
     return torch.exp((raw - 1).clamp_max(60))
 
 
+def warped(points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `contraction.warp`."""
+    results = points.new_empty(points.shape), points.new_empty(points.shape), points.new_empty(points.shape[:-1])
+    flat = [array_of(tensor).ravel() for tensor in (points, directions.expand_as(points), *results)]
+    warp_points(len(flat[-1]), *flat[:2], Warped(*flat[2:]))
+    return results
+
+
 def step_alpha(recipe: PaperRecipe, density: Tensor, stretch: Tensor) -> Tensor:
     """The opacity of one of the baked renderer's steps."""
     return -torch.expm1(-density * stretch * (float(SPAN) / max(recipe.planes, recipe.grid)))
@@ -43,8 +56,8 @@ def step_alpha(recipe: PaperRecipe, density: Tensor, stretch: Tensor) -> Tensor:
 
 def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, background: Tensor) -> Traced:
     """`jitter` has a row for each round."""
-    recipe, (origins, directions) = networks.recipe, (torch.from_numpy(rows) for rows in rays)
-    histogram = Histogram(torch.tensor([0.0, 1.0]).expand(len(origins), 2), torch.ones(len(origins), 1))
+    recipe, (origins, directions) = networks.recipe, (tensor_of(rows) for rows in rays)
+    histogram = Histogram(new_tensor([0, 1]).expand(len(origins), 2), origins.new_ones(len(origins), 1))
     rounds, bins = list[Histogram](), 1
     for count, shift in zip(recipe.intervals, jitter, strict=True):
         if rounds:
@@ -55,16 +68,14 @@ def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, backg
         bins *= count
         ends = histograms.distances(edges, recipe.near, recipe.far)
         t = histograms.frustum_means(ends)
-        warped = warp((origins[:, None] + t[..., None] * directions[:, None]).numpy(), rays.directions[:, None])
-        points = torch.from_numpy(warped.contracted) / float(SPAN) + 0.5
+        contracted, _, stretch = warped(origins[:, None] + t[..., None] * directions[:, None], directions[:, None])
+        points = contracted / float(SPAN) + 0.5
         if len(rounds) < len(recipe.intervals) - 1:
             density = density_of(networks.proposal(points)[..., 0])
         else:
             raw = networks.raw_at(points)
             density = density_of(raw[..., DENSITY])
-            density = density * (
-                step_alpha(recipe, density, torch.from_numpy(warped.stretch)) >= recipe.least_alpha(progress)
-            )
+            density = density * (step_alpha(recipe, density, stretch) >= recipe.least_alpha(progress))
         rounds.append(Histogram(edges, histograms.weights_of((density * ends.diff()).clamp_max(80))))
     weights = rounds[-1].weights
     summed, alpha = (weights[..., None] * torch.sigmoid(raw)).sum(dim=1), weights.sum(dim=1, keepdim=True)
@@ -88,27 +99,24 @@ class VirtualLattice(Scene):
     @torch.no_grad()
     def trace(self, rays: Rays) -> Traced:
         """Without chance, for rays in the scene's frame."""
-        jitter = torch.full((len(self.networks.recipe.intervals), len(rays.origins)), 0.5)
-        return trace(self.networks, rays, 1, jitter, torch.tensor(self.about.background))
+        jitter = new_tensor(0.5).expand(len(self.networks.recipe.intervals), len(rays.origins))
+        return trace(self.networks, rays, 1, jitter, new_tensor(self.about.background))
 
-    def render(self, camera: Camera) -> Frame:
-        return self.render_rays(*camera_rays(camera))
-
-    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        rays = self.placement.rays(origins, directions)
-        frame = Frame.blank(np.shape(directions)[:-1], self.about.background)
-        pixels, depth, _ = frame.flat()
-        for start in range(0, len(depth), CHUNK):
-            part = slice(start, start + CHUNK)
-            traced = self.trace(rays.part(part))
-            pixels[part] = traced.pixels.clamp_max(1)
-            depth[part] = (traced.rounds[-1].weights * traced.t).sum(dim=1) / traced.pixels[:, 3].clamp_min(1e-20)
-        depth *= self.placement.radius
-        return frame
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        with on_device(self.networks.device):
+            rays = to_device(self.placement.rays(origins, directions))
+            target = Target.blank(len(rays.origins), self.about.background)
+            for start in range(0, len(target.depth), chunk_size()):
+                part = slice(start, start + chunk_size())
+                traced = self.trace(rays.part(part))
+                weighted = (traced.rounds[-1].weights * traced.t).sum(dim=1)
+                target.pixels[part] = array_of(traced.pixels.clamp_max(1))
+                target.depth[part] = array_of(weighted / traced.pixels[:, 3].clamp_min(1e-20))
+        return target.with_depth_times(self.placement.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
         section = self.placement.section() | {"encoding": "virtual", "recipe": asdict(self.networks.recipe)}
-        return section, {name: values.numpy() for name, values in self.networks.state_dict().items()}
+        return section, weights_of(self.networks)
 
 
 def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
@@ -122,6 +130,5 @@ def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLatt
     if len(recipe.intervals) < 2 or not all(2 <= size <= 256 for size in sizes):
         raise ValueError("its recipe is out of range")
     networks = Networks(recipe, np.random.default_rng(0))
-    for name, values in networks.state_dict().items():
-        values.numpy()[:] = checked(arrays[name], name, np.float32, *values.shape)
+    load_weights(networks, arrays)
     return VirtualLattice(networks, Placement.from_section(section), about)

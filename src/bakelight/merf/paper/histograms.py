@@ -43,7 +43,7 @@ def resampled_edges(histogram: Histogram, count: int, power: float, jitter: Tens
     edges, weights = histogram
     logits = torch.where(edges.diff() > 0, power * weights.clamp_min(1e-30).log(), -torch.inf)
     totals = pad(logits.softmax(dim=1).cumsum(dim=1), (1, 0))
-    quantiles = (torch.arange(count) + jitter[:, None]) / count
+    quantiles = (torch.arange(count, device=jitter.device) + jitter[:, None]) / count
     upper = torch.searchsorted(totals, quantiles, right=True).clamp(1, weights.shape[1])
     below, above = totals.gather(1, upper - 1), totals.gather(1, upper)
     share = ((quantiles - below) / (above - below).clamp_min(1e-12)).clamp(0, 1)

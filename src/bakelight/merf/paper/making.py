@@ -12,7 +12,8 @@ from bakelight.merf.paper.recipe import PaperRecipe, principal_placement
 from bakelight.merf.paper.training import PaperLearner
 from bakelight.progress import Report, spoken_time
 from bakelight.scene.interface import About
-from bakelight.training.loop import Budget, run, working_time
+from bakelight.training.journal import working_time
+from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
 
@@ -21,29 +22,39 @@ _GREY = (0.5, 0.5, 0.5)
 _BAKING_SHARE = 0.2
 
 
-def train(pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report) -> VirtualLattice:
-    given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
-    networks = Networks(replace(RECIPE, **given), np.random.default_rng(settings.seed))
-    field = VirtualLattice(networks, principal_placement(pixels.training_cameras), replace(about, background=_GREY))
+def train(
+    pixels: Pixels,
+    about: About,
+    settings: Settings,
+    budget: Budget,
+    report: Report,
+    earlier: VirtualLattice | None = None,
+) -> VirtualLattice:
+    if earlier:
+        field = earlier.with_about(about)
+    else:
+        given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
+        networks = Networks(replace(RECIPE, **given), np.random.default_rng(settings.seed))
+        field = VirtualLattice(networks, principal_placement(pixels.training_cameras), replace(about, background=_GREY))
     learner = PaperLearner(field, pixels, settings.seed)
     if budget.steps is None:
-        budget = _leaving_time_to_bake(budget, field, learner)
+        budget = budget.earlier(budget.journal.agreed("seconds to leave", lambda: _seconds_to_bake(budget, learner)))
     else:
         budget = replace(budget, steps=budget.steps * learner.chunks_a_step)
     run("train", learner, budget, report)
     return field
 
 
-def _leaving_time_to_bake(budget: Budget, field: VirtualLattice, learner: PaperLearner) -> Budget:
+def _seconds_to_bake(budget: Budget, learner: PaperLearner) -> float:
     start = working_time()
-    learner.step(0)
+    learner.step(budget.schedule_from)
     a_step = (working_time() - start) * learner.chunks_a_step
-    baking = (
-        max(4 * seconds_to_evaluate(field, 0), _BAKING_SHARE * (budget.deadline - start)) if budget.seconds_after else 0
+    baking = max(4 * seconds_to_evaluate(learner.so_far(), 0), _BAKING_SHARE * budget.seconds) * bool(
+        budget.seconds_after
     )
-    if working_time() + 1.2 * a_step + baking > budget.deadline:
+    if 1.2 * a_step + baking > budget.seconds:
         raise BakelightError(
             f"one step of the paper's 25,000 takes {spoken_time(a_step)} here, and the budget has room for none.\n"
             "Allow much more --time, or leave out --preset."
         )
-    return budget.earlier(baking)
+    return baking

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bakelight.compute import thread_count
+from bakelight.compute import current_device, device_full, to_device
+from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.merf import deferred
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
@@ -15,7 +16,7 @@ from bakelight.training.backbone import HIDDEN, he_uniform
 from bakelight.training.hash_grid import HashGrid
 
 _TABLE_GAIN = 10
-_RANGES = torch.where(torch.arange(CHANNELS) == DENSITY, float(DENSITY_RANGE), float(FEATURE_RANGE))
+_RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
 
 
 class _Encode(torch.autograd.Function):
@@ -23,9 +24,9 @@ class _Encode(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, table: Tensor, grid: HashGrid, points: Tensor) -> Tensor:
-        context.table, context.grid, context.points = table, grid, points.T.contiguous().numpy()
-        features = torch.empty(len(points), grid.width)
-        grid.encode(context.points, 0, len(points), features.numpy())
+        context.table, context.grid, context.points = table, grid, array_of(points.T)
+        features = points.new_empty(len(points), grid.width)
+        grid.encode(context.points, 0, len(points), array_of(features))
         return features
 
     @staticmethod
@@ -33,10 +34,8 @@ class _Encode(torch.autograd.Function):
         table, count = context.table, len(upstream[0])
         if table.grad is None:
             table.grad = torch.zeros_like(table)
-        everything = np.ones(count, np.uint8)
-        context.grid.add_gradient(
-            context.points, count, everything, upstream[0].contiguous().numpy(), table.grad.numpy()
-        )
+        everything = device_full((count,), True, np.bool_)
+        context.grid.add_gradient(context.points, count, everything, array_of(upstream[0]), array_of(table.grad))
         return None, None, None
 
 
@@ -44,12 +43,13 @@ class HashNetwork(nn.Module):
     def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
         resolutions = tuple(np.geomspace(encoder.coarsest, encoder.finest, encoder.levels).round().astype(int).tolist())
-        self.grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
-        self.grid.table[:] = (random.random(self.grid.table.shape, np.float32) - 0.5) * 2e-5
-        self.table = nn.Parameter(torch.from_numpy(self.grid.table))
+        grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
+        grid.table[:] = (random.random(grid.table.shape, np.float32) - 0.5) * 2e-5
+        self.grid, self._level_starts = to_device(grid), grid.level_starts
+        self.table = nn.Parameter(tensor_of(self.grid.table))
         sizes = (self.grid.width, HIDDEN), (HIDDEN, outputs)
-        self.weights = nn.ParameterList(torch.from_numpy(he_uniform(size, size[0], random)) for size in sizes)
-        self.biases = nn.ParameterList(torch.zeros(size[1]) for size in sizes)
+        self.weights = nn.ParameterList(new_tensor(he_uniform(size, size[0], random)) for size in sizes)
+        self.biases = nn.ParameterList(new_tensor(np.zeros(size[1])) for size in sizes)
 
     def forward(self, points: Tensor) -> Tensor:
         features = _Encode.apply(self.table, self.grid, points.reshape(-1, 3))  # type: ignore[no-untyped-call]
@@ -59,7 +59,7 @@ class HashNetwork(nn.Module):
     def add_decay(self, weight: float) -> None:
         """The gradient of the sum over the levels of mean(½θ²)."""
         assert self.table.grad is not None
-        ends = self.grid.level_starts[1:]
+        ends = self._level_starts[1:]
         for gradient, level in zip(
             self.table.grad.tensor_split(ends), self.table.detach().tensor_split(ends), strict=True
         ):
@@ -69,10 +69,9 @@ class HashNetwork(nn.Module):
 class Networks(nn.Module):
     def __init__(self, recipe: PaperRecipe, random: np.random.Generator) -> None:
         super().__init__()
-        torch.set_num_threads(thread_count())
-        self.recipe = recipe
+        self.recipe, self.device = recipe, current_device().name
         self.field, self.proposal = HashNetwork(recipe.field, CHANNELS, random), HashNetwork(recipe.proposal, 1, random)
-        self.deferred = nn.ParameterList([torch.from_numpy(deferred.random_weights(random))])
+        self.deferred = nn.ParameterList([new_tensor(deferred.random_weights(random))])
 
     def bytes_at(self, points: Tensor) -> Tensor:
         """What the lattice stores there. The gradient passes straight through the rounding."""
@@ -83,25 +82,25 @@ class Networks(nn.Module):
         """The sum of the virtual planes and grid, each interpolated between its own lattice points."""
         recipe, flat = self.recipe, points.reshape(-1, 3)
         arrays = [(recipe.planes, omitted) for omitted in range(3)] + [(recipe.grid, None)]
-        summed = sum(self._interpolate(flat, side, omitted) for side, omitted in arrays if side)
-        return torch.as_tensor(summed).reshape(*points.shape[:-1], -1)
+        parts = [self._interpolate(flat, side, omitted) for side, omitted in arrays if side]
+        return sum(parts[1:], parts[0]).reshape(*points.shape[:-1], -1)
 
     def _interpolate(self, points: Tensor, side: int, omitted: int | None) -> Tensor:
         """A plane's texel is the point with index 0 on the axis that it omits. Shared corners are evaluated once."""
-        kept = torch.tensor([axis != omitted for axis in range(3)])
+        kept = [axis != omitted for axis in range(3)]
         last = side - 1 if omitted is None else side - 2
-        place = (points * side - 0.5).clamp(0, last + 1) * kept
+        place = (points * side - 0.5).clamp(0, last + 1) * new_tensor(kept)
         low = place.long().clamp_max(last)
-        offsets = torch.tensor(list(itertools.product(*((0, 1) if keep else (0,) for keep in kept))))
+        offsets = new_tensor(list(itertools.product(*((0, 1) if keep else (0,) for keep in kept))), np.int64)
         weights = (1 - ((place - low)[:, None] - offsets).abs()).prod(dim=2)
-        strides = torch.tensor([(side + 1) ** 2, side + 1, 1])
-        numbers, which = torch.unique((low @ strides)[:, None] + offsets @ strides, return_inverse=True)
+        strides = new_tensor([(side + 1) ** 2, side + 1, 1], np.int64)
+        numbers, which = torch.unique((low * strides).sum(1)[:, None] + (offsets * strides).sum(1), return_inverse=True)
         values = self.bytes_at((numbers[:, None] // strides % (side + 1) + 0.5) / side)
         mixed = nn.functional.embedding_bag(which, values, per_sample_weights=weights, mode="sum")
-        return (mixed * (2 / 255) - 1) * _RANGES
+        return (mixed * (2 / 255) - 1) * new_tensor(_RANGES)
 
     def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
-        angles = (2.0 ** torch.arange(deferred.OCTAVES)[:, None] * directions[:, None]).flatten(1)
+        angles = (new_tensor(2.0 ** np.arange(deferred.OCTAVES))[:, None] * directions[:, None]).flatten(1)
         values = torch.cat([colour, features, directions, angles.sin(), angles.cos()], dim=1)
         *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
         for layer, bias in hidden:

@@ -1,0 +1,57 @@
+"""Whether there is an NVIDIA GPU, and what keeps it from being used. Without one, nothing heavy is imported."""
+
+import ctypes
+import functools
+import sys
+from importlib.util import find_spec
+from typing import NamedTuple
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_STUB, _NO_DEVICE = 34, 100  # what `cuInit` answers on a machine that has only the software
+_OLDEST_CUDA, _OLDEST_GPU = 12, (7, 5)
+
+
+class Obstacle(NamedTuple):
+    cause: str
+    remedy: str
+
+
+class Driver(NamedTuple):
+    status: int  # of `cuInit`
+    cuda: int  # the latest major version that it runs
+
+
+@functools.cache
+def find_driver() -> Driver | None:
+    try:
+        library = ctypes.CDLL(_DRIVER)
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    return Driver(library.cuInit(0), version.value // 1000)
+
+
+def gpu_is_present() -> bool:
+    driver = find_driver()
+    return driver is not None and driver.status not in (_STUB, _NO_DEVICE)
+
+
+def gpu_obstacle() -> Obstacle | None:
+    if (driver := find_driver()) is None or not gpu_is_present():
+        return Obstacle("none was found", "Check that `nvidia-smi` lists it, and CUDA_VISIBLE_DEVICES")
+    if driver.status:
+        return Obstacle(f"its driver does not start (CUDA error {driver.status})", "Reboot, or reinstall the driver")
+    if driver.cuda < _OLDEST_CUDA:
+        return Obstacle(f"its driver is for CUDA {driver.cuda}", "Update the driver")
+    if not find_spec("numba_cuda"):
+        return Obstacle("numba-cuda is not installed", f'Run `pip install "bakelight[cuda{min(driver.cuda, 13)}]"`')
+
+    import torch
+
+    if not torch.cuda.is_available():
+        build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is the CPU build"
+        return Obstacle(f"PyTorch {build}", f"Install its build for CUDA {driver.cuda}, as pytorch.org describes")
+    if torch.cuda.get_device_capability() < _OLDEST_GPU:
+        return Obstacle(f"the {torch.cuda.get_device_name()} is too old", "Use a GeForce 16, a T4 or anything later")
+    return None

@@ -1,0 +1,115 @@
+"""Where work is done. Code allocates on the *current* device, and a kernel runs where its arrays are.
+
+On the CPU, arrays are NumPy's. On a GPU they are PyTorch's, and code keeps to what the two have in common:
+slicing, indexing, arithmetic, `reshape`, `sum` and `cumsum`. Annotations say `NDArray` for both.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute.detection import gpu_is_present, gpu_obstacle
+from bakelight.compute.storage import aligned_zeros
+from bakelight.compute.threads import thread_count
+from bakelight.errors import BakelightError, choose, warn
+
+DEVICES = ("auto", "cpu", "cuda", "emulated")
+
+Value = TypeVar("Value")
+
+
+class Device:
+    """The CPU, and what every other device overrides."""
+
+    name = "cpu"
+    bulk = 1  # how many times as much work a launch needs, to be worth its overhead
+    opened: ClassVar[dict[str, Any]] = {}  # the other devices in use, by PyTorch's name for their memory
+
+    @property
+    def spoken(self) -> str:
+        return f"{thread_count()} CPU threads"
+
+    @property
+    def speed(self) -> float:
+        """Roughly how much a second of training achieves, against one on two cores."""
+        return math.sqrt(thread_count() / 2)
+
+    @property
+    def owners(self) -> int:
+        """How many groups should share out memory that an `in_order` launch changes."""
+        return thread_count()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+        return aligned_zeros(shape, dtype)
+
+    def numbered(self, count: int) -> NDArray[np.int32]:
+        return np.arange(count, dtype=np.int32)
+
+    def put(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    @contextmanager
+    def advising_on_memory(self) -> Iterator[None]:
+        yield
+
+
+CPU = Device()
+_chosen: ContextVar[Device | None] = ContextVar("device", default=None)
+
+
+@functools.cache
+def device_named(name: str) -> Device:
+    choose("device", name, DEVICES)
+    if name == "emulated":
+        from bakelight.compute.tensors import Emulator
+
+        return Emulator()
+    if name == "cpu" or (name == "auto" and not gpu_is_present()):
+        return CPU
+    if not (obstacle := gpu_obstacle()):
+        from bakelight.compute.gpu import Gpu
+
+        return Gpu() if name == "cuda" else device_named("cuda")
+    if name == "cuda":
+        raise BakelightError(f"no GPU can be used: {obstacle.cause}.\n{obstacle.remedy}, or use --device cpu.")
+    warn(f"using the CPU and not the NVIDIA GPU, because {obstacle.cause}. {obstacle.remedy}, or give --device cpu")
+    return CPU
+
+
+def current_device() -> Device:
+    return _chosen.get() or device_named("auto")
+
+
+@contextmanager
+def on_device(name: str) -> Iterator[Device]:
+    """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU."""
+    device = current_device() if name == "auto" else device_named(name)
+    token = _chosen.set(device)
+    try:
+        with device.advising_on_memory():
+            yield device
+    finally:
+        _chosen.reset(token)
+
+
+class once_a_device(Generic[Value]):
+    """Like `functools.cached_property`, with a value for each device that is current when it is read."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self._make = make
+
+    def __get__(self, owner: Any, _: Any = None) -> Value:
+        key = f"{self._make.__name__} on {current_device().name}"
+        if key not in owner.__dict__:
+            owner.__dict__[key] = self._make(owner)
+        value: Value = owner.__dict__[key]
+        return value

@@ -1,0 +1,197 @@
+"""A capture, the settings to use it with, and the clock: what `make`, `train` and `tune` work from."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+
+from bakelight.capture.footage import Footage
+from bakelight.capture.model import Capture
+from bakelight.capture.reading import CaptureLike, look_at
+from bakelight.compute import current_device, on_device
+from bakelight.compute.team import ALONE, LostProcess, Team, launched_team
+from bakelight.errors import BakelightError, warn
+from bakelight.geometry.camera import point_looked_at, up_direction
+from bakelight.pipeline import methods
+from bakelight.pipeline.loading import load
+from bakelight.pipeline.photos import digest_of, for_training, posed, training_views
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE
+from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying, stopping_cleanly
+from bakelight.progress import Progress, Report, silent, spoken_time
+from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.training.diagnosis import pose_fault
+from bakelight.training.journal import Journal
+from bakelight.training.loop import Budget, Learner
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+from bakelight.version import __version__
+
+_USUAL_SECONDS, _USUAL_PIXELS = 600, 100 * 800 * 800
+
+
+class Job:
+    """The clock starts here."""
+
+    def __init__(self, source: CaptureLike, settings: Settings, report: Report, journal: Journal) -> None:
+        self.report, self.journal = report, journal
+        downscale = 1 if settings.downscale is None and settings.published else settings.downscale
+        self.capture, downscale = for_training(source, report, settings.holdout, settings.masks, downscale)
+        self.settings, self.done = replace(settings, downscale=downscale), 0.0
+
+    @cached_property
+    def views(self) -> tuple[TrainingView, ...]:
+        return training_views(self.capture)
+
+    def choose_time(self, usual_share: float = 1) -> None:
+        if self.settings.time is None and self.settings.steps is None:
+            self.settings = replace(self.settings, time=max(30, usual_share * _suitable_seconds(self.capture)))
+
+    def announce(self, team: Team = ALONE) -> None:
+        budget, device = self.budget(), current_device().spoken
+        length = spoken_time(budget.deadline) if budget.steps is None else f"{budget.steps:,} steps"
+        where = device if team.size == 1 else f"{team.size} processes, this one with {device}"
+        plan = f"Learning from {len(self.capture.select('train'))} photos for {length} on {where}."
+        self.report(Progress("read", 0, budget.seconds_left(), note=plan))
+
+    def budget(self, time_share: float = 1) -> Budget:
+        """For a stage that takes this share of the time that is left."""
+        if self.settings.seconds is None:
+            return Budget(steps=round((self.settings.steps or 0) - self.done), journal=self.journal)
+        return Budget(deadline=self.settings.seconds - self.done, journal=self.journal).share(time_share)
+
+
+class FolderJob(Job):
+    """One that trains a field into a folder. It can be resumed, extended, and shared by a team."""
+
+    def __init__(
+        self,
+        source: CaptureLike,
+        folder: Path,
+        results: tuple[str, ...],
+        settings: Settings,
+        force: bool,
+        report: Report,
+    ) -> None:
+        self.folder, self.team = folder, launched_team()
+        super().__init__(source, settings, report, Journal(folder / JOURNAL_FILE if self.team.leads else None))
+        given = {"time": settings.seconds, "version": __version__, "command": "train" if len(results) == 1 else "make"}
+        identity = asdict(self.settings) | given | {"photos": digest_of(self.capture, self.views)}
+        start = how_to_start(folder, results, identity, force) if self.team.leads else None
+        self.how, leaders = Start(*self.team.told(start or ()))
+        if leaders["photos"] != identity["photos"]:
+            raise BakelightError(f"{self.capture.root}: differs from the first process's.\nGive each the same capture.")
+
+        self.settings = replace(self.settings, time=leaders["time"], steps=leaders["steps"])
+        self.choose_time()
+        self.settings = replace(self.settings, time=self.team.told(self.settings.seconds))
+        self.identity, self.done = (
+            identity | {"time": self.settings.time, "steps": self.settings.steps},
+            leaders.get("done", 0),
+        )
+        if self.how == "resuming":
+            with self.team.copy_of(folder / JOURNAL_FILE) as path:
+                self.journal.read(path)
+            report(Progress("read", 0, note=f"Resuming the unfinished job in {folder}."))
+        elif self.how != "not at all":
+            self.journal.begin(self.identity | {"done": self.done})
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        pixels = Pixels.read(self.capture)
+        fault = pose_fault(pixels.training_cameras, pixels.grey)
+        if fault and not self.settings.corrections:
+            warn(f"{self.capture.root}: {fault}")
+        elif fault:
+            raise BakelightError(
+                f"{self.capture.root}: {fault}.\nCorrect the poses, or give its photos alone to find new ones."
+            )
+        return pixels
+
+    def pixels_for(self, scene: Scene) -> Pixels:
+        return self.pixels.corrected([view.correction for view in scene.about.trained_on])
+
+    def shared(self, name: str) -> Scene:
+        """One of the results, for every member of the team."""
+        with self.team.copy_of(self.folder / name) as path:
+            return load(path)
+
+    def train(self, whole_time: bool) -> Scene:
+        """The field, which is on disk by then."""
+        if self.how == "not at all" or self.journal.has_passed("train"):
+            return self.shared(CHECKPOINT_FILE)
+        self.announce(self.team)
+        earlier = self.shared(CHECKPOINT_FILE) if self.done else None
+        name, note = methods.suited_to(self.pixels, self.settings)
+        self.report(Progress("read", 1, note=note))
+        method, length = methods.making(name), self.settings.seconds or self.settings.steps or 1
+        share = 1 if whole_time else method.training_share(self.budget().deadline)
+        budget = replace(self.budget(share), schedule_from=self.done / length)
+        if earlier:
+            pixels, about = self.pixels_for(earlier), replace(earlier.about, settings=self.identity)
+        else:
+            pixels, about = self.pixels, self._about()
+        with self.team.training():
+            field = method.train(pixels, about, self.settings, budget, self.report, earlier)
+        if self.team.leads:
+            field.save(self.folder / CHECKPOINT_FILE)
+        self.note_passed("train")
+        return field
+
+    def note_passed(self, stage: str) -> None:
+        self.journal.note_passed(stage)
+        self.journal.save()
+
+    def keep_what_there_is(self, learner: Learner) -> None:
+        if self.team.leads and not self.journal.has_passed("train"):
+            field = learner.so_far()
+            about = replace(field.about, settings=field.about.settings | {"unfinished": True})
+            field.with_about(about).save(self.folder / CHECKPOINT_FILE)
+
+    def _about(self) -> About:
+        cameras = [photo.upright_camera() for photo in self.capture.select("train")]
+        view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
+        return About(view, trained_on=self.views, settings=self.identity)
+
+
+@contextmanager
+def working_in(
+    folder: Path, results: tuple[str, ...], source: CaptureLike, settings: Settings, force: bool, report: Report
+) -> Iterator[FolderJob]:
+    """Find the poses, if the capture has none, and keep a journal in the folder until the block ends well."""
+    methods.asked_for(settings)  # refuses settings that clash, before any work
+    with on_device(settings.device), ExitStack() as stack:
+        found, team = look_at(source), launched_team()
+        report = report if team.leads else silent
+        if team.leads:
+            stack.enter_context(occupying(folder, results))
+            claim_results(
+                folder, force or not isinstance(found, Footage) or (folder / CAPTURE_FOLDER).exists(), results
+            )
+            found = posed(found, folder, settings.frames, settings.masks, force, report)
+        team.told("posed")
+        job = FolderJob(
+            found if isinstance(found, Capture) else folder / CAPTURE_FOLDER, folder, results, settings, force, report
+        )
+        job.journal.on_stop = job.keep_what_there_is
+        try:
+            with stopping_cleanly(job.journal):
+                yield job
+        except (KeyboardInterrupt, LostProcess):
+            bake = (
+                f", or bake what there is with `bakelight bake {folder} -o FILE`" * (folder / CHECKPOINT_FILE).exists()
+            )
+            report(Progress("stop", 1, note=f"Stopped. Run the same command again to go on{bake}."))
+            raise
+        except BakelightError:
+            job.journal.end(finished=False)
+            raise
+        job.journal.end()
+
+
+def _suitable_seconds(capture: Capture) -> float:
+    """More pixels deserve more time and a faster device needs less."""
+    pixels = sum(photo.camera.width * photo.camera.height for photo in capture.within("train"))
+    seconds = _USUAL_SECONDS * math.sqrt(pixels / _USUAL_PIXELS) / current_device().speed
+    return 30 * round(min(max(seconds, 60), 2 * _USUAL_SECONDS) / 30)

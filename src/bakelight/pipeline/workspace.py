@@ -1,0 +1,122 @@
+"""The folder that a job writes into: one job at a time, and what an earlier one has left there."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import filelock
+
+from bakelight.errors import BakelightError
+from bakelight.files import claim_output, remove_partials, writing
+from bakelight.pipeline.places import JOURNAL_FILE, LOCK_FILE
+from bakelight.scene.container import read_manifest
+from bakelight.training.journal import Journal, read_identity
+
+_LENGTHS = ("time", "steps")
+_INCIDENTAL = ("device", "version")  # a job may move to another machine
+
+
+class Start(NamedTuple):
+    how: Literal["anew", "resuming", "extending", "not at all"]
+    identity: dict[str, Any]  # the settings, and as `done` the length of a finished job that this one extends
+
+
+@contextmanager
+def occupying(folder: Path, results: tuple[str, ...]) -> Iterator[None]:
+    lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
+    with writing(folder / results[0]):
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise BakelightError(
+                f"{folder}: another Bakelight is working here.\nWait for it to end, or choose another output."
+            ) from error
+    try:
+        for name in (*results, JOURNAL_FILE):
+            remove_partials(folder / name)
+        yield
+    finally:
+        lock.release()
+
+
+def claim_results(folder: Path, force: bool, names: tuple[str, ...]) -> None:
+    for name in names:
+        claim_output(folder / name, force)
+
+
+def how_to_start(folder: Path, results: tuple[str, ...], identity: dict[str, Any], force: bool) -> Start:
+    """`identity` gives no time and no steps if the user gave none. The first of `results` marks a finished job."""
+    if (folder / JOURNAL_FILE).is_file():
+        try:
+            earlier, has_worked = read_identity(folder / JOURNAL_FILE)
+            if not (difference := _difference(earlier, identity)):
+                return Start("resuming", earlier)
+            if has_worked:
+                raise BakelightError(
+                    f"{folder}: holds an unfinished job with {difference}.\n"
+                    "Run that command again to finish it, choose another output, or discard it with --force."
+                )
+        except BakelightError:
+            if not force:
+                raise
+    if not force and (made := _settings_of(folder / results[0])):
+        if not (difference := _difference(made, identity)):
+            return Start("not at all", made)
+        longer = [name for name in _LENGTHS if (identity[name] or 0) > (made.get(name) or float("inf"))]
+        if longer and not _difference(made, identity | dict.fromkeys(_LENGTHS)):
+            return Start("extending", identity | {"done": made[longer[0]]})
+        raise BakelightError(
+            f"{folder / results[0]}: is already there, made with {difference}.\n"
+            "Choose another output, or replace it with --force."
+        )
+    claim_results(folder, force, results)
+    return Start("anew", identity)
+
+
+def _settings_of(path: Path) -> dict[str, Any] | None:
+    """None unless it is the result of a finished job."""
+    try:
+        settings = read_manifest(path).get("settings")
+    except BakelightError:
+        return None
+    return settings if isinstance(settings, dict) and "photos" in settings and not settings.get("unfinished") else None
+
+
+def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
+    ignored = _INCIDENTAL + _LENGTHS * all(now[name] is None for name in _LENGTHS)
+    changed = [name for name, value in now.items() if name not in ignored and earlier.get(name) != value]
+    if not changed:
+        return None
+    if changed == ["photos"]:
+        return "other photos, masks or poses"
+    name = next((name for name in changed if earlier.get(name) is not None), changed[0])
+    if name == "command":
+        return f"`{earlier.get(name)}`"
+    return f"no --{name}" if earlier.get(name) is None else f"--{name} {earlier[name]}"
+
+
+@contextmanager
+def stopping_cleanly(journal: Journal) -> Iterator[None]:
+    """Ctrl-C and SIGTERM raise `KeyboardInterrupt`: after the current step, unless they come a second time."""
+
+    def stop(*_: Any) -> None:
+        if journal.stepping and not journal.stopping:
+            journal.stopping = True
+        else:
+            journal.stepping = False
+            raise KeyboardInterrupt
+
+    usual = (signal.default_int_handler, signal.SIG_DFL)  # a program's own handlers stay
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [
+        number for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread and signal.getsignal(number) in usual
+    ]
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

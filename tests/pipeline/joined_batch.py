@@ -1,0 +1,66 @@
+"""For `torchrun`: prints how far what a team learns from its batches is from what one process learns from them all."""
+
+import json
+import sys
+
+import numpy as np
+
+import bakelight
+from bakelight.compute.arrays import mapped
+from bakelight.compute.team import launched_team
+from bakelight.merf.descent import LearningLattice, Rates
+from bakelight.octree.field_training import FieldLearner, FieldRecipe, untrained_field
+from bakelight.training.calibration import Calibration
+from bakelight.training.pixels import Pixels
+
+team, pixels, place = launched_team(), Pixels.read(bakelight.read_capture(sys.argv[1])), bakelight.load(sys.argv[2])
+learner = FieldLearner(
+    untrained_field(pixels, place.about, 9, 0, FieldRecipe()), pixels, Calibration(pixels, False), 0, FieldRecipe()
+)
+
+
+def joined(value):
+    return mapped(lambda item: team.joined(item) if isinstance(item, np.ndarray) else item, value)
+
+
+def gradients(lesson, averaged):
+    learner.find_gradients(*lesson)
+    found = [optimiser.gradient.copy() for optimiser in learner.optimisers]
+    for optimiser, gradient in zip(learner.optimisers, found, strict=True):
+        optimiser.gradient[:] = 0
+        if averaged:
+            team.average(gradient)
+    return found
+
+
+def errors(found, expected):
+    return [float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(found, expected, strict=True)]
+
+
+def descended(points, by_values):
+    values, rates = LearningLattice(place.lattice, 4096), Rates.of([1] * 3, [0.1] * 3)
+    values.points[:, : len(points)] = points.T
+    values.descend(by_values, np.ones(len(points), bool), rates, rates)
+    return np.concatenate(values.lattice[:2], axis=None)
+
+
+with team.training():
+    for _ in range(30):
+        learner.step(0)
+    own = learner.batches.next(1 << 14, 0.5)
+    random, count = np.random.default_rng(team.rank), 700 + 300 * team.rank
+    samples = random.random((count, 3), np.float32), random.standard_normal((count, 8), np.float32)
+    lattice = descended(*samples)
+both = joined(own)
+# The members' occupancy grids differ by their own samples, so the comparison uses the leader's.
+learner._pruner._flags = team.joined(learner._pruner._flags[None])[0]
+learner._pruner.restored()
+expected = gradients(both, averaged=False)
+results = {
+    "batches differ": bool((both[0].corners[: len(own[0].corners)] != both[0].corners[len(own[0].corners) :]).any()),
+    "field": errors(gradients(own, averaged=True), expected),
+    "field, one process alone": errors(gradients(own, averaged=False), expected),
+    "lattice": int((lattice != descended(*joined(samples))).sum()),
+}
+if team.leads:
+    print(json.dumps(results))

@@ -1,0 +1,135 @@
+"""Stopping, resuming and extending a job."""
+
+import errno
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+import bakelight
+from bakelight import BakelightError
+from bakelight.training import journal
+
+
+class Killed(BaseException):
+    """Nothing handles it, so it leaves what `kill -9` would."""
+
+
+def at(stage, fraction, action):
+    def report(now):
+        if now.stage == stage and now.note is None and now.fraction >= fraction:
+            action()
+
+    return report
+
+
+def kill():
+    raise Killed
+
+
+def interrupt(number=signal.SIGINT):
+    return lambda: signal.raise_signal(number)
+
+
+@pytest.fixture(params=["octree", "merf"])
+def job(request):
+    names, steps = (("capture", "made"), 300) if request.param == "octree" else (("garden", "made_place"), 500)
+    return *map(request.getfixturevalue, names), steps
+
+
+def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_path, monkeypatch):
+    photos, unbroken, steps = job
+    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0.5)
+    between = "extract" if steps == 300 else "bake"
+    stops = [
+        ("train", 0.3, interrupt()),
+        ("train", 0.8, kill),
+        ("tune", 0.2, interrupt(signal.SIGTERM)),
+        ("tune", 0.7, kill),
+    ]
+    stops.insert(2 if steps == 300 else 4, (between, 0.2, kill))
+    for stop in [*stops, ("compress", 0, kill)]:
+        with pytest.raises((Killed, KeyboardInterrupt)):
+            bakelight.make(photos, tmp_path, steps=steps, report=at(*stop))
+    bakelight.make(photos, tmp_path, steps=steps)
+    for name in ("field.ckpt", "scene.bake"):
+        assert (tmp_path / name).read_bytes() == (unbroken / name).read_bytes(), name
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"field.ckpt", "scene.bake", "scene.html"}
+
+
+def test_what_there_is_can_be_baked_and_another_job_is_not_mixed_in(job, tmp_path):
+    photos, _, steps = job
+    notes, stop = [], at("train", 0.5, interrupt())
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.make(photos, tmp_path, steps=steps, report=lambda now: (notes.append(now.note), stop(now)))
+    assert "same command again" in notes[-1] and "bakelight bake" in notes[-1]
+    assert bakelight.evaluate(bakelight.bake(tmp_path, tmp_path / "early.bake"), photos).psnr > 17
+
+    other = shutil.copytree(photos, tmp_path / "other")
+    shutil.copy(other / "train/000.png", other / "train/001.png")
+    for source, changed, cause in (
+        (photos, {"seed": 1}, "--seed 0"),
+        (photos, {"steps": 7}, f"--steps {steps}"),
+        (other, {}, "other photos"),
+    ):
+        with pytest.raises(BakelightError, match=f"unfinished job with {cause}"):
+            bakelight.make(source, tmp_path, **{"steps": steps} | changed)
+    assert bakelight.make(photos, tmp_path, steps=200, force=True, page=False).about.settings["steps"] == 200
+
+
+def test_a_finished_job_is_left_alone_or_given_more_time(job, tmp_path):
+    photos, _, steps = job
+    short, written = bakelight.make(photos, tmp_path, steps=80), (tmp_path / "scene.bake").stat().st_mtime_ns
+    bakelight.make(photos, tmp_path, steps=80, report=at("train", 0, kill))
+    assert (tmp_path / "scene.bake").stat().st_mtime_ns == written
+
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.make(photos, tmp_path, steps=240, report=at("train" if steps == 300 else "tune", 0.5, interrupt()))
+    longer = bakelight.make(photos, tmp_path, steps=240, page=False)
+    assert bakelight.evaluate(longer, photos).psnr > bakelight.evaluate(short, photos).psnr + 0.3
+    assert longer.about.settings["steps"] == 240 and not (tmp_path / "scene.html").exists()
+
+
+def test_a_timed_job_goes_on_from_the_time_that_it_had_used(capture, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.train(capture, tmp_path, time=10, report=at("train", 0.5, interrupt()))
+    fractions = []
+    bakelight.train(capture, tmp_path, report=lambda now: fractions.extend([now.fraction] * (now.stage == "train")))
+    assert fractions[0] > 0.4 and bakelight.info(tmp_path)["settings"]["time"] == 10
+
+
+def test_a_second_job_in_the_folder_is_refused(capture, tmp_path):
+    def intrude():
+        with pytest.raises(BakelightError, match="another Bakelight is working here"):
+            bakelight.make(capture, tmp_path, steps=5, force=True)
+        raise Killed
+
+    with pytest.raises(Killed):
+        bakelight.make(capture, tmp_path, steps=5, report=at("train", 0, intrude))
+
+
+def test_a_full_disk_damages_nothing(capture, tmp_path, monkeypatch):
+    def fill_disk():
+        def half_written(file, **_):
+            file.write(b"PK")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        patch.setattr(np, "savez", half_written)
+
+    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0)
+    with monkeypatch.context() as patch, pytest.raises(BakelightError, match="No space left"):
+        bakelight.train(capture, tmp_path, steps=10, report=at("train", 0.5, fill_disk))
+    fractions = []
+    bakelight.train(
+        capture, tmp_path, steps=10, report=lambda now: fractions.extend([now.fraction] * (now.stage == "train"))
+    )
+    assert fractions[0] == 0.5 and not list(tmp_path.glob("*.partial"))
+
+
+def test_a_damaged_journal_is_named_and_force_discards_it(capture, tmp_path):
+    (tmp_path / "unfinished.npz").write_bytes(b"PK\3\4 and no more")
+    with pytest.raises(BakelightError, match=r"unfinished\.npz: is damaged"):
+        bakelight.train(capture, tmp_path, steps=3)
+    assert bakelight.train(capture, tmp_path, steps=3, force=True).kind == "checkpoint"
