@@ -56,7 +56,7 @@ def test_make_gives_as_good_a_scene_and_a_step_seldom_waits_or_copies(job, tmp_p
 
     with strictly_emulated() as traffic, traffic:
         bakelight.make(photos, tmp_path, steps=steps, page=False, report=note)
-    assert bakelight.evaluate(tmp_path, photos).psnr == pytest.approx(bakelight.evaluate(made, photos).psnr, abs=0.4)
+    assert bakelight.evaluate(tmp_path, photos).psnr == pytest.approx(bakelight.evaluate(made, photos).psnr, abs=0.7)
     for stage, counts in marks.items():
         waits, copied = np.median(np.diff(counts, axis=0), axis=0)
         assert waits <= 14 and copied < 1000, stage

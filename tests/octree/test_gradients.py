@@ -74,7 +74,7 @@ def tolerance(request, monkeypatch):
 @pytest.mark.parametrize("hidden_layers", [1, 2])
 def test_the_fields_picture_and_gradient_match_autograd(tolerance, hidden_layers):
     random, step, count = np.random.default_rng(0), 0.02, 700
-    network = Network.random(HashGrid.zeros((3, 9, 20), 9), hidden_layers, 9, random)
+    network = Network.random(HashGrid.zeros((3, 9, 20), 9), hidden_layers, "sh9", random)
     network.grid.table[:] = random.normal(0, 0.7, network.grid.table.shape)
     network.head[1:, :3] = random.normal(0, 0.2, network.head[1:, :3].shape)
     network.head[0, 3] += 0.1

@@ -12,10 +12,15 @@ from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.octree.field_training import FieldLearner, FieldRecipe, untrained_field
 from bakelight.training.calibration import Calibration
 from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
 
 team, pixels, place = launched_team(), Pixels.read(bakelight.read_capture(sys.argv[1])), bakelight.load(sys.argv[2])
 learner = FieldLearner(
-    untrained_field(pixels, place.about, 9, 0, FieldRecipe()), pixels, Calibration(pixels, False), 0, FieldRecipe()
+    untrained_field(pixels, place.about, Settings(basis="sh9"), FieldRecipe()),
+    pixels,
+    Calibration(pixels, False),
+    0,
+    FieldRecipe(),
 )
 
 

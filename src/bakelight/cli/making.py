@@ -45,8 +45,10 @@ def make(
     preset: options.Preset = "default",
     basis: options.Basis = "sh16",
     resolution: options.Resolution = None,
+    ndc: options.Ndc = False,
     planes: options.Planes = None,
     grid: options.Grid = None,
+    quantisation_aware: options.QuantisationAware = True,
     seed: options.Seed = 0,
     page: Annotated[bool, Option(help="Also write the web page DIR/scene.html.")] = True,
     force: options.Force = False,
@@ -86,8 +88,10 @@ def train(
     device: options.Device = "auto",
     preset: options.Preset = "default",
     basis: options.Basis = "sh16",
+    ndc: options.Ndc = False,
     planes: options.Planes = None,
     grid: options.Grid = None,
+    quantisation_aware: options.QuantisationAware = True,
     seed: options.Seed = 0,
     force: options.Force = False,
 ) -> None:
@@ -102,12 +106,15 @@ def bake(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A field.ckpt, or the folder that holds it.")],
     output: options.File,
     resolution: options.Resolution = None,
+    preset: options.Preset = "default",
     device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
     """Stage 2 of make: turn a field into a scene."""
     with showing_progress() as report:
-        bakelight.bake(checkpoint, output, resolution=resolution, device=device, force=force, report=report)
+        bakelight.bake(
+            checkpoint, output, resolution=resolution, preset=preset, device=device, force=force, report=report
+        )
     print(output)
 
 
@@ -121,6 +128,7 @@ def tune(
     downscale: options.FittingDownscale = None,
     masks: options.Masks = None,
     device: options.Device = "auto",
+    preset: options.Preset = "default",
     seed: options.Seed = 0,
     force: options.Force = False,
 ) -> None:

@@ -38,9 +38,18 @@ Method = Annotated[str, Option(metavar="auto|octree|merf", help="An octree for a
 Device = Annotated[
     str, Option(metavar="auto|cpu|cuda", help="Where to compute. By default, an NVIDIA GPU if there is one.")
 ]
-Preset = Annotated[str, Option(metavar="default|paper", help="The recipe. The paper's is for MERF.")]
+Preset = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="default; medium, small or tiny for an octree; paper for the published recipe; or paper-small and so on.",
+    ),
+]
 Basis = Annotated[
-    str, Option(metavar="sh1|sh4|sh9|sh16|sh25", help="An octree's spherical harmonics, for each colour channel.")
+    str,
+    Option(
+        metavar="sh16", help="An octree's spherical harmonics (sh1, sh4, sh9, sh16, sh25) or learned Gaussians (sg25…)."
+    ),
 ]
 Resolution = Annotated[
     int | None,
@@ -52,6 +61,8 @@ Planes = Annotated[
 Grid = Annotated[
     int | None, Option(metavar="N", help="MERF's grid resolution; 0 for none. By default half that, up to 512.")
 ]
+Ndc = Annotated[bool, Option("--ndc", help="Make an octree of a forward-facing capture, in NDC.")]
+QuantisationAware = Annotated[bool, Option(help="Train MERF on the bytes that it will store, and not on floats.")]
 Force = Annotated[bool, Option("--force", help="Replace a result that is already there.")]
 Split = Annotated[str, Option(metavar="test|train|val|all", help="Which views.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -11,6 +11,7 @@ from bakelight.errors import BakelightError
 
 _MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
 _USUAL_TERMS = 6
+_ONE_WAY = 0.75  # the length of the mean of their forward vectors
 PROJECTIONS = ("perspective", "fisheye", "equirectangular")
 # The radius grows by (1 + k1·r² + k2·r⁴ + …)/(1 + d1·r² + …). p is tangential, and sx and sy are a thin prism's, in
 # r² and r⁴. If `chained` is 1, those act on the result of the radial part, and not beside it.
@@ -143,6 +144,10 @@ def spread_of(cameras: Sequence[Camera]) -> float:
     positions = np.array([camera.position for camera in cameras])
     spread = float(np.sqrt(positions.var(axis=0).sum()))
     return spread if spread > 1e-9 * np.abs(positions).max() else 1.0
+
+
+def face_one_way(cameras: Sequence[Camera]) -> bool:
+    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ONE_WAY)
 
 
 def nearest_views(cameras: Sequence[Camera], count: int) -> NDArray[np.intp]:

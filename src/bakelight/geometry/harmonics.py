@@ -10,8 +10,6 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute import Buffer, Channels, Width, filled, kernel_function, length_of, load
-
 MAX_DEGREE = 4
 BASIS_SIZES = tuple((degree + 1) ** 2 for degree in range(MAX_DEGREE + 1))
 CONSTANT_HARMONIC = 0.5 / math.sqrt(math.pi)
@@ -46,14 +44,3 @@ def basis_at(directions: ArrayLike, size: int) -> NDArray[np.float32]:
 
 def degrees_of(size: int) -> NDArray[np.int64]:
     return np.sqrt(np.arange(size)).astype(np.int64)
-
-
-@kernel_function
-def basis_vector(table: Buffer, size: Width, x: float, y: float, z: float) -> Channels:
-    n = length_of(size)
-    basis = filled(1.0, size)
-    for factor in range(MAX_DEGREE):
-        row = 4 * n * factor
-        linear = load(table, row, size) * x + load(table, row + n, size) * y + load(table, row + 2 * n, size) * z
-        basis *= linear + load(table, row + 3 * n, size)
-    return basis

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from bakelight.geometry.camera import Camera, point_looked_at, spread_of, unit
+from bakelight.geometry.camera import Camera, face_one_way, point_looked_at, spread_of, unit
 from bakelight.merf.marching import SPAN
 from bakelight.merf.placement import Placement
 from bakelight.scene.interface import View, triple
@@ -15,7 +15,7 @@ from bakelight.training.stereo import Cloud
 _LEAST_POINTS = 30
 _DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
-_ROAMING_SPREAD, _ONE_WAY = 0.4, 0.75
+_ROAMING_SPREAD = 0.4
 _WIDEST_FOV = 80.0
 
 
@@ -65,10 +65,6 @@ def frame(cameras: list[Camera], cloud: Cloud, up: NDArray[np.float64]) -> Frami
 def _roam(cameras: list[Camera], typical: float) -> bool:
     """Whether they go through the place or look round it, and do not just face one part of it."""
     return spread_of(cameras) > _ROAMING_SPREAD * typical or not face_one_way(cameras)
-
-
-def face_one_way(cameras: list[Camera]) -> bool:
-    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ONE_WAY)
 
 
 def _guessed_cloud(cameras: list[Camera]) -> Cloud:

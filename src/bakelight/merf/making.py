@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from bakelight.errors import BakelightError
+from bakelight.geometry.camera import face_one_way
 from bakelight.merf import deferred
 from bakelight.merf.allowing import cells_in_view, open_air
 from bakelight.merf.baking import trimmed
 from bakelight.merf.field_training import FieldLearner
-from bakelight.merf.framing import Framing, face_one_way, frame
+from bakelight.merf.framing import Framing, frame
 from bakelight.merf.lattice import BLOCK_SHAPE, CHANNELS, Lattice
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
@@ -62,7 +63,7 @@ def train(
     framing = frame(pixels.training_cameras, even, np.array(about.view.up))
     cloud = cloud.joined(pixels.cloud) if pixels.cloud else cloud
     about = replace(about, view=framing.view, walk_through=framing.walk_through)
-    if settings.preset == "paper":
+    if settings.published:
         return paper.train(pixels, about, settings, budget, report)
     if budget.seconds < _LEAST_TRAINING_SECONDS and not budget.journal.resuming:
         raise BakelightError("reading the photos left no time to train.\nAllow more --time, or use --downscale.")

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from bakelight.geometry.rays import pixels_across
 from bakelight.octree.gradients import DENSITY_PULL, WEIGHT
 from bakelight.octree.refining import Families, Filler, Leaves, merge, split
 from bakelight.octree.topology import levels_of
@@ -28,9 +27,14 @@ _RAYS_A_LEAF = 1.2  # what must have been traced before the record is good enoug
 _PATIENCE, _TOLERANCE = 3, 0.05  # validations in a row that lie this many dB under the best end the tuning
 
 
-def tune_adaptively(tuner: Tuner, pixels: Pixels, fill: Filler | None, budget: Budget, report: Report) -> Octree:
-    """The tree that validated best, once tuning had settled, or else the given one. It records that score."""
-    adapter = _Adapter(tuner, pixels, fill)
+def tune_adaptively(
+    tuner: Tuner, pixels: Pixels, fill: Filler | None, growth: float, budget: Budget, report: Report
+) -> Octree:
+    """The tree that validated best, once tuning had settled, or else the given one. It records that score.
+
+    It has at most `growth` times as many leaves.
+    """
+    adapter = _Adapter(tuner, pixels, fill, growth)
     run("tune", adapter, budget, report, checks=14, go_on=adapter.go_on)
     psnr = tuner.validate()
     tree = tuner.tree if psnr >= adapter.best_psnr else on_host(adapter.best)
@@ -40,13 +44,13 @@ def tune_adaptively(tuner: Tuner, pixels: Pixels, fill: Filler | None, budget: B
 class _Adapter:
     KEPT = ("_tuner", "best_arrays", "best_psnr", "_most_leaves", "_rays", "_reshapings", "_worse", "_progress")
 
-    def __init__(self, tuner: Tuner, pixels: Pixels, fill: Filler | None) -> None:
+    def __init__(self, tuner: Tuner, pixels: Pixels, fill: Filler | None, growth: float) -> None:
         self._tuner, self._fill, self._cameras = tuner, fill, pixels.training_cameras
         tree, count = tuner.working, tuner.working.topology.leaf_count
         self._side = tree.cube_side
-        self._detail = pixels_across(self._cameras, tree.box)
+        self._detail = tree.space.pixels_across(self._cameras)
         usual_level = int(np.bincount(levels_of(tree.topology.cells), minlength=1).argmax())
-        self._most_leaves = round(np.clip(_LEAVES_A_FACE_CELL * 4**usual_level, 0.6 * count, 1.4 * count))
+        self._most_leaves = round(np.clip(_LEAVES_A_FACE_CELL * 4**usual_level, 0.6 * count, growth * count))
         self._rays = self._reshapings = self._worse = 0
         self._progress = 0.0
         self.best, self.best_psnr = copy_of(tree), tuner.validate()
@@ -98,7 +102,7 @@ class _Adapter:
     def _pruned(self, leaves: Leaves) -> Leaves:
         tree = self._tuner.working
         rays_a_cell = min(1, max(self._detail, 2 ** (tree.topology.depth - 0.5)) / 2**tree.topology.depth)
-        seen = visible(tree.volume, tree.box, self._cameras, _LEAST_WEIGHT, rays_a_cell)
+        seen = visible(tree.volume, tree.space, self._cameras, _LEAST_WEIGHT, rays_a_cell)
         return leaves.take(np.flatnonzero(seen)) if seen.any() else leaves
 
     def _merged(self, leaves: Leaves, most: float) -> Leaves:

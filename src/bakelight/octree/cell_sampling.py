@@ -69,12 +69,12 @@ def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: b
     corner. Colour is weighted by opacity, and since the last layer is linear, it runs once a cell on the mean
     of the hidden features.
     """
-    activations, basis_size = field.tracer.activations, len(field.network.head)
+    activations, basis_size = field.tracer.activations, field.basis.size
     places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
     mean, least = device_empty((2, len(cells)))
     coefficients = device_empty((len(cells) * colours, 3, basis_size), np.float16)
     inside, hidden = device_empty((per_chunk * samples,), np.uint8), device_zeros((per_chunk, HIDDEN))
-    head = tensor_of(activations.network.head)[:, :3].permute(2, 1, 0).flatten(1)
+    head = activations.network.colour_head()
     logits = head.new_empty(per_chunk, 3 * basis_size)
     for start in range(0, len(cells), per_chunk):
         part = slice(start, start + per_chunk)

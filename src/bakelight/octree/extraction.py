@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
+from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.cell_sampling import average_cells
 from bakelight.octree.field import Field
@@ -16,24 +17,26 @@ from bakelight.octree.marching import volume_of
 from bakelight.octree.refining import density_for
 from bakelight.octree.topology import Cells, Topology, cells_at, children_of, coordinates_of
 from bakelight.octree.tree import Octree
+from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
 from bakelight.training.journal import working_time
 
 _LEAST_OPACITY = 0.004
-_LEAST_WEIGHT = 0.01
+_LEAST_WEIGHT, _STRICT_WEIGHT = 0.01, 0.1
+_LOOSE = 1.6  # times as wide as it need be
 _PROBES = 1 << 14
 # What extraction costs for each occupied cell, in evaluations of the field: to find the box, and one level down.
 _FIXED_SAMPLES, _FINE_SAMPLES = 45, 190
 
 
-def extract(field: Field, level: int, report: Report) -> Octree:
+def extract(field: Field, level: int, variant: Variant, report: Report) -> Octree:
     """A tree of 2^level cells a side round what the cameras see, with the cells that get some weight in some ray."""
     report(Progress("extract", 0))
     cameras, coarse = field.about.cameras, min(field.occupancy.level, level - 1)
     cells = np.sort(cells_at(np.argwhere(field.occupancy.grid()), field.occupancy.level))
     cells = _reached(field, field.box, cells, field.occupancy.level, cameras)
-    box, cells = _tighten(field.box, cells, field.occupancy.level, coarse)
+    box, cells = _tighten(field.box, cells, field.occupancy.level, coarse, _LOOSE if variant.loose else 1)
     report(Progress("extract", 0.2))
     for finer in range(coarse + 1, level):
         cells = _reached(field, box, children_of(cells), finer, cameras)
@@ -42,13 +45,22 @@ def extract(field: Field, level: int, report: Report) -> Octree:
     opacity = average_cells(field, box, cells, 4, colours=False).mean_opacity
     cells, opacity = cells[opacity >= _LEAST_WEIGHT], opacity[opacity >= _LEAST_WEIGHT]
     report(Progress("extract", 0.5))
-    cells = _seen(cells, density_for(opacity, side), box, cameras, _LEAST_WEIGHT)
+    least_weight = _STRICT_WEIGHT if variant.strict else _LEAST_WEIGHT
+    cells = seen_cells(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
-    about = replace(field.about, view=frame_for_cameras(cells, box, cameras, field.about.view.up))
+    view = field.about.view if field.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
     report(Progress("extract", 1))
     density = density_for(np.maximum(opacity, _LEAST_OPACITY), side)
-    return Octree(Topology.of_leaves(cells), density, coefficients, box, about)
+    return Octree(
+        Topology.of_leaves(cells),
+        density,
+        coefficients,
+        box,
+        replace(field.about, view=view),
+        gaussians=field.basis.gaussians,
+        ndc=field.ndc,
+    )
 
 
 def seconds_to_extract(field: Field, level: int) -> float:
@@ -63,8 +75,10 @@ def seconds_to_extract(field: Field, level: int) -> float:
     return samples * min(seconds) / (8 * _PROBES)
 
 
-def _seen(cells: Cells, density: NDArray[np.float32], box: Box, cameras: Sequence[Camera], weight: float) -> Cells:
-    cells = cells[visible(volume_of(Topology.of_leaves(cells), density, box), box, cameras, weight, rays_a_cell=1)]
+def seen_cells(
+    cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float
+) -> Cells:
+    cells = cells[visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_a_cell=1)]
     if not len(cells):
         raise BakelightError(
             "training found nothing solid.\nGive it more time, and check that the poses fit the photos."
@@ -77,14 +91,14 @@ def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence
     mean, least, _ = average_cells(field, box, cells, 8, colours=False)
     cells, least = cells[mean >= _LEAST_OPACITY], least[mean >= _LEAST_OPACITY]
     density = density_for(least, 0.5**level / box.scale[0])
-    return _seen(cells, density, box, cameras, 0)
+    return seen_cells(cells, density, Space(box, field.ndc), cameras, 0)
 
 
-def _tighten(box: Box, cells: Cells, level: int, new_level: int) -> tuple[Box, Cells]:
-    """The smallest cube round the cells, and its own cells of `new_level` that overlap them."""
+def _tighten(box: Box, cells: Cells, level: int, new_level: int, looseness: float) -> tuple[Box, Cells]:
+    """A cube round the cells, `looseness` times the smallest, and its cells of `new_level` that overlap them."""
     coordinates = coordinates_of(cells)
     coordinates -= (low := coordinates.min(axis=0))
-    span = int(coordinates.max()) + 1
+    span = round(looseness * (int(coordinates.max()) + 1))
     grid: NDArray[np.bool_] = np.zeros([span] * 3, np.bool_)
     grid[tuple(coordinates.T)] = True
     edges = np.arange(2**new_level + 1) * span

@@ -28,6 +28,7 @@ from bakelight.compute import (
     totals,
     where,
 )
+from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import (
     finished,
     on_background,
@@ -36,7 +37,8 @@ from bakelight.geometry.compositing import (
     summed_gradient,
     with_alpha,
 )
-from bakelight.geometry.harmonics import basis_vector
+from bakelight.geometry.ndc import into_ndc, world_distance
+from bakelight.geometry.rays import Rays, put_vector, vector_at
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
 from bakelight.training.occupancy import Round
@@ -72,6 +74,23 @@ class Sums(NamedTuple):
 def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bases: Buffer) -> None:
     basis = basis_vector(table, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
     store(bases, ray * length_of(size), basis)
+
+
+@kernel(share=4096)
+def warp_rays(ray: int, ndc: Buffer, given: Rays, warped: Rays) -> None:
+    origin, direction, forwards = into_ndc(ndc, vector_at(given.origins[ray], 0), vector_at(given.directions[ray], 0))
+    put_vector(warped.origins, 3 * ray, where(forwards, origin, 9.0))
+    put_vector(warped.directions, 3 * ray, where(forwards, direction, 0.57735))
+
+
+@kernel(share=4096)
+def unwarp_depths(ray: int, ndc: Buffer, rays: Rays, depth: Buffer) -> None:
+    if depth[ray] > 0.0:
+        store(
+            depth,
+            ray,
+            world_distance(ndc, vector_at(rays.origins[ray], 0), vector_at(rays.directions[ray], 0), depth[ray]),
+        )
 
 
 @kernel_function

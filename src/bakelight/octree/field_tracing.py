@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute import device_full, device_range, device_zeros, static_width
+from bakelight.compute import device_empty, device_full, device_range, device_zeros, static_width
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
-from bakelight.geometry.harmonics import factor_table
-from bakelight.geometry.rays import Rays
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import AS_GIVEN, Rays
 from bakelight.octree import field_kernels
 from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, Samples, Sums
 from bakelight.octree.network import Activations, Network
@@ -23,8 +23,9 @@ class Tracer:
     surface, while each stage still runs over one long flat array.
     """
 
-    def __init__(self, network: Network, capacity: int) -> None:
+    def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
         self.activations, self.capacity = Activations(network, capacity), capacity
+        self.ndc = (space or Space(AS_GIVEN)).table
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
         self._found = device_zeros((capacity,))
@@ -48,6 +49,9 @@ class Tracer:
         """
         count, self._step = len(jitter), np.float32(step)
         self._begin(rays, count)
+        if len(self.ndc):
+            given, rays = rays, Rays(*device_empty((2, count, 3)))
+            field_kernels.warp_rays(count, self.ndc, given, rays)
         cursors, going, start, taken = jitter * step, device_range(count), 0, 0
         while len(going) and (quota := round_quota(len(going), taken, self.capacity - start)):
             round_ = Round.of(going, quota, self._found)
@@ -68,19 +72,31 @@ class Tracer:
         trust: NDArray[np.float32],
         gradients: list[NDArray[np.float32]],
     ) -> Residuals:
-        """The gradients of the table, the layers and the head, in that order."""
+        """The gradients of the network's `parameters`."""
         count, residuals = len(truth), Residuals.blank(len(truth))
         field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, residuals)
         bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
         by_folded[count:] = 0
-        tensor_of(gradients[-1]).flatten(1).copy_(bases.T @ by_folded)
-        gradients[-1][1:, 3] = 0  # density does not depend on the direction
-        self.activations.backward(self.sample_count, self.samples.matters, gradients[:-1])
+        network = self.activations.network
+        by_head = gradients[len(network.layers) + 1]
+        tensor_of(by_head).flatten(1).copy_(bases.T @ by_folded)
+        by_head[1:, 3] = 0  # density does not depend on the direction
+        if network.lobes is not None:
+            by_head[0, :3] = 0
+            pull = ((by_folded @ self.activations.head.T) * bases)[:count, 1:].float()
+            axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: pull.shape[1], :3])
+            tensor_of(gradients[-1])[: len(axes), :3] = (
+                pull.T @ tensor_of(self._directions) - pull.sum(0)[:, None] * axes
+            )
+        self.activations.backward(self.sample_count, self.samples.matters, gradients)
         return residuals
 
     def _begin(self, rays: Rays, count: int) -> None:
+        self._directions = rays.directions
         size, rows = self._bases.array.shape[1], padded_rows(count)
-        field_kernels.evaluate_bases(count, factor_table(size), static_width(size), rays.directions, self._bases.array)
+        field_kernels.evaluate_bases(
+            count, self.activations.basis_table, static_width(size), rays.directions, self._bases.array
+        )
         torch.mm(self._bases.tensor[:rows], self.activations.head, out=self._folded.tensor[:rows])
         colour, distance = device_zeros((count, 4)), device_zeros((count,))
         self.sums = Sums(self._folded.array, colour, distance, device_full((count,), -1, np.int32))

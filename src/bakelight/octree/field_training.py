@@ -8,9 +8,10 @@ import numpy as np
 
 from bakelight.compute import to_device, to_host
 from bakelight.geometry.compositing import background_channels
-from bakelight.geometry.rays import Box, pixels_across
+from bakelight.geometry.ndc import Space
 from bakelight.octree.field import Field, traced
 from bakelight.octree.field_tracing import Tracer
+from bakelight.octree.forward_facing import fit_frustum, frustum_cells
 from bakelight.octree.network import Network
 from bakelight.scene.interface import About
 from bakelight.training.adam import Adam
@@ -25,6 +26,7 @@ from bakelight.training.pixels import Batch, PixelRays, Pixels
 from bakelight.training.pruning import Pruner
 from bakelight.training.residuals import Residuals
 from bakelight.training.sampling import Draw
+from bakelight.training.settings import Settings
 from bakelight.training.validation import Validation
 
 _VALIDATION_RAYS = 1 << 15
@@ -57,19 +59,23 @@ class FieldRecipe:
     unbias: float = 0.5  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
 
 
-def untrained_field(pixels: Pixels, about: About, basis_size: int, seed: int, recipe: FieldRecipe) -> Field:
+def untrained_field(pixels: Pixels, about: About, settings: Settings, recipe: FieldRecipe) -> Field:
     """A thin fog that fills the hull."""
-    cube = find_cube(pixels)
-    detail = _detail_of(pixels, cube)
+    space, about = fit_frustum(pixels, about) if settings.ndc else (Space(find_cube(pixels)), about)
+    detail = _detail_of(pixels, space)
     resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
     grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.05 * math.log2(detail))))
-    network = Network.random(grid, recipe.hidden_layers, basis_size, np.random.default_rng(seed))
-    hull = Occupancy.of_grid(carve(pixels, cube, min(round(math.log2(detail / 2)), recipe.occupancy_level)))
-    return Field(network, hull, cube, recipe.step[0] / detail, about)
+    network = Network.random(grid, recipe.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
+    hull = _hull(pixels, space, min(round(math.log2(detail / 2)), recipe.occupancy_level))
+    return Field(network, hull, space.box, recipe.step[0] / detail, about, space.ndc)
 
 
-def _detail_of(pixels: Pixels, cube: Box) -> float:
-    return min(max(pixels_across(pixels.training_cameras, cube), 32), 1400)
+def _detail_of(pixels: Pixels, space: Space) -> float:
+    return min(max(space.pixels_across(pixels.training_cameras), 32), 1400)
+
+
+def _hull(pixels: Pixels, space: Space, level: int) -> Occupancy:
+    return Occupancy.of_grid(carve(pixels, space.box, level) if space.ndc is None else frustum_cells(space, level))
 
 
 class FieldLearner:
@@ -86,17 +92,17 @@ class FieldLearner:
     ) -> None:
         """It changes `start`'s values. If that is `trained` already, it may grow again within the hull."""
         self._start, self._recipe, self._calibration = start, recipe, calibration
-        self._detail, self._step, self._steps = _detail_of(pixels, start.box), start.step, 0
+        self._detail, self._step, self._steps = _detail_of(pixels, start.space), start.step, 0
         self._network = network = to_device(start.network)
-        self.optimisers = [Adam(network.grid.table), *map(Adam, network.layers), Adam(network.head)]
-        self._tracer = Tracer(network, 2 * recipe.samples[1])
+        self.optimisers = [Adam(values) for values in network.parameters]
+        self._tracer = Tracer(network, 2 * recipe.samples[1], start.space)
         if trained:
-            hull = Occupancy.of_grid(carve(pixels, start.box, start.occupancy.level))
+            hull = _hull(pixels, start.space, start.occupancy.level)
             self._pruner = Pruner(hull, recipe.samples_a_probe, start.occupancy)
         else:
             self._pruner = Pruner(start.occupancy, recipe.samples_a_probe)
 
-        source = PixelRays(pixels, start.box, start.about.background)
+        source = PixelRays(pixels, start.space.for_rays, start.about.background)
         calibration.follow(pixels, source, start.box.scale[0])
         self.batches = Batches(pixels, source, seed, calibration)
         self.validation = Validation(pixels, source, _VALIDATION_RAYS)

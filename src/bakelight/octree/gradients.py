@@ -36,8 +36,8 @@ from bakelight.compute import (
     total,
     where,
 )
+from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
-from bakelight.geometry.harmonics import basis_vector
 from bakelight.geometry.rays import rays_of
 from bakelight.octree.marching import Colours, Volume, composite, enter_tree, evaluate_bases, march, new_hits, shade
 from bakelight.training.losses import Losses, colour_gradient

@@ -6,7 +6,8 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from bakelight.errors import BakelightError
-from bakelight.geometry.rays import Box, pixels_across
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import Box
 from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
 from bakelight.octree.extraction import extract, seconds_to_extract
@@ -15,6 +16,7 @@ from bakelight.octree.field_training import SETTLED, FieldLearner, FieldRecipe, 
 from bakelight.octree.topology import Topology
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
+from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About, View, triple
 from bakelight.training.calibration import Calibration
@@ -28,6 +30,7 @@ read_checkpoint = read_field
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
 # A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
 _SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
+_GROWTH = 1.4  # of the number of leaves, in tuning
 _TUNING_STEPS = 0.4  # for each step of training
 _LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
 _BYTES_A_SECOND = 250e6  # a slow disk's, for writing the scene
@@ -43,7 +46,7 @@ def train(
 ) -> Field:
     if not pixels.masked and pixels.on_white():
         pixels = pixels.cut_from_white()
-    calibration = Calibration(pixels, settings.corrections and earlier is None)
+    calibration = Calibration(pixels, settings.corrections and earlier is None and not settings.ndc)
 
     def recipe_for(photos: Pixels, part: Budget, name: str) -> FieldRecipe:
         seconds = part.effort(name) if part.steps is None else math.inf
@@ -55,7 +58,7 @@ def train(
     def start_for(photos: Pixels, recipe: FieldRecipe) -> Field:
         if earlier:
             return earlier.with_about(about)
-        return untrained_field(photos, about, int(settings.basis[2:]), settings.seed, recipe)
+        return untrained_field(photos, about, settings, recipe)
 
     def learner_for(photos: Pixels, part: Budget, name: str) -> FieldLearner:
         recipe = recipe_for(photos, part, name)
@@ -81,11 +84,18 @@ def train(
 def finish(field: Field, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
     journal = budget.journal
     if journal.has_passed("extract"):  # tuning will put its own leaves in
-        kept, size = journal.kept("tree"), len(field.network.head)
+        kept, (size, gaussians) = journal.kept("tree"), field.basis
         position, target, up = map(triple, kept["view"])
         box, view = Box(kept["scale"], kept["offset"]), View(position, target, up, kept["fov"].item())
         empty = np.zeros(0, np.float32), np.zeros((0, 3, size), np.float16)
-        tree = Octree(Topology.of_leaves(np.zeros(0, np.int64)), *empty, box, replace(field.about, view=view))
+        tree = Octree(
+            Topology.of_leaves(np.zeros(0, np.int64)),
+            *empty,
+            box,
+            replace(field.about, view=view),
+            gaussians=gaussians,
+            ndc=field.ndc,
+        )
     else:
         tree = bake(field, settings, budget, report)
         *places, fov = astuple(tree.about.view)
@@ -99,14 +109,17 @@ def finish(field: Field, pixels: Pixels, settings: Settings, budget: Budget, rep
 def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
     if settings.resolution is None:
         low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
-        detail = pixels_across(field.about.cameras, Box.cube_around(low, high) if (high > low).all() else field.box)
+        cube = Box.cube_around(low, high) if (high > low).all() else field.box
+        detail = Space(cube, field.ndc).pixels_across(field.about.cameras)
         level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
         while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * budget.seconds:
             level -= 1
     else:
         level = _level_of(settings.resolution)
+    variant = VARIANTS[settings.size]
+    level -= variant.coarser
     report(Progress("extract", 0, note=f"Extracting a tree of {2**level} cells a side."))
-    return extract(field, level, lambda now: report(replace(now, seconds_left=budget.seconds_left())))
+    return extract(field, level, variant, lambda now: report(replace(now, seconds_left=budget.seconds_left())))
 
 
 def _level_of(resolution: int) -> int:
@@ -124,4 +137,5 @@ def _tuned(
     writing = budget.journal.agreed("seconds to write", lambda: tree.coefficients.nbytes / _BYTES_A_SECOND)
     budget = replace(budget, deadline=budget.deadline - writing - _SECONDS_TO_VALIDATE)
     tuner = Tuner(tree, pixels, settings.seed, TuningRecipe())
-    return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, budget, report)
+    growth = 1 if VARIANTS[settings.size].strict else _GROWTH
+    return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, growth, budget, report)

@@ -39,9 +39,10 @@ from bakelight.compute import (
     totals,
     where,
 )
+from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import STOP_LIGHT
-from bakelight.geometry.harmonics import basis_vector
-from bakelight.geometry.rays import Box, vector_at
+from bakelight.geometry.ndc import Space, into_ndc
+from bakelight.geometry.rays import vector_at
 from bakelight.geometry.skipping import GridRay, enter_grid, leave_cube, mirrored_cell
 from bakelight.octree.lookup import Lookup, find, lookup_for
 from bakelight.octree.topology import Topology
@@ -58,17 +59,24 @@ class Volume(NamedTuple):
     density: NDArray[np.float32]  # per world unit
     scale: NDArray[np.float32]  # from the world to the unit cube
     stop_light: np.float32
+    ndc: NDArray[np.float32]  # a `Space.table`
 
 
-def volume_of(topology: Topology, density: NDArray[np.float32], box: Box, stop_light: float = STOP_LIGHT) -> Volume:
-    return Volume(lookup_for(topology), to_device(density), box.scale.astype(np.float32), np.float32(stop_light))
+def volume_of(topology: Topology, density: NDArray[np.float32], space: Space, stop_light: float = STOP_LIGHT) -> Volume:
+    return Volume(
+        lookup_for(topology),
+        to_device(density),
+        space.box.scale.astype(np.float32),
+        np.float32(stop_light),
+        space.table,
+    )
 
 
 class Colours(NamedTuple):
     """What shading needs."""
 
     coefficients: NDArray[Any]  # (leaves, 3, size), float16 or float32
-    basis: NDArray[np.float32]  # from `factor_table`
+    basis: NDArray[np.float32]  # a `Basis.table`
     size: Width
 
 
@@ -105,6 +113,10 @@ def new_hits(lane: Ints) -> Hits:
 @kernel_function
 def enter_tree(volume: Volume, origin: Vec3, direction: Vec3, live: Mask) -> tuple[GridRay, Floats, Walk]:
     """The ray on the tree's grid, the world length of a unit of t, and the start of its walk."""
+    origin += direction * 0.0  # as wide as the tile
+    if len(volume.ndc):
+        origin, direction, forwards = into_ndc(volume.ndc, origin, direction)
+        live &= forwards
     scaled = direction * vector_at(volume.scale, 0)
     to_world = 1.0 / maximum(norm(scaled), 1e-30)
     ray = enter_grid(origin, scaled * to_world, volume.lookup.bounds, 1 << volume.lookup.depth)

@@ -19,6 +19,7 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.compositing import finished, on_background
+from bakelight.geometry.ndc import world_distance
 from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
 from bakelight.octree.marching import Colours, Volume, composite, enter_tree, evaluate_bases, march, new_hits, shade
 from bakelight.scene.interface import Target
@@ -39,7 +40,10 @@ def _render(
             shade(colours, bases, hits, count)
             composite(hits, count, sums)
     alpha = 1.0 - walk.light
-    depth = where(alpha > 0.0, (ray.entry + walk.weighted_t / maximum(alpha, 1e-20)) * to_world, 0.0)
+    depth = (ray.entry + walk.weighted_t / maximum(alpha, 1e-20)) * to_world
+    if len(volume.ndc):
+        depth = world_distance(volume.ndc, origin, direction, depth)
+    depth = where(alpha > 0.0, depth, 0.0)
     written = where(live, pixel, -1)
     for lane in range(tile.size):
         index = element(written, lane)

@@ -18,7 +18,7 @@ from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.octree import foreign
 from bakelight.octree.framing import frame_object
 from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, levels_of, slot_bits
-from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box
+from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box, checked_gaussians
 from bakelight.octree.volrend import quantised_arrays, read_quantised
 from bakelight.scene.container import Arrays, checked
 from bakelight.scene.interface import About
@@ -30,8 +30,10 @@ def read_svox(path: Path) -> Octree:
     with foreign.opened(path) as file:
         child = checked(file["child"], "child", np.int32, -1, 2, 2, 2).ravel()
         channels, name = int(file["data_dim"]), foreign.colour_format(file)
-        if name != "RGBA" and not re.fullmatch(r"SH\d+", name):
-            raise BakelightError(f"{path}: holds {name} colours.\nOnly spherical harmonics and RGBA can be read.")
+        if name != "RGBA" and not re.fullmatch(r"S[HG]\d+", name):
+            raise BakelightError(
+                f"{path}: holds {name} colours.\nOnly spherical harmonics, spherical Gaussians and RGBA can be read."
+            )
         cells, slots = _find_leaves(child)
         filled, density, coefficients = _read_values(file, len(child), channels, slots)
         if name == "RGBA":  # logits without a basis: the same as SH1, but for its constant
@@ -43,6 +45,7 @@ def read_svox(path: Path) -> Octree:
             checked(np.ascontiguousarray(coefficients, np.float16), "the colours", np.float16, -1, 3, -1),
             box,
             About(frame_object(cells[filled], box)),
+            gaussians=checked_gaussians(file["extra_data"], channels // 3) if name.startswith("SG") else None,
         )
 
 
@@ -80,6 +83,10 @@ def _read_values(
 
 def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
     """The arrays that svox and volrend files share, and the slot of each leaf."""
+    if tree.ndc is not None:
+        raise BakelightError(
+            "this format cannot say that a tree is in NDC.\nKeep it as a .bake file, or export a page."
+        )
     clipped = tree.topology.cells[tree.density > FLOAT16_MAX]
     if (FLOAT16_MAX * tree.cube_side * 0.5 ** levels_of(clipped) < _OPAQUE).any():
         raise BakelightError(
@@ -95,8 +102,10 @@ def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
         "child": child.reshape(-1, 2, 2, 2),
         "invradius3": tree.box.scale.astype(np.float32),
         "offset": tree.box.offset.astype(np.float32),
-        "data_format": np.array(f"SH{tree.basis_size}"),
+        "data_format": np.array(tree.basis.name.upper()),
     }
+    if tree.gaussians is not None:
+        arrays["extra_data"] = tree.gaussians
     return arrays, np.flatnonzero(slot_bits(nodes[:, 1]))
 
 

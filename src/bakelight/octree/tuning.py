@@ -6,7 +6,6 @@ import numpy as np
 
 from bakelight.compute import device_empty, device_zeros, duplicate, to_device, to_host
 from bakelight.geometry.compositing import background_channels
-from bakelight.geometry.harmonics import degrees_of
 from bakelight.geometry.rays import PATCH
 from bakelight.octree import gradients
 from bakelight.octree.gradients import Records, Step
@@ -45,7 +44,7 @@ class Tuner:
     def __init__(self, tree: Octree, pixels: Pixels, seed: int, recipe: TuningRecipe) -> None:
         self._recipe, self.working = recipe, copy_of(tree)
         self.history = device_zeros((len(tree.density), 4))
-        self._source = PixelRays(pixels, tree.box, tree.about.background)
+        self._source = PixelRays(pixels, tree.space.for_rays, tree.about.background)
         self._sampler = ErrorSampler(pixels, seed, memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = background_channels(tree.about.background)
@@ -88,7 +87,7 @@ class Tuner:
             history=self.history,
             rates=rates * np.float32(1 - progress * (1 - _LAST_RATE)),
             damping=_DAMPING,
-            bands=(recipe.band ** degrees_of(tree.basis_size)).astype(np.float32),
+            bands=tree.basis.rates(recipe.band),
             memory=np.float32(recipe.memory),
             most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
             least_weight=_LEAST_WEIGHT,

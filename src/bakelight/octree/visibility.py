@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, Tile, any_of, device_zeros, tile_kernel, to_host
 from bakelight.geometry.camera import Camera, some_of
-from bakelight.geometry.rays import Box, camera_table, in_picture, patch_grid, patch_pixels, pixel_ray, pixels_across
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import camera_table, in_picture, patch_grid, patch_pixels, pixel_ray
 from bakelight.octree.marching import Volume, enter_tree, march, new_hits
 
 _MOST_VIEWS = 128
 
 
 def visible(
-    volume: Volume, box: Box, cameras: Sequence[Camera], least_weight: float, rays_a_cell: float
+    volume: Volume, space: Space, cameras: Sequence[Camera], least_weight: float, rays_a_cell: float
 ) -> NDArray[np.bool_]:
     """The leaves to which some ray gives at least this weight.
 
@@ -24,11 +25,14 @@ def visible(
     seen = device_zeros(volume.density.shape, np.bool_)
     for camera in (cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)):
         zoom = min(
-            rays_a_cell * 2**volume.lookup.depth / pixels_across([camera], box), 4096 / max(camera.width, camera.height)
+            rays_a_cell * 2**volume.lookup.depth / space.pixels_across([camera]),
+            4096 / max(camera.width, camera.height),
         )
         probe = camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
         count, patches_a_row = patch_grid(probe)
-        _mark_seen(count, volume, camera_table([probe], box)[0], patches_a_row, np.float32(least_weight), seen)
+        _mark_seen(
+            count, volume, camera_table([probe], space.for_rays)[0], patches_a_row, np.float32(least_weight), seen
+        )
     return to_host(seen)
 
 

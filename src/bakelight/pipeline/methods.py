@@ -31,8 +31,8 @@ class _Method(NamedTuple):
 
 
 _METHODS = {
-    "octree": _Method("bakelight.octree", "*.npz", ("basis", "resolution"), "an octree", False),
-    "merf": _Method("bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "preset"), "a MERF scene", True),
+    "octree": _Method("bakelight.octree", "*.npz", ("basis", "resolution", "ndc", "size"), "an octree", False),
+    "merf": _Method("bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "quantisation_aware"), "a MERF scene", True),
 }
 
 
@@ -89,13 +89,29 @@ def makes_places(method: str) -> bool:
     return method in _METHODS and _METHODS[method].makes_places
 
 
+def as_option(setting: str, value: object) -> str:
+    """As it is written on the command line."""
+    name = setting.replace("_", "-")
+    return (
+        f"no --{name}"
+        if value is None
+        else f"--{name}"
+        if value is True
+        else f"--no-{name}"
+        if value is False
+        else f"--{name} {value}"
+    )
+
+
 def asked_for(settings: Settings) -> str | None:
     """The method that the settings name, or that one of them belongs to."""
     wishes = {} if settings.method == "auto" else {settings.method: f"--method {settings.method}"}
     for name, method in _METHODS.items():
         for setting in method.own_settings:
-            if getattr(settings, setting) != getattr(type(settings), setting):
-                wishes.setdefault(name, f"--{setting} {getattr(settings, setting)}")
+            if (value := getattr(settings, setting)) != getattr(type(settings)(), setting):
+                wishes.setdefault(
+                    name, as_option("preset", settings.preset) if setting == "size" else as_option(setting, value)
+                )
     if len(wishes) > 1:
         clash = ", but ".join(f"{wish} is for {_METHODS[name].spoken}" for name, wish in wishes.items())
         raise BakelightError(f"{clash}.\nLeave one of them out.")

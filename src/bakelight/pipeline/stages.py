@@ -98,12 +98,13 @@ def bake(
     output: Output,
     *,
     resolution: int | None = None,
+    preset: str = "default",
     device: str = "auto",
     force: bool = False,
     report: Report = silent,
 ) -> Scene:
     """Turn a trained field into a scene, untuned, and write it to the file `output`."""
-    settings = Settings(resolution=resolution)
+    settings = Settings(resolution=resolution, preset=preset)
     beside = None if isinstance(checkpoint, Scene) else Path(checkpoint) / CHECKPOINT_FILE
     with on_device(device):
         field = load(beside if beside and beside.is_file() else checkpoint)
@@ -128,7 +129,7 @@ def tune(
     """Tune a baked scene on photos, and write it to the file `output`. The scene's own holdout stays held out."""
     given = load_baked(scene)
     chosen = Settings(**given.about.reading_options(**settings))
-    methods.asked_for(chosen)
+    methods.asked_for(replace(chosen, method=given.method))
     with on_device(chosen.device):
         job = Job(capture, chosen, report, Journal())
         claim_output(Path(output), force)

@@ -11,6 +11,7 @@ import filelock
 
 from bakelight.errors import BakelightError
 from bakelight.files import claim_output, remove_partials, writing
+from bakelight.pipeline.methods import as_option
 from bakelight.pipeline.places import JOURNAL_FILE, LOCK_FILE
 from bakelight.scene.container import read_manifest
 from bakelight.training.journal import Journal, read_identity
@@ -95,7 +96,7 @@ def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     name = next((name for name in changed if earlier.get(name) is not None), changed[0])
     if name == "command":
         return f"`{earlier.get(name)}`"
-    return f"no --{name}" if earlier.get(name) is None else f"--{name} {earlier[name]}"
+    return as_option(name, earlier.get(name))
 
 
 @contextmanager

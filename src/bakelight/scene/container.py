@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bakelight.errors import BakelightError
 
-FORMAT, VERSION = "bakelight", 1
+FORMAT, VERSION = "bakelight", 2
 MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK = 1 << 24

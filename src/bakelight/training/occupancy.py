@@ -41,6 +41,7 @@ from bakelight.geometry.skipping import (
     mirrored_cell,
     unravelled,
 )
+from bakelight.training.hash_grid import load_points
 
 _LEAST_QUOTA, _MOST_QUOTA = 8, 512
 _LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
@@ -127,6 +128,13 @@ def cell_holding(point: Vec3, level: int) -> Ints:
 @kernel_function
 def is_occupied(occupancy: Occupancy, point: Vec3, live: Mask) -> Mask:
     return is_flagged(occupancy, cell_holding(point, occupancy.level), live)
+
+
+@tile_kernel(share=1 << 14)
+def flag_occupied(tile: Tile, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
+    store_where(
+        inside, tile.first, is_occupied(occupancy, load_points(points, tile.first, tile.live), tile.live), tile.live
+    )
 
 
 @tile_kernel(share=256)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from bakelight.compute.devices import DEVICES
 from bakelight.errors import BakelightError, choose
+from bakelight.geometry.basis import BASIS_NAMES
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _LEAST_SECONDS = 10
-_BASES = ("sh1", "sh4", "sh9", "sh16", "sh25")
+SIZES = ("medium", "small", "tiny")
+_PRESETS = ("default", *SIZES, "paper", *(f"paper-{size}" for size in SIZES))
 _RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 
 
@@ -28,6 +30,8 @@ class Settings:
     preset: str = "default"
     basis: str = "sh16"
     resolution: int | None = None
+    ndc: bool = False
+    quantisation_aware: bool = True
     planes: int | None = None  # MERF's resolutions; 0 leaves the part out
     grid: int | None = None
 
@@ -45,8 +49,8 @@ class Settings:
             raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
         choose("method", self.method, ("auto", "octree", "merf"))
         choose("device", self.device, DEVICES)
-        choose("preset", self.preset, ("default", "paper"))
-        choose("basis", self.basis, _BASES)
+        choose("preset", self.preset, _PRESETS)
+        choose("basis", self.basis, BASIS_NAMES)
         if self.resolution is not None:
             choose("resolution", self.resolution, _RESOLUTIONS)
         for part, side, unit, most in (("planes", self.planes, 128, 4096), ("grid", self.grid, 32, 2048)):
@@ -54,13 +58,22 @@ class Settings:
                 raise BakelightError(
                     f"--{part} cannot be {side}.\nUse a multiple of {unit} up to {most}, or 0 for none."
                 )
+        if self.published and (self.ndc or not self.quantisation_aware):
+            raise BakelightError(
+                f"--preset {self.preset} has no --ndc or --no-quantisation-aware.\nLeave one of them out."
+            )
         if self.planes == self.grid == 0:
             raise BakelightError("without planes and without a grid there is no scene.\nKeep one of them.")
 
     @property
     def published(self) -> bool:
         """Whether the recipe is a paper's own."""
-        return self.preset == "paper"
+        return self.preset.startswith("paper")
+
+    @property
+    def size(self) -> str:
+        """The preset's size variant."""
+        return next((size for size in SIZES if self.preset.endswith(size)), "full")
 
     @property
     def seconds(self) -> float | None:

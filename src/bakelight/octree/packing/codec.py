@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC
-from bakelight.geometry.rays import Box
+from bakelight.geometry.ndc import Space
 from bakelight.octree.packing import colour_space, entropy
 from bakelight.octree.packing.colour_space import TERMS, transform
 from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantised, Quantiser
 from bakelight.octree.topology import Topology, levels_of
-from bakelight.octree.tree import Octree, checked_box
+from bakelight.octree.tree import Octree, read_space
 from bakelight.scene.container import Arrays, Manifest, checked
 from bakelight.scene.interface import About
 from bakelight.scene.range_coding import SYMBOLS
@@ -89,7 +89,7 @@ class Codec:
     def tree_of(self, parts: Parts) -> Octree:
         """The tree that these parts decode to."""
         values = self._joined([part.values for part in parts])[self._nodes :]
-        return _decoded(self._tree.topology, values, self._tables(), self._tree.box, self._tree.about)
+        return _decoded(self._tree.topology, values, self._tables(), self._tree.space, self._tree.about)
 
     def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
         grades = np.column_stack([part.grades for part in parts])
@@ -120,13 +120,15 @@ class Codec:
         }
 
 
-def _decoded(topology: Topology, values: NDArray[np.uint8], tables: Arrays, box: Box, about: About) -> Octree:
+def _decoded(topology: Topology, values: NDArray[np.uint8], tables: Arrays, space: Space, about: About) -> Octree:
     """`values` has the stream's channels: three of base colour, density, and the lobes."""
     terms = np.einsum("gc,gkb->gkcb", tables["tints"], tables["lobes"]).reshape(-1, tables["mean"].size)
     matrix = np.insert(terms[tables["places"]], 3, 0, axis=0)
     coefficients = transform(values, matrix, tables["mean"].ravel() - ZERO * matrix.sum(axis=0, dtype=np.float64))
     density = tables["density_table"].take(values[:, 3])
-    return Octree(topology, density, coefficients.reshape(len(values), *tables["mean"].shape), box, about)
+    return Octree(
+        topology, density, coefficients.reshape(len(values), *tables["mean"].shape), space.box, about, ndc=space.ndc
+    )
 
 
 def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
@@ -150,5 +152,5 @@ def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
     frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, SYMBOLS)
     stream = checked(arrays["stream"], "stream", np.uint8, -1)
     values = entropy.decode(Pyramid.of(topology), np.insert(shifts, 3, 0), stream, frequencies)[len(topology.nodes) :]
-    tree = _decoded(topology, values, arrays, checked_box(section["scale"], section["offset"]), about)
+    tree = _decoded(topology, values, arrays, read_space(section), about)
     return replace(tree, packed=(section, arrays))

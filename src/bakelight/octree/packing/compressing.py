@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bakelight.geometry.basis import Basis
 from bakelight.octree.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
 from bakelight.octree.packing.codec import Codec, Parts
 from bakelight.octree.packing.reference import own_pictures, viewpoints
@@ -36,7 +37,7 @@ def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report
     require_plausible(most_bytes)
     tree.require_leaves()
     report(Progress("compress", 0))
-    job = _Job(tree, photos, most_bytes, report)
+    job = _Job(_in_harmonics(tree), photos, most_bytes, report)
     job.merge()
     return job.quantise()
 
@@ -49,12 +50,17 @@ def preview(tree: Octree) -> Octree:
         families = Families.of(leaves.cells)
         levels = levels_of(families.parents)
         leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
-    rough = leaves.as_tree(tree)
+    rough = _in_harmonics(leaves.as_tree(tree))
     codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
     price = _PREVIEW_PRICE / len(leaves.cells)
     parts = Parts(*(part(rough).quantise(price) for part in (codec.base, codec.density, codec.lobes)))
     codec.choose_groups(parts.lobes)
     return replace(codec.tree_of(parts), packed=codec.stored(parts))
+
+
+def _in_harmonics(tree: Octree) -> Octree:
+    """Packing fits functions of direction of its own, as sums of harmonics."""
+    return tree if tree.gaussians is None else tree.in_basis(Basis(25))
 
 
 class _Job:

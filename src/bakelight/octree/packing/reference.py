@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from bakelight.geometry.camera import Camera, some_of, unit
-from bakelight.geometry.rays import pixels_across
 from bakelight.octree.tree import Octree
 from bakelight.training.pixels import Pixels
 
@@ -20,10 +19,12 @@ def viewpoints(tree: Octree) -> list[Camera]:
         view = tree.about.view
         distance = np.linalg.norm(np.subtract(view.position, view.target))
         sides = unit(np.random.default_rng(0).normal(size=(_MOST_VIEWS, 3)))
+        if tree.ndc is not None:  # it can be seen only from the front
+            sides = unit(np.subtract(view.position, view.target) / distance + 0.1 * sides)
         cameras = [
             Camera.looking_at(view.target + distance * side, view.target, view.up, view.fov, 800, 800) for side in sides
         ]
-    sharpness = 2 * 2**tree.topology.depth / pixels_across(cameras, tree.box)
+    sharpness = 2 * 2**tree.topology.depth / tree.space.pixels_across(cameras)
 
     def suitable(camera: Camera) -> Camera:
         zoom = min(1, sharpness, math.sqrt(_MOST_PIXELS / (camera.width * camera.height)))
