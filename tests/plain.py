@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bakelight.geometry.harmonics import basis_at
 from bakelight.geometry.rays import Box
 from bakelight.octree.topology import Topology, children_of, levels_of
 from bakelight.octree.tree import Octree
@@ -77,7 +76,7 @@ def render(tree, origins, directions, density=None, coefficients=None):
     density = torch.tensor(tree.density).double() if density is None else density
     coefficients = torch.tensor(tree.coefficients).double() if coefficients is None else coefficients
     pixels, depths = [], []
-    for origin, direction, basis in zip(origins, directions, basis_at(directions, tree.basis_size), strict=True):
+    for origin, direction, basis in zip(origins, directions, tree.basis.at(directions), strict=True):
         leaf, distance, length = torch.tensor(list(segments(tree, origin, direction))).double().reshape(-1, 3).T
         colours = torch.sigmoid(coefficients[leaf.long()] @ torch.tensor(basis).double())
         rgba, weights = composite(density[leaf.long()] * length, colours, tree.stop_light)

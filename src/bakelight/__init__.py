@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bakelight.capture.reading import read_capture
     from bakelight.compute.devices import on_device
     from bakelight.geometry.camera import Camera
+    from bakelight.octree.projecting import bake_field
     from bakelight.pipeline.demo import run_demo
     from bakelight.pipeline.description import info
     from bakelight.pipeline.evaluation import bench, evaluate, render
@@ -27,6 +28,7 @@ _HOMES = {
     "capture.reading": ("read_capture",),
     "compute.devices": ("on_device",),
     "geometry.camera": ("Camera",),
+    "octree.projecting": ("bake_field",),
     "pipeline.demo": ("run_demo",),
     "pipeline.description": ("info",),
     "pipeline.evaluation": ("bench", "evaluate", "render"),
@@ -48,6 +50,7 @@ __all__ = [
     "Scene",
     "__version__",
     "bake",
+    "bake_field",
     "bench",
     "compress",
     "evaluate",

@@ -38,7 +38,7 @@ def test_training_sees_the_baked_scene():
         scene.volume.course, PLACEMENT.rays(*rays), background_channels(scene.about.background)
     )
     assert close_but_for_few(pixels, scene.render_rays(*rays).pixels, 1e-4, share=0.002)
-    assert all((got == given).all() for got, given in zip(values.rounded()[:3], scene.lattice[:3], strict=True))
+    assert all((got == given).all() for got, given in zip(values.as_seen()[:3], scene.lattice[:3], strict=True))
 
 
 def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():

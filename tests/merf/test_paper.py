@@ -56,8 +56,24 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
     assert np.abs(raw - expected)[stored].max() < 0.11 and np.abs(raw - expected)[stored].mean() < 1e-4
 
 
-def test_the_schedules_are_the_published_ones():
+def test_the_settings_and_schedules_are_the_published_ones():
     recipe = PaperRecipe()
+    assert (recipe.planes, recipe.grid, recipe.intervals, recipe.rays, recipe.micro_batches) == (
+        2048,
+        512,
+        (64, 64, 32),
+        65536,
+        8,
+    )
+    assert (recipe.field, recipe.proposal) == (Encoder(20, 8192, 21, 16, 2), Encoder(10, 512, 16, 16, 2))
+    assert (recipe.charbonnier, recipe.interlevel, recipe.distortion, recipe.sparsity, recipe.decay) == (
+        1e-3,
+        1,
+        0.01,
+        0.01,
+        0.03,
+    )
+    assert (recipe.sparsity_points, recipe.betas, recipe.most_gradient) == (2**17, (0.9, 0.99), 0.001)
     assert [recipe.rate(step / 25_000) for step in (0, 100, 25_000)] == pytest.approx([1e-4, 0.01 * 0.1**0.004, 1e-3])
     steps = (9_999, 10_000, 15_000, 20_000, 25_000)
     assert [recipe.least_alpha(step / 25_000) for step in steps] == pytest.approx([0, 5e-4, 5e-4 * 10**0.5, 5e-3, 5e-3])

@@ -170,8 +170,17 @@ def test_damage_behind_a_valid_checksum_is_refused_or_renders(tmp_path, made, ki
 
 
 @pytest.mark.parametrize("name", ["version_1.bake", "version_1_packed.bake", "version_1.ckpt"])
-def test_files_of_every_format_version_still_open(name):
+def test_files_of_version_1_still_open(name):
     expected = np.load(DATA / "version_1_pixels.npz")[name]
     scene = bakelight.load(DATA / name)
     assert len(scene.about.trained_on) == 12
+    np.testing.assert_allclose(scene.render(scene.about.view.camera(24)).pixels, expected, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in DATA.glob("version_2*") if path.suffix != ".npz"], ids=lambda path: path.name
+)
+def test_files_of_version_2_still_open(path):
+    scene, expected = bakelight.load(path), np.load(DATA / "version_2_pixels.npz")[path.name]
+    assert expected[..., :3].std() > 0.02
     np.testing.assert_allclose(scene.render(scene.about.view.camera(24)).pixels, expected, atol=0.03)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import bakelight
 from bakelight.cli import options, sharing
 from bakelight.cli.printing import showing_progress
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, SCENE_FILE
+from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
 
 
 def demo(
@@ -39,6 +39,9 @@ def make(
     downscale: options.FittingDownscale = None,
     frames: options.Frames = None,
     masks: options.Masks = None,
+    object: options.Object = False,
+    object_at: options.ObjectAt = None,
+    weights: options.Weights = None,
     corrections: options.Corrections = True,
     method: options.Method = "auto",
     device: options.Device = "auto",
@@ -65,13 +68,16 @@ def poses(
     output: options.Folder,
     frames: options.Frames = None,
     masks: options.Masks = None,
+    object: options.Object = False,
+    object_at: options.ObjectAt = None,
+    weights: options.Weights = None,
     force: options.Force = False,
 ) -> None:
     """Stage 0 of make: find where the pictures were taken, as the data set DIR/capture."""
     given = dict(locals())
     with showing_progress() as report:
-        bakelight.poses(**given, report=report)
-    print(output / CAPTURE_FOLDER)
+        posed = bakelight.poses(**given, report=report)
+    print(posed.root)
 
 
 def train(
@@ -83,6 +89,9 @@ def train(
     downscale: options.FittingDownscale = None,
     frames: options.Frames = None,
     masks: options.Masks = None,
+    object: options.Object = False,
+    object_at: options.ObjectAt = None,
+    weights: options.Weights = None,
     corrections: options.Corrections = True,
     method: options.Method = "auto",
     device: options.Device = "auto",

@@ -61,6 +61,13 @@ Planes = Annotated[
 Grid = Annotated[
     int | None, Option(metavar="N", help="MERF's grid resolution; 0 for none. By default half that, up to 512.")
 ]
+Object = Annotated[bool, Option("--object", help="Cut out the object that the cameras look at, and make that alone.")]
+ObjectAt = Annotated[
+    str | None, Option(metavar="PHOTO:X,Y", help="Cut out the object at this pixel, or in PHOTO:LEFT,TOP,RIGHT,BOTTOM.")
+]
+Weights = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder with the pretrained model, in place of the Hugging Face Hub.")
+]
 Ndc = Annotated[bool, Option("--ndc", help="Make an octree of a forward-facing capture, in NDC.")]
 QuantisationAware = Annotated[bool, Option(help="Train MERF on the bytes that it will store, and not on floats.")]
 Force = Annotated[bool, Option("--force", help="Replace a result that is already there.")]

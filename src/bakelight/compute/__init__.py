@@ -66,7 +66,7 @@ from bakelight.compute.storage import aligned_zeros, for_kernel
 from bakelight.compute.team import current_team
 from bakelight.compute.threads import map_on_threads, thread_count
 from bakelight.compute.updates import add_to, adjust, claim
-from bakelight.compute.vector import maximum, minimum, sqrt, to_float, to_int, where, xyz
+from bakelight.compute.vector import above_bit, maximum, minimum, sqrt, to_float, to_int, where, xyz
 
 __all__ = [
     "Buffer",
@@ -79,6 +79,7 @@ __all__ = [
     "Vec3",
     "Vec4",
     "Width",
+    "above_bit",
     "add_to",
     "adjust",
     "aligned_zeros",

@@ -239,6 +239,18 @@ def to_float(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def above_bit(_: Any, value: Any, bits: Any) -> Any:
+    """`value >> bits` as a float. A value that is a float already stays as it is."""
+    if value.kind == FLOAT:
+        return elementwise(lambda _, a, __: a, (value, bits), (FLOAT, INT), FLOAT)
+
+    def emit(builder: Any, a: Any, shift: Any) -> Any:
+        return builder.sitofp(builder.ashr(a, shift), llvm_type(LLVM_ELEMENT[FLOAT], value.width))
+
+    return elementwise(emit, (value, bits), (INT, INT), FLOAT)
+
+
+@intrinsic
 def bits_of(_: Any, value: Any) -> Any:
     def emit(builder: Any, a: Any) -> Any:
         return builder.bitcast(a, llvm_type(INT32, width_of(a)))

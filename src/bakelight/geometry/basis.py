@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import Buffer, Channels, Width, exp, kernel_function, length_of, load
+from bakelight.errors import choose
 from bakelight.geometry.harmonics import BASIS_SIZES, MAX_DEGREE, basis_at, degrees_of, factor_table
 
 BASIS_NAMES = tuple(f"{kind}{size}" for kind in ("sh", "sg") for size in BASIS_SIZES)
 _FITTED_DIRECTIONS = 1024
+_SHARPNESS_A_LOBE = 0.16
 
 
 def even_directions(count: int) -> NDArray[np.float64]:
@@ -25,6 +27,15 @@ class Basis(NamedTuple):
 
     size: int
     gaussians: NDArray[np.float32] | None = None  # (size, 4): λ and the unit vector μ. None for harmonics
+
+    @classmethod
+    def named(cls, name: str) -> "Basis":
+        """Gaussians are spread evenly, and overlap enough to add up to a constant."""
+        choose("basis", name, BASIS_NAMES)
+        if name.startswith("sh"):
+            return cls(int(name[2:]))
+        axes = even_directions(size := int(name[2:]))
+        return cls(size, np.column_stack([np.full(size, _SHARPNESS_A_LOBE * size), axes]).astype(np.float32))
 
     @property
     def name(self) -> str:

@@ -73,6 +73,13 @@ def uncontract(contracted: Vec3) -> Vec3:
 
 
 @kernel_function
+def contract_spherically(point: Vec3) -> Vec3:
+    """mip-NeRF 360's contraction, into a ball of radius 2. It bends rays, so they could not leap through it."""
+    distance = maximum(norm(point), 1.0)
+    return point * ((2.0 - 1.0 / distance) / distance)
+
+
+@kernel_function
 def stretch(point: Vec3, direction: Vec3) -> Floats:
     """The distance along a unit direction that advances by 1 in contracted space: MERF's 1/‖Jd‖."""
     axis, reach = _outward_axis(point), reach_of(point)

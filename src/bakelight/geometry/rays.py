@@ -24,6 +24,7 @@ from bakelight.compute import (
     kernel_function,
     norm,
     store,
+    where,
     xyz,
 )
 from bakelight.errors import BakelightError
@@ -195,3 +196,19 @@ def camera_rays(camera: Camera) -> tuple[NDArray[np.float64], NDArray[np.float32
 def _fill_directions(pixel: int, camera: Buffer, directions: Buffer) -> None:
     row, column = divmod(pixel, directions.shape[1])
     put_vector(directions, 3 * pixel, pixel_ray(camera, filled(column, 1), filled(row, 1))[1])
+
+
+def pixels_of(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:
+    """Where world points (n, 3) land in the picture, as (n, 2). Those behind the camera land far outside it."""
+    box = Box(np.ones(3), -camera.position)
+    relative = np.ascontiguousarray(box.to_unit(points), np.float32)
+    pixels = np.empty((len(relative), 2), np.float32)
+    _project_points(len(relative), camera_table([camera], box)[0], relative, pixels)
+    return pixels
+
+
+@kernel(share=8192)
+def _project_points(i: int, camera: Buffer, points: Buffer, pixels: Buffer) -> None:
+    x, y, _, in_front = project(camera, vector_at(points[i], 0), 0.0)
+    store(pixels, 2 * i, where(in_front, x, -1e6))
+    store(pixels, 2 * i + 1, where(in_front, y, -1e6))

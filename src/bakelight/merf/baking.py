@@ -13,7 +13,7 @@ from bakelight.merf.survey import Seen
 
 def trimmed(trained: Merf, seen: Seen) -> Merf:
     """The values that remain are the trained ones, byte for byte."""
-    given = trained.lattice
+    given = trained.lattice.rounded()
     present = seen.blocks & given.present
     lattice = Lattice.of_bytes(given.planes.copy(), given.blocks[given.table[present]], present)
     _blank(lattice.planes, texels_in_use(seen.cells, lattice.plane_resolution))

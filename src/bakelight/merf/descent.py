@@ -16,6 +16,7 @@ from bakelight.compute import (
     Ints,
     Mask,
     Tile,
+    Width,
     adjust,
     clamp,
     current_device,
@@ -28,6 +29,7 @@ from bakelight.compute import (
     joined,
     kernel,
     kernel_function,
+    length_of,
     load,
     push,
     rough_inverse_root,
@@ -92,11 +94,13 @@ class LearningLattice:
     KEPT = ("lattice.planes", "lattice.blocks", "plane_squares", "block_squares")
     least_alpha = float(LEAST_ALPHA)
 
-    def __init__(self, lattice: Lattice, capacity: int) -> None:
-        planes, blocks = device_zeros(lattice.planes.shape, np.uint16), device_zeros(lattice.blocks.shape, np.uint16)
+    def __init__(self, lattice: Lattice, capacity: int, quantised: bool = True) -> None:
+        """Unless it is `quantised`, it holds floats, and rays see those."""
+        planes, blocks = (device_zeros(given.shape, np.uint16 if quantised else np.float32) for given in lattice[:2])
+        fraction = static_width(FRACTION_BITS * quantised)
         for values, given in ((planes, lattice.planes), (blocks, lattice.blocks)):
-            _widen(given.size // CHANNELS, given, values)
-        self.lattice = Lattice(planes, blocks, to_device(lattice.table), static_width(FRACTION_BITS))
+            _widen(given.size // CHANNELS, given, fraction, values)
+        self.lattice = Lattice(planes, blocks, to_device(lattice.table), fraction)
         self._present, self._corners = lattice.present, to_device(lattice.corners())
         self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
         self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
@@ -118,10 +122,14 @@ class LearningLattice:
 
     def join_blocks(self) -> None:
         """Make the copies of each value agree, which neighbouring blocks learn apart."""
-        _join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
+        join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
 
-    def rounded(self) -> Lattice:
-        planes, blocks = (np.ascontiguousarray(wide.view(np.uint8)[..., 1::2]) for wide in to_host(self.lattice[:2]))
+    def as_seen(self) -> Lattice:
+        """A copy on the host, of what rays see."""
+        planes, blocks = (
+            (wide.view(np.uint8)[..., 1::2] if self.lattice.fraction else wide).copy()
+            for wide in to_host(self.lattice[:2])
+        )
         return Lattice.of_bytes(planes, blocks, self._present)
 
 
@@ -132,9 +140,17 @@ def _of_the_team(own: _Batch) -> _Batch:
     return _Batch(points, device_range(len(gradients)), gradients, own.stripes)
 
 
+@kernel_function
+def _scale_of(fraction: Width) -> tuple[float, float, float]:
+    """What stands for one byte, what rounds a value as it is stored, and the greatest value."""
+    byte = to_float(1 << length_of(fraction))
+    return byte, 0.5 if length_of(fraction) else 0.0, 256.0 * byte - 1.0
+
+
 @kernel(share=1 << 16)
-def _widen(value: int, bytes_: Buffer, wide: Buffer) -> None:
-    store(wide, value * CHANNELS, load(bytes_, value * CHANNELS, CHANNELS) << FRACTION_BITS | 1 << FRACTION_BITS - 1)
+def _widen(value: int, bytes_: Buffer, fraction: Width, wide: Buffer) -> None:
+    byte, half, _ = _scale_of(fraction)
+    store(wide, value * CHANNELS, (load(bytes_, value * CHANNELS, CHANNELS) + half) * byte)
 
 
 @kernel(share=1 << 14)
@@ -144,10 +160,13 @@ def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
 
 
 @kernel_function
-def _descend_edge(values: Buffer, squares: Buffer, start: int, gradient: Channels, rates: Rates) -> None:
+def _descend_edge(
+    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, rates: Rates
+) -> None:
     square = adjust(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
     step = gradient * rough_inverse_root(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
-    adjust(values, start, 1.0, 0.5 - step * (to_float(1 << FRACTION_BITS) / byte_size(EDGE)), 0.0, 65535.0)
+    byte, half, most = _scale_of(fraction)
+    adjust(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, most)
 
 
 @kernel_function
@@ -187,9 +206,9 @@ def _descend_planes(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch
         edge = _shared_along_edge(batch, tile.first + i, places.on_planes[along + i])
         start, upper = places.starts[plane * lanes + i], edge * places.on_planes[across + i]
         if owned[i] & 1:
-            _descend_edge(planes, squares, start, edge - upper, rates)
+            _descend_edge(planes, lattice.fraction, squares, start, edge - upper, rates)
         if owned[i] & 2:
-            _descend_edge(planes, squares, start + planes.shape[1] * CHANNELS, upper, rates)
+            _descend_edge(planes, lattice.fraction, squares, start + planes.shape[1] * CHANNELS, upper, rates)
 
 
 @kernel_function
@@ -212,16 +231,17 @@ def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, 
         edge = _shared_along_edge(batch, tile.first + i, places.in_grid[2 * lanes + i])
         start, back, y = places.starts[3 * lanes + i], edge * places.in_grid[i], places.in_grid[lanes + i]
         front = edge - back
-        _descend_edge(blocks, squares, start, front - front * y, rates)
-        _descend_edge(blocks, squares, start + ROW, front * y, rates)
-        _descend_edge(blocks, squares, start + SLAB, back - back * y, rates)
-        _descend_edge(blocks, squares, start + SLAB + ROW, back * y, rates)
+        _descend_edge(blocks, lattice.fraction, squares, start, front - front * y, rates)
+        _descend_edge(blocks, lattice.fraction, squares, start + ROW, front * y, rates)
+        _descend_edge(blocks, lattice.fraction, squares, start + SLAB, back - back * y, rates)
+        _descend_edge(blocks, lattice.fraction, squares, start + SLAB + ROW, back * y, rates)
 
 
 @kernel(share=16)
-def _join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) -> None:
+def join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) -> None:
     """Each copy counts by the gradients that it has seen. The first block that holds a value does the work."""
     copies, (i, j, k) = new_copies(), corners[block]
+    _, half, most = _scale_of(lattice.fraction)
     own = lattice.table[i // BLOCK, j // BLOCK, k // BLOCK]
     for x in range(SIDE):
         for y in range(SIDE):
@@ -234,4 +254,4 @@ def _join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer)
                         summed += weight * load(lattice.blocks, copies[copy], CHANNELS)
                         weights += weight
                     for copy in range(count):
-                        store(lattice.blocks, copies[copy], clamp(summed / weights + 0.5, 0.0, 65535.0))
+                        store(lattice.blocks, copies[copy], clamp(summed / weights + half, 0.0, most))

@@ -10,6 +10,7 @@ from bakelight.compute import (
     Channels,
     Tile,
     device_empty,
+    device_zeros,
     filled,
     gather,
     joined,
@@ -29,26 +30,33 @@ from bakelight.compute import (
 )
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.compositing import only_alpha
-from bakelight.geometry.contraction import contracted_reach
+from bakelight.geometry.contraction import contract_spherically, contracted_reach, uncontract
 from bakelight.merf.lattice import CHANNELS, DENSITY, density_of
-from bakelight.merf.marching import from_unit_cube
+from bakelight.merf.marching import from_unit_cube, to_unit_cube
 from bakelight.training.backbone import HIDDEN, Backbone, he_uniform, initialise
-from bakelight.training.hash_grid import HashGrid, load_points
+from bakelight.training.hash_grid import HashGrid, load_points, store_points
 
 
 class Field:
     least_alpha = -1.0  # even the faintest fog can learn
 
-    def __init__(self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator) -> None:
-        """At first the density is `fog`, divided by the reach outside the core."""
+    def __init__(
+        self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator, spherical: bool = False
+    ) -> None:
+        """At first the density is `fog`, divided by the reach outside the core.
+
+        A `spherical` field takes the same samples, but lays its hash grid over mip-NeRF 360's contraction.
+        """
         layers = initialise(grid, 1, random)
         grid, layers, self.head = to_device((grid, layers, he_uniform((CHANNELS, HIDDEN), HIDDEN, random)))
         self.parameters = [grid.table, *layers, self.head]
         self.backbone, self._fog = Backbone(grid, layers, capacity), np.float32(1 + math.log(fog))
-        self.points = self.backbone.points
+        self.points = device_zeros((3, capacity)) if spherical else self.backbone.points
         self._upstream = shared_zeros(padded_rows(capacity), CHANNELS)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        if self.points is not self.backbone.points:
+            _contract_anew(count, start, self.points, self.backbone.points)
         self.backbone.forward(start, count)
         _apply_head(count, start, self.points, self.backbone.hidden, self.head, self._fog, values)
 
@@ -73,6 +81,12 @@ class Field:
         tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
         _head_back(count, by_values, self.head, self.backbone.hidden)
         self.backbone.backward(count, matters, gradients[:-1])
+
+
+@tile_kernel(share=1 << 14)
+def _contract_anew(tile: Tile, start: int, points: Buffer, spherical: Buffer) -> None:
+    point = uncontract(from_unit_cube(load_points(points, start + tile.first, tile.live)))
+    store_points(spherical, start + tile.first, to_unit_cube(contract_spherically(point)), tile.live)
 
 
 @kernel_function

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import current_team, device_full, to_host
+from bakelight.geometry.compositing import background_channels
+from bakelight.geometry.rays import Rays
 from bakelight.merf.field import Field
 from bakelight.merf.flags import resampled
 from bakelight.merf.framing import Framing
@@ -57,6 +59,7 @@ class FieldRecipe:
     samples_a_probe: tuple[float, float] = (1, 20)
     marks_from: float = 0.7  # the progress from which samples of some weight mark where the lattice is needed
     least_mark: float = 0.01
+    spherical: bool = False
 
 
 class FieldLearner:
@@ -79,7 +82,7 @@ class FieldLearner:
         table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
         fog = recipe.fog / framing.depth_in_fog
         self._least = fog * recipe.least_opacity[0], recipe.least_opacity[1]
-        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, self._random)
+        self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, self._random, recipe.spherical)
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = Tracer(self._field, lessons.deferred)
         self._pruner = Pruner(Occupancy.of_grid(allowed), recipe.samples_a_probe)
@@ -120,6 +123,10 @@ class FieldLearner:
 
     def validate(self) -> float:
         return self.lessons.score(self._tracer, self._course)
+
+    def render(self, rays: Rays) -> NDArray[np.float32]:
+        """RGBA for up to MAX_RAYS rays in the scene's frame."""
+        return self._tracer.render(self._course, rays, background_channels(self._about().background))
 
     def so_far(self) -> TrainedLattice:
         occupied = to_host(self._pruner.occupancy).grid()

@@ -18,6 +18,7 @@ from bakelight.compute import (
     Mask,
     Vec3,
     Width,
+    above_bit,
     allocator,
     clamp,
     counting,
@@ -53,7 +54,7 @@ MOST_BLOCKS = (1 << 31) // BLOCK_VALUES - 1  # kernels use 32-bit offsets
 
 
 class Lattice(NamedTuple):
-    """Either part may be left out, with a resolution of 0."""
+    """Either part may be left out, with a resolution of 0. Values are bytes or, on the same scale, floats."""
 
     planes: NDArray[Any]  # (3, resolution, resolution, CHANNELS)
     blocks: NDArray[Any]  # (n, *BLOCK_SHAPE)
@@ -77,6 +78,13 @@ class Lattice(NamedTuple):
     @property
     def present(self) -> NDArray[np.bool_]:
         return np.asarray(self.table != ABSENT)
+
+    def rounded(self) -> "Lattice":
+        """With bytes in place of floats."""
+        if self.planes.dtype == np.uint8:
+            return self
+        planes, blocks = ((values + 0.5).clip(0, 255).astype(np.uint8) for values in self[:2])
+        return self._replace(planes=planes, blocks=blocks)
 
     def corners(self) -> NDArray[np.int32]:
         return corners_of(self.present)
@@ -174,7 +182,7 @@ def ask_for(lattice: Lattice, places: Places, i: int) -> None:
 @kernel_function
 def _between_edges(values: Buffer, fraction: Width, start: int, stride: int, share: float) -> Channels:
     first, second = load(values, start, EDGE), load(values, start + stride, EDGE)
-    return mix(to_float(first >> length_of(fraction)), to_float(second >> length_of(fraction)), share)
+    return mix(above_bit(first, length_of(fraction)), above_bit(second, length_of(fraction)), share)
 
 
 @kernel_function

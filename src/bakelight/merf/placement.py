@@ -40,7 +40,11 @@ class Placement(NamedTuple):
         pose = np.column_stack([self.rotation @ camera.pose[:3, :3], self.points(camera.position)])
         return replace(camera, pose=pose)
 
+    @property
+    def box(self) -> Box:
+        """All but the rotation."""
+        return Box(np.full(3, 1 / self.radius), -self.centre / self.radius)
+
     def rays(self, origins: ArrayLike, directions: ArrayLike) -> Rays:
-        scale = np.full(3, 1 / self.radius)
-        shifted = rays_in(Box(scale, -self.centre * scale), origins, directions)
+        shifted = rays_in(self.box, origins, directions)
         return Rays(*(np.einsum("ij,nj->ni", self.rotation.astype(np.float32), rows, order="C") for rows in shifted))

@@ -42,5 +42,6 @@ def plan_for(framing: Framing, settings: Settings, effort: float) -> Plan:
         samples=(min(batch, 1 << 16), batch),
         steps_across=(48, max(field_detail / 2, 128)),
     )
+    tuning = TuningRecipe(samples=min(batch, 1 << 17), quantised=settings.quantisation_aware)
     step = max(1, 0.75 * finest / grid) if planes and grid else 1
-    return Plan(planes, grid, min(step, 3), 0.45 if grid else 0.3, field, TuningRecipe(samples=min(batch, 1 << 17)))
+    return Plan(planes, grid, min(step, 3), 0.45 if grid else 0.3, field, tuning)

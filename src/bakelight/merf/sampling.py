@@ -7,10 +7,13 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
+    Channels,
     Tile,
+    add_to,
     clamp,
     current_device,
     device_empty,
+    joined,
     kernel,
     kernel_function,
     length_of,
@@ -30,7 +33,9 @@ from bakelight.merf.lattice import (
     BLOCK_SHAPE,
     CHANNELS,
     MIDDLE,
+    ROW,
     SIDE,
+    SLAB,
     Lattice,
     ask_for,
     byte_size,
@@ -61,6 +66,33 @@ def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, v
     for i in range(tile.size):
         raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
         store(values, (first + i) * CHANNELS, raw)
+
+
+@tile_kernel(share=2048)
+def spread_gradients(tile: Tile, sums: Lattice, points: Buffer, by_values: Buffer) -> None:
+    """The transpose of `evaluate_lattice`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
+    places, inside, lanes = new_places(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
+    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, places)))
+    for i in range(tile.size):
+        gradient = load(by_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
+        start = places.starts[tile.group * lanes + i]
+        if inside[i] and tile.group < 3 and sums.planes.shape[1]:
+            across, along = (
+                places.on_planes[lanes * (tile.group == 0) + i],
+                places.on_planes[lanes * (1 if tile.group == 2 else 2) + i],
+            )
+            _add_to_square(sums.planes, start, sums.planes.shape[1] * CHANNELS, gradient, across, along)
+        elif inside[i] and tile.group == 3 and len(sums.table):
+            x, y, z = places.in_grid[i], places.in_grid[lanes + i], places.in_grid[2 * lanes + i]
+            _add_to_square(sums.blocks, start, ROW, gradient - gradient * x, y, z)
+            _add_to_square(sums.blocks, start + SLAB, ROW, gradient * x, y, z)
+
+
+@kernel_function
+def _add_to_square(sums: Buffer, start: int, stride: int, gradient: Channels, across: float, along: float) -> None:
+    edge = joined(gradient - gradient * along, gradient * along)
+    add_to(sums, start, edge - edge * across)
+    add_to(sums, start + stride, edge * across)
 
 
 def sample_blocks(

@@ -111,13 +111,17 @@ class Merf(Scene):
     @classmethod
     def read_plain(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
         scene = cls.outlined(section, arrays, about)
-        values = {n: checked(arrays[n], n, np.uint8, *getattr(scene.lattice, n).shape) for n in ("planes", "blocks")}
+        dtype = np.float32 if cls.kind == "checkpoint" and arrays["planes"].dtype == np.float32 else np.uint8
+        values = {n: checked(arrays[n], n, dtype, *getattr(scene.lattice, n).shape) for n in ("planes", "blocks")}
         return replace(scene, lattice=scene.lattice._replace(planes=values["planes"], blocks=values["blocks"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedLattice(Merf):
-    """What the default recipe ends with: the scene's own bytes, before baking drops what no photo sees."""
+    """What the default recipe ends with: the scene's own bytes, before baking drops what no photo sees.
+
+    Without quantisation-aware training they are floats, which baking rounds.
+    """
 
     kind: ClassVar[str] = "checkpoint"
 

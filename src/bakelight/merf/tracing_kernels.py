@@ -99,7 +99,7 @@ class Lesson(NamedTuple):
     truth: NDArray[np.float32]  # (n, 4), as `Batch.colours`
     ceilings: NDArray[np.float32]  # (n, 4): the truth at which a photo is clipped, so that more would match too
     trust: NDArray[np.float32]
-    seed: int
+    seed: int  # of the rays' backgrounds; if it is negative, they have the scene's
     residuals: Residuals
     by_deferred: NDArray[np.float32]  # a gradient for each share of the rays
 
@@ -210,6 +210,7 @@ def propagate_back(
     """
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
     stopped, background = is_stopped(summed), with_alpha(uniform(4 * ray + counting(4), lesson.seed), 0.0)
+    background = background if lesson.seed >= 0 else load(losses.background, 0, 4)
     truth = load(lesson.truth, 4 * ray, 4)
     if element(truth, 3) >= 0.0:
         truth = on_background(truth, background - load(losses.background, 0, 4))

@@ -24,6 +24,7 @@ class TuningRecipe:
     floors: tuple[float, float, float] = (0.03, 0.03, 0.003)  # keep a value that few rays meet near where it started
     first_rate: float = 1  # shares of the rates
     last_rate: float = 0.02
+    quantised: bool = True
     steps_a_join: int = 200
 
 
@@ -35,7 +36,10 @@ class Tuner:
     ) -> None:
         """`about` brings what the scene knows up to date."""
         self._lessons, self._recipe, self._about = lessons, recipe, about
-        self._values, self._course = LearningLattice(scene.lattice, 2 * recipe.samples), to_device(scene.course)
+        self._values, self._course = (
+            LearningLattice(scene.lattice, 2 * recipe.samples, recipe.quantised),
+            to_device(scene.course),
+        )
         self._scene = replace(TrainedLattice.of(scene), lattice=self._values.lattice)
         self._tracer, self._steps = Tracer(self._values, lessons.deferred), 0
 
@@ -54,7 +58,7 @@ class Tuner:
 
     def so_far(self) -> TrainedLattice:
         deferred, about = to_host(self._lessons.deferred).copy(), self._about(self._scene.about)
-        return replace(self._scene, lattice=self._values.rounded(), deferred=deferred, about=about)
+        return replace(self._scene, lattice=self._values.as_seen(), deferred=deferred, about=about)
 
     def finished(self) -> TrainedLattice:
         self._values.join_blocks()

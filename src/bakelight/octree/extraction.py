@@ -46,7 +46,7 @@ def extract(field: Field, level: int, variant: Variant, report: Report) -> Octre
     cells, opacity = cells[opacity >= _LEAST_WEIGHT], opacity[opacity >= _LEAST_WEIGHT]
     report(Progress("extract", 0.5))
     least_weight = _STRICT_WEIGHT if variant.strict else _LEAST_WEIGHT
-    cells = seen_cells(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
+    cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
     view = field.about.view if field.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
@@ -75,9 +75,7 @@ def seconds_to_extract(field: Field, level: int) -> float:
     return samples * min(seconds) / (8 * _PROBES)
 
 
-def seen_cells(
-    cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float
-) -> Cells:
+def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:
     cells = cells[visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_a_cell=1)]
     if not len(cells):
         raise BakelightError(
@@ -91,7 +89,7 @@ def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence
     mean, least, _ = average_cells(field, box, cells, 8, colours=False)
     cells, least = cells[mean >= _LEAST_OPACITY], least[mean >= _LEAST_OPACITY]
     density = density_for(least, 0.5**level / box.scale[0])
-    return seen_cells(cells, density, Space(box, field.ndc), cameras, 0)
+    return _seen(cells, density, Space(box, field.ndc), cameras, 0)
 
 
 def _tighten(box: Box, cells: Cells, level: int, new_level: int, looseness: float) -> tuple[Box, Cells]:

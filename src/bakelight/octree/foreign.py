@@ -1,5 +1,7 @@
 """What an svox or volrend file says about itself, read without its large arrays or any kernel."""
 
+import math
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.scene.container import reading
+from bakelight.scene.container import honest_size, reading
 
 Npz = Mapping[str, NDArray[Any]]
 
@@ -16,7 +18,22 @@ Npz = Mapping[str, NDArray[Any]]
 @contextmanager
 def opened(path: Path) -> Iterator[Npz]:
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        assert arrays.zip
+        for entry in arrays.zip.infolist():
+            _require_its_size(arrays.zip, entry)
         yield arrays
+
+
+def _require_its_size(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+    """NumPy would allocate whatever an array's header claims."""
+    if entry.filename.endswith(".npy"):
+        with archive.open(entry) as member:
+            first = np.lib.format.read_magic(member) == (1, 0)
+            shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
+                member
+            )
+        if math.prod(shape) * dtype.itemsize > honest_size(entry):
+            raise ValueError(f"{entry.filename} is shorter than its header says")
 
 
 def colour_format(file: Npz) -> str:

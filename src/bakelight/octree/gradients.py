@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
+    Ints,
     Tile,
+    add_to,
     adjust,
     any_of,
     claim,
@@ -23,6 +25,7 @@ from bakelight.compute import (
     element,
     exp,
     filled,
+    kernel_function,
     length_of,
     load,
     load_where,
@@ -96,6 +99,43 @@ def apply(
     _apply(len(directions), groups, records, directions, density, colours, step, groups=groups, in_order=True)
 
 
+def add_up(
+    records: Records, directions: NDArray[np.float32], colours: Colours, density: Buffer, coefficients: Buffer
+) -> None:
+    """Add the records to dense gradients: by the log density, and by the coefficients."""
+    groups = current_device().owners
+    _add_up(len(directions), groups, records, directions, colours, density, coefficients, groups=groups, in_order=True)
+
+
+@kernel_function
+def _owner(leaf: Ints, groups: int) -> Ints:
+    """Runs of leaves, and so patches of space, go to the groups in a scattered order."""
+    return (((leaf >> 10) * 40503 & 0xFFFF) * groups) >> 16
+
+
+@tile_kernel(share=256)
+def _add_up(
+    tile: Tile,
+    groups: int,
+    records: Records,
+    directions: Buffer,
+    colours: Colours,
+    density: Buffer,
+    coefficients: Buffer,
+) -> None:
+    for record in range(records.spans[tile.first, 0], records.spans[tile.first, 1]):
+        leaf, (x, y, z) = records.leaf[record], directions[records.ray[record]]
+        if _owner(leaf, groups) == tile.group:
+            basis = basis_vector(colours.basis, colours.size, x, y, z)
+            add_to(density, leaf, load(records.gradient, 4 * record + 3, 1))
+            for colour in range(3):
+                add_to(
+                    coefficients,
+                    (3 * leaf + colour) * length_of(colours.size),
+                    basis * records.gradient[record, colour],
+                )
+
+
 @tile_kernel(share=256)
 def _record(
     tile: Tile,
@@ -159,8 +199,7 @@ def _apply(
     count, end = 0, records.spans[tile.first, 1]
     for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
         live = tile.lane < end - first
-        # Runs of leaves, and so patches of space, go to the groups in a scattered order.
-        owner = (((load_where(records.leaf, first, live) >> 10) * 40503 & 0xFFFF) * groups) >> 16
+        owner = _owner(load_where(records.leaf, first, live), groups)
         count = push(
             chosen,
             count,

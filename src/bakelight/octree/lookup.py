@@ -13,7 +13,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Ints, Mask, Vec3, any_of, current_device, gather, kernel_function, to_device, where
+from bakelight.compute import (
+    Buffer,
+    Ints,
+    Mask,
+    Tile,
+    Vec3,
+    any_of,
+    clamp,
+    current_device,
+    device_empty,
+    gather,
+    kernel_function,
+    largest,
+    smallest,
+    store_where,
+    tile_kernel,
+    to_device,
+    to_float,
+    to_int,
+    where,
+)
+from bakelight.geometry.rays import gather_vectors
 from bakelight.geometry.skipping import bounds_of, empty_reach, flat_index
 from bakelight.octree.topology import Topology
 
@@ -92,3 +113,18 @@ def find(lookup: Lookup, cell: Vec3, nibble: Ints, live: Mask) -> tuple[Ints, In
                 entry < 0, gather(lookup.nodes, ~entry << 3 | flat_index(cell >> shift & 1, 1), entry < 0), entry
             )
     return (entry >> 4) - 1, where(in_brick, entry & 15, top_shift), where(in_brick, 1, word >> nibble & 15)
+
+
+def leaves_at(topology: Topology, points: NDArray[np.float32]) -> NDArray[np.int32]:
+    """For points (n, 3) of the unit cube, on the current device. −1 stands for empty space."""
+    leaves = device_empty((len(points),), np.int32)
+    _find_leaves(len(points), lookup_for(topology), points, leaves)
+    return leaves
+
+
+@tile_kernel(share=4096)
+def _find_leaves(tile: Tile, lookup: Lookup, points: Buffer, leaves: Buffer) -> None:
+    point = gather_vectors(points, tile.first + tile.lane, tile.live)
+    inside = tile.live & (smallest(point) >= 0.0) & (largest(point) < 1.0)
+    cell = to_int(clamp(point, 0.0, 1.0) * to_float(1 << lookup.depth))
+    store_where(leaves, tile.first, find(lookup, cell, tile.lane & 0, inside)[0], tile.live)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,19 +14,20 @@ from bakelight.octree.cell_sampling import filler
 from bakelight.octree.extraction import extract, seconds_to_extract
 from bakelight.octree.field import Field, read_field
 from bakelight.octree.field_training import SETTLED, FieldLearner, FieldRecipe, untrained_field
+from bakelight.octree.paper import making as paper
+from bakelight.octree.paper.field import MlpField, read_mlps
 from bakelight.octree.topology import Topology
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
 from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report
-from bakelight.scene.interface import About, View, triple
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene, View, triple
 from bakelight.training.calibration import Calibration
 from bakelight.training.fields import train_field
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
-
-read_checkpoint = read_field
 
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
 # A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
@@ -41,8 +43,20 @@ def training_share(seconds: float) -> float:
     return max(0.45, 1 - 0.39 * (60 / seconds) ** 0.58)
 
 
+def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
+    return (read_mlps if section.get("encoding") == "mlp" else read_field)(section, arrays, about)
+
+
 def train(
-    pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Field | None = None
+    pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Any = None
+) -> Field | MlpField:
+    if settings.published:
+        return paper.train(pixels, about, settings, budget, report, earlier)
+    return _train(pixels, about, settings, budget, report, earlier)
+
+
+def _train(
+    pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Field | None
 ) -> Field:
     if not pixels.masked and pixels.on_white():
         pixels = pixels.cut_from_white()
@@ -81,8 +95,10 @@ def train(
     return train_field(learner_for, calibration, budget, report).so_far()
 
 
-def finish(field: Field, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
-    journal = budget.journal
+def finish(field: Field | MlpField, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
+    journal, tuning = budget.journal, budget if budget.steps is None else budget.share(_TUNING_STEPS)
+    if isinstance(field, MlpField):
+        return paper.tune(paper.bake(field, settings, report), pixels, tuning, report)
     if journal.has_passed("extract"):  # tuning will put its own leaves in
         kept, (size, gaussians) = journal.kept("tree"), field.basis
         position, target, up = map(triple, kept["view"])
@@ -101,12 +117,12 @@ def finish(field: Field, pixels: Pixels, settings: Settings, budget: Budget, rep
         *places, fov = astuple(tree.about.view)
         journal.keep("tree", tree.box._asdict() | {"view": np.array(places), "fov": fov})
         journal.note_passed("extract")
-    return _tuned(
-        tree, field, pixels, settings, budget if budget.steps is None else budget.share(_TUNING_STEPS), report
-    )
+    return _tuned(tree, field, pixels, settings, tuning, report)
 
 
-def bake(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
+def bake(field: Field | MlpField, settings: Settings, budget: Budget, report: Report) -> Octree:
+    if settings.published or isinstance(field, MlpField):
+        return paper.bake(field, settings, report)
     if settings.resolution is None:
         low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
         cube = Box.cube_around(low, high) if (high > low).all() else field.box
@@ -128,6 +144,8 @@ def _level_of(resolution: int) -> int:
 
 def tune(tree: Octree, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
     tree.require_leaves()
+    if settings.published:
+        return paper.tune(tree, pixels, budget, report)
     return _tuned(tree, None, pixels, settings, budget, report)
 
 

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from bakelight.compute import device_zeros, to_host
 from bakelight.compute.dense import array_of, dense_dtype, tensor_of
-from bakelight.geometry.basis import Basis, even_directions
+from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, factor_table
 from bakelight.octree.field_kernels import evaluate_density
 from bakelight.training.backbone import HIDDEN, Backbone, he_uniform, initialise
 from bakelight.training.hash_grid import HashGrid
 
 LOBE_ROWS = 28  # room for 25, in whole vectors
-_SHARPNESS_A_LOBE = 0.16  # at first, so that neighbours overlap enough to add up to a constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +33,13 @@ class Network:
 
     @classmethod
     def random(cls, grid: HashGrid, depth: int, basis: str, random: np.random.Generator) -> "Network":
-        layers, size, gaussian = initialise(grid, depth, random), int(basis[2:]), basis.startswith("sg")
-        head = he_uniform((size + gaussian, 4, HIDDEN), HIDDEN, random) * 2
+        layers, (size, gaussians) = initialise(grid, depth, random), Basis.named(basis)
+        head = he_uniform((size + (gaussians is not None), 4, HIDDEN), HIDDEN, random) * 2
         head[1:] = 0
-        if not gaussian:
+        if gaussians is None:
             return cls(grid, layers, head)
         lobes = np.zeros((LOBE_ROWS, 4), np.float32)
-        head[0, :3], lobes[:size, :3] = 0, _SHARPNESS_A_LOBE * size * even_directions(size)
+        head[0, :3], lobes[:size, :3] = 0, gaussians[:, :1] * gaussians[:, 1:]
         return cls(grid, layers, head, lobes)
 
     @property

@@ -53,6 +53,8 @@ class Leaves(NamedTuple):
         """Without the leaves that are gone and with the new ones, in order. The large arrays are copied once."""
         kept = np.flatnonzero(~gone)
         places = np.searchsorted(self.cells[kept], new.cells)
+        if not len(kept):
+            return new
         sources, places = np.insert(kept, places, 0), places + np.arange(len(places))
         result = self.take(sources)
         for array, added in zip(result, new, strict=True):

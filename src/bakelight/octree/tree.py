@@ -137,6 +137,14 @@ def checked_box(scale: ArrayLike, offset: ArrayLike) -> Box:
     return box
 
 
+def box_within(bounds: ArrayLike) -> Box:
+    """From a user's low and high corner."""
+    corners = np.asarray(bounds, np.float64)
+    if corners.shape != (2, 3) or not ((np.ptp(corners, axis=0) < 1e12) & (corners[1] - corners[0] > 1e-12)).all():
+        raise BakelightError("bounds are a low corner and a high one, such as ((-1, -1, -1), (1, 1, 1))")
+    return Box.between(*corners)
+
+
 def section_of(space: Space) -> Manifest:
     ndc = {} if space.ndc is None else {"ndc": space.ndc._asdict()}
     return {"scale": triple(space.box.scale), "offset": triple(space.box.offset)} | ndc

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from bakelight.capture.footage import Footage
 from bakelight.capture.model import Capture
@@ -16,8 +18,8 @@ from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
 from bakelight.pipeline.loading import load
-from bakelight.pipeline.photos import digest_of, for_training, posed, training_views
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE
+from bakelight.pipeline.photos import digest_of, for_training, object_in, posed, training_views
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, OBJECT_FOLDER
 from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying, stopping_cleanly
 from bakelight.progress import Progress, Report, silent, spoken_time
 from bakelight.scene.interface import About, Scene, TrainingView, View, triple
@@ -131,7 +133,7 @@ class FolderJob(Job):
         if earlier:
             pixels, about = self.pixels_for(earlier), replace(earlier.about, settings=self.identity)
         else:
-            pixels, about = self.pixels, self._about()
+            pixels, about = self.pixels, first_about(self.capture, self.views, self.identity)
         with self.team.training():
             field = method.train(pixels, about, self.settings, budget, self.report, earlier)
         if self.team.leads:
@@ -149,30 +151,39 @@ class FolderJob(Job):
             about = replace(field.about, settings=field.about.settings | {"unfinished": True})
             field.with_about(about).save(self.folder / CHECKPOINT_FILE)
 
-    def _about(self) -> About:
-        cameras = [photo.upright_camera() for photo in self.capture.select("train")]
-        view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
-        return About(view, trained_on=self.views, settings=self.identity)
+
+def first_about(capture: Capture, views: tuple[TrainingView, ...], settings: dict[str, Any]) -> About:
+    cameras = [photo.upright_camera() for photo in capture.select("train")]
+    view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
+    return About(view, trained_on=views, settings=settings)
 
 
 @contextmanager
 def working_in(
-    folder: Path, results: tuple[str, ...], source: CaptureLike, settings: Settings, force: bool, report: Report
+    folder: Path,
+    results: tuple[str, ...],
+    source: CaptureLike,
+    settings: Settings,
+    weights: str | PathLike[str] | None,
+    force: bool,
+    report: Report,
 ) -> Iterator[FolderJob]:
-    """Find the poses, if the capture has none, and keep a journal in the folder until the block ends well."""
+    """Find the poses and the object, as need be, and keep a journal in the folder until the block ends well."""
     methods.asked_for(settings)  # refuses settings that clash, before any work
     with on_device(settings.device), ExitStack() as stack:
         found, team = look_at(source), launched_team()
         report = report if team.leads else silent
+        cutting, posing = settings.object or bool(settings.object_at), isinstance(found, Footage)
+        derived = folder / OBJECT_FOLDER if cutting else folder / CAPTURE_FOLDER if posing else None
         if team.leads:
             stack.enter_context(occupying(folder, results))
-            claim_results(
-                folder, force or not isinstance(found, Footage) or (folder / CAPTURE_FOLDER).exists(), results
-            )
+            claim_results(folder, force or derived is None or derived.exists(), results)  # before any long work
             found = posed(found, folder, settings.frames, settings.masks, force, report)
-        team.told("posed")
+            if cutting:
+                object_in(found, folder, settings.object_at, weights, force, report)
+        team.told("the data set is ready")
         job = FolderJob(
-            found if isinstance(found, Capture) else folder / CAPTURE_FOLDER, folder, results, settings, force, report
+            derived or (found if isinstance(found, Capture) else source), folder, results, settings, force, report
         )
         job.journal.on_stop = job.keep_what_there_is
         try:

@@ -31,7 +31,9 @@ class _Method(NamedTuple):
 
 
 _METHODS = {
-    "octree": _Method("bakelight.octree", "*.npz", ("basis", "resolution", "ndc", "size"), "an octree", False),
+    "octree": _Method(
+        "bakelight.octree", "*.npz", ("basis", "resolution", "ndc", "size", "object", "object_at"), "an octree", False
+    ),
     "merf": _Method("bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "quantisation_aware"), "a MERF scene", True),
 }
 

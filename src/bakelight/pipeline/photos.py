@@ -14,7 +14,7 @@ from bakelight.capture.sizing import fitting_downscale, require_room
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, choose, warn
 from bakelight.geometry.rays import camera_table
-from bakelight.pipeline.places import CAPTURE_FOLDER
+from bakelight.pipeline.places import CAPTURE_FOLDER, OBJECT_FOLDER
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Scene, TrainingView
 from bakelight.training.pixels import Pixels
@@ -26,16 +26,25 @@ _MASK_NOTES = {
 
 
 def poses(
-    capture: str | PathLike[str],
+    capture: CaptureLike,
     output: str | PathLike[str],
     *,
     frames: int | None = None,
     masks: str | None = None,
+    object: bool = False,
+    object_at: str | None = None,
+    weights: str | PathLike[str] | None = None,
     force: bool = False,
     report: Report = silent,
 ) -> Capture:
-    """Find the poses of a video or a folder of photos, and write them as the data set `capture` in `output`."""
+    """Find the poses of a video or a folder of photos, and write them as the data set `capture` in `output`.
+
+    With `object` or `object_at`, go on to cut the object out, as the data set `object`, and return that.
+    """
     found = look_at(capture)
+    if object or object_at:
+        whole = posed(found, Path(output), frames, masks, force, report)
+        return object_in(whole, Path(output), object_at, weights, force, report)
     if isinstance(found, Capture):
         raise BakelightError(
             f"{capture}: has poses already ({found.layout}).\nTo find them anew, give the folder of its photos."
@@ -61,6 +70,16 @@ def posed(
     folder = output / CAPTURE_FOLDER
     find_poses(found, folder, frames=frames, masked=masks != "off", force=force, again=again, report=report)
     return read_capture(folder, masks=masks)
+
+
+def object_in(
+    capture: Capture, output: Path, at: str | None, weights: str | PathLike[str] | None, force: bool, report: Report
+) -> Capture:
+    from bakelight.cutout.cutting import cut_object  # which loads PyTorch
+
+    digest = digest_of(capture, training_views(capture))
+    cut_object(capture, digest, output / OBJECT_FOLDER, at, None if weights is None else Path(weights), force, report)
+    return read_capture(output / OBJECT_FOLDER)
 
 
 def for_training(

@@ -15,7 +15,7 @@ from bakelight.pipeline import methods
 from bakelight.pipeline.job import FolderJob, Job, working_in
 from bakelight.pipeline.loading import SceneLike, load, load_baked
 from bakelight.pipeline.photos import show_photos
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, PAGE_FILE, SCENE_FILE
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, PAGE_FILE, SCENE_FILE
 from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
 from bakelight.scene.interface import Scene
 from bakelight.training.journal import Journal
@@ -33,6 +33,7 @@ def make(
     *,
     force: bool = False,
     page: bool = True,
+    weights: str | PathLike[str] | None = None,
     report: Report = silent,
     **settings: Any,
 ) -> Scene:
@@ -42,7 +43,7 @@ def make(
     The keyword settings are those of `Settings`: `time` or `steps`, `holdout`, `downscale`, `seed` and so on.
     The same call again resumes an unfinished job, and one with a longer `time` or more `steps` extends a finished one.
     """
-    with working_in(Path(output), RESULTS, capture, Settings(**settings), force, report) as job:
+    with working_in(Path(output), RESULTS, capture, Settings(**settings), weights, force, report) as job:
         made = job.how == "not at all" or job.journal.has_passed("scene")
         if made:
             job.report(
@@ -80,16 +81,22 @@ def _score(scene: Scene) -> float:
 def _title(source: CaptureLike, capture: Capture) -> str:
     """The data set's name, or that of the footage which it was made from."""
     given = capture.root if isinstance(source, Capture) else Path(source)
-    if capture.root.name != CAPTURE_FOLDER or given == capture.root:
+    if capture.root.name not in (CAPTURE_FOLDER, OBJECT_FOLDER) or given == capture.root:
         return capture.root.resolve().name
     return given.stem if given.is_file() else given.resolve().name
 
 
 def train(
-    capture: CaptureLike, output: Output, *, force: bool = False, report: Report = silent, **settings: Any
+    capture: CaptureLike,
+    output: Output,
+    *,
+    force: bool = False,
+    weights: str | PathLike[str] | None = None,
+    report: Report = silent,
+    **settings: Any,
 ) -> Scene:
     """Train a field for the whole budget, and write it to `field.ckpt` in the folder `output`."""
-    with working_in(Path(output), (CHECKPOINT_FILE,), capture, Settings(**settings), force, report) as job:
+    with working_in(Path(output), (CHECKPOINT_FILE,), capture, Settings(**settings), weights, force, report) as job:
         return job.train(whole_time=True)
 
 

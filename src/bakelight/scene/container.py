@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ FORMAT, VERSION = "bakelight", 2
 MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK = 1 << 24
+_MOST_RATIO = 1032
 
 Manifest = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -34,7 +36,7 @@ def reading(path: Path) -> Iterator[None]:
         raise BakelightError(
             f"{path}: does not fit in memory.\nClose other programs, or compress it elsewhere."
         ) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError) as error:
         raise BakelightError(
             f"{path}: is cut short, damaged or not a scene ({error}).\n"
             "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again."
@@ -79,9 +81,16 @@ def read_arrays(path: Path, manifest: Manifest) -> Arrays:
         return {name: _read_array(archive, name, **entry) for name, entry in manifest["arrays"].items()}
 
 
+def honest_size(entry: zipfile.ZipInfo) -> int:
+    """The size that a member claims, if DEFLATE could give that much."""
+    if entry.file_size > _MOST_RATIO * (entry.compress_size + 1):
+        raise ValueError(f"{entry.filename} claims to be larger than it can be")
+    return entry.file_size
+
+
 def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: list[int]) -> NDArray[Any]:
     entry = archive.getinfo(f"{name}.bin")
-    if dtype not in _DTYPES or math.prod(shape) * np.dtype(dtype).itemsize != entry.file_size:
+    if dtype not in _DTYPES or math.prod(shape) * np.dtype(dtype).itemsize != honest_size(entry):
         raise ValueError(f"the array {name} does not match the manifest")
     raw = np.empty(entry.file_size, np.uint8)
     with archive.open(entry) as file:

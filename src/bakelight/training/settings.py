@@ -30,6 +30,8 @@ class Settings:
     preset: str = "default"
     basis: str = "sh16"
     resolution: int | None = None
+    object: bool = False  # whether to cut the object out of the photos first
+    object_at: str | None = None  # where it is in one of them, which implies `object`
     ndc: bool = False
     quantisation_aware: bool = True
     planes: int | None = None  # MERF's resolutions; 0 leaves the part out

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ def read(path: Path) -> Capture | None:
 def _read_rows(file: Path) -> NDArray[np.float64]:
     try:
         rows = np.lib.format.open_memmap(file, "r")  # mapped, so that a false header allocates nothing
-    except ValueError as error:
+    except (ValueError, SyntaxError, TokenError) as error:
         raise ValueError("is cut short, or not an array of numbers") from error
     if rows.ndim != 2 or rows.shape[1] != _ROW:
         raise ValueError(f"has shape {rows.shape}, not {_ROW} numbers for each photo")

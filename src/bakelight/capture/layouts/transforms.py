@@ -15,7 +15,7 @@ from bakelight.capture.layouts.entries import Entry, name_within, photos_of, req
 from bakelight.capture.model import Capture, Photo, Split
 from bakelight.capture.text import blaming, read_text
 from bakelight.errors import BakelightError, warn
-from bakelight.geometry.camera import OPENGL_AXES, Camera, distortion_of
+from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
 _FOCAL_X, _FOCAL_Y = ("fl_x", "camera_angle_x", "x_fov"), ("fl_y", "camera_angle_y", "y_fov")
@@ -44,6 +44,24 @@ def read(path: Path) -> Capture | None:
     held_out = {photo.path for photo in photos}
     training = [photo for photo in _read_split(root / _SINGLE, "train") if photo.path not in held_out]
     return Capture(root, _SINGLE, (*training, *photos))
+
+
+def frame_of(camera: Camera) -> dict[str, Any]:
+    """The keys of a frame that `read` gives this camera for."""
+    terms = {name: value for name, value in zip(DISTORTION, camera.distortion, strict=False) if value}
+    known = _USUAL_TERMS if camera.projection == "perspective" else _USUAL_TERMS[:4]
+    if not terms.keys() <= set(known):
+        raise BakelightError(f"{_SINGLE} cannot hold this lens's distortion.\nUndistort the photos first.")
+    model = next(name for name, projection in _PROJECTIONS.items() if projection == camera.projection)
+    lens = {
+        "w": camera.width,
+        "h": camera.height,
+        "fl_x": camera.fx,
+        "fl_y": camera.fy,
+        "cx": camera.cx,
+        "cy": camera.cy,
+    }
+    return {"camera_model": model, **lens, **terms, "transform_matrix": (camera.pose @ OPENGL_AXES).tolist()}
 
 
 def _read_split(file: Path, split: Split) -> list[Photo]:

@@ -17,12 +17,12 @@ from bakelight.merf.marching import SPAN
 from bakelight.merf.paper import histograms
 from bakelight.merf.paper.histograms import Histogram
 from bakelight.merf.paper.networks import Networks
-from bakelight.merf.paper.recipe import Encoder, PaperRecipe
+from bakelight.merf.paper.recipe import PaperRecipe
 from bakelight.merf.placement import Placement
 from bakelight.merf.scene import check_resolutions
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, Target
-from bakelight.training.autograd import load_weights, weights_of
+from bakelight.training.autograd import compositing_weights, load_weights, recipe_like, weights_of
 
 
 def chunk_size() -> int:
@@ -76,7 +76,7 @@ def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, backg
             raw = networks.raw_at(points)
             density = density_of(raw[..., DENSITY])
             density = density * (step_alpha(recipe, density, stretch) >= recipe.least_alpha(progress))
-        rounds.append(Histogram(edges, histograms.weights_of((density * ends.diff()).clamp_max(80))))
+        rounds.append(Histogram(edges, compositing_weights((density * ends.diff()).clamp_max(80))))
     weights = rounds[-1].weights
     summed, alpha = (weights[..., None] * torch.sigmoid(raw)).sum(dim=1), weights.sum(dim=1, keepdim=True)
     colour = summed[:, :DENSITY] + (1 - alpha).relu() * background
@@ -120,14 +120,15 @@ class VirtualLattice(Scene):
 
 
 def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
-    given = section["recipe"]
-    recipe = PaperRecipe(**given | {name: Encoder(**given[name]) for name in ("field", "proposal")})
+    recipe = recipe_like(PaperRecipe(), section["recipe"])
     check_resolutions(recipe.planes, recipe.grid)
     sizes = (
         *recipe.intervals,
         *(size for e in (recipe.field, recipe.proposal) for size in (4 * e.levels, 64 * e.features)),
     )
-    if len(recipe.intervals) < 2 or not all(2 <= size <= 256 for size in sizes):
+    if not (2 <= len(recipe.intervals) <= 8 and 0 < recipe.near < recipe.far and len(recipe.culling) == 2) or not all(
+        2 <= size <= 256 for size in sizes
+    ):
         raise ValueError("its recipe is out of range")
     networks = Networks(recipe, np.random.default_rng(0))
     load_weights(networks, arrays)

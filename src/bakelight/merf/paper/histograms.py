@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from bakelight.training.autograd import quantiles_of
+
 
 class Histogram(NamedTuple):
     edges: Tensor
@@ -42,20 +44,12 @@ def resampled_edges(histogram: Histogram, count: int, power: float, jitter: Tens
     """`count` intervals round evenly spaced quantiles, of the weights to this power."""
     edges, weights = histogram
     logits = torch.where(edges.diff() > 0, power * weights.clamp_min(1e-30).log(), -torch.inf)
-    totals = pad(logits.softmax(dim=1).cumsum(dim=1), (1, 0))
     quantiles = (torch.arange(count, device=jitter.device) + jitter[:, None]) / count
-    upper = torch.searchsorted(totals, quantiles, right=True).clamp(1, weights.shape[1])
-    below, above = totals.gather(1, upper - 1), totals.gather(1, upper)
-    share = ((quantiles - below) / (above - below).clamp_min(1e-12)).clamp(0, 1)
-    draws = edges.gather(1, upper - 1).lerp(edges.gather(1, upper), share)
+    draws = quantiles_of(edges, logits.softmax(dim=1), quantiles)
     middles = (draws[:, 1:] + draws[:, :-1]) / 2
     return torch.cat([2 * draws[:, :1] - middles[:, :1], middles, 2 * draws[:, -1:] - middles[:, -1:]], dim=1).clamp(
         0, 1
     )
-
-
-def weights_of(tau: Tensor) -> Tensor:
-    return -torch.expm1(-tau) * torch.exp(-pad(tau[:, :-1].cumsum(dim=1), (1, 0)))
 
 
 def interlevel_loss(final: Histogram, proposed: Histogram) -> Tensor:

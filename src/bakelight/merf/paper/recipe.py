@@ -32,7 +32,7 @@ class PaperRecipe:
     rays: int = 65_536  # a step
     micro_batches: int = 8
     charbonnier: float = 1e-3
-    interlevel: float = 1
+    interlevel: float = 1.0
     distortion: float = 0.01
     sparsity: float = 0.01
     sparsity_points: int = 1 << 17

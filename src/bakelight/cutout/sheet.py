@@ -1,0 +1,49 @@
+"""The contact sheet that shows what was cut out of each photo."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from bakelight.capture.model import Photo
+from bakelight.compute import map_on_threads
+from bakelight.files import atomic_write
+from bakelight.geometry.rays import pixels_of
+
+_SIDE, _LABEL = 256, 18
+_VEIL = (40, 0, 60, 170)
+
+
+def draw_sheet(cutouts: dict[Photo, Path | None], centre: NDArray[np.float64], path: Path) -> None:
+    """What is not the object is veiled. Each label gives the marked place, as --object-at would take it."""
+
+    def tile(photo: Photo) -> Image.Image:
+        picture, (x, y) = Image.fromarray(photo.read()), pixels_of(photo.camera, [centre])[0]
+        picture.thumbnail((_SIDE, _SIDE))
+        shown = Image.alpha_composite(picture, Image.new("RGBA", picture.size, _VEIL))
+        if cutout := cutouts[photo]:
+            with Image.open(cutout) as image:
+                shown.paste(picture, mask=image.getchannel("A").resize(picture.size))
+        labelled = Image.new("RGB", (picture.width, picture.height + _LABEL), "white")
+        labelled.paste(shown, (0, 0))
+        draw, zoom = ImageDraw.Draw(labelled), picture.width / photo.camera.width
+        draw.circle((x * zoom, y * zoom), 3, "yellow", "black")
+        text = f"{photo.stem}:{x:.0f},{y:.0f}" if cutout else f"{photo.stem} left out"
+        draw.text(
+            (2, picture.height + 2),
+            text.encode(errors="replace").decode(),
+            "black" if cutout else "red",
+            ImageFont.load_default(11),
+        )
+        return labelled
+
+    tiles = map_on_threads(tile, cutouts)
+    width, height = (max(sides) + 4 for sides in zip(*(tile.size for tile in tiles), strict=True))
+    columns = math.ceil(math.sqrt(1.6 * len(tiles) * height / width))
+    sheet = Image.new("RGB", (columns * width, -(-len(tiles) // columns) * height), "white")
+    for index, picture in enumerate(tiles):
+        sheet.paste(picture, (index % columns * width + 2, index // columns * height + 2))
+    with atomic_write(path) as temporary:
+        sheet.save(temporary, "JPEG", quality=88)

@@ -1,0 +1,101 @@
+"""A MERF scene as a PyTorch module."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from bakelight.compute import device_full, device_zeros, once_a_device, to_device
+from bakelight.compute.dense import array_of
+from bakelight.errors import BakelightError
+from bakelight.geometry.rays import Rays
+from bakelight.merf import rendering
+from bakelight.merf.descent import join_copies
+from bakelight.merf.lattice import Lattice
+from bakelight.merf.marching import Course
+from bakelight.merf.sampling import evaluate_lattice, spread_gradients
+from bakelight.merf.scene import Merf
+from bakelight.merf.tracing import Tracer
+from bakelight.scene.interface import Scene, Target
+from bakelight.training.batches import MAX_RAYS
+from bakelight.training.differentiable import SceneModule, rays_within
+from bakelight.training.losses import Losses
+
+_SAMPLES = 1 << 19
+_OWN_BACKGROUND = -1  # as a seed
+
+
+class MerfField(SceneModule):
+    """Its parameters are `planes` (3, R, R, 8) and `blocks` (n, 9, 9, 9, 8), on the scale of their bytes but not
+    rounded, and the weights of the `deferred` MLP. Which cells are occupied stays as it is.
+    """
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__()
+        if not isinstance(scene, Merf):
+            raise BakelightError(f"{scene!r} is not a MERF scene.\nGive one that `bakelight.load` has opened.")
+        self._given, self.about = Merf.of(scene), scene.about
+        self.planes, self.blocks, self.deferred = (
+            nn.Parameter(torch.tensor(values, dtype=torch.float32, device="cpu"))
+            for values in (*scene.lattice[:2], scene.deferred)
+        )
+
+    def extra_repr(self) -> str:
+        return self._given.parts()
+
+    def scene(self) -> Merf:
+        """Rounded to bytes, with the copies of a value that neighbouring blocks hold replaced by their mean."""
+        planes, blocks, deferred = (values.detach().cpu().numpy().copy() for values in self.parameters())
+        if not all(np.isfinite(values).all() for values in (planes, blocks, deferred)):
+            raise BakelightError("the field holds a NaN or an infinity.\nLower the learning rate.")
+        lattice = self._given.lattice._replace(planes=planes, blocks=blocks)
+        join_copies(len(blocks), lattice, np.zeros_like(blocks), lattice.corners())
+        return replace(self._given, lattice=lattice.rounded(), deferred=deferred, about=self.about)
+
+    def rays(self, origins: Tensor, directions: Tensor) -> Rays:
+        return rays_within(self._given.placement.box, origins, directions, self._given.placement.rotation)
+
+    def pixels(self, rays: Rays) -> NDArray[np.float32]:
+        target = Target.blank(len(rays.origins), self.about.background)
+        volume = rendering.Volume(self._lattice(self.planes, self.blocks), self._fixed[1], array_of(self.deferred))
+        rendering.render_rays(len(rays.origins), volume, rays, target)
+        return target.pixels
+
+    def passes(self, pixels: Tensor) -> Tensor:
+        return pixels < 1
+
+    def add_gradients(
+        self, rays: Rays, truth: NDArray[np.float32], trust: NDArray[np.float32], losses: Losses, sums: list[Any]
+    ) -> None:
+        source = _Values(self._lattice(self.planes, self.blocks))
+        tracer, start, count = Tracer(source, array_of(self.deferred)), 0, MAX_RAYS // 2
+        while start < len(trust):
+            size = len(trust[part := slice(start, start + count)])
+            if len(tracer.trace(self._fixed[1], rays.part(part), device_full((size,), 0.5), keep=True)):
+                count = max(size // 2, 1)  # their samples did not fit
+                continue
+            sums[2] += tracer.backward(losses, truth[part], device_full((size, 4), 1), trust[part], _OWN_BACKGROUND)[1]
+            spread = self._lattice(*sums[:2]), source.points, tracer.samples.values
+            spread_gradients(tracer.sample_count, *spread, groups=4, in_order=True)
+            start += size
+
+    @once_a_device
+    def _fixed(self) -> tuple[NDArray[np.int32], Course]:
+        return to_device((self._given.lattice.table, self._given.course))
+
+    def _lattice(self, planes: Any, blocks: Any) -> Lattice:
+        arrays = (array_of(values) if isinstance(values, Tensor) else values for values in (planes, blocks))
+        return self._given.lattice._replace(planes=next(arrays), blocks=next(arrays), table=self._fixed[0])
+
+
+class _Values:
+    least_alpha = float(rendering.LEAST_ALPHA)
+
+    def __init__(self, lattice: Lattice) -> None:
+        self._lattice, self.points = lattice, device_zeros((3, _SAMPLES))
+
+    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        evaluate_lattice(count, self._lattice, self.points, start, values)

@@ -1,0 +1,1 @@
+"""The published recipe: NeRF-SH as two large MLPs, extraction from a dense grid, and tuning by plain SGD."""

@@ -1,0 +1,107 @@
+"""The paper's extraction, from any `PointField`: fit the box, mask a dense grid by weight, and average in leaves."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import current_device, to_host
+from bakelight.compute.dense import array_of, new_tensor
+from bakelight.errors import BakelightError
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import Box
+from bakelight.octree.framing import frame_for_cameras
+from bakelight.octree.marching import volume_of
+from bakelight.octree.paper.recipe import Extraction
+from bakelight.octree.points import PointField
+from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
+from bakelight.octree.tree import FLOAT16_MAX, Octree
+from bakelight.octree.variants import Variant
+from bakelight.octree.visibility import visible
+from bakelight.progress import Progress, Report
+
+_POINTS = 1 << 15  # at a time
+_CENTRE = np.full((1, 1, 3), 0.5, np.float32)
+
+
+def extract_densely(
+    field: PointField, cameras: Sequence[Camera], recipe: Extraction, variant: Variant, report: Report
+) -> Octree:
+    level = recipe.resolution.bit_length() - 1 - variant.coarser
+    box = field.space.box if variant.loose else _fitted_box(field, level - 1, recipe.least_opacity, report)
+    space, weight = Space(box, field.space.ndc), recipe.strict_weight if variant.strict else recipe.least_weight
+
+    # No ray can give that weight to a cell that is any clearer.
+    cells, density = _dense_cells(field, box, level, weight * 2**level / np.linalg.norm(1 / box.scale), report)
+    volume = volume_of(Topology.of_leaves(cells), density, space, stop_light=0)
+    cells = cells[visible(volume, space, cameras, weight, max(space.pixels_across(cameras) / 2**level, 1))]
+    cells = children_of(sibling_runs(_something(cells))[0])
+
+    random = np.random.default_rng(0)
+    density, coefficients = np.empty(len(cells), np.float32), np.empty((len(cells), 3, field.basis.size), np.float16)
+    for part in _parts(len(cells), recipe.samples, "fill", report):
+        places = random.random((len(cells[part]), recipe.samples, 3), np.float32)
+        density[part], coefficients[part] = _means(field, box, cells[part], places, colours=True)
+
+    cells, kept = _something(cells[density > 0]), density > 0
+    view = field.about.view if space.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
+    values = density[kept], coefficients[kept]
+    return Octree(
+        Topology.of_leaves(cells),
+        *values,
+        box,
+        replace(field.about, view=view),
+        gaussians=field.basis.gaussians,
+        ndc=space.ndc,
+    )
+
+
+def _fitted_box(field: PointField, level: int, least_opacity: float, report: Report) -> Box:
+    """The paper's threshold takes its box to be about 3 across, and a cell as 2/2^level long."""
+    box = field.space.box
+    least = -math.log1p(-least_opacity) * 1.5 * 2**level * box.scale.mean()
+    cubes = cubes_of(_something(_dense_cells(field, box, level, least, report)[0]))
+    return Box.between(box.to_world(cubes[:, :3].min(axis=0)), box.to_world(cubes[:, :3].max(axis=0) + cubes[0, 3]))
+
+
+def _dense_cells(
+    field: PointField, box: Box, level: int, least: float, report: Report
+) -> tuple[Cells, NDArray[np.float32]]:
+    """Of all the cells of a level, those whose centres have at least this density, and that density."""
+    found = []
+    for part in _parts(8**level, 1, f"grid {1 << level}³", report):
+        cells = 8**level + np.arange(part.start, min(part.stop, 8**level))
+        density = _means(field, box, cells, _CENTRE, colours=False)[0]
+        found.append((cells[density >= least], density[density >= least]))
+    return np.concatenate([cells for cells, _ in found]), np.concatenate([density for _, density in found])
+
+
+def _parts(count: int, samples: int, stage: str, report: Report) -> Iterator[slice]:
+    size = max(_POINTS * current_device().bulk // samples, 1)
+    for start in range(0, count, size):
+        report(Progress(stage, start / count))
+        yield slice(start, start + size)
+
+
+@torch.no_grad()
+def _means(
+    field: PointField, box: Box, cells: Cells, places: NDArray[np.float32], colours: bool
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Of the raw density and of the coefficients, over `places` (cells or 1, samples, 3) within each cell."""
+    cubes, (low, high) = new_tensor(cubes_of(cells))[:, None], field.space.box.to_unit(box.to_world([[0] * 3, [1] * 3]))
+    points = new_tensor(low) + new_tensor(high - low) * (cubes[..., :3] + cubes[..., 3:] * new_tensor(places))
+    density, coefficients = field.values_at(points.flatten(0, 1), colours)
+    if colours:
+        coefficients = coefficients.reshape(*points.shape[:2], 3, -1).mean(dim=1).clamp(-FLOAT16_MAX, FLOAT16_MAX)
+    means = density.reshape(len(cells), -1).mean(dim=1), coefficients[: len(cells) * colours]
+    return to_host((array_of(means[0]), array_of(means[1])))
+
+
+def _something(cells: Cells) -> Cells:
+    if not len(cells):
+        raise BakelightError("the field has nothing solid in view.\nTrain it for longer, or check its bounds.")
+    return cells

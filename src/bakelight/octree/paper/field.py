@@ -1,0 +1,110 @@
+"""Rendering the MLPs by hierarchical sampling, and the checkpoint that holds them."""
+
+from dataclasses import asdict, dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from bakelight.compute import current_device, on_device, to_device
+from bakelight.compute.dense import array_of, new_tensor, tensor_of
+from bakelight.geometry.basis import Basis
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import Box, Rays, rays_in
+from bakelight.octree.paper.networks import Mlp, Networks
+from bakelight.octree.paper.recipe import PaperRecipe
+from bakelight.octree.tree import checked_box, read_space, section_of
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene, Target
+from bakelight.training.autograd import Chance, compositing_weights, load_weights, quantiles_of, recipe_like, weights_of
+
+_CHUNK = 256  # rays
+_LAST_GAP = 1e10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MlpField(Scene):
+    """A `PointField`."""
+
+    method: ClassVar[str] = "octree"
+    kind: ClassVar[str] = "checkpoint"
+
+    networks: Networks
+    units: Box  # from the world to the recipe's units
+    space: Space  # where extraction starts
+    about: About
+
+    def __repr__(self) -> str:
+        recipe = self.networks.recipe
+        return f"<MlpField: NeRF-{self.basis.name.upper()}, {recipe.layers} layers of {recipe.width}>"
+
+    @property
+    def basis(self) -> Basis:
+        with on_device(self.networks.device):
+            return self.networks.basis
+
+    def trace(self, rays: Rays, chance: Chance | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The coarse RGBA, the fine RGBA and the depth, for rays in the recipe's units."""
+        networks, recipe, count = self.networks, self.networks.recipe, len(rays.origins)
+        origins, directions = map(tensor_of, rays)
+        bases = networks.basis_at(directions)
+
+        def composite(mlp: Mlp, t: Tensor) -> tuple[Tensor, Tensor]:
+            raw, coefficients = mlp(origins[:, None] + t[..., None] * directions[:, None])
+            colours = torch.sigmoid(torch.einsum("rscb,rb->rsc", coefficients, bases))
+            weights = compositing_weights(raw.relu() * torch.nn.functional.pad(t.diff(), (0, 1), value=_LAST_GAP))
+            alpha = weights.sum(dim=1, keepdim=True)
+            colour = (weights[..., None] * colours).sum(dim=1) + (1 - alpha) * new_tensor(self.about.background)
+            return torch.cat([colour, alpha], dim=1), weights
+
+        t = new_tensor(np.linspace(recipe.near, recipe.far, recipe.coarse_samples)).expand(count, -1)
+        quantiles = new_tensor(np.linspace(0, 1, recipe.fine_samples)).expand(count, -1)
+        if chance:
+            edges = torch.cat([t[:, :1], _middles(t), t[:, -1:]], dim=1)
+            t, quantiles = edges[:, :-1].lerp(edges[:, 1:], chance.uniform(*t.shape)), chance.uniform(*quantiles.shape)
+        coarse, weights = composite(networks.coarse, t)
+
+        masses = weights.detach()[:, 1:-1] + 1e-5
+        drawn = quantiles_of(_middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
+        t = torch.cat([t, drawn], dim=1).sort().values
+        fine, weights = composite(networks.fine, t)
+        return coarse, fine, (weights * t).sum(dim=1) / fine[:, 3].clamp_min(1e-20)
+
+    @torch.no_grad()
+    def draw_in_units(self, rays: Rays) -> Target:
+        target, chunk = Target.blank(len(rays.origins), self.about.background), _CHUNK * current_device().bulk
+        for start in range(0, len(target.depth), chunk):
+            _, pixels, depth = self.trace(rays.part(part := slice(start, start + chunk)), None)
+            target.pixels[part], target.depth[part] = array_of(pixels.clamp(0, 1)), array_of(depth)
+        return target
+
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        with on_device(self.networks.device):
+            target = self.draw_in_units(to_device(rays_in(self.units, origins, directions)))
+        return target.with_depth_times(1 / self.units.scale[0])
+
+    @torch.no_grad()
+    def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
+        low, high = self.units.to_unit(self.space.to_world([[0, 0, 0], [1, 1, 1]]))
+        raw, coefficients = self.networks.fine(new_tensor(low) + new_tensor(high - low) * points)
+        return raw * self.units.scale[0], coefficients
+
+    def contents(self) -> tuple[Manifest, Arrays]:
+        own = {"encoding": "mlp", "units": self.units._asdict(), "recipe": asdict(self.networks.recipe)}
+        return section_of(self.space) | {"basis": self.basis.name} | own, weights_of(self.networks)
+
+
+def _middles(t: Tensor) -> Tensor:
+    return (t[:, 1:] + t[:, :-1]) / 2
+
+
+def read_mlps(section: Manifest, arrays: Arrays, about: About) -> MlpField:
+    recipe = recipe_like(PaperRecipe(), section["recipe"])
+    sizes = 64 * recipe.frequencies, 64 * recipe.layers, recipe.width, recipe.coarse_samples, recipe.fine_samples
+    if not all(4 <= size <= 1024 for size in (*sizes, recipe.extraction.resolution, 4 + recipe.extraction.samples)):
+        raise ValueError("its recipe is out of range")
+    networks = Networks(recipe, section["basis"], np.random.default_rng(0))
+    load_weights(networks, arrays)
+    return MlpField(networks, checked_box(**section["units"]), Space(read_space(section).box), about)

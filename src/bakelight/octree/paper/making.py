@@ -1,0 +1,69 @@
+"""The published recipe as stages."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.compute.dense import new_tensor
+from bakelight.errors import BakelightError
+from bakelight.geometry.ndc import Space
+from bakelight.octree.paper.extraction import extract_densely
+from bakelight.octree.paper.field import MlpField
+from bakelight.octree.paper.networks import Networks
+from bakelight.octree.paper.recipe import PaperRecipe, fitted_to
+from bakelight.octree.paper.training import MlpLearner
+from bakelight.octree.paper.tuning import tune_by_sgd
+from bakelight.octree.points import PointField
+from bakelight.octree.tree import Octree
+from bakelight.octree.variants import VARIANTS
+from bakelight.progress import Report, spoken_time
+from bakelight.scene.interface import About
+from bakelight.training.journal import working_time
+from bakelight.training.loop import Budget, run
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+
+RECIPE = PaperRecipe()
+_FILLED = 0.1  # the share of the grid that the paper's trees keep, roughly
+
+
+def train(
+    pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: MlpField | None
+) -> MlpField:
+    if earlier:
+        field = earlier.with_about(about)
+    else:
+        recipe, units, box = fitted_to(pixels, RECIPE)
+        field = MlpField(
+            Networks(recipe, settings.basis, np.random.default_rng(settings.seed)), units, Space(box), about
+        )
+    if budget.seconds_after:
+        extracting = budget.journal.agreed("seconds to leave", lambda: _seconds_to_extract(field, settings))
+        if (budget := budget.earlier(extracting)).seconds < 0 and not budget.journal.resuming:
+            raise BakelightError(
+                f"the paper's extraction alone would take about {spoken_time(extracting)} here.\n"
+                "Allow much more --time, lower --resolution, or leave out --preset."
+            )
+    run("train", MlpLearner(field, pixels, settings.seed), budget, report)
+    return field
+
+
+def _seconds_to_extract(field: MlpField, settings: Settings) -> float:
+    points, recipe, seconds = new_tensor(np.zeros((1 << 15, 3))), field.networks.recipe.extraction, []
+    for _ in range(2):  # the first finds the caches cold
+        start = working_time()
+        float(field.values_at(points, colours=True)[0][0])
+        seconds.append(working_time() - start)
+    cells = ((settings.resolution or recipe.resolution) >> VARIANTS[settings.size].coarser) ** 3
+    return min(seconds) / len(points) * cells * (1.125 + _FILLED * recipe.samples)
+
+
+def bake(field: PointField, settings: Settings, report: Report) -> Octree:
+    recipe = (field.networks.recipe if isinstance(field, MlpField) else RECIPE).extraction
+    recipe = replace(recipe, resolution=settings.resolution or recipe.resolution)
+    return extract_densely(field, field.about.cameras, recipe, VARIANTS[settings.size], report)
+
+
+def tune(tree: Octree, pixels: Pixels, budget: Budget, report: Report) -> Octree:
+    recipe, units, _ = fitted_to(pixels, RECIPE)
+    return tune_by_sgd(tree, pixels, recipe, float(units.scale[0]), budget, report)

@@ -1,0 +1,48 @@
+"""Training the MLPs by the published recipe."""
+
+import bisect
+import itertools
+
+import torch
+from torch import Tensor
+
+from bakelight.compute.dense import tensor_of
+from bakelight.octree.paper.field import MlpField
+from bakelight.training.autograd import Chance, TorchAdam
+from bakelight.training.pixels import PixelRays, Pixels
+from bakelight.training.validation import Validation
+
+_VALIDATION_RAYS = 1024
+
+
+class MlpLearner:
+    KEPT = ("_optimiser", "_steps")
+
+    def __init__(self, field: MlpField, pixels: Pixels, seed: int) -> None:
+        self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
+        blocks = pixels.blocks[pixels.training]
+        ends = [bisect.bisect_left(blocks[:, 0], view) for view in range(pixels.training_views + 1)]
+        self._blocks = [blocks[start:end] for start, end in itertools.pairwise(ends) if end > start]  # by photo
+        self._source = PixelRays(pixels, field.units, field.about.background)
+        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        self._optimiser = TorchAdam(field.networks.parameters(), (0.9, 0.999), 1e-8)
+
+    def step(self, progress: float) -> None:
+        chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
+        blocks = self._blocks[chance.random.integers(len(self._blocks))]
+        rays, colours = chance.batch(self._source, blocks, self._recipe.rays)
+        *pixels, _ = self._field.trace(rays, chance)
+        errors = [(rgba - tensor_of(colours))[:, :3].square().mean() for rgba in pixels]
+        (errors[0] + errors[1] + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step(self._recipe.rate(progress))
+
+    def validate(self) -> float:
+        return self._validation.psnr(lambda rays: self._field.draw_in_units(rays).pixels)
+
+    def so_far(self) -> MlpField:
+        return self._field
+
+    def _sparsity(self, chance: Chance) -> Tensor:
+        recipe = self._recipe
+        raw, _ = self._field.networks.fine((2 * chance.uniform(recipe.sparsity_points, 3) - 1) * recipe.sparsity_radius)
+        return -recipe.sparsity * torch.expm1(-recipe.sparsity_length * raw.relu()).mean()

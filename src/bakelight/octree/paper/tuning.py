@@ -1,0 +1,83 @@
+"""The paper's fine-tuning: plain SGD at a constant rate, on one whole photo a step."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import duplicate, to_device
+from bakelight.compute.dense import array_of, new_tensor, tensor_of
+from bakelight.octree.module import Tree
+from bakelight.octree.paper.recipe import PaperRecipe
+from bakelight.octree.tree import Octree
+from bakelight.progress import Report
+from bakelight.training.loop import Budget, run
+from bakelight.training.pixels import BLOCK, PixelRays, Pixels
+from bakelight.training.validation import Validation
+
+_VALIDATION_RAYS = 1 << 18
+
+
+def tune_by_sgd(
+    tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float, budget: Budget, report: Report
+) -> Octree:
+    """The tree that validated best. A world unit is `unit` of the recipe's."""
+    descent = _Descent(tree, pixels, recipe, unit)
+    if budget.steps is not None:
+        budget = replace(budget, steps=min(budget.steps, recipe.epochs * pixels.training_views))
+    run("tune", descent, budget, report, checks=0, give_up=lambda _: descent.has_ended)
+    descent.check()
+    return descent.best()
+
+
+class _Descent:
+    KEPT = ("arrays", "_best", "_best_psnr", "_steps", "has_ended")
+
+    def __init__(self, tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float) -> None:
+        self._tree, self._pixels, self._recipe = Tree(tree, stop_light=0).to(new_tensor(0).device), pixels, recipe
+        self._stop_light, self._source = tree.stop_light, PixelRays(pixels, tree.space.for_rays, tree.about.background)
+        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        rate = recipe.tuning_rate * (1 if tree.gaussians is None else recipe.gaussian_gain)
+        groups: list[dict[str, Any]] = [
+            {"params": [self._tree.density], "lr": rate * unit**2},
+            {"params": [self._tree.coefficients]},
+        ]
+        self._optimiser = torch.optim.SGD(groups, lr=rate)
+        self._best = [duplicate(array) for array in self.arrays]
+        self._best_psnr, self._steps, self.has_ended = self.validate(), 0, False
+
+    @property
+    def arrays(self) -> list[NDArray[np.float32]]:
+        return [array_of(values) for values in self._tree.parameters()]
+
+    def step(self, progress: float) -> None:
+        pixels, views = self._pixels, self._pixels.training_views
+        own = pixels.training & (pixels.blocks[:, 0] == self._steps % views)
+        rays, truth = self._source.batch(to_device(pixels.blocks[own]), BLOCK)
+        self._optimiser.zero_grad()
+        (self._tree.trace(rays) - tensor_of(truth))[:, :3].square().sum().backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step()
+        self._steps += 1
+        if self._steps % (self._recipe.epochs_a_check * views) == 0:
+            self.has_ended = not self.check() or self._steps >= self._recipe.epochs * views
+
+    def validate(self) -> float:
+        return self._validation.psnr(self._tree.pixels)
+
+    def check(self) -> bool:
+        """Whether it has improved."""
+        if improved := (psnr := self.validate()) > self._best_psnr:
+            self._best, self._best_psnr = [duplicate(array) for array in self.arrays], psnr
+        return improved
+
+    def so_far(self) -> Octree:
+        return replace(self._tree.scene(), stop_light=self._stop_light)
+
+    def best(self) -> Octree:
+        for array, best in zip(self.arrays, self._best, strict=True):
+            array[...] = best
+        self._tree.prune(self._tree.density <= 0)
+        tree = self.so_far()
+        return tree.with_about(tree.about.scored(self._best_psnr))

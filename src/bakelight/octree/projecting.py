@@ -1,0 +1,97 @@
+"""Baking any radiance field, by projecting its colours onto a basis."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from bakelight.compute import on_device
+from bakelight.compute.dense import array_of, new_tensor
+from bakelight.errors import BakelightError, choose
+from bakelight.geometry.basis import Basis, even_directions
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.ndc import Space
+from bakelight.octree.framing import frame_object
+from bakelight.octree.paper.extraction import extract_densely
+from bakelight.octree.paper.recipe import Extraction
+from bakelight.octree.tree import Octree, box_within
+from bakelight.octree.variants import Variant
+from bakelight.progress import Report, silent
+from bakelight.scene.interface import About
+
+RadianceField = Callable[[Any, Any], tuple[Any, Any]]
+_VIEWS = 64
+_MOST_LOGIT = 7  # a colour within a quarter of a byte of black or white
+
+
+def bake_field(
+    field: RadianceField,
+    bounds: ArrayLike,
+    *,
+    resolution: int = 128,
+    basis: str = "sh9",
+    cameras: Sequence[Camera] | None = None,
+    samples: int = 8,
+    directions: int | None = None,
+    report: Report = silent,
+) -> Octree:
+    """A tree of any `field(points, directions) -> (density, colour)`, within a low and a high corner.
+
+    It is given world points (n, 3) and the unit directions (n, 3) in which rays travel: as tensors beside its
+    parameters if it is a PyTorch module, and else as NumPy arrays. It returns densities (n,) per world unit and
+    colours (n, 3) from 0 to 1. A leaf is the mean of `samples` points, each seen from so many `directions`. Cells
+    that none of `cameras` sees are left out; by default those stand all round.
+    """
+    choose("resolution", resolution, tuple(1 << level for level in range(3, 11)))
+    functions = Basis.named(basis)
+    directions = 2 * functions.size + 14 if directions is None else directions
+    if samples < 1 or directions < functions.size:
+        raise BakelightError(f"{basis} needs at least one sample and {functions.size} directions")
+    projected = _Projected(field, Space(box_within(bounds)), functions, directions)
+    view = projected.about.view
+    reach = np.linalg.norm(np.subtract(view.position, view.target))
+    around = [
+        Camera.looking_at(view.target + reach * side, view.target, view.up, view.fov, resolution, resolution)
+        for side in even_directions(_VIEWS)
+    ]
+    with on_device("cpu"):
+        return extract_densely(
+            projected, cameras or around, Extraction(resolution, samples=samples), Variant(loose=True), report
+        )
+
+
+class _Projected:
+    """A `PointField`. Logits are fitted by least squares, which is exact for whatever the basis spans."""
+
+    def __init__(self, field: RadianceField, space: Space, basis: Basis, directions: int) -> None:
+        self._field, self.space, self.basis = field, space, basis
+        self.about = About(frame_object(np.arange(8, 16), space.box))
+        self._directions = even_directions(directions)
+        self._fit = new_tensor(basis.fit(self._directions))
+
+    def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
+        world = new_tensor(self.space.to_world(array_of(points)))
+        answers = [self._ask(world, way) for way in new_tensor(self._directions[: None if colours else 1])]
+        logits = (
+            torch.stack([colour for _, colour in answers], dim=2).clamp(0, 1).logit().clamp(-_MOST_LOGIT, _MOST_LOGIT)
+        )
+        return answers[0][0], logits @ self._fit if colours else logits
+
+    def _ask(self, points: Tensor, direction: Tensor) -> tuple[Tensor, Tensor]:
+        given: list[Any] = [points.clone(), direction.repeat(len(points), 1)]
+        if isinstance(self._field, torch.nn.Module):
+            given = [vectors.to(next(self._field.parameters(), points)) for vectors in given]
+        else:
+            given = [array_of(vectors) for vectors in given]
+        density, colour = (torch.as_tensor(values).to(points) for values in self._field(*given))
+        if density.numel() != len(points) or colour.shape != points.shape:
+            raise BakelightError(
+                f"for {len(points):,} points the field gave {tuple(density.shape)} and {tuple(colour.shape)}.\n"
+                "Return densities of shape (n,) and colours of shape (n, 3)."
+            )
+        if bool(density.isnan().any() or colour.isnan().any()):
+            raise BakelightError("the field gave a NaN.\nReturn a density of 0 and any colour where it is undefined.")
+        return density.ravel().clamp(-1e20, 1e20), colour

@@ -1,0 +1,107 @@
+"""`--object`, on photos whose true outlines are known."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import bakelight
+from bakelight import BakelightError
+from bakelight.capture.model import Sightings
+from bakelight.cutout import cutting
+from bakelight.cutout.consensus import overlap
+from bakelight.cutout.segmenter import Candidate, Segmenter
+from bakelight.geometry.basis import even_directions
+from bakelight.geometry.camera import OPENGL_AXES, Camera
+from bakelight.geometry.rays import camera_rays
+
+BALLS = {"middle": ((0, 0, 0), 0.6, (200, 40, 30)), "aside": ((0, 0, 1.25), 0.4, (30, 60, 200))}
+
+
+def hits(camera, name):
+    (origin, directions), (centre, radius, _) = camera_rays(camera), BALLS[name]
+    return np.linalg.norm(np.cross(directions, centre - origin), axis=-1) < radius
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Two plain balls before a noisy wall."""
+    folder, frames, random = tmp_path_factory.mktemp("balls"), [], np.random.default_rng(0)
+    for index, side in enumerate(even_directions(16) * [1, 1, 0.25]):
+        camera = Camera.looking_at(4 * side / np.linalg.norm(side), (0, 0, 0), (0, 0, 1), 55, 96, 96)
+        picture = random.integers(100, 160, (96, 96, 3), np.uint8)
+        for name, (*_, colour) in BALLS.items():
+            picture[hits(camera, name)] = colour
+        Image.fromarray(picture).save(folder / f"{index:02}.png")
+        frames.append({"file_path": f"{index:02}.png", "transform_matrix": (camera.pose @ OPENGL_AXES).tolist()})
+    (folder / "transforms.json").write_text(json.dumps({"fl_x": camera.fx, "frames": frames}))
+    return folder
+
+
+class ByColour:
+    """A segmenter that offers a speck, the prompted colour, and everything. Its fourteenth answer is wrong."""
+
+    def __init__(self, _):
+        self.calls = 0
+
+    def segment(self, picture, point, box=None):
+        self.calls += 1
+        rgb = np.asarray(picture.convert("RGB").resize((256, 256), Image.Resampling.NEAREST))
+        x, y = (np.reshape(box, (2, 2)).mean(axis=0) if point is None else point) * 256
+        near = np.hypot(*(np.indices((256, 256)) - [[[y]], [[x]]])) < 6
+        masks = [near] if self.calls == 14 else [near, (rgb == rgb[int(y), int(x)]).all(axis=2), near | True]
+        return [Candidate(mask * np.float32(2) - 1, score) for mask, score in zip(masks, (0.1, 0.9, 0.2), strict=False)]
+
+
+def least_overlap(capture, name):
+    return min(overlap(photo.read()[..., 3] > 0, hits(photo.camera, name)) for photo in capture.photos)
+
+
+def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    with pytest.warns(bakelight.BakelightWarning, match="left out 1 photos"):
+        scene = bakelight.make(photos, tmp_path, object=True, steps=150, page=False)
+    capture = bakelight.read_capture(tmp_path / "object")
+    assert len(capture.photos) == 15 and least_overlap(capture, "middle") > 0.85
+    camera = Camera.looking_at((3, 2, 0.5), (0, 0, 0), (0, 0, 1), 55, 128, 128)
+    assert overlap(scene.render(camera).alpha > 0.5, hits(camera, "middle")) > 0.8
+    assert Image.open(tmp_path / "object/masks.jpg").width > 400
+
+    monkeypatch.setattr(cutting, "Segmenter", None)
+    assert bakelight.poses(photos, tmp_path, object=True).root == tmp_path / "object"
+    with pytest.raises(BakelightError, match="holds another object"):
+        bakelight.poses(photos, tmp_path, object_at="03:48,20")
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("at", ["07:48,19", "07.png: 38,9, 58,29"])
+def test_the_user_can_point_at_another_object(photos, tmp_path, monkeypatch, at):
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    capture = bakelight.read_capture(photos)
+    points = Sightings(BALLS["aside"][0] + 0.4 * even_directions(100), ["07.png"] * 100)
+    cut = bakelight.poses(replace(capture, sightings=lambda: points), tmp_path, object_at=at)
+    assert least_overlap(cut, "aside") > 0.75
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"object_at": "the can"}, "not a place"),
+        ({"object_at": "07:1.2.3,4"}, "not a place"),
+        ({"object_at": "99:1,1"}, "0 photos called"),
+        ({"object_at": "07:500,1"}, "lies outside"),
+        ({"object": True, "weights": "."}, "has no config.json"),
+    ],
+)
+def test_a_bad_prompt_or_folder_is_refused(photos, tmp_path, options, cause):
+    with pytest.raises(BakelightError, match=cause):
+        bakelight.poses(photos, tmp_path, **options)
+
+
+def test_the_real_model_finds_a_ball_from_a_point_and_from_a_box(photos):
+    photo, segmenter = bakelight.read_capture(photos).photos[7], Segmenter(None)
+    for prompt in (((0.5, 0.5), None), (None, (0.34, 0.34, 0.66, 0.66))):
+        best = max(segmenter.segment(Image.fromarray(photo.read()), *prompt), key=lambda found: found.confidence)
+        assert overlap(best.logits > 0, hits(photo.camera.resized(256, 256), "middle")) > 0.9

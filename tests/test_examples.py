@@ -1,0 +1,22 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.stem)
+def test_it_runs_as_its_docstring_says(example, request, tmp_path, monkeypatch, capsys):
+    words = re.search(rf"python examples/{example.name} (.*)", example.read_text(encoding="utf-8"))[1].split()
+    fixtures = {"CAPTURE": "capture", "SCENE": "made_place" if "place" in example.name else "made", "OUT": "tmp_path"}
+    monkeypatch.setattr(sys, "argv", [example.name, *(str(request.getfixturevalue(fixtures[word])) for word in words)])
+    runpy.run_path(example)
+    printed = capsys.readouterr().out
+    assert printed and any(path.is_file() for path in tmp_path.iterdir())
+    if scores := re.findall(r"([\d.]+) dB", printed):
+        assert float(scores[-1]) > 20
+    if losses := re.findall(r"loss ([\d.]+)", printed):
+        assert float(losses[-1]) < float(losses[0]) / 4
