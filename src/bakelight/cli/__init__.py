@@ -22,6 +22,7 @@ app = typer.Typer(
 for _command in (making.demo, making.make, making.poses, making.train, making.bake, making.tune):
     app.command()(_command)
 app.command()(sharing.view)
+app.command()(sharing.edit)
 app.command()(sharing.compress)
 app.command()(sharing.export)
 app.command()(using.render)

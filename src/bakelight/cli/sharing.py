@@ -47,13 +47,17 @@ def compress(
     """Make a scene many times smaller."""
     with showing_progress() as report:
         bakelight.compress(scene, output, size=size, photos=photos, force=force, report=report)
-    print(f"{output} ({spoken_size(output.stat().st_size)})")
+    _print_with_size(output)
 
 
 def export(
     scene: options.SceneFile,
     format: Annotated[
-        str, Option(metavar="html|site|svox|volrend|merf", help="One page, a static site, or another's file.")
+        str,
+        Option(
+            metavar="html|site|svox|volrend|merf|points|mesh",
+            help="One page, a static site, another renderer's file, a .ply of points or a .glb mesh.",
+        ),
     ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="PATH", help="The file, or the folder for site and merf.")
@@ -62,10 +66,46 @@ def export(
     compress: Annotated[bool, Option(help="Compress the scene in a page or a site.")] = True,
     size: Size = None,
     photos: Photos = None,
+    resolution: Annotated[
+        int | None, Option(metavar="N", help="The most voxels along a side of points or a mesh. By default 512.")
+    ] = None,
+    triangles: Annotated[
+        int | None, Option(metavar="N", help="The most triangles in a mesh. By default 500,000.")
+    ] = None,
     force: options.Force = False,
 ) -> None:
-    """Write a scene as a web page, a site or another program's file."""
+    """Write a scene as a web page, a site, points, a mesh or another program's file."""
     given = dict(locals())
     with showing_progress() as report:
         snippet = bakelight.export_scene(**given, report=report)
     print(snippet or output)
+
+
+def edit(
+    scene: options.SceneFile,
+    output: options.File,
+    box: Annotated[
+        str | None, Option(metavar="X0,Y0,Z0,X1,Y1,Z1", help="Keep only what lies between these corners.")
+    ] = None,
+    box_axes: Annotated[
+        str | None, Option(metavar="9 NUMBERS", help="The box's three axes in the world. By default x, y and z.")
+    ] = None,
+    up: Annotated[str | None, Option(metavar="X,Y,Z", help="Which way is up: a vector, or such as z or -y.")] = None,
+    view: Annotated[
+        str | None, Option(metavar="PX,PY,PZ,TX,TY,TZ,FOV", help="The opening view's position, target and degrees.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The title of its pages and films.")] = None,
+    background: Annotated[str | None, Option(metavar="#RRGGBB", help="The colour behind it.")] = None,
+    force: options.Force = False,
+) -> None:
+    """Crop a scene, or set its up, opening view, title or background."""
+    given = dict(locals())
+    from bakelight.pipeline.editing import edit
+
+    with showing_progress() as report:
+        edit(**given, report=report)
+    _print_with_size(output)
+
+
+def _print_with_size(file: Path) -> None:
+    print(f"{file} ({spoken_size(file.stat().st_size)})")

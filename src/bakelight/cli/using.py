@@ -10,25 +10,57 @@ from typer import Argument, Option
 import bakelight
 from bakelight.cli import options
 from bakelight.cli.printing import showing_progress
+from bakelight.errors import BakelightError
 from bakelight.progress import spoken_size
 
 
 def render(
     scene: options.SceneFile,
-    cameras: options.Cameras,
-    output: options.Folder,
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="PATH", help="A folder, or with --path also an .mp4, .webm, .mov or .gif."),
+    ],
+    cameras: Annotated[Path | None, Option(metavar="INPUT", help="The data set whose cameras to use.")] = None,
     split: options.Split = "test",
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
+    path: Annotated[
+        str | None, Option(metavar="orbit|spiral|FILE", help="Film along this path. FILE is as nerfstudio writes it.")
+    ] = None,
+    size: Annotated[
+        str | None, Option(metavar="1280x720", help="The film's size. By default, it has the photos' shape.")
+    ] = None,
+    seconds: Annotated[float | None, Option(metavar="S", help="The film's length.")] = None,
+    fps: Annotated[float | None, Option(metavar="N", help="The film's frames a second.")] = None,
+    supersample: Annotated[
+        int | None, Option(metavar="N", help="Smooth a film's edges with N×N rays a pixel. By default 2.")
+    ] = None,
     transparent: Annotated[bool, Option("--transparent", help="Write alpha instead of the background.")] = False,
-    depth: Annotated[bool, Option("--depth", help="Also write STEM.depth.npy, in world units.")] = False,
+    depth: Annotated[
+        bool, Option("--depth", help="Also write STEM.depth.npy, in world units. A film shows depth as colour.")
+    ] = False,
     device: options.Device = "auto",
+    force: Annotated[bool, Option("--force", help="Replace a film that is already there.")] = False,
 ) -> None:
-    """Write a PNG for each view of a data set."""
-    given = dict(locals())
+    """Write a PNG for each view of a data set, or a film."""
+    if (cameras is None) == (path is None):
+        raise BakelightError("render needs either --cameras or --path.\nFor a film, try --path orbit -o film.mp4.")
+    shared: dict[str, Any] = {"transparent": transparent, "depth": depth, "device": device}
+    filming = {"size": size, "seconds": seconds, "fps": fps, "supersample": supersample}
+    given: dict[str, Any] = {name: value for name, value in filming.items() if value is not None}
+    if cameras is not None and given:
+        raise BakelightError(f"--{min(given)} applies only to a film.\nLeave it out, or give --path.")
+    if path is not None and (split, holdout, downscale) != ("test", None, 1):
+        raise BakelightError("--split, --holdout and --downscale apply only to --cameras.\nLeave them out.")
     with showing_progress() as report:
-        paths = bakelight.render(**given, report=report)
-    print(*paths, sep="\n")
+        if cameras is not None:
+            views: dict[str, Any] = {"split": split, "holdout": holdout, "downscale": downscale}
+            written = bakelight.render(scene, cameras, output, **views, **shared, report=report)
+        else:
+            from bakelight.pipeline.filming import render_film
+
+            written = [render_film(scene, output, path=str(path), **given, **shared, force=force, report=report)]
+    print(*written, sep="\n")
 
 
 def evaluate(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bakelight.merf.cropping import edited, extent
 from bakelight.merf.packing.codec import read_packed
 from bakelight.merf.packing.compressing import compress
 from bakelight.merf.packing.previewing import preview
@@ -10,7 +11,7 @@ from bakelight.merf.scene import Merf
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About
 
-__all__ = ["FOREIGN_FORMATS", "compress", "preview", "read_foreign", "read_scene", "write_foreign"]
+__all__ = ["FOREIGN_FORMATS", "compress", "edited", "extent", "preview", "read_foreign", "read_scene", "write_foreign"]
 
 FOREIGN_FORMATS = ("merf",)
 read_foreign = read_reference

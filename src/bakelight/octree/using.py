@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bakelight.octree.cropping import edited, extent
 from bakelight.octree.packing.codec import read_packed
 from bakelight.octree.packing.compressing import compress, preview
 from bakelight.octree.svox import read_svox, write_svox, write_volrend
@@ -9,7 +10,7 @@ from bakelight.octree.tree import Octree, read_plain
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About
 
-__all__ = ["FOREIGN_FORMATS", "compress", "preview", "read_foreign", "read_scene", "write_foreign"]
+__all__ = ["FOREIGN_FORMATS", "compress", "edited", "extent", "preview", "read_foreign", "read_scene", "write_foreign"]
 
 FOREIGN_FORMATS = {"svox": write_svox, "volrend": write_volrend}
 read_foreign = read_svox

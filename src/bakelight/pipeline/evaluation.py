@@ -17,7 +17,7 @@ from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, on_device, thread_count
 from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write
+from bakelight.export.pictures import write_depth, write_picture
 from bakelight.pipeline.loading import SceneLike, load
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Frame, Scene
@@ -131,11 +131,9 @@ def render(
 
     def write(pair: tuple[Photo, Frame]) -> None:
         photo, frame = pair
-        with atomic_write(paths[photo]) as path:
-            frame.image(transparent).save(path, "PNG", compress_level=3, exif=photo.orientation.exif())
+        write_picture(paths[photo], frame.image(transparent), exif=photo.orientation.exif())
         if depth:
-            with atomic_write(paths[photo].with_suffix(".depth.npy")) as path, path.open("wb") as file:
-                np.save(file, frame.depth)
+            write_depth(paths[photo], frame)
 
     for pairs in _frames(loaded, photos, "render", device, report):
         map_on_threads(write, pairs)

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.capture.reading import CaptureLike
+from bakelight.capture.text import blaming
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError, choose
 from bakelight.export import web
@@ -19,11 +20,12 @@ from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
 from bakelight.scene.container import read_manifest
-from bakelight.scene.interface import Scene
+from bakelight.scene.interface import Scene, title_in
 from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
 from bakelight.viewer.server import ViewerServer
 
 _FOLDERS = {"site": (INDEX, SCENE), "merf": (MERF_PARAMETERS,)}  # formats, and the files that tell of one
+_GEOMETRY = {"points": ".ply", "mesh": ".glb"}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -69,22 +71,42 @@ def export_scene(
     compress: bool = True,
     size: int | str | None = None,
     photos: CaptureLike | None = None,
+    resolution: int | None = None,
+    triangles: int | None = None,
     force: bool = False,
     report: Report = silent,
 ) -> str | None:
-    """Write a scene as "html", "site", "svox", "volrend" or "merf". For the first two, return HTML that embeds it."""
+    """Write a scene as "html", "site", "svox", "volrend", "merf", "points" or "mesh".
+
+    For the first two, return HTML that embeds it. The last two have at most `resolution` voxels along a side.
+    """
     given, path = load_baked(scene), Path(output)
     method = methods.using(given.method)
-    choose("format", format, ("html", "site", *method.FOREIGN_FORMATS))
-    if (size is not None or photos is not None) and (format in method.FOREIGN_FORMATS or not compress):
+    choose("format", format, ("html", "site", *method.FOREIGN_FORMATS, *_GEOMETRY))
+    if (size is not None or photos is not None) and (format not in ("html", "site") or not compress):
         raise BakelightError("--size and --photos apply only to a compressed page or site.\nLeave them out.")
+    if (resolution is not None and format not in _GEOMETRY) or (triangles is not None and format != "mesh"):
+        raise BakelightError("--resolution is for points or a mesh, and --triangles for a mesh.\nLeave them out.")
+    if format in _GEOMETRY and path.suffix.lower() != (suffix := _GEOMETRY[format]):
+        raise BakelightError(f"{path}: --format {format} writes a {suffix} file.\nGive a name that ends in {suffix}.")
     for file in [path / name for name in _FOLDERS[format]] if format in _FOLDERS else [path]:
         _claim_beside(scene, file, force or (format == "site" and (path / SCRIPT).is_file()))
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
         return None
+    title = (given.about.title or _name_of(scene)) if title is None else title
+    if format in _GEOMETRY:
+        from bakelight.export import meshes, surface  # their libraries are slow to import
+
+        meshes.check_triangles(triangles)
+        with blaming(place_of(scene), "Give a scene that shows something solid."):
+            found = surface.surface_of(given, method.extent(given), resolution, report)
+        if format == "mesh":
+            meshes.write_mesh(found, path, title, triangles, report)
+        else:
+            meshes.write_points(found, path)
+        return None
     shown = _compress(given, size=size, photos=photos, report=report) if compress else given
-    title = _name_of(scene) if title is None else title
     with on_device("cpu"):
         if format == "html":
             return web.write_page(shown, path, title)
@@ -98,15 +120,25 @@ def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterat
     with tempfile.TemporaryDirectory() as folder:
         if path is None or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
             load_baked(scene).save(path := Path(folder, SCENE_FILE))
-        with ViewerServer(path, title=_name_of(scene), host=host, port=port) as server:
+        title = title_in(read_manifest(path)) or _name_of(scene)
+        with ViewerServer(path, title=title, host=host, port=port) as server:
             yield server
 
 
 def _claim_beside(scene: SceneLike, output: Path, force: bool) -> None:
     """An earlier page or compressed scene can be derived again, so it needs no `force`. No force replaces the input."""
+    require_apart(scene, output)
+    claim_output(output, force or (output.is_file() and (web.is_page(output) or _is_compressed(output))))
+
+
+def require_apart(scene: SceneLike, output: Path) -> None:
     if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
         raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
-    claim_output(output, force or (output.is_file() and (web.is_page(output) or _is_compressed(output))))
+
+
+def place_of(scene: SceneLike) -> str:
+    """What an error calls it."""
+    return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
 
 
 def _is_compressed(path: Path) -> bool:

@@ -39,8 +39,39 @@ class View:
     up: Triple
     fov: float
 
-    def camera(self, size: int) -> Camera:
-        return Camera.looking_at(self.position, self.target, self.up, self.fov, size, size)
+    def camera(self, width: int, height: int | None = None) -> Camera:
+        """Square, unless a height is given."""
+        side = min(width, height := height or width)
+        square = Camera.looking_at(self.position, self.target, self.up, self.fov, side, side)
+        return replace(square, width=width, height=height, cx=width / 2, cy=height / 2)
+
+
+class Region(NamedTuple):
+    """The world points p for which `low ≤ axes·p ≤ high`. The rows of `axes` are unit vectors at right angles."""
+
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    axes: NDArray[np.float64] = np.eye(3)
+
+    @property
+    def centre(self) -> NDArray[np.float64]:
+        return np.asarray((self.low + self.high) / 2 @ self.axes)
+
+    @property
+    def radius(self) -> float:
+        return float(np.linalg.norm(self.high - self.low)) / 2
+
+    def holds(self, points: ArrayLike, margin: ArrayLike = 0) -> NDArray[np.bool_]:
+        """For points of shape (…, 3). `margin` moves the walls outwards, and may differ by point and by axis."""
+        along = np.asarray(points) @ self.axes.T
+        return np.asarray((np.maximum(self.low - along, along - self.high) <= np.asarray(margin)).all(axis=-1))
+
+
+class Extent(NamedTuple):
+    """Where a scene has its detail."""
+
+    region: Region
+    cell: float  # the side of its finest cells, in world units
 
 
 @dataclass(frozen=True)
@@ -80,6 +111,10 @@ class TrainingView:
         return replace(self, camera=correction.applied_to(self.camera), correction=correction)
 
 
+def title_in(manifest: Manifest) -> str | None:
+    return title if isinstance(title := manifest.get("title"), str) else None
+
+
 @dataclass(frozen=True)
 class About:
     """What a scene knows besides its contents."""
@@ -89,6 +124,7 @@ class About:
     trained_on: tuple[TrainingView, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     walk_through: bool = False  # whether a viewer opens flying, and not orbiting
+    title: str | None = None
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> "About":
@@ -99,6 +135,7 @@ class About:
             tuple(map(TrainingView.from_manifest, manifest["trained_on"])),
             dict(manifest["settings"]),
             bool(manifest.get("walk_through")),
+            title_in(manifest),
         )
 
     @property

@@ -1,0 +1,73 @@
+"""A surface as coloured points in PLY, or as a mesh in binary glTF. Both are in the world's coordinates."""
+
+from pathlib import Path
+from typing import Any
+
+import fast_simplification
+import numpy as np
+from numpy.typing import NDArray
+from trimesh import Scene, Trimesh
+from trimesh.exchange.gltf import export_glb
+from trimesh.exchange.ply import export_ply
+from trimesh.visual import ColorVisuals
+
+from bakelight.errors import BakelightError
+from bakelight.export.surface import Surface
+from bakelight.files import atomic_write
+from bakelight.geometry.camera import unit
+from bakelight.progress import Progress, Report
+
+_TRIANGLES, _FEWEST_TRIANGLES = 500_000, 100
+_UNLIT = "KHR_materials_unlit"
+
+
+def write_points(surface: Surface, path: Path) -> None:
+    points = Trimesh(surface.grid.to_world(surface.vertices), vertex_normals=_normals(surface), process=False)
+    rgba = np.pad(surface.colours() * 255 + 0.5, ((0, 0), (0, 1)), constant_values=255).astype(np.uint8)
+    points.visual = ColorVisuals(points, vertex_colors=rgba)
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(export_ply(points, vertex_normal=True))
+
+
+def check_triangles(triangles: int | None) -> None:
+    if triangles is not None and triangles < _FEWEST_TRIANGLES:
+        raise BakelightError(f"{triangles} triangles cannot show a scene.\nAllow {_FEWEST_TRIANGLES} or more.")
+
+
+def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, report: Report) -> None:
+    if len(surface.faces) > (most := triangles or _TRIANGLES):
+        report(Progress("simplify", 0))
+        vertices, faces = fast_simplification.simplify(surface.vertices, surface.faces, target_count=most)
+        surface = surface._replace(vertices=vertices.astype(np.float32), faces=faces)
+    mesh = Trimesh(
+        surface.grid.to_world(surface.vertices),
+        surface.faces,
+        vertex_normals=_normals(surface),
+        # As floats, since eight bits of linear light would band in the shadows.
+        vertex_attributes={"_COLOR": np.ascontiguousarray(_linear(surface.colours()))},
+        process=False,
+    )
+    scene = Scene({title.encode(errors="replace").decode(): mesh})
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(export_glb(scene, include_normals=True, tree_postprocessor=_as_photographed))
+
+
+def _as_photographed(gltf: dict[str, Any]) -> None:
+    """The colours hold the light already. Without a material, viewers would light them again, as metal."""
+    primitive = gltf["meshes"][0]["primitives"][0]
+    primitive["attributes"]["COLOR_0"], primitive["material"] = primitive["attributes"].pop("_COLOR"), 0
+    gltf["materials"] = [{"pbrMetallicRoughness": {"metallicFactor": 0}, "extensions": {_UNLIT: {}}}]
+    gltf["extensionsUsed"] = [_UNLIT]
+
+
+def _linear(srgb: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clip(0, 1).astype(np.float32)
+
+
+def _normals(surface: Surface) -> NDArray[np.float64]:
+    """The mean over each vertex's triangles, by area. trimesh's own, by angle, takes several times as long."""
+    first, second, third = surface.vertices[surface.faces.T]
+    areas, corners = np.cross(second - first, third - first), surface.faces.ravel()
+    sums = np.column_stack([np.bincount(corners, area.repeat(3), len(surface.vertices)) for area in areas.T])
+    sums[~sums.any(axis=1)] = 1  # glTF wants a unit vector even where the triangles have no area
+    return np.asarray(unit(sums) @ surface.grid.axes)

@@ -1,0 +1,98 @@
+"""Where a MERF scene's contents lie, and the scene without those outside a region."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.contraction import warp
+from bakelight.merf.baking import trimmed
+from bakelight.merf.flags import block_values_in_use, resampled, texels_in_use
+from bakelight.merf.lattice import DENSITY, SIDE, Lattice
+from bakelight.merf.marching import SPAN
+from bakelight.merf.packing.compressing import compress
+from bakelight.merf.scene import Merf
+from bakelight.merf.survey import Seen
+from bakelight.progress import Report
+from bakelight.scene.interface import Extent, Region, Scene, Triple
+
+_BOUNDED_REACH = 4  # a scene that ends within this has no sky
+_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
+_BLOCKS_AT_ONCE = 1024
+_SPARE_BYTES = 20_000
+
+
+def extent(scene: Merf) -> Extent:
+    """The core or, of a scene that was cropped or shows one object, all that it holds."""
+    rotation, centre, radius = scene.placement
+    points = _uncontracted((np.argwhere(scene.occupied)[:, None] + _CORNERS[[0, -1]]) / len(scene.occupied))
+    low, high = -np.ones(3), np.ones(3)
+    if points.size and np.abs(points).max() < _BOUNDED_REACH:
+        low, high = points.min(axis=(0, 1)), points.max(axis=(0, 1))
+    region = Region(rotation @ centre + radius * low, rotation @ centre + radius * high, rotation)
+    return Extent(region, radius * float(SPAN) / scene.resolution)
+
+
+def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
+    """What lies in the region, on this background. None if nothing does."""
+    cut = scene if region is None else _cropped(scene, region)
+    if cut is None:
+        return None
+    if scene.compressed and cut is not scene:
+        cut = _compressed_like(scene, cut, report)
+    return cut.with_about(replace(cut.about, background=background))
+
+
+def _cropped(scene: Merf, region: Region) -> Merf | None:
+    """Occupancy cells are eight texels wide. Where there is a grid, its density makes the cut through them."""
+    cells, side = np.argwhere(scene.occupied), len(scene.occupied)
+    inside = _holds(scene, region, (cells + 0.5) / side)
+    corners = np.array([_holds(scene, region, (cells + corner) / side) for corner in _CORNERS])
+    if corners.all() and len(cells):
+        return scene
+    occupied = np.zeros_like(scene.occupied)
+    occupied[tuple(cells[inside | (corners.any(axis=0) & bool(len(scene.lattice.table)))].T)] = True
+    if not occupied.any():
+        return None
+    cut = trimmed(scene, Seen(occupied, _blocks_read(occupied, scene.lattice)))
+    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), cut.lattice.corners()
+    densities = cut.lattice.blocks.reshape(len(corners), len(within), cut.lattice.blocks.shape[-1])[..., DENSITY]
+    for start in range(0, len(corners), _BLOCKS_AT_ONCE):
+        part = slice(start, start + _BLOCKS_AT_ONCE)
+        densities[part] *= _holds(scene, region, (corners[part, None] + within + 0.5) / cut.lattice.grid_resolution)
+    return cut
+
+
+def _blocks_read(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bool_]:
+    """Values sit at cell centres, so a point just inside a block may read the one below it."""
+    if not len(lattice.table):
+        return lattice.present
+    read = occupied.copy()
+    for axis in range(3):
+        along = np.moveaxis(read, axis, 0)
+        along[:-1] |= along[1:]
+    return resampled(read, len(lattice.table))
+
+
+def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
+    """Values are predicted from their neighbours, so they must be coded anew. What a user keeps is the part that
+    cost the most, and it is being rounded a second time, so it gets far more than its share of the bytes.
+    """
+    streams = sum(array.nbytes for name, array in whole.contents()[1].items() if name.endswith("stream"))
+    size, share = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
+    return compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
+
+
+def _values_in_use(scene: Merf) -> int:
+    texels = texels_in_use(scene.occupied, scene.lattice.plane_resolution)
+    return int(np.count_nonzero(texels) + np.count_nonzero(block_values_in_use(scene.occupied, scene.lattice)))
+
+
+def _uncontracted(points: NDArray[np.float64]) -> NDArray[np.float32]:
+    """From the unit cube to the scene's frame."""
+    return warp((SPAN * points - SPAN / 2).astype(np.float32), np.ones(3, np.float32)).uncontracted
+
+
+def _holds(scene: Merf, region: Region, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+    rotation, centre, radius = scene.placement
+    return region.holds(centre + _uncontracted(points) @ (radius * rotation))

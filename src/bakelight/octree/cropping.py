@@ -1,0 +1,84 @@
+"""Where a tree's leaves lie, and the tree without those outside a region."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.octree.packing import entropy
+from bakelight.octree.packing.pyramid import Pyramid
+from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, levels_of
+from bakelight.octree.tree import Octree
+from bakelight.progress import Report
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import Extent, Region, Scene, Triple
+from bakelight.scene.range_coding import Coder
+
+
+def extent(tree: Octree) -> Extent:
+    tree.require_leaves()
+    cubes = cubes_of(tree.topology.cells)
+    low, high = tree.box.to_world([cubes[:, :3].min(axis=0), (cubes[:, :3] + cubes[:, 3:]).max(axis=0)])
+    return Extent(Region(low, high), tree.cube_side / (1 << tree.topology.depth))
+
+
+def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:
+    """What lies in the region, with every value as it was, on this background. None if nothing does."""
+    tree = tree.with_about(replace(tree.about, background=background))
+    if region is None:
+        return tree
+    cells, sources = _leaves_within(tree, region)
+    if not tree.density[sources].any():
+        return None
+    values = {"density": tree.density[sources], "coefficients": tree.coefficients[sources]}
+    cut = replace(tree, topology=Topology.of_leaves(cells), packed=None, **values)
+    return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
+
+
+def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp]]:
+    """Sorted cells, and the leaf that each came from. Leaves on a wall are split, for a cut as fine as the tree."""
+    cells, sources, kept = tree.topology.cells, np.arange(tree.topology.leaf_count), []
+    half_across = np.abs(region.axes) @ (0.5 / tree.box.scale)  # of the whole cube, along the region's axes
+    while True:
+        cubes = cubes_of(cells)
+        centres = tree.box.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        reach = cubes[:, 3:] * half_across * (levels_of(cells) < tree.topology.depth)[:, None]
+        inside = region.holds(centres, -reach)
+        kept.append(np.stack([cells[inside], sources[inside]]))
+        if not (on_wall := region.holds(centres, reach) & ~inside).any():
+            cells, sources = np.hstack(kept)
+            order = np.argsort(cells, kind="stable")
+            return cells[order], sources[order]
+        cells, sources = children_of(cells[on_wall]), sources[on_wall].repeat(8)
+
+
+def _repacked(whole: Topology, section: Manifest, arrays: Arrays, cut: Octree) -> tuple[Manifest, Arrays]:
+    """Each value is stored as a step from its parent's. Those that remain keep their steps, so nothing is rounded
+    twice, and the children of a split leaf take no step.
+    """
+    before, after = _row_cells(whole), _row_cells(cut.topology)
+    order = np.argsort(before, kind="stable")
+    rows = order[np.searchsorted(before, after, sorter=order).clip(max=len(before) - 1)]
+    given, nodes = _residuals(whole, arrays), rows[: len(cut.topology.nodes)]
+    residuals = given.residuals[rows] * (before[rows] == after)[:, None]
+    grades = given.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
+    stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.Residuals(residuals, grades))
+    coded: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
+    return section | cut.section("packed"), arrays | coded
+
+
+def _residuals(topology: Topology, arrays: Arrays) -> entropy.Residuals:
+    nodes, channels = len(topology.nodes), len(arrays["places"]) + 1
+    shapes = (nodes + topology.leaf_count, channels), (nodes, entropy.SETS)
+    read = entropy.Residuals(*(np.zeros(shape, np.int8) for shape in shapes))
+    coder = Coder.reader(arrays["stream"], arrays["frequencies"])
+    entropy._walk(1, Pyramid.of(topology), read, coder, np.zeros((2, channels), np.int32))
+    return read
+
+
+def _row_cells(topology: Topology) -> Cells:
+    """The cells of its nodes and then of its leaves, as a `Pyramid` numbers them."""
+    nodes = [np.ones(1, np.int64)]
+    for inner, _ in topology.levels():
+        nodes.append(children_of(nodes[-1])[inner])
+    return np.concatenate([*nodes, topology.cells])
