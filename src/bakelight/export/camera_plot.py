@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from bakelight.files import atomic_write
@@ -14,11 +14,11 @@ _SIDE, _MARGIN, _FINER = 720, 0.08, 2  # it is drawn finer and then shrunk, for 
 _SIZE = 0.14  # of a camera, in spreads of them all
 # In a camera's axes: its eye, the corners of its picture, and a peak above the top edge.
 _SHAPE = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1], [0, -1.6, 1]])
-_STROKES = ([0, 1, 2, 0, 3, 4, 0], [2, 3], [4, 1, 5, 2])
+STROKES = ([0, 1, 2, 0, 3, 4, 0], [2, 3], [4, 1, 5, 2])
 
 
-def draw_cameras(cameras: Sequence[Camera], up: ArrayLike, path: Path) -> None:
-    """Write a PNG. Colours go from blue to red in the cameras' order."""
+def camera_outlines(cameras: Sequence[Camera], up: ArrayLike) -> dict[str, NDArray[np.float64]]:
+    """For each panel's title, the points of each camera that `STROKES` join, in a square of side 1 with y down."""
     size, up = _SIZE * spread_of(cameras) * min(1, (40 / len(cameras)) ** 0.3), unit(up)
     shapes = []
     for camera in cameras:
@@ -28,15 +28,22 @@ def draw_cameras(cameras: Sequence[Camera], up: ArrayLike, path: Path) -> None:
     level = points.reshape(-1, 3) - np.outer(points.reshape(-1, 3) @ up, up)
     across = np.linalg.svd(level, full_matrices=False)[2][0]
     views = {"From above": points @ np.c_[across, -np.cross(up, across)], "From the side": points @ np.c_[across, -up]}
-    side = _SIDE * _FINER
-    scale = (1 - 2 * _MARGIN) * side / max(np.ptp(flat, axis=(0, 1)).max() for flat in views.values())
+    scale = (1 - 2 * _MARGIN) / max(np.ptp(flat, axis=(0, 1)).max() for flat in views.values())
+    return {
+        title: (flat - (flat.min(axis=(0, 1)) + flat.max(axis=(0, 1))) / 2) * scale + 0.5
+        for title, flat in views.items()
+    }
+
+
+def draw_cameras(cameras: Sequence[Camera], up: ArrayLike, path: Path) -> None:
+    """Write a PNG. Colours go from blue to red in the cameras' order."""
+    views, side = camera_outlines(cameras, up), _SIDE * _FINER
     image = Image.new("RGB", (len(views) * side, side), "white")
     draw = ImageDraw.Draw(image)
     for panel, (title, flat) in enumerate(views.items()):
-        middle = (flat.min(axis=(0, 1)) + flat.max(axis=(0, 1))) / 2
-        for index, shape in enumerate((flat - middle) * scale + [(panel + 0.5) * side, side / 2]):
+        for index, shape in enumerate(flat * side + [panel * side, 0]):
             colour = ImageColor.getrgb(f"hsl({220 + 140 * index // len(cameras)}, 75%, 45%)")
-            for stroke in _STROKES:
+            for stroke in STROKES:
                 draw.line(shape[stroke].ravel().tolist(), colour, _FINER)
         draw.text((panel * side + 16 * _FINER, 12 * _FINER), title, "black", ImageFont.load_default(18 * _FINER))
     with atomic_write(path) as temporary:

@@ -35,11 +35,10 @@ from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import HEIGHT, WIDTH, camera_rays, camera_table, gather_vectors, position_of, project
 from bakelight.scene.interface import Frame
 
-TRUNCATION = np.float32(3)
 _SOLID, _CLEAR = 0.9, 0.3  # alphas. Between them a pixel is fog or an outline, and says nothing
 _MISS, _MISS_TRUST = 1e9, 0.5
 _LEAST_FACING = 0.15  # the cosine of the most glancing look that is believed. A jump in depth looks like a lower one
-_BEND = 1.0  # in voxels or pixels, whichever are larger: how far a depth may be from its neighbours' mean
+_BEND = 0.25  # in truncations: how far a depth may be from its neighbours' mean
 
 
 class Scan(NamedTuple):
@@ -49,23 +48,24 @@ class Scan(NamedTuple):
     depth: NDArray[np.float32]
     trust: NDArray[np.float32]  # the cosine between the ray and the surface's normal, or 0 to ignore the pixel
     colours: NDArray[np.uint8]  # (height, width, 4)
+    truncation: np.float32  # depths that differ by less are taken for the same surface
 
     @classmethod
-    def of(cls, camera: Camera, frame: Frame, voxel: float) -> "Scan":
-        """`camera` is in voxels, and `frame` in world units.
+    def of(cls, camera: Camera, frame: Frame, depth: NDArray[np.float32], truncation: float) -> "Scan":
+        """The frame gives colour and alpha.
 
-        A frame's depth is a mean along each ray. Where a ray meets two things, or fog, that lies between them and
+        A rendered depth is a mean along each ray. Where a ray meets two things, or fog, that lies between them and
         differs from pixel to pixel, so only depths that continue their neighbours' slope are believed.
         """
-        depth, clear = frame.depth / np.float32(voxel), frame.alpha < _CLEAR
+        clear = frame.alpha < _CLEAR
         around, pixel = np.pad(depth, 1, "reflect", reflect_type="odd"), depth / np.float32(camera.fx) + 1e-9
         left, right, above, below = around[1:-1, :-2], around[1:-1, 2:], around[:-2, 1:-1], around[2:, 1:-1]
         facing = 2 * pixel / np.sqrt(4 * pixel**2 + (right - left) ** 2 + (below - above) ** 2)
         bend = np.maximum(np.abs(left + right - 2 * depth), np.abs(above + below - 2 * depth)) / 2
-        solid = (frame.alpha > _SOLID) & (facing > _LEAST_FACING) & (bend < _BEND * np.maximum(pixel, 1))
-        depth[clear] = _MISS
+        solid = (frame.alpha > _SOLID) & (facing > _LEAST_FACING) & (bend < np.maximum(pixel, _BEND * truncation))
+        depth = np.where(clear, np.float32(_MISS), depth)
         trust = np.where(clear, np.float32(_MISS_TRUST), facing * solid)
-        return cls(camera_table([camera])[0], depth, trust, np.array(frame.image(transparent=True)))
+        return cls(camera_table([camera])[0], depth, trust, np.array(frame.image(transparent=True)), np.float32(truncation))
 
     def points(self, camera: Camera) -> NDArray[np.float32]:
         """Where its believed rays ended, as (n, 3)."""
@@ -101,7 +101,7 @@ def _look_up(scan: Scan, point: Vec3, live: Mask) -> tuple[Ints, Floats, Floats,
     upper = mix(gather(scan.depth, corner, seen), gather(scan.depth, corner + 1, seen), across)
     lower = mix(gather(scan.depth, corner + row, seen), gather(scan.depth, corner + row + 1, seen), across)
     nearest, between = gather(scan.depth, pixel, seen), mix(upper, lower, down)
-    depth = where(magnitude(between - nearest) < TRUNCATION, between, nearest)  # never across a jump
+    depth = where(magnitude(between - nearest) < scan.truncation, between, nearest)  # never across a jump
     return pixel, gather(scan.trust, pixel, seen), depth - norm(point - position_of(scan.camera)), seen
 
 
@@ -116,8 +116,8 @@ def _add_distances(tile: Tile, points: Buffer, scan: Scan, sums: Buffer) -> None
     _, trust, along_ray, seen = _look_up(scan, gather_vectors(points, tile.first + tile.lane, tile.live), tile.live)
     if any_of(seen):
         # Behind a surface nothing is known, and guessing far would thicken thin things.
-        weight = trust * clamp(2.0 + along_ray * (2.0 / TRUNCATION), 0.0, 1.0)
-        _accumulate(sums, 0, tile, weight * minimum(along_ray * maximum(trust, 0.5), 0.5 * TRUNCATION), seen)
+        weight = trust * clamp(2.0 + along_ray * (2.0 / scan.truncation), 0.0, 1.0)
+        _accumulate(sums, 0, tile, weight * minimum(along_ray * maximum(trust, 0.5), 0.5 * scan.truncation), seen)
         _accumulate(sums, 1, tile, weight, seen)
 
 

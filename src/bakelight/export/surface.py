@@ -21,9 +21,10 @@ from bakelight.scene.interface import About, Extent, Scene
 
 _RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
 _MOST_VIEWS, _MOST_PIXELS, _PROBE_SIDE = 96, 24e6, 32
-_PIXELS_A_VOXEL = 1.5
+_PIXELS_A_VOXEL = 1.2
+_TRUNCATION = 5  # cells
 _BRICK, _MARGIN = 4, 4  # voxels
-_LEAST_TRUST, _TRUST_SHARE = 0.4, 0.01  # that a voxel needs: at least, and for each view
+_LEAST_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for each view
 _SPECK, _SPECK_SHARE = 200, 0.001  # a piece with fewer triangles than either of these is noise
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -69,10 +70,13 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
         raise BakelightError(f"a surface cannot have a resolution of {resolution}.\nUse 16 to 1024.")
     grid = Grid.over(extent, resolution or _RESOLUTION)
     cameras = [_matched(scene, camera, extent, grid.voxel) for camera in _viewpoints(scene.about)]
+    truncation = _TRUNCATION * max(extent.typical_cell / grid.voxel, 1)
     scans, near_surface = [], np.zeros(grid.bricks, np.bool_)
     for index, camera in enumerate(within_pixels(cameras, _MOST_PIXELS)):
         report(Progress("scan", index / len(cameras)))
-        scans.append(Scan.of(in_voxels := grid.camera(camera), scene.render(camera), grid.voxel))
+        frame, in_voxels = scene.render(camera), grid.camera(camera)
+        depth = (frame if extent.hardened is scene else extent.hardened.render(camera)).depth
+        scans.append(Scan.of(in_voxels, frame, depth / np.float32(grid.voxel), truncation))
         bricks = np.floor(scans[-1].points(in_voxels) / _BRICK).astype(np.intp)
         near_surface[tuple(bricks[((bricks >= 0) & (bricks < grid.bricks)).all(axis=1)].T)] = True
 

@@ -5,32 +5,47 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.geometry.camera import within_pixels
 from bakelight.geometry.contraction import warp
+from bakelight.geometry.rays import camera_rays
 from bakelight.merf.baking import trimmed
 from bakelight.merf.flags import block_values_in_use, resampled, texels_in_use
 from bakelight.merf.lattice import DENSITY, SIDE, Lattice
 from bakelight.merf.marching import SPAN
-from bakelight.merf.packing.compressing import compress
+from bakelight.merf.packing.compressing import compress, viewpoints
 from bakelight.merf.scene import Merf
 from bakelight.merf.survey import Seen
 from bakelight.progress import Report
 from bakelight.scene.interface import Extent, Region, Scene, Triple
 
 _BOUNDED_REACH = 4  # a scene that ends within this has no sky
+_SIGHTS, _NEARER_SHARE = 50_000, 0.8
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _BLOCKS_AT_ONCE = 1024
 _SPARE_BYTES = 20_000
 
 
 def extent(scene: Merf) -> Extent:
-    """The core or, of a scene that was cropped or shows one object, all that it holds."""
+    """The core and what most of the photos show round it or, of a scene that has no sky, all that it holds."""
     rotation, centre, radius = scene.placement
     points = _uncontracted((np.argwhere(scene.occupied)[:, None] + _CORNERS[[0, -1]]) / len(scene.occupied))
-    low, high = -np.ones(3), np.ones(3)
-    if points.size and np.abs(points).max() < _BOUNDED_REACH:
-        low, high = points.min(axis=(0, 1)), points.max(axis=(0, 1))
+    if not (points.size and np.abs(points).max() < _BOUNDED_REACH):
+        points = np.vstack([_nearer_sights(scene), -np.ones(3), np.ones(3)])
+    low, high = points.reshape(-1, 3).min(axis=0), points.reshape(-1, 3).max(axis=0)
     region = Region(rotation @ centre + radius * low, rotation @ centre + radius * high, rotation)
-    return Extent(region, radius * float(SPAN) / scene.resolution)
+    cell, reach = radius * float(SPAN) / scene.resolution, max(float(np.median(np.abs(points).max(axis=-1))), 1)
+    return Extent(region, cell, cell * reach**2, scene)
+
+
+def _nearer_sights(scene: Merf) -> NDArray[np.float64]:
+    """Where rays from its cameras end, in the scene's frame, without the furthest."""
+    ends = []
+    for camera in within_pixels(viewpoints(scene), _SIGHTS):
+        (origin, directions), frame = camera_rays(camera), scene.render(camera)
+        ends.append(scene.placement.points(origin + (directions * frame.depth[..., None])[frame.alpha > 0.5]))
+    points = np.vstack([np.zeros(3), *ends])
+    reaches = np.abs(points).max(axis=1)
+    return points[reaches <= min(np.quantile(reaches, _NEARER_SHARE), _BOUNDED_REACH)]
 
 
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:

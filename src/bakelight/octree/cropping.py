@@ -14,12 +14,16 @@ from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import Extent, Region, Scene, Triple
 from bakelight.scene.range_coding import Coder
 
+# Shiny things are learnt as a translucent skin over their reflections, so the mean depth lies well inside them.
+_SURFACE_LIGHT = 0.85
+
 
 def extent(tree: Octree) -> Extent:
     tree.require_leaves()
     cubes = cubes_of(tree.topology.cells)
     low, high = tree.box.to_world([cubes[:, :3].min(axis=0), (cubes[:, :3] + cubes[:, 3:]).max(axis=0)])
-    return Extent(Region(low, high), tree.cube_side / (1 << tree.topology.depth))
+    cell = tree.cube_side / (1 << tree.topology.depth)
+    return Extent(Region(low, high), cell, cell, replace(tree, stop_light=_SURFACE_LIGHT))
 
 
 def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:

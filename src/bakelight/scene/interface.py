@@ -72,6 +72,8 @@ class Extent(NamedTuple):
 
     region: Region
     cell: float  # the side of its finest cells, in world units
+    typical_cell: float  # and the length along a ray of those that the photos mostly show
+    hardened: "Scene"  # a version whose depths are as near to the first surface as the method can tell
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The page that tells how well a scene came out, and why."""

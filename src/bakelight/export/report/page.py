@@ -1,0 +1,34 @@
+"""The report as one HTML file, with no scripts."""
+
+import io
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from bakelight.compute import map_on_threads
+from bakelight.export.pictures import HEAT
+from bakelight.export.report.comparing import FULL_ERROR, Comparison
+from bakelight.files import atomic_write
+from bakelight.progress import spoken_size, spoken_time
+from bakelight.version import __version__
+
+
+def write_page(path: Path, shown: list[Comparison], **facts: Any) -> None:
+    """`facts` are the other values that report.html names."""
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters.update(size=spoken_size, time=spoken_time)
+    pictures = map_on_threads(lambda view: {kind: _inline(p) for kind, p in view.pictures().items()}, shown)
+    page = environment.get_template("report.html").render(
+        shown=zip(shown, pictures, strict=True), heat=HEAT, full_error=FULL_ERROR, version=__version__, **facts
+    )
+    with atomic_write(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")  # a file's name need not be valid text
+
+
+def _inline(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "WEBP", quality=82, method=1)
+    return f"data:image/webp;base64,{b64encode(file.getvalue()).decode()}"
