@@ -49,7 +49,9 @@ def read_camera_path(path: Path) -> CameraPath:
         if (projection := str(listed.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:
             raise ValueError(f"its camera_type is {projection!r}, and not one of {', '.join(PROJECTIONS)}")
         height = round(_positive(listed, "render_height"))
-        width = _positive(listed, "render_width") if "render_width" in listed else height * _positive(frames[0], "aspect")
+        width = (
+            _positive(listed, "render_width") if "render_width" in listed else height * _positive(frames[0], "aspect")
+        )
         fps = _frame_rate(listed, len(frames))
     if listed.get("crop"):
         warn(f"the crop in {path} is not applied. Crop the scene with `bakelight edit`")

@@ -65,7 +65,9 @@ class Scan(NamedTuple):
         solid = (frame.alpha > _SOLID) & (facing > _LEAST_FACING) & (bend < np.maximum(pixel, _BEND * truncation))
         depth = np.where(clear, np.float32(_MISS), depth)
         trust = np.where(clear, np.float32(_MISS_TRUST), facing * solid)
-        return cls(camera_table([camera])[0], depth, trust, np.array(frame.image(transparent=True)), np.float32(truncation))
+        return cls(
+            camera_table([camera])[0], depth, trust, np.array(frame.image(transparent=True)), np.float32(truncation)
+        )
 
     def points(self, camera: Camera) -> NDArray[np.float32]:
         """Where its believed rays ended, as (n, 3)."""

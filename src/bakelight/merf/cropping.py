@@ -9,6 +9,7 @@ from bakelight.geometry.camera import within_pixels
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import camera_rays
 from bakelight.merf.baking import trimmed
+from bakelight.merf.deferred import DIRECTION, layers_of
 from bakelight.merf.flags import block_values_in_use, resampled, texels_in_use
 from bakelight.merf.lattice import DENSITY, SIDE, Lattice
 from bakelight.merf.marching import SPAN
@@ -23,6 +24,8 @@ _SIGHTS, _NEARER_SHARE = 50_000, 0.8
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _BLOCKS_AT_ONCE = 1024
 _SPARE_BYTES = 20_000
+_FEATURES = slice(3, DIRECTION)  # among the MLP's inputs
+_GATE_RAYS, _GATE_STRENGTH, _GATE_ERROR, _GATE_LEVELS = 8192, 30, 1e-6, 0.5 ** np.arange(10)
 
 
 def extent(scene: Merf) -> Extent:
@@ -51,11 +54,58 @@ def _nearer_sights(scene: Merf) -> NDArray[np.float64]:
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
     """What lies in the region, on this background. None if nothing does."""
     cut = scene if region is None else _cropped(scene, region)
-    if cut is None:
+    if cut is None or not cut.occupied.any():
         return None
     if scene.compressed and cut is not scene:
         cut = _compressed_like(scene, cut, report)
-    return cut.with_about(replace(cut.about, background=background))
+    if cut is scene and background == scene.about.background:
+        return scene
+    return replace(cut, deferred=_gated(cut), about=replace(cut.about, background=background))
+
+
+def _gated(scene: Merf) -> NDArray[np.float32]:
+    """The deferred MLP, made to add nothing to a ray that meets nothing. It would stain the background by up to 20%.
+
+    Such a ray has no features. So the least missed unit of each hidden layer passes on max(0, 1 − Σfeatures/least),
+    which turns the output off, with `least` as high as leaves solid things alone.
+    """
+    origins, directions = _solid_rays(scene)
+    weights = scene.deferred.copy()  # the trial renders with this very memory
+    trial, before = replace(Merf.of(scene), deferred=weights), scene.render_rays(origins, directions).rgb
+    (first, first_biases), (second, second_biases), (last, _) = layers_of(weights)
+
+    def error() -> float:
+        return float(np.square(trial.render_rays(origins, directions).rgb - before).sum()) / max(before.size, 1)
+
+    def silence_least_missed(outgoing: NDArray[np.float32]) -> int:
+        errors = []
+        for row in outgoing:
+            kept, row[:] = row.copy(), 0
+            errors.append(error())
+            row[:] = kept
+        outgoing[unit := int(np.argmin(errors))] = 0
+        return unit
+
+    relay, sensor = silence_least_missed(last), silence_least_missed(second)
+    first[:, sensor], first_biases[sensor], second[:, relay], second_biases[relay] = 0, 0, 0, 0
+    allowed = error() + _GATE_ERROR
+    first_biases[sensor], second[sensor, relay], last[relay] = 1, 1, -_GATE_STRENGTH
+    for least in _GATE_LEVELS:
+        first[_FEATURES, sensor] = -1 / least
+        if error() <= allowed:
+            break
+    return weights
+
+
+def _solid_rays(scene: Merf) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Origins and directions of rays from its cameras that end on something."""
+    cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
+    rotation, centre, radius = scene.placement
+    aims = _uncontracted((random.choice(cells, _SIGHTS) + random.random((_SIGHTS, 3))) / len(scene.occupied))
+    origins = random.choice([camera.position for camera in viewpoints(scene)], _SIGHTS)
+    directions = centre + aims @ (radius * rotation) - origins
+    solid = np.flatnonzero(scene.render_rays(origins, directions).alpha > 0.95)[:_GATE_RAYS]
+    return origins[solid], directions[solid]
 
 
 def _cropped(scene: Merf, region: Region) -> Merf | None:

@@ -82,7 +82,9 @@ def _reframed(view: View, subject: Region) -> View:
     fitting = subject.radius / math.sin(math.radians(view.fov) / 2)
     distance = max(fitting, _NEAREST * float(np.linalg.norm(offset)))
     position = subject.centre + distance * unit(offset if offset.any() else np.subtract(view.position, view.target))
-    return View(triple(position), triple(subject.centre), view.up, 2 * math.degrees(math.asin(subject.radius / distance)))
+    return View(
+        triple(position), triple(subject.centre), view.up, 2 * math.degrees(math.asin(subject.radius / distance))
+    )
 
 
 def _looks_along_up(view: View) -> bool:

@@ -61,8 +61,14 @@ def render_film(
         if _is_folder(target):
             with _writing_frames(target, len(cameras), depth, force) as files:
                 names = iter(files)
-                _film(loaded, cameras, supersample, lambda frame: frame.image(transparent), report,
-                      lambda picture: write_picture(next(names), picture))
+                _film(
+                    loaded,
+                    cameras,
+                    supersample,
+                    lambda frame: frame.image(transparent),
+                    report,
+                    lambda picture: write_picture(next(names), picture),
+                )
                 # At the pixels' centres, since a mean over a silhouette is a depth at which nothing lies.
                 for index, (camera, file) in enumerate(zip(cameras, files, strict=True) if depth else ()):
                     report(Progress("depth", index / len(cameras)))

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from mesh import true_distances, voxels_off
+
+import bakelight
+from bakelight.geometry.camera import unit
+
+
+def load_glb(file):
+    (mesh,) = trimesh.load_scene(file, process=False).geometry.values()
+    return mesh
+
+
+@pytest.mark.parametrize("cameras_on_record", [True, False])
+def test_the_mesh_lies_on_the_true_surface_and_faces_out(made, tmp_path, cameras_on_record):
+    tree = bakelight.load(made)
+    tree = tree if cameras_on_record else tree.with_about(tree.about.public())
+    bakelight.export_scene(tree, tmp_path / "a.glb", format="mesh")
+    mesh = load_glb(tmp_path / "a.glb")
+    assert np.mean(voxels_off(tree, mesh.vertices) <= 2) >= 0.95
+    assert np.allclose(mesh.bounds, [[-0.86, -0.86, -0.97], [0.86, 0.86, 1.09]], atol=0.15)
+    for points, normals in ((mesh.vertices, mesh.vertex_normals), (mesh.triangles_center, mesh.face_normals)):
+        assert np.mean(true_distances(points + 0.05 * normals) > true_distances(points)) > 0.9
+
+
+def test_points_are_in_srgb_and_the_mesh_in_linear_light(run, made, tmp_path):
+    run("export", made, "--format", "points", "-o", tmp_path / "a.ply")
+    run("export", made, "--format", "mesh", "-o", tmp_path / "a.glb")
+    points, mesh = trimesh.load(tmp_path / "a.ply"), load_glb(tmp_path / "a.glb")
+    assert b"property float nx" in (tmp_path / "a.ply").read_bytes()[:400]
+    assert np.allclose(points.vertices, mesh.vertices, atol=1e-5)
+    srgb = points.colors[:, :3] / 255
+    assert np.allclose(mesh.visual.vertex_attributes["color"], srgb**2.2, atol=0.02)
+    red, _, blue = np.median(srgb[np.linalg.norm(points.vertices - [0, 0, 0.2], axis=1) < 0.4], axis=0)
+    assert blue > red + 0.1  # the globe
+
+    run("export", made, "--format", "mesh", "-o", tmp_path / "a.glb", "--triangles", 2000, "--force")
+    assert 1500 < len(load_glb(tmp_path / "a.glb").faces) <= 2000
+
+
+def test_a_places_points_lie_where_its_rays_end(made_place, tmp_path):
+    scene = bakelight.load(made_place)
+    bakelight.export_scene(scene, tmp_path / "a.ply", format="points", resolution=96)
+    points = trimesh.load(tmp_path / "a.ply").vertices[::20]
+    assert np.abs(scene.placement.points(points)).max() < 4.5  # no sky
+    eyes = [camera.position for camera in scene.about.cameras[::4]]
+    misses = [
+        scene.render_rays(eye, unit(points - eye)).depth / np.linalg.norm(points - eye, axis=1) - 1 for eye in eyes
+    ]
+    assert np.median(np.abs(misses).min(axis=0)) < 0.03
+
+
+def test_what_cannot_be_exported_is_refused(run, made, tmp_path):
+    assert ".glb" in run("export", made, "--format", "mesh", "-o", tmp_path / "a.obj", status=2)
+    assert "mesh" in run("export", made, "--format", "points", "-o", tmp_path / "a.ply", "--triangles", 999, status=2)
+    tree = bakelight.load(made)
+    replace(tree, density=tree.density * np.float32(1e-4)).save(fog := tmp_path / "fog.bake")
+    assert "fog.bake: has no surface" in run("export", fog, "--format", "mesh", "-o", tmp_path / "a.glb", status=2)
+    assert list(tmp_path.iterdir()) == [fog]
