@@ -46,8 +46,8 @@ def test_a_compressed_tree_is_cut_at_its_finest_cells_and_not_rounded_again(made
 
 @pytest.mark.parametrize("parts", [{"planes": 0}, {"grid": 0}])
 def test_planes_or_a_grid_alone_can_be_cropped(parts):
-    whole = random_scene(**parts)
-    assert 0 < edit(whole, box="0,-4,-2,3,0,3").occupied.sum() < whole.occupied.sum() / 4
+    whole = random_scene(**{"planes": 64, "grid": 64} | parts)
+    assert 0 < edit(whole, box="0,-4,-2,3,0,3").occupied.sum() < whole.occupied.sum() / 2
 
 
 def test_settings_are_saved_and_shown_as_text(run, tmp_path):

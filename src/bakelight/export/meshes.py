@@ -47,7 +47,8 @@ def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, 
         vertex_attributes={"_COLOR": np.ascontiguousarray(_linear(surface.colours()))},
         process=False,
     )
-    scene = Scene({title.encode(errors="replace").decode(): mesh})
+    scene = Scene()
+    scene.add_geometry(mesh, geom_name=title.encode(errors="replace").decode())
     with atomic_write(path) as temporary:
         temporary.write_bytes(export_glb(scene, include_normals=True, tree_postprocessor=_as_photographed))
 

@@ -28,7 +28,8 @@ _LEAST_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for 
 _SPECK, _SPECK_SHARE = 200, 0.001  # a piece with fewer triangles than either of these is noise
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
-Points, Faces = NDArray[np.float32], NDArray[np.int32]
+Points = NDArray[np.float32]
+Faces = NDArray[np.int32]
 
 
 class Grid(NamedTuple):

@@ -24,6 +24,7 @@ _SIGHTS, _NEARER_SHARE = 50_000, 0.8
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _BLOCKS_AT_ONCE = 1024
 _SPARE_BYTES = 20_000
+_VISIBLE_ALPHA, _SOLID_ALPHA = 0.05, 0.95
 _FEATURES = slice(3, DIRECTION)  # among the MLP's inputs
 _GATE_RAYS, _GATE_STRENGTH, _GATE_ERROR, _GATE_LEVELS = 8192, 30, 1e-6, 0.5 ** np.arange(10)
 
@@ -48,13 +49,13 @@ def _nearer_sights(scene: Merf) -> NDArray[np.float64]:
         ends.append(scene.placement.points(origin + (directions * frame.depth[..., None])[frame.alpha > 0.5]))
     points = np.vstack([np.zeros(3), *ends])
     reaches = np.abs(points).max(axis=1)
-    return points[reaches <= min(np.quantile(reaches, _NEARER_SHARE), _BOUNDED_REACH)]
+    return np.asarray(points[reaches <= min(np.quantile(reaches, _NEARER_SHARE), _BOUNDED_REACH)])
 
 
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
     """What lies in the region, on this background. None if nothing does."""
     cut = scene if region is None else _cropped(scene, region)
-    if cut is None or not cut.occupied.any():
+    if cut is None or not cut.occupied.any() or not len(_rays_meeting(cut, _VISIBLE_ALPHA)[0]):
         return None
     if scene.compressed and cut is not scene:
         cut = _compressed_like(scene, cut, report)
@@ -69,7 +70,7 @@ def _gated(scene: Merf) -> NDArray[np.float32]:
     Such a ray has no features. So the least missed unit of each hidden layer passes on max(0, 1 − Σfeatures/least),
     which turns the output off, with `least` as high as leaves solid things alone.
     """
-    origins, directions = _solid_rays(scene)
+    origins, directions = _rays_meeting(scene, _SOLID_ALPHA)
     weights = scene.deferred.copy()  # the trial renders with this very memory
     trial, before = replace(Merf.of(scene), deferred=weights), scene.render_rays(origins, directions).rgb
     (first, first_biases), (second, second_biases), (last, _) = layers_of(weights)
@@ -97,26 +98,27 @@ def _gated(scene: Merf) -> NDArray[np.float32]:
     return weights
 
 
-def _solid_rays(scene: Merf) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Origins and directions of rays from its cameras that end on something."""
+def _rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Origins and directions of some rays from its cameras that are at least this opaque."""
     cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
-    rotation, centre, radius = scene.placement
-    aims = _uncontracted((random.choice(cells, _SIGHTS) + random.random((_SIGHTS, 3))) / len(scene.occupied))
+    aims = _in_world(scene, (random.choice(cells, _SIGHTS) + random.random((_SIGHTS, 3))) / len(scene.occupied))
     origins = random.choice([camera.position for camera in viewpoints(scene)], _SIGHTS)
-    directions = centre + aims @ (radius * rotation) - origins
-    solid = np.flatnonzero(scene.render_rays(origins, directions).alpha > 0.95)[:_GATE_RAYS]
-    return origins[solid], directions[solid]
+    directions = aims - origins
+    met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_GATE_RAYS]
+    return origins[met], directions[met]
 
 
 def _cropped(scene: Merf, region: Region) -> Merf | None:
     """Occupancy cells are eight texels wide. Where there is a grid, its density makes the cut through them."""
     cells, side = np.argwhere(scene.occupied), len(scene.occupied)
-    inside = _holds(scene, region, (cells + 0.5) / side)
-    corners = np.array([_holds(scene, region, (cells + corner) / side) for corner in _CORNERS])
-    if corners.all() and len(cells):
+    along = np.array([_in_world(scene, (cells + corner) / side) @ region.axes.T for corner in _CORNERS])
+    low, high = along.min(axis=0), along.max(axis=0)
+    if ((low >= region.low) & (high <= region.high)).all():
         return scene
+    touching = ((high > region.low) & (low < region.high)).all(axis=1)
+    kept = touching if len(scene.lattice.table) else region.holds(_in_world(scene, (cells + 0.5) / side))
     occupied = np.zeros_like(scene.occupied)
-    occupied[tuple(cells[inside | (corners.any(axis=0) & bool(len(scene.lattice.table)))].T)] = True
+    occupied[tuple(cells[kept].T)] = True
     if not occupied.any():
         return None
     cut = trimmed(scene, Seen(occupied, _blocks_read(occupied, scene.lattice)))
@@ -124,7 +126,8 @@ def _cropped(scene: Merf, region: Region) -> Merf | None:
     densities = cut.lattice.blocks.reshape(len(corners), len(within), cut.lattice.blocks.shape[-1])[..., DENSITY]
     for start in range(0, len(corners), _BLOCKS_AT_ONCE):
         part = slice(start, start + _BLOCKS_AT_ONCE)
-        densities[part] *= _holds(scene, region, (corners[part, None] + within + 0.5) / cut.lattice.grid_resolution)
+        points = (corners[part, None] + within + 0.5) / cut.lattice.grid_resolution
+        densities[part] *= region.holds(_in_world(scene, points))
     return cut
 
 
@@ -158,6 +161,6 @@ def _uncontracted(points: NDArray[np.float64]) -> NDArray[np.float32]:
     return warp((SPAN * points - SPAN / 2).astype(np.float32), np.ones(3, np.float32)).uncontracted
 
 
-def _holds(scene: Merf, region: Region, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _in_world(scene: Merf, points: NDArray[np.float64]) -> NDArray[np.float64]:
     rotation, centre, radius = scene.placement
-    return region.holds(centre + _uncontracted(points) @ (radius * rotation))
+    return np.asarray(centre + _uncontracted(points) @ (radius * rotation))

@@ -34,8 +34,8 @@ def edited(tree: Octree, region: Region | None, background: Triple, report: Repo
     cells, sources = _leaves_within(tree, region)
     if not tree.density[sources].any():
         return None
-    values = {"density": tree.density[sources], "coefficients": tree.coefficients[sources]}
-    cut = replace(tree, topology=Topology.of_leaves(cells), packed=None, **values)
+    density, coefficients = tree.density[sources], tree.coefficients[sources]
+    cut = replace(tree, topology=Topology.of_leaves(cells), density=density, coefficients=coefficients, packed=None)
     return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
 
 

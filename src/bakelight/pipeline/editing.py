@@ -2,12 +2,15 @@
 
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL import ImageColor
 
 from bakelight.compute import on_device
@@ -20,7 +23,7 @@ from bakelight.pipeline.sharing import place_of, require_apart
 from bakelight.progress import Report, silent
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
 
-Numbers = ArrayLike  # or text, with commas between them
+Numbers = str | Sequence[Any] | NDArray[Any]  # text has commas between them
 
 _LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and up
 _NEAREST = 0.6  # of its distance, that a reframed view comes. From nearer, a scene shows what no photo saw
@@ -58,10 +61,10 @@ def edit(
     with on_device("cpu"):
         result = method.edited(given, region, colour, report)
     if result is None:
-        low, high, _ = (held := method.extent(given).region)
+        held = method.extent(given).region
         raise BakelightError(
             f"{place_of(scene)}: has nothing inside the box.\nGive one that overlaps the scene, which lies round "
-            f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(high - low).max():.3g} across."
+            f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across."
         )
     about = replace(result.about, view=opening)
     if region is not None and view is None and not region.holds(opening.target):
@@ -143,12 +146,9 @@ def _view(view: Numbers, up: Triple) -> View:
 
 
 def _colour(background: Numbers) -> Triple:
-    try:
-        if isinstance(background, str):
-            name = background.strip()
-            background = np.divide(ImageColor.getrgb(f"#{name}" if re.fullmatch("[0-9a-fA-F]{6}", name) else name), 255)
+    with suppress(TypeError, ValueError):
+        if isinstance(background, str):  # a shell takes an unquoted # for a comment, so it may be left out
+            return triple(np.divide(ImageColor.getrgb(re.sub(r"^(?=[0-9a-fA-F]{6}$)", "#", background.strip())), 255))
         if min(colour := triple(background)) >= 0 and max(colour) <= 1:
             return colour
-    except ValueError:
-        pass
     raise BakelightError(f"--background {background} is not a colour.\nWrite it as --background='#rrggbb'.")
