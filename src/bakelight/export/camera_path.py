@@ -43,7 +43,10 @@ class CameraPath:
 
 def read_camera_path(path: Path) -> CameraPath:
     with blaming(path, _REMEDY):
-        listed = json.loads(read_text(path))
+        try:
+            listed = json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is not JSON ({error})") from error
         if not isinstance(listed, dict) or not isinstance(frames := listed["camera_path"], list) or not frames:
             raise ValueError("lists no cameras under 'camera_path'")
         if (projection := str(listed.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:

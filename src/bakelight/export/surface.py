@@ -99,7 +99,9 @@ def _viewpoints(about: About) -> list[Camera]:
         return [cameras[index] for index in some_of(len(cameras), _MOST_VIEWS)]
     count, distance = _MOST_VIEWS, math.dist(about.view.position, about.view.target)
     spiral = Bearings(
-        np.arange(count) * _GOLDEN_ANGLE, np.arcsin(np.linspace(-0.5, 0.98, count)), np.full(count, distance)
+        np.arange(count, dtype=np.float64) * _GOLDEN_ANGLE,
+        np.arcsin(np.linspace(-0.5, 0.98, count)),
+        np.full(count, distance),
     )
     return [view.camera(800) for view in spiral.views(about.view)]
 

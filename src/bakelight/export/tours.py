@@ -82,4 +82,4 @@ class _Ground:
 
 
 def _nearness(turn: Angles) -> NDArray[np.float64]:
-    return np.exp((np.cos(turn) - 1) / _SMOOTHING**2)
+    return np.asarray(np.exp((np.cos(turn) - 1) / _SMOOTHING**2))

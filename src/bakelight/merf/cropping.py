@@ -55,12 +55,12 @@ def _nearer_sights(scene: Merf) -> NDArray[np.float64]:
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
     """What lies in the region, on this background. None if nothing does."""
     cut = scene if region is None else _cropped(scene, region)
+    if cut is scene and background == scene.about.background:
+        return scene
     if cut is None or not cut.occupied.any() or not len(_rays_meeting(cut, _VISIBLE_ALPHA)[0]):
         return None
     if scene.compressed and cut is not scene:
         cut = _compressed_like(scene, cut, report)
-    if cut is scene and background == scene.about.background:
-        return scene
     return replace(cut, deferred=_gated(cut), about=replace(cut.about, background=background))
 
 
