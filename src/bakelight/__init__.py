@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from bakelight.octree.projecting import bake_field
     from bakelight.pipeline.demo import run_demo
     from bakelight.pipeline.description import info
+    from bakelight.pipeline.editing import edit
     from bakelight.pipeline.evaluation import bench, evaluate, render
+    from bakelight.pipeline.filming import render_film
     from bakelight.pipeline.loading import load
     from bakelight.pipeline.photos import poses
     from bakelight.pipeline.sharing import compress, export_scene, serve
@@ -31,6 +33,8 @@ _HOMES = {
     "octree.projecting": ("bake_field",),
     "pipeline.demo": ("run_demo",),
     "pipeline.description": ("info",),
+    "pipeline.editing": ("edit",),
+    "pipeline.filming": ("render_film",),
     "pipeline.evaluation": ("bench", "evaluate", "render"),
     "pipeline.loading": ("load",),
     "pipeline.photos": ("poses",),
@@ -53,6 +57,7 @@ __all__ = [
     "bake_field",
     "bench",
     "compress",
+    "edit",
     "evaluate",
     "export_scene",
     "info",
@@ -62,6 +67,7 @@ __all__ = [
     "poses",
     "read_capture",
     "render",
+    "render_film",
     "run_demo",
     "serve",
     "train",

@@ -8,13 +8,17 @@ import numba
 import numpy as np
 import pytest
 import torch
+from plain import DATA
 
 import bakelight
 from bakelight.compute import Kernel, kernel, static_width, tensors
 from bakelight.compute.launch import THREADS_A_BLOCK
 from bakelight.geometry.contraction import warp
-from bakelight.geometry.rays import Rays
+from bakelight.geometry.rays import Rays, pixels_of
 from bakelight.merf.allowing import open_air
+from bakelight.merf.field import Field as MerfHashField
+from bakelight.nn import MerfField, Tree
+from bakelight.training.hash_grid import HashGrid
 
 pytest.importorskip("numba_cuda")
 gpu, ptx = (importlib.import_module(f"bakelight.compute.{name}") for name in ("gpu", "ptx"))
@@ -36,6 +40,16 @@ def everything_has_run(made, made_place, tmp_path_factory):
     bakelight.load(small).render_rays(np.zeros(3), np.eye(3))
     bakelight.load(made_place).render_rays(np.zeros(3), np.eye(3))
     warp(np.eye(3), np.eye(3))
+    for module in (Tree(bakelight.load(made)), MerfField(bakelight.load(made_place))):
+        module.render(module.about.view.camera(8)).sum().backward()
+    Tree(bakelight.load(made)).leaves_at(np.eye(3))
+    field.values_at(torch.zeros(1, 3), colours=False)
+    bakelight.load(DATA / "version_2_gaussians_ndc.ckpt").render_rays(np.zeros(3), np.eye(3))
+    MerfHashField(HashGrid.zeros((4,), 8), 64, 1, np.random.default_rng(0), spherical=True).evaluate(
+        0, 1, np.zeros((1, 8), np.float32)
+    )
+    pixels_of(field.about.cameras[0], np.eye(3))
+    bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 
 

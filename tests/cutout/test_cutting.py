@@ -64,7 +64,7 @@ def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos
     with pytest.warns(bakelight.BakelightWarning, match="left out 1 photos"):
         scene = bakelight.make(photos, tmp_path, object=True, steps=150, page=False)
     capture = bakelight.read_capture(tmp_path / "object")
-    assert len(capture.photos) == 15 and least_overlap(capture, "middle") > 0.85
+    assert len(capture.photos) == 15 and least_overlap(capture, "middle") > 0.8
     camera = Camera.looking_at((3, 2, 0.5), (0, 0, 0), (0, 0, 1), 55, 128, 128)
     assert overlap(scene.render(camera).alpha > 0.5, hits(camera, "middle")) > 0.8
     assert Image.open(tmp_path / "object/masks.jpg").width > 400
@@ -82,7 +82,7 @@ def test_the_user_can_point_at_another_object(photos, tmp_path, monkeypatch, at)
     capture = bakelight.read_capture(photos)
     points = Sightings(BALLS["aside"][0] + 0.4 * even_directions(100), ["07.png"] * 100)
     cut = bakelight.poses(replace(capture, sightings=lambda: points), tmp_path, object_at=at)
-    assert least_overlap(cut, "aside") > 0.75
+    assert least_overlap(cut, "aside") > 0.7
 
 
 @pytest.mark.parametrize(

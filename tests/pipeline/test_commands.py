@@ -124,7 +124,7 @@ def test_an_export_replaces_only_an_earlier_export(run, made, tmp_path):
         ("make {tmp}/gone -o {tmp}/out", "gone"),
         ("make {capture} -o {tmp}/text.bake/out", "cannot be written"),
         ("make {capture} -o {tmp}/out --time soon", "not a time"),
-        ("make {capture} -o {tmp}/out --device cuda", "cuda is not available"),
+        ("make {capture} -o {tmp}/out --device cuda", "no GPU can be used"),
         ("bake {made}/scene.bake -o {tmp}/a.bake", "already baked"),
         ("export {made}/field.ckpt --format svox -o {tmp}/a.npz", "bakelight bake"),
         ("export {made} --format obj -o {tmp}/a.obj", "html, site, svox, volrend"),

@@ -56,7 +56,7 @@ def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_
     bakelight.make(photos, tmp_path, steps=steps)
     for name in ("field.ckpt", "scene.bake"):
         assert (tmp_path / name).read_bytes() == (unbroken / name).read_bytes(), name
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"field.ckpt", "scene.bake", "scene.html"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"field.ckpt", "scene.bake", "scene.html", "report.html"}
 
 
 def test_what_there_is_can_be_baked_and_another_job_is_not_mixed_in(job, tmp_path):

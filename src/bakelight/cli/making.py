@@ -53,7 +53,7 @@ def make(
     grid: options.Grid = None,
     quantisation_aware: options.QuantisationAware = True,
     seed: options.Seed = 0,
-    page: Annotated[bool, Option(help="Also write the web page DIR/scene.html.")] = True,
+    page: Annotated[bool, Option(help="Also write the web pages DIR/scene.html and DIR/report.html.")] = True,
     force: options.Force = False,
 ) -> None:
     """Turn a video or photos into DIR/scene.bake and a web page."""

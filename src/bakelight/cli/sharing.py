@@ -100,10 +100,8 @@ def edit(
 ) -> None:
     """Crop a scene, or set its up, opening view, title or background."""
     given = dict(locals())
-    from bakelight.pipeline.editing import edit
-
     with showing_progress() as report:
-        edit(**given, report=report)
+        bakelight.edit(**given, report=report)
     _print_with_size(output)
 
 

@@ -57,9 +57,9 @@ def render(
             views: dict[str, Any] = {"split": split, "holdout": holdout, "downscale": downscale}
             written = bakelight.render(scene, cameras, output, **views, **shared, report=report)
         else:
-            from bakelight.pipeline.filming import render_film
-
-            written = [render_film(scene, output, path=str(path), **given, **shared, force=force, report=report)]
+            written = [
+                bakelight.render_film(scene, output, path=str(path), **given, **shared, force=force, report=report)
+            ]
     print(*written, sep="\n")
 
 
@@ -70,21 +70,37 @@ def evaluate(
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
     masks: options.Masks = None,
+    lpips: Annotated[bool, Option("--lpips", help="Also give LPIPS (VGG), which needs the lpips extra.")] = False,
+    weights: options.Weights = None,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Score a scene or a checkpoint against photos."""
     with showing_progress() as report:
         scores = bakelight.evaluate(
-            scene, capture, split=split, holdout=holdout, downscale=downscale, masks=masks, device=device, report=report
+            scene,
+            capture,
+            split=split,
+            holdout=holdout,
+            downscale=downscale,
+            masks=masks,
+            lpips=lpips,
+            weights=weights,
+            device=device,
+            report=report,
         )
     if json:
         print(json_module.dumps(asdict(scores)))
         return
-    rows = [(view.file, view.psnr, view.ssim, "trained on" * bool(view.trained_on)) for view in scores.views]
-    rows.append(("mean", scores.psnr, scores.ssim, f"trained on {scores.trained_on}" * bool(scores.trained_on)))
+    rows = [
+        (view.file, view.psnr, view.ssim, view.lpips, "trained on" * bool(view.trained_on)) for view in scores.views
+    ]
+    rows.append(
+        ("mean", scores.psnr, scores.ssim, scores.lpips, f"trained on {scores.trained_on}" * bool(scores.trained_on))
+    )
     width = max(len(row[0]) for row in rows)
-    for name, psnr, ssim, remark in rows:
+    for name, psnr, ssim, perceived, remark in rows:
+        remark = remark if perceived is None else f"LPIPS {perceived:.4f}  {remark}"
         print(f"{name:<{width}}  {psnr:5.2f} dB  SSIM {ssim:.4f}  {remark}".rstrip())
 
 

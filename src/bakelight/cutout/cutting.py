@@ -27,7 +27,7 @@ from bakelight.progress import Progress, Report
 SHEET = "masks.jpg"
 _POSES, _SOLID = "transforms.json", "solid.npz"
 _MOST_VIEWS = 80
-_LEAST_OVERLAP = 0.75
+_LEAST_OVERLAP = 0.7
 _LEAST_KEPT = 0.5
 
 

@@ -26,20 +26,21 @@ def cut_out(photo: Photo, solid: Solid, segmenter: Segmenter) -> tuple[NDArray[n
     deepest = np.unravel_index(ndimage.distance_transform_edt(np.pad(outline, 1))[1:-1, 1:-1].argmax(), outline.shape)
     point, box = ((at - crop[0]) / np.ptp(crop, axis=0) for at in ((np.flip(deepest) + 0.5) / SIDE * size, corners))
 
-    def fitted(logits: NDArray[np.float32]) -> tuple[float, NDArray[np.uint8]]:
-        alpha = np.zeros(rgba.shape[:2], np.uint8)
-        alpha[top:bottom, left:right] = _alpha_of(logits, (right - left, bottom - top))
-        small = np.asarray(Image.fromarray(alpha).resize((SIDE, SIDE), Image.Resampling.BOX))
-        return overlap(small > 127, outline), alpha
+    def fitted(logits: NDArray[np.float32]) -> tuple[float, NDArray[np.bool_]]:
+        inside = np.zeros(rgba.shape[:2], np.bool_)
+        inside[top:bottom, left:right] = _mask_of(logits, (right - left, bottom - top))
+        return overlap(np.asarray(Image.fromarray(inside).resize((SIDE, SIDE))), outline), inside
 
     candidates = segmenter.segment(Image.fromarray(rgba[top:bottom, left:right]), point, box)
-    agreement, alpha = max((fitted(candidate.logits) for candidate in candidates), key=lambda pair: pair[0])
+    agreement, inside = max((fitted(candidate.logits) for candidate in candidates), key=lambda pair: pair[0])
+    depth, alpha = ndimage.distance_transform_edt(inside[top:bottom, left:right]), np.zeros_like(rgba[..., 3])
+    alpha[top:bottom, left:right] = 255 * (ndimage.gaussian_filter(depth, 0.6) - _INSET).clip(0, 1) + 0.5
     rgba[..., 3] = np.minimum(rgba[..., 3], alpha)
     rgba[alpha == 0] = 0
     return rgba, agreement
 
 
-def _alpha_of(logits: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.uint8]:
+def _mask_of(logits: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.bool_]:
     inside = (
         np.asarray(Image.fromarray(ndimage.gaussian_filter(logits, 0.7)).resize(size, Image.Resampling.BICUBIC)) > 0
     )
@@ -47,5 +48,4 @@ def _alpha_of(logits: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.
     for side in (True, False):
         parts = ndimage.label(inside == side)[0]
         inside[(np.bincount(parts.ravel()) < least)[parts] & (parts > 0)] = not side
-    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(inside), 0.6)
-    return np.asarray(255 * (depth - _INSET).clip(0, 1) + 0.5, np.uint8)
+    return inside

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LEAST_ERROR = 1e-10  # equal pictures score 100 dB, which JSON can hold
-SSIM_WINDOW = 11
+SSIM_WINDOW, LPIPS_SIDE = 11, 16  # the least that each can score
 
 
 def decibels(mean_squared_error: float) -> float:

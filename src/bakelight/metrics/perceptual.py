@@ -4,6 +4,7 @@ The libraries that have it build the network through torchvision, which ties the
 takes only their learned weights, and VGG16's from the Hugging Face Hub or from a folder.
 """
 
+import threading
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,12 +14,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from bakelight.compute import current_device, on_device
 from bakelight.compute.dense import new_tensor
 from bakelight.errors import BakelightError
 from bakelight.hub import model_file, require_extra
 
 VGG = "timm/vgg16.tv_in1k"
-LEAST_SIDE = 16
 _STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions, by their place in `features`
 _SHIFT, _SCALE = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 
@@ -29,6 +30,7 @@ class Lpips:
         require_extra("lpips", "LPIPS", "safetensors", "huggingface_hub", "torchmetrics")
         from safetensors import SafetensorError, safe_open
 
+        self._device, self._turn = current_device().name, threading.Lock()
         path = model_file(VGG, "model.safetensors", folder)
         try:
             with safe_open(path, "np") as file:
@@ -46,8 +48,15 @@ class Lpips:
         self._linear = [new_tensor(linear[f"lin{index}.model.1.weight"].numpy()) for index in range(len(_STAGES))]
 
     @torch.no_grad()
-    def __call__(self, picture: NDArray[np.floating], truth: NDArray[np.floating]) -> float:
-        both = (2 * new_tensor([picture, truth]) - 1 - new_tensor(_SHIFT)) / new_tensor(_SCALE)
+    def __call__(
+        self, picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
+    ) -> float:
+        """Ignored pixels count as equal."""
+        truth = truth if ignored is None else np.where(ignored[..., None], picture, truth)
+        with self._turn, on_device(self._device):  # each picture takes all the threads, and gigabytes
+            return self._distance(new_tensor((2 * np.array([picture, truth]) - 1 - _SHIFT) / _SCALE))
+
+    def _distance(self, both: Tensor) -> float:
         values, distances = both.permute(0, 3, 1, 2), list[Tensor]()
         for stage, linear in zip(self._stages, self._linear, strict=True):
             values = functional.max_pool2d(values, 2) if distances else values

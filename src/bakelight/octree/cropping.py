@@ -12,10 +12,10 @@ from bakelight.octree.tree import Octree
 from bakelight.progress import Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import Extent, Region, Scene, Triple
-from bakelight.scene.range_coding import Coder
 
 # Shiny things are learnt as a translucent skin over their reflections, so the mean depth lies well inside them.
 _SURFACE_LIGHT = 0.85
+_NDC_REACH = 2  # times the usual distance of a leaf
 
 
 def extent(tree: Octree) -> Extent:
@@ -23,6 +23,11 @@ def extent(tree: Octree) -> Extent:
     cubes = cubes_of(tree.topology.cells)
     low, high = tree.box.to_world([cubes[:, :3].min(axis=0), (cubes[:, :3] + cubes[:, 3:]).max(axis=0)])
     cell = tree.cube_side / (1 << tree.topology.depth)
+    if tree.ndc is not None:  # it reaches to infinity, and its cells grow on the way
+        points = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        distances = np.linalg.norm(points - tree.ndc.centre, axis=1)
+        near = points[distances <= _NDC_REACH * np.median(distances)]
+        low, high, cell = near.min(axis=0), near.max(axis=0), cell * np.median(distances) / tree.ndc.focal.mean()
     return Extent(Region(low, high), cell, cell, replace(tree, stop_light=_SURFACE_LIGHT))
 
 
@@ -45,8 +50,9 @@ def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp
     half_across = np.abs(region.axes) @ (0.5 / tree.box.scale)  # of the whole cube, along the region's axes
     while True:
         cubes = cubes_of(cells)
-        centres = tree.box.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
         reach = cubes[:, 3:] * half_across * (levels_of(cells) < tree.topology.depth)[:, None]
+        reach *= tree.ndc is None  # there a leaf goes by its centre
         inside = region.holds(centres, -reach)
         kept.append(np.stack([cells[inside], sources[inside]]))
         if not (on_wall := region.holds(centres, reach) & ~inside).any():
@@ -63,21 +69,15 @@ def _repacked(whole: Topology, section: Manifest, arrays: Arrays, cut: Octree) -
     before, after = _row_cells(whole), _row_cells(cut.topology)
     order = np.argsort(before, kind="stable")
     rows = order[np.searchsorted(before, after, sorter=order).clip(max=len(before) - 1)]
-    given, nodes = _residuals(whole, arrays), rows[: len(cut.topology.nodes)]
+    given = entropy.read_residuals(
+        Pyramid.of(whole), len(arrays["places"]) + 1, arrays["stream"], arrays["frequencies"]
+    )
+    nodes = rows[: len(cut.topology.nodes)]
     residuals = given.residuals[rows] * (before[rows] == after)[:, None]
     grades = given.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
     stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.Residuals(residuals, grades))
     coded: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
     return section | cut.section("packed"), arrays | coded
-
-
-def _residuals(topology: Topology, arrays: Arrays) -> entropy.Residuals:
-    nodes, channels = len(topology.nodes), len(arrays["places"]) + 1
-    shapes = (nodes + topology.leaf_count, channels), (nodes, entropy.SETS)
-    read = entropy.Residuals(*(np.zeros(shape, np.int8) for shape in shapes))
-    coder = Coder.reader(arrays["stream"], arrays["frequencies"])
-    entropy._walk(1, Pyramid.of(topology), read, coder, np.zeros((2, channels), np.int32))
-    return read
 
 
 def _row_cells(topology: Topology) -> Cells:

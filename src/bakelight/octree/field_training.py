@@ -30,7 +30,7 @@ from bakelight.training.settings import Settings
 from bakelight.training.validation import Validation
 
 _VALIDATION_RAYS = 1 << 15
-_WARM_UP_STEPS = 20
+_WARM_UP_STEPS, _YOUNG_STEPS = 20, 100
 SETTLED = 0.3  # the progress by which the step has its final length, and from which the rate falls
 
 
@@ -102,6 +102,8 @@ class FieldLearner:
         else:
             self._pruner = Pruner(start.occupancy, recipe.samples_a_probe)
 
+        # NDC reaches to infinity, so every ray meets something. Else a field may fade into its background for good.
+        pixels = pixels if start.ndc is None else pixels.opaque()
         source = PixelRays(pixels, start.space.for_rays, start.about.background)
         calibration.follow(pixels, source, start.box.scale[0])
         self.batches = Batches(pixels, source, seed, calibration)
@@ -149,6 +151,8 @@ class FieldLearner:
 
     def _prune(self) -> None:
         tracer, least = self._tracer, self._recipe.least_density
+        if self._steps < _YOUNG_STEPS and tracer.sample_count:  # all the fog may thin before any of it thickens
+            least = min(least, float(tracer.samples.density[: tracer.sample_count].mean()) / 2)
         self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, least)
         if self._pruner.is_due:
             self._pruner.refresh(tracer.activations.points, tracer.activations.density_at, least)

@@ -51,4 +51,5 @@ def _of_scene(path: Path) -> dict[str, Any]:
     with reading(path):
         facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}
         facts |= manifest[manifest["method"]] | {key: manifest[key] for key in ("background", "settings")}
+        facts |= {"title": manifest["title"]} if manifest.get("title") else {}
         return facts | {"trained_on": [view["name"] for view in manifest["trained_on"]]}

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -30,6 +30,7 @@ class ViewScore:
     file: str
     psnr: float
     ssim: float
+    lpips: float | None
     resolution: tuple[int, int]
     trained_on: bool | None  # if so, the score says nothing of new views. None if the scene keeps no record
 
@@ -38,6 +39,7 @@ class ViewScore:
 class Scores:
     psnr: float
     ssim: float
+    lpips: float | None
     views: list[ViewScore]
     trained_on: int  # how many of the views the scene was trained on
     resolution: tuple[int, int] | None  # width and height, if all views share them
@@ -62,26 +64,40 @@ def evaluate(
     holdout: int | None = None,
     downscale: int = 1,
     masks: str | None = None,
+    lpips: bool = False,
+    weights: str | PathLike[str] | None = None,
     device: str = "auto",
     report: Report = silent,
 ) -> Scores:
-    """Score the 8-bit pictures that `render` would write against the photos, and average over the views."""
+    """Score the 8-bit pictures that `render` would write against the photos, and average over the views.
+
+    `lpips` adds that, with VGG16 from the folder `weights` or else from the Hugging Face Hub.
+    """
     loaded, read = _open(scene, capture, holdout, downscale, device, masks)
     seen = {view.fingerprint for view in loaded.about.trained_on}
+
+    perceive = _perceiver(weights, device) if lpips or weights else lambda *_: None
+    least_side = metrics.LPIPS_SIDE if lpips or weights else metrics.SSIM_WINDOW
 
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
         photo, frame = pair
         size = photo.camera.width, photo.camera.height
-        if min(size) < metrics.SSIM_WINDOW:
-            raise BakelightError(
-                f"{photo.path}: is too small to score.\nSSIM needs {metrics.SSIM_WINDOW} pixels a side."
-            )
+        if min(size) < least_side:
+            raise BakelightError(f"{photo.path}: is too small to score.\nThat needs {least_side} pixels a side.")
         rgba, ignored = photo.read_masked()
         if ignored is not None and ignored.all():
             return None
         pictures = np.asarray(frame.image(), np.float32) / 255, on_background(rgba, frame.background)
         psnr, ssim = metrics.psnr(*pictures, ignored), metrics.ssim(*pictures, ignored)
-        return ViewScore(photo.stem, photo.name, psnr, ssim, size, photo.fingerprint() in seen if seen else None)
+        return ViewScore(
+            photo.stem,
+            photo.name,
+            psnr,
+            ssim,
+            perceive(*pictures, ignored),
+            size,
+            photo.fingerprint() in seen if seen else None,
+        )
 
     batches = _frames(loaded, read.select(split), "score", device, report)
     if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
@@ -95,6 +111,7 @@ def evaluate(
     return Scores(
         psnr=statistics.fmean(view.psnr for view in views),
         ssim=statistics.fmean(view.ssim for view in views),
+        lpips=statistics.fmean(view.lpips or 0 for view in views) if lpips or weights else None,
         views=views,
         trained_on=trained_on,
         resolution=views[0].resolution if len({view.resolution for view in views}) == 1 else None,
@@ -107,6 +124,13 @@ def evaluate(
             "scene": loaded.about.settings,
         },
     )
+
+
+def _perceiver(weights: str | PathLike[str] | None, device: str) -> Callable[..., float | None]:
+    from bakelight.metrics.perceptual import Lpips  # which loads PyTorch
+
+    with on_device(device):
+        return Lpips(None if weights is None else Path(weights))
 
 
 def render(

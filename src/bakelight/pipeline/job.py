@@ -127,6 +127,7 @@ class FolderJob(Job):
         earlier = self.shared(CHECKPOINT_FILE) if self.done else None
         name, note = methods.suited_to(self.pixels, self.settings)
         self.report(Progress("read", 1, note=note))
+        self.journal.note_passed("read")
         method, length = methods.making(name), self.settings.seconds or self.settings.steps or 1
         share = 1 if whole_time else method.training_share(self.budget().deadline)
         budget = replace(self.budget(share), schedule_from=self.done / length)
@@ -173,7 +174,7 @@ def working_in(
     with on_device(settings.device), ExitStack() as stack:
         found, team = look_at(source), launched_team()
         report = report if team.leads else silent
-        cutting, posing = settings.object or bool(settings.object_at), isinstance(found, Footage)
+        cutting, posing = settings.cuts_out, isinstance(found, Footage)
         derived = folder / OBJECT_FOLDER if cutting else folder / CAPTURE_FOLDER if posing else None
         if team.leads:
             stack.enter_context(occupying(folder, results))

@@ -1,6 +1,7 @@
 """`make`, and its stages one at a time."""
 
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from bakelight.pipeline import methods
 from bakelight.pipeline.job import FolderJob, Job, working_in
 from bakelight.pipeline.loading import SceneLike, load, load_baked
 from bakelight.pipeline.photos import show_photos
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, PAGE_FILE, SCENE_FILE
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, PAGE_FILE, REPORT_FILE, SCENE_FILE
+from bakelight.pipeline.reporting import write_report
 from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
 from bakelight.scene.interface import Scene
 from bakelight.training.journal import Journal
@@ -24,7 +26,16 @@ from bakelight.training.settings import Settings
 
 Output = str | PathLike[str]
 
-RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE
+RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE, REPORT_FILE
+_STAGES = {
+    "read": "read",
+    "surfaces": "find surfaces",
+    "train": "train",
+    "extract": "extract",
+    "scene": "finish",
+    "page": "compress",
+}
+_PRODUCT_BYTES = 3_400_000  # a page of a cut-out object stays under 5 MB, for shops and listings
 
 
 def make(
@@ -37,7 +48,7 @@ def make(
     report: Report = silent,
     **settings: Any,
 ) -> Scene:
-    """Train, bake and tune a scene, and write `scene.bake`, `field.ckpt` and `scene.html` into the folder `output`.
+    """Train, bake and tune a scene, and write `scene.bake`, `field.ckpt`, `scene.html` and `report.html` into `output`.
 
     A video or photos without poses are posed first, into `capture` in that folder.
     The keyword settings are those of `Settings`: `time` or `steps`, `holdout`, `downscale`, `seed` and so on.
@@ -50,13 +61,40 @@ def make(
                 Progress("write", 1, note=f"{job.folder / SCENE_FILE} is made. A longer --time would improve it.")
             )
         scene = job.shared(SCENE_FILE) if made else _make_scene(job)
-        if page and job.team.leads and not (job.folder / PAGE_FILE).exists():
-            with on_device("cpu"):
-                small = methods.using(scene.method).compress(scene, None, job.pixels_for(scene), report)
-            web.write_page(small, job.folder / PAGE_FILE, title=_title(capture, job.capture))
-            size = spoken_size((job.folder / PAGE_FILE).stat().st_size)
-            report(Progress("write", 1, note=f"Made {job.folder / PAGE_FILE} ({size}), which opens in any browser."))
+        if page and job.team.leads:
+            _write_pages(job, scene, _title(capture, job.capture))
         return scene
+
+
+def _write_pages(job: FolderJob, scene: Scene, title: str) -> None:
+    if not (path := job.folder / PAGE_FILE).exists():
+        with on_device("cpu"):
+            compress = partial(
+                methods.using(scene.method).compress, scene, photos=job.pixels_for(scene), report=job.report
+            )
+            small = compress(None)
+            if job.settings.cuts_out and len(small.to_bytes()) > _PRODUCT_BYTES:
+                small = compress(_PRODUCT_BYTES)
+            web.write_page(small, path, title)
+        job.journal.note_passed("page")
+        job.report(
+            Progress("write", 1, note=f"Made {path} ({spoken_size(path.stat().st_size)}), which opens in any browser.")
+        )
+    if not (path := job.folder / REPORT_FILE).exists():
+        ends = job.journal.passed if job.journal.curve else {}
+        stages = {spoken: ends[stage] for stage, spoken in _STAGES.items() if stage in ends}
+        files = [job.folder / name for name in RESULTS[:-1]]
+        write_report(
+            scene,
+            job.capture,
+            path,
+            curve=job.journal.curve,
+            stage_ends=stages,
+            files=files,
+            title=title,
+            report=job.report,
+        )
+        job.report(Progress("write", 1, note=f"Made {path}, which compares the scene with the photos."))
 
 
 def _make_scene(job: FolderJob) -> Scene:
@@ -67,7 +105,8 @@ def _make_scene(job: FolderJob) -> Scene:
     if job.done and _score(earlier := load(path)) > _score(scene):
         warn("the added time did not improve the scene, so it stays as it was")
         scene = earlier.with_about(replace(earlier.about, settings=job.identity).scored(_score(earlier)))
-    (job.folder / PAGE_FILE).unlink(missing_ok=True)  # it shows the scene that is being replaced
+    for name in (PAGE_FILE, REPORT_FILE):  # they show the scene that is being replaced
+        (job.folder / name).unlink(missing_ok=True)
     scene.save(path)
     job.note_passed("scene")
     job.report(Progress("write", 1, note=f"Made {path} in {spoken_time(job.journal.now())}."))

@@ -44,7 +44,7 @@ def read_identity(path: Path) -> tuple[dict[str, Any], bool]:
     """What the job in a journal's file is, and whether it has done anything."""
     with _interpreting(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         notes = json.loads(arrays[_NOTES].item())
-        return notes["identity"], bool(notes["passed"]) or len(arrays) > 1
+        return notes["identity"], bool(notes["passed"].keys() - {"read"}) or len(arrays) > 1
 
 
 class Journal:
@@ -102,7 +102,7 @@ class Journal:
         return stage in self._notes["passed"]
 
     def note_passed(self, stage: str) -> None:
-        self._notes["passed"][stage] = self.now()
+        self._notes["passed"].setdefault(stage, self.now())
 
     def agreed(self, name: str, decide: Callable[[], Json]) -> Json:
         """A decision that must be the same for the whole team, and after resuming."""

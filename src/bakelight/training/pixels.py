@@ -178,6 +178,10 @@ class Pixels:
 
         return replace(self, filled=np.concatenate(map_on_threads(filled, range(len(self.cameras)))), masked=True)
 
+    def opaque(self) -> "Pixels":
+        """With an alpha of 1 as the truth for photos that have no mask."""
+        return replace(self, stored=self.stored._replace(masked=np.ones_like(self.stored.masked)))
+
     def grey(self, view: int, size: Size) -> NDArray[np.uint8]:
         return grey_of(self.picture(view), size)
 

@@ -73,6 +73,10 @@ class Settings:
         return self.preset.startswith("paper")
 
     @property
+    def cuts_out(self) -> bool:
+        return self.object or bool(self.object_at)
+
+    @property
     def size(self) -> str:
         """The preset's size variant."""
         return next((size for size in SIZES if self.preset.endswith(size)), "full")

@@ -32,15 +32,22 @@ def encode(pyramid: Pyramid, given: Residuals) -> tuple[NDArray[np.uint8], NDArr
     return coder.written(CONTEXTS)
 
 
-def decode(
-    pyramid: Pyramid, shifts: NDArray[np.uint8], stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
-) -> NDArray[np.uint8]:
-    """The value of each row, as (rows, channels)."""
-    rows, nodes, channels = len(pyramid.children) + 1, len(pyramid.starts) - 1, len(shifts)
+def read_residuals(
+    pyramid: Pyramid, channels: int, stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
+) -> Residuals:
+    rows, nodes = len(pyramid.children) + 1, len(pyramid.starts) - 1
     read = Residuals(np.zeros((rows, channels), np.int8), np.zeros((nodes, SETS), np.int8))
     coder = Coder.reader(stream, frequencies)
     _walk(1, pyramid, read, coder, np.zeros((2, channels), np.int32))
     coder.require_end()
+    return read
+
+
+def decode(
+    pyramid: Pyramid, shifts: NDArray[np.uint8], stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
+) -> NDArray[np.uint8]:
+    """The value of each row, as (rows, channels)."""
+    read = read_residuals(pyramid, len(shifts), stream, frequencies)
     values = read.residuals.view(np.uint8)
     values[0] = ZERO
     _add_up(1, pyramid, read.grades, np.maximum(STEPS[:, None] >> shifts, 1).astype(np.uint8), values)
