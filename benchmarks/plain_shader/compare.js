@@ -28,7 +28,7 @@ async function compareShaders({ url, views, size }) {
   const plainLookup = { ...tree.lookup, nodes: childTable(tree.lookup.nodes), box: cube };
   const renderers = [new OctreeRenderer(gl, tree), new OctreeRenderer(gl, { ...tree, lookup: plainLookup }, descent)];
   /** @type {Look} */
-  const look = { mode: "colour", slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
+  const look = { mode: "colour", crop: null, slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
   gl.clearColor(background[0], background[1], background[2], 1);
 
   /** @type {(renderer: Renderer, view: View, side: number) => {ms: number, pixels: Uint8Array}} */

@@ -2,14 +2,14 @@
 // children a node, across the whole unit cube. The leaves are stored and shaded as in the viewer.
 
 uniform isampler2D nodes; // a slot holds its child's number, 0 if empty, or -1 - leaf
-uniform vec3 eye, worldToGrid;
+uniform vec3 eye, toGrid;
 uniform vec4 background;
 
 out vec4 pixel;
 
 void main() {
   vec3 viewDirection = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
-  vec3 scaled = viewDirection * worldToGrid / GRID_SIDE;
+  vec3 scaled = viewDirection * toGrid / GRID_SIDE;
   float toWorld = 1. / length(scaled);
   vec3 origin = eye / GRID_SIDE, direction = scaled * toWorld, inverse = 1. / (direction + 1e-9);
   float t = max(most(min(-origin * inverse, (1. - origin) * inverse)), 0.);

@@ -12,28 +12,22 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bakelight.errors import BakelightError
-from bakelight.viewer.pages import INDEX, SCENE, SCRIPT, site_shell
+from bakelight.viewer.pages import CAMERAS, INDEX, SCENE, SCRIPT, STATUS, site_shell
 
 _CONTENT_TYPES = {
     INDEX: "text/html; charset=utf-8",
     SCRIPT: "text/javascript; charset=utf-8",
     SCENE: "application/octet-stream",
+    STATUS: "application/json",
+    CAMERAS: "application/json",
 }
 
 
-class ViewerServer(ThreadingHTTPServer):
-    """Listens from the moment it is made, and is a context manager. Port 0 takes a free port.
+class SiteServer(ThreadingHTTPServer):
+    """Listens from the moment it is made, and is a context manager. Port 0 takes a free port."""
 
-    The scene is read from disk at each request, so reloading the page shows a file that has been written again.
-    """
-
-    def __init__(self, scene: Path, *, title: str, host: str = "127.0.0.1", port: int = 0) -> None:
-        try:
-            scene.open("rb").close()
-        except OSError as error:
-            raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
-        self.scene = scene
-        self.shell = site_shell(title)
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+        self.files: dict[str, bytes] = {}
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)
@@ -54,31 +48,53 @@ class ViewerServer(ThreadingHTTPServer):
         name = host_header if host_header.endswith("]") else host_header.rsplit(":", 1)[0]
         return not self._address.is_loopback or name.lower() in self._own_names
 
+    def open(self, name: str, query: str) -> BinaryIO | None:
+        return BytesIO(self.files[name]) if name in self.files else None
+
+
+class ViewerServer(SiteServer):
+    """The scene is read from disk at each request, so reloading the page shows a file that has been written again.
+
+    The page's `bakelight edit` command names `source`, or else `scene`. Other computers learn only its last part.
+    """
+
+    def __init__(
+        self, scene: Path, *, title: str, host: str = "127.0.0.1", port: int = 0, source: Path | None = None
+    ) -> None:
+        try:
+            scene.open("rb").close()
+        except OSError as error:
+            raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
+        super().__init__(host, port)
+        self.scene, source = scene, source or scene
+        self.files = site_shell(title, {"src": SCENE, "file": str(source) if self._address.is_loopback else source.name})
+
+    def open(self, name: str, query: str) -> BinaryIO | None:
+        if name == SCENE:
+            with suppress(OSError):
+                return self.scene.open("rb")
+        return super().open(name, query)
+
 
 class _Handler(BaseHTTPRequestHandler):
-    server: ViewerServer
+    server: SiteServer
 
     def handle(self) -> None:
         with suppress(ConnectionError):  # the visitor closed the page during a download
             super().handle()
 
     def do_GET(self) -> None:
-        name = self.path.partition("?")[0].removeprefix("/") or INDEX
+        path, _, query = self.path.partition("?")
+        name = path.removeprefix("/") or INDEX
         if not self.server.accepts(self.headers.get("Host", "")):
             self.send_error(HTTPStatus.FORBIDDEN, explain="Open the viewer at the address that Bakelight printed")
-        elif body := self._open(name):
+        elif body := self.server.open(name, query):
             with body:
                 self._send(body, _CONTENT_TYPES[name])
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
     do_HEAD = do_GET
-
-    def _open(self, name: str) -> BinaryIO | None:
-        if name == SCENE:
-            with suppress(OSError):
-                return self.server.scene.open("rb")
-        return BytesIO(self.server.shell[name]) if name in self.server.shell else None
 
     def _send(self, body: BinaryIO, content_type: str) -> None:
         self.send_response(HTTPStatus.OK)

@@ -16,8 +16,14 @@ type Rays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: number[]
 
 type Mode = "colour" | "diffuse" | "view-dependent" | "features" | "depth" | "cells";
 
+/** A box whose corners are measured from the world's origin along its own three unit axes. */
+type Crop = Box & { axes: Vec3[] };
+
+/** The part of the world that a scene fills or, if it is `endless`, where it has its detail. */
+type Extent = { centre: Vec3; axes: Vec3[]; radii: Vec3; endless: boolean };
+
 /** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
-type Look = { mode: Mode; slice: Box; background: number[] };
+type Look = { mode: Mode; slice: Box; crop: Crop | null; background: number[] };
 
 type Manifest = {
   format: string;
@@ -39,6 +45,7 @@ type Source = { name: string } & ({ url: string } | { base64: string } | { blob:
 interface Renderer {
   /** Those that it can draw. In any other it draws the colour. */
   readonly modes: string[];
+  readonly extent: Extent;
   /** Bytes held on the GPU. */
   readonly bytes: number;
   /** Labelled values for the inspect panel. */

@@ -125,3 +125,8 @@ function link(gl, header, { vertex, fragment }) {
 export function unrolled(count) {
   return Array.from({ length: count }, (_, index) => `F(${index})`).join(" ");
 }
+
+/** An array for a shader, as its elements by name. @template T @param {string} name @param {T[]} values */
+export function elements(name, values) {
+  return Object.fromEntries(values.map((value, index) => [`${name}[${index}]`, value]));
+}

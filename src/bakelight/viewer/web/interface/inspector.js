@@ -1,7 +1,8 @@
 // The inspect panel: what to draw, the slicing box, the frame rate and facts about the scene.
 
+import { addSliders, moveFace, showBox } from "./sliders.js";
+
 const RATE_WINDOW_MS = 1000;
-const MIN_SLICE = 0.01;
 
 /** @typedef {import("../shell/stage.js").Frame} Frame */
 
@@ -21,6 +22,7 @@ export class Inspector {
   constructor(panel, element, player) {
     this.#panel = panel;
     this.#player = player;
+    addSliders(panel, "Slice");
     panel.addEventListener("input", (event) => {
       const input = /** @type {HTMLInputElement} */ (event.target);
       if (input.name === "mode") element.inspect({ mode: /** @type {Mode} */ (input.value) });
@@ -43,14 +45,11 @@ export class Inspector {
     const { mode, slice, scene, stage } = this.#player;
     if (this.#panel.hidden || !scene || !stage?.renderer || !this.#frame) return;
     for (const input of this.#panel.querySelectorAll("input")) {
-      if (input.name === "mode") {
-        input.checked = input.value === mode;
-        input.parentElement?.toggleAttribute("hidden", !stage.renderer.modes.includes(input.value));
-      } else {
-        input.value = String(slice[/** @type {keyof Box} */ (input.name)][Number(input.dataset.axis)]);
-        input.parentElement?.style.setProperty(`--${input.name}`, input.value);
-      }
+      if (input.name !== "mode") continue;
+      input.checked = input.value === mode;
+      input.parentElement?.toggleAttribute("hidden", !stage.renderer.modes.includes(input.value));
     }
+    showBox(this.#panel, slice);
     const { width, height, milliseconds } = this.#frame;
     const facts = {
       "In motion": this.#rate,
@@ -64,15 +63,6 @@ export class Inspector {
     const rows = Object.entries(facts).flatMap(([name, value]) => [cell("dt", name), cell("dd", value)]);
     this.#panel.querySelector("dl")?.replaceChildren(...rows);
   }
-}
-
-/** The box with one face at a slider's value, short of the opposite face. @param {Box} box @param {HTMLInputElement} slider */
-function moveFace(box, slider) {
-  const { low, high } = structuredClone(box);
-  const axis = Number(slider.dataset.axis);
-  if (slider.name === "low") low[axis] = Math.max(0, Math.min(slider.valueAsNumber, high[axis] - MIN_SLICE));
-  else high[axis] = Math.min(1, Math.max(slider.valueAsNumber, low[axis] + MIN_SLICE));
-  return { low, high };
 }
 
 /** @param {number} bytes */

@@ -4,9 +4,13 @@ import { HEADLINES } from "../errors.js";
 import { listenToKeys } from "../shell/keyboard.js";
 import { listenToPointers } from "../shell/pointer.js";
 import { add, scale, subtract } from "../shell/vector.js";
+import { Editor } from "../editing/editor.js";
+import { TrainingPanel } from "../training/panel.js";
+import { followTraining } from "../training/following.js";
 import { Inspector } from "./inspector.js";
 import css from "./interface.css?text";
 import markup from "./interface.html?text";
+import { Lines } from "./lines.js";
 import { copyLink, listenAsPage } from "./standalone.js";
 
 const TOAST_MS = 2200;
@@ -26,8 +30,10 @@ export class Interface {
   #connection = new AbortController();
   /** @type {import("../shell/settings.js").Settings | null} */
   #settings = null;
-  /** Whether the scene on show is a dropped file, which the poster and label do not describe. */
-  #showsDrop = false;
+  /** The scene on show, if it is a dropped file, which the poster and label do not describe. @type {File | undefined} */
+  #dropped;
+  /** @type {Editor | null} */
+  #editor = null;
 
   /** @param {BakeLight} element */
   constructor(element) {
@@ -42,8 +48,16 @@ export class Interface {
   control(player) {
     const element = this.#element;
     const inspector = new Inspector(this.#part("inspect"), element, player);
+    this.#editor = new Editor(this.#part("edit"), player, {
+      surface: this.surface,
+      outline: new Lines(this.#part("outline"), element),
+      file: () => this.#dropped?.name ?? this.#settings?.file ?? "",
+      toast: (text) => this.#toast(text),
+      onChange: () => this.#showLabel(player),
+    });
     const commands = this.#commands(player, inspector);
     for (const button of this.#root.querySelectorAll("button")) {
+      if (button.closest("#edit")) continue;
       button.addEventListener("click", () => commands[button.name]());
       if (button.title) button.setAttribute("aria-label", button.title);
     }
@@ -68,21 +82,27 @@ export class Interface {
   /** @param {import("../shell/settings.js").Settings} settings */
   configure(settings) {
     this.#settings = settings;
-    const { label, poster, controls, greedy, standalone, canFly } = settings;
+    const { label, poster, controls, greedy, standalone, canFly, live } = settings;
     this.#part("frame").classList.toggle("bare", !controls);
     this.surface.classList.toggle("greedy", greedy);
     this.surface.setAttribute("aria-label", `${label || "3D scene"}. Arrow keys turn it; plus and minus zoom.`);
-    if (!this.#showsDrop) this.#part("label").textContent = label;
-    this.#part("poster").hidden = this.#showsDrop;
+    this.#part("label").textContent = this.#title();
+    this.#part("poster").hidden = Boolean(this.#dropped);
     this.#part("picture").hidden = !poster;
     if (poster) this.#part("picture").setAttribute("src", poster);
     this.#button("fly").hidden = !canFly;
+    this.#button("edit").hidden = !standalone || Boolean(live);
     this.#button("link").hidden = !standalone;
     this.#button("fullscreen").hidden = !document.fullscreenEnabled;
   }
 
-  connect() {
+  /** @param {Player} player */
+  connect(player) {
     this.#connection = new AbortController();
+    if (this.#settings?.live) {
+      const panel = new TrainingPanel(this.#part("training"), new Lines(this.#part("frusta"), this.#element));
+      followTraining(this.#settings.live, player, panel, this.#connection.signal);
+    }
     if (!this.#settings?.standalone) return;
     listenAsPage(this.#element, this.#connection.signal, {
       onLinkedView: () => (this.#part("poster").hidden = true),
@@ -109,6 +129,7 @@ export class Interface {
         this.surface.focus();
       },
       inspect: () => (this.#openPanel("inspect"), inspector.refresh()),
+      edit: () => this.#openPanel("edit"),
       help: () => this.#openPanel("help"),
       screenshot: async () => download(await element.snapshot(), `${this.#part("label").textContent || "scene"}.png`),
       link: async () => this.#toast(await copyLink(rig.view)),
@@ -121,9 +142,9 @@ export class Interface {
 
   /** A dropped file, or the page's own scene. @param {File | undefined} file */
   #open(file) {
-    this.#showsDrop = Boolean(file);
+    this.#dropped = file;
+    this.#editor?.undo();
     if (this.#settings) this.configure(this.#settings);
-    if (file) this.#part("label").textContent = file.name;
     this.#element.load(file);
   }
 
@@ -140,20 +161,33 @@ export class Interface {
 
   /** Opens one panel, or closes it if it is open, and closes the other. @param {string | null} wanted */
   #openPanel(wanted) {
-    for (const name of ["inspect", "help"]) {
+    for (const name of ["inspect", "edit", "help"]) {
       const panel = this.#part(name);
       panel.hidden = name !== wanted || !panel.hidden;
       this.#button(name).setAttribute("aria-expanded", String(!panel.hidden));
     }
+    this.#editor?.refresh();
   }
 
   /** @param {import("../shell/player.js").State} state @param {Player} player */
-  #showState(state, { scene, rig }) {
+  #showState(state, player) {
+    const { scene, rig } = player;
     if (state === "loading") this.#showProgress(null);
+    this.#editor?.refresh();
     if (!scene) return;
     this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
     if (this.#settings?.ownsWindow) this.surface.focus();
-    const [red, green, blue] = scene.background;
+    this.#showLabel(player);
+  }
+
+  #title() {
+    return this.#editor?.title || (this.#dropped?.name ?? this.#settings?.label ?? "");
+  }
+
+  /** @param {Player} player */
+  #showLabel({ scene, background }) {
+    const [red, green, blue] = background ?? scene?.background ?? [1, 1, 1];
+    this.#part("label").textContent = this.#title();
     this.#part("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);
   }
 
@@ -171,7 +205,7 @@ export class Interface {
     this.#part("headline").textContent = HEADLINES[code];
     this.#part("explanation").textContent = message;
     this.#button("retry").hidden = !RETRYABLE.includes(code);
-    this.#button("back").hidden = !this.#showsDrop;
+    this.#button("back").hidden = !this.#dropped;
   }
 
   /** @param {string} text */

@@ -1,10 +1,11 @@
 // The .bake container: a manifest and the raw arrays that it lists.
 
 import { ViewerError, damaged } from "../errors.js";
-import { isVector, isView } from "../shell/view.js";
+import { isPositive, isVector } from "../shell/vector.js";
+import { isView } from "../shell/view.js";
 import { extract, listEntries } from "./zip.js";
 
-const VERSION = 1;
+const VERSION = 2;
 
 // JavaScript has no portable float16 array, and the GPU wants the bits anyway.
 const ARRAY_TYPES = {
@@ -68,11 +69,12 @@ async function readManifest(entry) {
     throw damaged("Its manifest is not JSON");
   });
   if (manifest?.format !== "bakelight") throw foreign;
-  if (manifest.version > VERSION) {
-    const versions = `It has format version ${manifest.version}, and this viewer reads version ${VERSION}.`;
+  if (isPositive(manifest.version) && manifest.version > VERSION) {
+    const versions = `It has format version ${manifest.version}, and this viewer reads up to ${VERSION}.`;
     throw new ViewerError("unsupported", `${versions} Export the page again with a newer Bakelight.`);
   }
-  if (manifest.version !== VERSION || !manifest.arrays || !isVector(manifest.background) || !isView(manifest.view)) {
+  const versioned = Number.isInteger(manifest.version) && manifest.version >= 1;
+  if (!versioned || !manifest.arrays || !isVector(manifest.background) || !isView(manifest.view)) {
     throw damaged("Its manifest lacks a valid version, list of arrays, background or view");
   }
   return manifest;

@@ -42,3 +42,9 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   );
 }
 
+// How much of a segment lies before the distance t along its ray.
+float sizeUpTo(Segment segment, float t) {
+  if (t >= segment.tEnd) return segment.size;
+  float within = max(t - segment.tStart, 0.);
+  return within * segment.inverseReach / max(segment.tSlope - within * segment.inverseReachSlope, 1e-12);
+}

@@ -2,7 +2,7 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skipping.js";
-import { isVector } from "../shell/view.js";
+import { isPositive, isRotation, isVector } from "../shell/vector.js";
 import { ABSENT, BLOCK, CELL, CHANNELS, SIDE, flagAt, numberBlocks } from "./lattice.js";
 import { unpackLattice } from "./unpack.js";
 
@@ -21,7 +21,7 @@ export function decodeMerf(manifest, arrays) {
   if (encoding !== "plain" && encoding !== "packed") {
     throw new ViewerError("unsupported", `This viewer cannot draw a lattice with the encoding “${encoding}”.`);
   }
-  const placed = rotation?.length === 3 && [...rotation, centre].every(isVector) && radius > 0;
+  const placed = isRotation(rotation) && isVector(centre) && isPositive(radius);
   if (!placed || !(step >= 0.1 && near >= 0)) throw damaged("Its lattice has no valid place or step");
   const outline = readOutline(plane_resolution, grid_resolution, arrays);
   const { planes, blocks } = encoding === "packed" ? unpackLattice(outline, arrays) : readPlain(outline, arrays);

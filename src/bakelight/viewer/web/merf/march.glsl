@@ -10,6 +10,7 @@
 
 const float LEAST_ALPHA = 0.5 / 255.;
 const float FEATURE_RANGE = 7., DENSITY_RANGE = 14.;
+const float LONGEST_SEGMENT = 7.; // the cube's diagonal; only rounding gives more
 const int MOST_SEGMENTS = 16; // a ray has five, and a few more of no length where it grazes a border
 
 uniform vec3 eye;               // in the scene's frame, as are the camera's axes
@@ -35,12 +36,21 @@ void main() {
   float light = 1., index = 0.5, passed = 0., t = near, weightedT = 0.;
   vec3 colour = vec3(0);
   vec4 features = vec4(0);
+#if CROPPED
+  vec2 span = cropSpan(direction);
+#endif
 
   for (int count = 0; count < MOST_SEGMENTS && light > OPAQUE_BELOW; count++) {
     Segment segment = segmentFrom(eye, direction, t);
     vec3 ahead = step(0., segment.direction), slowness = 1. / max(abs(segment.direction), 1e-9);
+    float end = min(segment.size, LONGEST_SEGMENT);
+#if CROPPED
+    // Samples keep their places, so that what stays in the box looks as it did.
+    index += max(ceil((passed + sizeUpTo(segment, span.x)) / stride - index), 0.);
+    end = min(end, sizeUpTo(segment, span.y));
+#endif
     float s = index * stride - passed;
-    while (s < segment.size && light > OPAQUE_BELOW) {
+    while (s < end && light > OPAQUE_BELOW) {
       vec3 point = (segment.start + s * segment.direction) * 0.25 + 0.5, place;
       float clear = clearAhead(point, ahead, slowness);
 #if SLICED
@@ -68,7 +78,7 @@ void main() {
       s = index * stride - passed;
     }
     if (segment.isLast) break;
-    passed += segment.size;
+    passed += min(segment.size, LONGEST_SEGMENT);
     t = segment.tEnd;
   }
 

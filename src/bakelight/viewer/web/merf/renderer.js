@@ -1,8 +1,10 @@
 // The page's half of MERF: holds the textures and draws them.
 
 import common from "../gl/common.glsl?text";
+import cropping from "../gl/crop.glsl?text";
+import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
-import { dot, scale, subtract } from "../shell/vector.js";
+import { scale, subtract, turned } from "../shell/vector.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred.glsl?text";
 import lattice from "./lattice.glsl?text";
@@ -10,7 +12,7 @@ import march from "./march.glsl?text";
 
 const SHADERS = {
   vertex: "void main() { gl_Position = vec4(gl_VertexID == 1 ? 3. : -1., gl_VertexID == 2 ? 3. : -1., 0, 1); }",
-  fragment: common + contraction + lattice + deferred + march,
+  fragment: common + cropping + contraction + lattice + deferred + march,
 };
 
 /** What march.glsl outputs in each mode. */
@@ -39,6 +41,8 @@ export class MerfRenderer {
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
     this.#placement = placement;
     this.#background = background;
+    const { centre, rotation, radius } = placement;
+    this.extent = { centre, axes: rotation, radii: [radius, radius, radius], endless: true };
     this.bytes = this.#resources.bytes;
     this.facts = {
       Planes: planes ? `3 × ${planes}²` : "none",
@@ -61,16 +65,16 @@ export class MerfRenderer {
   }
 
   /** @param {Rays} rays @param {Look} look @param {string} output */
-  #march(rays, { slice, background }, output) {
+  #march(rays, { slice, crop, background }, output) {
     const { rotation, centre, radius, step, near } = this.#placement;
-    const turned = (/** @type {Vec3} */ vector) => rotation.map((row) => dot(row, vector));
     const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
-    this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced) }, {
-      right: turned(rays.right),
-      up: turned(rays.up),
-      forward: turned(rays.forward),
+    this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
+      ...cropUniforms(crop, rays.origin, rotation, radius),
+      right: turned(rotation, rays.right),
+      up: turned(rotation, rays.up),
+      forward: turned(rotation, rays.forward),
       pictureSize: rays.size,
-      eye: scale(turned(subtract(rays.origin, centre)), 1 / radius),
+      eye: scale(turned(rotation, subtract(rays.origin, centre)), 1 / radius),
       radius: [radius],
       stepInCells: [step],
       near: [near],

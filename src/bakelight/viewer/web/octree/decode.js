@@ -1,30 +1,44 @@
 // The worker's half of the octree method: from a file's arrays to textures.
 
 import { ViewerError, damaged } from "../errors.js";
-import { isVector } from "../shell/view.js";
+import { isPositive, isRotation, isVector } from "../shell/vector.js";
 import { readPackedLeaves, readPlainLeaves } from "./leaves.js";
 import { buildLookup } from "./lookup.js";
 import { readTopology } from "./topology.js";
 
-const BASIS_FUNCTIONS = new Map([1, 4, 9, 16, 25].map((count) => [`sh${count}`, count]));
+const BASIS = /^(sh|sg)(1|4|9|16|25)$/;
 const LEAF_READERS = new Map([
-  ["plain", readPlainLeaves],
-  ["packed", readPackedLeaves],
+  ["sh plain", readPlainLeaves],
+  ["sh packed", readPackedLeaves],
+  ["sg plain", readPlainLeaves],
 ]);
 
-/** @typedef {ReturnType<typeof decodeOctree>} Octree */
+/**
+ * @typedef {ReturnType<typeof decodeOctree>} Octree
+ * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
+ */
 
 /** @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays */
 export function decodeOctree(manifest, arrays) {
-  /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed"}} */
-  const { scale, offset, basis, encoding } = manifest.octree ?? {};
-  if (!isVector(scale) || !isVector(offset) || Math.min(...scale) <= 0) throw damaged("Its tree has no valid box");
-  const functions = BASIS_FUNCTIONS.get(basis);
-  const readLeaves = LEAF_READERS.get(encoding);
-  if (!functions || !readLeaves) {
+  /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed", ndc?: Ndc}} */
+  const { scale, offset, basis, encoding, ndc } = manifest.octree ?? {};
+  if (!isVector(scale) || !isVector(offset) || !scale.every(isPositive)) throw damaged("Its tree has no valid box");
+  if (typeof basis !== "string" || typeof encoding !== "string") throw damaged("Its tree has no basis or encoding");
+  if (ndc && !isNdc(ndc)) throw damaged("Its forward-facing tree has no valid reference camera");
+  const [, family, size] = BASIS.exec(basis) ?? [];
+  const readLeaves = LEAF_READERS.get(`${family} ${encoding}`);
+  if (!readLeaves) {
     throw new ViewerError("unsupported", `This viewer cannot draw “${encoding}” leaves in the basis “${basis}”.`);
   }
+  const functions = Number(size);
+  const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [functions, 4]) : null;
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
   const leaves = readLeaves(manifest, arrays, tree, functions);
-  return { scale, offset, encoding, functions, depth: tree.depth, count: tree.leaves, leaves, lookup: buildLookup(tree) };
+  const { depth, leaves: count } = tree;
+  return { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup: buildLookup(tree) };
+}
+
+/** @param {Ndc} ndc */
+function isNdc({ rotation, centre, near, focal }) {
+  return isRotation(rotation) && isVector(centre) && Array.isArray(focal) && focal.length === 2 && [near, ...focal].every(isPositive);
 }

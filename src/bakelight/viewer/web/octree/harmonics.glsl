@@ -4,7 +4,7 @@ uniform vec2 bands; // weights of the constant function and of all the others
 
 float Y[FUNCTIONS];
 
-void evaluateHarmonics(vec3 direction) {
+void evaluateBasis(vec3 direction) {
   float x = direction.x, y = direction.y, z = direction.z;
   float xx = x * x, yy = y * y, zz = z * z, k = bands.y;
   Y[0] = bands.x * 0.2820947918;

@@ -4,6 +4,7 @@
 uniform isampler3D grid;
 uniform isampler2D nodes;
 uniform vec3 gridLow, gridHigh;
+uniform vec3 toGrid; // the scale of each axis of the tree's own space
 
 int skipShift; // where this ray's octant keeps its nibble
 

@@ -7,10 +7,7 @@
 
 const float OVERSTEP = 1e-5 * GRID_SIDE; // carries a ray into the next cell, and counts towards opacity
 
-uniform vec3 eye;               // grid space
-uniform vec3 worldToGrid;       // scale of each axis
 uniform vec3 clipLow, clipHigh; // grid space
-uniform vec2 depthRange;        // world distances at the ends of the depth view's palette
 uniform vec4 background;        // premultiplied
 
 out vec4 pixel;
@@ -29,18 +26,29 @@ vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
 void main() {
   vec3 viewDirection = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
   float pixelAngle = 2. * length(up) / pictureSize.y;
-  vec3 scaled = viewDirection * worldToGrid;
-  float toWorld = inversesqrt(dot(scaled, scaled));
+  Course course = courseOf(viewDirection);
+  vec3 scaled = course.direction * toGrid;
+  float fromGrid = inversesqrt(dot(scaled, scaled));
 
   Ray ray;
-  ray.direction = scaled * toWorld;
+  ray.direction = scaled * fromGrid;
   ray.ahead = step(0., ray.direction);
   ray.slowness = 1. / max(abs(ray.direction), 1e-9);
   vec3 inverse = (2. * ray.ahead - 1.) * ray.slowness;
-  float start = max(most((mix(clipHigh, clipLow, ray.ahead) - eye) * inverse), 0.);
+  float start = max(most((mix(clipHigh, clipLow, ray.ahead) - course.origin) * inverse), 0.);
+#if CROPPED
+  vec2 span = cropSpan(viewDirection);
+  start = max(start, alongAt(course, span.x) / fromGrid);
+#endif
   // Measuring from the box keeps t small, so that a step is never lost to rounding however far the eye is.
-  ray.origin = eye + start * ray.direction;
+  ray.origin = course.origin + start * ray.direction;
   float far = least((mix(clipLow, clipHigh, ray.ahead) - ray.origin) * inverse);
+#if CROPPED
+  far = min(far, alongAt(course, span.y) / fromGrid - start);
+#endif
+  // From absurdly far, rounding lands a ray beside the box, where its march would never end.
+  bool lands = most(abs(ray.origin - clamp(ray.origin, clipLow, clipHigh))) < 1.;
+  far = course.enters && lands ? min(far, 2. * GRID_SIDE) : 0.;
   // A march through the whole cube would have overstepped into the box, unless the box begins at the cube's face.
   bool oversteps = start > 0. && most(abs(ray.origin / GRID_SIDE - 0.5)) < 0.49999;
   float t = oversteps ? OVERSTEP : 0.;
@@ -60,14 +68,18 @@ void main() {
     if (cell.leaf == EMPTY) break;
 
     ivec2 texel = TEXEL(cell.leaf, LEAF_ROW_BITS);
-    float weight = light * (1. - exp(-densityAt(texel) * (cell.exit + OVERSTEP) * toWorld));
+    float crossed = cell.exit + OVERSTEP;
+#if CROPPED
+    crossed -= max(t - far, 0.);
+#endif
+    float weight = light * (1. - exp(-densityAt(texel) * crossed * fromGrid));
     light -= weight;
 #if OUTPUT == DEPTH || OUTPUT == DISTANCE
-    sum.x += weight * (start + t - 0.5 * cell.exit) * toWorld;
+    sum.x += weight * (start + t - 0.5 * cell.exit) * fromGrid;
 #else
     vec3 colour = 1. / (1. + exp(-logitAt(texel)));
 #if OUTPUT == CELLS
-    colour = cellColour(cell, colour, pixelAngle * (start + t));
+    colour = cellColour(cell, colour, pixelAngle * spreadAt(start + t));
 #endif
     sum += weight * colour;
 #endif
@@ -76,10 +88,10 @@ void main() {
   float alpha = light > OPAQUE_BELOW ? 1. - light : 1.;
   vec3 average = sum / max(1. - light, 1e-6);
 #if OUTPUT == DISTANCE
-  pixel = bytesOf(alpha > 0.5 ? average.x : 0.);
+  pixel = bytesOf(alpha > 0.5 ? distanceAt(course, average.x) : 0.);
 #else
 #if OUTPUT == DEPTH
-  average = depthColour((average.x - depthRange.x) / (depthRange.y - depthRange.x));
+  average = depthColour(depthAt(course, average.x));
 #endif
   pixel = vec4(average, 1) * alpha + (1. - alpha) * background;
 #endif

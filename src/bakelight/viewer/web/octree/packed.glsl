@@ -22,7 +22,7 @@ void shadePixel(vec3 direction) {}
 
 #ifdef CORNERS
 void shadeCorner(vec3 direction) {
-  evaluateHarmonics(direction);
+  evaluateBasis(direction);
 #define MEAN(b) + Y[b] * mean[b].rgb
   meanLogit = vec3(0) EACH_FUNCTION(MEAN);
 #define LOBE(b) + Y[b] * lobes[first + b]

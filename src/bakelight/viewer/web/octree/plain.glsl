@@ -7,7 +7,7 @@ layout(std140) uniform Units { vec4 densityUnit; };
 
 void shadeCorner(vec3 direction) {}
 
-void shadePixel(vec3 direction) { evaluateHarmonics(direction); }
+void shadePixel(vec3 direction) { evaluateBasis(direction); }
 
 float densityAt(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
 

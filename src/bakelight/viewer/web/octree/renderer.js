@@ -1,12 +1,16 @@
 // The page's half of the octree method: holds the textures and draws them.
 
 import common from "../gl/common.glsl?text";
-import { Resources, unrolled } from "../gl/resources.js";
-import { add, clamp, dot, length, multiply, scale, subtract } from "../shell/vector.js";
+import cropping from "../gl/crop.glsl?text";
+import { cropUniforms } from "../gl/crop.js";
+import { Resources, elements, unrolled } from "../gl/resources.js";
+import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../shell/vector.js";
+import gaussians from "./gaussians.glsl?text";
 import harmonics from "./harmonics.glsl?text";
 import lookup from "./lookup.glsl?text";
 import march from "./march.glsl?text";
 import packed from "./packed.glsl?text";
+import { inNdc, inWorld } from "./placements.js";
 import plain from "./plain.glsl?text";
 import space from "./space.glsl?text";
 import tiles from "./tiles.glsl?text";
@@ -16,7 +20,7 @@ const TILE_ANGLE = 0.04;
 const MAX_TILES = 128;
 
 /**
- * What march.glsl outputs in each mode, and the weights of the constant harmonic and of the rest.
+ * What march.glsl outputs in each mode, and the weights of the basis's mean over all directions and of the rest.
  * @type {Record<string, {output: string, bands: number[]}>}
  */
 const MODES = {
@@ -35,23 +39,24 @@ export class OctreeRenderer {
   #shaders;
   #defines;
   #box;
-  #worldToGrid;
-  #gridOffset;
+  #placement;
+  #uniforms;
 
   /**
    * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree
-   * @param {string} traversal GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
+   * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
-  constructor(gl, tree, traversal = lookup + march) {
+  constructor(gl, tree, traversal) {
     const { density, planes, groups, constants } = tree.leaves;
     const { grid, nodes, level, box, hasCoarseLeaves } = tree.lookup;
-    const planeTextures = Object.fromEntries(planes.map((plane, index) => [`planes[${index}]`, plane]));
+    const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
+    this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
     this.#gl = gl;
-    this.#resources = new Resources(gl, { grid, nodes, density, ...planeTextures }, constants);
-    const shading = common + space + harmonics + { plain, packed }[tree.encoding];
+    this.#resources = new Resources(gl, { grid, nodes, density, ...elements("planes", planes) }, constants);
+    const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
-      fragment: `#define VARYING in\n${shading}${traversal}`,
+      fragment: `#define VARYING in\n${shading}${traversal ?? cropping + lookup + this.#placement.shader + march}`,
     };
     this.#defines = {
       GRID_LEVEL: level,
@@ -66,13 +71,14 @@ export class OctreeRenderer {
       "EACH_PLANE(F)": unrolled(planes.length),
     };
     this.#box = box;
-    this.#worldToGrid = scale(tree.scale, 2 ** level);
-    this.#gridOffset = scale(tree.offset, 2 ** level);
+    this.#uniforms = { toGrid: inGrid.scale, ...(tree.gaussians && gaussianUniforms(tree.gaussians)) };
+    this.extent = this.#placement.extent;
     this.bytes = this.#resources.bytes;
     this.facts = {
       Leaves: tree.count.toLocaleString("en"),
       "Finest grid": `${2 ** tree.depth}³`,
-      Colour: `SH${tree.functions}, ${tree.encoding}`,
+      Colour: `${tree.basis.toUpperCase()}, ${tree.encoding}`,
+      ...(tree.ndc && { Space: "forward-facing (NDC)" }),
     };
   }
 
@@ -91,32 +97,27 @@ export class OctreeRenderer {
   }
 
   /** @param {Rays} rays @param {Look} look @param {{output: string, bands: number[]}} mode */
-  #march(rays, { slice, background }, { output, bands }) {
+  #march(rays, { slice, crop, background }, { output, bands }) {
     const { low, high } = this.#box;
     const [clipLow, clipHigh] = [slice.low, slice.high].map((part) => add(low, multiply(part, subtract(high, low))));
-    const eye = add(this.#gridOffset, multiply(rays.origin, this.#worldToGrid));
-    const gridToWorld = this.#worldToGrid.map((factor) => 1 / factor);
-    const fromEye = (/** @type {Vec3} */ point) => multiply(subtract(point, eye), gridToWorld);
-    const centre = length(fromEye(scale(add(low, high), 0.5)));
-    const radius = 0.3 * length(multiply(subtract(high, low), gridToWorld));
-    const rectangle = screenRectangle(rays, { low: fromEye(clipLow), high: fromEye(clipHigh) });
+    const rectangle = this.#placement.rectangle(rays, { low: clipLow, high: clipHigh });
     const [columns, rows] = [rays.right, rays.up].map((reach, axis) =>
       clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(reach)) / TILE_ANGLE), 1, MAX_TILES),
     );
-    this.#resources.use(this.#shaders, { ...this.#defines, OUTPUT: output }, {
+    this.#resources.use(this.#shaders, { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 }, {
+      ...this.#uniforms,
+      ...this.#placement.uniforms(rays.origin),
+      ...cropUniforms(crop, rays.origin, WORLD_AXES, 1),
       rectangle,
       tiles: [columns, rows],
       right: rays.right,
       up: rays.up,
       forward: rays.forward,
       pictureSize: rays.size,
-      eye,
-      worldToGrid: this.#worldToGrid,
       gridLow: low,
       gridHigh: high.map((edge) => edge * (1 - 2 ** -23)), // just inside the last cell
       clipLow,
       clipHigh,
-      depthRange: [Math.max(centre - radius, 0), centre + radius],
       bands,
       background,
     });
@@ -124,12 +125,9 @@ export class OctreeRenderer {
   }
 }
 
-/** Left, bottom, right and top of a box (relative to the eye) on the screen. @param {Rays} rays @param {Box} box */
-function screenRectangle({ right, up, forward }, { low, high }) {
-  const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => low.map((_, axis) => ((bits >> axis) & 1 ? high : low)[axis]));
-  if (corners.some((corner) => dot(corner, forward) <= 0)) return [-1, -1, 1, 1];
-  const [xs, ys] = [right, up].map((axis) =>
-    corners.map((corner) => clamp(dot(corner, axis) / dot(axis, axis) / dot(corner, forward), -1, 1)),
-  );
-  return [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+/** What gaussians.glsl reads. @param {Float32Array} table rows of λ and μ */
+function gaussianUniforms(table) {
+  const lobes = Array.from({ length: table.length / 4 }, (_, b) => [...table.subarray(4 * b, 4 * b + 4)]);
+  const means = lobes.map(([sharpness]) => [sharpness ? -Math.expm1(-2 * sharpness) / (2 * sharpness) : 1]);
+  return { ...elements("gaussians", lobes), ...elements("lobeMeans", means) };
 }

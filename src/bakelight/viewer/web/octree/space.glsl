@@ -24,3 +24,11 @@ struct Cell {
 };
 
 #define TEXEL(index, rowBits) ivec2((index) & ((1 << rowBits) - 1), (index) >> rowBits)
+
+// A pixel's ray in the tree's own space: the world, or a forward-facing tree's NDC. Density is per unit length of it.
+struct Course {
+  vec3 origin;    // grid space
+  vec3 direction; // unit, in the tree's own space
+  float advance;  // the world direction's part along a reference camera's axis
+  bool enters;
+};

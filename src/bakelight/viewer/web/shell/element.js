@@ -3,7 +3,8 @@
 import { Interface } from "../interface/interface.js";
 import { Player } from "./player.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
-import { isVector, isView } from "./view.js";
+import { WORLD_AXES, isRotation, isVector } from "./vector.js";
+import { isView } from "./view.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
 const LAZY_MARGIN = "300px";
@@ -30,7 +31,7 @@ export class BakeLight extends HTMLElement {
     this.#connected = true;
     this.#visibility.observe(this);
     this.#interface.configure(this.#settings);
-    this.#interface.connect();
+    this.#interface.connect(this.#player);
     this.#start();
   }
 
@@ -105,6 +106,17 @@ export class BakeLight extends HTMLElement {
       throw new TypeError("A slice is {low: [x, y, z], high: [x, y, z]}, with 0 ≤ low ≤ high ≤ 1.");
     }
     Object.assign(this.#player, { mode, slice: structuredClone(slice) });
+    this.#player.stage?.invalidate();
+  }
+
+  /** Hides what lies outside a box of the world; null shows all again. @param {Box & {axes?: Vec3[]} | null} box */
+  crop(box) {
+    const crop = box && structuredClone({ low: box.low, high: box.high, axes: box.axes ?? WORLD_AXES });
+    const ordered = (/** @type {Box} */ { low, high }) => [low, high].every(isVector) && low.every((end, axis) => end <= high[axis]);
+    if (crop && !(ordered(crop) && isRotation(crop.axes))) {
+      throw new TypeError("A box is {low: [x, y, z], high: [x, y, z]} with low ≤ high, and may have three unit axes at right angles.");
+    }
+    this.#player.crop = crop;
     this.#player.stage?.invalidate();
   }
 

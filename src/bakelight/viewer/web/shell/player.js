@@ -17,6 +17,10 @@ export class Player {
   mode = "colour";
   /** @type {Box} */
   slice = { low: [0, 0, 0], high: [1, 1, 1] };
+  /** @type {Crop | null} */
+  crop = null;
+  /** In place of the scene's own. @type {Vec3 | null} */
+  background = null;
   /** @type {Stage | null} */
   stage = null;
   /** What is on the stage, without its arrays. @type {Omit<Scene, "data"> | null} */
@@ -52,10 +56,7 @@ export class Player {
   async load(job) {
     if (job === this.#job) this.#wanted ??= this.#interruptedView;
     this.#interruptedView = null;
-    this.#loading.abort();
-    this.#loading = new AbortController();
-    const { signal } = this.#loading;
-    this.#job = job;
+    const signal = this.#begin(job);
     this.#unload("loading");
     try {
       if (job.preview) {
@@ -65,6 +66,17 @@ export class Player {
       }
       const scene = this.#fetch(job.src, signal, (fraction) => this.#report("progress", { fraction }));
       await this.#present(scene, "ready", signal);
+    } catch (error) {
+      if (!signal.aborted) this.#fail(error);
+    }
+  }
+
+  /** Puts a newer state of the scene in its place, under the same camera. The old one stays until then. @param {Blob} src */
+  async replace(src) {
+    if (!this.scene) return this.load({ src });
+    const signal = this.#begin({ src });
+    try {
+      await this.#present(this.#fetch(src, signal, () => {}), "ready", signal);
     } catch (error) {
       if (!signal.aborted) this.#fail(error);
     }
@@ -88,6 +100,14 @@ export class Player {
     this.stage?.dispose();
     this.stage = null;
     this.#unload("idle");
+  }
+
+  /** Gives up any earlier job. @param {Job} job */
+  #begin(job) {
+    this.#loading.abort();
+    this.#loading = new AbortController();
+    this.#job = job;
+    return this.#loading.signal;
   }
 
   /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} onProgress */
@@ -132,8 +152,8 @@ export class Player {
 
   /** @returns {Look} */
   #look() {
-    const opaque = this.scene && !this.#settings().transparent ? [...this.scene.background, 1] : null;
-    return { mode: this.mode, slice: this.slice, background: opaque ?? [0, 0, 0, 0] };
+    const opaque = this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
+    return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
   }
 
   /** @param {import("./stage.js").Frame} frame */

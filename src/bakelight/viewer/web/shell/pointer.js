@@ -64,9 +64,12 @@ export function listenToPointers(surface, rig, actions) {
     rig.push({ zoom: clamp(event.deltaY * WHEEL_UNIT_PIXELS[event.deltaMode] * rate, -0.25, 0.25) });
   }, { passive: false });
 
-  surface.addEventListener("dblclick", (event) => {
-    const { left, top, width, height } = surface.getBoundingClientRect();
-    actions.focusAt((2 * (event.clientX - left)) / width - 1, 1 - (2 * (event.clientY - top)) / height);
-  });
+  surface.addEventListener("dblclick", (event) => actions.focusAt(...placeOf(event, surface)));
   surface.addEventListener("contextmenu", (event) => event.preventDefault());
+}
+
+/** In [-1, 1]², y upwards. @param {MouseEvent} event @param {HTMLElement} surface @returns {[number, number]} */
+export function placeOf(event, surface) {
+  const { left, top, width, height } = surface.getBoundingClientRect();
+  return [(2 * (event.clientX - left)) / width - 1, 1 - (2 * (event.clientY - top)) / height];
 }

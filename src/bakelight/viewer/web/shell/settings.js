@@ -7,7 +7,7 @@ const REDUCED_MOTION = matchMedia("(prefers-reduced-motion: reduce)");
 
 export const ATTRIBUTES = [
   ...["src", "preview", "poster", "label", "view", "loading", "controls", "transparent", "standalone", "gestures"],
-  ...["auto-rotate", "pitch-limits", "yaw-limits", "distance-limits", "no-pan"],
+  ...["auto-rotate", "pitch-limits", "yaw-limits", "distance-limits", "no-pan", "file", "live"],
 ];
 
 /** @typedef {ReturnType<typeof readSettings>} Settings */
@@ -34,6 +34,8 @@ export function readSettings(element) {
   const ownsWindow = has("standalone") && window.top === window;
   return {
     label: element.getAttribute("label") ?? "",
+    file: element.getAttribute("file") ?? "scene.bake",
+    live: element.getAttribute("live"),
     poster: element.getAttribute("poster"),
     view: read("view", "ten numbers: position, target, up and field of view", parseView),
     lazy: element.getAttribute("loading") === "lazy",

@@ -32,3 +32,32 @@ export function rotate(a, axis, angle) {
   const along = scale(axis, dot(axis, a));
   return add(along, add(scale(subtract(a, along), Math.cos(angle)), scale(cross(axis, a), Math.sin(angle))));
 }
+
+export const WORLD_AXES = [[1, 0, 0], [0, 1, 0], [0, 0, 1]];
+
+/** A vector's components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
+export const turned = (axes, a) => axes.map((axis) => dot(axis, a));
+
+/** The vector that has these components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
+export const unturned = (axes, a) => axes.map((axis, index) => scale(axis, a[index])).reduce(add);
+
+/** A number that is still finite as a shader's float. @param {unknown} value */
+export function isNumber(value) {
+  return typeof value === "number" && Number.isFinite(Math.fround(value));
+}
+
+/** @param {number} value */
+export function isPositive(value) {
+  return isNumber(value) && Math.fround(value) > 0;
+}
+
+/** @param {unknown} value */
+export function isVector(value) {
+  return Array.isArray(value) && value.length === 3 && value.every(isNumber);
+}
+
+/** Three unit vectors at right angles. @param {any} rows */
+export function isRotation(rows) {
+  if (!Array.isArray(rows) || rows.length !== 3 || !rows.every(isVector)) return false;
+  return rows.every((row, index) => length(subtract(turned(rows, row), WORLD_AXES[index])) < 0.05);
+}

@@ -1,18 +1,13 @@
 // A view (position, target, up, fov): its checks, its rays and its text form.
 
-import { cross, length, normalise, scale, subtract } from "./vector.js";
+import { clamp, cross, isPositive, isVector, length, normalise, scale, subtract } from "./vector.js";
 
 export const DEGREE = Math.PI / 180;
-
-/** @param {unknown} value */
-export function isVector(value) {
-  return Array.isArray(value) && value.length === 3 && value.every(Number.isFinite);
-}
 
 /** @param {any} view */
 export function isView(view) {
   const vectors = [view?.position, view?.target, view?.up].every(isVector);
-  return vectors && distanceOf(view) > 0 && length(view.up) > 0 && view.fov > 0 && view.fov < 180;
+  return vectors && [distanceOf(view), length(view.up), view.fov].every(isPositive) && view.fov < 180;
 }
 
 /** @param {View} view */
@@ -37,15 +32,18 @@ export function raysOf(view, width, height) {
   return { origin: view.position, right: scale(right, reach * width), up: scale(up, reach * height), forward, size };
 }
 
+/** To a 100,000th of `unit`. @param {number[]} values @param {number} unit */
+export function rounded(values, unit) {
+  return values.map((value) => Number(value.toFixed(clamp(Math.ceil(5 - Math.log10(unit)), 0, 100))));
+}
+
 /**
  * Ten numbers between commas, to a 100,000th of the distance however far the scene is from its origin.
  * @param {View} view
  */
 export function formatView(view) {
-  const round = (/** @type {number[]} */ values, /** @type {number} */ unit) =>
-    values.map((value) => Number(value.toFixed(Math.max(0, Math.ceil(5 - Math.log10(unit))))));
-  const places = round([...view.position, ...view.target], distanceOf(view));
-  return [...places, ...round([...normalise(view.up), view.fov], 1)].join(",");
+  const places = rounded([...view.position, ...view.target], distanceOf(view));
+  return [...places, ...rounded([...normalise(view.up), view.fov], 1)].join(",");
 }
 
 /** @param {string | null} text @returns {View | null} null unless `text` is a valid view */

@@ -1,0 +1,33 @@
+"""A scene as the output of a notebook's cell."""
+
+from html import escape
+
+from bakelight.compute import on_device
+from bakelight.pipeline import methods
+from bakelight.scene.interface import Scene
+from bakelight.viewer.pages import frame_holding, single_page
+
+# A notebook keeps every output, and saves them all every few minutes. Compressing takes too long to wait for here.
+_MOST_PLAIN_BYTES, _MOST_COMPRESSED_BYTES = 4e6, 24e6
+
+
+def notebook_html(scene: Scene) -> str:
+    """The viewer with the scene inside it, so that it needs no server and survives in a saved notebook."""
+    if scene.kind == "checkpoint":
+        return _paragraph("This is a checkpoint, which cannot be viewed yet. bakelight.bake() makes a scene of it.")
+    size = sum(array.nbytes for array in scene.contents()[1].values())
+    if size <= (_MOST_COMPRESSED_BYTES if scene.compressed else _MOST_PLAIN_BYTES):
+        return _viewer(scene)
+    with on_device("cpu"):
+        rough = methods.using(scene.method).preview(scene)
+    remedy = 'bakelight.compress(scene, size="20MB")' if scene.compressed else "bakelight.compress(scene)"
+    return _viewer(rough) + _paragraph(f"A rough preview, to keep the notebook small. {remedy} shows the detail.")
+
+
+def _viewer(scene: Scene) -> str:
+    data = scene.with_about(scene.about.public()).to_bytes()
+    return frame_holding(single_page(data, title="", poster=None, standalone=False))
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"

@@ -1,0 +1,77 @@
+"""Serves a viewer that follows a job while it trains."""
+
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from io import BytesIO
+from typing import BinaryIO
+
+import numpy as np
+
+from bakelight.geometry.camera import Camera, some_of, spread_of
+from bakelight.viewer.pages import CAMERAS, SCENE, STATUS, site_shell
+from bakelight.viewer.server import SiteServer
+
+Curve = Sequence[tuple[str, float, float]]  # the stage, the seconds and the PSNR of each validation
+
+_GONE_AFTER_SECONDS = 4  # a page asks more often than once a second, except while it takes in a scene
+_GOODBYE_SECONDS = 5
+_MOST_CAMERAS = 400
+_FRUSTUM_LENGTH = 0.07  # in spreads of the cameras
+_CORNERS = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
+
+
+class LiveServer(SiteServer):
+    """On loopback. A page asks for the status again and again, and for the scene whenever its number has changed."""
+
+    def __init__(self, title: str, curve: Callable[[], Curve]) -> None:
+        super().__init__()
+        self.files = site_shell(title, {"live": STATUS})
+        self._curve, self._scenes, self._state = curve, 0, "training"
+        self._asked_at = self._seen_at = -math.inf
+        self._goodbye = threading.Event()
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether a page is open, if only in a tab that is out of sight."""
+        return time.monotonic() - self._asked_at < _GONE_AFTER_SECONDS
+
+    @property
+    def is_watched(self) -> bool:
+        return time.monotonic() - self._seen_at < _GONE_AFTER_SECONDS
+
+    def publish(self, scene: bytes, cameras: Sequence[Camera]) -> None:
+        self.files |= {SCENE: scene, CAMERAS: json.dumps(_frusta(cameras)).encode()}
+        self._scenes += 1
+
+    def finish(self) -> None:
+        """Say so, and give an open page a moment to hear it and to fetch the last scene."""
+        self._state = "finished"
+        if self.is_followed:
+            self._goodbye.wait(_GOODBYE_SECONDS)
+
+    def open(self, name: str, query: str) -> BinaryIO | None:
+        if name != STATUS:
+            return super().open(name, query)
+        self._asked_at = time.monotonic()
+        if query == "goodbye":
+            self._goodbye.set()
+        elif query != "hidden":
+            self._seen_at = self._asked_at
+        curve = [point for point in self._curve() if math.isfinite(point[2])]
+        # The state is read first, so that an end is never told with the scene before the last.
+        return BytesIO(json.dumps({"state": self._state, "scene": self._scenes, "curve": curve}, default=float).encode())
+
+
+def _frusta(cameras: Sequence[Camera]) -> list[list[list[float]]]:
+    """Each camera's eye, and then the four corners of its picture, in the world."""
+    shown = [cameras[index] for index in some_of(len(cameras), _MOST_CAMERAS)]
+    length = _FRUSTUM_LENGTH * spread_of(shown) if shown else 0
+    frusta = []
+    for camera in shown:
+        reach = np.minimum([camera.width / camera.fx / 2, camera.height / camera.fy / 2, 1], 1.2)
+        corners = camera.position + length * (_CORNERS * reach) @ camera.pose[:3, :3].T
+        frusta.append([camera.position.tolist(), *corners.tolist()])
+    return frusta

@@ -1,0 +1,40 @@
+// From the sliders' fractions to a box of the world.
+
+import { cross, dot, length, normalise, rotate, scale, turned, unturned } from "../shell/vector.js";
+
+const FURTHEST = 1000; // radii of an endless scene; MERF's rays stop there
+
+/**
+ * The scene's own axes, with the nearest of them tilted onto `up` if that is given, and then turned about it.
+ * @param {Extent} extent @param {Vec3} up @param {{tilt: boolean, turn: number}} options radians
+ */
+export function boxAxes({ axes }, up, { tilt, turn }) {
+  const nearest = axes.reduce((best, axis) => (Math.abs(dot(axis, up)) > Math.abs(dot(best, up)) ? axis : best));
+  const upright = scale(nearest, Math.sign(dot(nearest, up)));
+  const hinge = cross(upright, up);
+  if (!tilt || length(hinge) < 1e-9) return axes.map((axis) => rotate(axis, upright, turn));
+  return axes.map((axis) => rotate(rotate(axis, normalise(hinge), Math.asin(length(hinge))), up, turn));
+}
+
+/** From 0 to 1 holds the whole scene, however the axes lie. @param {Extent} extent @param {Vec3[]} axes @param {Box} fractions */
+export function cropOf(extent, axes, fractions) {
+  const middle = turned(axes, extent.centre);
+  const reaches = axes.map((axis) => dot(turned(extent.axes, axis).map(Math.abs), extent.radii));
+  const [low, high] = [fractions.low, fractions.high].map((corner) =>
+    corner.map((part, axis) => middle[axis] + reaches[axis] * (extent.endless ? expanded(4 * part - 2) : 2 * part - 1)),
+  );
+  return { axes, low, high };
+}
+
+/** Undoes MERF's contraction, so that half of a slider spans the core and its ends the horizon. @param {number} x */
+function expanded(x) {
+  return Math.abs(x) <= 1 ? x : Math.sign(x) * Math.min(1 / (2 - Math.abs(x)), FURTHEST);
+}
+
+/** The twelve edges, in the world. @param {Crop} crop */
+export function edgesOf({ axes, low, high }) {
+  const corner = (/** @type {number} */ bits) => unturned(axes, low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)));
+  return [0, 1, 2, 3, 4, 5, 6, 7].flatMap((bits) =>
+    [1, 2, 4].filter((bit) => !(bits & bit)).map((bit) => [corner(bits), corner(bits | bit)]),
+  );
+}

@@ -1,0 +1,38 @@
+// The `bakelight edit` command that makes a set of edits last.
+
+import { WORLD_AXES, subtract } from "../shell/vector.js";
+import { distanceOf, rounded } from "../shell/view.js";
+
+/** @typedef {{crop?: Crop | null, up?: Vec3, view?: View, title?: string, background?: string}} Edits */
+
+/** Null if nothing has changed. @param {string} file @param {Edits} edits */
+export function commandFor(file, { crop, up, view, title, background }) {
+  // Far from the origin, a small error in an axis moves the box a long way.
+  const axes = crop && rounded(crop.axes.flat(), Math.min(1, leastSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
+  const values = {
+    box: crop && rounded([...crop.low, ...crop.high], leastSide(crop)),
+    "box-axes": String(axes) === String(WORLD_AXES) ? null : axes,
+    up: up && rounded(up, 1),
+    view: view && [...rounded([...view.position, ...view.target], distanceOf(view)), ...rounded([view.fov], 1)],
+    title,
+    background,
+  };
+  const flags = Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${quoted(String(value))}`] : []));
+  const output = /(^|[\\/])edited\.bake$/.test(file) ? "edited-again.bake" : "edited.bake";
+  return flags.length ? ["bakelight edit", quoted(file.replace(/^-/, "./-")), "-o", output, ...flags].join(" ") : null;
+}
+
+/** @param {Box} box */
+function leastSide({ low, high }) {
+  return Math.min(...subtract(high, low));
+}
+
+/**
+ * One word for sh, bash, zsh or fish. Quotes and backslashes go outside the quotes, where all four read them alike.
+ * A terminal would act on a control character before the shell saw it, so those become spaces.
+ * @param {string} text
+ */
+function quoted(text) {
+  if (/^[\w.,/+-]+$|^#[\da-f]{6}$/.test(text)) return text;
+  return `'${text.replace(/\p{Cc}/gu, " ").replace(/['\\]/g, "'\\$&'")}'`;
+}

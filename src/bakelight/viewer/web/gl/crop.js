@@ -1,0 +1,15 @@
+// The uniforms of crop.glsl.
+
+import { scale, subtract, turned } from "../shell/vector.js";
+import { elements } from "./resources.js";
+
+/**
+ * For a shader whose directions are turned by `rotation`, and whose unit of length is `unit` in the world.
+ * @param {Crop | null} crop @param {Vec3} eye in the world @param {Vec3[]} rotation @param {number} unit
+ * @returns {Record<string, number[]>}
+ */
+export function cropUniforms(crop, eye, rotation, unit) {
+  if (!crop) return {};
+  const [cropLow, cropHigh] = [crop.low, crop.high].map((corner) => scale(subtract(corner, turned(crop.axes, eye)), 1 / unit));
+  return { cropLow, cropHigh, ...elements("cropAxes", crop.axes.map((axis) => turned(rotation, axis))) };
+}

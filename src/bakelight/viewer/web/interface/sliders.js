@@ -1,0 +1,31 @@
+// Three pairs of sliders that set a box, in fractions from 0 to 1.
+
+const LEAST_SIDE = 0.01;
+
+/** Fills the panel's place for them. @param {HTMLElement} panel @param {string} name for screen readers */
+export function addSliders(panel, name) {
+  const rows = ["X", "Y", "Z"].map((letter, axis) => {
+    const slider = (/** @type {string} */ end, /** @type {string} */ word) =>
+      `<input type="range" name="${end}" data-axis="${axis}" max="1" step="0.002" aria-label="${name} ${letter} ${word}">`;
+    return `<span>${letter}</span><div class="range">${slider("low", "from")}${slider("high", "to")}</div>`;
+  });
+  panel.querySelector(".sliders")?.insertAdjacentHTML("afterbegin", rows.join(""));
+}
+
+/** @param {HTMLElement} panel @param {Box} box */
+export function showBox(panel, box) {
+  for (const input of panel.querySelectorAll("input")) {
+    if (input.name !== "low" && input.name !== "high") continue;
+    input.value = String(box[input.name][Number(input.dataset.axis)]);
+    input.parentElement?.style.setProperty(`--${input.name}`, input.value);
+  }
+}
+
+/** The box with one face at a slider's value, short of the opposite face. @param {Box} box @param {HTMLInputElement} slider */
+export function moveFace(box, slider) {
+  const { low, high } = structuredClone(box);
+  const axis = Number(slider.dataset.axis);
+  if (slider.name === "low") low[axis] = Math.max(0, Math.min(slider.valueAsNumber, high[axis] - LEAST_SIDE));
+  else high[axis] = Math.min(1, Math.max(slider.valueAsNumber, low[axis] + LEAST_SIDE));
+  return { low, high };
+}

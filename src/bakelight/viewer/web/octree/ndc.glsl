@@ -1,0 +1,36 @@
+// A forward-facing tree. With q a point in the reference camera's axes, in units of the near distance, the tree lies
+// in n = (a·qx/qz, b·qy/qz, 1 − 2/qz). Rays stay straight there, and reach infinity at n.z = 1.
+
+uniform vec3 eye; // as q
+uniform vec3 referenceAxes[3];
+uniform vec2 focal;
+uniform float near;
+uniform vec3 gridOffset;
+
+float startZ() { return 1. - 2. / max(eye.z, 1.); }
+
+Course courseOf(vec3 direction) {
+  vec3 d = direction * mat3(referenceAxes[0], referenceAxes[1], referenceAxes[2]);
+  vec2 slope = d.xy / max(d.z, 1e-6);
+  float z = max(eye.z, 1.); // an eye behind the near plane slides up to it
+  vec3 start = vec3(focal * (eye.xy + (z - eye.z) * slope) / z, startZ());
+  return Course(gridOffset + start * toGrid, normalize(vec3(focal * slope, 1) - start), d.z, d.z > 1e-6);
+}
+
+float distanceAt(Course course, float along) {
+  float z = 2. / max(1. - startZ() - along * course.direction.z, 1e-4);
+  return near * (z - eye.z) / course.advance;
+}
+
+float alongAt(Course course, float worldDistance) {
+  float z = max(eye.z + worldDistance * course.advance / near, 1.);
+  return (1. - 2. / z - startZ()) / course.direction.z;
+}
+
+// By disparity, as the tree's cells are spaced.
+float depthAt(Course course, float along) {
+  return (course.origin.z + along * course.direction.z * toGrid.z - gridLow.z) / (gridHigh.z - gridLow.z);
+}
+
+// Rays from near the reference camera are parallel.
+float spreadAt(float t) { return focal.y * toGrid.y; }

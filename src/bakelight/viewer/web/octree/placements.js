@@ -1,0 +1,76 @@
+// How a tree's grid lies in the world: as a box, or as a forward-facing camera's frustum.
+
+import { elements } from "../gl/resources.js";
+import { WORLD_AXES, add, clamp, dot, length, multiply, scale, subtract, turned, unturned } from "../shell/vector.js";
+import ndcShader from "./ndc.glsl?text";
+import worldShader from "./world.glsl?text";
+
+const WHOLE_SCREEN = [-1, -1, 1, 1];
+
+/**
+ * A point p of the tree's own space is at offset + scale ⊙ p in grid space, where `box` holds the leaves.
+ * @typedef {{scale: Vec3, offset: Vec3, box: Box}} Grid
+ *
+ * @typedef {object} Placement
+ * @property {string} shader
+ * @property {Extent} extent
+ * @property {(eye: Vec3) => Record<string, number[]>} uniforms
+ * @property {(rays: Rays, part: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
+ */
+
+/** @param {Grid} grid @returns {Placement} */
+export function inWorld(grid) {
+  const { centre, radii } = middleOf(grid);
+  return {
+    shader: worldShader,
+    extent: { centre, radii, axes: WORLD_AXES, endless: false },
+    uniforms(eye) {
+      const [middle, radius] = [length(subtract(centre, eye)), 0.6 * length(radii)];
+      return { eye: add(grid.offset, multiply(eye, grid.scale)), depthRange: [Math.max(middle - radius, 0), middle + radius] };
+    },
+    rectangle: (rays, part) => screenRectangle(rays, fromGrid(grid, part.low), fromGrid(grid, part.high)),
+  };
+}
+
+/** @param {Grid} grid @param {import("./decode.js").Ndc} ndc @returns {Placement} */
+export function inNdc(grid, { rotation, centre, near, focal }) {
+  const depth = (2 * near) / Math.max(1 - middleOf(grid).centre[2], 1e-2);
+  return {
+    shader: ndcShader,
+    extent: {
+      centre: add(centre, unturned(rotation, [0, 0, depth])),
+      radii: [depth / focal[0], depth / focal[1], depth],
+      axes: rotation,
+      endless: true,
+    },
+    uniforms: (eye) => ({
+      eye: scale(turned(rotation, subtract(eye, centre)), 1 / near),
+      ...elements("referenceAxes", rotation),
+      focal,
+      near: [near],
+      gridOffset: grid.offset,
+    }),
+    rectangle: () => WHOLE_SCREEN,
+  };
+}
+
+/** @param {Grid} grid @param {Vec3} point */
+function fromGrid(grid, point) {
+  return point.map((value, axis) => (value - grid.offset[axis]) / grid.scale[axis]);
+}
+
+/** The leaves' box in the tree's own space. @param {Grid} grid */
+function middleOf(grid) {
+  const [low, high] = [fromGrid(grid, grid.box.low), fromGrid(grid, grid.box.high)];
+  return { centre: scale(add(low, high), 0.5), radii: scale(subtract(high, low), 0.5) };
+}
+
+/** @param {Rays} rays @param {Vec3} low @param {Vec3} high */
+function screenRectangle({ origin, right, up, forward }, low, high) {
+  const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => origin.map((eye, axis) => ((bits >> axis) & 1 ? high : low)[axis] - eye));
+  if (corners.some((corner) => dot(corner, forward) <= 0)) return WHOLE_SCREEN;
+  const [xs, ys] = [right, up].map((axis) =>
+    corners.map((corner) => clamp(dot(corner, axis) / dot(axis, axis) / dot(corner, forward), -1, 1)),
+  );
+  return [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+}
