@@ -10,7 +10,7 @@ from bakelight.geometry.rays import Box
 from bakelight.octree.packing import entropy
 from bakelight.octree.packing.codec import read_packed
 from bakelight.octree.packing.pyramid import STEPS, Pyramid
-from bakelight.octree.topology import Topology, children_of, cubes_of
+from bakelight.octree.topology import Topology, cells_at, children_of, cubes_of
 from bakelight.octree.tree import Octree
 from bakelight.scene.interface import About, View
 
@@ -35,6 +35,16 @@ def shell(levels=(3, 4, 5), basis=4, radius=0.35):
     coefficients = rng.normal(size=(len(cells), 3, basis)) * np.where(np.arange(basis) == 0, 4, 0.7)
     box = Box(np.array([0.4, 0.35, 0.45]), np.array([0.5, 0.48, 0.53]))
     return Octree(Topology.of_leaves(cells), density, coefficients.astype(np.float16), box, About(VIEW))
+
+
+def slab(normal, level=6):
+    """An opaque sheet through the origin, with a post standing on it."""
+    grid = np.argwhere(np.ones([2**level] * 3))
+    points = (grid + 0.5) / 2 ** (level - 1) - 1
+    post = np.linalg.norm(np.cross(points - [0.1, 0.05, 0], normal), axis=1) < 0.04
+    cells = np.sort(cells_at(grid[(np.abs(points @ normal) < 0.04) | post], level))
+    leaves = np.full(len(cells), 256, np.float32), np.zeros((len(cells), 3, 1), np.float16)
+    return Octree(Topology.of_leaves(cells), *leaves, Box(np.full(3, 0.5), np.full(3, 0.5)), About(VIEW))
 
 
 def packed(tree, groups):

@@ -21,6 +21,12 @@ def flipped(data):
     return data[:middle] + bytes([data[middle] ^ 0xFF]) + data[middle + 1 :]
 
 
+def claiming_gigabytes(data):
+    """For the size of its first entry, the manifest."""
+    at = data.index(b"PK\1\2") + 24
+    return data[:at] + (2**31).to_bytes(4, "little") + data[at + 4 :]
+
+
 def test_bad_files(embed, host, tree):
     good, section = tree.to_bytes(), tree.stored()[0]["octree"]
     nodes = tree.topology.nodes.tobytes()
@@ -28,9 +34,14 @@ def test_bad_files(embed, host, tree):
         (b"", "unsupported", "not a .bake file"),
         (b"<!doctype html><title>Not found</title>", "unsupported", "not a .bake file"),
         (rewritten(good, entries={"manifest.json": None}), "unsupported", "Convert it"),
-        (rewritten(good, {"version": 2}), "unsupported", "format version 2"),
+        (rewritten(good, {"version": 3}), "unsupported", "format version 3"),
         (rewritten(good, {"method": "<b>splats</b>"}), "unsupported", "<b>splats</b>"),
-        (rewritten(good, {"octree": section | {"basis": "sg25"}}), "unsupported", "sg25"),
+        (rewritten(good, {"octree": section | {"basis": "sh36"}}), "unsupported", "sh36"),
+        (rewritten(good, {"octree": section | {"basis": "sg4"}}), "damaged", "“gaussians” is missing"),
+        (rewritten(good, {"octree": section | {"ndc": {"near": 1}}}), "damaged", "reference camera"),
+        (rewritten(good, {"octree": section | {"density_unit": {"toString": 0}}}), "damaged", "density"),
+        (rewritten(good, {"arrays": {"nodes": {"dtype": "uint8", "shape": "ab"}}}), "damaged", "wrong type or size"),
+        (claiming_gigabytes(good), "damaged", "cannot be decompressed"),
         (good[: len(good) // 2], "damaged", "cut short"),
         (flipped(good), "damaged", "checksum"),
         (flipped(rewritten(good, compression=zipfile.ZIP_DEFLATED)), "damaged", "coefficients.bin"),

@@ -16,7 +16,8 @@ from bakelight.viewer.live import LiveServer
 
 _SHARE = 0.07  # of the job's time
 _FIRST_GUESS = 0.3  # seconds for a preview
-_BAKING = Settings(resolution=64)
+_FIRST_BAKING, _LATER_BAKING, _FIRST_SECONDS = Settings(resolution=64), Settings(resolution=128), 30
+_BAKING_SECONDS = 3  # for a method that can bake from fewer rays
 _MOST_BYTES = 256e6
 _BYTES_A_SECOND = 200e6  # the browser takes a scene in on the cores that train it
 
@@ -41,13 +42,14 @@ class Watcher:
         self.seconds += self._latest_cost
 
     def show(self, scene: Scene) -> None:
-        """The finished scene."""
+        """The finished scene. The page then says that training has ended."""
         self._publish(lambda: scene)
+        self._server.finish()
 
     def _publish(self, scene_of: Callable[[], Scene]) -> int:
         """Returns the bytes that it took. Nothing that goes wrong here may reach the training."""
         try:
-            scene = _viewable(scene_of())
+            scene = _viewable(scene_of(), _FIRST_BAKING if self._journal.now() < _FIRST_SECONDS else _LATER_BAKING)
             data = scene.with_about(scene.about.public()).to_bytes()
             self._server.publish(data, scene.about.cameras)
         except BakelightError:  # a young field has nothing solid to bake
@@ -59,9 +61,9 @@ class Watcher:
         return len(data)
 
 
-def _viewable(scene: Scene) -> Scene:
+def _viewable(scene: Scene, baking: Settings) -> Scene:
     if scene.kind == "checkpoint":
-        scene = methods.making(scene.method).bake(scene, _BAKING, Budget(), silent)
+        scene = methods.making(scene.method).bake(scene, baking, Budget(deadline=_BAKING_SECONDS), silent)
     if sum(array.nbytes for array in scene.contents()[1].values()) <= _MOST_BYTES:
         return scene
     with on_device("cpu"):
@@ -78,6 +80,7 @@ def watching(journal: Journal, title: str) -> Iterator[Watcher]:
         try:
             yield watcher
             server.finish()
+            server.see_off()
         finally:
             journal.on_step = earlier
             server.shutdown()

@@ -16,7 +16,8 @@ from bakelight.viewer.server import SiteServer
 
 Curve = Sequence[tuple[str, float, float]]  # the stage, the seconds and the PSNR of each validation
 
-_GONE_AFTER_SECONDS = 4  # a page asks more often than once a second, except while it takes in a scene
+# A page asks more often than once a second, except while it takes in a scene or is out of sight.
+_UNWATCHED_AFTER_SECONDS, _CLOSED_AFTER_SECONDS = 3, 20
 _GOODBYE_SECONDS = 5
 _MOST_CAMERAS = 400
 _FRUSTUM_LENGTH = 0.07  # in spreads of the cameras
@@ -34,22 +35,19 @@ class LiveServer(SiteServer):
         self._goodbye = threading.Event()
 
     @property
-    def is_followed(self) -> bool:
-        """Whether a page is open, if only in a tab that is out of sight."""
-        return time.monotonic() - self._asked_at < _GONE_AFTER_SECONDS
-
-    @property
     def is_watched(self) -> bool:
-        return time.monotonic() - self._seen_at < _GONE_AFTER_SECONDS
+        return time.monotonic() - self._seen_at < _UNWATCHED_AFTER_SECONDS
 
     def publish(self, scene: bytes, cameras: Sequence[Camera]) -> None:
         self.files |= {SCENE: scene, CAMERAS: json.dumps(_frusta(cameras)).encode()}
         self._scenes += 1
 
     def finish(self) -> None:
-        """Say so, and give an open page a moment to hear it and to fetch the last scene."""
         self._state = "finished"
-        if self.is_followed:
+
+    def see_off(self) -> None:
+        """Give an open page a moment to hear of the end, and to fetch the last scene."""
+        if time.monotonic() - self._asked_at < _CLOSED_AFTER_SECONDS:
             self._goodbye.wait(_GOODBYE_SECONDS)
 
     def open(self, name: str, query: str) -> BinaryIO | None:
@@ -62,7 +60,9 @@ class LiveServer(SiteServer):
             self._seen_at = self._asked_at
         curve = [point for point in self._curve() if math.isfinite(point[2])]
         # The state is read first, so that an end is never told with the scene before the last.
-        return BytesIO(json.dumps({"state": self._state, "scene": self._scenes, "curve": curve}, default=float).encode())
+        return BytesIO(
+            json.dumps({"state": self._state, "scene": self._scenes, "curve": curve}, default=float).encode()
+        )
 
 
 def _frusta(cameras: Sequence[Camera]) -> list[list[list[float]]]:

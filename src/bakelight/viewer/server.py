@@ -67,7 +67,9 @@ class ViewerServer(SiteServer):
             raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
         super().__init__(host, port)
         self.scene, source = scene, source or scene
-        self.files = site_shell(title, {"src": SCENE, "file": str(source) if self._address.is_loopback else source.name})
+        self.files = site_shell(
+            title, {"src": SCENE, "file": str(source) if self._address.is_loopback else source.name}
+        )
 
     def open(self, name: str, query: str) -> BinaryIO | None:
         if name == SCENE:

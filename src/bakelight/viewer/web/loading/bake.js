@@ -41,7 +41,9 @@ export class Arrays {
     if (!buffer) throw damaged(`The array “${name}” is missing`);
     const fits =
       found?.dtype === dtype &&
-      found.shape?.length === shape.length &&
+      Array.isArray(found.shape) &&
+      found.shape.every(Number.isInteger) &&
+      found.shape.length === shape.length &&
       shape.every((length, axis) => length === null || length === found.shape[axis]) &&
       found.shape.reduce((a, b) => a * b, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) === buffer.byteLength;
     if (!fits) throw damaged(`The array “${name}” has the wrong type or size`);
@@ -74,8 +76,9 @@ async function readManifest(entry) {
     throw new ViewerError("unsupported", `${versions} Export the page again with a newer Bakelight.`);
   }
   const versioned = Number.isInteger(manifest.version) && manifest.version >= 1;
-  if (!versioned || !manifest.arrays || !isVector(manifest.background) || !isView(manifest.view)) {
-    throw damaged("Its manifest lacks a valid version, list of arrays, background or view");
+  const described = typeof manifest.method === "string" && manifest.arrays instanceof Object;
+  if (!versioned || !described || !isVector(manifest.background) || !isView(manifest.view)) {
+    throw damaged("Its manifest lacks a valid version, method, list of arrays, background or view");
   }
   return manifest;
 }

@@ -9,6 +9,7 @@ const ZIP64_FIELD = 1;
 const SEE_ZIP64 = 0xffffffff;
 const STORED = 0;
 const DEFLATED = 8;
+const MOST_INFLATION = 1032; // no deflate stream does better
 
 /** @typedef {{name: string, method: number, crc: number, size: number, packed: Uint8Array<ArrayBuffer>}} Entry */
 
@@ -49,6 +50,8 @@ function readDirectory(bytes) {
     entries.set(name, { name, method: u16(at + 10), crc: u32(at + 16), size, packed });
     at = extraEnd + u16(at + 32);
   }
+  // Entries that share their bytes could make a small file unpack to any size.
+  if ([...entries.values()].reduce((sum, { packed }) => sum + packed.length, 0) > bytes.length) throw new RangeError();
   return entries;
 }
 
@@ -62,6 +65,8 @@ export async function extract(entry) {
 
 /** @param {Entry} entry */
 async function inflate({ name, size, packed }) {
+  const broken = damaged(`${name} cannot be decompressed`);
+  if (size > MOST_INFLATION * packed.length) throw broken;
   const contents = new Uint8Array(size);
   let filled = 0;
   const write = (/** @type {Uint8Array} */ chunk) => {
@@ -70,7 +75,7 @@ async function inflate({ name, size, packed }) {
   };
   const inflated = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate-raw"));
   await inflated.pipeTo(new WritableStream({ write })).catch(() => {
-    throw damaged(`${name} cannot be decompressed`);
+    throw broken;
   });
   return contents;
 }

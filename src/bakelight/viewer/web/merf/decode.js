@@ -2,7 +2,7 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skipping.js";
-import { isPositive, isRotation, isVector } from "../shell/vector.js";
+import { isNumber, isPositive, isRotation, isVector } from "../shell/vector.js";
 import { ABSENT, BLOCK, CELL, CHANNELS, SIDE, flagAt, numberBlocks } from "./lattice.js";
 import { unpackLattice } from "./unpack.js";
 
@@ -18,11 +18,13 @@ const BRICK = 4;
 /** @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays */
 export function decodeMerf(manifest, arrays) {
   const { rotation, centre, radius, step, near, encoding, plane_resolution, grid_resolution } = manifest.merf ?? {};
+  if (typeof encoding !== "string") throw damaged("Its lattice has no encoding");
   if (encoding !== "plain" && encoding !== "packed") {
     throw new ViewerError("unsupported", `This viewer cannot draw a lattice with the encoding “${encoding}”.`);
   }
   const placed = isRotation(rotation) && isVector(centre) && isPositive(radius);
-  if (!placed || !(step >= 0.1 && near >= 0)) throw damaged("Its lattice has no valid place or step");
+  const sampled = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
+  if (!placed || !sampled) throw damaged("Its lattice has no valid place or step");
   const outline = readOutline(plane_resolution, grid_resolution, arrays);
   const { planes, blocks } = encoding === "packed" ? unpackLattice(outline, arrays) : readPlain(outline, arrays);
   return {
@@ -41,7 +43,7 @@ export function decodeMerf(manifest, arrays) {
 
 /** @param {number} planeSide @param {number} gridSide @param {import("../loading/bake.js").Arrays} arrays */
 function readOutline(planeSide, gridSide, arrays) {
-  const valid = [planeSide, gridSide].every((side) => side >= 0 && side <= MOST_RESOLUTION && side % BLOCK === 0);
+  const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MOST_RESOLUTION && side % BLOCK === 0);
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
   const [cells, tableSide] = [Math.max(planeSide, gridSide) / CELL, gridSide / BLOCK];
   /** @type {(name: string, side: number) => Uint8Array} */

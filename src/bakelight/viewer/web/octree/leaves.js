@@ -2,6 +2,7 @@
 
 import { damaged } from "../errors.js";
 import { scalarTexels, splitIntoPlanes } from "../gl/texels.js";
+import { isPositive } from "../shell/vector.js";
 import { unpackLeaves } from "./unpack.js";
 
 const MAX_GROUPS = 12;
@@ -14,12 +15,16 @@ const MAX_GROUPS = 12;
 /** @typedef {(manifest: Manifest, arrays: Arrays, tree: Topology, functions: number) => Leaves} LeafReader */
 
 /** @type {LeafReader} */
-export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => ({
-  density: scalarTexels(arrays.get("density", "float16", [count])),
-  planes: splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions),
-  groups: 0,
-  constants: new Float32Array(4).fill(manifest.octree.density_unit ?? 1),
-});
+export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
+  const unit = manifest.octree.density_unit ?? 1;
+  if (!isPositive(unit)) throw damaged("Its density has no valid unit");
+  return {
+    density: scalarTexels(arrays.get("density", "float16", [count])),
+    planes: splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions),
+    groups: 0,
+    constants: new Float32Array(4).fill(unit),
+  };
+};
 
 /** @type {LeafReader} */
 export const readPackedLeaves = (_, arrays, tree, functions) => {

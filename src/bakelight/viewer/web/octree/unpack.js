@@ -23,7 +23,8 @@ function rows(count, groups) {
  */
 export function unpackLeaves(arrays, tree, groups) {
   const listed = arrays.get("places", "uint8", [null]);
-  if (listed.length < 3 || listed.some((place) => place >= 4 * groups)) throw damaged("Its tables are out of range");
+  const fits = listed.length >= 3 && listed.length <= 4 * groups && listed.every((place) => place < 4 * groups);
+  if (!fits) throw damaged("Its tables are out of range");
   const [places, shifts] = [listed, arrays.get("shifts", "uint8", [listed.length])].map((terms) =>
     Uint8Array.of(...terms.subarray(0, DENSITY), 0, ...terms.subarray(DENSITY)),
   );

@@ -1,0 +1,144 @@
+"""The live preview of a job that is training."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
+from lattices import random_scene
+from viewer.driving import Viewer, psnr, python_frame
+from viewer.scenes import shell
+
+import bakelight
+from bakelight.errors import BakelightError, BakelightWarning
+from bakelight.pipeline.watching import watching
+from bakelight.training.journal import Journal
+
+
+class SteppedJournal(Journal):
+    """Its clock moves only when a test moves it."""
+
+    seconds = 0.0
+
+    def now(self):
+        return self.seconds
+
+
+class Learner:
+    def __init__(self, journal, scene, cost=0.0):
+        self.journal, self.scene, self.cost, self.asked = journal, scene, cost, 0
+
+    def so_far(self):
+        self.asked += 1
+        self.journal.seconds += self.cost
+        if isinstance(self.scene, Exception):
+            raise self.scene
+        return self.scene
+
+    def train(self, steps, seconds=1.0):
+        for _ in range(steps):
+            self.journal.seconds += seconds
+            self.journal.on_step(self)
+
+
+@pytest.fixture
+def journal():
+    return SteppedJournal()
+
+
+def status(watcher, query=""):
+    with urlopen(f"{watcher.url}status.json?{query}") as response:
+        return json.load(response)
+
+
+def test_the_page_follows_training_under_the_same_camera(journal, new_page, tree):
+    last = shell(radius=0.2)
+    first = tree.with_about(replace(tree.about, trained_on=random_scene().about.trained_on))
+    with watching(journal, "<Ball>") as watcher:
+        page = new_page(640, 400)
+        page.goto(watcher.url)
+        viewer, panel = Viewer(page), page.get_by_label("Training")
+        panel.get_by_text("Waiting for a preview").wait_for()
+        journal.curve.extend([("train", 1, 18.0), ("train", 2, float("nan")), ("train", 70, 24.5)])
+        status(watcher)
+        Learner(journal, first).train(1, seconds=70)
+        viewer.ready().run("viewer.setCamera({position: [9, -9, 5]})")
+        camera = viewer.settle().run("viewer.getCamera()")
+        panel.get_by_text("24.50 dB").wait_for()
+        assert panel.locator("path").get_attribute("d").count("L") == 1
+        assert page.locator("#frusta").get_attribute("d").count("M") >= 8
+        panel.get_by_label("Cameras").uncheck()
+        assert not page.locator("#frusta").get_attribute("d")
+        watcher.show(last)
+    panel.get_by_text("Training has ended").wait_for()
+    page.wait_for_function("events.filter(({type}) => type === 'load').length === 2")
+    assert [event["state"] for event in viewer.events("statechange")] == ["loading", "ready"]
+    assert viewer.run("viewer.getCamera()") == camera and page.title() == "<Ball>"
+    assert psnr(viewer.snapshot(), python_frame(last, camera).rgb) > 50
+
+
+def test_the_page_says_when_the_job_has_gone(journal, new_page):
+    page = new_page()
+    with pytest.raises(KeyboardInterrupt), watching(journal, "") as watcher:
+        page.goto(watcher.url)
+        page.get_by_text("Waiting for a preview").wait_for()
+        raise KeyboardInterrupt
+    page.get_by_text("Training has stopped").wait_for()
+
+
+@pytest.mark.parametrize("cost", [0.05, 0.5, 3])
+def test_previews_keep_to_their_share_of_the_time(journal, cost):
+    learner = Learner(journal, shell((2,)), cost)
+    with watching(journal, "") as watcher:
+        for _ in range(10):
+            status(watcher)
+            learner.train(300, seconds=0.1)
+        status(watcher, "goodbye")
+    assert 0.04 < learner.asked * cost / journal.seconds < 0.08
+
+
+def test_no_preview_is_made_for_nobody(journal, tree):
+    learner = Learner(journal, tree)
+    with watching(journal, "") as watcher:
+        learner.train(100)
+        status(watcher, "hidden")
+        learner.train(100)
+        status(watcher, "goodbye")
+    learner.train(100)
+    assert learner.asked == 0
+
+
+@pytest.mark.parametrize("name", ["version_1.ckpt", "version_1_merf.ckpt"])
+def test_checkpoints_are_baked(journal, tmp_path, name):
+    field = bakelight.load(Path(__file__).parents[1] / "data" / name)
+    with watching(journal, "") as watcher:
+        status(watcher)
+        Learner(journal, field).train(1, seconds=100)
+        with urlopen(f"{watcher.url}scene.bake") as response:
+            (tmp_path / "seen.bake").write_bytes(response.read())
+        status(watcher, "goodbye")
+    seen = bakelight.load(tmp_path / "seen.bake")
+    assert (seen.kind, seen.method, seen.about.trained_on) == ("scene", field.method, ())
+
+
+def test_a_failed_preview_never_reaches_the_training(journal):
+    young, broken = Learner(journal, BakelightError("nothing solid")), Learner(journal, MemoryError())
+    with watching(journal, "") as watcher:
+        status(watcher)
+        young.train(3, seconds=100)
+        with pytest.warns(BakelightWarning, match="Training goes on"):
+            broken.train(3, seconds=100)
+        assert status(watcher, "goodbye")["scene"] == 0
+    assert (young.asked, broken.asked) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "code"), [("field.ckpt", {}, 404), ("status.json", {"Host": "a.example"}, 403)]
+)
+def test_nothing_else_is_served(journal, path, headers, code):
+    with watching(journal, "") as watcher, pytest.raises(HTTPError) as refusal:
+        urlopen(Request(watcher.url + path, headers=headers))
+    with refusal.value:
+        assert refusal.value.code == code
