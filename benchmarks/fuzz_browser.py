@@ -28,7 +28,9 @@ import numpy as np
 import psutil
 from playwright.sync_api import Browser, Error, Page, sync_playwright
 
+from bakelight.geometry.basis import even_directions
 from bakelight.scene.container import MANIFEST
+from bakelight.scene.interface import View
 from bakelight.viewer.bundle import viewer_script
 
 ORIGINALS = Path(__file__).parents[1] / "tests" / "data"
@@ -174,8 +176,21 @@ def _places_in(holder: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[
         yield from _places_in(holder[key], (*path, key))
 
 
+def _in_ndc_with_gaussians(data: bytes) -> bytes:
+    """A plain octree, with the parts that format version 2 added."""
+    parts = Parts(data)
+    size, view = parts.arrays["coefficients"].shape[-1], parts.manifest["view"]
+    parts.arrays["gaussians"] = np.column_stack([np.arange(size), even_directions(size)]).astype(np.float32)
+    parts.manifest["arrays"]["gaussians"] = {"dtype": "float32", "shape": [size, 4]}
+    rotation = View(**view).camera(1).pose[:3, :3].T.tolist()
+    ndc = {"rotation": rotation, "centre": view["position"], "near": 1, "focal": [2, 2]}
+    parts.manifest |= {"version": 2, "octree": parts.manifest["octree"] | {"basis": f"sg{size}", "ndc": ndc}}
+    return parts.to_bytes()
+
+
 def cases(seed: int) -> Iterator[Case]:
     originals = {path.name: path.read_bytes() for path in sorted(ORIGINALS.glob("*.bake"))}
+    originals["version_1.bake in NDC"] = _in_ndc_with_gaussians(originals["version_1.bake"])
     for number in itertools.count():
         random = Random(f"{seed} {number}")
         name = random.choice(list(originals))

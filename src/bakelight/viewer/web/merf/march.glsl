@@ -17,7 +17,7 @@ uniform vec3 eye;               // in the scene's frame, as are the camera's axe
 uniform float radius;           // world units in one of the scene's
 uniform float stepInCells, near;
 uniform vec3 clipLow, clipHigh; // in the unit cube
-uniform vec3 ownBackground;     // what the deferred MLP was trained to see behind the scene
+uniform vec3 ownBackground;     // what the deferred MLP sees behind the scene, even on a transparent page
 uniform vec4 background;        // premultiplied
 
 out vec4 pixel;

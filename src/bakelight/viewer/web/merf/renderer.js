@@ -80,7 +80,7 @@ export class MerfRenderer {
       near: [near],
       clipLow: slice.low,
       clipHigh: slice.high,
-      ownBackground: this.#background,
+      ownBackground: background[3] ? background.slice(0, 3) : this.#background,
       background,
     });
     this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);

@@ -39,7 +39,7 @@ export function inNdc(grid, { rotation, centre, near, focal }) {
     shader: ndcShader,
     extent: {
       centre: add(centre, unturned(rotation, [0, 0, depth])),
-      radii: [depth / focal[0], depth / focal[1], depth],
+      radii: [depth / focal[0], depth / focal[1], depth / 2],
       axes: rotation,
       endless: true,
     },
