@@ -28,6 +28,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 import bakelight
 from bakelight.geometry.camera import unit
+from bakelight.octree.tree import Octree
 from bakelight.scene.interface import View, triple
 from bakelight.viewer.bundle import bundle
 from bakelight.viewer.pages import SCENE
@@ -91,7 +92,7 @@ def _rendering(browser: Browser, path: Path) -> dict[str, Any]:
             "worst_psnr_against_python": round(-10 * math.log10(max(*errors, 1e-10)), 1),
             "snapshot_ms": round(1e3 * statistics.median(seconds)),
             "gpu_bytes": tab.evaluate("document.querySelector('bake-light').info.gpuBytes"),
-        } | (_against_root_descent(tab, url + SCENE, views) if scene.method == "octree" else {})
+        } | (_against_root_descent(tab, url + SCENE, views) if isinstance(scene, Octree) and not scene.ndc else {})
 
 
 def _against_root_descent(tab: Page, url: str, views: list[View]) -> dict[str, Any]:

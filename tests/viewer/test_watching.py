@@ -110,8 +110,8 @@ def test_no_preview_is_made_for_nobody(journal, tree):
     assert learner.asked == 0
 
 
-@pytest.mark.parametrize("name", ["version_1.ckpt", "version_1_merf.ckpt"])
-def test_checkpoints_are_baked(journal, tmp_path, name):
+@pytest.mark.parametrize("name", ["version_1.ckpt", "version_1_merf.ckpt", "version_1_merf_paper.ckpt"])
+def test_checkpoints_are_sent_as_scenes(journal, tmp_path, name):
     field = bakelight.load(Path(__file__).parents[1] / "data" / name)
     with watching(journal, "") as watcher:
         status(watcher)

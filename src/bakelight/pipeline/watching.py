@@ -62,7 +62,10 @@ class Watcher:
 
 
 def _viewable(scene: Scene, baking: Settings) -> Scene:
-    if scene.kind == "checkpoint":
+    section, arrays = scene.contents()
+    if scene.kind == "checkpoint" and section.get("encoding") == "plain":  # baking would only trim it
+        scene = methods.using(scene.method).read_scene(section, arrays, scene.about)
+    elif scene.kind == "checkpoint":
         scene = methods.making(scene.method).bake(scene, baking, Budget(deadline=_BAKING_SECONDS), silent)
     if sum(array.nbytes for array in scene.contents()[1].values()) <= _MOST_BYTES:
         return scene
