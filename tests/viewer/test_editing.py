@@ -9,8 +9,10 @@ import pytest
 from lattices import PLACEMENT, random_scene
 from scipy.spatial.transform import Rotation
 from viewer.driving import Viewer, psnr, python_frame
-from viewer.scenes import slab
+from viewer.scenes import shell, slab
 
+import bakelight
+from bakelight.cli import app
 from bakelight.octree.topology import cubes_of
 from bakelight.viewer.server import ViewerServer
 
@@ -117,11 +119,21 @@ def test_text_stays_text_in_the_page_and_in_a_shell(embed):
     assert viewer.element.locator("#label").inner_text() == title
 
 
-def test_a_served_scene_is_named_by_its_path(serve, new_page, tree, tmp_path):
-    tree.save(path := tmp_path / 'a "ball".bake')
+def test_the_command_of_a_served_scene_makes_what_was_shown(serve, new_page, tmp_path, monkeypatch):
+    shell((5,)).save(path := tmp_path / 'a "ball".bake')
     page = new_page(**SIZE)
     page.goto(serve(ViewerServer(path, title="Ball")).url)
     viewer = Viewer(page).ready()
     viewer.button("Crop and orient").click()
     viewer.button("+X").click()
-    assert shlex.split(command(viewer))[2] == str(path)
+    viewer.element.get_by_label("Background").fill("#eeddcc")
+    whole = viewer.snapshot()
+    for label, value in {"Crop Z to": "0.6", "Turn the box": "20", "Title": "Jo's"}.items():
+        viewer.element.get_by_label(label).fill(value)
+    viewer.button("Keep this view").click()
+    monkeypatch.chdir(tmp_path)
+    app(shlex.split(command(viewer))[1:], standalone_mode=False)
+    edited = bakelight.load("edited.bake")
+    made = edited.render(edited.about.view.camera(96)).rgb
+    assert edited.about.title == "Jo's"
+    assert psnr(viewer.snapshot(), made) > psnr(whole, made) + 10  # the command keeps or drops whole leaves

@@ -26,7 +26,7 @@ def notebook_html(scene: Scene) -> str:
 
 def _viewer(scene: Scene) -> str:
     data = scene.with_about(scene.about.public()).to_bytes()
-    return frame_holding(single_page(data, title="", poster=None, standalone=False))
+    return frame_holding(single_page(data, title=scene.about.title or "", poster=None, standalone=False))
 
 
 def _paragraph(text: str) -> str:
