@@ -1,10 +1,11 @@
 // The .bake container: a manifest and the raw arrays that it lists.
 
 import { ViewerError, damaged } from "../errors.js";
-import { isVector, isView } from "../shell/view.js";
+import { isPositive, isVector } from "../shell/vector.js";
+import { isView } from "../shell/view.js";
 import { extract, listEntries } from "./zip.js";
 
-const VERSION = 1;
+const VERSION = 2;
 
 // JavaScript has no portable float16 array, and the GPU wants the bits anyway.
 const ARRAY_TYPES = {
@@ -40,7 +41,9 @@ export class Arrays {
     if (!buffer) throw damaged(`The array “${name}” is missing`);
     const fits =
       found?.dtype === dtype &&
-      found.shape?.length === shape.length &&
+      Array.isArray(found.shape) &&
+      found.shape.every(Number.isInteger) &&
+      found.shape.length === shape.length &&
       shape.every((length, axis) => length === null || length === found.shape[axis]) &&
       found.shape.reduce((a, b) => a * b, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) === buffer.byteLength;
     if (!fits) throw damaged(`The array “${name}” has the wrong type or size`);
@@ -68,12 +71,14 @@ async function readManifest(entry) {
     throw damaged("Its manifest is not JSON");
   });
   if (manifest?.format !== "bakelight") throw foreign;
-  if (manifest.version > VERSION) {
-    const versions = `It has format version ${manifest.version}, and this viewer reads version ${VERSION}.`;
+  if (isPositive(manifest.version) && manifest.version > VERSION) {
+    const versions = `It has format version ${manifest.version}, and this viewer reads up to ${VERSION}.`;
     throw new ViewerError("unsupported", `${versions} Export the page again with a newer Bakelight.`);
   }
-  if (manifest.version !== VERSION || !manifest.arrays || !isVector(manifest.background) || !isView(manifest.view)) {
-    throw damaged("Its manifest lacks a valid version, list of arrays, background or view");
+  const versioned = Number.isInteger(manifest.version) && manifest.version >= 1;
+  const described = typeof manifest.method === "string" && manifest.arrays instanceof Object;
+  if (!versioned || !described || !isVector(manifest.background) || !isView(manifest.view)) {
+    throw damaged("Its manifest lacks a valid version, method, list of arrays, background or view");
   }
   return manifest;
 }
