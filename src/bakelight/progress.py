@@ -11,6 +11,7 @@ class Progress:
     seconds_left: float | None = None  # of the whole job, where that is known
     psnr: float | None = None  # on validation pixels
     note: str | None = None  # something decided or found, worth a line of its own
+    url: str | None = None  # of a page that has just started to follow the job
 
 
 Report = Callable[[Progress], None]

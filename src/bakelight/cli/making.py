@@ -9,6 +9,7 @@ import bakelight
 from bakelight.cli import options, sharing
 from bakelight.cli.printing import showing_progress
 from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
+from bakelight.progress import Progress
 
 
 def demo(
@@ -54,11 +55,18 @@ def make(
     quantisation_aware: options.QuantisationAware = True,
     seed: options.Seed = 0,
     page: Annotated[bool, Option(help="Also write the web pages DIR/scene.html and DIR/report.html.")] = True,
+    watch: Annotated[bool, Option("--watch", help="Show the scene in a browser as it trains.")] = False,
     force: options.Force = False,
 ) -> None:
     """Turn a video or photos into DIR/scene.bake and a web page."""
     given = dict(locals())
-    with showing_progress() as report:
+    with showing_progress() as show:
+
+        def report(now: Progress) -> None:
+            show(now)
+            if now.url:
+                sharing.open_in_browser(now.url)
+
         bakelight.make(**given, report=report)
     _print_once(output / SCENE_FILE)
 

@@ -19,6 +19,11 @@ Photos = Annotated[Path | None, Option(metavar="INPUT", help="The scene's data s
 Title = Annotated[str | None, Option(metavar="TEXT", help="The page's title. By default, the scene's name.")]
 
 
+def open_in_browser(url: str) -> None:
+    """A browser that runs in the terminal would not return, and nothing would be served to it."""
+    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
 def view(
     scene: options.SceneFile,
     host: Annotated[
@@ -32,8 +37,7 @@ def view(
         print(server.url, flush=True)
         print("Press Ctrl-C to stop.", file=sys.stderr)
         if browser:
-            # A browser that runs in the terminal would not return, and nothing would be served to it.
-            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            open_in_browser(server.url)
         server.serve_forever()
 
 

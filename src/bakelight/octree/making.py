@@ -32,6 +32,7 @@ from bakelight.training.settings import Settings
 _USUAL_LEVEL, _LEAST_LEVEL = 9, 5
 # A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
 _SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
+_CUT_OUT_ALPHA = 2.0
 _GROWTH = 1.4  # of the number of leaves, in tuning
 _TUNING_STEPS = 0.4  # for each step of training
 _LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
@@ -65,6 +66,7 @@ def _train(
     def recipe_for(photos: Pixels, part: Budget, name: str) -> FieldRecipe:
         seconds = part.effort(name) if part.steps is None else math.inf
         return FieldRecipe(
+            alpha=_alpha_weight(settings),
             row_bits=19 if _LONG_SECONDS < seconds < math.inf or (part.steps or 0) > _LONG_STEPS else 18,
             occupancy_level=8 if seconds > (_SHORT_SECONDS if photos.masked else _LONG_SECONDS) else 7,
         )
@@ -138,6 +140,11 @@ def bake(field: Field | MlpField, settings: Settings, budget: Budget, report: Re
     return extract(field, level, variant, lambda now: report(replace(now, seconds_left=budget.seconds_left())))
 
 
+def _alpha_weight(settings: Settings) -> float:
+    """Masks that we cut disagree a little at their edges, which a white fringe would otherwise settle."""
+    return _CUT_OUT_ALPHA if settings.cuts_out else FieldRecipe.alpha
+
+
 def _level_of(resolution: int) -> int:
     return round(math.log2(resolution))
 
@@ -154,6 +161,6 @@ def _tuned(
 ) -> Octree:
     writing = budget.journal.agreed("seconds to write", lambda: tree.coefficients.nbytes / _BYTES_A_SECOND)
     budget = replace(budget, deadline=budget.deadline - writing - _SECONDS_TO_VALIDATE)
-    tuner = Tuner(tree, pixels, settings.seed, TuningRecipe())
+    tuner = Tuner(tree, pixels, settings.seed, TuningRecipe(alpha=_alpha_weight(settings)))
     growth = 1 if VARIANTS[settings.size].strict else _GROWTH
     return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, growth, budget, report)

@@ -20,7 +20,7 @@ from bakelight.training.validation import Validation
 RAYS = 1 << 15  # a step
 _VALIDATION_RAYS = 1 << 18
 _MOST_TAU = 20  # across the smallest cell
-_ALPHA_WEIGHT, _HUBER = 0.25, 0.2
+_HUBER = 0.2
 _LAST_RATE = 0.05  # as a share of the first
 # Gradients well under this move a leaf in proportion, so that what the photos barely see keeps the field's values.
 _DAMPING = np.array([0.005, 0.005, 0.005, 0.004], np.float32) ** 2
@@ -31,6 +31,7 @@ _LEAST_WEIGHT = np.float32(1e-3)
 class TuningRecipe:
     colour_rate: float = 0.6
     density_rate: float = 0.5
+    alpha: float = 0.25  # the weight of its error, against 1 for each colour
     band: float = 0.75  # each degree of the harmonics moves this much slower than the one before
     memory: float = 0.99  # of a leaf's squared gradients, from one hit to the next
     unbias: float = 0.2  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
@@ -48,7 +49,7 @@ class Tuner:
         self._sampler = ErrorSampler(pixels, seed, memory=0.5)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         background = background_channels(tree.about.background)
-        self._losses = Losses(background, np.float32(_ALPHA_WEIGHT), np.float32(_HUBER))
+        self._losses = Losses(background, np.float32(recipe.alpha), np.float32(_HUBER))
         self._records = Records.empty(RAYS, 16 * RAYS)
 
     @property

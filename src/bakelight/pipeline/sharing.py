@@ -116,12 +116,12 @@ def export_scene(
 @contextmanager
 def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[ViewerServer]:
     """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
-    path = None if isinstance(scene, Scene) else scene_file(scene)
+    path = source = None if isinstance(scene, Scene) else scene_file(scene)
     with tempfile.TemporaryDirectory() as folder:
         if path is None or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
             load_baked(scene).save(path := Path(folder, SCENE_FILE))
         title = title_in(read_manifest(path)) or _name_of(scene)
-        with ViewerServer(path, title=title, host=host, port=port) as server:
+        with ViewerServer(path, title=title, host=host, port=port, source=source) as server:
             yield server
 
 

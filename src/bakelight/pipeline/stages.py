@@ -18,6 +18,7 @@ from bakelight.pipeline.loading import SceneLike, load, load_baked
 from bakelight.pipeline.photos import show_photos
 from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, PAGE_FILE, REPORT_FILE, SCENE_FILE
 from bakelight.pipeline.reporting import write_report
+from bakelight.pipeline.watching import watching
 from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
 from bakelight.scene.interface import Scene
 from bakelight.training.journal import Journal
@@ -44,6 +45,7 @@ def make(
     *,
     force: bool = False,
     page: bool = True,
+    watch: bool = False,
     weights: str | PathLike[str] | None = None,
     report: Report = silent,
     **settings: Any,
@@ -60,9 +62,17 @@ def make(
             job.report(
                 Progress("write", 1, note=f"{job.folder / SCENE_FILE} is made. A longer --time would improve it.")
             )
-        scene = job.shared(SCENE_FILE) if made else _make_scene(job)
+        title = _title(capture, job.capture)
+        if made:
+            scene = job.shared(SCENE_FILE)
+        elif watch and job.team.leads:
+            with watching(job.journal, title) as watcher:
+                job.report(Progress("read", 0, note=f"Watch it train at {watcher.url}", url=watcher.url))
+                watcher.show(scene := _make_scene(job))
+        else:
+            scene = _make_scene(job)
         if page and job.team.leads:
-            _write_pages(job, scene, _title(capture, job.capture))
+            _write_pages(job, scene, title)
         return scene
 
 

@@ -1,6 +1,7 @@
 """The interface of a scene, whatever its method."""
 
 import copy
+import importlib
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -264,6 +265,10 @@ class Scene(ABC):
     @property
     def compressed(self) -> bool:
         return False
+
+    def _repr_html_(self) -> str:
+        """For Jupyter. The viewer lies in a higher package, so it is found by name."""
+        return str(importlib.import_module("bakelight.pipeline.notebook").notebook_html(self))
 
     def with_about(self, about: About) -> Self:
         twin = copy.copy(self)
