@@ -29,7 +29,7 @@ from bakelight.training.settings import Settings
 from bakelight.training.state import state_of
 
 LEAST_DECIBELS, LEAST_COSINE = 50, 0.9
-BUDGETS = {"octree": (15, 30, 60), "merf": (30, 60, 180)}  # seconds, tried in turn until the PSNR is reached
+BUDGETS = {"octree": (15, 30, 60), "merf": (60, 240)}  # seconds, tried in turn until the PSNR is reached
 FRAMES = {"octree": (800, 800), "merf": (1920, 1080)}
 
 
@@ -122,9 +122,11 @@ def frame_rate(options):
     """To pixels in the host's memory, and to pixels that stay on the device, as other renderers are timed."""
     scene = bakelight.load(options.out / "made")
     cameras = timed_cameras(scene, options)
+    decibels = picture_agreement(options.out / "made", options.device)
     with bakelight.on_device(options.device):
         return {
-            "against_cpu_db": picture_agreement(options.out / "made", options.device),
+            "passed": min(decibels.values()) >= LEAST_DECIBELS,
+            "against_cpu_db": decibels,
             "fps": frames_a_second(scene.render, cameras),
             "fps_on_device": frames_a_second(lambda camera: float(scene.draw(camera).depth[0]), cameras),
         }
@@ -176,6 +178,8 @@ def main():
         for seconds in BUDGETS[method]:
             if part(f"make in {seconds} s", make, seconds).get("psnr", 0) > options.psnr:
                 break
+        else:
+            failed.append(f"reaching {options.psnr} dB")
         part("frame rate", frame_rate)
         if method == "octree":
             part("svox", svox_frame_rate)

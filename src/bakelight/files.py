@@ -2,6 +2,7 @@
 
 import glob
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,10 +35,17 @@ def atomic_write(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A temporary folder, from which things can be renamed to `path`."""
+    with writing(path), tempfile.TemporaryDirectory(".partial", f".{path.name[:32]}.", path.parent) as scratch:
+        yield Path(scratch)
+
+
 def remove_partials(path: Path) -> None:
-    """Remove what a killed process left of its `atomic_write`s to `path`."""
+    """Remove what a killed process left of its work on `path`."""
     for partial in path.parent.glob(f".{glob.escape(path.name[:32])}.*.partial"):
-        partial.unlink()
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def claim_output(path: Path, force: bool) -> None:

@@ -145,3 +145,11 @@ def test_running_out_of_memory_says_what_to_lower(capture, tmp_path, monkeypatch
     monkeypatch.setattr(devices.device_named("emulated"), "zeros", full)
     with pytest.raises(bakelight.BakelightError, match="--downscale"):
         bakelight.make(capture, tmp_path, steps=5, device="emulated")
+
+
+def test_a_gpu_that_does_not_start_leaves_the_work_to_the_cpu(monkeypatch):
+    """Here PyTorch has no CUDA, whatever the driver says."""
+    monkeypatch.setattr(devices, "gpu_is_present", lambda: True)
+    monkeypatch.setattr(devices, "gpu_obstacle", lambda: None)
+    with pytest.warns(bakelight.BakelightWarning, match="does not start"):
+        assert devices.device_named.__wrapped__("auto") is devices.CPU

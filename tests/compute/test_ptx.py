@@ -12,6 +12,7 @@ from plain import DATA
 
 import bakelight
 from bakelight.compute import Kernel, kernel, static_width, tensors
+from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_A_BLOCK
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Rays, pixels_of
@@ -40,6 +41,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
     bakelight.load(small).render_rays(np.zeros(3), np.eye(3))
     bakelight.load(made_place).render_rays(np.zeros(3), np.eye(3))
     warp(np.eye(3), np.eye(3))
+    device_named("emulated")
     for module in (Tree(bakelight.load(made)), MerfField(bakelight.load(made_place))):
         module.render(module.about.view.camera(8)).sum().backward()
     Tree(bakelight.load(made)).leaves_at(np.eye(3))

@@ -73,6 +73,19 @@ def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos
     assert bakelight.poses(photos, tmp_path, object=True).root == tmp_path / "object"
     with pytest.raises(BakelightError, match="holds another object"):
         bakelight.poses(photos, tmp_path, object_at="03:48,20")
+    with pytest.raises(BakelightError, match="would be replaced"):
+        bakelight.poses(tmp_path / "object", tmp_path, object=True, force=True)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+def test_retouched_masks_are_kept_when_the_object_is_cut_again(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    path = bakelight.poses(photos, tmp_path, object=True).photos[0].path
+    Image.new("RGBA", (96, 96)).save(path)
+    with pytest.warns(bakelight.BakelightWarning, match="kept as"):
+        bakelight.poses(bakelight.read_capture(photos, holdout=4), tmp_path, object=True, force=True)
+    assert not np.asarray(Image.open(tmp_path / "object.old/images" / path.name)).any()
+    assert len(bakelight.read_capture(tmp_path / "object").select("test")) == 4
 
 
 @pytest.mark.filterwarnings("ignore:left out")

@@ -1,6 +1,6 @@
 import json
-import math
 import shutil
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.octree import making
 from bakelight.octree.topology import levels_of
+from bakelight.training.loop import Budget
 
 
 def edit_poses(root, change):
@@ -27,7 +27,7 @@ def copy(capture, tmp_path):
 
 def test_make_learns_the_object_and_adapts_the_tree(made, capture):
     scene = bakelight.load(made)
-    assert sorted(path.name for path in made.iterdir()) == ["field.ckpt", "scene.bake", "scene.html"]
+    assert sorted(path.name for path in made.glob("[!.]*")) == ["field.ckpt", "report.html", "scene.bake", "scene.html"]
     assert bakelight.evaluate(scene, capture).psnr > 25
     assert bakelight.evaluate(made / "field.ckpt", capture).psnr > 25
     assert len(set(levels_of(scene.topology.cells))) >= 3
@@ -79,7 +79,7 @@ def test_a_photo_without_a_mask_among_masked_ones_adds_no_white_wall(copy, tmp_p
 
 
 def test_a_budget_that_leaves_no_time_to_train_is_refused(capture, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "working_time", lambda: math.inf)
+    monkeypatch.setattr(Budget, "seconds", 0)
     with pytest.raises(BakelightError, match="no time to train"):
         bakelight.make(capture, tmp_path, time=10)
 
@@ -115,3 +115,17 @@ def test_a_result_is_replaced_only_by_force(capture, tmp_path):
     assert (tmp_path / "scene.bake").read_text() == "a day's work"
     bakelight.make(capture, tmp_path, steps=30, force=True, page=False)
     assert bakelight.load(tmp_path).topology.leaf_count > 0
+
+
+def test_watching_serves_a_page_and_changes_nothing_and_jupyter_shows_the_scene(capture, made, tmp_path):
+    pages = []
+    scene = bakelight.make(
+        capture,
+        tmp_path,
+        steps=300,
+        watch=True,
+        page=False,
+        report=lambda now: now.url and pages.append(urlopen(now.url).read()),
+    )
+    assert b"<bake-light" in pages[0] and scene.to_bytes() == (made / "scene.bake").read_bytes()
+    assert scene._repr_html_().startswith("<iframe")

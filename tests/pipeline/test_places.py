@@ -29,7 +29,12 @@ def notes_of(capture, folder, **settings):
 
 
 def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
-    assert sorted(path.name for path in made_place.iterdir()) == ["field.ckpt", "scene.bake", "scene.html"]
+    assert sorted(path.name for path in made_place.glob("[!.]*")) == [
+        "field.ckpt",
+        "report.html",
+        "scene.bake",
+        "scene.html",
+    ]
     scene, trained = bakelight.load(made_place), bakelight.load(made_place / "field.ckpt")
     score = bakelight.evaluate(scene, garden).psnr
     assert score > GOOD and score == pytest.approx(bakelight.evaluate(trained, garden).psnr, abs=0.1)
@@ -110,7 +115,7 @@ def test_compressing_and_the_exports(made_place, garden, tmp_path):
     ("settings", "cause"),
     [
         ({"method": "merf", "basis": "sh9"}, "--basis sh9 is for an octree"),
-        ({"method": "octree", "preset": "paper"}, "--preset paper is for a MERF scene"),
+        ({"method": "octree", "quantisation_aware": False}, "--no-quantisation-aware is for a MERF scene"),
         ({"planes": 0, "grid": 0}, "Keep one"),
         ({"planes": 1000}, "multiple of 128"),
     ],

@@ -7,6 +7,7 @@ import signal
 
 import numpy as np
 import pytest
+from emulation import strictly_emulated
 
 import bakelight
 from bakelight import BakelightError
@@ -133,3 +134,36 @@ def test_a_damaged_journal_is_named_and_force_discards_it(capture, tmp_path):
     with pytest.raises(BakelightError, match=r"unfinished\.npz: is damaged"):
         bakelight.train(capture, tmp_path, steps=3)
     assert bakelight.train(capture, tmp_path, steps=3, force=True).kind == "checkpoint"
+
+
+def test_an_extension_spares_the_finished_job_and_takes_no_other_jobs_field(capture, tmp_path):
+    bakelight.make(capture, tmp_path, steps=40, page=False)
+    finished = (tmp_path / "field.ckpt").read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.make(capture, tmp_path, steps=80, report=at("train", 0.5, interrupt()))
+    assert (tmp_path / "field.ckpt").read_bytes() == finished
+    with pytest.raises(BakelightError, match=r"delete unfinished\.npz"):
+        bakelight.make(capture, tmp_path, steps=40)
+
+    bakelight.train(capture, tmp_path, steps=5, seed=1, force=True)
+    with pytest.raises(BakelightError, match="another job's"):
+        bakelight.make(capture, tmp_path, steps=80)
+
+
+def test_a_job_moves_between_a_gpu_and_the_cpu(job, tmp_path):
+    photos, made, steps = job
+    with strictly_emulated(), pytest.raises(KeyboardInterrupt):
+        bakelight.make(photos, tmp_path, steps=steps, report=at("train", 0.1, interrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.make(photos, tmp_path, steps=steps, report=at("tune", 0.9, interrupt()))
+    with strictly_emulated():
+        bakelight.make(photos, tmp_path, steps=steps, page=False)
+    assert bakelight.evaluate(tmp_path, photos).psnr > bakelight.evaluate(made, photos).psnr - 0.7
+
+
+def test_what_a_killed_process_left_is_cleared_away(capture, tmp_path):
+    (tmp_path / ".capture.abc.partial/work").mkdir(parents=True)
+    for name in (".scene.bake.abc.partial", ".small.bake.abc.partial"):
+        (tmp_path / name).touch()
+    bakelight.train(capture, tmp_path, steps=1)
+    assert [path.name for path in tmp_path.glob("*.partial")] == [".small.bake.abc.partial"]

@@ -79,6 +79,7 @@ def poses(
     object: options.Object = False,
     object_at: options.ObjectAt = None,
     weights: options.Weights = None,
+    device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
     """Stage 0 of make: find where the pictures were taken, as the data set DIR/capture."""

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute.detection import gpu_is_present, gpu_obstacle
+from bakelight.compute.detection import Obstacle, gpu_is_present, gpu_obstacle
 from bakelight.compute.storage import aligned_zeros
 from bakelight.compute.threads import thread_count
 from bakelight.errors import BakelightError, choose, warn
@@ -67,6 +67,20 @@ _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
 
 
 @functools.cache
+def _opened_gpu() -> Device | Obstacle:
+    """It runs a kernel first, so that whatever is wrong shows here and not in the middle of a job."""
+    try:
+        from bakelight.compute.gpu import Gpu
+
+        return Gpu()
+    except Exception as error:  # any of four libraries may object
+        cause = f"it does not start ({error!r:.200})"
+        return Obstacle(
+            cause, "Check that `nvidia-smi` shows it free, and reinstall the cuda12 or cuda13 extra to match"
+        )
+
+
+@functools.cache
 def device_named(name: str) -> Device:
     choose("device", name, DEVICES)
     if name == "emulated":
@@ -75,13 +89,11 @@ def device_named(name: str) -> Device:
         return Emulator()
     if name == "cpu" or (name == "auto" and not gpu_is_present()):
         return CPU
-    if not (obstacle := gpu_obstacle()):
-        from bakelight.compute.gpu import Gpu
-
-        return Gpu() if name == "cuda" else device_named("cuda")
+    if isinstance(found := gpu_obstacle() or _opened_gpu(), Device):
+        return found
     if name == "cuda":
-        raise BakelightError(f"no GPU can be used: {obstacle.cause}.\n{obstacle.remedy}, or use --device cpu.")
-    warn(f"using the CPU and not the NVIDIA GPU, because {obstacle.cause}. {obstacle.remedy}, or give --device cpu")
+        raise BakelightError(f"no GPU can be used: {found.cause}.\n{found.remedy}, or use --device cpu.")
+    warn(f"using the CPU and not the NVIDIA GPU, because {found.cause}. {found.remedy}, or give --device cpu")
     return CPU
 
 

@@ -14,7 +14,7 @@ from bakelight.compute.ptx import machine_code
 from bakelight.compute.tensors import KERNEL_TYPES, TensorDevice, as_array
 from bakelight.errors import BakelightError
 
-_MOST_PINNED_BYTES = 1 << 28  # PyTorch keeps pinned memory for good, so only frames and the like get it
+_MOST_PINNED_BYTES = 1 << 25  # a frame of 1920×1080. PyTorch never gives pinned memory back
 
 
 def flatten(value: Any, words: list[int], kinds: list[Any]) -> None:
@@ -60,6 +60,7 @@ class Gpu(TensorDevice):
         super().__init__(torch.device("cuda", torch.cuda.current_device()))
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(self.place.index))))
         self._functions: dict[tuple[Any, ...], Any] = {}
+        self.try_out()
 
     @property
     def spoken(self) -> str:

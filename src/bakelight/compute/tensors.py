@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute.arrays import mapped
 from bakelight.compute.devices import Device
-from bakelight.compute.launch import Kernel
+from bakelight.compute.launch import Kernel, kernel
 from bakelight.compute.storage import BFLOAT16, FLOAT16, for_kernel
 from bakelight.errors import BakelightError
 
@@ -35,6 +35,11 @@ def as_array(tensor: torch.Tensor) -> NDArray[Any]:
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy().view(BFLOAT16)
     return tensor.detach().numpy()
+
+
+@kernel(share=1)
+def _scale(item: int, values: Any, factor: float) -> None:
+    values[item] *= factor
 
 
 class TensorDevice(Device):
@@ -66,6 +71,12 @@ class TensorDevice(Device):
         """Host arrays among the arguments are sent along, and can only be read."""
         self._run(kernel, count, groups, mapped(self._argument, arguments))
 
+    def try_out(self) -> None:
+        values = self.put(np.arange(100, dtype=np.float32))
+        self.launch(_scale, len(values) - 1, 1, (values, np.float32(2)))
+        if self.get(values).tolist() != [*range(0, 198, 2), 99]:
+            raise RuntimeError("a trial kernel gave a wrong result")
+
     def _run(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:
         raise NotImplementedError
 
@@ -74,7 +85,10 @@ class TensorDevice(Device):
             small = value.nbytes <= _MOST_CONSTANT_BYTES
             return self._constant(value.tobytes(), value.dtype, value.shape) if small else self.put(value)
         if isinstance(value, torch.Tensor) and not (value.is_contiguous() and value.device == self.place):
-            raise TypeError("kernels take C-contiguous arrays on one device")
+            raise BakelightError(
+                f"kernels take contiguous arrays on {self.place}, and one is on {value.device}.\n"
+                "A process uses one GPU: choose it with `torch.cuda.set_device` before anything else."
+            )
         return value
 
     def _upload_constant(self, content: bytes, dtype: Any, shape: tuple[int, ...]) -> Any:
@@ -99,6 +113,7 @@ class Emulator(TensorDevice):
 
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"))
+        self.try_out()
 
     def _run(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:
         def on_host(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """From a posed capture to a data set of the object alone, which is kept, and made a photo at a time."""
 
 import json
-import shutil
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,17 +9,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bakelight.capture.footage import RECORD
 from bakelight.capture.layouts.transforms import frame_of
 from bakelight.capture.model import Capture, Photo
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.records import is_made_from, put_aside, write_record
 from bakelight.cutout.consensus import Solid
 from bakelight.cutout.finding import ADVICE, find_object, read_prompt, spread_out
 from bakelight.cutout.matting import cut_out
 from bakelight.cutout.segmenter import Segmenter
 from bakelight.cutout.sheet import draw_sheet
 from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write, writing
+from bakelight.files import atomic_write, scratch_beside
 from bakelight.geometry.rays import Box
 from bakelight.progress import Progress, Report
 
@@ -37,7 +35,17 @@ def cut_object(
     """Leave the data set in `folder`, unless it is there already. `digest` identifies the capture."""
     prompt, segmenter = read_prompt(at, capture) if at else None, cache(lambda: Segmenter(weights))
     frames = {photo: frame_of(photo.camera) for photo in capture.photos}
-    if _claim(folder, {"photos": digest, "at": at}, force) and (folder / _POSES).is_file():
+    record, finished = {"photos": digest, "at": at}, (folder / _POSES).is_file()
+    used = folder.exists() and any(folder.glob("[!.]*"))
+    if not (used and is_made_from(folder, record, capture.root, "the object")):
+        if finished and not force:
+            raise BakelightError(f"{folder}: holds another object.\nChoose another output, or replace it with --force.")
+        segmenter()  # if the model cannot be had, what is there stays
+        if used:
+            with scratch_beside(folder) as scratch:
+                put_aside(folder, scratch / "replaced") if finished else folder.rename(scratch / "replaced")
+        write_record(folder, record)
+    elif finished:
         report(Progress("cut", 1, note=f"Using the object in {folder}."))
         return
 
@@ -64,6 +72,7 @@ def cut_object(
     content["test_filenames"] = [name for photo, name in kept.items() if photo.split == "test"]
     with atomic_write(folder / _POSES) as temporary:
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")
+    write_record(folder, record)
     report(Progress("cut", 1, note=f"Cut the object out of {len(kept)} photos. Check them in {folder / SHEET}."))
     if len(kept) < len(photos):
         warn(f"left out {len(photos) - len(kept)} photos whose masks disagree with the others")
@@ -77,22 +86,3 @@ def _cut(photo: Photo, solid: Solid, segmenter: Callable[[], Segmenter], path: P
         with atomic_write(path) as temporary:
             Image.fromarray(rgba).save(temporary, "PNG", compress_level=1, exif=photo.orientation.exif())
     return path
-
-
-def _claim(folder: Path, record: dict[str, Any], force: bool) -> bool:
-    """Whether the folder holds work on this very object. If not, it is made to."""
-    if folder.exists() and any(folder.glob("[!.]*")):
-        if not (folder / RECORD).is_file():
-            raise BakelightError(f"{folder}: is already there, and would be replaced.\nChoose another output.")
-        with blaming(folder / RECORD, "Move its folder away."):
-            if json.loads(read_text(folder / RECORD)) == record:
-                return True
-        if (folder / _POSES).is_file() and not force:
-            raise BakelightError(f"{folder}: holds another object.\nChoose another output, or replace it with --force.")
-        with writing(folder):
-            (folder / _POSES).unlink(missing_ok=True)
-            (folder / _SOLID).unlink(missing_ok=True)
-            shutil.rmtree(folder / "images", ignore_errors=True)
-    with atomic_write(folder / RECORD) as temporary:
-        temporary.write_text(json.dumps(record), encoding="utf-8")
-    return False

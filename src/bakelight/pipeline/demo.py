@@ -6,8 +6,8 @@ from pathlib import Path
 from bakelight.demo.capture import write_demo_capture
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.places import JOURNAL_FILE, SCENE_FILE
-from bakelight.pipeline.stages import RESULTS, make
+from bakelight.pipeline.places import JOURNAL_FILE, RESULTS, SCENE_FILE
+from bakelight.pipeline.stages import make
 from bakelight.pipeline.workspace import claim_results
 from bakelight.progress import Progress, Report, silent
 from bakelight.training.settings import Settings

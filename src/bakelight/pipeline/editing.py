@@ -29,6 +29,7 @@ _LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and u
 _NEAREST = 0.6  # of its distance, that a reframed view comes. From nearer, a scene shows what no photo saw
 
 
+@on_device("cpu")
 def edit(
     scene: SceneLike,
     output: str | PathLike[str] | None = None,
@@ -58,8 +59,7 @@ def edit(
     if output is not None:
         require_apart(scene, Path(output))
         claim_output(Path(output), force)
-    with on_device("cpu"):
-        result = method.edited(given, region, colour, report)
+    result = method.edited(given, region, colour, report)
     if result is None:
         held = method.extent(given).region
         raise BakelightError(

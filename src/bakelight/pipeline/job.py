@@ -20,7 +20,8 @@ from bakelight.pipeline import methods
 from bakelight.pipeline.loading import load
 from bakelight.pipeline.photos import digest_of, for_training, object_in, posed, training_views
 from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, OBJECT_FOLDER
-from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying, stopping_cleanly
+from bakelight.pipeline.stopping import stopping_cleanly
+from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying
 from bakelight.progress import Progress, Report, silent, spoken_time
 from bakelight.scene.interface import About, Scene, TrainingView, View, triple
 from bakelight.training.diagnosis import pose_fault
@@ -86,6 +87,11 @@ class FolderJob(Job):
             raise BakelightError(f"{self.capture.root}: differs from the first process's.\nGive each the same capture.")
 
         self.settings = replace(self.settings, time=leaders["time"], steps=leaders["steps"])
+        if settings.published and leaders["time"] is None and leaders["steps"] is None:
+            raise BakelightError(
+                "a paper's recipe is too long for a default budget.\n"
+                "Give --time, or --steps: PlenOctrees took 2000000, and MERF 25000."
+            )
         self.choose_time()
         self.settings = replace(self.settings, time=self.team.told(self.settings.seconds))
         self.identity, self.done = (
@@ -96,8 +102,11 @@ class FolderJob(Job):
             with self.team.copy_of(folder / JOURNAL_FILE) as path:
                 self.journal.read(path)
             report(Progress("read", 0, note=f"Resuming the unfinished job in {folder}."))
-        elif self.how != "not at all":
+        elif self.how == "not at all":
+            report(Progress("read", 0, note=f"{folder / results[0]} is made. A longer --time would improve it."))
+        else:
             self.journal.begin(self.identity | {"done": self.done})
+        self.journal.on_stop = self._keep_what_there_is
 
     @cached_property
     def pixels(self) -> Pixels:
@@ -146,8 +155,9 @@ class FolderJob(Job):
         self.journal.note_passed(stage)
         self.journal.save()
 
-    def keep_what_there_is(self, learner: Learner) -> None:
-        if self.team.leads and not self.journal.has_passed("train"):
+    def _keep_what_there_is(self, learner: Learner) -> None:
+        """A finished field that is being extended stays as it is."""
+        if self.team.leads and not self.done and not self.journal.has_passed("train"):
             field = learner.so_far()
             about = replace(field.about, settings=field.about.settings | {"unfinished": True})
             field.with_about(about).save(self.folder / CHECKPOINT_FILE)
@@ -171,33 +181,38 @@ def working_in(
 ) -> Iterator[FolderJob]:
     """Find the poses and the object, as need be, and keep a journal in the folder until the block ends well."""
     methods.asked_for(settings)  # refuses settings that clash, before any work
-    with on_device(settings.device), ExitStack() as stack:
+    with on_device(settings.device), ExitStack() as stack, stopping_cleanly() as journals:
         found, team = look_at(source), launched_team()
         report = report if team.leads else silent
-        cutting, posing = settings.cuts_out, isinstance(found, Footage)
-        derived = folder / OBJECT_FOLDER if cutting else folder / CAPTURE_FOLDER if posing else None
-        if team.leads:
-            stack.enter_context(occupying(folder, results))
-            claim_results(folder, force or derived is None or derived.exists(), results)  # before any long work
-            found = posed(found, folder, settings.frames, settings.masks, force, report)
-            if cutting:
-                object_in(found, folder, settings.object_at, weights, force, report)
-        team.told("the data set is ready")
-        job = FolderJob(
-            derived or (found if isinstance(found, Capture) else source), folder, results, settings, force, report
-        )
-        job.journal.on_stop = job.keep_what_there_is
+        derived = OBJECT_FOLDER if settings.cuts_out else CAPTURE_FOLDER if isinstance(found, Footage) else None
         try:
-            with stopping_cleanly(job.journal):
-                yield job
+            if team.leads:
+                stack.enter_context(occupying(folder))
+                claim_results(folder, force or not derived or (folder / derived).exists(), results)  # before long work
+                whole = posed(found, folder, settings.frames, settings.masks, force, report)
+                if settings.cuts_out:
+                    object_in(whole, folder, settings.object_at, weights, force, report)
+            if team.told(device := current_device().name) != device:  # which also waits for the data set
+                raise BakelightError(
+                    f"this process would use the {device}, unlike the first.\nGive all the same --device."
+                )
+            capture = found if isinstance(found, Capture) and not derived else folder / str(derived)
+            job = FolderJob(capture, folder, results, settings, force, report)
+            journals.append(job.journal)
+            yield job
         except (KeyboardInterrupt, LostProcess):
-            bake = (
-                f", or bake what there is with `bakelight bake {folder} -o FILE`" * (folder / CHECKPOINT_FILE).exists()
+            bake = f", or bake what there is with `bakelight bake {folder} -o FILE`"
+            report(
+                Progress(
+                    "stop",
+                    1,
+                    note=f"Stopped. Run the same command again to go on{bake * (folder / CHECKPOINT_FILE).exists()}.",
+                )
             )
-            report(Progress("stop", 1, note=f"Stopped. Run the same command again to go on{bake}."))
             raise
         except BakelightError:
-            job.journal.end(finished=False)
+            for journal in journals:
+                journal.end(finished=False)
             raise
         job.journal.end()
 

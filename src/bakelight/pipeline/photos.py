@@ -11,10 +11,12 @@ from bakelight.capture.model import Capture
 from bakelight.capture.posing.finding import find_poses
 from bakelight.capture.reading import CaptureLike, look_at, read_capture
 from bakelight.capture.sizing import fitting_downscale, require_room
-from bakelight.compute import map_on_threads
+from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import BakelightError, choose, warn
 from bakelight.geometry.rays import camera_table
 from bakelight.pipeline.places import CAPTURE_FOLDER, OBJECT_FOLDER
+from bakelight.pipeline.stopping import stopping_cleanly
+from bakelight.pipeline.workspace import occupying
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Scene, TrainingView
 from bakelight.training.pixels import Pixels
@@ -34,6 +36,7 @@ def poses(
     object: bool = False,
     object_at: str | None = None,
     weights: str | PathLike[str] | None = None,
+    device: str = "auto",
     force: bool = False,
     report: Report = silent,
 ) -> Capture:
@@ -41,15 +44,17 @@ def poses(
 
     With `object` or `object_at`, go on to cut the object out, as the data set `object`, and return that.
     """
-    found = look_at(capture)
-    if object or object_at:
-        whole = posed(found, Path(output), frames, masks, force, report)
-        return object_in(whole, Path(output), object_at, weights, force, report)
-    if isinstance(found, Capture):
+    found, folder, cutting = look_at(capture), Path(output), object or bool(object_at)
+    if isinstance(found, Capture) and not cutting:
         raise BakelightError(
             f"{capture}: has poses already ({found.layout}).\nTo find them anew, give the folder of its photos."
         )
-    return posed(found, Path(output), frames, masks, force, report, again=force)
+    with occupying(folder), stopping_cleanly():
+        whole = posed(found, folder, frames, masks, force, report, again=force and not cutting)
+        if not cutting:
+            return whole
+        with on_device(device):
+            return object_in(whole, folder, object_at, weights, force, report)
 
 
 def posed(

@@ -6,6 +6,7 @@ from pathlib import Path
 MERF_PARAMETERS = "scene_params.json"
 SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE = "scene.bake", "field.ckpt", "scene.html"
 REPORT_FILE = "report.html"
+RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE, REPORT_FILE
 CAPTURE_FOLDER, OBJECT_FOLDER = "capture", "object"
 JOURNAL_FILE, LOCK_FILE = "unfinished.npz", ".lock"
 

@@ -99,7 +99,7 @@ def export_scene(
         from bakelight.export import meshes, surface  # their libraries are slow to import
 
         meshes.check_triangles(triangles)
-        with blaming(place_of(scene), "Give a scene that shows something solid."):
+        with on_device("cpu"), blaming(place_of(scene), "Give a scene that shows something solid."):
             found = surface.surface_of(given, method.extent(given), resolution, report)
         if format == "mesh":
             meshes.write_mesh(found, path, title, triangles, report)

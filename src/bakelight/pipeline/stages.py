@@ -16,7 +16,15 @@ from bakelight.pipeline import methods
 from bakelight.pipeline.job import FolderJob, Job, working_in
 from bakelight.pipeline.loading import SceneLike, load, load_baked
 from bakelight.pipeline.photos import show_photos
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, PAGE_FILE, REPORT_FILE, SCENE_FILE
+from bakelight.pipeline.places import (
+    CAPTURE_FOLDER,
+    CHECKPOINT_FILE,
+    OBJECT_FOLDER,
+    PAGE_FILE,
+    REPORT_FILE,
+    RESULTS,
+    SCENE_FILE,
+)
 from bakelight.pipeline.reporting import write_report
 from bakelight.pipeline.watching import watching
 from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
@@ -27,7 +35,6 @@ from bakelight.training.settings import Settings
 
 Output = str | PathLike[str]
 
-RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE, REPORT_FILE
 _STAGES = {
     "read": "read",
     "surfaces": "find surfaces",
@@ -58,10 +65,6 @@ def make(
     """
     with working_in(Path(output), RESULTS, capture, Settings(**settings), weights, force, report) as job:
         made = job.how == "not at all" or job.journal.has_passed("scene")
-        if made:
-            job.report(
-                Progress("write", 1, note=f"{job.folder / SCENE_FILE} is made. A longer --time would improve it.")
-            )
         title = _title(capture, job.capture)
         if made:
             scene = job.shared(SCENE_FILE)

@@ -1,7 +1,5 @@
 """The folder that a job writes into: one job at a time, and what an earlier one has left there."""
 
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +10,9 @@ import filelock
 from bakelight.errors import BakelightError
 from bakelight.files import claim_output, remove_partials, writing
 from bakelight.pipeline.methods import as_option
-from bakelight.pipeline.places import JOURNAL_FILE, LOCK_FILE
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, LOCK_FILE, OBJECT_FOLDER, RESULTS
 from bakelight.scene.container import read_manifest
-from bakelight.training.journal import Journal, read_identity
+from bakelight.training.journal import read_identity
 
 _LENGTHS = ("time", "steps")
 _INCIDENTAL = ("device", "version")  # a job may move to another machine
@@ -26,9 +24,9 @@ class Start(NamedTuple):
 
 
 @contextmanager
-def occupying(folder: Path, results: tuple[str, ...]) -> Iterator[None]:
+def occupying(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
-    with writing(folder / results[0]):
+    with writing(folder / LOCK_FILE):
         try:
             lock.acquire()
         except filelock.Timeout as error:
@@ -36,7 +34,7 @@ def occupying(folder: Path, results: tuple[str, ...]) -> Iterator[None]:
                 f"{folder}: another Bakelight is working here.\nWait for it to end, or choose another output."
             ) from error
     try:
-        for name in (*results, JOURNAL_FILE):
+        for name in (*RESULTS, JOURNAL_FILE, CAPTURE_FOLDER, OBJECT_FOLDER):
             remove_partials(folder / name)
         yield
     finally:
@@ -52,13 +50,18 @@ def how_to_start(folder: Path, results: tuple[str, ...], identity: dict[str, Any
     """`identity` gives no time and no steps if the user gave none. The first of `results` marks a finished job."""
     if (folder / JOURNAL_FILE).is_file():
         try:
-            earlier, has_worked = read_identity(folder / JOURNAL_FILE)
+            earlier, at_stake = read_identity(folder / JOURNAL_FILE)
             if not (difference := _difference(earlier, identity)):
                 return Start("resuming", earlier)
-            if has_worked:
+            if at_stake:
+                discard = (
+                    f"delete {JOURNAL_FILE}"
+                    if (folder / results[0]).exists() and earlier.get("done")
+                    else "discard it with --force"
+                )
                 raise BakelightError(
                     f"{folder}: holds an unfinished job with {difference}.\n"
-                    "Run that command again to finish it, choose another output, or discard it with --force."
+                    f"Run that command again to finish it, choose another output, or {discard}."
                 )
         except BakelightError:
             if not force:
@@ -67,7 +70,12 @@ def how_to_start(folder: Path, results: tuple[str, ...], identity: dict[str, Any
         if not (difference := _difference(made, identity)):
             return Start("not at all", made)
         longer = [name for name in _LENGTHS if (identity[name] or 0) > (made.get(name) or float("inf"))]
-        if longer and not _difference(made, identity | dict.fromkeys(_LENGTHS)):
+        if longer and not _difference(made, any_length := identity | dict.fromkeys(_LENGTHS)):
+            if _difference(_settings_of(folder / CHECKPOINT_FILE) or {}, any_length):
+                raise BakelightError(
+                    f"{folder / CHECKPOINT_FILE}: is missing or is another job's, so this one cannot go on.\n"
+                    "Choose another output, or start again with --force."
+                )
             return Start("extending", identity | {"done": made[longer[0]]})
         raise BakelightError(
             f"{folder / results[0]}: is already there, made with {difference}.\n"
@@ -97,27 +105,3 @@ def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     if name == "command":
         return f"`{earlier.get(name)}`"
     return as_option(name, earlier.get(name))
-
-
-@contextmanager
-def stopping_cleanly(journal: Journal) -> Iterator[None]:
-    """Ctrl-C and SIGTERM raise `KeyboardInterrupt`: after the current step, unless they come a second time."""
-
-    def stop(*_: Any) -> None:
-        if journal.stepping and not journal.stopping:
-            journal.stopping = True
-        else:
-            journal.stepping = False
-            raise KeyboardInterrupt
-
-    usual = (signal.default_int_handler, signal.SIG_DFL)  # a program's own handlers stay
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [
-        number for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread and signal.getsignal(number) in usual
-    ]
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

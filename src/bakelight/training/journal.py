@@ -41,10 +41,10 @@ def _interpreting(path: Path | None) -> Iterator[None]:
 
 
 def read_identity(path: Path) -> tuple[dict[str, Any], bool]:
-    """What the job in a journal's file is, and whether it has done anything."""
+    """What the job in a journal's file is, and whether it holds work that is not in a finished scene."""
     with _interpreting(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         notes = json.loads(arrays[_NOTES].item())
-        return notes["identity"], bool(notes["passed"].keys() - {"read"}) or len(arrays) > 1
+        return notes["identity"], notes["worked"] and "scene" not in notes["passed"]
 
 
 class Journal:
@@ -66,11 +66,11 @@ class Journal:
 
     def begin(self, identity: dict[str, Any]) -> None:
         self._notes["identity"] = identity
-        self.save()
+        self.save(worked=False)
 
     def end(self, finished: bool = True) -> None:
         """Remove the file, unless it holds work of a job that is not finished."""
-        if self._path is not None and (finished or (self._path.is_file() and not read_identity(self._path)[1])):
+        if self._path is not None and "identity" in self._notes and (finished or not self._notes["worked"]):
             self._path.unlink(missing_ok=True)
 
     def read(self, path: Path) -> None:
@@ -134,9 +134,9 @@ class Journal:
             self._waiting = {}
             self._skip_to(self._notes["seconds"])
 
-    def save(self, live: list[Any] | None = None) -> None:
+    def save(self, live: list[Any] | None = None, worked: bool = True) -> None:
         if self._path is not None:
-            self._notes["seconds"] = self.now()
+            self._notes |= {"seconds": self.now(), "worked": worked}
             arrays: dict[str, Any] = self._kept | state_of(live, _LIVE) | {_NOTES: json.dumps(self._notes)}
             with atomic_write(self._path) as temporary, temporary.open("wb") as file:
                 np.savez(file, **arrays)

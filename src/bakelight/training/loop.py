@@ -121,6 +121,8 @@ def run(
         raise
     finally:
         journal.stepping = False
+    if journal.stopping:
+        raise KeyboardInterrupt
     if giving_up and progress < 1:
         return False
     report(Progress(stage, 1, budget.seconds_after, psnr))

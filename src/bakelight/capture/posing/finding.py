@@ -1,23 +1,19 @@
 """From footage to a COLMAP data set, which is kept and used again."""
 
-import hashlib
-import itertools
-import json
 import math
 import shutil
-import tempfile
 import time
 from pathlib import Path
 
 from PIL import Image
 
-from bakelight.capture.footage import LEAST_PHOTOS, RECORD, Footage
+from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.layouts.colmap_files import read_views
 from bakelight.capture.posing.placing import place, stored_mask
 from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.records import is_made_from, put_aside, write_record
 from bakelight.errors import BakelightError, warn
-from bakelight.files import writing
+from bakelight.files import scratch_beside
 from bakelight.progress import Progress, Report, spoken_time
 
 _LEAST_SHARE = 1 / 3
@@ -38,8 +34,8 @@ def find_poses(
         report(Progress("place", 1, note=f"Using the poses in {folder}."))
         return
     start = time.monotonic()
-    with writing(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder.parent) as scratch:
-        made, work = Path(scratch, "made"), Path(scratch, "work")
+    with scratch_beside(folder) as scratch:
+        made, work = scratch / "made", scratch / "work"
         work.mkdir()
         shots = gather_shots(footage, frames, made / "images", report)
         shots = shots if masked else [shot._replace(mask=None) for shot in shots]
@@ -52,9 +48,9 @@ def find_poses(
             _settle(shot, made, keep=shot.name in placed)
         (made / "sparse").mkdir()
         model.rename(made / "sparse/0")
-        (made / RECORD).write_text(json.dumps({"made_from": record, "files": _listing(made)}), encoding="utf-8")
+        write_record(made, record)
         if folder.exists():
-            _put_aside(folder, Path(scratch, "replaced"))
+            put_aside(folder, scratch / "replaced")
         made.rename(folder)
     report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
@@ -65,35 +61,12 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
     """Whether `folder` holds these very poses. If it holds anything else, it must be ours to replace."""
     if not folder.exists():
         return False
-    if not (folder / RECORD).is_file() or footage.path.resolve().is_relative_to(folder.resolve()):
-        raise BakelightError(f"{folder}: is already there, and would be replaced by the poses.\nChoose another output.")
-    same = _recorded(folder, "made_from") == record
+    same = is_made_from(folder, record, footage.path, "the poses")
     if not (same or force):
         raise BakelightError(
             f"{folder}: holds the poses of other pictures or settings.\nChoose another output, or use --force."
         )
-    return bool(same)
-
-
-def _recorded(folder: Path, key: str) -> object:
-    with blaming(folder / RECORD, "Move its folder away, and the poses will be found again."):
-        return json.loads(read_text(folder / RECORD))[key]
-
-
-def _listing(folder: Path) -> str:
-    """A fingerprint of the names and sizes of the files in it."""
-    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path != folder / RECORD)
-    listed = ascii([(path.relative_to(folder).as_posix(), path.stat().st_size) for path in files])
-    return hashlib.sha256(listed.encode()).hexdigest()[:16]
-
-
-def _put_aside(folder: Path, bin: Path) -> None:
-    """A data set that someone has added to, with masks perhaps, is not thrown away."""
-    if _recorded(folder, "files") != _listing(folder):
-        names = (folder.with_name(f"{folder.name}.old{number or ''}") for number in itertools.count())
-        bin = next(name for name in names if not name.exists())
-        warn(f"{folder}: has been changed since it was made, so it is kept as {bin}")
-    folder.rename(bin)
+    return same
 
 
 def _settle(shot: Shot, made: Path, keep: bool) -> None:

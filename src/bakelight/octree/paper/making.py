@@ -16,7 +16,7 @@ from bakelight.octree.paper.tuning import tune_by_sgd
 from bakelight.octree.points import PointField
 from bakelight.octree.tree import Octree
 from bakelight.octree.variants import VARIANTS
-from bakelight.progress import Report, spoken_time
+from bakelight.progress import Progress, Report, spoken_time
 from bakelight.scene.interface import About
 from bakelight.training.journal import working_time
 from bakelight.training.loop import Budget, run
@@ -44,6 +44,7 @@ def train(
                 f"the paper's extraction alone would take about {spoken_time(extracting)} here.\n"
                 "Allow much more --time, lower --resolution, or leave out --preset."
             )
+    report(Progress("train", 0, note=f"Schedules stretch to the budget. The paper's is {RECIPE.steps:,} steps."))
     run("train", MlpLearner(field, pixels, settings.seed), budget, report)
     return field
 
