@@ -77,10 +77,15 @@ def measure_objects(rows, options):
         )
         return path
 
+    def finer():
+        bakelight.bake(job("lego", "field.ckpt")(), path := options.out / "lego-1024.bake", resolution=1024, force=True)
+        return path
+
     for name in ("lego", "mic"):
         rows.measure(f"{name} sh16 tuned", name, job(name, "scene.bake"), lpips=True)
         rows.measure(f"{name} sh16 field", name, job(name, "field.ckpt"), lpips=True)
         rows.measure(f"{name} sh16 extracted", name, lambda name=name: extracted(name), lpips=True)
+    rows.measure("lego finer", "lego", finer)
     for basis in ("sh9", "sh25", "sg25"):
         rows.measure(f"lego {basis} tuned", "lego", job("lego", "scene.bake", basis))
         rows.measure(f"lego {basis} field", "lego", job("lego", "field.ckpt", basis))

@@ -4,7 +4,7 @@
 
 DATA holds the NeRF-synthetic scenes `lego` and `mic`, the places `bonsai`, `castle`, `fox` and `fern`, the photos
 `sceaux` and the video `can.mp4`. Each job prints a line of JSON, and all are gathered in OUT/results.json. Jobs that
-measure a scene, or compare with one, use what `lego-10m`, `mic-10m`, `bonsai-10m` or `bonsai-20m` left in OUT.
+measure a scene, or compare with one, use what the job that makes it has left in OUT.
 """
 
 import argparse
@@ -15,16 +15,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
+from urllib.request import urlopen
 
 import faults
 import numpy as np
 from PIL import Image
 
 from bakelight import evaluate, load, metrics, poses, read_capture
+from bakelight import make as make_scene
+from bakelight.viewer.live import STATUS
 
 
 def bakelight(*arguments, **environment):
@@ -114,6 +120,46 @@ def many_large_photos(options):
     return {"peak_gb": memory, "seconds_with_page": seconds, "downscale": load(folder).about.settings["downscale"]}
 
 
+def product_shot(options):
+    folder = options.out / "can-object"
+    seconds = bakelight("make", options.data / "can.mp4", "-o", folder, "--object", "--force")[1]
+    photos = len(read_capture(folder / "object").photos)
+    return {"photos": photos, "page_mb": (folder / "scene.html").stat().st_size / 1e6, "seconds": seconds}
+
+
+def outputs(options):
+    scene, figures = options.out / "castle-10m", {}
+    for name, command in {
+        "orbit.mp4": ["render", scene, "--path", "orbit", "--seconds", 1],
+        "mesh.glb": ["export", scene, "--format", "mesh"],
+        "points.ply": ["export", scene, "--format", "points"],
+    }.items():
+        seconds = bakelight(*command, "-o", scene / name, "--force")[1]
+        figures[name] = {"seconds": seconds, "mb": (scene / name).stat().st_size / 1e6}
+    return figures
+
+
+def watched(options):
+    """The share of a minute on lego that previews take, while a script asks for them as the page does."""
+    from bakelight.pipeline import watching
+
+    def follow(url):
+        with suppress(OSError):
+            while True:
+                urlopen(url + STATUS).read()
+                time.sleep(0.5)
+
+    def report(now):
+        if now.url:
+            threading.Thread(target=follow, args=[now.url], daemon=True).start()
+
+    with mock.patch.object(watching.Watcher, "show", autospec=True) as show:
+        make_scene(
+            options.data / "lego", options.out / "watched", time=60, watch=True, page=False, force=True, report=report
+        )
+    return {"share": show.call_args[0][0].seconds / 60}
+
+
 def frame_rate(options):
     scene, capture = options.out / "lego-10m/scene.bake", options.data / "lego"
     with tempfile.TemporaryDirectory() as scratch:
@@ -200,6 +246,9 @@ JOBS = {
     "poses-sceaux": partial(find_poses, "sceaux"),
     "poses-castle": partial(find_poses, "castle/images"),
     "video": video,
+    "object": product_shot,
+    "outputs": outputs,
+    "watch": watched,
     "exposure": varied_exposure,
     "shaken": shaken_poses,
     "large": many_large_photos,

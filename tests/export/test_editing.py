@@ -59,7 +59,7 @@ def test_settings_are_saved_and_shown_as_text(run, tmp_path):
     assert (about.view.up, about.title, about.background) == ((0, -1, 0), title, (1, 0, 0))
     run("export", file, "--format", "html", "-o", tmp_path / "a.html")
     with bakelight.serve(file) as server:
-        for page in ((tmp_path / "a.html").read_bytes(), server.shell["index.html"]):
+        for page in ((tmp_path / "a.html").read_bytes(), server.files["index.html"]):
             assert "&lt;b&gt;Ω &amp; co" in page.decode()
     assert "--force" in run("edit", old, "-o", file, "--up=z", status=2)
     assert "being read" in run("edit", file, "-o", file, "--up=z", "--force", status=2)

@@ -29,7 +29,7 @@ def notes_of(capture, folder, **settings):
 
 
 def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
-    assert sorted(path.name for path in made_place.glob("[!.]*")) == [
+    assert sorted(path.name for path in made_place.iterdir()) == [
         "field.ckpt",
         "report.html",
         "scene.bake",

@@ -34,6 +34,14 @@ def interrupt(number=signal.SIGINT):
     return lambda: signal.raise_signal(number)
 
 
+@pytest.fixture(autouse=True)
+def in_the_foreground():
+    """A shell makes its background jobs ignore Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(params=["octree", "merf"])
 def job(request):
     names, steps = (("capture", "made"), 300) if request.param == "octree" else (("garden", "made_place"), 500)

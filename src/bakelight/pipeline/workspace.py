@@ -1,7 +1,7 @@
 """The folder that a job writes into: one job at a time, and what an earlier one has left there."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +38,8 @@ def occupying(folder: Path) -> Iterator[None]:
             remove_partials(folder / name)
         yield
     finally:
+        with suppress(OSError):  # Windows removes it only once it is released
+            (folder / LOCK_FILE).unlink()
         lock.release()
 
 
