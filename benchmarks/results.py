@@ -14,6 +14,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 from continuous import train_continuous
+from matplotlib.ticker import LogLocator
 
 import bakelight
 from bakelight.compute import current_device
@@ -121,10 +122,12 @@ def plot(path, title, across, series):
     for (legend, points), marker in zip(series.items(), "os", strict=False):
         axes.plot(*zip(*points.values(), strict=True), marker, label=legend)
         for label, point in points.items():
-            axes.annotate(label, point, xytext=(6, -3), textcoords="offset points", fontsize=8)
+            axes.annotate(label, point, xytext=(0, 6), textcoords="offset points", ha="center", fontsize=8)
     axes.set(title=title, xlabel=across, ylabel="Test PSNR (dB)", xscale="log")
     axes.margins(0.2)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.grid(alpha=0.3, which="both")
     if len(series) > 1:
         axes.legend(loc="lower right")

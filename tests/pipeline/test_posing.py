@@ -60,7 +60,13 @@ def test_one_command_from_a_video_to_a_page_and_the_poses_are_kept(tmp_path, pic
     with pytest.warns(BakelightWarning, match="could not be placed: 0:00.6 to 0:00.8$"):
         bakelight.make(video, out, steps=300, holdout=5, report=lambda now: notes.append(now.note or ""))
     assert any(note.startswith("Placed 12 of 15 frames") for note in notes)
-    assert sorted(path.name for path in out.iterdir()) == ["capture", "field.ckpt", "report.html", "scene.bake", "scene.html"]
+    assert sorted(path.name for path in out.iterdir()) == [
+        "capture",
+        "field.ckpt",
+        "report.html",
+        "scene.bake",
+        "scene.html",
+    ]
     assert "<title>my clip</title>" in (out / "scene.html").read_text(encoding="utf-8")
     assert_is_the_truth(bakelight.read_capture(out / "capture"))
     assert bakelight.evaluate(out, out).psnr > 17
