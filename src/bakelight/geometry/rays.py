@@ -28,12 +28,13 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.errors import BakelightError
-from bakelight.geometry.camera import DISTORTION, PROJECTIONS, Camera, unit
+from bakelight.geometry.camera import DISTORTION, PROJECTIONS, Camera
 from bakelight.geometry.lens import distorted, undistorted, wide_direction, wide_point
 
 _RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
 WIDTH, HEIGHT, _PROJECTION, _DISTORTED, _LENS = 16, 17, 18, 19, 20
 PATCH = 4
+_UNTURNED = np.eye(3)
 
 
 class Box(NamedTuple):
@@ -70,15 +71,36 @@ class Rays(NamedTuple):
         return Rays(self.origins[which], self.directions[which])
 
 
-def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike) -> Rays:
-    """World rays of any shape (…, 3) as a flat list in the box's space."""
-    starts, ways = np.asarray(origins, np.float64), np.asarray(directions, np.float64)
+def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: ArrayLike = _UNTURNED) -> Rays:
+    """World rays of any shape (…, 3) as a flat list in the box's space, and then turned by `rotation`."""
+    starts, ways = np.asarray(origins), np.asarray(directions)
     if ways.shape[-1:] != (3,) or starts.shape not in ((3,), ways.shape):
         raise BakelightError(f"rays need origins and directions of shape (…, 3), not {starts.shape} and {ways.shape}")
-    if not ((np.abs(starts) < 1e30).all() and np.isfinite(ways).all() and ways.any(axis=-1).all()):
+    starts, ways = _rows_of_floats(starts), _rows_of_floats(ways)
+    rays, faults = Rays(*np.empty((2, len(ways), 3), np.float32)), np.zeros(1, np.bool_)
+    if in_range := all(-1e30 < v.min(initial=0) <= v.max(initial=0) < 1e30 for v in (starts, ways)):
+        _place_rays(len(ways), starts, ways, np.vstack([rotation, *box], dtype=np.float64), rays, faults)
+    if faults[0] or not in_range:
         raise BakelightError("rays need finite origins, and finite directions that are not zero")
-    arrays = np.broadcast_to(box.to_unit(starts), ways.shape), unit(ways)
-    return Rays(*(np.array(array.reshape(-1, 3), np.float32, order="C") for array in arrays))
+    return rays
+
+
+def _rows_of_floats(vectors: NDArray[np.generic]) -> NDArray[np.floating]:
+    return np.ascontiguousarray(vectors, np.float32 if vectors.dtype == np.float32 else np.float64).reshape(-1, 3)
+
+
+@kernel(share=1 << 14)
+def _place_rays(ray: int, starts: Buffer, ways: Buffer, frame: Buffer, rays: Rays, faults: Buffer) -> None:
+    """In float64, on the host. The rows of `frame` are a rotation's, a scale and an offset."""
+    start, scale, offset = starts[min(ray, len(starts) - 1)], frame[3], frame[4]
+    x, y, z = offset[0] + scale[0] * start[0], offset[1] + scale[1] * start[1], offset[2] + scale[2] * start[2]
+    u, v, w = np.float64(ways[ray, 0]), np.float64(ways[ray, 1]), np.float64(ways[ray, 2])
+    length = np.sqrt(u * u + v * v + w * w)
+    if length == 0:
+        faults[0] = True
+    for axis in range(3):
+        rays.origins[ray, axis] = frame[axis, 0] * x + frame[axis, 1] * y + frame[axis, 2] * z
+        rays.directions[ray, axis] = (frame[axis, 0] * u + frame[axis, 1] * v + frame[axis, 2] * w) / length
 
 
 def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.float32]:
