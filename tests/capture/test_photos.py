@@ -2,10 +2,12 @@
 
 import io
 import json
+import os
 import struct
 import warnings
 import zlib
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pillow_heif
@@ -124,12 +126,18 @@ def masked(root, name="masks/{}.png", kept=KEPT, encode=lambda kept: kept * np.u
     [
         lambda kept: kept,
         lambda kept: kept.astype(np.uint8),
+        lambda kept: kept * np.uint8(200),
         lambda kept: np.dstack([kept * 128, 0 * kept, 0 * kept]).astype(np.uint8).repeat(2, 0).repeat(2, 1),
     ],
 )
 def test_masks_are_found_and_read_as_programs_write_them(tmp_path, name, encode):
     capture = read_capture(masked(tmp_path, name, encode=encode))
     assert capture.masks == "empty" and (capture.photos[1].read()[..., 3] == 255 * KEPT).all()
+
+
+def test_a_mask_of_sixteen_bits(tmp_path):
+    root = masked(tmp_path, encode=lambda kept: np.where(kept, 40_000, 10).astype(np.uint16))
+    assert (read_capture(root).photos[1].read()[..., 3] == 255 * KEPT).all()
 
 
 def test_a_masks_alpha_counts_before_its_colour(tmp_path):
@@ -233,3 +241,19 @@ def test_which_files_of_a_folder_are_its_photos(tmp_path, wanted, others):
         for index in range(3):
             photo(tmp_path / pattern.format(index))
     assert find_footage(tmp_path).photos == tuple(tmp_path / wanted.format(index) for index in range(3))
+
+
+def test_a_folder_of_many_folders_is_not_listed_again_for_each(tmp_path, monkeypatch):
+    for index in range(40):
+        photo(tmp_path / f"{index}/a.png")
+    monkeypatch.setattr(os, "scandir", scandir := Mock(wraps=os.scandir))
+    assert len(find_footage(tmp_path).photos) == 40
+    assert 0 < [call.args for call in scandir.call_args_list].count((tmp_path,)) < 20
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
+def test_links_are_followed_unless_they_lead_nowhere(tmp_path):
+    photo(tmp_path / "0.png")
+    for name, target in (("1.png", "0.png"), ("2.png", "0.png"), ("gone.png", "3.png"), ("loop.png", "loop.png")):
+        (tmp_path / name).symlink_to(target)
+    assert [path.name for path in find_footage(tmp_path).photos] == ["0.png", "1.png", "2.png"]

@@ -1,5 +1,6 @@
 """Finding files as they are after copying: with litter beside them, and under slightly different names."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
@@ -8,26 +9,30 @@ from pathlib import Path, PurePosixPath
 from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES
 
 
-def _visible(folder: Path) -> list[Path]:
-    entries = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in entries if not path.name.startswith((".", "__MACOSX", "@eaDir")))
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    """Entries know a file from a folder without asking the disk again."""
+    if not folder.is_dir():
+        return []
+    with os.scandir(folder) as entries:
+        listed = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "@eaDir"))]
+    return [entry for entry in listed if not entry.is_symlink() or Path(entry).exists()]  # a looped link would raise
 
 
 def files_in(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
     """The photos in a folder, by sorted name."""
-    return [path for path in _visible(folder) if path.suffix.lower() in suffixes and path.is_file()]
+    paths = (folder / entry.name for entry in _visible(folder) if entry.is_file())
+    return sorted(path for path in paths if path.suffix.lower() in suffixes)
 
 
 def folders_in(folder: Path) -> list[Path]:
-    return [path for path in _visible(folder) if path.is_dir()]
+    return sorted(folder / entry.name for entry in _visible(folder) if entry.is_dir())
 
 
-def folders_under(folder: Path, depth: int = 3, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
-    """The folder itself and those below it. The depth also ends a loop of links."""
+def folders_under(folder: Path, inner: Callable[[Path], list[Path]] = folders_in, depth: int = 3) -> Iterator[Path]:
+    """The folder itself and those below it, as far as `inner` leads. The depth also ends a loop of links."""
     yield folder
-    for inner in folders_in(folder) if depth else ():
-        if not skip(inner):
-            yield from folders_under(inner, depth - 1, skip)
+    for path in inner(folder) if depth else ():
+        yield from folders_under(path, inner, depth - 1)
 
 
 def sizes_of(folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bakelight.capture import limits
 from bakelight.capture.folders import files_in, folders_in, folders_under, sizes_of
-from bakelight.capture.images import DEVELOP, LINEAR_SUFFIXES, SUFFIXES
+from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES, undeveloped
 from bakelight.capture.masks import SHARED_MASK, find_masks, is_mask, mask_folders
 from bakelight.errors import BakelightError, warn
 
@@ -82,7 +82,7 @@ def find_footage(path: Path) -> Footage:
         return Footage(top, top, videos=tuple(videos))
     if len(photos) < LEAST_PHOTOS:
         if raw := _photos_under(top, LINEAR_SUFFIXES)[1]:
-            raise BakelightError(f"{raw[0]}: is a raw or high-dynamic-range image.\n{DEVELOP}")
+            raise undeveloped(raw[0])
         raise BakelightError(
             f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.\n"
             f"Give a video, {LEAST_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set."
@@ -117,16 +117,17 @@ def _photos_under(top: Path, suffixes: Collection[str]) -> tuple[Path, list[Path
         return [path for path in files_in(folder, suffixes) if not is_mask(path)]
 
     def all_below(root: Path) -> list[Path]:
-        return [path for folder in folders_under(root, skip=_holds_no_originals) for path in photos_in(folder)]
+        return [path for folder in folders_under(root, _with_originals) for path in photos_in(folder)]
 
     choices = [(top, photos_in(top)), *((images, all_below(images)) for images in sizes_of(top / "images"))]
     root, photos = max(choices, key=lambda choice: len(choice[1]))
     return (root, photos) if len(photos) >= LEAST_PHOTOS else (top, all_below(top))
 
 
-def _holds_no_originals(folder: Path) -> bool:
-    shrunken = folder in sizes_of(folder.parent / "images")[1:]
-    return shrunken or folder in mask_folders(folder.parent) or (folder / RECORD).is_file()
+def _with_originals(folder: Path) -> list[Path]:
+    """The folders in it, but for shrunken copies, masks and data sets that were made here."""
+    derived = {*sizes_of(folder / "images")[1:], *mask_folders(folder)}
+    return [inner for inner in folders_in(folder) if inner not in derived and not (inner / RECORD).is_file()]
 
 
 def _without_twins(photos: list[Path]) -> list[Path]:

@@ -18,10 +18,10 @@ from bakelight.errors import BakelightError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".bmp")
 LINEAR_SUFFIXES = (".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
-DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
 
 Size = tuple[int, int]
 
+_DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "HEIF", "AVIF")
 _DAMAGE = OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error
 _T = Image.Transpose
@@ -64,10 +64,14 @@ class Header(NamedTuple):
     focal: float | None  # as a share of the diagonal
 
 
+def undeveloped(path: Path) -> BakelightError:
+    return BakelightError(f"{path}: is a raw or high-dynamic-range image.\n{_DEVELOP}")
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     if path.suffix.lower() in LINEAR_SUFFIXES:
-        raise BakelightError(f"{path}: is a raw or high-dynamic-range image.\n{DEVELOP}")
+        raise undeveloped(path)
     try:
         limits.require_size(path, limits.PHOTO_BYTES)
         with path.open("rb") as file:
@@ -75,7 +79,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
             if image.width * image.height > limits.PHOTO_PIXELS or max(image.size) > limits.PHOTO_SIDE:
                 raise Image.DecompressionBombError
             if image.mode == "F":
-                raise BakelightError(f"{path}: holds floating-point values.\n{DEVELOP}")
+                raise BakelightError(f"{path}: holds floating-point values.\n{_DEVELOP}")
             yield image
     except Image.DecompressionBombError as error:
         raise BakelightError(f"{path}: has too many pixels to be a photo.\nReplace it or scale it down.") from error

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from bakelight.capture.folders import files_in, folded, folders_under, sizes_of
 from bakelight.capture.images import Orientation, Size, opened
@@ -100,11 +101,16 @@ def _levels(image: Image.Image) -> Image.Image:
     """Programs write what they keep as alpha, as white, as a colour or as 1. Here it becomes 255."""
     if image.has_transparency_data and np.asarray(alpha := image.convert("RGBA").getchannel("A")).min() < KEPT:
         return alpha
-    grey = image.mode == "L" or image.mode.startswith("I")
-    values = np.asarray(image) if grey else np.asarray(image.convert("RGB")).max(axis=2)
-    highest = int(values.max())
+    if image.mode.startswith("I"):  # Pillow has no tables for 16 bits
+        return Image.fromarray(_spread(values := np.asarray(image), int(values.max())))
+    grey = image.convert("L") if image.mode in ("1", "L") else reduce(ImageChops.lighter, image.convert("RGB").split())
+    highest = int(np.asarray(grey).max())
+    return grey.point(_spread(np.arange(256, dtype=np.uint8).clip(max=highest), highest).tolist())
+
+
+def _spread(values: NDArray[np.integer], highest: int) -> NDArray[np.uint8]:
     scaled = (values > 0) * 255 if highest <= _MOST_LABEL else values * np.float32(255 / highest) + 0.5
-    return Image.fromarray(scaled.astype(np.uint8))
+    return scaled.astype(np.uint8)
 
 
 def look_like_cut_outs(masks: Sequence[NDArray[np.uint8]]) -> bool:

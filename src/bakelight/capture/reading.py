@@ -83,13 +83,15 @@ def _with_masks_oriented(capture: Capture) -> Capture:
     upright = drawn_upright(tagged)
     if upright is None and any(tag <= 4 or width == height for _, tag, (width, height) in tagged):
         warn(f"{capture.root}: nothing tells whether masks follow the EXIF rotations. They are read as the photos are")
-    return (
-        replace(capture, photos=tuple(replace(p, mask_upright=upright) for p in capture.photos)) if tagged else capture
-    )
+    if upright is None:
+        return capture
+    return replace(capture, photos=tuple(replace(photo, mask_upright=upright) for photo in capture.photos))
 
 
 def _without_borrowed_validation(capture: Capture) -> Capture:
     """Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training."""
+    if not capture.within("val"):
+        return capture
     others = {photo.path.resolve() for photo in capture.photos if photo.split != "val"}
     kept = tuple(photo for photo in capture.photos if photo.split != "val" or photo.path.resolve() not in others)
     if borrowed := len(capture.photos) - len(kept):

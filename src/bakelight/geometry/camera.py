@@ -55,7 +55,7 @@ class Camera:
         if not (np.abs(pose) < 1e30).all():
             raise BakelightError("the pose has a NaN or a number that is not finite")
         rotation = pose[:3, :3] / max(float(np.linalg.norm(pose[:3, 0])), 1e-30)
-        if not np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02):
+        if not np.abs(rotation.T @ rotation - np.eye(3)).max() <= 0.02:
             raise BakelightError("the pose is not a rotation and a position")
         if np.linalg.det(rotation) < 0:
             raise BakelightError("the pose is a mirror image, with one axis flipped")
@@ -71,7 +71,9 @@ class Camera:
         if self.projection not in PROJECTIONS:
             raise BakelightError(f"the projection must be one of {', '.join(PROJECTIONS)}, not {self.projection}")
         object.__setattr__(self, "distortion", distortion if any(distortion) else ())
-        object.__setattr__(self, "pose", np.block([[rotation, pose[:3, 3:]], [np.array([0, 0, 0, 1.0])]]))
+        rigid = np.eye(4)
+        rigid[:3, :3], rigid[:3, 3] = rotation, pose[:3, 3]
+        object.__setattr__(self, "pose", rigid)
 
     @classmethod
     def looking_at(

@@ -59,6 +59,8 @@ def _find_photos(folder: Path, file: Path, views: list[View]) -> tuple[Path, lis
     for root in roots:
         for find in map(Finder, [*sizes_of(root / "images"), root]):
             paths = [find(view.name) for view in views]
+            if all(paths):
+                return root, paths
             best = (root, paths) if paths.count(None) < best[1].count(None) else best
         if any(best[1]):
             break

@@ -140,7 +140,7 @@ def _text_views(lines: Iterator[str]) -> Iterator[View]:
     after_view = False
     for line in lines:
         words = line.split(maxsplit=9)
-        if after_view and re.fullmatch(r"[-+.\deE\s]*", line) and len(line.split()) != 10:
+        if after_view and re.fullmatch(r"[-+.\deE\s]*", line) and len(line.split(maxsplit=10)) != 10:
             after_view = False
         elif len(words) < 10:
             raise ValueError("a photo needs a number, seven of its pose, a camera and a name")

@@ -12,6 +12,7 @@ from bakelight.capture.layouts.colmap_files import read_views
 from bakelight.capture.posing.placing import place, stored_mask
 from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
 from bakelight.capture.records import is_made_from, put_aside, write_record
+from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
 from bakelight.files import scratch_beside
 from bakelight.progress import Progress, Report, spoken_time
@@ -44,8 +45,7 @@ def find_poses(
         count = f"{len(placed)} of {len(shots)} {'frames' if footage.videos else 'photos'}"
         if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
             raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
-        for shot in shots:
-            _settle(shot, made, keep=shot.name in placed)
+        map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
         model.rename(made / "sparse/0")
         write_record(made, record)

@@ -14,6 +14,7 @@ _ALL_PAIRS_UP_TO = 24
 _STRIDES = (1, 2, 3, 5, 8)
 _ALIKE, _ALIKE_AND_FAR = 5, 3
 _WORDS, _SAMPLES = 48, 20_000
+_ROWS = 512  # of likenesses at a time, so that memory follows the pictures and not their pairs
 
 
 def choose_pairs(count: int, descriptors: Callable[[int], NDArray[np.uint8]], effort: int) -> list[tuple[int, int]]:
@@ -21,7 +22,8 @@ def choose_pairs(count: int, descriptors: Callable[[int], NDArray[np.uint8]], ef
         return [(first, second) for first in range(count) for second in range(first + 1, count)]
     pairs = {(view, view + stride) for stride in _STRIDES for view in range(count - stride)}
     signatures = _signatures(count, descriptors)
-    for view, likeness in enumerate(signatures @ signatures.T):
+    rows = (row for start in range(0, count, _ROWS) for row in signatures[start : start + _ROWS] @ signatures.T)
+    for view, likeness in enumerate(rows):
         ranked = np.argsort(-likeness)
         gaps = np.abs(ranked - view)
         partners = np.r_[ranked[gaps > 0][: _ALIKE * effort], ranked[gaps > _STRIDES[-1]][: _ALIKE_AND_FAR * effort]]

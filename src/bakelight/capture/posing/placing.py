@@ -26,7 +26,8 @@ _MOST_THREADS = 16  # each holds a pyramid of its picture
 def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
     """The folder of the largest COLMAP model, within the empty folder `work`."""
     (work / "images").mkdir()
-    masked, lenses = any(shot.mask for shot in shots), list({(s.header.size, s.header.device): 0 for s in shots})
+    masked = any(shot.mask for shot in shots)
+    lenses = {(shot.header.size, shot.header.device): number for number, shot in enumerate(shots)}
 
     def prepare(number: int) -> dict[str, Any]:
         shot = shots[number]
@@ -34,7 +35,7 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
         width, height = (max(round(side / factor), 1) for side in shot.header.size)
         _write_small(shot, (width, height), work, f"{number}.png", masked)
         focal = shot.header.focal and shot.header.focal * math.hypot(width, height)
-        lens = lenses.index((shot.header.size, shot.header.device))
+        lens = lenses[shot.header.size, shot.header.device]
         return {"name": shot.name, "size": shot.header.size, "small": (width, height), "lens": lens, "focal": focal}
 
     pictures = []

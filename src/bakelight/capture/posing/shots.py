@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bakelight.capture import limits
 from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
+from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
 from bakelight.progress import Progress, Report, clock_time
 
@@ -30,7 +31,7 @@ def gather_shots(footage: Footage, frames: int | None, images: Path, report: Rep
     if footage.videos:
         return _take_frames(footage, frames, images, report)
     paths = footage.photos
-    shots = map(Shot, map(footage.name_of, paths), paths, map(read_header, paths), footage.masks)
+    shots = map(Shot, map(footage.name_of, paths), paths, map_on_threads(read_header, paths), footage.masks)
     return sorted(shots, key=lambda shot: re.sub(r"\d+", lambda digits: digits[0].zfill(20), shot.name))
 
 
