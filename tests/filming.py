@@ -9,7 +9,7 @@ from av.video.reformatter import ColorRange, Colorspace
 
 def write_video(path, pictures, codec="libx264", pixels="yuv444p", colours=(1, 1, 1), full=False, aspect=1, **display):
     """`colours` are H.273's numbers for the primaries, the transfer function and the matrix."""
-    matrix = {1: Colorspace.ITU709, 6: Colorspace.ITU601, 9: Colorspace.BT2020}[colours[2]]
+    matrix = {6: Colorspace.ITU601, 9: Colorspace.BT2020}.get(colours[2], Colorspace.ITU709)
     span = ColorRange.JPEG if full else ColorRange.MPEG
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=10, options={"crf": "6", "x265-params": "log-level=none"})

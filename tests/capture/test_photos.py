@@ -73,6 +73,39 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path):
         np.testing.assert_allclose(read_rgba(tmp_path / "a.png", (8, 6))[..., :3], expected, atol=3)
 
 
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "expected"),
+    [
+        (1, 13, (184, 60, 43), (184, 60, 43)),
+        (12, 13, (184, 59, 43), (200, 40, 30)),  # Display P3
+        (9, 16, (110, 110, 110), (128, 128, 128)),  # PQ, at 45 cd/m²
+    ],
+)
+def test_a_heics_own_way_of_naming_colours_is_followed(tmp_path, primaries, transfer, stored, expected):
+    named = {"color_primaries": primaries, "transfer_characteristics": transfer}
+    Image.new("RGBA", (8, 6), (*stored, 99)).save(tmp_path / "a.heic", **LOSSLESS["HEIF"], **named)
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heic", (8, 6))[0, 0], (*expected, 99), atol=3)
+
+
+def test_a_heic_is_shrunk_from_its_picture_and_not_from_its_thumbnail(tmp_path):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8))
+    noise.save(tmp_path / "a.heic", thumbnails=[96], **LOSSLESS["HEIF"])
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heic", (64, 64))[..., :3], noise.reduce(4), atol=3)
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIF"])
+def test_either_format_may_have_the_brand_that_they_share(tmp_path, format):
+    Image.new("RGB", (8, 6), (200, 40, 30)).save(file := io.BytesIO(), format)
+    (tmp_path / "a.heif").write_bytes(file.getvalue()[:8] + b"mif1" + file.getvalue()[12:])
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heif", (8, 6))[0, 0], (200, 40, 30, 255), atol=4)
+
+
+def test_a_heic_is_always_upright(tmp_path):
+    path = tagged(tmp_path / "a.heic", 6, format="HEIF")
+    assert read_header(path)[:2] == ((6, 8), 1)
+    np.testing.assert_allclose(read_rgba(path, (6, 8))[..., :3], np.rot90(RAMP, -1), atol=4)
+
+
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize("tag", range(1, 9))
 def test_a_photo_can_be_read_as_stored_or_upright(tmp_path, format, tag):

@@ -37,6 +37,18 @@ def test_colours_survive(tmp_path, options):
     np.testing.assert_allclose(quarters_of(picture), QUARTERS, atol=3)
 
 
+def test_display_p3_is_converted(tmp_path):
+    picture = first_picture(
+        write_video(tmp_path / "a.mp4", [0 * CARD + np.uint8([184, 59, 43])] * 2, colours=(12, 1, 1))
+    )
+    np.testing.assert_allclose(picture[9, 9], (200, 40, 30), atol=3)
+
+
+def test_a_matrix_that_ffmpeg_cannot_undo_is_not_called_damage(tmp_path):
+    with pytest.raises(BakelightError, match="colour matrix is not supported"):
+        first_picture(write_video(tmp_path / "a.mp4", [CARD] * 2, colours=(1, 1, 8)))
+
+
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_the_picture_is_turned_as_a_player_turns_it(tmp_path, degrees, mirrored):

@@ -1,19 +1,19 @@
 """Reading photos, as sRGB bytes of red, green, blue and straight alpha."""
 
 import functools
-import io
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image
 
 from bakelight.capture import limits
+from bakelight.capture.colours import in_srgb
 from bakelight.errors import BakelightError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".bmp")
@@ -22,7 +22,7 @@ LINEAR_SUFFIXES = (".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf
 Size = tuple[int, int]
 
 _DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "HEIF", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "AVIF", "HEIF")
 _DAMAGE = OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error
 _T = Image.Transpose
 _TO_UPRIGHT = {2: _T.FLIP_LEFT_RIGHT, 3: _T.ROTATE_180, 4: _T.FLIP_TOP_BOTTOM, 5: _T.TRANSPOSE, 6: _T.ROTATE_270}
@@ -91,12 +91,13 @@ def opened(path: Path) -> Iterator[Image.Image]:
 def _identify(file: IO[bytes]) -> Image.Image:
     """`Image.open` refuses the 200 megapixels of some phones, by a limit that the whole process shares."""
     start = file.read(16)
-    file.seek(0)
     _load_plugins(heif=start[4:8] == b"ftyp")
     for name in _FORMATS:
         factory, accepts = Image.OPEN.get(name, (None, None))
         if factory and accepts and accepts(start) is True:
-            return factory(file, "")
+            with suppress(SyntaxError):  # HEIF and AVIF accept some of the same files, and tell only on opening them
+                file.seek(0)
+                return factory(file, "")
     raise SyntaxError
 
 
@@ -136,15 +137,20 @@ def read_header(path: Path) -> Header:
 def read_rgba(path: Path, size: Size, orientation: Orientation = AS_STORED) -> NDArray[np.uint8]:
     """(height, width, 4), averaged down to `size` if the photo is larger."""
     with opened(path) as image:
-        decoded, profile = _decoded_orientation(image), image.info.get("icc_profile")
+        decoded = _decoded_orientation(image)
         size = decoded.size(orientation.size(size))
-        # A JPEG can skip most of its decoding for a power of two. What is left must be a whole factor, to stay even.
-        skipped = math.gcd(max(round(image.width / size[0]), 1), 8)
-        draft = image.draft(None, (max(image.width // skipped, 1), max(image.height // skipped, 1)))
-        small = _in_bytes(image).resize(size, Image.Resampling.BOX, box=draft[1] if draft else None)
-        if profile and (to_srgb := _colour_transform(profile, small.mode)):
-            small = to_srgb.apply(small)
+        box = _decode_less(image, size)
+        small = in_srgb(_in_bytes(image).resize(size, Image.Resampling.BOX, box), image)
         return np.asarray(decoded.turn(small, orientation).convert("RGBA"))
+
+
+def _decode_less(image: Image.Image, size: Size) -> tuple[float, float, float, float] | None:
+    """Let a JPEG skip most of its decoding for a power of two, and return where the picture then ends."""
+    if image.format not in ("JPEG", "MPO"):  # a HEIC's draft is its thumbnail, which is another picture
+        return None
+    skipped = math.gcd(max(round(image.width / size[0]), 1), 8)  # what is left must be a whole factor, to stay even
+    draft = image.draft(None, (max(image.width // skipped, 1), max(image.height // skipped, 1)))
+    return draft[1] if draft else None
 
 
 def _in_bytes(image: Image.Image) -> Image.Image:
@@ -152,20 +158,6 @@ def _in_bytes(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
     mode = "RGBA" if image.has_transparency_data else "RGB"
     return image if image.mode == mode else image.convert(mode)
-
-
-@functools.lru_cache(16)
-def _colour_transform(embedded: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB, and for a profile that is damaged or not for RGB, which browsers also pass over."""
-    try:
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-        if ImageCms.getProfileDescription(profile).startswith("sRGB IEC"):
-            return None
-        return ImageCms.buildTransform(
-            profile, ImageCms.createProfile("sRGB"), mode, mode, flags=ImageCms.Flags.NOCACHE
-        )
-    except (OSError, ImageCms.PyCMSError):
-        return None
 
 
 def grey_of(rgba: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:

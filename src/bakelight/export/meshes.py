@@ -11,6 +11,7 @@ from trimesh.exchange.gltf import export_glb
 from trimesh.exchange.ply import export_ply
 from trimesh.visual import ColorVisuals
 
+from bakelight.capture.colours import srgb_to_light
 from bakelight.errors import BakelightError
 from bakelight.export.surface import Surface
 from bakelight.files import atomic_write
@@ -44,7 +45,7 @@ def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, 
         surface.faces,
         vertex_normals=_normals(surface),
         # As floats, since eight bits of linear light would band in the shadows.
-        vertex_attributes={"_COLOR": np.ascontiguousarray(_linear(surface.colours()))},
+        vertex_attributes={"_COLOR": np.ascontiguousarray(srgb_to_light(surface.colours()).clip(0, 1))},
         process=False,
     )
     scene = Scene()
@@ -59,10 +60,6 @@ def _as_photographed(gltf: dict[str, Any]) -> None:
     primitive["attributes"]["COLOR_0"], primitive["material"] = primitive["attributes"].pop("_COLOR"), 0
     gltf["materials"] = [{"pbrMetallicRoughness": {"metallicFactor": 0}, "extensions": {_UNLIT: {}}}]
     gltf["extensionsUsed"] = [_UNLIT]
-
-
-def _linear(srgb: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clip(0, 1).astype(np.float32)
 
 
 def _normals(surface: Surface) -> NDArray[np.float64]:

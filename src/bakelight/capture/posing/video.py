@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bakelight.capture import limits
-from bakelight.capture.posing.tone_mapping import HIGH_RANGE, to_srgb
+from bakelight.capture.colours import Signal
 from bakelight.errors import BakelightError
 
 # Playlists and the like could make FFmpeg open other files, or the network.
 _ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_whitelist": "none"}
 _CAREFULLY = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_UNSPECIFIED, _BT2020, _LEAST_HD_SIDE = 2, 9, 720
+_UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # matrices, as ITU-T H.273 numbers them
+_LEAST_HD_SIDE = 720
 _MOST_SIDE = 2560  # a video's frames are seldom sharper than this
 
 
@@ -64,7 +65,7 @@ class Video:
             self.damaged = True
 
     def _require_known_colours(self, frame: av.VideoFrame) -> None:
-        if frame.colorspace > _BT2020:
+        if frame.colorspace == _YCGCO or frame.colorspace > _BT2020:
             raise BakelightError(f"{self.path}: its colour matrix is not supported.\nSave it as BT.709 or BT.2020.")
 
     def grey(self, frame: av.VideoFrame, side: int) -> NDArray[np.uint8]:
@@ -81,19 +82,19 @@ class Video:
         size = max(round(width / factor), 1), max(round(frame.height / factor), 1)
         # The two fields of an interlaced frame are different moments, so only one is used.
         rows = frame.height if frame.interlaced_frame else size[1]
-        deep = frame.color_trc in HIGH_RANGE or frame.color_primaries == _BT2020
+        signal = Signal(frame.color_primaries, frame.color_trc)
         guessed = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) >= _LEAST_HD_SIDE
         rgb = self._full.reformat(
             frame,
             size[0],
             rows,
-            "gbrp16le" if deep else "rgb24",  # FFmpeg's packed rgb48 overflows with full chroma
+            "rgb24" if signal.passes_for_srgb else "gbrp16le",  # FFmpeg's packed rgb48 overflows with full chroma
             src_colorspace=Colorspace.ITU709 if guessed and not frame.format.name.startswith("yuvj") else None,
             src_color_range=frame.color_range,
             interpolation=_CAREFULLY,
         ).to_ndarray()
         rgb = rgb[::2] if frame.interlaced_frame else rgb
-        image = Image.fromarray(to_srgb(rgb, frame.color_trc, frame.color_primaries == _BT2020) if deep else rgb)
+        image = Image.fromarray(rgb if signal.passes_for_srgb else signal.to_srgb(rgb))
         return _as_displayed(image.resize(size, Image.Resampling.BICUBIC), frame)
 
 
