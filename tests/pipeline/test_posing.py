@@ -1,9 +1,12 @@
 """From a video or bare photos to a scene."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from capture.test_colmap import colmap
 from capture.test_photos import tagged
 from faults import alignment
 from filming import write_video
@@ -86,6 +89,9 @@ def test_photos_keep_their_bytes_and_their_rotation(tmp_path, pictures):
     assert_is_the_truth(capture)
     assert all(photo.path.read_bytes() == (tmp_path / photo.path.name).read_bytes() for photo in capture.photos)
     assert len(capture.sightings().points) > 100
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "pycolmap", None)  # poses that were found once need it no more
+        assert len(bakelight.poses(tmp_path, tmp_path / "out").photos) == 12
     (tmp_path / "out/capture/notes.txt").write_text("mine")
     with pytest.warns(BakelightWarning, match=r"kept as .*capture\.old"):
         bakelight.poses(tmp_path, tmp_path / "out", force=True)
@@ -125,8 +131,21 @@ def test_commands_that_need_poses_say_where_to_get_them(tmp_path, pictures):
     assert bakelight.info(tmp_path)["sizes"] == {"224x168": 12}
 
 
-def test_pictures_that_look_alike_are_matched_however_far_apart():
+def test_without_pycolmap_a_model_is_read_and_bare_photos_get_advice(tmp_path, pictures):
+    def run(*arguments):
+        script = "import sys; sys.modules['pycolmap'] = None; from bakelight.cli import main; main()"
+        return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+
+    assert "COLMAP" in run("info", colmap(tmp_path / "model")).stdout
+    refused = run("make", save_all(tmp_path / "photos", pictures), "-o", tmp_path / "out")
+    assert refused.returncode == 2 and "pip install pycolmap" in refused.stderr
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_pictures_that_look_alike_are_matched_however_far_apart(monkeypatch):
     random = np.random.default_rng(0)
     features = random.integers(0, 256, (60 * 20, 128), np.uint8)
     pairs = choose_pairs(60, lambda view: np.roll(features, -20 * view, axis=0)[:100], effort=1)
     assert {(0, 1), (0, 59), (1, 59)} <= set(pairs) and len(pairs) < 60 * 59 / 4
+    monkeypatch.setattr("bakelight.capture.posing.pairs._ROWS", 16)
+    assert choose_pairs(60, lambda view: np.roll(features, -20 * view, axis=0)[:100], effort=1) == pairs

@@ -3,6 +3,7 @@
 import math
 import shutil
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 from PIL import Image
@@ -34,6 +35,7 @@ def find_poses(
     if _is_there(footage, folder, record, force) and not again:
         report(Progress("place", 1, note=f"Using the poses in {folder}."))
         return
+    _require_pycolmap(footage)
     start = time.monotonic()
     with scratch_beside(folder) as scratch:
         made, work = scratch / "made", scratch / "work"
@@ -55,6 +57,15 @@ def find_poses(
     report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
         warn(f"{footage.path}: left out what could not be placed: {spoken_gaps(shots, placed)}")
+
+
+def _require_pycolmap(footage: Footage) -> None:
+    if not find_spec("pycolmap"):
+        raise BakelightError(
+            f"{footage.path}: has no poses, and finding them needs pycolmap, which is not installed.\n"
+            "Run `pip install pycolmap`. If it has no build for this machine, run `bakelight poses` on another,\n"
+            "or COLMAP itself, and give the data set that it makes."
+        )
 
 
 def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bool:

@@ -79,5 +79,5 @@ def _run(work: Path, report: Report) -> None:
     if child.returncode:
         last = log.read_text(errors="replace").strip().splitlines()[-1:] or [f"status {child.returncode}"]
         raise BakelightError(
-            f"finding the poses failed: {last[0]}\nCheck that pycolmap is installed and that memory is free."
+            f"finding the poses failed: {last[0]}\nCheck that memory is free, and that pycolmap can be imported."
         )
