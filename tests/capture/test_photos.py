@@ -37,7 +37,7 @@ LOSSLESS = {
 def tagged(path, tag, pixels=RAMP, format=None):
     exif = Image.Exif()
     exif[0x0112] = tag
-    Image.fromarray(pixels).save(path, format, exif=exif, **LOSSLESS.get(format, {}))
+    Image.fromarray(pixels).save(path, format, exif=exif.tobytes(), **LOSSLESS.get(format, {}))
     return path
 
 
@@ -76,8 +76,8 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path):
 @pytest.mark.parametrize(
     ("primaries", "transfer", "stored", "expected"),
     [
-        (1, 13, (184, 60, 43), (184, 60, 43)),
-        (12, 13, (184, 59, 43), (200, 40, 30)),  # Display P3
+        (1, 13, (184, 56, 42), (184, 56, 42)),
+        (12, 13, (184, 56, 42), (200, 40, 30)),  # Display P3
         (9, 16, (110, 110, 110), (128, 128, 128)),  # PQ, at 45 cd/m²
     ],
 )

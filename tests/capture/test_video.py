@@ -38,9 +38,8 @@ def test_colours_survive(tmp_path, options):
 
 
 def test_display_p3_is_converted(tmp_path):
-    picture = first_picture(
-        write_video(tmp_path / "a.mp4", [0 * CARD + np.uint8([184, 59, 43])] * 2, colours=(12, 1, 1))
-    )
+    red = np.full(CARD.shape, (184, 56, 42), np.uint8)
+    picture = first_picture(write_video(tmp_path / "a.mp4", [red] * 2, colours=(12, 1, 1)))
     np.testing.assert_allclose(picture[9, 9], (200, 40, 30), atol=3)
 
 
