@@ -7,15 +7,17 @@ import subprocess
 import sys
 import urllib.request
 import zipfile
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 from PIL import Image
 from plain import DATA
 
-from bakelight.cli import main
+from bakelight.cli import main, options
 from bakelight.demo import capture as demo_capture
 from bakelight.pipeline import demo
+from bakelight.training.settings import Settings
 
 
 @pytest.fixture
@@ -66,10 +68,19 @@ def test_bench_and_info(run, made, capture):
     assert "checkpoint" in run("info", made / "field.ckpt").out
 
 
+def test_info_keeps_long_names_apart_from_their_values(run, made_place):
+    printed = run("info", made_place).out
+    assert re.search(r"^plane resolution  \d", printed, re.MULTILINE) and "corrections yes" in printed
+
+
+def test_every_setting_is_an_option_with_the_same_default():
+    assert {name: default for name, (_, default) in options.SETTINGS.items()} == asdict(Settings())
+
+
 @pytest.mark.parametrize(("method", "photos"), [("auto", "orrery"), ("merf", "garden")])
 def test_the_stages_and_the_demo(run, tmp_path, monkeypatch, method, photos):
     monkeypatch.setattr(
-        demo, "write_demo_capture", lambda folder, **options: demo_capture.write_demo_capture(folder, 48, 16, **options)
+        demo, "write_demo_capture", lambda folder, **given: demo_capture.write_demo_capture(folder, 48, 16, **given)
     )
     assert run("demo", "--no-view", "--method", method, "-o", tmp_path, "--steps", 40).out.strip() == str(
         tmp_path / "scene.bake"

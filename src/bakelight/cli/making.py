@@ -1,7 +1,7 @@
 """The commands that make a scene."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,54 +12,34 @@ from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
 from bakelight.progress import Progress
 
 
+@options.with_settings("method", "time", "steps", "device")
 def demo(
     output: options.Folder = Path("bakelight-demo"),
+    *,
     view: Annotated[bool, Option(help="Open the result in a browser.")] = True,
-    method: options.Method = "auto",
-    time: options.Time = None,
-    steps: options.Steps = None,
-    device: options.Device = "auto",
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Photograph a procedural object (or for MERF a place), make a scene of it and show it."""
     with showing_progress() as report:
-        path = bakelight.run_demo(
-            output, method=method, time=time, steps=steps, device=device, force=force, report=report
-        )
+        path = bakelight.run_demo(output, force=force, report=report, **settings)
     print(path)
     if view:
         sharing.view(path)
 
 
+@options.with_settings(*options.SETTINGS)
 def make(
     capture: options.Input,
     output: options.Folder,
-    time: options.Time = None,
-    steps: options.Steps = None,
-    holdout: options.Holdout = None,
-    downscale: options.FittingDownscale = None,
-    frames: options.Frames = None,
-    masks: options.Masks = None,
-    object: options.Object = False,
-    object_at: options.ObjectAt = None,
+    *,
     weights: options.Weights = None,
-    corrections: options.Corrections = True,
-    method: options.Method = "auto",
-    device: options.Device = "auto",
-    preset: options.Preset = "default",
-    basis: options.Basis = "sh16",
-    resolution: options.Resolution = None,
-    ndc: options.Ndc = False,
-    planes: options.Planes = None,
-    grid: options.Grid = None,
-    quantisation_aware: options.QuantisationAware = True,
-    seed: options.Seed = 0,
     page: Annotated[bool, Option(help="Also write the web pages DIR/scene.html and DIR/report.html.")] = True,
     watch: Annotated[bool, Option("--watch", help="Show the scene in a browser as it trains.")] = False,
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Turn a video or photos into DIR/scene.bake and a web page."""
-    given = dict(locals())
     with showing_progress() as show:
 
         def report(now: Progress) -> None:
@@ -67,93 +47,66 @@ def make(
             if now.url:
                 sharing.open_in_browser(now.url)
 
-        bakelight.make(**given, report=report)
+        bakelight.make(capture, output, weights=weights, page=page, watch=watch, force=force, report=report, **settings)
     _print_once(output / SCENE_FILE)
 
 
+@options.with_settings("frames", "masks", "object", "object_at", "device")
 def poses(
     capture: Annotated[Path, Argument(metavar="INPUT", help="A video, or a folder of photos.")],
     output: options.Folder,
-    frames: options.Frames = None,
-    masks: options.Masks = None,
-    object: options.Object = False,
-    object_at: options.ObjectAt = None,
+    *,
     weights: options.Weights = None,
-    device: options.Device = "auto",
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Stage 0 of make: find where the pictures were taken, as the data set DIR/capture."""
-    given = dict(locals())
     with showing_progress() as report:
-        posed = bakelight.poses(**given, report=report)
+        posed = bakelight.poses(capture, output, weights=weights, force=force, report=report, **settings)
     print(posed.root)
 
 
+@options.with_settings(*(name for name in options.SETTINGS if name != "resolution"))
 def train(
     capture: options.Input,
     output: options.Folder,
-    time: options.Time = None,
-    steps: options.Steps = None,
-    holdout: options.Holdout = None,
-    downscale: options.FittingDownscale = None,
-    frames: options.Frames = None,
-    masks: options.Masks = None,
-    object: options.Object = False,
-    object_at: options.ObjectAt = None,
+    *,
     weights: options.Weights = None,
-    corrections: options.Corrections = True,
-    method: options.Method = "auto",
-    device: options.Device = "auto",
-    preset: options.Preset = "default",
-    basis: options.Basis = "sh16",
-    ndc: options.Ndc = False,
-    planes: options.Planes = None,
-    grid: options.Grid = None,
-    quantisation_aware: options.QuantisationAware = True,
-    seed: options.Seed = 0,
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Stage 1 of make: train a field, as DIR/field.ckpt."""
-    given = dict(locals())
     with showing_progress() as report:
-        bakelight.train(**given, report=report)
+        bakelight.train(capture, output, weights=weights, force=force, report=report, **settings)
     _print_once(output / CHECKPOINT_FILE)
 
 
+@options.with_settings("resolution", "preset", "device")
 def bake(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A field.ckpt, or the folder that holds it.")],
     output: options.File,
-    resolution: options.Resolution = None,
-    preset: options.Preset = "default",
-    device: options.Device = "auto",
+    *,
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Stage 2 of make: turn a field into a scene."""
     with showing_progress() as report:
-        bakelight.bake(
-            checkpoint, output, resolution=resolution, preset=preset, device=device, force=force, report=report
-        )
+        bakelight.bake(checkpoint, output, force=force, report=report, **settings)
     print(output)
 
 
+@options.with_settings("time", "steps", "holdout", "downscale", "masks", "device", "preset", "seed")
 def tune(
     scene: options.SceneFile,
     capture: options.Posed,
     output: options.File,
-    time: options.Time = None,
-    steps: options.Steps = None,
-    holdout: options.Holdout = None,
-    downscale: options.FittingDownscale = None,
-    masks: options.Masks = None,
-    device: options.Device = "auto",
-    preset: options.Preset = "default",
-    seed: options.Seed = 0,
+    *,
     force: options.Force = False,
+    **settings: Any,
 ) -> None:
     """Stage 3 of make: tune a scene on the photos."""
-    given = dict(locals())
     with showing_progress() as report:
-        bakelight.tune(**given, report=report)
+        bakelight.tune(scene, capture, output, force=force, report=report, **settings)
     print(output)
 
 

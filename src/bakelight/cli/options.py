@@ -1,7 +1,9 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -10,7 +12,7 @@ Posed = Annotated[Path, Argument(metavar="INPUT", help="A posed data set, such a
 SceneFile = Annotated[
     Path, Argument(metavar="SCENE", help="A .bake file, an svox or volrend .npz file, or a MERF folder.")
 ]
-Cameras = Annotated[Path, Option("--cameras", metavar="INPUT", help="The data set whose cameras to use.")]
+CAMERAS = Option("--cameras", metavar="INPUT", help="The data set whose cameras to use.")
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 
@@ -73,3 +75,44 @@ QuantisationAware = Annotated[bool, Option(help="Train MERF on the bytes that it
 Force = Annotated[bool, Option("--force", help="Replace a result that is already there.")]
 Split = Annotated[str, Option(metavar="test|train|val|all", help="Which views.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+# The fields of `Settings` and their defaults. That class is too slow to import for `--help`.
+SETTINGS: dict[str, tuple[Any, object]] = {
+    "time": (Time, None),
+    "steps": (Steps, None),
+    "holdout": (Holdout, None),
+    "downscale": (FittingDownscale, None),
+    "frames": (Frames, None),
+    "masks": (Masks, None),
+    "object": (Object, False),
+    "object_at": (ObjectAt, None),
+    "corrections": (Corrections, True),
+    "method": (Method, "auto"),
+    "device": (Device, "auto"),
+    "preset": (Preset, "default"),
+    "basis": (Basis, "sh16"),
+    "resolution": (Resolution, None),
+    "ndc": (Ndc, False),
+    "planes": (Planes, None),
+    "grid": (Grid, None),
+    "quantisation_aware": (QuantisationAware, True),
+    "seed": (Seed, 0),
+}
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Show Typer an option for each of these `SETTINGS`, in place of a command's `**settings`."""
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, annotation=SETTINGS[name][0], default=SETTINGS[name][1])
+        for name in names
+    ]
+
+    def decorate(command: Command) -> Command:
+        own = signature(command)
+        named = [*added, *(each for each in own.parameters.values() if each.kind != each.VAR_KEYWORD)]
+        vars(command)["__signature__"] = own.replace(parameters=sorted(named, key=lambda each: each.kind))
+        return command
+
+    return decorate

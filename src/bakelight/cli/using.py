@@ -8,10 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import bakelight
-from bakelight.cli import options
+from bakelight.cli import options, tables
 from bakelight.cli.printing import showing_progress
 from bakelight.errors import BakelightError
-from bakelight.progress import spoken_size
 
 
 def render(
@@ -20,7 +19,7 @@ def render(
         Path,
         Option("--output", "-o", metavar="PATH", help="A folder, or with --path also an .mp4, .webm, .mov or .gif."),
     ],
-    cameras: Annotated[Path | None, Option(metavar="INPUT", help="The data set whose cameras to use.")] = None,
+    cameras: Annotated[Path | None, options.CAMERAS] = None,
     split: options.Split = "test",
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
@@ -76,37 +75,15 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a scene or a checkpoint against photos."""
+    given = {name: value for name, value in locals().items() if name != "json"}
     with showing_progress() as report:
-        scores = bakelight.evaluate(
-            scene,
-            capture,
-            split=split,
-            holdout=holdout,
-            downscale=downscale,
-            masks=masks,
-            lpips=lpips,
-            weights=weights,
-            device=device,
-            report=report,
-        )
-    if json:
-        print(json_module.dumps(asdict(scores)))
-        return
-    rows = [
-        (view.file, view.psnr, view.ssim, view.lpips, "trained on" * bool(view.trained_on)) for view in scores.views
-    ]
-    rows.append(
-        ("mean", scores.psnr, scores.ssim, scores.lpips, f"trained on {scores.trained_on}" * bool(scores.trained_on))
-    )
-    width = max(len(row[0]) for row in rows)
-    for name, psnr, ssim, perceived, remark in rows:
-        remark = remark if perceived is None else f"LPIPS {perceived:.4f}  {remark}"
-        print(f"{name:<{width}}  {psnr:5.2f} dB  SSIM {ssim:.4f}  {remark}".rstrip())
+        scores = bakelight.evaluate(**given, report=report)
+    print(json_module.dumps(asdict(scores)) if json else tables.of_scores(scores))
 
 
 def bench(
     scene: options.SceneFile,
-    cameras: options.Cameras,
+    cameras: Annotated[Path, options.CAMERAS],
     views: Annotated[int, Option(metavar="N", help="How many views to time.")] = 8,
     holdout: options.Holdout = None,
     downscale: options.Downscale = 1,
@@ -128,23 +105,4 @@ def info(
 ) -> None:
     """Describe a scene or a capture, and tell what looks wrong with it."""
     facts = bakelight.info(path, draw=draw, force=force)
-    if json:
-        print(json_module.dumps(facts))
-        return
-    for key, value in facts.items():
-        if value is not None:
-            print(f"{key.removesuffix('_bytes').replace('_', ' '):<14}{_spoken(key, value)}")
-
-
-def _spoken(key: str, value: Any) -> str:
-    if key.endswith("bytes"):
-        return spoken_size(value)
-    if key == "problems":
-        return f"\n{'':<14}".join(value) or "none found"
-    if key == "trained_on":
-        return f"{len(value)} photos" if value else "not recorded"
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_spoken(name, item)}" for name, item in value.items() if item is not None) or "none"
-    if isinstance(value, list | tuple):
-        return " ".join(_spoken("", item) for item in value)
-    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}" if isinstance(value, float) else str(value)
+    print(json_module.dumps(facts) if json else tables.of_facts(facts))
