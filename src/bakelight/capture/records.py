@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from bakelight.capture.footage import RECORD
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.text import blaming, read_json
 from bakelight.errors import BakelightError, warn
 from bakelight.files import atomic_write
 
@@ -34,7 +34,7 @@ def put_aside(folder: Path, bin: Path) -> None:
 
 def _recorded(folder: Path, key: str) -> object:
     with blaming(folder / RECORD, "Move its folder away, and it will be made again."):
-        return json.loads(read_text(folder / RECORD))[key]
+        return read_json(folder / RECORD)[key]
 
 
 def _listing(folder: Path) -> str:

@@ -1,8 +1,10 @@
 """Reading the text files of a capture, with errors that say where."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from bakelight.capture import limits
 from bakelight.errors import BakelightError
@@ -36,6 +38,13 @@ def blaming(place: Path | str, remedy: str) -> Iterator[None]:
 def read_text(path: Path) -> str:
     limits.require_size(path, limits.POSE_FILE_BYTES)
     return path.read_text(encoding="utf-8-sig")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is cut short or not valid JSON (line {error.lineno}: {error.msg})") from error
 
 
 def read_rows(path: Path) -> list[list[float]]:

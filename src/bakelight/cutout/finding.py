@@ -30,24 +30,20 @@ class Prompt(NamedTuple):
 
 
 def read_prompt(text: str, capture: Capture) -> Prompt:
-    name, _, numbers = text.rpartition(":")
-    if not re.fullmatch(r"[\d.]+,[\d.]+(,[\d.]+,[\d.]+)?", numbers := re.sub(r"\s", "", numbers)) or re.search(
-        r"\.\d*\.|(^|,)\.(,|$)", numbers
-    ):
+    name, _, numbers = map(str.strip, text.rpartition(":"))
+    parts = numbers.split(",")
+    if len(parts) not in (2, 4) or not all(re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", part) for part in parts):
         raise BakelightError(f"{text!r} is not a place in a photo.\n{ADVICE}")
-    if (
-        len(photos := [photo for photo in capture.photos if name.strip() in (photo.name, photo.path.name, photo.stem)])
-        != 1
-    ):
+    named = [photo for photo in capture.photos if name in (photo.name, photo.path.name, photo.stem)]
+    if len(named) != 1:
         raise BakelightError(
-            f"{capture.root}: has {len(photos)} photos called {name!r}.\nUse a name such as {capture.photos[0].name}."
+            f"{capture.root}: has {len(named)} photos called {name!r}.\nUse a name such as {capture.photos[0].name}."
         )
-    place = np.sort(np.array(numbers.split(","), np.float64).reshape(-1, 2), axis=0) / photos[0].size
+    photo, (width, height) = named[0], named[0].size
+    place = np.sort(np.array(parts, np.float64).reshape(-1, 2), axis=0) / photo.size
     if place.max() > 1:
-        raise BakelightError(
-            "{}: is {}×{} pixels, so {} lies outside it.".format(photos[0].path, *photos[0].size, numbers)
-        )
-    return Prompt(photos[0], place)
+        raise BakelightError(f"{photo.path}: is {width}×{height} pixels, so {numbers} lies outside it.\n{ADVICE}")
+    return Prompt(photo, place)
 
 
 def spread_out(photos: Sequence[Photo], centre: NDArray[np.float64], count: int) -> list[Photo]:
@@ -75,9 +71,8 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
         centre = point_looked_at([photo.camera for photo in photos])
     else:
         point, box = (prompt.place[0], None) if len(prompt.place) == 1 else (None, prompt.place)
-        shown = as_mask(
-            max(segmenter.segment(Image.fromarray(prompt.photo.read()), point, box), key=lambda c: c.confidence)
-        )
+        candidates = segmenter.segment(Image.fromarray(prompt.photo.read()), point, box)
+        shown = as_mask(max(candidates, key=lambda candidate: candidate.confidence))
         centre = _centre_of(capture, prompt.photo, shown)
 
     keys, choices = spread_out(photos, centre, _KEY_VIEWS), list[list[Mask]]()
@@ -118,9 +113,8 @@ def _centre_of(capture: Capture, photo: Photo, mask: Mask) -> NDArray[np.float64
     if capture.sightings:
         points = capture.sightings().points
     else:
-        points = find_points([p.camera for p in photos], lambda view, size: grey_of(photos[view].read(), size))[
-            0
-        ].points
+        cloud, _ = find_points([p.camera for p in photos], lambda view, size: grey_of(photos[view].read(), size))
+        points = cloud.points
     places = np.floor(pixels_of(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
     covered = ((places >= 0) & (places < SIDE)).all(axis=1) & mask[tuple(places.clip(0, SIDE - 1).T[::-1])]
     if covered.sum() < 3:

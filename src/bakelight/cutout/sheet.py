@@ -1,12 +1,14 @@
 """The contact sheet that shows what was cut out of each photo."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from bakelight.capture.images import opened
 from bakelight.capture.model import Photo
 from bakelight.compute import map_on_threads
 from bakelight.files import atomic_write
@@ -20,11 +22,12 @@ def draw_sheet(cutouts: dict[Photo, Path | None], centre: NDArray[np.float64], p
     """What is not the object is veiled. Each label gives the marked place, as --object-at would take it."""
 
     def tile(photo: Photo) -> Image.Image:
-        picture, (x, y) = Image.fromarray(photo.read()), pixels_of(photo.camera, [centre])[0]
+        small = replace(photo, camera=photo.camera.within_side(2 * _SIDE))
+        picture, (x, y) = Image.fromarray(small.read()), pixels_of(photo.camera, [centre])[0]
         picture.thumbnail((_SIDE, _SIDE))
         shown = Image.alpha_composite(picture, Image.new("RGBA", picture.size, _VEIL))
         if cutout := cutouts[photo]:
-            with Image.open(cutout) as image:
+            with opened(cutout) as image:
                 shown.paste(picture, mask=image.getchannel("A").resize(picture.size))
         labelled = Image.new("RGB", (picture.width, picture.height + _LABEL), "white")
         labelled.paste(shown, (0, 0))

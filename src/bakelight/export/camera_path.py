@@ -1,6 +1,5 @@
 """Camera paths as nerfstudio writes them: a pose in OpenGL axes and a vertical field of view for every frame."""
 
-import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from bakelight.capture.images import Size
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.text import blaming, read_json
 from bakelight.errors import warn
 from bakelight.geometry.camera import OPENGL_AXES, PROJECTIONS, Camera
 
@@ -43,10 +42,7 @@ class CameraPath:
 
 def read_camera_path(path: Path) -> CameraPath:
     with blaming(path, _REMEDY):
-        try:
-            listed = json.loads(read_text(path))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"is not JSON ({error})") from error
+        listed = read_json(path)
         if not isinstance(listed, dict) or not isinstance(frames := listed["camera_path"], list) or not frames:
             raise ValueError("lists no cameras under 'camera_path'")
         if (projection := str(listed.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:

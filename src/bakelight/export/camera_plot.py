@@ -7,24 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from bakelight.files import atomic_write
+from bakelight.export.pictures import write_picture
 from bakelight.geometry.camera import Camera, spread_of, unit
 
 _SIDE, _MARGIN, _FINER = 720, 0.08, 2  # it is drawn finer and then shrunk, for smooth lines
 _SIZE = 0.14  # of a camera, in spreads of them all
-# In a camera's axes: its eye, the corners of its picture, and a peak above the top edge.
-_SHAPE = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1], [0, -1.6, 1]])
+# Through the points of a frustum, and a peak above its top edge.
 STROKES = ([0, 1, 2, 0, 3, 4, 0], [2, 3], [4, 1, 5, 2])
 
 
 def camera_outlines(cameras: Sequence[Camera], up: ArrayLike) -> dict[str, NDArray[np.float64]]:
     """For each panel's title, the points of each camera that `STROKES` join, in a square of side 1 with y down."""
     size, up = _SIZE * spread_of(cameras) * min(1, (40 / len(cameras)) ** 0.3), unit(up)
-    shapes = []
-    for camera in cameras:
-        corner = np.minimum([camera.width / camera.fx / 2, camera.height / camera.fy / 2, 1], 1.2)
-        shapes.append(camera.position + size * (_SHAPE * corner) @ camera.pose[:3, :3].T)
-    points = np.array(shapes) - np.mean([camera.position for camera in cameras], axis=0)
+    frusta = np.array([camera.frustum(size) for camera in cameras])
+    peaks = (frusta[:, 1] + frusta[:, 2]) / 2 + 0.3 * (frusta[:, 1] - frusta[:, 4])
+    points = np.concatenate([frusta, peaks[:, None]], axis=1) - frusta[:, 0].mean(axis=0)
     level = points.reshape(-1, 3) - np.outer(points.reshape(-1, 3) @ up, up)
     across = np.linalg.svd(level, full_matrices=False)[2][0]
     views = {"From above": points @ np.c_[across, -np.cross(up, across)], "From the side": points @ np.c_[across, -up]}
@@ -46,5 +43,4 @@ def draw_cameras(cameras: Sequence[Camera], up: ArrayLike, path: Path) -> None:
             for stroke in STROKES:
                 draw.line(shape[stroke].ravel().tolist(), colour, _FINER)
         draw.text((panel * side + 16 * _FINER, 12 * _FINER), title, "black", ImageFont.load_default(18 * _FINER))
-    with atomic_write(path) as temporary:
-        image.reduce(_FINER).save(temporary, "PNG")
+    write_picture(path, image.reduce(_FINER))

@@ -35,9 +35,14 @@ def write_depth(picture: Path, frame: Frame) -> None:
         np.save(file, frame.depth)
 
 
+def picture_of(values: NDArray[np.floating]) -> Image.Image:
+    """Grey or RGB, from 0 to 1."""
+    return Image.fromarray((values.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+
+
 def heat_map(values: NDArray[np.floating]) -> Image.Image:
     """From black at 0 to pale yellow at 1."""
-    picture = Image.fromarray((values.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+    picture = picture_of(values)
     picture.putpalette(_PALETTE.tobytes())
     return picture.convert("RGB")
 
@@ -58,7 +63,7 @@ class DepthRange(NamedTuple):
         """Near is light, and a miss is black or transparent."""
         nearness = (1 / np.maximum(frame.depth, self.near) - 1 / self.far) / (1 / self.near - 1 / self.far)
         picture = heat_map(_FURTHEST_HEAT + (1 - _FURTHEST_HEAT) * np.maximum(nearness, 0))
-        alpha = Image.fromarray((frame.alpha.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+        alpha = picture_of(frame.alpha)
         if not transparent:
             return Image.composite(picture, Image.new("RGB", picture.size), alpha)
         picture.putalpha(alpha)

@@ -11,6 +11,8 @@ from bakelight.errors import BakelightError
 
 _MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
 _USUAL_TERMS = 6
+_FRUSTUM = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
+_WIDEST_DRAWN = 1.2  # the tangent of half a frustum's angle
 _ONE_WAY = 0.75  # the length of the mean of their forward vectors
 PROJECTIONS = ("perspective", "fisheye", "equirectangular")
 # The radius grows by (1 + k1·r² + k2·r⁴ + …)/(1 + d1·r² + …). p is tangential, and sx and sy are a thin prism's, in
@@ -102,6 +104,11 @@ class Camera:
     @property
     def forward(self) -> NDArray[np.float64]:
         return self.pose[:3, 2]
+
+    def frustum(self, length: float) -> NDArray[np.float64]:
+        """For drawing it: its eye, and its picture's corners clockwise from the top left, in the world."""
+        reach = np.minimum([self.width / self.fx / 2, self.height / self.fy / 2, 1], _WIDEST_DRAWN)
+        return np.asarray(self.position + length * (_FRUSTUM * reach) @ self.pose[:3, :3].T)
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same view on another grid of pixels."""

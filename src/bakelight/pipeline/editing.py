@@ -18,8 +18,7 @@ from bakelight.errors import BakelightError
 from bakelight.files import claim_output
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import SceneLike, load_baked
-from bakelight.pipeline.sharing import place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, load_baked, place_of, require_apart
 from bakelight.progress import Report, silent
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
 

@@ -76,28 +76,21 @@ def evaluate(
     loaded, read = _open(scene, capture, holdout, downscale, device, masks)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
-    perceive = _perceiver(weights, device) if lpips or weights else lambda *_: None
-    least_side = metrics.LPIPS_SIDE if lpips or weights else metrics.SSIM_WINDOW
+    lpips = lpips or bool(weights)
+    perceive = _perceiver(weights, device) if lpips else lambda *_: None
+    least_side = metrics.LPIPS_SIDE if lpips else metrics.SSIM_WINDOW
 
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
         photo, frame = pair
-        size = photo.camera.width, photo.camera.height
-        if min(size) < least_side:
+        if min(photo.size) < least_side:
             raise BakelightError(f"{photo.path}: is too small to score.\nThat needs {least_side} pixels a side.")
         rgba, ignored = photo.read_masked()
         if ignored is not None and ignored.all():
             return None
         pictures = np.asarray(frame.image(), np.float32) / 255, on_background(rgba, frame.background)
         psnr, ssim = metrics.psnr(*pictures, ignored), metrics.ssim(*pictures, ignored)
-        return ViewScore(
-            photo.stem,
-            photo.name,
-            psnr,
-            ssim,
-            perceive(*pictures, ignored),
-            size,
-            photo.fingerprint() in seen if seen else None,
-        )
+        trained_on = photo.fingerprint() in seen if seen else None
+        return ViewScore(photo.stem, photo.name, psnr, ssim, perceive(*pictures, ignored), photo.size, trained_on)
 
     batches = _frames(loaded, read.select(split), "score", device, report)
     if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
@@ -111,7 +104,7 @@ def evaluate(
     return Scores(
         psnr=statistics.fmean(view.psnr for view in views),
         ssim=statistics.fmean(view.ssim for view in views),
-        lpips=statistics.fmean(view.lpips or 0 for view in views) if lpips or weights else None,
+        lpips=statistics.fmean(view.lpips or 0 for view in views) if lpips else None,
         views=views,
         trained_on=trained_on,
         resolution=views[0].resolution if len({view.resolution for view in views}) == 1 else None,

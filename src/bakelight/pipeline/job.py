@@ -94,10 +94,8 @@ class FolderJob(Job):
             )
         self.choose_time()
         self.settings = replace(self.settings, time=self.team.told(self.settings.seconds))
-        self.identity, self.done = (
-            identity | {"time": self.settings.time, "steps": self.settings.steps},
-            leaders.get("done", 0),
-        )
+        self.identity = identity | {"time": self.settings.time, "steps": self.settings.steps}
+        self.done = leaders.get("done", 0)
         if self.how == "resuming":
             with self.team.copy_of(folder / JOURNAL_FILE) as path:
                 self.journal.read(path)
@@ -202,13 +200,8 @@ def working_in(
             yield job
         except (KeyboardInterrupt, LostProcess):
             bake = f", or bake what there is with `bakelight bake {folder} -o FILE`"
-            report(
-                Progress(
-                    "stop",
-                    1,
-                    note=f"Stopped. Run the same command again to go on{bake * (folder / CHECKPOINT_FILE).exists()}.",
-                )
-            )
+            note = f"Stopped. Run the same command again to go on{bake * (folder / CHECKPOINT_FILE).exists()}."
+            report(Progress("stop", 1, note=note))
             raise
         except BakelightError:
             for journal in journals:

@@ -1,6 +1,7 @@
 """Opening scenes and checkpoints."""
 
 from os import PathLike
+from pathlib import Path
 
 from bakelight.errors import BakelightError
 from bakelight.pipeline import methods
@@ -28,5 +29,17 @@ def load(source: SceneLike) -> Scene:
 def load_baked(source: SceneLike) -> Scene:
     scene = load(source)
     if scene.kind != "scene":
-        raise BakelightError(f"{source}: is a checkpoint, not a baked scene.\nRun `bakelight bake` on it first.")
+        raise BakelightError(
+            f"{place_of(source)}: is a checkpoint, not a baked scene.\nRun `bakelight bake` on it first."
+        )
     return scene
+
+
+def place_of(scene: SceneLike) -> str:
+    """What an error calls it."""
+    return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
+
+
+def require_apart(scene: SceneLike, output: Path) -> None:
+    if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
+        raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")

@@ -96,15 +96,11 @@ def makes_places(method: str) -> bool:
 def as_option(setting: str, value: object) -> str:
     """As it is written on the command line."""
     name = setting.replace("_", "-")
-    return (
-        f"no --{name}"
-        if value is None
-        else f"--{name}"
-        if value is True
-        else f"--no-{name}"
-        if value is False
-        else f"--{name} {value}"
-    )
+    if value is None:
+        return f"no --{name}"
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    return f"--{name} {value}"
 
 
 def asked_for(settings: Settings) -> str | None:

@@ -38,11 +38,8 @@ def write_report(
     `curve` lists (stage, seconds, PSNR), and `stage_ends` the second at which each stage ended, in order.
     Of `files`, the first is the headline, and those that are not there are left out.
     """
-    trained, tests, training = (
-        {v.name: v for v in scene.about.trained_on},
-        capture.within("test"),
-        capture.within("train"),
-    )
+    trained = {view.name: view for view in scene.about.trained_on}
+    tests, training = capture.within("test"), capture.within("train")
 
     def sample(photos: list[Photo], pixels: float) -> list[Shot]:
         shots = [Shot.of(photos[i], trained.get(photos[i].name), _MOST_SIDE) for i in some_of(len(photos), _MOST)]

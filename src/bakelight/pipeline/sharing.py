@@ -15,7 +15,7 @@ from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.loading import SceneLike, load_baked
+from bakelight.pipeline.loading import SceneLike, load_baked, place_of, require_apart
 from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
@@ -129,16 +129,6 @@ def _claim_beside(scene: SceneLike, output: Path, force: bool) -> None:
     """An earlier page or compressed scene can be derived again, so it needs no `force`. No force replaces the input."""
     require_apart(scene, output)
     claim_output(output, force or (output.is_file() and (web.is_page(output) or _is_compressed(output))))
-
-
-def require_apart(scene: SceneLike, output: Path) -> None:
-    if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
-        raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
-
-
-def place_of(scene: SceneLike) -> str:
-    """What an error calls it."""
-    return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
 
 
 def _is_compressed(path: Path) -> bool:

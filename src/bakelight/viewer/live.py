@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import BinaryIO
 
-import numpy as np
-
 from bakelight.geometry.camera import Camera, some_of, spread_of
 from bakelight.viewer.pages import CAMERAS, SCENE, STATUS, site_shell
 from bakelight.viewer.server import SiteServer
@@ -21,7 +19,6 @@ _UNWATCHED_AFTER_SECONDS, _CLOSED_AFTER_SECONDS = 3, 20
 _GOODBYE_SECONDS = 5
 _MOST_CAMERAS = 400
 _FRUSTUM_LENGTH = 0.07  # in spreads of the cameras
-_CORNERS = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
 
 
 class LiveServer(SiteServer):
@@ -60,18 +57,11 @@ class LiveServer(SiteServer):
             self._seen_at = self._asked_at
         curve = [point for point in self._curve() if math.isfinite(point[2])]
         # The state is read first, so that an end is never told with the scene before the last.
-        return BytesIO(
-            json.dumps({"state": self._state, "scene": self._scenes, "curve": curve}, default=float).encode()
-        )
+        status = {"state": self._state, "scene": self._scenes, "curve": curve}
+        return BytesIO(json.dumps(status, default=float).encode())
 
 
 def _frusta(cameras: Sequence[Camera]) -> list[list[list[float]]]:
-    """Each camera's eye, and then the four corners of its picture, in the world."""
     shown = [cameras[index] for index in some_of(len(cameras), _MOST_CAMERAS)]
     length = _FRUSTUM_LENGTH * spread_of(shown) if shown else 0
-    frusta = []
-    for camera in shown:
-        reach = np.minimum([camera.width / camera.fx / 2, camera.height / camera.fy / 2, 1], 1.2)
-        corners = camera.position + length * (_CORNERS * reach) @ camera.pose[:3, :3].T
-        frusta.append([camera.position.tolist(), *corners.tolist()])
-    return frusta
+    return [camera.frustum(length).tolist() for camera in shown]

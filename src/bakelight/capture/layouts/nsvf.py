@@ -34,7 +34,7 @@ def read(root: Path) -> Capture | None:
     entries = [Entry(str(p), p.name, p, partial(camera, p), splits.get(p.name[:2], "train")) for p in paths]
     photos = photos_of(root, root / "pose", entries)
     for photo in photos:
-        if (photo.camera.width, photo.camera.height) != (photos[0].camera.width, photos[0].camera.height):
+        if photo.size != photos[0].size:
             raise BakelightError(
                 f"{photo.path}: is not the size of {paths[0].name}.\nThis layout has one lens for all photos."
             )

@@ -1,6 +1,5 @@
 """`transforms.json` (instant-ngp, nerfstudio) and `transforms_{train,val,test}.json` (Blender), in OpenGL axes."""
 
-import json
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -13,7 +12,7 @@ from bakelight.capture.folders import Finder, forward_slashes
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
 from bakelight.capture.model import Capture, Photo, Split
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.text import blaming, read_json
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
 
@@ -67,10 +66,7 @@ def frame_of(camera: Camera) -> dict[str, Any]:
 def _read_split(file: Path, split: Split) -> list[Photo]:
     find, entries = Finder(file.parent), []
     with blaming(file, "Export the poses again."):
-        try:
-            content = json.loads(read_text(file))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"is cut short or not valid JSON (line {error.lineno}: {error.msg})") from error
+        content = read_json(file)
         if not (isinstance(content, dict) and all(isinstance(frame, dict) for frame in content["frames"])):
             raise ValueError('is not an object with a list of "frames"')
         listed = _listed_splits(content, find) if split == "train" else {}

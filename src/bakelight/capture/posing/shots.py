@@ -1,7 +1,7 @@
 """The pictures whose poses are to be found: a folder's photos, or frames taken from videos."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -46,8 +46,7 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
     def show(stage: str, index: int, fraction: float) -> None:
         report(Progress(stage, (index + fraction) / len(footage.videos)))
 
-    on: Callable[[str, int], Callable[[float], None]] = partial(partial, show)
-    scans = [scan(video, on("watch", index)) for index, video in enumerate(footage.videos)]
+    scans = [scan(video, partial(show, "watch", index)) for index, video in enumerate(footage.videos)]
     chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
     if total < LEAST_PHOTOS:
         raise BakelightError(f"{footage.path}: has too few frames.\nFilm for half a minute, moving round the subject.")
@@ -55,7 +54,8 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
     for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
         names = {number: f"{video.name}/" * (len(scans) > 1) + f"{number:06}.jpg" for number in numbers}
         if names:
-            write_frames(video, {number: images / name for number, name in names.items()}, on("frames", index))
+            targets = {number: images / name for number, name in names.items()}
+            write_frames(video, targets, partial(show, "frames", index))
         for number, name in names.items():
             header = read_header(images / name)._replace(device=video.name)
             shots.append(Shot(name, images / name, header, footage.mask_of(video), video.name, own.times[number]))

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from bakelight import metrics
 from bakelight.capture.images import on_background
 from bakelight.capture.model import Photo
-from bakelight.export.pictures import heat_map
+from bakelight.export.pictures import heat_map, picture_of
 from bakelight.scene.interface import Scene, TrainingView
 
 FULL_ERROR = 0.25  # the error that is drawn palest
@@ -66,7 +66,7 @@ def compare(scene: Scene, shot: Shot) -> Comparison | None:
     render = scene.render(shot.photo.camera).image()
     rendered = np.asarray(render, np.float32) / 255
     errors = np.sqrt(np.square(rendered - truth) @ np.full(3, 1 / 3, np.float32)) * (1 if ignored is None else ~ignored)
-    shown = Image.fromarray((truth * 255 + 0.5).astype(np.uint8))
+    shown = picture_of(truth)
     return Comparison(shot.photo, metrics.psnr(rendered, truth, ignored), shown, render, errors.astype(np.float16))
 
 
