@@ -1,6 +1,7 @@
 """`--object`, on photos whose true outlines are known."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -75,6 +76,20 @@ def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos
         bakelight.poses(photos, tmp_path, object_at="03:48,20")
     with pytest.raises(BakelightError, match="would be replaced"):
         bakelight.poses(tmp_path / "object", tmp_path, object=True, force=True)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("masks", ["ignore", "off"])
+def test_the_meaning_of_masks_applies_to_the_given_photos_and_not_to_the_object(photos, tmp_path, monkeypatch, masks):
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    given = shutil.copytree(photos, tmp_path / "given")
+    Image.fromarray(np.indices((96, 96))[0] < 52).save(given / "mask.png")  # hides the ball's lower half
+    scene = bakelight.make(given, tmp_path / "out", object=True, masks=masks, steps=150, page=False)
+    assert least_overlap(bakelight.read_capture(tmp_path / "out/object"), "middle") > 0.8
+    camera = Camera.looking_at((3, 2, 0.5), (0, 0, 0), (0, 0, 1), 55, 128, 128)
+    assert overlap(scene.render(camera).alpha > 0.5, hits(camera, "middle")) > 0.8
+    with pytest.raises(BakelightError, match="holds another object"):
+        bakelight.poses(given, tmp_path / "out", object=True, masks="empty")
 
 
 @pytest.mark.filterwarnings("ignore:left out")

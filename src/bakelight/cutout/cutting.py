@@ -35,7 +35,7 @@ def cut_object(
     """Leave the data set in `folder`, unless it is there already. `digest` identifies the capture."""
     prompt, segmenter = read_prompt(at, capture) if at else None, cache(lambda: Segmenter(weights))
     frames = {photo: frame_of(photo.camera) for photo in capture.photos}
-    record, finished = {"photos": digest, "at": at}, (folder / _POSES).is_file()
+    record, finished = {"photos": digest, "at": at, "masks": capture.masks}, (folder / _POSES).is_file()
     used = folder.exists() and any(folder.glob("[!.]*"))
     if not (used and is_made_from(folder, record, capture.root, "the object")):
         if finished and not force:

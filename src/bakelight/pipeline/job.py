@@ -11,7 +11,7 @@ from typing import Any
 
 from bakelight.capture.footage import Footage
 from bakelight.capture.model import Capture
-from bakelight.capture.reading import CaptureLike, look_at
+from bakelight.capture.reading import CaptureLike, look_at, read_capture
 from bakelight.compute import current_device, on_device
 from bakelight.compute.team import ALONE, LostProcess, Team, launched_team
 from bakelight.errors import BakelightError, warn
@@ -189,12 +189,15 @@ def working_in(
                 claim_results(folder, force or not derived or (folder / derived).exists(), results)  # before long work
                 whole = posed(found, folder, settings.frames, settings.masks, force, report)
                 if settings.cuts_out:
-                    object_in(whole, folder, settings.object_at, weights, force, report)
+                    masked = read_capture(whole, masks=settings.masks)
+                    object_in(masked, folder, settings.object_at, weights, force, report)
             if team.told(device := current_device().name) != device:  # which also waits for the data set
                 raise BakelightError(
                     f"this process would use the {device}, unlike the first.\nGive all the same --device."
                 )
             capture = found if isinstance(found, Capture) and not derived else folder / str(derived)
+            if settings.cuts_out:  # --masks was about the given photos. Round the object there is empty space
+                settings = replace(settings, masks=None)
             job = FolderJob(capture, folder, results, settings, force, report)
             journals.append(job.journal)
             yield job

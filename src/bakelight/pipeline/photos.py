@@ -54,7 +54,7 @@ def poses(
         if not cutting:
             return whole
         with on_device(device):
-            return object_in(whole, folder, object_at, weights, force, report)
+            return object_in(read_capture(whole, masks=masks), folder, object_at, weights, force, report)
 
 
 def posed(
