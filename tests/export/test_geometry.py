@@ -6,7 +6,11 @@ import trimesh
 from mesh import true_distances, voxels_off
 
 import bakelight
+from bakelight.export import meshes
+from bakelight.export.surface import surface_of
 from bakelight.geometry.camera import unit
+from bakelight.pipeline import methods
+from bakelight.progress import silent
 
 
 def load_glb(file):
@@ -39,6 +43,31 @@ def test_points_are_in_srgb_and_the_mesh_in_linear_light(run, made, tmp_path):
 
     run("export", made, "--format", "mesh", "-o", tmp_path / "a.glb", "--triangles", 2000, "--force")
     assert 1500 < len(load_glb(tmp_path / "a.glb").faces) <= 2000
+
+
+@pytest.fixture(scope="module")
+def surface(made):
+    tree = bakelight.load(made)
+    return surface_of(tree, methods.using(tree.method).extent(tree), None, silent)
+
+
+def test_a_small_allowance_of_triangles_is_kept_or_else_reported(surface, tmp_path):
+    meshes.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
+    assert len(load_glb(tmp_path / "a.glb").faces) <= 200
+    with pytest.MonkeyPatch.context() as patch, pytest.warns(bakelight.BakelightWarning, match="fewer cannot hold"):
+        patch.setattr(meshes.fast_simplification, "simplify", lambda *mesh, target_count: mesh)
+        meshes.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
+
+
+@pytest.mark.parametrize("shift", [0, 5e6])
+def test_a_mesh_is_exact_in_a_surveys_coordinates_too(surface, tmp_path, shift):
+    moved = surface._replace(grid=surface.grid._replace(low=surface.grid.low + shift))
+    meshes.write_mesh(moved, tmp_path / "a.glb", "a", None, silent)
+    placed = trimesh.load_scene(tmp_path / "a.glb", process=False).to_geometry()
+    assert np.abs(placed.vertices - moved.grid.to_world(moved.vertices)).max() < 0.01 * moved.grid.voxel
+    if shift:
+        with pytest.warns(bakelight.BakelightWarning, match="far from its origin"):
+            meshes.write_points(moved, tmp_path / "a.ply")
 
 
 def test_a_places_points_lie_where_its_rays_end(made_place, tmp_path):

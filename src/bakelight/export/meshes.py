@@ -9,20 +9,24 @@ from numpy.typing import NDArray
 from trimesh import Scene, Trimesh
 from trimesh.exchange.gltf import export_glb
 from trimesh.exchange.ply import export_ply
+from trimesh.transformations import translation_matrix
 from trimesh.visual import ColorVisuals
 
 from bakelight.capture.colours import srgb_to_light
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.export.surface import Surface
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import unit
 from bakelight.progress import Progress, Report
 
 _TRIANGLES, _FEWEST_TRIANGLES = 500_000, 100
+_FAR = 1 << 16  # voxels from the origin, at which float32 still tells a hundredth of one
 _UNLIT = "KHR_materials_unlit"
 
 
 def write_points(surface: Surface, path: Path) -> None:
+    if _local_origin(surface).any():
+        warn(f"{path}: the scene is so far from its origin that a PLY's 32 bits will blur it. A mesh would be exact")
     points = Trimesh(surface.grid.to_world(surface.vertices), vertex_normals=_normals(surface), process=False)
     rgba = np.pad(surface.colours() * 255 + 0.5, ((0, 0), (0, 1)), constant_values=255).astype(np.uint8)
     points.visual = ColorVisuals(points, vertex_colors=rgba)
@@ -36,12 +40,9 @@ def check_triangles(triangles: int | None) -> None:
 
 
 def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, report: Report) -> None:
-    if len(surface.faces) > (most := triangles or _TRIANGLES):
-        report(Progress("simplify", 0))
-        vertices, faces = fast_simplification.simplify(surface.vertices, surface.faces, target_count=most)
-        surface = surface._replace(vertices=vertices.astype(np.float32), faces=faces)
+    surface, origin = _simplified(surface, triangles or _TRIANGLES, report), _local_origin(surface)
     mesh = Trimesh(
-        surface.grid.to_world(surface.vertices),
+        surface.grid.to_world(surface.vertices) - origin,
         surface.faces,
         vertex_normals=_normals(surface),
         # As floats, since eight bits of linear light would band in the shadows.
@@ -49,9 +50,27 @@ def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, 
         process=False,
     )
     scene = Scene()
-    scene.add_geometry(mesh, geom_name=title.encode(errors="replace").decode())
+    scene.add_geometry(mesh, geom_name=title.encode(errors="replace").decode(), transform=translation_matrix(origin))
     with atomic_write(path) as temporary:
         temporary.write_bytes(export_glb(scene, include_normals=True, tree_postprocessor=_as_photographed))
+
+
+def _simplified(surface: Surface, most: int, report: Report) -> Surface:
+    """One call gives up after a fixed number of rounds, whether or not it has reached its target."""
+    while (count := len(surface.faces)) > most:
+        report(Progress("simplify", 0))
+        vertices, faces = fast_simplification.simplify(surface.vertices, surface.faces, target_count=most)
+        if len(faces) == count:
+            warn(f"the mesh has {count:,} triangles, since fewer cannot hold all its pieces and holes")
+            break
+        surface = surface._replace(vertices=vertices.astype(np.float32), faces=faces)
+    return surface
+
+
+def _local_origin(surface: Surface) -> NDArray[np.float64]:
+    """The world's own, unless the poses are far from it, as a survey's are. Both formats hold vertices as float32."""
+    step = _FAR * surface.grid.voxel
+    return np.asarray(np.round(surface.grid.to_world(surface.vertices.mean(axis=0)) / step) * step)
 
 
 def _as_photographed(gltf: dict[str, Any]) -> None:
