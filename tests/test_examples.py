@@ -13,7 +13,7 @@ def test_it_runs_as_its_docstring_says(example, request, tmp_path, monkeypatch, 
     words = re.search(rf"python examples/{example.name} (.*)", example.read_text(encoding="utf-8"))[1].split()
     fixtures = {"CAPTURE": "capture", "SCENE": "made_place" if "place" in example.name else "made", "OUT": "tmp_path"}
     monkeypatch.setattr(sys, "argv", [example.name, *(str(request.getfixturevalue(fixtures[word])) for word in words)])
-    runpy.run_path(example)
+    runpy.run_path(str(example))  # PyTorch inspects `__file__`, which must be text
     printed = capsys.readouterr().out
     assert printed and any(path.is_file() for path in tmp_path.iterdir())
     if scores := re.findall(r"([\d.]+) dB", printed):

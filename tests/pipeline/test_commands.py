@@ -106,6 +106,11 @@ def test_exports_are_compressed_and_tell_nothing_of_the_photos_or_the_disk(run, 
     assert not any(word in page for page in pages for word in ("secret-client", str(made.parent)))
 
 
+def test_an_export_that_would_not_open_again_says_so(run, made, tmp_path):
+    assert ".npz" in run("export", made, "--format", "svox", "-o", tmp_path / "tree").err
+    assert not run("export", made, "--format", "svox", "-o", tmp_path / "tree.npz").err
+
+
 def test_an_export_replaces_only_an_earlier_export(run, made, tmp_path):
     folder = shutil.copytree(made, tmp_path / "a")
     other = shutil.copytree(made, tmp_path / "b")
@@ -137,6 +142,9 @@ def test_an_export_replaces_only_an_earlier_export(run, made, tmp_path):
         ("make {capture} -o {tmp}/out --time soon", "not a time"),
         ("make {capture} -o {tmp}/out --device cuda", "no GPU can be used"),
         ("bake {made}/scene.bake -o {tmp}/a.bake", "already baked"),
+        ("bake {made} -o {tmp}/a.npz", "would hold a .bake"),
+        ("compress {made} -o {tmp}/a.npz", "would hold a .bake"),
+        ("view {capture}", "has no scene in it"),
         ("export {made}/field.ckpt --format svox -o {tmp}/a.npz", "bakelight bake"),
         ("export {made} --format obj -o {tmp}/a.obj", "html, site, svox, volrend"),
     ],

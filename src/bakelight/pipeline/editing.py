@@ -15,10 +15,9 @@ from PIL import ImageColor
 
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError
-from bakelight.files import claim_output
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import SceneLike, load_baked, place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, place_of, require_apart
 from bakelight.progress import Report, silent
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
 
@@ -57,7 +56,7 @@ def edit(
     colour = about.background if background is None else _colour(background)
     if output is not None:
         require_apart(scene, Path(output))
-        claim_output(Path(output), force)
+        claim_scene(Path(output), force)
     result = method.edited(given, region, colour, report)
     if result is None:
         held = method.extent(given).region

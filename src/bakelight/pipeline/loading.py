@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.errors import BakelightError
+from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_arrays, read_manifest, reading
@@ -17,6 +18,8 @@ def load(source: SceneLike) -> Scene:
     if isinstance(source, Scene):
         return source
     path = scene_file(source)
+    if path.is_dir():
+        raise BakelightError(f"{path}: has no scene in it.\nGive a scene's file, or a folder that `make` has finished.")
     if method := methods.reader_of(path):
         return methods.using(method).read_foreign(path)
     manifest = read_manifest(path)
@@ -43,3 +46,10 @@ def place_of(scene: SceneLike) -> str:
 def require_apart(scene: SceneLike, output: Path) -> None:
     if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
         raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
+
+
+def claim_scene(output: Path, force: bool) -> None:
+    """Other programs' files are told by their names, so a scene under such a name would not open again."""
+    if methods.reader_of(output):
+        raise BakelightError(f"{output}: would hold a .bake file.\nName it so. `export` writes other formats.")
+    claim_output(output, force)

@@ -10,12 +10,12 @@ from pathlib import Path
 from bakelight.capture.reading import CaptureLike
 from bakelight.capture.text import blaming
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError, choose
+from bakelight.errors import BakelightError, choose, warn
 from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.loading import SceneLike, load_baked, place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, place_of, require_apart
 from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.progress import Report, silent
@@ -45,7 +45,8 @@ def compress(
     """
     most_bytes, given = _bytes_in(size), load_baked(scene)
     if output is not None:
-        _claim_beside(scene, Path(output), force)
+        require_apart(scene, Path(output))
+        claim_scene(Path(output), force or _is_derived(Path(output)))
     if given.compressed and (most_bytes is None or len(given.to_bytes()) <= most_bytes):
         small = given
     else:
@@ -90,9 +91,12 @@ def export_scene(
     if format in _GEOMETRY and path.suffix.lower() != (suffix := _GEOMETRY[format]):
         raise BakelightError(f"{path}: --format {format} writes a {suffix} file.\nGive a name that ends in {suffix}.")
     for file in [path / name for name in _FOLDERS[format]] if format in _FOLDERS else [path]:
-        _claim_beside(scene, file, force or (format == "site" and (path / SCRIPT).is_file()))
+        require_apart(scene, file)
+        claim_output(file, force or _is_derived(file) or (format == "site" and (path / SCRIPT).is_file()))
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
+        if not methods.reader_of(scene_file(path)):
+            warn(f"{path}: Bakelight opens a {format} file only under a name that ends in .npz")
         return None
     title = (given.about.title or _name_of(scene)) if title is None else title
     if format in _GEOMETRY:
@@ -118,22 +122,17 @@ def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterat
     """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
     path = source = None if isinstance(scene, Scene) else scene_file(scene)
     with tempfile.TemporaryDirectory() as folder:
-        if path is None or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
+        if path is None or path.is_dir() or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
             load_baked(scene).save(path := Path(folder, SCENE_FILE))
         title = title_in(read_manifest(path)) or _name_of(scene)
         with ViewerServer(path, title=title, host=host, port=port, source=source) as server:
             yield server
 
 
-def _claim_beside(scene: SceneLike, output: Path, force: bool) -> None:
-    """An earlier page or compressed scene can be derived again, so it needs no `force`. No force replaces the input."""
-    require_apart(scene, output)
-    claim_output(output, force or (output.is_file() and (web.is_page(output) or _is_compressed(output))))
-
-
-def _is_compressed(path: Path) -> bool:
+def _is_derived(path: Path) -> bool:
+    """An earlier page or compressed scene can be made again, so replacing it needs no `force`."""
     with suppress(BakelightError):
-        return info(path).get("encoding") == "packed"
+        return path.is_file() and (web.is_page(path) or info(path).get("encoding") == "packed")
     return False
 
 

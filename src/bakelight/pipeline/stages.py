@@ -11,10 +11,9 @@ from bakelight.capture.reading import CaptureLike
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError, warn
 from bakelight.export import web
-from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.job import FolderJob, Job, working_in
-from bakelight.pipeline.loading import SceneLike, load, load_baked
+from bakelight.pipeline.loading import SceneLike, claim_scene, load, load_baked
 from bakelight.pipeline.photos import show_photos
 from bakelight.pipeline.places import (
     CAPTURE_FOLDER,
@@ -170,7 +169,7 @@ def bake(
         if field.kind != "checkpoint":
             raise BakelightError(f"{checkpoint}: is already baked.\nGive the {CHECKPOINT_FILE} that `train` wrote.")
         methods.asked_for(replace(settings, method=field.method))
-        claim_output(Path(output), force)
+        claim_scene(Path(output), force)
         scene = methods.making(field.method).bake(field, settings, Budget(), report)
     scene.save(output)
     return scene
@@ -191,7 +190,7 @@ def tune(
     methods.asked_for(replace(chosen, method=given.method))
     with on_device(chosen.device):
         job = Job(capture, chosen, report, Journal())
-        claim_output(Path(output), force)
+        claim_scene(Path(output), force)
         job.choose_time(usual_share=0.25)
         job.announce()
         given, pixels = show_photos(given, job.capture)

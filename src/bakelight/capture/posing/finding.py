@@ -75,7 +75,8 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
     same = is_made_from(folder, record, footage.path, "the poses")
     if not (same or force):
         raise BakelightError(
-            f"{folder}: holds the poses of other pictures or settings.\nChoose another output, or use --force."
+            f"{folder}: holds the poses of other pictures or settings.\n"
+            "Give the --frames and --masks that they were found with, choose another output, or use --force."
         )
     return same
 
