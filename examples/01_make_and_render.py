@@ -1,4 +1,4 @@
-"""Make a scene from photos, score it, and render a view of your own.
+"""Make a scene from a data set that has poses, score it, and render a view of your own.
 
 python examples/01_make_and_render.py CAPTURE OUT
 """
