@@ -2,10 +2,12 @@
 
 import io
 import json
+import os
 import struct
 import warnings
 import zlib
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pillow_heif
@@ -35,7 +37,7 @@ LOSSLESS = {
 def tagged(path, tag, pixels=RAMP, format=None):
     exif = Image.Exif()
     exif[0x0112] = tag
-    Image.fromarray(pixels).save(path, format, exif=exif, **LOSSLESS.get(format, {}))
+    Image.fromarray(pixels).save(path, format, exif=exif.tobytes(), **LOSSLESS.get(format, {}))
     return path
 
 
@@ -69,6 +71,39 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path):
     for embedded, expected in ((swapped, RAMP[..., ::-1]), (b"damaged", RAMP)):
         Image.fromarray(RAMP).save(tmp_path / "a.png", icc_profile=embedded)
         np.testing.assert_allclose(read_rgba(tmp_path / "a.png", (8, 6))[..., :3], expected, atol=3)
+
+
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "expected"),
+    [
+        (1, 13, (184, 56, 42), (184, 56, 42)),
+        (12, 13, (184, 56, 42), (200, 40, 30)),  # Display P3
+        (9, 16, (110, 110, 110), (128, 128, 128)),  # PQ, at 45 cd/m²
+    ],
+)
+def test_a_heics_own_way_of_naming_colours_is_followed(tmp_path, primaries, transfer, stored, expected):
+    named = {"color_primaries": primaries, "transfer_characteristics": transfer}
+    Image.new("RGBA", (8, 6), (*stored, 99)).save(tmp_path / "a.heic", **LOSSLESS["HEIF"], **named)
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heic", (8, 6))[0, 0], (*expected, 99), atol=3)
+
+
+def test_a_heic_is_shrunk_from_its_picture_and_not_from_its_thumbnail(tmp_path):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8))
+    noise.save(tmp_path / "a.heic", thumbnails=[96], **LOSSLESS["HEIF"])
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heic", (64, 64))[..., :3], noise.reduce(4), atol=3)
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIF"])
+def test_either_format_may_have_the_brand_that_they_share(tmp_path, format):
+    Image.new("RGB", (8, 6), (200, 40, 30)).save(file := io.BytesIO(), format)
+    (tmp_path / "a.heif").write_bytes(file.getvalue()[:8] + b"mif1" + file.getvalue()[12:])
+    np.testing.assert_allclose(read_rgba(tmp_path / "a.heif", (8, 6))[0, 0], (200, 40, 30, 255), atol=4)
+
+
+def test_a_heic_is_always_upright(tmp_path):
+    path = tagged(tmp_path / "a.heic", 6, format="HEIF")
+    assert read_header(path)[:2] == ((6, 8), 1)
+    np.testing.assert_allclose(read_rgba(path, (6, 8))[..., :3], np.rot90(RAMP, -1), atol=4)
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -124,12 +159,18 @@ def masked(root, name="masks/{}.png", kept=KEPT, encode=lambda kept: kept * np.u
     [
         lambda kept: kept,
         lambda kept: kept.astype(np.uint8),
+        lambda kept: kept * np.uint8(200),
         lambda kept: np.dstack([kept * 128, 0 * kept, 0 * kept]).astype(np.uint8).repeat(2, 0).repeat(2, 1),
     ],
 )
 def test_masks_are_found_and_read_as_programs_write_them(tmp_path, name, encode):
     capture = read_capture(masked(tmp_path, name, encode=encode))
     assert capture.masks == "empty" and (capture.photos[1].read()[..., 3] == 255 * KEPT).all()
+
+
+def test_a_mask_of_sixteen_bits(tmp_path):
+    root = masked(tmp_path, encode=lambda kept: np.where(kept, 40_000, 10).astype(np.uint16))
+    assert (read_capture(root).photos[1].read()[..., 3] == 255 * KEPT).all()
 
 
 def test_a_masks_alpha_counts_before_its_colour(tmp_path):
@@ -233,3 +274,19 @@ def test_which_files_of_a_folder_are_its_photos(tmp_path, wanted, others):
         for index in range(3):
             photo(tmp_path / pattern.format(index))
     assert find_footage(tmp_path).photos == tuple(tmp_path / wanted.format(index) for index in range(3))
+
+
+def test_a_folder_of_many_folders_is_not_listed_again_for_each(tmp_path, monkeypatch):
+    for index in range(40):
+        photo(tmp_path / f"{index}/a.png")
+    monkeypatch.setattr(os, "scandir", scandir := Mock(wraps=os.scandir))
+    assert len(find_footage(tmp_path).photos) == 40
+    assert 0 < [call.args for call in scandir.call_args_list].count((tmp_path,)) < 20
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
+def test_links_are_followed_unless_they_lead_nowhere(tmp_path):
+    photo(tmp_path / "0.png")
+    for name, target in (("1.png", "0.png"), ("2.png", "0.png"), ("gone.png", "3.png"), ("loop.png", "loop.png")):
+        (tmp_path / name).symlink_to(target)
+    assert [path.name for path in find_footage(tmp_path).photos] == ["0.png", "1.png", "2.png"]

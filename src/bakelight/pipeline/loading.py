@@ -1,8 +1,10 @@
 """Opening scenes and checkpoints."""
 
 from os import PathLike
+from pathlib import Path
 
 from bakelight.errors import BakelightError
+from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import scene_file
 from bakelight.scene.container import read_arrays, read_manifest, reading
@@ -16,6 +18,8 @@ def load(source: SceneLike) -> Scene:
     if isinstance(source, Scene):
         return source
     path = scene_file(source)
+    if path.is_dir():
+        raise BakelightError(f"{path}: has no scene in it.\nGive a scene's file, or a folder that `make` has finished.")
     if method := methods.reader_of(path):
         return methods.using(method).read_foreign(path)
     manifest = read_manifest(path)
@@ -28,5 +32,24 @@ def load(source: SceneLike) -> Scene:
 def load_baked(source: SceneLike) -> Scene:
     scene = load(source)
     if scene.kind != "scene":
-        raise BakelightError(f"{source}: is a checkpoint, not a baked scene.\nRun `bakelight bake` on it first.")
+        raise BakelightError(
+            f"{place_of(source)}: is a checkpoint, not a baked scene.\nRun `bakelight bake` on it first."
+        )
     return scene
+
+
+def place_of(scene: SceneLike) -> str:
+    """What an error calls it."""
+    return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
+
+
+def require_apart(scene: SceneLike, output: Path) -> None:
+    if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
+        raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
+
+
+def claim_scene(output: Path, force: bool) -> None:
+    """Other programs' files are told by their names, so a scene under such a name would not open again."""
+    if methods.reader_of(output):
+        raise BakelightError(f"{output}: would hold a .bake file.\nName it so. `export` writes other formats.")
+    claim_output(output, force)

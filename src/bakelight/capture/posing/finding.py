@@ -3,6 +3,7 @@
 import math
 import shutil
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 from PIL import Image
@@ -12,6 +13,7 @@ from bakelight.capture.layouts.colmap_files import read_views
 from bakelight.capture.posing.placing import place, stored_mask
 from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
 from bakelight.capture.records import is_made_from, put_aside, write_record
+from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
 from bakelight.files import scratch_beside
 from bakelight.progress import Progress, Report, spoken_time
@@ -33,6 +35,7 @@ def find_poses(
     if _is_there(footage, folder, record, force) and not again:
         report(Progress("place", 1, note=f"Using the poses in {folder}."))
         return
+    _require_pycolmap(footage)
     start = time.monotonic()
     with scratch_beside(folder) as scratch:
         made, work = scratch / "made", scratch / "work"
@@ -44,8 +47,7 @@ def find_poses(
         count = f"{len(placed)} of {len(shots)} {'frames' if footage.videos else 'photos'}"
         if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
             raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
-        for shot in shots:
-            _settle(shot, made, keep=shot.name in placed)
+        map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
         model.rename(made / "sparse/0")
         write_record(made, record)
@@ -57,6 +59,15 @@ def find_poses(
         warn(f"{footage.path}: left out what could not be placed: {spoken_gaps(shots, placed)}")
 
 
+def _require_pycolmap(footage: Footage) -> None:
+    if not find_spec("pycolmap"):
+        raise BakelightError(
+            f"{footage.path}: has no poses, and finding them needs pycolmap, which is not installed.\n"
+            "Run `pip install pycolmap`. If it has no build for this machine, run `bakelight poses` on another,\n"
+            "or COLMAP itself, and give the data set that it makes."
+        )
+
+
 def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bool:
     """Whether `folder` holds these very poses. If it holds anything else, it must be ours to replace."""
     if not folder.exists():
@@ -64,7 +75,8 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
     same = is_made_from(folder, record, footage.path, "the poses")
     if not (same or force):
         raise BakelightError(
-            f"{folder}: holds the poses of other pictures or settings.\nChoose another output, or use --force."
+            f"{folder}: holds the poses of other pictures or settings.\n"
+            "Give the --frames and --masks that they were found with, choose another output, or use --force."
         )
     return same
 
