@@ -119,6 +119,10 @@ def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
     loop.run("b", by_time, loop.Budget(deadline=2, seconds_after=10), reports.append)
     assert by_steps.progress == by_time.progress == [0, 0.25, 0.5, 0.75]
     assert [report.seconds_left for report in reports[-4:]] == [11.5, 11, 10.5, 10]
+    paced, reports = Counter(), []
+    monkeypatch.setattr(journal, "working_time", lambda: paced.now)
+    loop.run("paced", paced, loop.Budget(steps=4), reports.append)
+    assert [report.seconds_left for report in reports] == pytest.approx([None, 1.5, 1, 0.5, 0])
     loop.run("c", told, loop.Budget(steps=100), reports.append, checks=10, go_on=lambda psnr: psnr > -30)
     assert len(told.progress) == 30
 

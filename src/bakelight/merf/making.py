@@ -50,7 +50,7 @@ def train(
     surfaces = Surfaces(pixels, about, settings)
     if settings.published:
         return paper.train(pixels, surfaces.about, settings, budget, report)
-    if budget.seconds < _LEAST_TRAINING_SECONDS and not budget.journal.resuming:
+    if budget.is_short_of(_LEAST_TRAINING_SECONDS):
         raise BakelightError("reading the photos left no time to train.\nAllow more --time, or use --downscale.")
 
     plan = plan_for(surfaces.framing, settings, budget.effort("effort"))
@@ -68,8 +68,8 @@ def _train_lattice(
         baking = 1.3 * seconds_to_survey(start) + _seconds_to_write(start) if budget.seconds_after else 0
         return baking + _seconds_to_write(start)
 
-    rest = budget.earlier(budget.journal.agreed("seconds to leave", seconds_to_leave))
-    if rest.seconds < 0 and not budget.journal.resuming:
+    rest = budget.leaving(seconds_to_leave)
+    if rest.is_short_of(0):
         raise BakelightError("baking would leave no time to tune.\nAllow more --time, or lower --planes and --grid.")
     tuner = Tuner(start, lessons, recipe, calibration.recorded_in)
     run("tune", tuner, rest, report)

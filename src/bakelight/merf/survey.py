@@ -11,7 +11,7 @@ from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.rendering import Marks
 from bakelight.merf.scene import Merf
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 
 LEAST_WEIGHT = 0.005
 _RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
@@ -45,11 +45,8 @@ def seconds_to_survey(scene: Merf) -> float:
     """By timing a few of the views."""
     cameras = surveying_cameras(scene.about.cameras, len(scene.occupied))
     timed = [cameras[view] for view in some_of(len(cameras), 1 + len(cameras) // 30)]
-    scene.render(timed[0].resized(1, 1))
-    start = working_time()
-    for camera in timed:
-        scene.render(camera)
-    return (working_time() - start) * len(cameras) / len(timed)
+    scene.render(timed[0].resized(1, 1))  # builds what rendering needs
+    return seconds_taken(lambda: [scene.render(camera) for camera in timed]) * len(cameras) / len(timed)
 
 
 def without_floaters(halves: NDArray[np.bool_], candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:

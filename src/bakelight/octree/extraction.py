@@ -20,7 +20,7 @@ from bakelight.octree.tree import Octree
 from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 
 _LEAST_OPACITY = 0.004
 _LEAST_WEIGHT, _STRICT_WEIGHT = 0.01, 0.1
@@ -65,14 +65,10 @@ def extract(field: Field, level: int, variant: Variant, report: Report) -> Octre
 
 def seconds_to_extract(field: Field, level: int) -> float:
     """An estimate for this machine: the samples that it will take, times what one is found to cost."""
-    seconds = []
-    for _ in range(3):  # the first finds the caches cold
-        start = working_time()
-        average_cells(field, field.box, np.arange(8**5, 8**5 + _PROBES), 8, colours=False)
-        seconds.append(working_time() - start)
-    occupied = int(np.bitwise_count(field.occupancy.flags.view(np.uint32)).sum())
-    samples = occupied * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - field.occupancy.level))
-    return samples * min(seconds) / (8 * _PROBES)
+    cells, occupancy = np.arange(8**5, 8**5 + _PROBES), field.occupancy
+    seconds = seconds_taken(lambda: average_cells(field, field.box, cells, 8, colours=False), tries=3)
+    samples = occupancy.occupied_cells() * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - occupancy.level))
+    return samples * seconds / (8 * _PROBES)
 
 
 def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:

@@ -86,8 +86,8 @@ def _train(
         extracting = seconds_to_extract(start_for(pixels, FieldRecipe()), _level_of(settings.resolution))
         return _SECONDS_TO_SAVE_FIELD + max(extracting - budget.seconds_after, 0)
 
-    budget = budget.earlier(budget.journal.agreed("seconds to leave", seconds_to_leave))
-    if budget.seconds < _LEAST_TRAINING_SECONDS and not budget.journal.resuming:
+    budget = budget.leaving(seconds_to_leave)
+    if budget.is_short_of(_LEAST_TRAINING_SECONDS):
         raise BakelightError(
             "reading the photos and extracting the tree would leave no time to train.\n"
             "Allow more --time, or use --downscale or a lower --resolution."

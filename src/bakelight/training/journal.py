@@ -14,20 +14,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bakelight.compute import current_team, seconds_compiling
+from bakelight.compute import current_team
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
+from bakelight.training.clock import working_time
 from bakelight.training.state import State, restore, state_of, within
 
 Json = TypeVar("Json")
 
 SECONDS_BETWEEN_SAVES = 45
 _NOTES, _LIVE = "notes", "live"
-
-
-def working_time() -> float:
-    """A clock in seconds that stands still while kernels compile."""
-    return time.perf_counter() - seconds_compiling()
 
 
 @contextmanager

@@ -39,6 +39,14 @@ class Budget:
         """For a stage that leaves this much more time to what follows it."""
         return replace(self, deadline=self.deadline - seconds, seconds_after=self.seconds_after + seconds)
 
+    def leaving(self, estimate: Callable[[], float]) -> "Budget":
+        """`earlier` by seconds that are measured, and so must be agreed on. A job does this once."""
+        return self.earlier(self.journal.agreed("seconds to leave", estimate))
+
+    def is_short_of(self, seconds: float) -> bool:
+        """Whether a stage that needs this long should be refused. One that is being resumed never is."""
+        return self.seconds < seconds and not self.journal.resuming
+
     def share(self, share: float) -> "Budget":
         """For a stage that takes this share of the steps, or of the time that is left."""
         if self.steps is not None:
@@ -46,6 +54,7 @@ class Budget:
         return self.earlier((1 - share) * max(self.seconds, 0))
 
     def seconds_left(self) -> float | None:
+        """Until the whole job ends, if it has a deadline."""
         return max(self.seconds, 0) + self.seconds_after if self.steps is None and self.deadline < math.inf else None
 
 
@@ -73,6 +82,12 @@ class _Position:
             return self.steps / budget.steps if budget.steps else 1
         length = budget.deadline - self.start
         return (budget.journal.now() - self.start) / length if length > 0 else 1
+
+    def seconds_left(self, budget: Budget) -> float | None:
+        """With a budget of steps, at the pace so far."""
+        if budget.steps is None or not self.steps:
+            return budget.seconds_left()
+        return (budget.journal.now() - self.start) * (budget.steps / self.steps - 1) + budget.seconds_after
 
 
 def run(
@@ -108,10 +123,7 @@ def run(
                 if not go_on(psnr):
                     break
             journal.on_step(learner)
-            spent = journal.now() - position.start
-            report(
-                Progress(stage, progress, spent / progress - spent + budget.seconds_after if progress else None, psnr)
-            )
+            report(Progress(stage, progress, position.seconds_left(budget), psnr))
             learner.step(budget.schedule_from + (1 - budget.schedule_from) * progress)
             position.steps += 1
     except (KeyboardInterrupt, LostProcess) as error:

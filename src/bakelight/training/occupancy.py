@@ -74,6 +74,9 @@ class Occupancy(NamedTuple):
     def cells(self) -> NDArray[np.bool_]:
         return np.unpackbits(self.flags.view(np.uint8), bitorder="little").view(np.bool_)
 
+    def occupied_cells(self) -> int:
+        return int(np.bitwise_count(self.flags.view(np.uint32)).sum())
+
     def grid(self) -> NDArray[np.bool_]:
         bricks = self.cells().reshape([len(self.reach)] * 3 + [4] * 3)
         return bricks.transpose(0, 3, 1, 4, 2, 5).reshape([1 << self.level] * 3)

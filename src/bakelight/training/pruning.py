@@ -57,8 +57,8 @@ class Pruner:
         self.restored()
 
     def restored(self) -> None:
-        self.occupancy = to_device(Occupancy.of_flags(self._flags))
-        self._occupied_cells = int(np.bitwise_count(self._flags.view(np.uint32)).sum())
+        occupancy = Occupancy.of_flags(self._flags)
+        self.occupancy, self._occupied_cells = to_device(occupancy), occupancy.occupied_cells()
 
     def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], least: float) -> None:
         """Take note of a batch's samples."""

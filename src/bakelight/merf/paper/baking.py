@@ -13,17 +13,17 @@ from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.scene import CELL, TrainedLattice
 from bakelight.merf.survey import LEAST_WEIGHT, surveying_cameras
 from bakelight.progress import Progress, Report
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget
 
 _POINTS = 1 << 16
 
 
-def seconds_to_evaluate(field: VirtualLattice, blocks: int) -> float:
-    """The planes and this many blocks, by timing a few points."""
-    points, start = np.random.default_rng(0).random((_POINTS, 3), np.float32), working_time()
-    _bytes_at(field, points)
-    return (working_time() - start) * (3 * field.networks.recipe.planes**2 + blocks * SIDE**3) / _POINTS
+def seconds_to_evaluate(field: VirtualLattice) -> tuple[float, float]:
+    """For the planes, and for each block, by timing a few points."""
+    points = np.random.default_rng(0).random((_POINTS, 3), np.float32)
+    a_point = seconds_taken(lambda: _bytes_at(field, points)) / _POINTS
+    return a_point * 3 * field.networks.recipe.planes**2, a_point * SIDE**3
 
 
 def materialise(field: VirtualLattice, budget: Budget, report: Report) -> TrainedLattice:
@@ -61,14 +61,14 @@ def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
     offsets = new_tensor((np.indices((2, 2, 2)).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells))
     views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
-    order, fixed = np.random.default_rng(0).permutation(len(rays.origins)), seconds_to_evaluate(field, 0)
-    a_block = seconds_to_evaluate(field, 1 << 16) / (1 << 16) - fixed / (1 << 16)
+    order = np.random.default_rng(0).permutation(len(rays.origins))
+    planes_seconds, block_seconds = seconds_to_evaluate(field)
     for start in range(0, len(order), chunk_size()):
         report(Progress("survey", start / len(order), budget.seconds_left()))
         traced = field.trace(to_device(rays.part(order[start : start + chunk_size()])))
         weights = array_of(traced.rounds[-1].weights.flatten())
         for offset in offsets:
             mark_samples(len(weights), marks, array_of(traced.points.flatten(0, 1).T + offset), weights)
-        if 2 * (fixed + max(a_block, 0) * int(marks.blocks.sum())) > budget.seconds:
+        if 2 * (planes_seconds + block_seconds * int(marks.blocks.sum())) > budget.seconds:
             break
     return to_host(marks)

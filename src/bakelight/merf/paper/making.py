@@ -12,7 +12,7 @@ from bakelight.merf.paper.recipe import PaperRecipe, principal_placement
 from bakelight.merf.paper.training import PaperLearner
 from bakelight.progress import Report, spoken_time
 from bakelight.scene.interface import About
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -38,7 +38,7 @@ def train(
         field = VirtualLattice(networks, principal_placement(pixels.training_cameras), replace(about, background=_GREY))
     learner = PaperLearner(field, pixels, settings.seed)
     if budget.steps is None:
-        budget = budget.earlier(budget.journal.agreed("seconds to leave", lambda: _seconds_to_bake(budget, learner)))
+        budget = budget.leaving(lambda: _seconds_to_bake(budget, learner))
     else:
         budget = replace(budget, steps=budget.steps * learner.chunks_a_step)
     run("train", learner, budget, report)
@@ -46,12 +46,9 @@ def train(
 
 
 def _seconds_to_bake(budget: Budget, learner: PaperLearner) -> float:
-    start = working_time()
-    learner.step(budget.schedule_from)
-    a_step = (working_time() - start) * learner.chunks_a_step
-    baking = max(4 * seconds_to_evaluate(learner.so_far(), 0), _BAKING_SHARE * budget.seconds) * bool(
-        budget.seconds_after
-    )
+    a_step = seconds_taken(lambda: learner.step(budget.schedule_from)) * learner.chunks_a_step
+    planes_seconds, _ = seconds_to_evaluate(learner.so_far())
+    baking = max(4 * planes_seconds, _BAKING_SHARE * budget.seconds) if budget.seconds_after else 0
     if 1.2 * a_step + baking > budget.seconds:
         raise BakelightError(
             f"one step of the paper's 25,000 takes {spoken_time(a_step)} here, and the budget has room for none.\n"

@@ -18,7 +18,7 @@ from bakelight.octree.tree import Octree
 from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report, spoken_time
 from bakelight.scene.interface import About
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -37,11 +37,11 @@ def train(
         field = MlpField(
             Networks(recipe, settings.basis, np.random.default_rng(settings.seed)), units, Space(box), about
         )
-    if budget.seconds_after:
-        extracting = budget.journal.agreed("seconds to leave", lambda: _seconds_to_extract(field, settings))
-        if (budget := budget.earlier(extracting)).seconds < 0 and not budget.journal.resuming:
+    if tuning := budget.seconds_after:
+        budget = budget.leaving(lambda: _seconds_to_extract(field, settings))
+        if budget.is_short_of(0):
             raise BakelightError(
-                f"the paper's extraction alone would take about {spoken_time(extracting)} here.\n"
+                f"the paper's extraction alone would take about {spoken_time(budget.seconds_after - tuning)} here.\n"
                 "Allow much more --time, lower --resolution, or leave out --preset."
             )
     report(Progress("train", 0, note=f"Schedules stretch to the budget. The paper's is {RECIPE.steps:,} steps."))
@@ -50,13 +50,10 @@ def train(
 
 
 def _seconds_to_extract(field: MlpField, settings: Settings) -> float:
-    points, recipe, seconds = new_tensor(np.zeros((1 << 15, 3))), field.networks.recipe.extraction, []
-    for _ in range(2):  # the first finds the caches cold
-        start = working_time()
-        float(field.values_at(points, colours=True)[0][0])
-        seconds.append(working_time() - start)
+    points, recipe = new_tensor(np.zeros((1 << 15, 3))), field.networks.recipe.extraction
+    seconds = seconds_taken(lambda: field.values_at(points, colours=True)[0][0].item(), tries=2)  # waits for a GPU
     cells = ((settings.resolution or recipe.resolution) >> VARIANTS[settings.size].coarser) ** 3
-    return min(seconds) / len(points) * cells * (1.125 + _FILLED * recipe.samples)
+    return seconds / len(points) * cells * (1.125 + _FILLED * recipe.samples)
 
 
 def bake(field: PointField, settings: Settings, report: Report) -> Octree:
