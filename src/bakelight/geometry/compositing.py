@@ -27,6 +27,12 @@ def only_alpha(alpha: SupportsFloat, width: Any) -> Vec4:
 
 
 @kernel_function
+def is_stopped(summed: Vec4, stop_light: float) -> bool:
+    """Whether a ray whose Σ w·c is this has no more than that much light left."""
+    return bool(element(summed, 3) >= 1.0 - stop_light)
+
+
+@kernel_function
 def finished(summed: Vec4, stopped: bool) -> Vec4:
     """The ray's RGBA. One that stopped early shares the light that was left among what it met."""
     return summed / element(summed, 3) if stopped else summed

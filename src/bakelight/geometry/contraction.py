@@ -93,7 +93,7 @@ class Warped(NamedTuple):
 
 
 def warp(points: NDArray[np.float32], directions: NDArray[np.float32]) -> Warped:
-    """The three functions above, for arrays of shape (…, 3)."""
+    """`contract`, `uncontract` and `stretch`, for arrays of shape (…, 3)."""
     points, directions = (np.ascontiguousarray(a, np.float32) for a in np.broadcast_arrays(points, directions))
     warped = Warped(np.empty_like(points), np.empty_like(points), np.empty(points.shape[:-1], np.float32))
     warp_points(warped.stretch.size, points.ravel(), directions.ravel(), Warped(*(array.ravel() for array in warped)))

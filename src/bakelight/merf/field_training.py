@@ -18,16 +18,17 @@ from bakelight.merf.marching import SPAN, Course
 from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.sampling import sample_blocks
 from bakelight.merf.scene import CELL, TrainedLattice
-from bakelight.merf.seeding import seed
+from bakelight.merf.seeding import seed_field
 from bakelight.merf.tracing import Tracer
 from bakelight.scene.interface import About
 from bakelight.training.adam import Adam
-from bakelight.training.hash_grid import HashGrid
-from bakelight.training.loop import between
+from bakelight.training.hash_grid import HashGrid, resolutions_between
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.pruning import Pruner
+from bakelight.training.schedules import FieldRates, between
 
-_WARM_UP_STEPS = 20
+_SETTLED = 0.5  # the progress by which the step has its final length, and from which the rate falls
+_RATES = FieldRates(table=0.03, falling_from=_SETTLED, last_share=0.1)
 _SEEDING_RATE = 0.5  # as a share of the first
 _ROUGH_PLANES, _ROUGH_GRID = 512, 128  # of a field that is shown or baked before its time
 _LESSON = LessonRecipe(distortion=0.035, least_weight=1e-4, deferred_rate=0.003)
@@ -44,10 +45,7 @@ class FieldRecipe:
     finest: int = 1024
     row_bits: int = 19
     occupancy_level: int = 7
-    rate: float = 0.03  # of the hash grid
-    layer_rate: float = 0.01
-    last_rate: float = 0.1  # as a share of the first
-    settled: float = 0.5  # the progress by which the step has its final length, and from which the rate falls
+    rates: FieldRates = _RATES
     sharp_from: float = 0.25  # the progress by which the distortion loss has its full weight
     nearing: tuple[float, float] = (0.1, 0.4)  # the progress over which rays come to start at the near distance
     samples: tuple[int, int] = (1 << 16, 1 << 17)  # a batch
@@ -78,8 +76,7 @@ class FieldLearner:
         """`grid` is the resolution of the lattice that will follow."""
         self.lessons, self.validation, self._recipe = lessons, lessons.validation, recipe
         self._framing, self._about, self._random = framing, about, np.random.default_rng(seed)
-        resolutions = np.geomspace(recipe.coarsest, recipe.finest, recipe.levels).round()
-        table = HashGrid.zeros(tuple(map(int, resolutions)), recipe.row_bits)
+        table = HashGrid.zeros(resolutions_between(recipe.coarsest, recipe.finest, recipe.levels), recipe.row_bits)
         fog = recipe.fog / framing.depth_in_fog
         self._least = fog * recipe.least_opacity[0], recipe.least_opacity[1]
         self._field = Field(table, max(2 * recipe.samples[1], 1 << 17), fog, self._random, recipe.spherical)
@@ -102,24 +99,22 @@ class FieldLearner:
         def descend(count: int, by_values: NDArray[np.float32]) -> None:
             self._descend(count, by_values, device_full((count,), True, np.bool_), _SEEDING_RATE)
 
-        seed(self._field, self.lessons.cameras, points, views, self._random, descend)
+        seed_field(self._field, self.lessons.cameras, points, views, self._random, descend)
         self._optimisers = [Adam(values) for values in self._field.parameters]  # photos' gradients have another scale
 
     def step(self, progress: float) -> None:
         recipe, tracer = self._recipe, self._tracer
         self._steps += 1
-        self._step = float(SPAN) / between(*recipe.steps_across, progress / recipe.settled)
+        self._step = float(SPAN) / between(*recipe.steps_across, progress / _SETTLED)
         self._near = float(np.interp(progress, recipe.nearing, (self._framing.usually_clear, self._framing.near)))
-        share = float(np.interp(progress, (recipe.settled, 1), (1, recipe.last_rate))) * min(
-            1, self._steps / _WARM_UP_STEPS
-        )
+        share = recipe.rates.share(self._steps, progress)
         lesson = replace(recipe.lesson, distortion=recipe.lesson.distortion * min(1, progress / recipe.sharp_from) ** 2)
         self.lessons.give(tracer, self._course, lesson, between(*recipe.samples, progress), share, progress / 2)
         samples, count = tracer.samples, tracer.sample_count
         self._descend(count, samples.values, samples.matters, share)
         if progress > recipe.marks_from:
             mark_samples(count, self._marks, samples.points, samples.weight)
-        self._prune(between(*self._least, progress / recipe.settled))
+        self._prune(between(*self._least, progress / _SETTLED))
 
     def validate(self) -> float:
         return self.lessons.score(self._tracer, self._course)
@@ -156,11 +151,8 @@ class FieldLearner:
         return TrainedLattice(lattice, occupied, deferred, framing.placement, step, framing.near, self._about())
 
     def _descend(self, count: int, by_values: NDArray[np.float32], matters: NDArray[np.bool_], share: float) -> None:
-        table, *layers = self._optimisers
         self._field.backward(count, by_values, matters, [optimiser.gradient for optimiser in self._optimisers])
-        table.step(self._recipe.rate * share)
-        for layer in layers:
-            layer.step(self._recipe.layer_rate * share)
+        self._recipe.rates.step(self._optimisers, share)
         self._field.backbone.reload()
 
     def _prune(self, least: float) -> None:

@@ -47,7 +47,7 @@ class Lessons:
         calibration: Calibration | None = None,
     ) -> None:
         self.cameras = [placement.camera(camera) for camera in pixels.cameras]
-        self.deferred, self._background = duplicate(deferred), background_channels(background)
+        self.deferred, self._background = duplicate(deferred), background
         self._optimiser = Adam(self.deferred)
         source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
         if calibration:
@@ -67,8 +67,13 @@ class Lessons:
         """Trace about this many samples, and leave their gradients in the tracer."""
         draw, (rays, truth) = self.batches.next(samples, recipe.unbias)
         draw.trust[tracer.trace(course, rays, draw.jitter, keep=True)] = 0
-        weights = recipe.alpha, recipe.huber, 0, recipe.distortion, recipe.least_weight
-        losses = Losses(self._background, *map(np.float32, weights))
+        losses = Losses.of(
+            self._background,
+            alpha=recipe.alpha,
+            huber=recipe.huber,
+            distortion=recipe.distortion,
+            least_weight=recipe.least_weight,
+        )
         ceilings = self.batches.source.photos.gains[draw.corners[:, 0]]
         residuals, gradient = tracer.backward(losses, truth, ceilings, draw.trust, draw.seed + 1)
         self.batches.learn(draw, residuals, tracer.sample_count, progress)
@@ -76,4 +81,5 @@ class Lessons:
         self._optimiser.step(recipe.deferred_rate * rate_share)
 
     def score(self, tracer: Tracer, course: Course) -> float:
-        return self.validation.psnr(lambda rays: tracer.render(course, rays, self._background))
+        background = background_channels(self._background)
+        return self.validation.psnr(lambda rays: tracer.render(course, rays, background))

@@ -17,7 +17,7 @@ _BLUR = 0.01  # of a point's distance
 _RISE, _FALL = 3.0, 1.5  # of the log density
 
 
-def seed(
+def seed_field(
     field: Field,
     cameras: Sequence[Camera],
     points: NDArray[np.float64],

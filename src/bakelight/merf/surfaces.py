@@ -16,7 +16,7 @@ from bakelight.merf.lessons import Lessons
 from bakelight.merf.planning import Plan, plan_for
 from bakelight.merf.scene import Merf
 from bakelight.progress import Report
-from bakelight.scene.interface import About, triple
+from bakelight.scene.interface import About
 from bakelight.training.calibration import Calibration
 from bakelight.training.fields import CALIBRATION, train_field
 from bakelight.training.loop import Budget
@@ -33,9 +33,8 @@ class Surfaces:
         # The points that came with the poses are surer, but crowd where there is most texture.
         even = cloud.joined(pixels.cloud.some(_MOST_GIVEN_POINTS)) if pixels.cloud else cloud
         self.framing = framing = frame(pixels.training_cameras, even, np.array(about.view.up))
-        self._cloud, self._seed = cloud.joined(pixels.cloud) if pixels.cloud else cloud, settings.seed
-        # What no photo saw is least wrong in the photos' mean colour.
-        background = about.background if pixels.masked else triple(pixels.mean_colour())
+        self._cloud, self._seed = cloud.joined(pixels.cloud), settings.seed
+        background = pixels.background(about.background)
         self.about = replace(about, view=framing.view, walk_through=framing.walk_through, background=background)
         self.calibration = Calibration(pixels, settings.corrections)
 

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
-    Channels,
     Floats,
     Tile,
     any_of,
@@ -34,6 +33,7 @@ from bakelight.compute import (
 from bakelight.geometry.compositing import (
     STOP_LIGHT,
     finished,
+    is_stopped,
     on_background,
     only_alpha,
     segment_gradient,
@@ -56,7 +56,7 @@ FOUND_ROWS = 5  # x, y, z, path and length
 # The distortion loss is ΣΣ wᵢwⱼ·SPREAD·(1 − exp(−|sᵢ − sⱼ|/SPREAD)) + ⅓·Σ w²·step. That is mip-NeRF 360's for near
 # samples, but levels off: theirs punishes a thin thing by its distance from the background, until it disappears.
 SPREAD = np.float32(0.15)
-_STOP_ALPHA = np.float32(1 - STOP_LIGHT)
+_STOP_LIGHT = np.float32(STOP_LIGHT)
 _MOST_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
 _SATURATED = np.float32(0.999)
 
@@ -149,11 +149,6 @@ def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples
         store_where(samples.ray, to, load_where(found_rays, at, live), live)
 
 
-@kernel_function
-def is_stopped(summed: Channels) -> bool:
-    return bool(element(summed, 3) >= _STOP_ALPHA)
-
-
 @tile_kernel(share=256)
 def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samples, sums: Sums, going: Buffer) -> None:
     """Add a round's samples to their rays' sums. Those that are too faint, or behind the stop, are blanked."""
@@ -171,7 +166,7 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
     for sample in range(start, end):
         ray, alpha = samples.ray[sample], samples.weight[sample]
         summed = load(sums.channels, CHANNELS * ray, CHANNELS)
-        if is_stopped(summed) or alpha <= least_alpha:
+        if is_stopped(summed, _STOP_LIGHT) or alpha <= least_alpha:
             store(samples.values, CHANNELS * sample, filled(0.0, CHANNELS))
             samples.weight[sample] = 0.0
             continue
@@ -183,14 +178,14 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
         samples.ahead[sample] = sums.weighted_growth[ray]
         sums.weighted_growth[ray] += weight * samples.growth[sample]
         samples.previous[sample], sums.last[ray] = sums.last[ray], sample
-        going[ray] &= not is_stopped(summed)
+        going[ray] &= not is_stopped(summed, _STOP_LIGHT)
 
 
 @kernel(share=1024)
 def finish_rays(ray: int, rays: Rays, sums: Sums, deferred: Buffer, background: Buffer, pixels: Buffer) -> None:
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
     encode(vector_at(rays.directions[ray], 0), encoded)
-    composited = on_background(finished(summed, is_stopped(summed)), widened(load(background, 0, 4)))
+    composited = on_background(finished(summed, is_stopped(summed, _STOP_LIGHT)), widened(load(background, 0, 4)))
     store(pixels, 4 * ray, minimum(pixel_of(composited, shade(deferred, composited, encoded, 0)), 1.0))
 
 
@@ -209,7 +204,7 @@ def propagate_back(
     Each ray has a random background, so that only an opaque scene can match a photo without a mask.
     """
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
-    stopped, background = is_stopped(summed), with_alpha(uniform(4 * ray + counting(4), lesson.seed), 0.0)
+    stopped, background = is_stopped(summed, _STOP_LIGHT), with_alpha(uniform(4 * ray + counting(4), lesson.seed), 0.0)
     background = background if lesson.seed >= 0 else load(losses.background, 0, 4)
     truth = load(lesson.truth, 4 * ray, 4)
     if element(truth, 3) >= 0.0:

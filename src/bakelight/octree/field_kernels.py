@@ -31,6 +31,7 @@ from bakelight.compute import (
 from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import (
     finished,
+    is_stopped,
     on_background,
     only_alpha,
     segment_gradient,
@@ -105,11 +106,6 @@ def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, 
     return first, second, load(matrix, start + 2 * HIDDEN, HIDDEN), load(matrix, start + 3 * HIDDEN, HIDDEN)
 
 
-@kernel_function
-def is_stopped(summed: Channels) -> bool:
-    return bool(element(summed, 3) >= 1.0 - FIELD_STOP_LIGHT)
-
-
 @kernel(share=256)
 def composite_round(slot: int, round_: Round, step: float, samples: Samples, sums: Sums) -> None:
     """Shade a ray's new samples and add them to its sums. Those behind the point where it stops are blanked."""
@@ -126,7 +122,7 @@ def composite_round(slot: int, round_: Round, step: float, samples: Samples, sum
     summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
     for sample in range(start, end):
         samples.matters[sample] = False
-        if is_stopped(summed):
+        if is_stopped(summed, FIELD_STOP_LIGHT):
             store(samples.hidden, sample * HIDDEN, filled(0.0, HIDDEN))
             continue
         weight = (1.0 - element(summed, 3)) * (1.0 - exp(-samples.density[sample] * step))
@@ -140,7 +136,9 @@ def composite_round(slot: int, round_: Round, step: float, samples: Samples, sum
 @kernel(share=4096)
 def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
     summed = load(sums.colour, 4 * ray, 4)
-    store(pixels, 4 * ray, on_background(finished(summed, is_stopped(summed)), load(background, 0, 4)))
+    store(
+        pixels, 4 * ray, on_background(finished(summed, is_stopped(summed, FIELD_STOP_LIGHT)), load(background, 0, 4))
+    )
     depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
 
 
@@ -157,7 +155,7 @@ def propagate_back(
 ) -> None:
     """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
-    stopped = is_stopped(summed)
+    stopped = is_stopped(summed, FIELD_STOP_LIGHT)
     difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
     by_pixel, residuals.errors[ray] = colour_gradient(losses, difference)
     store(residuals.differences, 4 * ray, difference)

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bakelight.compute import to_device, to_host
-from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.ndc import Space
 from bakelight.octree.field import Field, traced
 from bakelight.octree.field_tracing import Tracer
@@ -17,21 +16,22 @@ from bakelight.scene.interface import About
 from bakelight.training.adam import Adam
 from bakelight.training.batches import Batches
 from bakelight.training.calibration import Calibration
-from bakelight.training.hash_grid import HashGrid
+from bakelight.training.hash_grid import HashGrid, resolutions_between
 from bakelight.training.hull import carve, find_cube
-from bakelight.training.loop import between
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.pixels import Batch, PixelRays, Pixels
 from bakelight.training.pruning import Pruner
 from bakelight.training.residuals import Residuals
 from bakelight.training.sampling import Draw
+from bakelight.training.schedules import FieldRates, between
 from bakelight.training.settings import Settings
 from bakelight.training.validation import Validation
 
 _VALIDATION_RAYS = 1 << 15
-_WARM_UP_STEPS, _YOUNG_STEPS = 20, 100
+_YOUNG_STEPS = 100
 SETTLED = 0.3  # the progress by which the step has its final length, and from which the rate falls
+_RATES = FieldRates(table=0.02, falling_from=SETTLED, last_share=0.03)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,7 @@ class FieldRecipe:
     row_bits: int = 18
     occupancy_level: int = 8
     hidden_layers: int = 1
-    rate: float = 0.02  # of the hash grid
-    layer_rate: float = 0.01
-    last_rate: float = 0.03  # as a share of the first
+    rates: FieldRates = _RATES
     samples: tuple[int, int] = (1 << 16, 1 << 18)  # a batch
     step: tuple[float, float] = (3.3, 1.1)  # pixels between samples
     least_density: float = 4  # of an occupied cell. Under that of an untrained field, so only evidence empties one
@@ -63,8 +61,8 @@ def untrained_field(pixels: Pixels, about: About, settings: Settings, recipe: Fi
     """A thin fog that fills the hull."""
     space, about = fit_frustum(pixels, about) if settings.ndc else (Space(find_cube(pixels)), about)
     detail = _detail_of(pixels, space)
-    resolutions = np.geomspace(recipe.coarsest, recipe.finest * detail, recipe.levels).round()
-    grid = HashGrid.zeros(tuple(map(int, resolutions)), min(recipe.row_bits, round(2.05 * math.log2(detail))))
+    resolutions = resolutions_between(recipe.coarsest, recipe.finest * detail, recipe.levels)
+    grid = HashGrid.zeros(resolutions, min(recipe.row_bits, round(2.05 * math.log2(detail))))
     network = Network.random(grid, recipe.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
     hull = _hull(pixels, space, min(round(math.log2(detail / 2)), recipe.occupancy_level))
     return Field(network, hull, space.box, recipe.step[0] / detail, about, space.ndc)
@@ -108,8 +106,14 @@ class FieldLearner:
         calibration.follow(pixels, source, start.box.scale[0])
         self.batches = Batches(pixels, source, seed, calibration)
         self.validation = Validation(pixels, source, _VALIDATION_RAYS)
-        weights = recipe.alpha, recipe.huber, recipe.sparsity, recipe.distortion, recipe.least_weight
-        self._losses = Losses(background_channels(start.about.background), *map(np.float32, weights))
+        self._losses = Losses.of(
+            start.about.background,
+            alpha=recipe.alpha,
+            huber=recipe.huber,
+            sparsity=recipe.sparsity,
+            distortion=recipe.distortion,
+            least_weight=recipe.least_weight,
+        )
 
     def restored(self) -> None:
         self._tracer.activations.reload()
@@ -121,7 +125,8 @@ class FieldLearner:
         # Small photos have less to learn, and are served better by more steps.
         draw, batch = self.batches.next(between(*recipe.samples, progress) * min(self._detail / 600, 1), recipe.unbias)
         self.batches.learn(draw, self.find_gradients(draw, batch), self._tracer.sample_count, progress)
-        self._update_weights(progress)
+        recipe.rates.step(self.optimisers, recipe.rates.share(self._steps, progress))
+        self._tracer.activations.reload()
         self._prune()
 
     def validate(self) -> float:
@@ -140,14 +145,6 @@ class FieldLearner:
         return self._tracer.backward(
             self._losses, batch.colours, draw.trust * np.float32(1 / len(draw.trust)), gradients
         )
-
-    def _update_weights(self, progress: float) -> None:
-        recipe, (table, *layers) = self._recipe, self.optimisers
-        share = min(1, self._steps / _WARM_UP_STEPS) * float(np.interp(progress, (SETTLED, 1), (1, recipe.last_rate)))
-        table.step(recipe.rate * share)
-        for layer in layers:
-            layer.step(recipe.layer_rate * share)
-        self._tracer.activations.reload()
 
     def _prune(self) -> None:
         tracer, least = self._tracer, self._recipe.least_density

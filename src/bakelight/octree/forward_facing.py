@@ -27,13 +27,11 @@ def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
         raise BakelightError("--ndc is for photos that all face one way, and these do not.\nLeave it out.")
     forward = unit(np.mean([camera.forward for camera in cameras], axis=0))
     right = unit(np.cross(np.mean([camera.pose[:3, 1] for camera in cameras], axis=0), forward))
-    rotation, centre = (
-        np.array([right, np.cross(forward, right), forward]),
-        np.mean([c.position for c in cameras], axis=0),
-    )
+    rotation = np.array([right, np.cross(forward, right), forward])
+    centre = np.mean([camera.position for camera in cameras], axis=0)
 
-    cloud = find_points(cameras, pixels.grey)[0]
-    depths = ((cloud.joined(pixels.cloud) if pixels.cloud else cloud).points - centre) @ forward
+    cloud = find_points(cameras, pixels.grey)[0].joined(pixels.cloud)
+    depths = (cloud.points - centre) @ forward
     if len(depths := depths[depths > 0]) < _LEAST_POINTS:
         raise BakelightError("the photos show too little parallax to place a near plane.\nLeave out --ndc.")
     nearest = float(np.percentile(depths, _NEAREST))
@@ -46,9 +44,7 @@ def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
 
     fov = 2 * np.degrees(np.arctan(min(cameras[0].width / cameras[0].fx, cameras[0].height / cameras[0].fy) / 2))
     view = View(triple(centre), triple(centre + np.median(depths) * forward), triple(-rotation[1]), float(fov))
-    return space, replace(
-        about, view=view, background=about.background if pixels.masked else triple(pixels.mean_colour())
-    )
+    return space, replace(about, view=view, background=pixels.background(about.background))
 
 
 def frustum_cells(space: Space, level: int) -> NDArray[np.bool_]:

@@ -14,7 +14,6 @@ from bakelight.compute import current_device, on_device
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import Box, Rays, camera_rays
 from bakelight.scene.interface import About, Scene
 from bakelight.training.losses import Losses
@@ -117,9 +116,7 @@ class _Trace(torch.autograd.Function):
         size = upstream.abs().amax(dim=1)
         truth = pixels - upstream / size.clamp_min(1e-30)[:, None]
         sums = [torch.zeros_like(parameter) for parameter in parameters]
-        losses = Losses(
-            background_channels(module.about.background), np.float32(1), np.float32(2), least_weight=np.float32(-1)
-        )
+        losses = Losses.of(module.about.background, alpha=1, huber=2, least_weight=-1)
         with module.computing():
             module.add_gradients(context.rays, array_of(truth), array_of(size), losses, list(map(array_of, sums)))
         return None, None, *sums

@@ -49,6 +49,11 @@ _SPREAD_Y, _SPREAD_Z = 0.7548776662466927, 0.5698402909980532
 _RESOLUTION, _STRIDE_Y, _STRIDE_Z, _MASK, _FIRST_ROW = range(5)
 
 
+def resolutions_between(coarsest: float, finest: float, levels: int) -> tuple[int, ...]:
+    """Cells a side, which grow by the same factor from each level to the next."""
+    return tuple(map(int, np.geomspace(coarsest, finest, levels).round()))
+
+
 @dataclass(frozen=True, eq=False)
 class HashGrid:
     resolutions: tuple[int, ...]

@@ -139,8 +139,3 @@ def run(
         return False
     report(Progress(stage, 1, budget.seconds_after, psnr))
     return True
-
-
-def between(first: float, last: float, progress: float) -> float:
-    """A schedule that is straight on a log scale, and level outside 0 to 1."""
-    return float(first * (last / first) ** min(max(progress, 0), 1))

@@ -1,12 +1,13 @@
 """The gradients of what training minimises, for one ray or one sample."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, sqrt, total
-from bakelight.geometry.compositing import with_alpha
+from bakelight.geometry.compositing import background_channels, with_alpha
 
 UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
 _SPARSITY_LENGTH = np.float32(0.05 / 3)  # the paper's λ, for its cube of side 3
@@ -19,6 +20,11 @@ class Losses(NamedTuple):
     sparsity: np.float32 = np.float32(0)
     distortion: np.float32 = np.float32(0)
     least_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
+
+    @classmethod
+    def of(cls, background: Sequence[float], **numbers: float) -> "Losses":
+        """From a colour, and the other fields by name."""
+        return cls(background_channels(background), **{name: np.float32(value) for name, value in numbers.items()})
 
 
 @kernel_function

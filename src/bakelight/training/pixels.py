@@ -30,12 +30,13 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
-from bakelight.scene.interface import Correction, Scene
+from bakelight.scene.interface import Correction, Scene, Triple, triple
 from bakelight.training.losses import UNKNOWN_ALPHA
 from bakelight.training.stereo import Cloud, cloud_of
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT = 0.01
+_SPARSE = 211  # a stride through the pixels; a prime, so that it keeps to no column
 _WHITE = 245
 _TOP_BITS = np.uint32(0xF8F8F8F8)  # are all set in a pixel whose four bytes are 248 or more
 
@@ -158,8 +159,11 @@ class Pixels:
         first, end = (bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1))
         return flags[first:end].reshape(-(-self.cameras[view].height // BLOCK), -1)
 
-    def mean_colour(self) -> NDArray[np.float64]:
-        return np.asarray(self.stored.rgba[: self.stored.starts[self.training_views] : 211, :3].mean(axis=0) / 255)
+    def background(self, usual: Triple) -> Triple:
+        """For a scene that fills the photos. Unless they are masked, what none saw is least wrong in their mean."""
+        if self.masked:
+            return usual
+        return triple(self.stored.rgba[: self.stored.starts[self.training_views] : _SPARSE, :3].mean(axis=0) / 255)
 
     def on_white(self) -> bool:
         """Whether the photos' borders are mostly plain white, as round an object that was cut out."""

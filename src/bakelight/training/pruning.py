@@ -29,8 +29,8 @@ from bakelight.compute import (
 )
 from bakelight.geometry.noise import uniform
 from bakelight.training.hash_grid import load_points, store_points
-from bakelight.training.loop import between
 from bakelight.training.occupancy import Occupancy, cell_holding, cell_numbered
+from bakelight.training.schedules import between
 
 _SETTLED_PROBES = 16
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it

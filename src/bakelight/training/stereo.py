@@ -41,8 +41,8 @@ class Cloud(NamedTuple):
         chosen = some_of(len(self.points), most)
         return Cloud(self.points[chosen], self.views[chosen], self.distances[chosen])
 
-    def joined(self, other: "Cloud") -> "Cloud":
-        return Cloud._make(map(np.concatenate, zip(self, other, strict=True)))
+    def joined(self, other: "Cloud | None") -> "Cloud":
+        return self if other is None else Cloud._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 Greys = Callable[[int, Size], NDArray[np.uint8]]  # a view's photo, shrunk to a size

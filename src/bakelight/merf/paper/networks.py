@@ -13,7 +13,7 @@ from bakelight.merf import deferred
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
 from bakelight.training.backbone import HIDDEN, he_uniform
-from bakelight.training.hash_grid import HashGrid
+from bakelight.training.hash_grid import HashGrid, resolutions_between
 
 _TABLE_GAIN = 10
 _RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
@@ -42,7 +42,7 @@ class _Encode(torch.autograd.Function):
 class HashNetwork(nn.Module):
     def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
-        resolutions = tuple(np.geomspace(encoder.coarsest, encoder.finest, encoder.levels).round().astype(int).tolist())
+        resolutions = resolutions_between(encoder.coarsest, encoder.finest, encoder.levels)
         grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
         grid.table[:] = (random.random(grid.table.shape, np.float32) - 0.5) * 2e-5
         self.grid, self._level_starts = to_device(grid), grid.level_starts

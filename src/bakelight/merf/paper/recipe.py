@@ -6,7 +6,7 @@ import numpy as np
 
 from bakelight.geometry.camera import Camera
 from bakelight.merf.placement import TO_STORAGE, Placement
-from bakelight.training.loop import between
+from bakelight.training.schedules import between
 
 _STEPS = 25_000
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box
-from bakelight.training.loop import between
 from bakelight.training.pixels import Pixels
+from bakelight.training.schedules import between
 
 _SYNTHETIC_DISTANCE = 4.0311  # from NeRF-synthetic's cameras to its origin
 
