@@ -9,8 +9,9 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.octree.paper import making
-from bakelight.octree.paper.networks import Networks, encoded
+from bakelight.octree.paper.networks import Networks
 from bakelight.octree.paper.recipe import Extraction, PaperRecipe, fitted_to
+from bakelight.training.paper.rendering import encoded
 from bakelight.training.pixels import Pixels
 
 REDUCED = PaperRecipe(

@@ -22,7 +22,8 @@ from bakelight.merf.placement import Placement
 from bakelight.merf.scene import check_resolutions
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, Target
-from bakelight.training.autograd import compositing_weights, load_weights, recipe_like, weights_of
+from bakelight.training.paper.rendering import compositing_weights, drawn
+from bakelight.training.paper.storing import load_weights, recipe_like, weights_of
 
 
 def chunk_size() -> int:
@@ -103,15 +104,13 @@ class VirtualLattice(Scene):
         return trace(self.networks, rays, 1, jitter, new_tensor(self.about.background))
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        def composited(rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
+            traced = self.trace(rays)
+            return traced.pixels, traced.rounds[-1].weights, traced.t
+
         with on_device(self.networks.device):
             rays = to_device(self.placement.rays(origins, directions))
-            target = Target.blank(len(rays.origins), self.about.background)
-            for start in range(0, len(target.depth), chunk_size()):
-                part = slice(start, start + chunk_size())
-                traced = self.trace(rays.part(part))
-                weighted = (traced.rounds[-1].weights * traced.t).sum(dim=1)
-                target.pixels[part] = array_of(traced.pixels.clamp_max(1))
-                target.depth[part] = array_of(weighted / traced.pixels[:, 3].clamp_min(1e-20))
+            target = drawn(composited, rays, chunk_size(), self.about.background)
         return target.with_depth_times(self.placement.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
@@ -122,12 +121,13 @@ class VirtualLattice(Scene):
 def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
     recipe = recipe_like(PaperRecipe(), section["recipe"])
     check_resolutions(recipe.planes, recipe.grid)
-    sizes = (
-        *recipe.intervals,
-        *(size for e in (recipe.field, recipe.proposal) for size in (4 * e.levels, 64 * e.features)),
-    )
-    if not (2 <= len(recipe.intervals) <= 8 and 0 < recipe.near < recipe.far and len(recipe.culling) == 2) or not all(
-        2 <= size <= 256 for size in sizes
+    encoders = recipe.field, recipe.proposal
+    if not (
+        2 <= len(recipe.intervals) <= 8
+        and all(2 <= count <= 256 for count in recipe.intervals)
+        and all(1 <= encoder.levels <= 64 and 1 <= encoder.features <= 4 for encoder in encoders)
+        and 0 < recipe.near < recipe.far
+        and len(recipe.culling) == 2
     ):
         raise ValueError("its recipe is out of range")
     networks = Networks(recipe, np.random.default_rng(0))

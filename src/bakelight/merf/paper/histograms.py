@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bakelight.training.autograd import quantiles_of
+from bakelight.training.paper.rendering import middles, quantiles_of
 
 
 class Histogram(NamedTuple):
@@ -25,7 +25,7 @@ def distances(s: Tensor, near: float, far: float) -> Tensor:
 
 
 def frustum_means(t: Tensor) -> Tensor:
-    middle, half = (t[:, 1:] + t[:, :-1]) / 2, t.diff() / 2
+    middle, half = middles(t), t.diff() / 2
     return middle + 2 * middle * half**2 / (3 * middle**2 + half**2)
 
 
@@ -46,10 +46,9 @@ def resampled_edges(histogram: Histogram, count: int, power: float, jitter: Tens
     logits = torch.where(edges.diff() > 0, power * weights.clamp_min(1e-30).log(), -torch.inf)
     quantiles = (torch.arange(count, device=jitter.device) + jitter[:, None]) / count
     draws = quantiles_of(edges, logits.softmax(dim=1), quantiles)
-    middles = (draws[:, 1:] + draws[:, :-1]) / 2
-    return torch.cat([2 * draws[:, :1] - middles[:, :1], middles, 2 * draws[:, -1:] - middles[:, -1:]], dim=1).clamp(
-        0, 1
-    )
+    inner = middles(draws)
+    first, last = 2 * draws[:, :1] - inner[:, :1], 2 * draws[:, -1:] - inner[:, -1:]
+    return torch.cat([first, inner, last], dim=1).clamp(0, 1)
 
 
 def interlevel_loss(final: Histogram, proposed: Histogram) -> Tensor:
@@ -65,6 +64,6 @@ def interlevel_loss(final: Histogram, proposed: Histogram) -> Tensor:
 
 def distortion_loss(histogram: Histogram) -> Tensor:
     edges, weights = histogram
-    middles = (edges[:, 1:] + edges[:, :-1]) / 2
-    between = (weights[:, :, None] * weights[:, None] * (middles[:, :, None] - middles[:, None]).abs()).sum(dim=(1, 2))
+    s = middles(edges)
+    between = (weights[:, :, None] * weights[:, None] * (s[:, :, None] - s[:, None]).abs()).sum(dim=(1, 2))
     return (between + (weights**2 * edges.diff()).sum(dim=1) / 3).mean()

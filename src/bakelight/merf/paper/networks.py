@@ -14,6 +14,7 @@ from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RAN
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
 from bakelight.training.backbone import HIDDEN, he_uniform
 from bakelight.training.hash_grid import HashGrid, resolutions_between
+from bakelight.training.paper.rendering import encoded
 
 _TABLE_GAIN = 10
 _RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
@@ -100,8 +101,7 @@ class Networks(nn.Module):
         return (mixed * (2 / 255) - 1) * new_tensor(_RANGES)
 
     def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
-        angles = (new_tensor(2.0 ** np.arange(deferred.OCTAVES))[:, None] * directions[:, None]).flatten(1)
-        values = torch.cat([colour, features, directions, angles.sin(), angles.cos()], dim=1)
+        values = torch.cat([colour, features, encoded(directions, deferred.OCTAVES)], dim=1)
         *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
         for layer, bias in hidden:
             values = torch.relu(values @ layer + bias)

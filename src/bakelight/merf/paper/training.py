@@ -12,7 +12,7 @@ from bakelight.merf.lattice import DENSITY
 from bakelight.merf.marching import SPAN
 from bakelight.merf.paper.field import VirtualLattice, chunk_size, density_of, step_alpha, trace, warped
 from bakelight.merf.paper.histograms import distortion_loss, interlevel_loss
-from bakelight.training.autograd import Chance, TorchAdam
+from bakelight.training.paper.learning import Chance, TorchAdam
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.validation import Validation
 

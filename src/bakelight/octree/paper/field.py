@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from bakelight.compute import current_device, on_device, to_device
-from bakelight.compute.dense import array_of, new_tensor, tensor_of
+from bakelight.compute.dense import new_tensor, tensor_of
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box, Rays, rays_in
@@ -18,7 +18,9 @@ from bakelight.octree.paper.recipe import PaperRecipe
 from bakelight.octree.tree import checked_box, read_space, section_of
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, Target
-from bakelight.training.autograd import Chance, compositing_weights, load_weights, quantiles_of, recipe_like, weights_of
+from bakelight.training.paper.learning import Chance
+from bakelight.training.paper.rendering import compositing_weights, drawn, middles, quantiles_of
+from bakelight.training.paper.storing import load_weights, recipe_like, weights_of
 
 _CHUNK = 256  # rays
 _LAST_GAP = 1e10
@@ -45,8 +47,8 @@ class MlpField(Scene):
         with on_device(self.networks.device):
             return self.networks.basis
 
-    def trace(self, rays: Rays, chance: Chance | None) -> tuple[Tensor, Tensor, Tensor]:
-        """The coarse RGBA, the fine RGBA and the depth, for rays in the recipe's units."""
+    def trace(self, rays: Rays, chance: Chance | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The coarse RGBA, the fine RGBA, and the fine samples' weights and t, for rays in the recipe's units."""
         networks, recipe, count = self.networks, self.networks.recipe, len(rays.origins)
         origins, directions = map(tensor_of, rays)
         bases = networks.basis_at(directions)
@@ -62,23 +64,19 @@ class MlpField(Scene):
         t = new_tensor(np.linspace(recipe.near, recipe.far, recipe.coarse_samples)).expand(count, -1)
         quantiles = new_tensor(np.linspace(0, 1, recipe.fine_samples)).expand(count, -1)
         if chance:
-            edges = torch.cat([t[:, :1], _middles(t), t[:, -1:]], dim=1)
+            edges = torch.cat([t[:, :1], middles(t), t[:, -1:]], dim=1)
             t, quantiles = edges[:, :-1].lerp(edges[:, 1:], chance.uniform(*t.shape)), chance.uniform(*quantiles.shape)
         coarse, weights = composite(networks.coarse, t)
 
         masses = weights.detach()[:, 1:-1] + 1e-5
-        drawn = quantiles_of(_middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
-        t = torch.cat([t, drawn], dim=1).sort().values
+        more = quantiles_of(middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
+        t = torch.cat([t, more], dim=1).sort().values
         fine, weights = composite(networks.fine, t)
-        return coarse, fine, (weights * t).sum(dim=1) / fine[:, 3].clamp_min(1e-20)
+        return coarse, fine, weights, t
 
-    @torch.no_grad()
     def draw_in_units(self, rays: Rays) -> Target:
-        target, chunk = Target.blank(len(rays.origins), self.about.background), _CHUNK * current_device().bulk
-        for start in range(0, len(target.depth), chunk):
-            _, pixels, depth = self.trace(rays.part(part := slice(start, start + chunk)), None)
-            target.pixels[part], target.depth[part] = array_of(pixels.clamp(0, 1)), array_of(depth)
-        return target
+        chunk = _CHUNK * current_device().bulk
+        return drawn(lambda part: self.trace(part, None)[1:], rays, chunk, self.about.background)
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
         with on_device(self.networks.device):
@@ -96,14 +94,15 @@ class MlpField(Scene):
         return section_of(self.space) | {"basis": self.basis.name} | own, weights_of(self.networks)
 
 
-def _middles(t: Tensor) -> Tensor:
-    return (t[:, 1:] + t[:, :-1]) / 2
-
-
 def read_mlps(section: Manifest, arrays: Arrays, about: About) -> MlpField:
     recipe = recipe_like(PaperRecipe(), section["recipe"])
-    sizes = 64 * recipe.frequencies, 64 * recipe.layers, recipe.width, recipe.coarse_samples, recipe.fine_samples
-    if not all(4 <= size <= 1024 for size in (*sizes, recipe.extraction.resolution, 4 + recipe.extraction.samples)):
+    sizes = recipe.width, recipe.coarse_samples, recipe.fine_samples, recipe.extraction.resolution
+    if not (
+        1 <= recipe.frequencies <= 16
+        and 1 <= recipe.layers <= 16
+        and all(4 <= size <= 1024 for size in sizes)
+        and 1 <= recipe.extraction.samples <= 1024
+    ):
         raise ValueError("its recipe is out of range")
     networks = Networks(recipe, section["basis"], np.random.default_rng(0))
     load_weights(networks, arrays)

@@ -11,11 +11,7 @@ from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import factor_table
 from bakelight.octree.paper.recipe import PaperRecipe
-
-
-def encoded(points: Tensor, frequencies: int) -> Tensor:
-    angles = (new_tensor(2.0 ** np.arange(frequencies))[:, None] * points[..., None, :]).flatten(-2)
-    return torch.cat([points, angles.sin(), angles.cos()], dim=-1)
+from bakelight.training.paper.rendering import encoded
 
 
 class Mlp(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bakelight.compute.dense import tensor_of
 from bakelight.octree.paper.field import MlpField
-from bakelight.training.autograd import Chance, TorchAdam
+from bakelight.training.paper.learning import Chance, TorchAdam
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.validation import Validation
 
@@ -31,9 +31,10 @@ class MlpLearner:
         chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
         blocks = self._blocks[chance.random.integers(len(self._blocks))]
         rays, colours = chance.batch(self._source, blocks, self._recipe.rays)
-        *pixels, _ = self._field.trace(rays, chance)
-        errors = [(rgba - tensor_of(colours))[:, :3].square().mean() for rgba in pixels]
-        (errors[0] + errors[1] + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
+        coarse, fine = (
+            (rgba - tensor_of(colours))[:, :3].square().mean() for rgba in self._field.trace(rays, chance)[:2]
+        )
+        (coarse + fine + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
         self._optimiser.step(self._recipe.rate(progress))
 
     def validate(self) -> float:

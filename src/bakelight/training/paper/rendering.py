@@ -1,0 +1,48 @@
+"""NeRF's volume rendering on tensors, with a row for each ray. `t` is a distance along it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from bakelight.compute.dense import array_of, new_tensor
+from bakelight.geometry.rays import Rays
+from bakelight.scene.interface import Target, Triple
+
+
+def encoded(vectors: Tensor, frequencies: int) -> Tensor:
+    """The positional encoding: x, then sin(2ˡx) for each l below `frequencies`, then cos(2ˡx)."""
+    angles = (new_tensor(2.0 ** np.arange(frequencies))[:, None] * vectors[..., None, :]).flatten(-2)
+    return torch.cat([vectors, angles.sin(), angles.cos()], dim=-1)
+
+
+def middles(edges: Tensor) -> Tensor:
+    return (edges[:, 1:] + edges[:, :-1]) / 2
+
+
+def compositing_weights(tau: Tensor) -> Tensor:
+    """From the optical depths (rays, samples)."""
+    return -torch.expm1(-tau) * torch.exp(-pad(tau[:, :-1].cumsum(dim=1), (1, 0)))
+
+
+def quantiles_of(edges: Tensor, shares: Tensor, quantiles: Tensor) -> Tensor:
+    """The inverse of each ray's distribution, whose `shares` lie evenly between its `edges` and sum to 1."""
+    totals = pad(shares.cumsum(dim=1), (1, 0))
+    upper = torch.searchsorted(totals, quantiles.contiguous(), right=True).clamp(1, shares.shape[1])
+    below, above = totals.gather(1, upper - 1), totals.gather(1, upper)
+    within = ((quantiles - below) / (above - below).clamp_min(1e-12)).clamp(0, 1)
+    return edges.gather(1, upper - 1).lerp(edges.gather(1, upper), within)
+
+
+@torch.no_grad()
+def drawn(trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, chunk: int, background: Triple) -> Target:
+    """`trace` takes up to `chunk` rays to their RGBA, and to their samples' weights and t."""
+    target = Target.blank(len(rays.origins), background)
+    for start in range(0, len(target.depth), chunk):
+        part = slice(start, start + chunk)
+        pixels, weights, t = trace(rays.part(part))
+        target.pixels[part] = array_of(pixels.clamp(0, 1))
+        target.depth[part] = array_of((weights * t).sum(dim=1) / pixels[:, 3].clamp_min(1e-20))
+    return target
