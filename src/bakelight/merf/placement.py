@@ -7,11 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.geometry.camera import Camera
+from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Box, Rays, rays_in
+from bakelight.merf.marching import SPAN
 from bakelight.scene.container import Manifest, checked
 
 # MERF trains with z up and stores with y up. This rotation goes either way.
 TO_STORAGE = np.array([[-1.0, 0, 0], [0, 0, 1], [0, 1, 0]])
+
+
+def uncontracted(points: NDArray[np.float64]) -> NDArray[np.float32]:
+    """From the unit cube to the scene's frame."""
+    return warp((SPAN * points - SPAN / 2).astype(np.float32), np.ones(3, np.float32)).uncontracted
 
 
 class Placement(NamedTuple):
@@ -35,6 +42,10 @@ class Placement(NamedTuple):
 
     def points(self, world: ArrayLike) -> NDArray[np.float64]:
         return np.asarray((np.asarray(world) - self.centre) @ self.rotation.T / self.radius)
+
+    def from_unit_cube(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where in the world these points of the lattice's contracted cube lie."""
+        return np.asarray(self.centre + uncontracted(points) @ (self.radius * self.rotation))
 
     def camera(self, camera: Camera) -> Camera:
         pose = np.column_stack([self.rotation @ camera.pose[:3, :3], self.points(camera.position)])

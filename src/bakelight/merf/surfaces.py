@@ -8,7 +8,7 @@ import numpy as np
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import face_one_way
 from bakelight.merf import deferred
-from bakelight.merf.allowing import cells_in_view, open_air
+from bakelight.merf.allowed_cells import cells_in_view, open_air
 from bakelight.merf.field_training import FieldLearner
 from bakelight.merf.framing import frame
 from bakelight.merf.lattice import BLOCK_SHAPE, CHANNELS, Lattice
@@ -17,8 +17,8 @@ from bakelight.merf.planning import Plan, plan_for
 from bakelight.merf.scene import Merf
 from bakelight.progress import Report
 from bakelight.scene.interface import About
+from bakelight.training.attempts import CALIBRATION, train_field
 from bakelight.training.calibration import Calibration
-from bakelight.training.fields import CALIBRATION, train_field
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings

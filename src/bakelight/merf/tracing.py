@@ -13,8 +13,8 @@ from bakelight.merf.marching import Course
 from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Samples, Sums
 from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
-from bakelight.training.occupancy import Round, round_quota
 from bakelight.training.residuals import Residuals
+from bakelight.training.rounds import Round, round_quota
 
 
 class Source(Protocol):

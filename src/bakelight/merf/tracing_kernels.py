@@ -48,8 +48,8 @@ from bakelight.merf.lattice import CHANNELS, DENSITY, appearance_of, density_of
 from bakelight.merf.marching import Course, Walk, advance, from_unit_cube
 from bakelight.training.hash_grid import load_points
 from bakelight.training.losses import Losses, colour_gradient
-from bakelight.training.occupancy import Round
 from bakelight.training.residuals import Residuals
+from bakelight.training.rounds import Round
 
 RAYS_A_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
 FOUND_ROWS = 5  # x, y, z, path and length

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bakelight.merf.cropping import edited, extent
+from bakelight.merf.cropping import edited
+from bakelight.merf.extents import extent
 from bakelight.merf.packing.codec import read_packed
 from bakelight.merf.packing.compressing import compress
 from bakelight.merf.packing.previewing import preview

@@ -42,8 +42,8 @@ from bakelight.geometry.ndc import into_ndc, world_distance
 from bakelight.geometry.rays import Rays, put_vector, vector_at
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
-from bakelight.training.occupancy import Round
 from bakelight.training.residuals import Residuals
+from bakelight.training.rounds import Round
 
 DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
 MAX_LOG_DENSITY = np.float32(12)

@@ -10,22 +10,22 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import AS_GIVEN, Rays
 from bakelight.octree import field_kernels
 from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, Samples, Sums
+from bakelight.octree.field_marching import find_samples, place_samples
 from bakelight.octree.network import Activations, Network
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
-from bakelight.training.occupancy import Occupancy, Round, find_samples, place_samples, round_quota
+from bakelight.training.occupancy import Occupancy
 from bakelight.training.residuals import Residuals
+from bakelight.training.rounds import Round, round_quota
 
 
 class Tracer:
-    """Samples are taken in rounds, and rays that have stopped are dropped between them. So few are wasted behind a
-    surface, while each stage still runs over one long flat array.
-    """
+    """Samples are taken in rounds, and rays that have stopped are dropped between them."""
 
     def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
         self.activations, self.capacity = Activations(network, capacity), capacity
-        self.ndc = (space or Space(AS_GIVEN)).table
+        self._ndc = (space or Space(AS_GIVEN)).table
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
         self._found = device_zeros((capacity,))
@@ -49,9 +49,9 @@ class Tracer:
         """
         count, self._step = len(jitter), np.float32(step)
         self._begin(rays, count)
-        if len(self.ndc):
+        if len(self._ndc):
             given, rays = rays, Rays(*device_empty((2, count, 3)))
-            field_kernels.warp_rays(count, self.ndc, given, rays)
+            field_kernels.warp_rays(count, self._ndc, given, rays)
         cursors, going, start, taken = jitter * step, device_range(count), 0, 0
         while len(going) and (quota := round_quota(len(going), taken, self.capacity - start)):
             round_ = Round.of(going, quota, self._found)

@@ -23,8 +23,8 @@ from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, View, triple
+from bakelight.training.attempts import train_field
 from bakelight.training.calibration import Calibration
-from bakelight.training.fields import train_field
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings

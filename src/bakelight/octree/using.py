@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bakelight.octree.cropping import edited, extent
+from bakelight.octree.cropping import edited
+from bakelight.octree.extents import extent
 from bakelight.octree.packing.codec import read_packed
 from bakelight.octree.packing.compressing import compress, preview
 from bakelight.octree.svox import read_svox, write_svox, write_volrend

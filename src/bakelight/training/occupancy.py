@@ -1,4 +1,4 @@
-"""Which cells of the unit cube may hold something, and the samples that rays take in them.
+"""Which cells of the unit cube may hold something.
 
 Cells are numbered brick by brick, 4³ to a brick, so that a brick's flags are two words.
 """
@@ -14,37 +14,21 @@ from bakelight.compute import (
     Mask,
     Tile,
     Vec3,
-    any_of,
     clamp,
-    current_device,
-    device_empty,
-    filled,
     gather,
-    kernel,
     kernel_function,
-    load_where,
-    maximum,
-    scatter,
     store_where,
     tile_kernel,
     to_float,
     to_int,
-    where,
 )
-from bakelight.geometry.rays import Rays, gather_vectors
 from bakelight.geometry.skipping import (
     bounds_of,
     empty_reach,
-    enter_grid,
     flat_index,
-    leave_cube,
-    mirrored_cell,
     unravelled,
 )
 from bakelight.training.hash_grid import load_points
-
-_LEAST_QUOTA, _MOST_QUOTA = 8, 512
-_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
 
 
 class Occupancy(NamedTuple):
@@ -82,32 +66,6 @@ class Occupancy(NamedTuple):
         return bricks.transpose(0, 3, 1, 4, 2, 5).reshape([1 << self.level] * 3)
 
 
-class Round(NamedTuple):
-    """One instalment of samples for the rays that are still going. A *slot* is a place in `rays`."""
-
-    rays: NDArray[np.int32]
-    quota: int  # the most samples a ray
-    counts: NDArray[np.int32]  # by slot
-    starts: NDArray[np.int32]  # by slot: where its samples go in the batch's arrays
-    found: NDArray[np.float32]  # where each slot's samples wait until then
-
-    @classmethod
-    def of(cls, rays: NDArray[np.int32], quota: int, found: NDArray[np.float32]) -> "Round":
-        counts, starts = device_empty((2, len(rays)), np.int32)
-        return cls(rays, quota, counts, starts, found)
-
-    def lay_out(self, start: int) -> int:
-        """Set `starts`, from this place in the batch on, and return the number of samples."""
-        ends = self.counts.cumsum(0)
-        self.starts[:] = ends - self.counts + start
-        return int(ends[-1])
-
-
-def round_quota(rays: int, taken: int, room: int) -> int:
-    """How many more samples each ray may take, after it could take so many: few are then wasted behind a surface."""
-    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND * current_device().bulk // rays), _MOST_QUOTA, room // rays)
-
-
 @kernel_function
 def cell_number(cell: Vec3, level: int) -> Ints:
     return flat_index(cell >> 2, level - 2) << 6 | flat_index(cell & 3, 2)
@@ -135,46 +93,5 @@ def is_occupied(occupancy: Occupancy, point: Vec3, live: Mask) -> Mask:
 
 @tile_kernel(share=1 << 14)
 def flag_occupied(tile: Tile, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
-    store_where(
-        inside, tile.first, is_occupied(occupancy, load_points(points, tile.first, tile.live), tile.live), tile.live
-    )
-
-
-@tile_kernel(share=256)
-def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, cursors: Buffer, round_: Round) -> None:
-    """Step each ray on from its cursor, and note the distances at which it is in an occupied cell.
-
-    A cursor is the next distance to try, from where the ray enters the bounds. It starts within the first step.
-    """
-    index = load_where(round_.rays, tile.first, tile.live)
-    origin, direction = (
-        gather_vectors(rays.origins, index, tile.live),
-        gather_vectors(rays.directions, index, tile.live),
-    )
-    ray = enter_grid(origin, direction, occupancy.bounds, 1 << occupancy.level)
-    t, count, first = gather(cursors, index, tile.live), filled(0, tile.lane), (tile.first + tile.lane) * round_.quota
-    live = tile.live & (t < ray.end)
-    while any_of(live):
-        mirrored = mirrored_cell(ray, t)
-        number = cell_number(mirrored ^ ray.mirror, occupancy.level)
-        reach = gather(occupancy.reach, number >> 6, live) >> ray.nibble & 15
-        inside = is_flagged(occupancy, number, live)
-        if any_of(inside):
-            scatter(round_.found, first + count, ray.entry + t, inside)
-            count += to_int(inside)
-        gap = leave_cube(ray, mirrored, where(reach > 0, 2, 0), maximum(reach, 1)) - t
-        steps = where(inside, 1, to_int(maximum(gap, 0.0) * (1.0 / step)) + 1)
-        t = where(live, t + steps * step, t)
-        live &= (t < ray.end) & (count < round_.quota)
-    scatter(cursors, index, t, tile.live)
-    store_where(round_.counts, tile.first, count, tile.live)
-
-
-@kernel(share=2048)
-def place_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distances: Buffer) -> None:
-    """Pack a round's samples into the batch's arrays."""
-    ray, start = round_.rays[slot], round_.starts[slot]
-    for i in range(round_.counts[slot]):
-        t = distances[start + i] = round_.found[slot * round_.quota + i]
-        for axis in range(3):
-            points[axis, start + i] = rays.origins[ray, axis] + t * rays.directions[ray, axis]
+    point = load_points(points, tile.first, tile.live)
+    store_where(inside, tile.first, is_occupied(occupancy, point, tile.live), tile.live)

@@ -17,7 +17,7 @@ from bakelight.geometry.rays import Box
 from bakelight.octree.framing import frame_for_cameras
 from bakelight.octree.marching import volume_of
 from bakelight.octree.paper.recipe import Extraction
-from bakelight.octree.points import PointField
+from bakelight.octree.point_field import PointField
 from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
 from bakelight.octree.tree import FLOAT16_MAX, Octree
 from bakelight.octree.variants import Variant

@@ -13,7 +13,7 @@ from bakelight.octree.paper.networks import Networks
 from bakelight.octree.paper.recipe import PaperRecipe, fitted_to
 from bakelight.octree.paper.training import MlpLearner
 from bakelight.octree.paper.tuning import tune_by_sgd
-from bakelight.octree.points import PointField
+from bakelight.octree.point_field import PointField
 from bakelight.octree.tree import Octree
 from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report, spoken_time

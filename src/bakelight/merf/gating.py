@@ -1,0 +1,62 @@
+"""Keeping the deferred MLP off the background, once cropping has laid some of that bare."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.merf.deferred import DIRECTION, layers_of
+from bakelight.merf.packing.compressing import viewpoints
+from bakelight.merf.scene import Merf
+
+_TRIED_RAYS, _MOST_RAYS = 50_000, 8192
+_SOLID_ALPHA = 0.95
+_FEATURES = slice(3, DIRECTION)  # among the MLP's inputs
+_STRENGTH = 30  # what a shut gate takes off the output's logits
+_ALLOWED_ERROR = 1e-6  # the mean square that the gate may add to solid things
+_LEVELS = 0.5 ** np.arange(10)
+
+
+def gated(scene: Merf) -> NDArray[np.float32]:
+    """The deferred MLP, made to add nothing to a ray that meets nothing. It would stain the background by up to 20%.
+
+    Such a ray has no features. So the least missed unit of each hidden layer passes on max(0, 1 − Σfeatures/least),
+    which turns the output off, with `least` as high as leaves solid things alone.
+    """
+    origins, directions = rays_meeting(scene, _SOLID_ALPHA)
+    weights = scene.deferred.copy()  # the trial renders with this very memory
+    trial, before = replace(Merf.of(scene), deferred=weights), scene.render_rays(origins, directions).rgb
+    (first, first_biases), (second, second_biases), (last, _) = layers_of(weights)
+
+    def error() -> float:
+        return float(np.square(trial.render_rays(origins, directions).rgb - before).sum()) / max(before.size, 1)
+
+    def silence_least_missed(outgoing: NDArray[np.float32]) -> int:
+        errors = []
+        for row in outgoing:
+            kept, row[:] = row.copy(), 0
+            errors.append(error())
+            row[:] = kept
+        outgoing[unit := int(np.argmin(errors))] = 0
+        return unit
+
+    relay, sensor = silence_least_missed(last), silence_least_missed(second)
+    first[:, sensor], first_biases[sensor], second[:, relay], second_biases[relay] = 0, 0, 0, 0
+    allowed = error() + _ALLOWED_ERROR
+    first_biases[sensor], second[sensor, relay], last[relay] = 1, 1, -_STRENGTH
+    for least in _LEVELS:
+        first[_FEATURES, sensor] = -1 / least
+        if error() <= allowed:
+            break
+    return weights
+
+
+def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Origins and directions of some rays from its cameras that are at least this opaque."""
+    cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
+    within_cells = random.choice(cells, _TRIED_RAYS) + random.random((_TRIED_RAYS, 3))
+    aims = scene.placement.from_unit_cube(within_cells / len(scene.occupied))
+    origins = random.choice([camera.position for camera in viewpoints(scene)], _TRIED_RAYS)
+    directions = aims - origins
+    met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_MOST_RAYS]
+    return origins[met], directions[met]

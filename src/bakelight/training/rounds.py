@@ -1,0 +1,43 @@
+"""Taking a batch's samples in rounds, between which the rays that have stopped are dropped.
+
+So few samples are wasted behind a surface, while each stage still runs over one long flat array.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    current_device,
+    device_empty,
+)
+
+_LEAST_QUOTA, _MOST_QUOTA = 8, 512
+_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
+
+
+class Round(NamedTuple):
+    """One instalment of samples for the rays that are still going. A *slot* is a place in `rays`."""
+
+    rays: NDArray[np.int32]
+    quota: int  # the most samples a ray
+    counts: NDArray[np.int32]  # by slot
+    starts: NDArray[np.int32]  # by slot: where its samples go in the batch's arrays
+    found: NDArray[np.float32]  # where each slot's samples wait until then
+
+    @classmethod
+    def of(cls, rays: NDArray[np.int32], quota: int, found: NDArray[np.float32]) -> "Round":
+        counts, starts = device_empty((2, len(rays)), np.int32)
+        return cls(rays, quota, counts, starts, found)
+
+    def lay_out(self, start: int) -> int:
+        """Set `starts`, from this place in the batch on, and return the number of samples."""
+        ends = self.counts.cumsum(0)
+        self.starts[:] = ends - self.counts + start
+        return int(ends[-1])
+
+
+def round_quota(rays: int, taken: int, room: int) -> int:
+    """How many more samples each ray may take, after it could take so many, with `room` for them all."""
+    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND * current_device().bulk // rays), _MOST_QUOTA, room // rays)
