@@ -1,7 +1,6 @@
 """From a trained field to an octree, coarse to fine, so that memory follows the visible surface and not the volume."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,8 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.cell_sampling import average_cells
 from bakelight.octree.field import Field
-from bakelight.octree.framing import frame_for_cameras
 from bakelight.octree.marching import volume_of
+from bakelight.octree.point_field import tree_from
 from bakelight.octree.refining import density_for
 from bakelight.octree.topology import Cells, Topology, cells_at, children_of, coordinates_of
 from bakelight.octree.tree import Octree
@@ -49,18 +48,8 @@ def extract(field: Field, level: int, variant: Variant, report: Report) -> Octre
     cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
-    view = field.about.view if field.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
     report(Progress("extract", 1))
-    density = density_for(np.maximum(opacity, _LEAST_OPACITY), side)
-    return Octree(
-        Topology.of_leaves(cells),
-        density,
-        coefficients,
-        box,
-        replace(field.about, view=view),
-        gaussians=field.basis.gaussians,
-        ndc=field.ndc,
-    )
+    return tree_from(field, box, cells, density_for(np.maximum(opacity, _LEAST_OPACITY), side), coefficients, cameras)
 
 
 def seconds_to_extract(field: Field, level: int) -> float:

@@ -1,13 +1,11 @@
 """The octree's stages, as the pipeline calls them."""
 
-import math
 from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
 
 from bakelight.errors import BakelightError
-from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
@@ -16,7 +14,8 @@ from bakelight.octree.field import Field, read_field
 from bakelight.octree.field_training import SETTLED, FieldLearner, FieldRecipe, untrained_field
 from bakelight.octree.paper import making as paper
 from bakelight.octree.paper.field import MlpField, read_mlps
-from bakelight.octree.topology import Topology
+from bakelight.octree.planning import alpha_weight, level_for, recipe_for
+from bakelight.octree.point_field import tree_from
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import Tuner, TuningRecipe
 from bakelight.octree.variants import VARIANTS
@@ -28,11 +27,8 @@ from bakelight.training.calibration import Calibration
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
+from bakelight.training.state import State
 
-_USUAL_LEVEL, _LEAST_LEVEL = 9, 5
-# A long run fills a larger hash table. A short one cannot probe a fine occupancy grid, least of all without a hull.
-_SHORT_SECONDS, _LONG_SECONDS, _LONG_STEPS = 12, 200, 6000
-_CUT_OUT_ALPHA = 2.0
 _GROWTH = 1.4  # of the number of leaves, in tuning
 _TUNING_STEPS = 0.4  # for each step of training
 _LEAST_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
@@ -63,27 +59,20 @@ def _train(
         pixels = pixels.cut_from_white()
     calibration = Calibration(pixels, settings.corrections and earlier is None and not settings.ndc)
 
-    def recipe_for(photos: Pixels, part: Budget, name: str) -> FieldRecipe:
-        seconds = part.effort(name) if part.steps is None else math.inf
-        return FieldRecipe(
-            alpha=_alpha_weight(settings),
-            row_bits=19 if _LONG_SECONDS < seconds < math.inf or (part.steps or 0) > _LONG_STEPS else 18,
-            occupancy_level=8 if seconds > (_SHORT_SECONDS if photos.masked else _LONG_SECONDS) else 7,
-        )
-
     def start_for(photos: Pixels, recipe: FieldRecipe) -> Field:
         if earlier:
             return earlier.with_about(about)
         return untrained_field(photos, about, settings, recipe)
 
     def learner_for(photos: Pixels, part: Budget, name: str) -> FieldLearner:
-        recipe = recipe_for(photos, part, name)
+        recipe = recipe_for(photos, settings, part, name)
         return FieldLearner(start_for(photos, recipe), photos, calibration, settings.seed, recipe, earlier is not None)
 
     def seconds_to_leave() -> float:
         if settings.resolution is None or not budget.seconds_after:
             return _SECONDS_TO_SAVE_FIELD
-        extracting = seconds_to_extract(start_for(pixels, FieldRecipe()), _level_of(settings.resolution))
+        field = start_for(pixels, FieldRecipe())
+        extracting = seconds_to_extract(field, level_for(field, settings, budget))
         return _SECONDS_TO_SAVE_FIELD + max(extracting - budget.seconds_after, 0)
 
     budget = budget.leaving(seconds_to_leave)
@@ -101,52 +90,35 @@ def finish(field: Field | MlpField, pixels: Pixels, settings: Settings, budget: 
     journal, tuning = budget.journal, budget if budget.steps is None else budget.share(_TUNING_STEPS)
     if isinstance(field, MlpField):
         return paper.tune(paper.bake(field, settings, report), pixels, tuning, report)
-    if journal.has_passed("extract"):  # tuning will put its own leaves in
-        kept, (size, gaussians) = journal.kept("tree"), field.basis
-        position, target, up = map(triple, kept["view"])
-        box, view = Box(kept["scale"], kept["offset"]), View(position, target, up, kept["fov"].item())
-        empty = np.zeros(0, np.float32), np.zeros((0, 3, size), np.float16)
-        tree = Octree(
-            Topology.of_leaves(np.zeros(0, np.int64)),
-            *empty,
-            box,
-            replace(field.about, view=view),
-            gaussians=gaussians,
-            ndc=field.ndc,
-        )
+    if journal.has_passed("extract"):
+        tree = _without_leaves(field, journal.kept("tree"))
     else:
         tree = bake(field, settings, budget, report)
-        *places, fov = astuple(tree.about.view)
-        journal.keep("tree", tree.box._asdict() | {"view": np.array(places), "fov": fov})
+        journal.keep("tree", _outline_of(tree))
         journal.note_passed("extract")
     return _tuned(tree, field, pixels, settings, tuning, report)
+
+
+def _outline_of(tree: Octree) -> State:
+    """What a resumed job needs of the extracted tree. Tuning will put its own leaves in."""
+    *places, fov = astuple(tree.about.view)
+    return tree.box._asdict() | {"view": np.array(places), "fov": np.array(fov)}
+
+
+def _without_leaves(field: Field, outline: State) -> Octree:
+    position, target, up = map(triple, outline["view"])
+    box, view = Box(outline["scale"], outline["offset"]), View(position, target, up, outline["fov"].item())
+    leaves = np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 3, field.basis.size), np.float16)
+    return tree_from(field, box, *leaves, field.about.cameras).with_about(replace(field.about, view=view))
 
 
 def bake(field: Field | MlpField, settings: Settings, budget: Budget, report: Report) -> Octree:
     if settings.published or isinstance(field, MlpField):
         return paper.bake(field, settings, report)
-    if settings.resolution is None:
-        low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
-        cube = Box.cube_around(low, high) if (high > low).all() else field.box
-        detail = Space(cube, field.ndc).pixels_across(field.about.cameras)
-        level = min(max(round(math.log2(detail)), _LEAST_LEVEL), _USUAL_LEVEL)
-        while level > _LEAST_LEVEL and seconds_to_extract(field, level) > 0.65 * budget.seconds:
-            level -= 1
-    else:
-        level = _level_of(settings.resolution)
     variant = VARIANTS[settings.size]
-    level -= variant.coarser
+    level = level_for(field, settings, budget) - variant.coarser
     report(Progress("extract", 0, note=f"Extracting a tree of {2**level} cells a side."))
     return extract(field, level, variant, lambda now: report(replace(now, seconds_left=budget.seconds_left())))
-
-
-def _alpha_weight(settings: Settings) -> float:
-    """Masks that we cut disagree a little at their edges, which a white fringe would otherwise settle."""
-    return _CUT_OUT_ALPHA if settings.cuts_out else FieldRecipe.alpha
-
-
-def _level_of(resolution: int) -> int:
-    return round(math.log2(resolution))
 
 
 def tune(tree: Octree, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
@@ -161,6 +133,6 @@ def _tuned(
 ) -> Octree:
     writing = budget.journal.agreed("seconds to write", lambda: tree.coefficients.nbytes / _BYTES_A_SECOND)
     budget = replace(budget, deadline=budget.deadline - writing - _SECONDS_TO_VALIDATE)
-    tuner = Tuner(tree, pixels, settings.seed, TuningRecipe(alpha=_alpha_weight(settings)))
+    tuner = Tuner(tree, pixels, settings.seed, TuningRecipe(alpha=alpha_weight(settings)))
     growth = 1 if VARIANTS[settings.size].strict else _GROWTH
     return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, growth, budget, report)

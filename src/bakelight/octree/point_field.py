@@ -1,11 +1,20 @@
-"""The one interface through which any field is asked about points."""
+"""The one interface through which any field is asked about points, and the tree of its answers."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bakelight.geometry.basis import Basis
+from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import Box
+from bakelight.octree.framing import frame_for_cameras
+from bakelight.octree.topology import Cells, Topology
+from bakelight.octree.tree import Octree
 from bakelight.scene.interface import About
 
 
@@ -24,3 +33,19 @@ class PointField(Protocol):
 
         Without `colours`, the second may be anything.
         """
+
+
+def tree_from(
+    field: PointField,
+    box: Box,
+    cells: Cells,
+    density: NDArray[np.float32],
+    coefficients: NDArray[np.float16],
+    cameras: Sequence[Camera],
+) -> Octree:
+    """With these leaves, in the field's basis. Unless it is in NDC, it opens on them from the side of a camera."""
+    about, ndc = field.about, field.space.ndc
+    if ndc is None:
+        about = replace(about, view=frame_for_cameras(cells, box, cameras, about.view.up))
+    topology = Topology.of_leaves(cells)
+    return Octree(topology, density, coefficients, box, about, gaussians=field.basis.gaussians, ndc=ndc)

@@ -1,6 +1,5 @@
 """Which leaves of a tree cameras can see."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import camera_table, in_picture, patch_grid, patch_pixels, pixel_ray
 from bakelight.octree.marching import Volume, enter_tree, march, new_hits
 
-_MOST_VIEWS = 128
+_MOST_VIEWS, _MOST_SIDE = 128, 4096
 
 
 def visible(
@@ -24,15 +23,10 @@ def visible(
     """
     seen = device_zeros(volume.density.shape, np.bool_)
     for camera in (cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)):
-        zoom = min(
-            rays_a_cell * 2**volume.lookup.depth / space.pixels_across([camera]),
-            4096 / max(camera.width, camera.height),
-        )
-        probe = camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
-        count, patches_a_row = patch_grid(probe)
-        _mark_seen(
-            count, volume, camera_table([probe], space.for_rays)[0], patches_a_row, np.float32(least_weight), seen
-        )
+        zoom = rays_a_cell * 2**volume.lookup.depth / space.pixels_across([camera])
+        probe = camera.scaled(min(zoom, _MOST_SIDE / max(camera.width, camera.height)))
+        (count, patches_a_row), row = patch_grid(probe), camera_table([probe], space.for_rays)[0]
+        _mark_seen(count, volume, row, patches_a_row, np.float32(least_weight), seen)
     return to_host(seen)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,10 +13,9 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
-from bakelight.octree.framing import frame_for_cameras
 from bakelight.octree.marching import volume_of
 from bakelight.octree.paper.recipe import Extraction
-from bakelight.octree.point_field import PointField
+from bakelight.octree.point_field import PointField, tree_from
 from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
 from bakelight.octree.tree import FLOAT16_MAX, Octree
 from bakelight.octree.variants import Variant
@@ -47,17 +45,8 @@ def extract_densely(
         places = random.random((len(cells[part]), recipe.samples, 3), np.float32)
         density[part], coefficients[part] = _means(field, box, cells[part], places, colours=True)
 
-    cells, kept = _something(cells[density > 0]), density > 0
-    view = field.about.view if space.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
-    values = density[kept], coefficients[kept]
-    return Octree(
-        Topology.of_leaves(cells),
-        *values,
-        box,
-        replace(field.about, view=view),
-        gaussians=field.basis.gaussians,
-        ndc=space.ndc,
-    )
+    kept = density > 0
+    return tree_from(field, box, _something(cells[kept]), density[kept], coefficients[kept], cameras)
 
 
 def _fitted_box(field: PointField, level: int, least_opacity: float, report: Report) -> Box:
