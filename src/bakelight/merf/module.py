@@ -48,9 +48,7 @@ class MerfField(SceneModule):
 
     def scene(self) -> Merf:
         """Rounded to bytes, with the copies of a value that neighbouring blocks hold replaced by their mean."""
-        planes, blocks, deferred = (values.detach().cpu().numpy().copy() for values in self.parameters())
-        if not all(np.isfinite(values).all() for values in (planes, blocks, deferred)):
-            raise BakelightError("the field holds a NaN or an infinity.\nLower the learning rate.")
+        planes, blocks, deferred = (values.copy() for values in self.finite_values())
         lattice = self._given.lattice._replace(planes=planes, blocks=blocks)
         join_copies(len(blocks), lattice, np.zeros_like(blocks), lattice.corners())
         return replace(self._given, lattice=lattice.rounded(), deferred=deferred, about=self.about)
@@ -60,7 +58,7 @@ class MerfField(SceneModule):
 
     def pixels(self, rays: Rays) -> NDArray[np.float32]:
         target = Target.blank(len(rays.origins), self.about.background)
-        volume = rendering.Volume(self._lattice(self.planes, self.blocks), self._fixed[1], array_of(self.deferred))
+        volume = rendering.Volume(self._live(), self._course, array_of(self.deferred))
         rendering.render_rays(len(rays.origins), volume, rays, target)
         return target.pixels
 
@@ -70,11 +68,11 @@ class MerfField(SceneModule):
     def add_gradients(
         self, rays: Rays, truth: NDArray[np.float32], trust: NDArray[np.float32], losses: Losses, sums: list[Any]
     ) -> None:
-        source = _Values(self._lattice(self.planes, self.blocks))
+        source = _LatticeSource(self._live())
         tracer, start, count = Tracer(source, array_of(self.deferred)), 0, MAX_RAYS // 2
         while start < len(trust):
             size = len(trust[part := slice(start, start + count)])
-            if len(tracer.trace(self._fixed[1], rays.part(part), device_full((size,), 0.5), keep=True)):
+            if len(tracer.trace(self._course, rays.part(part), device_full((size,), 0.5), keep=True)):
                 count = max(size // 2, 1)  # their samples did not fit
                 continue
             sums[2] += tracer.backward(losses, truth[part], device_full((size, 4), 1), trust[part], _OWN_BACKGROUND)[1]
@@ -83,15 +81,22 @@ class MerfField(SceneModule):
             start += size
 
     @once_a_device
-    def _fixed(self) -> tuple[NDArray[np.int32], Course]:
-        return to_device((self._given.lattice.table, self._given.course))
+    def _table(self) -> NDArray[np.int32]:
+        return to_device(self._given.lattice.table)
 
-    def _lattice(self, planes: Any, blocks: Any) -> Lattice:
-        arrays = (array_of(values) if isinstance(values, Tensor) else values for values in (planes, blocks))
-        return self._given.lattice._replace(planes=next(arrays), blocks=next(arrays), table=self._fixed[0])
+    @once_a_device
+    def _course(self) -> Course:
+        return to_device(self._given.course)
+
+    def _live(self) -> Lattice:
+        """With the parameters' own memory."""
+        return self._lattice(array_of(self.planes), array_of(self.blocks))
+
+    def _lattice(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> Lattice:
+        return self._given.lattice._replace(planes=planes, blocks=blocks, table=self._table)
 
 
-class _Values:
+class _LatticeSource:
     least_alpha = float(rendering.LEAST_ALPHA)
 
     def __init__(self, lattice: Lattice) -> None:

@@ -23,7 +23,7 @@ from bakelight.octree.topology import MAX_LEVEL, Topology, cells_at, cubes_of, l
 from bakelight.octree.tree import Octree, box_within
 from bakelight.octree.visibility import visible
 from bakelight.scene.interface import About, Scene
-from bakelight.training.differentiable import SceneModule, Vectors, rays_within
+from bakelight.training.differentiable import SceneModule, Vectors, floats_on_host, rays_within
 from bakelight.training.losses import Losses
 from bakelight.training.pixels import Batch
 
@@ -48,7 +48,7 @@ class Tree(SceneModule):
     @classmethod
     def from_grid(cls, density: Vectors, coefficients: Vectors, bounds: ArrayLike) -> "Tree":
         """From (R, R, R) and (R, R, R, 3, harmonics), indexed [x, y, z]. Cells of positive density become leaves."""
-        sigma, colours = _on_host(density), _on_host(coefficients)
+        sigma, colours = floats_on_host(density), floats_on_host(coefficients)
         level = max(len(sigma) if sigma.ndim else 0, 2).bit_length() - 1
         if sigma.shape != (1 << level,) * 3 or colours.shape not in [(*sigma.shape, 3, size) for size in BASIS_SIZES]:
             raise BakelightError(
@@ -64,7 +64,7 @@ class Tree(SceneModule):
         return repr(self._shape).removeprefix("<Octree: ").removesuffix(">")
 
     def scene(self) -> Octree:
-        density, coefficients = self._finite_values()
+        density, coefficients = self.finite_values()
         return replace(
             self._shape, density=density.clip(0, 1e29), coefficients=coefficients.clip(-6e4, 6e4), about=self.about
         )
@@ -81,7 +81,7 @@ class Tree(SceneModule):
     def points_in_leaves(self, places: Vectors = (0.5, 0.5, 0.5)) -> Tensor:
         """World points (leaves, 3), at these fractions of each leaf's sides: 0 and 1 give its corners."""
         cubes = cubes_of(self._shape.topology.cells).astype(np.float64)
-        return self.density.new_tensor(self._shape.space.to_world(cubes[:, :3] + cubes[:, 3:] * _on_host(places)))
+        return self.density.new_tensor(self._shape.space.to_world(cubes[:, :3] + cubes[:, 3:] * floats_on_host(places)))
 
     def leaves_at(self, points: Vectors) -> Tensor:
         """The leaf that holds each world point (…, 3), or −1."""
@@ -160,14 +160,10 @@ class Tree(SceneModule):
         density, coefficients = array_of(self.density.clamp_min(0)), array_of(self.coefficients)
         return replace(self._shape, density=density, coefficients=coefficients, about=self.about)
 
-    def _finite_values(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        if not all(bool(values.isfinite().all()) for values in self.parameters()):
-            raise BakelightError("the tree holds a NaN or an infinity.\nLower the learning rate.")
-        return _on_host(self.density), _on_host(self.coefficients)
-
     def _leaves(self) -> Leaves:
         cells = self._shape.topology.cells
-        return Leaves(cells, *self._finite_values(), np.zeros((len(cells), 0), np.float32))
+        density, coefficients = self.finite_values()
+        return Leaves(cells, density, coefficients, np.zeros((len(cells), 0), np.float32))
 
     def _flags(self, chosen: Vectors) -> NDArray[np.bool_]:
         flags = chosen.cpu().numpy() if isinstance(chosen, Tensor) else np.asarray(chosen)
@@ -184,9 +180,5 @@ class Tree(SceneModule):
             for values in (tree.density, tree.coefficients)
         )
         blank = np.zeros((), np.float32)  # takes no memory
-        shapes = {name: np.broadcast_to(blank, getattr(tree, name).shape) for name in ("density", "coefficients")}
-        self._shape = replace(tree, density=shapes["density"], coefficients=shapes["coefficients"], packed=None)
-
-
-def _on_host(values: Vectors) -> NDArray[np.float32]:
-    return np.ascontiguousarray(values.detach().cpu().numpy() if isinstance(values, Tensor) else values, np.float32)
+        density, coefficients = (np.broadcast_to(blank, values.shape) for values in (tree.density, tree.coefficients))
+        self._shape = replace(tree, density=density, coefficients=coefficients, packed=None)

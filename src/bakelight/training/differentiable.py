@@ -60,6 +60,12 @@ class SceneModule(nn.Module, ABC):
         emulating = self.device.type == "cpu" and current_device().name == "emulated"
         return on_device("auto" if emulating else self.device.type)
 
+    def finite_values(self) -> list[NDArray[np.float32]]:
+        """Each parameter on the host, which on a CPU is its own memory."""
+        if not all(bool(values.isfinite().all()) for values in self.parameters()):
+            raise BakelightError("the parameters hold a NaN or an infinity.\nLower the learning rate.")
+        return [floats_on_host(values) for values in self.parameters()]
+
     def vectors(self, values: Vectors) -> Tensor:
         """As float64 beside the parameters, since a far-off world position needs it."""
         given = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, np.float64))
@@ -89,6 +95,10 @@ class SceneModule(nn.Module, ABC):
     def passes(self, pixels: Tensor) -> Tensor | float:
         """0 where a pixel is clipped, and else 1."""
         return 1.0
+
+
+def floats_on_host(values: Vectors) -> NDArray[np.float32]:
+    return np.ascontiguousarray(values.detach().cpu().numpy() if isinstance(values, Tensor) else values, np.float32)
 
 
 def rays_within(box: Box, origins: Tensor, directions: Tensor, rotation: ArrayLike | None = None) -> Rays:
