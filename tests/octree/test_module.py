@@ -6,6 +6,7 @@ import pytest
 import torch
 from emulation import strictly_emulated
 from plain import BOX, random_cells, rays_into, tree_of
+from torch.utils.checkpoint import checkpoint
 
 import bakelight
 from bakelight import BakelightError
@@ -31,6 +32,15 @@ def test_the_gradient_of_any_loss_matches_autograd_however_small_it_is(tree):
             found, torch.autograd.grad((expected * upstream)[part].sum(), values, retain_graph=True), strict=True
         ):
             assert (got - wanted).norm() < 0.005 * wanted.norm()
+
+
+def test_the_gradient_is_the_same_under_checkpointing(tree):
+    rays = [torch.tensor(vectors) for vectors in rays_into(BOX, 30)]
+    expected, found = (
+        torch.autograd.grad(pixels.square().sum(), tree.coefficients)[0]
+        for pixels in (tree(*rays), checkpoint(tree, *rays, use_reentrant=False))
+    )
+    assert expected.any() and torch.equal(found, expected)
 
 
 def test_a_gpus_layout_gives_the_same_gradient(tree):

@@ -111,7 +111,8 @@ class _Trace(torch.autograd.Function):
     def forward(context: Any, module: SceneModule, rays: Rays, *parameters: Tensor) -> Tensor:
         with module.computing():
             pixels = tensor_of(module.pixels(rays))
-        context.module, context.rays = module, rays
+        # What is saved is checked for changes in place, but hooks, as in checkpointing, hand back other objects.
+        context.module, context.rays, context.parameters = module, rays, parameters
         context.save_for_backward(pixels, *parameters)
         return pixels
 
@@ -119,7 +120,7 @@ class _Trace(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, *by_pixels: Tensor) -> tuple[Tensor | None, ...]:
         """Half the squared difference from `pixel − direction` has that direction as its gradient."""
-        module, (pixels, *parameters) = context.module, context.saved_tensors
+        module, parameters, pixels = context.module, context.parameters, context.saved_tensors[0]
         if any(now is not then for now, then in zip(module.parameters(), parameters, strict=True)):
             raise BakelightError("the scene's shape has changed since these rays were rendered")
         upstream = by_pixels[0] * module.passes(pixels)
