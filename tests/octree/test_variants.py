@@ -132,6 +132,14 @@ def test_any_field_is_baked_to_its_own_colours_and_hollow(field, basis):
     assert Tree(tree).leaves_at([0, 0, 0]) == -1
 
 
+def test_a_field_may_answer_with_any_view_of_an_array():
+    def from_bgr(points, directions):
+        return ball(points, directions)[0], np.broadcast_to([0.2, 0.5, 0.8], points.shape)[:, ::-1]
+
+    frame = bakelight.bake_field(from_bgr, CUBE, resolution=8).render_rays([0.1, 0.1, 3], [[0, 0, -1]])
+    np.testing.assert_allclose(frame.rgb, [[0.8, 0.5, 0.2]], atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("field", "cause"),
     [

@@ -75,9 +75,8 @@ class _Projected:
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
         world = new_tensor(self.space.to_world(array_of(points)))
         answers = [self._ask(world, way) for way in new_tensor(self._directions[: None if colours else 1])]
-        logits = (
-            torch.stack([colour for _, colour in answers], dim=2).clamp(0, 1).logit().clamp(-_MOST_LOGIT, _MOST_LOGIT)
-        )
+        seen = torch.stack([colour for _, colour in answers], dim=2)
+        logits = seen.clamp(0, 1).logit().clamp(-_MOST_LOGIT, _MOST_LOGIT)
         return answers[0][0], logits @ self._fit if colours else logits
 
     def _ask(self, points: Tensor, direction: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,7 +85,9 @@ class _Projected:
             given = [vectors.to(next(self._field.parameters(), points)) for vectors in given]
         else:
             given = [array_of(vectors) for vectors in given]
-        density, colour = (torch.as_tensor(values).to(points) for values in self._field(*given))
+        density, colour = (
+            values.to(points) if isinstance(values, Tensor) else new_tensor(values) for values in self._field(*given)
+        )
         if density.numel() != len(points) or colour.shape != points.shape:
             raise BakelightError(
                 f"for {len(points):,} points the field gave {tuple(density.shape)} and {tuple(colour.shape)}.\n"
