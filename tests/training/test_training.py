@@ -137,6 +137,7 @@ def test_times_are_read_as_people_write_them(text, seconds):
     [
         {"time": "soon"},
         {"time": "-1m"},
+        {"time": "1h30"},
         {"time": 1},
         {"time": np.nan},
         {"time": 60, "steps": 5},

@@ -88,4 +88,6 @@ class Settings:
         text, part = self.time.replace(" ", "").lower(), r"(\d+\.?\d*|\.\d+)(h|min|m|s|$)"
         if not re.fullmatch(f"(?:{part})+", text):
             raise BakelightError(f"{self.time!r} is not a time.\nWrite it as 90s, 10m or 1h30m.")
+        if re.search(r"h[\d.]+$", text):  # people mean minutes, where any other bare number is seconds
+            raise BakelightError(f"{self.time!r} has no unit after its hours.\nWrite it as {text}m or {text}s.")
         return sum(float(number) * _SECONDS[unit[:1] or "s"] for number, unit in re.findall(part, text))
