@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from plain import DATA
 
+import bakelight
 from bakelight import BakelightError, read_capture
 from bakelight.capture.model import Picture
 from bakelight.geometry.rays import Box, camera_rays
@@ -150,3 +154,10 @@ def test_times_are_read_as_people_write_them(text, seconds):
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(BakelightError):
         Settings(**settings)
+
+
+@pytest.mark.parametrize("name", ["version_1.ckpt", "version_2_paper.ckpt", "version_1_merf.ckpt"])
+def test_a_checkpoint_without_cameras_is_not_baked(name, tmp_path):
+    field = bakelight.load(DATA / name)
+    with pytest.raises(BakelightError, match="does not record its cameras"):
+        bakelight.bake(field.with_about(replace(field.about, trained_on=())), tmp_path / "scene.bake")

@@ -18,6 +18,7 @@ from bakelight.progress import Progress, Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene
 from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_cameras
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -88,8 +89,7 @@ def finish(
 
 
 def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Budget, report: Report) -> Merf:
-    if not field.about.trained_on:
-        raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
+    require_cameras(field.about)
     if isinstance(field, VirtualLattice):
         trained = materialise(field, budget, report)
         return trimmed(trained, Seen(trained.occupied, trained.lattice.present))

@@ -24,6 +24,7 @@ from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, View, triple
 from bakelight.training.attempts import train_field
 from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_cameras
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -113,6 +114,7 @@ def _without_leaves(field: Field, outline: State) -> Octree:
 
 
 def bake(field: Field | MlpField, settings: Settings, budget: Budget, report: Report) -> Octree:
+    require_cameras(field.about)
     if settings.published or isinstance(field, MlpField):
         return paper.bake(field, settings, report)
     variant = VARIANTS[settings.size]

@@ -1,4 +1,4 @@
-"""Noticing poses that do not belong to their photos, before training has spent its time on them."""
+"""Noticing poses that are missing or do not belong to their photos, before time is spent on them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import OPENGL_AXES, Camera
 from bakelight.metrics import decibels
+from bakelight.scene.interface import About
 from bakelight.training.stereo import Greys, find_points
 
 _EFFORT = 0.5
@@ -24,7 +25,7 @@ _LEAST_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches t
 _INVERTED = "the poses are inverted, as between world-to-camera and camera-to-world, and their axes may be flipped too"
 _REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
     ("the cameras' y and z axes are flipped, as between OpenGL and OpenCV", lambda pose: pose @ OPENGL_AXES),
-    (_INVERTED, lambda pose: np.linalg.inv(pose)),
+    (_INVERTED, np.linalg.inv),
     (_INVERTED, lambda pose: np.linalg.inv(pose) @ OPENGL_AXES),
     ("the photos are upside down from their poses", lambda pose: pose * [-1, -1, 1, 1]),
     ("the cameras face backwards", lambda pose: pose * [-1, 1, -1, 1]),
@@ -66,3 +67,8 @@ def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float
             f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.\n"
             "The likely cause is poses that belong to other photos, or a wrong focal length. See `bakelight info`."
         )
+
+
+def require_cameras(about: About) -> None:
+    if not about.trained_on:
+        raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
