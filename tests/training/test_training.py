@@ -65,6 +65,12 @@ def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels)
     assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
 
 
+def test_each_views_training_blocks_make_up_the_whole(pixels):
+    by_view = [pixels.training_blocks(view) for view in range(pixels.training_views)]
+    assert all((blocks[:, 0] == view).all() for view, blocks in enumerate(by_view))
+    np.testing.assert_array_equal(np.concatenate(by_view), pixels.blocks[pixels.training])
+
+
 def test_validation_leaves_photos_of_its_own_once_the_others_have_moved(pixels):
     given = Pixels.of(pixels.cameras, lambda view: Picture(pixels.picture(view)), 38)
     for correction, views in ((Correction(gains=(2, 2, 2)), {38, 39}), (Correction(turn=(0.1, 0, 0)), set(range(38)))):

@@ -156,8 +156,15 @@ class Pixels:
 
     def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The part of a flag for each block that belongs to one view, by row and column."""
-        first, end = (bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1))
-        return flags[first:end].reshape(-(-self.cameras[view].height // BLOCK), -1)
+        return flags[self._blocks_in(view)].reshape(-(-self.cameras[view].height // BLOCK), -1)
+
+    def training_blocks(self, view: int) -> NDArray[np.int32]:
+        """Those of one view."""
+        return self.blocks[own := self._blocks_in(view)][self.training[own]]
+
+    def _blocks_in(self, view: int) -> slice:
+        """`np.searchsorted` would first copy the whole column."""
+        return slice(*(bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1)))
 
     def background(self, usual: Triple) -> Triple:
         """For a scene that fills the photos. Unless they are masked, what none saw is least wrong in their mean."""

@@ -27,6 +27,7 @@ from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray,
 
 _MOST_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
 _NEIGHBOUR_RANKS = (0, 1, 2, 4, 7, 12)  # near ones match surely, and far ones place exactly
+_LEAST_GAP = 0.01  # to a neighbour, in spreads of the cameras
 _DEPTHS = np.geomspace(0.03, 100, 256, dtype=np.float32)  # in spreads of the cameras
 _LEAST_CONTRAST = np.float32(2)  # of a patch's bytes
 _LEAST_AGREEMENT = 1.6  # in perfect matches
@@ -64,7 +65,8 @@ def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple
     """The points, and how many patches had texture to match. There are none where the camera did not move."""
     random, count = np.random.default_rng(0), round(effort * _PATCHES)
     views, spread = np.array(some_of(len(cameras), round(effort * _MOST_VIEWS))), spread_of(cameras)
-    groups = np.array([[view, *_neighbours(cameras, view)] for view in views])
+    positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
+    groups = np.array([[view, *_neighbours(positions, forwards, spread, view)] for view in views])
     needed, places = np.unique(groups, return_inverse=True)
     small = [_shrunk(cameras[view]) for view in needed]
     shrunk = map_on_threads(lambda at: greys(int(needed[at]), (small[at].width, small[at].height)), range(len(needed)))
@@ -81,12 +83,11 @@ def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple
     return cloud_of(box.to_world(found[sure, :3]), views[group[sure]], cameras), int((found[:, 3] >= 0).sum())
 
 
-def _neighbours(cameras: list[Camera], view: int) -> list[int]:
+def _neighbours(positions: NDArray[np.float64], forwards: NDArray[np.float64], spread: float, view: int) -> list[int]:
     """Cameras that are near this one and face its way. With too few, the rest is the view itself, which is skipped."""
-    own = cameras[view]
-    gaps = np.linalg.norm([camera.position - own.position for camera in cameras], axis=1) / spread_of(cameras)
-    unlike = gaps + 2 * (1 - np.array([camera.forward for camera in cameras]) @ own.forward)
-    ranked = [other for other in np.argsort(unlike).tolist() if gaps[other] > 0.01]
+    gaps = np.linalg.norm(positions - positions[view], axis=1) / spread
+    order = np.argsort(gaps + 2 * (1 - forwards @ forwards[view]))
+    ranked = order[gaps[order] > _LEAST_GAP].tolist()
     ranks = _NEIGHBOUR_RANKS if len(ranked) > _NEIGHBOUR_RANKS[-1] else range(len(_NEIGHBOUR_RANKS))
     return [ranked[rank] if rank < len(ranked) else view for rank in ranks]
 

@@ -1,8 +1,5 @@
 """Training the MLPs by the published recipe."""
 
-import bisect
-import itertools
-
 import torch
 from torch import Tensor
 
@@ -20,9 +17,7 @@ class MlpLearner:
 
     def __init__(self, field: MlpField, pixels: Pixels, seed: int) -> None:
         self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
-        blocks = pixels.blocks[pixels.training]
-        ends = [bisect.bisect_left(blocks[:, 0], view) for view in range(pixels.training_views + 1)]
-        self._blocks = [blocks[start:end] for start, end in itertools.pairwise(ends) if end > start]  # by photo
+        self._blocks = [own for own in map(pixels.training_blocks, range(pixels.training_views)) if len(own)]
         self._source = PixelRays(pixels, field.units, field.about.background)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         self._optimiser = TorchAdam(field.networks.parameters(), (0.9, 0.999), 1e-8)

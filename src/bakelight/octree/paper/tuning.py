@@ -53,9 +53,8 @@ class _Descent:
         return [array_of(values) for values in self._tree.parameters()]
 
     def step(self, progress: float) -> None:
-        pixels, views = self._pixels, self._pixels.training_views
-        own = pixels.training & (pixels.blocks[:, 0] == self._steps % views)
-        rays, truth = self._source.batch(to_device(pixels.blocks[own]), BLOCK)
+        views = self._pixels.training_views
+        rays, truth = self._source.batch(to_device(self._pixels.training_blocks(self._steps % views)), BLOCK)
         self._optimiser.zero_grad()
         (self._tree.trace(rays) - tensor_of(truth))[:, :3].square().sum().backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
