@@ -85,7 +85,7 @@ class Calibration:
     ) -> None:
         """Take note of a batch of single pixels. Poses move less as `progress` nears 1."""
         self.batches += 1
-        if self.batches < _WARM_UP_BATCHES:
+        if not self.correcting or self.batches < _WARM_UP_BATCHES:
             return
         self._evidence.add(self._unturned, corners, trust, residuals, self._reach)
         self._rays += len(corners) * current_team().size
@@ -97,8 +97,6 @@ class Calibration:
 
     def _update(self, evidence: Evidence, progress: float) -> None:
         self.errors = evidence.errors[:, 0] / np.maximum(3 * evidence.errors[:, 1], 1e-30)
-        if not self.correcting:
-            return
         offsets = self._focals * self._motions.propose(evidence, self._scale)
         self._times_off = self._times_off + 1 if np.median(offsets) > self._least_offset else 0
         self.poses_are_off = self._times_off >= _TIMES_OFF
