@@ -27,7 +27,7 @@ def only_alpha(alpha: SupportsFloat, width: Any) -> Vec4:
 
 
 @kernel_function
-def is_stopped(summed: Vec4, stop_light: float) -> bool:
+def is_stopped(summed: Vec4, stop_light: np.float32) -> bool:
     """Whether a ray whose Σ w·c is this has no more than that much light left."""
     return bool(element(summed, 3) >= 1.0 - stop_light)
 
