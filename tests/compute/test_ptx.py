@@ -16,7 +16,7 @@ from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_A_BLOCK
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Rays, pixels_of
-from bakelight.merf.allowed_cells import open_air
+from bakelight.merf.allowing import open_air
 from bakelight.merf.field import Field as MerfHashField
 from bakelight.nn import MerfField, Tree
 from bakelight.training.hash_grid import HashGrid

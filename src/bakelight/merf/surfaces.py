@@ -8,7 +8,7 @@ import numpy as np
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import face_one_way
 from bakelight.merf import deferred
-from bakelight.merf.allowed_cells import cells_in_view, open_air
+from bakelight.merf.allowing import cells_in_view, open_air
 from bakelight.merf.field_training import FieldLearner
 from bakelight.merf.framing import frame
 from bakelight.merf.lattice import BLOCK_SHAPE, CHANNELS, Lattice

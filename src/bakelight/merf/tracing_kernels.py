@@ -107,7 +107,8 @@ class Lesson(NamedTuple):
 @tile_kernel(share=256)
 def find_samples(tile: Tile, course: Course, rays: Rays, cursors: Cursors, round_: Round, found_rays: Buffer) -> None:
     """Walk each ray on for up to its quota. The tile's samples are queued together, and counted in its first slot."""
-    ray, live, found, stride = load_where(round_.rays, tile.first, tile.live), tile.live, round_.found, len(found_rays)
+    live, found, stride = tile.live, round_.found, len(found_rays)
+    ray = load_where(round_.rays, tile.first, live)
     origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
     direction = where(live, direction, 1.0)
     segment = segment_from(origin, direction, gather(cursors.t_start, ray, live))
@@ -141,9 +142,8 @@ def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples
     for done in range(0, count, 16):
         live, at, to = counting(16) < count - done, source + done, start + done
         for axis in range(3):
-            store_where(
-                samples.points, axis * samples.points.shape[1] + to, load_where(found, axis * stride + at, live), live
-            )
+            coordinate = load_where(found, axis * stride + at, live)
+            store_where(samples.points, axis * samples.points.shape[1] + to, coordinate, live)
         store_where(samples.growth, to, load_where(found, 3 * stride + at, live), live)
         store_where(samples.tau, to, load_where(found, 4 * stride + at, live), live)
         store_where(samples.ray, to, load_where(found_rays, at, live), live)

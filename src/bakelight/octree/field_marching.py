@@ -58,6 +58,7 @@ def place_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distance
     """Pack a round's samples into the batch's arrays."""
     ray, start = round_.rays[slot], round_.starts[slot]
     for i in range(round_.counts[slot]):
-        t = distances[start + i] = round_.found[slot * round_.quota + i]
+        t = round_.found[slot * round_.quota + i]
+        distances[start + i] = t
         for axis in range(3):
             points[axis, start + i] = rays.origins[ray, axis] + t * rays.directions[ray, axis]

@@ -8,10 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import (
-    current_device,
-    device_empty,
-)
+from bakelight.compute import current_device, device_empty
 
 _LEAST_QUOTA, _MOST_QUOTA = 8, 512
 _LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
