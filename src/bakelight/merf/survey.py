@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import binary_dilation
 
 from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.geometry.camera import Camera, some_of, within_pixels
@@ -30,6 +29,8 @@ def surveying_cameras(cameras: list[Camera], cells: int) -> list[Camera]:
 
 def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[float], None] = lambda _: None) -> Seen:
     """The cells and blocks in which training rays meet a sample of some weight, floaters aside."""
+    from scipy.ndimage import binary_dilation  # slow to import, and viewing does not need it
+
     cells = len(scene.occupied)
     marks = Marks.blank(2 * cells, len(scene.lattice.table), least_weight)
     cameras = surveying_cameras(scene.about.cameras, cells)

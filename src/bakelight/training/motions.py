@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from bakelight.geometry.camera import Camera
 from bakelight.training.residuals import Evidence
@@ -22,6 +21,8 @@ class Motions:
 
     @property
     def turns(self) -> NDArray[np.float64]:
+        from scipy.spatial.transform import Rotation  # slow to import, and viewing does not need it
+
         return np.asarray(Rotation.from_rotvec(self.values[:, :3]).as_matrix())
 
     def propose(self, evidence: Evidence, scale: float) -> NDArray[np.float64]:
