@@ -16,11 +16,7 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.rays import Rays, gather_vectors
-from bakelight.geometry.skipping import (
-    enter_grid,
-    leave_cube,
-    mirrored_cell,
-)
+from bakelight.geometry.skipping import enter_grid, leave_cube, mirrored_cell
 from bakelight.training.occupancy import Occupancy, cell_number, is_flagged
 from bakelight.training.rounds import Round
 

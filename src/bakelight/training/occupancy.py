@@ -22,12 +22,7 @@ from bakelight.compute import (
     to_float,
     to_int,
 )
-from bakelight.geometry.skipping import (
-    bounds_of,
-    empty_reach,
-    flat_index,
-    unravelled,
-)
+from bakelight.geometry.skipping import bounds_of, empty_reach, flat_index, unravelled
 from bakelight.training.hash_grid import load_points
 
 
