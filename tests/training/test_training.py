@@ -1,8 +1,13 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from plain import DATA
 
+import bakelight
 from bakelight import BakelightError, read_capture
 from bakelight.capture.model import Picture
 from bakelight.geometry.rays import Box, camera_rays
@@ -59,6 +64,12 @@ def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels)
     assert (corners[:, 0] == 3).mean() > 0.5
     drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
     assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
+
+
+def test_each_views_training_blocks_make_up_the_whole(pixels):
+    by_view = [pixels.training_blocks(view) for view in range(pixels.training_views)]
+    assert all((blocks[:, 0] == view).all() for view, blocks in enumerate(by_view))
+    np.testing.assert_array_equal(np.concatenate(by_view), pixels.blocks[pixels.training])
 
 
 def test_validation_leaves_photos_of_its_own_once_the_others_have_moved(pixels):
@@ -119,8 +130,28 @@ def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
     loop.run("b", by_time, loop.Budget(deadline=2, seconds_after=10), reports.append)
     assert by_steps.progress == by_time.progress == [0, 0.25, 0.5, 0.75]
     assert [report.seconds_left for report in reports[-4:]] == [11.5, 11, 10.5, 10]
+    paced, reports = Counter(), []
+    monkeypatch.setattr(journal, "working_time", lambda: paced.now)
+    loop.run("paced", paced, loop.Budget(steps=4), reports.append)
+    assert [report.seconds_left for report in reports] == pytest.approx([None, 1.5, 1, 0.5, 0])
     loop.run("c", told, loop.Budget(steps=100), reports.append, checks=10, go_on=lambda psnr: psnr > -30)
     assert len(told.progress) == 30
+
+
+@pytest.mark.parametrize(("saving", "between"), [(0, 45), (2, 45), (10, 225)])
+def test_slow_saves_come_less_often(monkeypatch, tmp_path, saving, between):
+    def slow_write(*_, **__):
+        clock.now += saving
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(journal, "time", clock)
+    monkeypatch.setattr(np, "savez", slow_write)
+    kept = journal.Journal(tmp_path / "unfinished.npz")
+    kept.save()
+    clock.now += between - 1
+    assert not kept.save_is_due
+    clock.now += 2
+    assert kept.save_is_due
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("90s", 90), ("10m", 600), ("1.5 min", 90), ("1h30m", 5400)])
@@ -133,6 +164,7 @@ def test_times_are_read_as_people_write_them(text, seconds):
     [
         {"time": "soon"},
         {"time": "-1m"},
+        {"time": "1h30"},
         {"time": 1},
         {"time": np.nan},
         {"time": 60, "steps": 5},
@@ -145,3 +177,10 @@ def test_times_are_read_as_people_write_them(text, seconds):
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(BakelightError):
         Settings(**settings)
+
+
+@pytest.mark.parametrize("name", ["version_1.ckpt", "version_2_paper.ckpt", "version_1_merf.ckpt"])
+def test_a_checkpoint_without_cameras_is_not_baked(name, tmp_path):
+    field = bakelight.load(DATA / name)
+    with pytest.raises(BakelightError, match="does not record its cameras"):
+        bakelight.bake(field.with_about(replace(field.about, trained_on=())), tmp_path / "scene.bake")

@@ -18,6 +18,7 @@ from bakelight.progress import Progress, Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene
 from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_cameras
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -50,7 +51,7 @@ def train(
     surfaces = Surfaces(pixels, about, settings)
     if settings.published:
         return paper.train(pixels, surfaces.about, settings, budget, report)
-    if budget.seconds < _LEAST_TRAINING_SECONDS and not budget.journal.resuming:
+    if budget.is_short_of(_LEAST_TRAINING_SECONDS):
         raise BakelightError("reading the photos left no time to train.\nAllow more --time, or use --downscale.")
 
     plan = plan_for(surfaces.framing, settings, budget.effort("effort"))
@@ -68,8 +69,8 @@ def _train_lattice(
         baking = 1.3 * seconds_to_survey(start) + _seconds_to_write(start) if budget.seconds_after else 0
         return baking + _seconds_to_write(start)
 
-    rest = budget.earlier(budget.journal.agreed("seconds to leave", seconds_to_leave))
-    if rest.seconds < 0 and not budget.journal.resuming:
+    rest = budget.leaving(seconds_to_leave)
+    if rest.is_short_of(0):
         raise BakelightError("baking would leave no time to tune.\nAllow more --time, or lower --planes and --grid.")
     tuner = Tuner(start, lessons, recipe, calibration.recorded_in)
     run("tune", tuner, rest, report)
@@ -88,8 +89,7 @@ def finish(
 
 
 def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Budget, report: Report) -> Merf:
-    if not field.about.trained_on:
-        raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
+    require_cameras(field.about)
     if isinstance(field, VirtualLattice):
         trained = materialise(field, budget, report)
         return trimmed(trained, Seen(trained.occupied, trained.lattice.present))

@@ -1,7 +1,6 @@
 """From a trained field to an octree, coarse to fine, so that memory follows the visible surface and not the volume."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +11,15 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.cell_sampling import average_cells
 from bakelight.octree.field import Field
-from bakelight.octree.framing import frame_for_cameras
 from bakelight.octree.marching import volume_of
+from bakelight.octree.point_field import tree_from
 from bakelight.octree.refining import density_for
 from bakelight.octree.topology import Cells, Topology, cells_at, children_of, coordinates_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
-from bakelight.training.journal import working_time
+from bakelight.training.clock import seconds_taken
 
 _LEAST_OPACITY = 0.004
 _LEAST_WEIGHT, _STRICT_WEIGHT = 0.01, 0.1
@@ -49,30 +48,16 @@ def extract(field: Field, level: int, variant: Variant, report: Report) -> Octre
     cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
     report(Progress("extract", 0.75))
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
-    view = field.about.view if field.ndc else frame_for_cameras(cells, box, cameras, field.about.view.up)
     report(Progress("extract", 1))
-    density = density_for(np.maximum(opacity, _LEAST_OPACITY), side)
-    return Octree(
-        Topology.of_leaves(cells),
-        density,
-        coefficients,
-        box,
-        replace(field.about, view=view),
-        gaussians=field.basis.gaussians,
-        ndc=field.ndc,
-    )
+    return tree_from(field, box, cells, density_for(np.maximum(opacity, _LEAST_OPACITY), side), coefficients, cameras)
 
 
 def seconds_to_extract(field: Field, level: int) -> float:
     """An estimate for this machine: the samples that it will take, times what one is found to cost."""
-    seconds = []
-    for _ in range(3):  # the first finds the caches cold
-        start = working_time()
-        average_cells(field, field.box, np.arange(8**5, 8**5 + _PROBES), 8, colours=False)
-        seconds.append(working_time() - start)
-    occupied = int(np.bitwise_count(field.occupancy.flags.view(np.uint32)).sum())
-    samples = occupied * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - field.occupancy.level))
-    return samples * min(seconds) / (8 * _PROBES)
+    cells, occupancy = np.arange(8**5, 8**5 + _PROBES), field.occupancy
+    seconds = seconds_taken(lambda: average_cells(field, field.box, cells, 8, colours=False), tries=3)
+    samples = occupancy.occupied_cells() * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - occupancy.level))
+    return samples * seconds / (8 * _PROBES)
 
 
 def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:

@@ -14,7 +14,6 @@ from bakelight.compute import current_device, on_device
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import Box, Rays, camera_rays
 from bakelight.scene.interface import About, Scene
 from bakelight.training.losses import Losses
@@ -61,6 +60,12 @@ class SceneModule(nn.Module, ABC):
         emulating = self.device.type == "cpu" and current_device().name == "emulated"
         return on_device("auto" if emulating else self.device.type)
 
+    def finite_values(self) -> list[NDArray[np.float32]]:
+        """Each parameter on the host, which on a CPU is its own memory."""
+        if not all(bool(values.isfinite().all()) for values in self.parameters()):
+            raise BakelightError("the parameters hold a NaN or an infinity.\nLower the learning rate.")
+        return [floats_on_host(values) for values in self.parameters()]
+
     def vectors(self, values: Vectors) -> Tensor:
         """As float64 beside the parameters, since a far-off world position needs it."""
         given = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, np.float64))
@@ -92,6 +97,10 @@ class SceneModule(nn.Module, ABC):
         return 1.0
 
 
+def floats_on_host(values: Vectors) -> NDArray[np.float32]:
+    return np.ascontiguousarray(values.detach().cpu().numpy() if isinstance(values, Tensor) else values, np.float32)
+
+
 def rays_within(box: Box, origins: Tensor, directions: Tensor, rotation: ArrayLike | None = None) -> Rays:
     parts = origins.new_tensor(box.offset) + origins.new_tensor(box.scale) * origins, directions
     return Rays(*(array_of((v if rotation is None else v @ v.new_tensor(rotation).T).float()) for v in parts))
@@ -102,7 +111,8 @@ class _Trace(torch.autograd.Function):
     def forward(context: Any, module: SceneModule, rays: Rays, *parameters: Tensor) -> Tensor:
         with module.computing():
             pixels = tensor_of(module.pixels(rays))
-        context.module, context.rays = module, rays
+        # What is saved is checked for changes in place, but hooks, as in checkpointing, hand back other objects.
+        context.module, context.rays, context.parameters = module, rays, parameters
         context.save_for_backward(pixels, *parameters)
         return pixels
 
@@ -110,16 +120,14 @@ class _Trace(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, *by_pixels: Tensor) -> tuple[Tensor | None, ...]:
         """Half the squared difference from `pixel − direction` has that direction as its gradient."""
-        module, (pixels, *parameters) = context.module, context.saved_tensors
+        module, parameters, pixels = context.module, context.parameters, context.saved_tensors[0]
         if any(now is not then for now, then in zip(module.parameters(), parameters, strict=True)):
             raise BakelightError("the scene's shape has changed since these rays were rendered")
         upstream = by_pixels[0] * module.passes(pixels)
         size = upstream.abs().amax(dim=1)
         truth = pixels - upstream / size.clamp_min(1e-30)[:, None]
         sums = [torch.zeros_like(parameter) for parameter in parameters]
-        losses = Losses(
-            background_channels(module.about.background), np.float32(1), np.float32(2), least_weight=np.float32(-1)
-        )
+        losses = Losses.of(module.about.background, alpha=1, huber=2, least_weight=-1)
         with module.computing():
             module.add_gradients(context.rays, array_of(truth), array_of(size), losses, list(map(array_of, sums)))
         return None, None, *sums

@@ -29,8 +29,8 @@ from bakelight.compute import (
 )
 from bakelight.geometry.noise import uniform
 from bakelight.training.hash_grid import load_points, store_points
-from bakelight.training.loop import between
 from bakelight.training.occupancy import Occupancy, cell_holding, cell_numbered
+from bakelight.training.schedules import between
 
 _SETTLED_PROBES = 16
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it
@@ -57,8 +57,8 @@ class Pruner:
         self.restored()
 
     def restored(self) -> None:
-        self.occupancy = to_device(Occupancy.of_flags(self._flags))
-        self._occupied_cells = int(np.bitwise_count(self._flags.view(np.uint32)).sum())
+        occupancy = Occupancy.of_flags(self._flags)
+        self.occupancy, self._occupied_cells = to_device(occupancy), occupancy.occupied_cells()
 
     def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], least: float) -> None:
         """Take note of a batch's samples."""

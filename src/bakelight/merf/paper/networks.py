@@ -13,7 +13,8 @@ from bakelight.merf import deferred
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.paper.recipe import Encoder, PaperRecipe
 from bakelight.training.backbone import HIDDEN, he_uniform
-from bakelight.training.hash_grid import HashGrid
+from bakelight.training.hash_grid import HashGrid, resolutions_between
+from bakelight.training.paper.rendering import encoded
 
 _TABLE_GAIN = 10
 _RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
@@ -42,7 +43,7 @@ class _Encode(torch.autograd.Function):
 class HashNetwork(nn.Module):
     def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
-        resolutions = tuple(np.geomspace(encoder.coarsest, encoder.finest, encoder.levels).round().astype(int).tolist())
+        resolutions = resolutions_between(encoder.coarsest, encoder.finest, encoder.levels)
         grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
         grid.table[:] = (random.random(grid.table.shape, np.float32) - 0.5) * 2e-5
         self.grid, self._level_starts = to_device(grid), grid.level_starts
@@ -100,8 +101,7 @@ class Networks(nn.Module):
         return (mixed * (2 / 255) - 1) * new_tensor(_RANGES)
 
     def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
-        angles = (new_tensor(2.0 ** np.arange(deferred.OCTAVES))[:, None] * directions[:, None]).flatten(1)
-        values = torch.cat([colour, features, directions, angles.sin(), angles.cos()], dim=1)
+        values = torch.cat([colour, features, encoded(directions, deferred.OCTAVES)], dim=1)
         *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
         for layer, bias in hidden:
             values = torch.relu(values @ layer + bias)

@@ -1,14 +1,11 @@
 """Training the MLPs by the published recipe."""
 
-import bisect
-import itertools
-
 import torch
 from torch import Tensor
 
 from bakelight.compute.dense import tensor_of
 from bakelight.octree.paper.field import MlpField
-from bakelight.training.autograd import Chance, TorchAdam
+from bakelight.training.paper.learning import Chance, TorchAdam
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.validation import Validation
 
@@ -20,9 +17,7 @@ class MlpLearner:
 
     def __init__(self, field: MlpField, pixels: Pixels, seed: int) -> None:
         self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
-        blocks = pixels.blocks[pixels.training]
-        ends = [bisect.bisect_left(blocks[:, 0], view) for view in range(pixels.training_views + 1)]
-        self._blocks = [blocks[start:end] for start, end in itertools.pairwise(ends) if end > start]  # by photo
+        self._blocks = [own for own in map(pixels.training_blocks, range(pixels.training_views)) if len(own)]
         self._source = PixelRays(pixels, field.units, field.about.background)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         self._optimiser = TorchAdam(field.networks.parameters(), (0.9, 0.999), 1e-8)
@@ -31,9 +26,10 @@ class MlpLearner:
         chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
         blocks = self._blocks[chance.random.integers(len(self._blocks))]
         rays, colours = chance.batch(self._source, blocks, self._recipe.rays)
-        *pixels, _ = self._field.trace(rays, chance)
-        errors = [(rgba - tensor_of(colours))[:, :3].square().mean() for rgba in pixels]
-        (errors[0] + errors[1] + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
+        coarse, fine = (
+            (rgba - tensor_of(colours))[:, :3].square().mean() for rgba in self._field.trace(rays, chance)[:2]
+        )
+        (coarse + fine + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
         self._optimiser.step(self._recipe.rate(progress))
 
     def validate(self) -> float:
