@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -136,22 +135,6 @@ def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
     assert [report.seconds_left for report in reports] == pytest.approx([None, 1.5, 1, 0.5, 0])
     loop.run("c", told, loop.Budget(steps=100), reports.append, checks=10, go_on=lambda psnr: psnr > -30)
     assert len(told.progress) == 30
-
-
-@pytest.mark.parametrize(("saving", "between"), [(0, 45), (2, 45), (10, 225)])
-def test_slow_saves_come_less_often(monkeypatch, tmp_path, saving, between):
-    def slow_write(*_, **__):
-        clock.now += saving
-
-    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(journal, "time", clock)
-    monkeypatch.setattr(np, "savez", slow_write)
-    kept = journal.Journal(tmp_path / "unfinished.npz")
-    kept.save()
-    clock.now += between - 1
-    assert not kept.save_is_due
-    clock.now += 2
-    assert kept.save_is_due
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("90s", 90), ("10m", 600), ("1.5 min", 90), ("1h30m", 5400)])

@@ -23,7 +23,6 @@ from bakelight.training.state import State, restore, state_of, within
 Json = TypeVar("Json")
 
 SECONDS_BETWEEN_SAVES = 45
-_QUICK_SAVE_SECONDS = 2  # slower saves come less often in proportion, so that they take no more of the budget
 _NOTES, _LIVE = "notes", "live"
 
 
@@ -52,7 +51,7 @@ class Journal:
         self._notes: dict[str, Any] = {"passed": {}, "agreed": {}, "seconds": 0, "curve": []}
         self._kept: State = {}
         self._waiting: State = {}  # the state of the loop that was cut short, until that loop is reached
-        self._saved_at, self._seconds_to_save = time.monotonic(), 0.0
+        self._saved_at = time.monotonic()
         self.stopping = self.stepping = False  # a request to stop waits for the end of a step
         self.on_step: Callable[[Any], None] = lambda learner: None
         self.on_stop: Callable[[Any], None] = lambda learner: None
@@ -132,19 +131,16 @@ class Journal:
             self._skip_to(self._notes["seconds"])
 
     def save(self, live: list[Any] | None = None, worked: bool = True) -> None:
-        start = time.monotonic()
         if self._path is not None:
             self._notes |= {"seconds": self.now(), "worked": worked}
             arrays: dict[str, Any] = self._kept | state_of(live, _LIVE) | {_NOTES: json.dumps(self._notes)}
             with atomic_write(self._path) as temporary, temporary.open("wb") as file:
                 np.savez(file, **arrays)
         self._saved_at = time.monotonic()
-        self._seconds_to_save = self._saved_at - start
 
     @property
     def save_is_due(self) -> bool:
-        slowness = max(self._seconds_to_save / _QUICK_SAVE_SECONDS, 1)
-        return time.monotonic() - self._saved_at > slowness * SECONDS_BETWEEN_SAVES
+        return time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
 
     def _skip_to(self, seconds: float) -> None:
         self._origin = min(self._origin, working_time() - seconds)
