@@ -139,10 +139,10 @@ def calls(out):
             camera, words = view.camera(*size), "×".join(map(str, size))
             cells[f"`render`, {words}"] = call(partial(scene.render, camera))
             cells[f"`image`, {words}"] = call(scene.render(camera).image)
-        for side in (1, 1000, 3163):
+        for count, side in {"one": 1, "a million": 1000, "ten million": 3163}.items():
             origin, directions = camera_rays(view.camera(side))
             origins = np.tile(origin.astype(np.float32), (side, side, 1))
-            cells[f"`render_rays`, {float(f'{side**2:.1g}'):,.0f}"] = call(partial(scene.render_rays, origins, directions))
+            cells[f"`render_rays`, {count}"] = call(partial(scene.render_rays, origins, directions))
         yield kind, cells
 
 

@@ -11,6 +11,7 @@ import torch
 from plain import DATA
 
 import bakelight
+from bakelight import metrics
 from bakelight.compute import Kernel, kernel, static_width, tensors
 from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_A_BLOCK
@@ -24,6 +25,7 @@ from bakelight.training.hash_grid import HashGrid
 pytest.importorskip("numba_cuda")
 gpu, ptx = (importlib.import_module(f"bakelight.compute.{name}") for name in ("gpu", "ptx"))
 HOPPER = (9, 0)
+ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._place_rays"}
 
 for module in pkgutil.walk_packages(bakelight.__path__, "bakelight."):
     if not module.name.endswith("__main__"):
@@ -50,6 +52,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
     MerfHashField(HashGrid.zeros((4,), 8), 64, 1, np.random.default_rng(0), spherical=True).evaluate(
         0, 1, np.zeros((1, 8), np.float32)
     )
+    metrics.ssim(*np.zeros((2, 11, 11, 3)))
     pixels_of(field.about.cameras[0], np.eye(3))
     bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
@@ -69,7 +72,7 @@ def test_compiles_without_float64_to_a_cubin_that_takes_what_is_passed(launched,
     assert launched.argument_types, "nothing launched this kernel: call it from the fixture"
     types, words = launched.argument_types[0], [1]
     code = ptx.compile_to_ptx(launched, types, HOPPER)
-    assert ".f64" not in code
+    assert (".f64" in code) == (launched.name in ON_THE_HOST_IN_FLOAT64)
     assert ptx.assemble(code, HOPPER).startswith(b"\x7fELF")
 
     gpu.flatten(example_of(types), words, [])

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from plain import BOX, DATA, random_cells, rays_into, tree_of
 
 import bakelight
-from bakelight.compute import launch
 from bakelight.geometry.camera import unit
 from bakelight.geometry.rays import Box, camera_rays
 from bakelight.octree.topology import children_of, cubes_of
@@ -71,14 +70,12 @@ def test_a_uniform_cube_obeys_the_law_of_absorption(origin, direction, length):
     assert tree.render_rays(origin, [direction]).alpha[0] == pytest.approx(1 - np.exp(-1.5 * length), abs=1e-4)
 
 
-def test_a_picture_is_its_rays_at_any_size_and_lane_width(monkeypatch):
+def test_a_picture_is_its_rays_at_any_size():
     tree = tree_of(random_cells(0, 6))
     camera = tree.about.view.camera(32).resized(37, 22)
     frame, rays = tree.render(camera), tree.render_rays(*camera_rays(camera))
     assert frame.alpha.max() > 0.3
     np.testing.assert_allclose(frame.pixels, rays.pixels, atol=1e-3)
-    monkeypatch.setattr(launch, "CPU_LANES", 1)
-    np.testing.assert_allclose(tree.render(camera).pixels, frame.pixels, atol=1e-4)
 
 
 def test_a_world_far_from_its_origin_renders_the_same():

@@ -57,5 +57,4 @@ class Placement(NamedTuple):
         return Box(np.full(3, 1 / self.radius), -self.centre / self.radius)
 
     def rays(self, origins: ArrayLike, directions: ArrayLike) -> Rays:
-        shifted = rays_in(self.box, origins, directions)
-        return Rays(*(np.einsum("ij,nj->ni", self.rotation.astype(np.float32), rows, order="C") for rows in shifted))
+        return rays_in(self.box, origins, directions, self.rotation)

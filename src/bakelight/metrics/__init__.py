@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.metrics.similarity import WINDOW, similarities
+
 _LEAST_ERROR = 1e-10  # equal pictures score 100 dB, which JSON can hold
-SSIM_WINDOW, LPIPS_SIDE = 11, 16  # the least that each can score
+SSIM_WINDOW, LPIPS_SIDE = WINDOW, 16  # the least that each can score
 
 
 def decibels(mean_squared_error: float) -> float:
@@ -20,12 +22,11 @@ def psnr(picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: ND
 
 def ssim(picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None) -> float:
     """With a Gaussian window of deviation 1.5, over the pixels that a whole window surrounds."""
-    from skimage.metrics import structural_similarity  # slow to import, and only scoring needs it
-
-    options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
     if ignored is None:
-        return float(structural_similarity(picture, truth, data_range=1, channel_axis=2, **options))
-    truth = np.where(ignored[..., None], picture, truth)  # windows near the mask's edge reach into it
-    by_pixel = structural_similarity(picture, truth, data_range=1, channel_axis=2, full=True, **options)[1]
-    inner = (slice(SSIM_WINDOW // 2, -(SSIM_WINDOW // 2)),) * 2
-    return float(np.mean(by_pixel[~ignored] if ignored[inner].all() else by_pixel[inner][~ignored[inner]]))
+        return float(similarities(picture, truth).mean(dtype=np.float64))
+    truth, margin = np.where(ignored[..., None], picture, truth), SSIM_WINDOW // 2  # windows reach into the mask
+    kept = ~ignored[margin:-margin, margin:-margin]
+    if not kept.any():
+        picture, truth = (np.pad(values, [(margin,) * 2] * 2 + [(0, 0)], "symmetric") for values in (picture, truth))
+        kept = ~ignored
+    return float(similarities(picture, truth)[kept].mean(dtype=np.float64))

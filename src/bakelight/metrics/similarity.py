@@ -3,7 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, Tile, filled, length_of, load, load_where, scratch_floats, store, store_where, tile_kernel
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    filled,
+    length_of,
+    load,
+    load_where,
+    scratch_floats,
+    store,
+    store_where,
+    tile_kernel,
+)
 
 WINDOW = 11
 _MOMENTS = 4  # x, y, x² + y² and xy
@@ -39,7 +50,8 @@ def _down_columns(tile: Tile, picture: Buffer, truth: Buffer, bell: Buffer, resu
         store(recent, at + n, y)
         store(recent, at + 2 * n, squares)
         store(recent, at + 3 * n, products)
-        if (top := row - WINDOW + 1) < 0:
+        top = row - WINDOW + 1
+        if top < 0:
             continue
         x = y = squares = products = zero
         for tap in range(WINDOW):

@@ -11,7 +11,9 @@ from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.geometry.ndc import Space
 from bakelight.octree.packing import colour_space, entropy
 from bakelight.octree.packing.colour_space import TERMS, transform
+from bakelight.octree.packing.lobes import LobeQuantiser
 from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantised, Quantiser
+from bakelight.octree.packing.sight import Sight
 from bakelight.octree.topology import Topology, levels_of
 from bakelight.octree.tree import Octree, read_space
 from bakelight.scene.container import Arrays, Manifest, checked
@@ -23,7 +25,7 @@ _FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typ
 _DENSITY_STEP = 0.03
 _DENSITY_IMPORTANCE = 0.055  # the squared change in colour that letting a ray through typically makes
 _LEAST_SLOPE = 0.003
-_WORTH_A_GROUP = 0.04  # of the lobes' error. A group that removes less is not worth its memory and shading
+_WORTH_A_GROUP = 0.002  # of the lobes' energy. A group with less is not worth its memory and shading
 
 
 class Parts(NamedTuple):
@@ -51,18 +53,23 @@ class Codec:
             weights / opacity * change**2 * np.exp(-1.5 * np.minimum(tau, 3)) * _DENSITY_IMPORTANCE
         )
         self._space = colour_space.fit(tree.coefficients, self._colour_importance, cameras)
+        self._colour_importance *= np.float32(colour_space.UNIT**2)
         self._kept = np.ones((3, TERMS // _GROUP), np.bool_)
+        terms, sight = self._space.terms(tree.coefficients), Sight.of(tree, cameras)
+        self._lobes = LobeQuantiser(tree.topology, terms, self._colour_importance, self._space, sight)
+        self._density = self.density(tree)
+
+    def parts_at(self, price: float) -> Parts:
+        """Those of the tree that it was fitted to."""
+        lobes, bases = self._lobes.quantise(price)
+        self._choose_groups(lobes)
+        return Parts(self._of_bases(bases).quantise(price), self._density.quantise(price), lobes)
 
     def base(self, tree: Octree) -> Quantiser:
-        return self._terms(tree, slice(1))
+        return self._of_bases(self._space.terms(tree.coefficients)[:, :, 0])
 
-    def lobes(self, tree: Octree) -> Quantiser:
-        return self._terms(tree, slice(1, None))
-
-    def _terms(self, tree: Octree, which: slice) -> Quantiser:
-        terms = self._space.terms(tree.coefficients)[:, :, which].reshape(tree.topology.leaf_count, -1)
-        shifts = self._space.shifts[:, which].flatten()
-        return Quantiser(tree.topology, terms, self._colour_importance * np.float32(colour_space.UNIT**2), shifts)
+    def _of_bases(self, bases: NDArray[np.float16]) -> Quantiser:
+        return Quantiser(self._tree.topology, bases, self._colour_importance, self._space.shifts[:, 0].copy())
 
     def density(self, tree: Octree) -> Quantiser:
         levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
@@ -70,17 +77,12 @@ class Codec:
             tree.topology, levels.astype(np.float16)[:, None], self._density_importance, np.zeros(1, np.uint8)
         )
 
-    def choose_groups(self, lobes: Quantised) -> None:
+    def _choose_groups(self, lobes: Quantised) -> None:
         """Leave out the groups of terms that do little at this quantisation."""
         every = len(self._colour_importance) // 100_000 + 1
-        weights = self._colour_importance[::every]
         given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
-        wanted = self._space.terms(np.ascontiguousarray(self._tree.coefficients[::every]))
-        wanted = wanted[:, :, 1:].reshape(given.shape).astype(np.float32)
-        worth = 4.0 ** self._space.shifts[:, 1:].ravel()
-        error = weights @ np.square(given - wanted) * worth
-        gains = np.pad((weights @ np.square(wanted) * worth - error).reshape(3, -1), ((0, 0), (1, 0)))
-        self._kept = gains.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * error.sum()
+        energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
+        self._kept = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
         self._kept[:, 0] = True
 
     def densities_of(self, density: Quantised) -> NDArray[np.float32]:
@@ -105,8 +107,7 @@ class Codec:
         return lobes[np.argsort(-self._space.strengths.flat[lobes], kind="stable")]
 
     def _joined(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        order = self._lobe_order()
-        return np.hstack([arrays[0], arrays[1], arrays[2].take(order - order // TERMS - 1, axis=1)])
+        return np.hstack([arrays[0], arrays[1], arrays[2].take(self._lobe_order(), axis=1)])
 
     def _tables(self) -> Arrays:
         place_of_term, terms = self._kept.repeat(_GROUP).cumsum() - 1, [0, TERMS, 2 * TERMS, *self._lobe_order()]

@@ -29,7 +29,7 @@ from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
 
 TERMS = 16  # a tint's base and its lobes
-_ALL_TERMS = 3 * TERMS
+ALL_TERMS = 3 * TERMS
 _CLIPPING_COST = 0.1  # against rounding: what falls out of range is shrunk, which shows little
 _SAMPLE = 100_000
 _ANYWHERE = 0.02  # the weight of directions that no camera looks along
@@ -119,11 +119,11 @@ def _transform(row: int, rows: Buffer, matrix: Buffer, width: Width, result: Buf
 
 @kernel(share=8192)
 def _shrink_to_fit(leaf: int, terms: Buffer, grey: Buffer) -> None:
-    centre = load(grey, 0, _ALL_TERMS)
-    offset = load(terms, leaf * _ALL_TERMS, _ALL_TERMS) - centre
+    centre = load(grey, 0, ALL_TERMS)
+    offset = load(terms, leaf * ALL_TERMS, ALL_TERMS) - centre
     excess = maximum(offset / (127.0 - centre), -offset / (127.0 + centre))
     if any_of(excess > 1.0):
         most = 1.0
-        for term in range(_ALL_TERMS):
+        for term in range(ALL_TERMS):
             most = max(most, element(excess, term))
-        store(terms, leaf * _ALL_TERMS, centre + offset / most)
+        store(terms, leaf * ALL_TERMS, centre + offset / most)

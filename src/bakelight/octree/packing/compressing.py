@@ -52,9 +52,7 @@ def preview(tree: Octree) -> Octree:
         leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
     rough = _in_harmonics(leaves.as_tree(tree))
     codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
-    price = _PREVIEW_PRICE / len(leaves.cells)
-    parts = Parts(*(part(rough).quantise(price) for part in (codec.base, codec.density, codec.lobes)))
-    codec.choose_groups(parts.lobes)
+    parts = codec.parts_at(_PREVIEW_PRICE / len(leaves.cells))
     return replace(codec.tree_of(parts), packed=codec.stored(parts))
 
 
@@ -114,12 +112,6 @@ class _Job:
         tuner, tree = self._tuner, self._tuner.tree
         weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
         codec = Codec(tree, weights / weights.sum(), self._cameras)
-        quantisers = codec.base(tree), codec.density(tree), codec.lobes(tree)
-
-        def parts_at(price: float) -> Parts:
-            parts = Parts(*(quantiser.quantise(price) for quantiser in quantisers))
-            codec.choose_groups(parts.lobes)
-            return parts
 
         def packed(parts: Parts) -> Octree:
             return replace(tree, packed=codec.stored(parts))
@@ -128,10 +120,10 @@ class _Job:
         self._report(Progress("compress", 0.55))
         if (most := self._most_bytes) is None:
             allowed = _UNTUNED_EXCESS * self._allowed
-            price = _solve(lambda price: self._added_error(codec.tree_of(parts_at(price))) / allowed, first, 0.6)
+            price = _solve(lambda price: self._added_error(codec.tree_of(codec.parts_at(price))) / allowed, first, 0.6)
         else:
-            price = _solve(lambda price: most / len(packed(parts_at(price)).to_bytes()), first, 0.45)
-        parts = parts_at(price)
+            price = _solve(lambda price: most / len(packed(codec.parts_at(price)).to_bytes()), first, 0.45)
+        parts = codec.parts_at(price)
 
         rounded = codec.tree_of(parts)
         tuner.reshape(tuner.leaves._replace(density=tree.density.copy(), coefficients=rounded.coefficients))
@@ -147,7 +139,7 @@ class _Job:
                 self._report(Progress("compress", 1))
                 return replace(codec.tree_of(parts), packed=result.packed)
             price *= max(1.2, (size / most) ** 2)
-            parts = (parts if attempt < 3 else parts_at(price))._replace(base=base.quantise(price))
+            parts = (parts if attempt < 3 else codec.parts_at(price))._replace(base=base.quantise(price))
         raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
 
     def _added_error(self, tree: Octree) -> float:

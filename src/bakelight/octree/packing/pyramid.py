@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Buffer,
+    Channels,
     Width,
     clamp,
     filled,
     for_kernel,
     kernel,
+    kernel_function,
     length_of,
     load,
     maximum,
@@ -56,7 +58,7 @@ class Quantised(NamedTuple):
     grades: NDArray[np.int8]  # (nodes,): indices into STEPS
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     values: NDArray[Any]
     importance: NDArray[np.float32]
     shifts: NDArray[np.uint8]
@@ -74,26 +76,48 @@ class Quantiser:
         shifts: NDArray[np.uint8],
     ) -> None:
         """`importance` is the error in the picture for each squared unit of error in a leaf's unshifted channels."""
-        self._pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
-        self._levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
+        self.pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
+        self.levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
         rows = np.concatenate([np.zeros((self._nodes, values.shape[1]), np.float16), values])
         weights = np.concatenate([np.zeros(self._nodes, np.float32), importance])
-        self._wanted = _Wanted(for_kernel(rows), weights, shifts, static_width(values.shape[1]))
-        for start, end in reversed(self._levels):
-            _average(end - start, start, self._pyramid, self._wanted)
+        self.wanted = Wanted(for_kernel(rows), weights, shifts, static_width(values.shape[1]))
+        for start, end in reversed(self.levels):
+            _average(end - start, start, self.pyramid, self.wanted)
 
-    def quantise(self, price: float) -> Quantised:
-        """Steps are chosen so that importance × step² is about `price`."""
-        shape = self._wanted.values.shape
+    def blank(self) -> Quantised:
+        """With only the root filled in."""
+        shape = self.wanted.values.shape
         result = Quantised(np.empty(shape, np.uint8), np.empty(shape, np.int8), np.zeros(self._nodes, np.int8))
         result.values[0], result.residuals[0] = ZERO, 0
-        for start, end in self._levels:
-            _quantise(end - start, start, self._pyramid, self._wanted, STEPS, np.float32(price), result)
+        return result
+
+    def quantise(self, price: float) -> Quantised:
+        result = self.blank()
+        for start, end in self.levels:
+            _quantise(end - start, start, self.pyramid, self.wanted, STEPS, np.float32(price), result)
         return result
 
 
+@kernel_function
+def grade_for(pyramid: Pyramid, wanted: Wanted, node: int, steps: Buffer, price: float) -> int:
+    """That at which importance × step² is about `price`, for a typical child."""
+    typical = 0.0
+    for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
+        typical += wanted.importance[row] * (wanted.importance[row] / wanted.importance[node])
+    grade = 0
+    while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < price:
+        grade += 1
+    return grade
+
+
+@kernel_function
+def residual_range(parent: Channels, step: Channels) -> tuple[Channels, Channels]:
+    """The least and the most that keep a child within a byte."""
+    return -to_int((parent + 0.5) / step), to_int((255.5 - parent) / step)
+
+
 @kernel(share=1024)
-def _average(index: int, first: int, pyramid: Pyramid, wanted: _Wanted) -> None:
+def _average(index: int, first: int, pyramid: Pyramid, wanted: Wanted) -> None:
     node, n = first + index, length_of(wanted.width)
     summed, importance = filled(0.0, wanted.width), 1e-30
     for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
@@ -105,20 +129,14 @@ def _average(index: int, first: int, pyramid: Pyramid, wanted: _Wanted) -> None:
 
 @kernel(share=1024)
 def _quantise(
-    index: int, first: int, pyramid: Pyramid, wanted: _Wanted, steps: Buffer, price: float, result: Quantised
+    index: int, first: int, pyramid: Pyramid, wanted: Wanted, steps: Buffer, price: float, result: Quantised
 ) -> None:
     node, n = first + index, length_of(wanted.width)
-    rows = pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]
-    typical = 0.0
-    for row in rows:
-        typical += wanted.importance[row] * (wanted.importance[row] / wanted.importance[node])
-    grade = 0
-    while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < price:
-        grade += 1
-    result.grades[node] = grade
+    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, price)
     shifts, parent = load(wanted.shifts, 0, wanted.width), load(result.values, node * n, wanted.width)
     step = maximum(steps[grade] >> shifts, 1)
-    for row in rows:
+    lowest, highest = residual_range(parent, step)
+    for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
         exact = (load(wanted.values, row * n, wanted.width) + ZERO - parent) / step
         size = maximum(exact, -exact)
         count = to_int(size + 0.5)
@@ -131,7 +149,6 @@ def _quantise(
         a_bit *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
         count -= to_int(2.0 * (size - count) + 1.0 < a_bit * where(count == 1, 1.0, 0.4))
         count = where((size * size < a_bit) | (count < 0), 0, count)
-        lowest, highest = -to_int((parent + 0.5) / step), to_int((255.5 - parent) / step)
         residual = clamp(where(exact < 0.0, -count, count), lowest, highest)
         store(result.residuals, row * n, residual)
         store(result.values, row * n, parent + residual * step)

@@ -1,0 +1,44 @@
+"""From which directions each leaf is seen. Its colour in any other need not be kept."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.geometry.camera import Camera, unit
+from bakelight.octree.tree import Octree
+from bakelight.octree.visibility import visible
+
+BEARINGS = 16  # groups of cameras that look about the same way
+_DIRECTIONS = 1024
+_SPREAD = 0.2  # of a camera's rays about its axis, and of the views between cameras
+_LEAST_WEIGHT, _RAYS_A_CELL = 0.02, 0.25
+_UNSEEN = 1e-3  # so that a leaf which no ray met counts as seen from everywhere
+
+
+class Sight(NamedTuple):
+    directions: NDArray[np.float64]  # (BEARINGS, n, 3): a sample of each bearing's rays
+    shares: NDArray[np.float16]  # (leaves, BEARINGS): adding up to 1
+
+    @classmethod
+    def of(cls, tree: Octree, cameras: Sequence[Camera]) -> "Sight":
+        axes, random = np.array([camera.forward for camera in cameras]), np.random.default_rng(0)
+        bearings = _bearings(axes)
+        directions = random.normal(0, _SPREAD, (BEARINGS, _DIRECTIONS, 3))
+        shares = np.zeros((BEARINGS, tree.topology.leaf_count), np.float32)
+        for bearing in np.unique(bearings):
+            members = np.flatnonzero(bearings == bearing)
+            directions[bearing] += axes[random.choice(members, _DIRECTIONS)]
+            seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _LEAST_WEIGHT, _RAYS_A_CELL)
+            shares[bearing] = (seen + np.float32(_UNSEEN)) * len(members)
+        shares /= shares.sum(axis=0)
+        return cls(unit(directions), np.ascontiguousarray(shares.T, np.float16))
+
+
+def _bearings(axes: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Each axis joins the nearest of a few, which are chosen as far apart as can be."""
+    likeness = axes @ axes[:1].T
+    while likeness.shape[1] < BEARINGS:
+        likeness = np.column_stack([likeness, axes @ axes[likeness.max(axis=1).argmin()]])
+    return np.asarray(likeness.argmax(axis=1))
