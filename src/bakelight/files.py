@@ -3,12 +3,14 @@
 import glob
 import secrets
 import shutil
-import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bakelight.errors import BakelightError
+
+_PAUSES = (0.05, 0.2, 0.5, 1, 2)  # in seconds
 
 
 @contextmanager
@@ -23,14 +25,29 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _partial_name(path: Path) -> Path:
+    """Not from `tempfile`, which on Windows takes a folder that it may not write for a clash, and tries for hours."""
+    return path.parent / f".{path.name[:32]}.{secrets.token_hex(6)}.partial"
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while either is open, as it is for a moment in the viewer's server or a virus scanner."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
-    temporary = path.parent / f".{path.name[:32]}.{secrets.token_hex(6)}.partial"
+    temporary = _partial_name(path)
     with writing(path):
         try:
             yield temporary
-            temporary.replace(path)
+            _replace(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
 
@@ -38,8 +55,13 @@ def atomic_write(path: Path) -> Iterator[Path]:
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """A temporary folder, from which things can be renamed to `path`."""
-    with writing(path), tempfile.TemporaryDirectory(".partial", f".{path.name[:32]}.", path.parent) as scratch:
-        yield Path(scratch)
+    scratch = _partial_name(path)
+    with writing(path):
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)  # `remove_partials` takes what is left
 
 
 def remove_partials(path: Path) -> None:
@@ -55,4 +77,5 @@ def claim_output(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise BakelightError(f"{path}: is already there.\nChoose another output, or replace it with --force.")
     with writing(path):
-        tempfile.TemporaryFile(dir=path.parent).close()
+        (trial := _partial_name(path)).touch()
+        trial.unlink()
