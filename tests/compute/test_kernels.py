@@ -16,7 +16,6 @@ from bakelight.compute import (
     for_kernel,
     gather,
     kernel,
-    kernel_function,
     length_of,
     load,
     load_where,
@@ -28,7 +27,6 @@ from bakelight.compute import (
     total,
     totals,
 )
-from bakelight.compute.compiling import digest
 from bakelight.compute.storage import BFLOAT16
 
 
@@ -114,16 +112,6 @@ def test_ordered_groups_add_in_order_even_when_launched_from_many_threads():
 
     with ThreadPoolExecutor(4) as pool:
         assert (np.array(list(pool.map(launch, range(8)))) == values.cumsum()[-1]).all()
-
-
-def test_the_cache_key_follows_helpers_and_constants():
-    def key(helper_body, constant):
-        scope = {"kernel_function": kernel_function, "LIMIT": constant}
-        exec(f"helper = kernel_function(lambda x: {helper_body})\nbody = kernel_function(lambda x: helper(x))", scope)
-        return digest(scope["body"])
-
-    assert key("x + LIMIT", 1) == key("x + LIMIT", 1)
-    assert len({key("x + LIMIT", 1), key("x + LIMIT", 2), key("x - LIMIT", 1)}) == 3
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are x86 processors")

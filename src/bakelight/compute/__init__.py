@@ -12,6 +12,7 @@ from bakelight.compute.arrays import (
 )
 from bakelight.compute.compiling import allocator, kernel_function, seconds_compiling
 from bakelight.compute.devices import current_device, on_device, once_a_device
+from bakelight.compute.elementwise import above_bit, maximum, minimum, sqrt, to_float, to_int, where
 from bakelight.compute.launch import Kernel, Tile, kernel, tile_kernel
 from bakelight.compute.maths import (
     Buffer,
@@ -66,7 +67,7 @@ from bakelight.compute.storage import aligned_zeros, for_kernel
 from bakelight.compute.team import current_team
 from bakelight.compute.threads import map_on_threads, thread_count
 from bakelight.compute.updates import add_to, adjust, claim
-from bakelight.compute.vector import above_bit, maximum, minimum, sqrt, to_float, to_int, where, xyz
+from bakelight.compute.vector import xyz
 
 __all__ = [
     "Buffer",

@@ -1,16 +1,15 @@
-"""Turning plain Python functions into machine code, once: the options, the disk cache's key and the time spent."""
+"""Turning plain Python functions into machine code, and counting the time that it takes."""
 
-import functools
-import hashlib
 import types
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+
+from bakelight.compute.caching import CpuCache, digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,40 +47,15 @@ def allocator(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
 
 
-@functools.cache
-def _compiler_digest() -> bytes:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
-
-
-@functools.cache
-def digest(compiled: Any) -> str:
-    """A fingerprint of a kernel function, with the functions, constants and tuple types that it uses.
-
-    Numba's own cache key sees only the file that defines a function, and would run stale code after a change
-    to a helper elsewhere.
-    """
-    function = compiled.py_func
-    code = function.__code__
-    parts: list[object] = [code.co_code, code.co_consts, code.co_names]
-    for name in code.co_names:
-        used = function.__globals__.get(name)
-        if hasattr(used, "py_func"):
-            parts.append(digest(used))
-        elif isinstance(used, int | float | np.generic):
-            parts.append(used)
-        elif hasattr(used, "_fields"):
-            parts.append(used._fields)
-    return hashlib.sha256(_compiler_digest() + repr(parts).encode()).hexdigest()[:16]
-
-
 def with_body(driver: Callable[..., None], body: Any) -> Callable[..., None]:
     """A copy of `driver` whose global `BODY` is this. Numba caches neither closures nor functions as arguments."""
     copy = types.FunctionType(driver.__code__, {**driver.__globals__, "BODY": body}, body.__name__)
-    copy.__qualname__ = f"{body.__name__}{driver.__name__}_{digest(body)}"
+    copy.__qualname__ = f"{body.__name__}{driver.__name__}_{digest(body)}"  # names its machine code
     return copy
 
 
 def specialise(driver: Callable[..., None], body: Any) -> Any:
     """Compile `with_body` for the CPU, and keep it on disk."""
-    return numba.njit(nogil=True, cache=True, **OPTIONS)(with_body(driver, body))
+    compiled = numba.njit(nogil=True, **OPTIONS)(with_body(driver, body))
+    compiled._cache = CpuCache(body, driver.__name__)
+    return compiled

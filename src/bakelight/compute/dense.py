@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
+from numba.core.codegen import get_host_cpu_features
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute.arrays import device_zeros, to_device
@@ -51,7 +51,8 @@ def _multiplies_bfloat16(device: str) -> bool:
     use_our_threads()
     if device == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
-    return bool(get_host_cpu_features().get("avx512bf16"))
+    # Without oneDNN, PyTorch multiplies bfloat16 in a plain loop.
+    return bool(torch.backends.mkldnn.is_available()) and "+avx512bf16" in get_host_cpu_features().split(",")
 
 
 def dense_dtype() -> torch.dtype:

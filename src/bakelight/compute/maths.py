@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from bakelight.compute.compiling import kernel_function
-from bakelight.compute.vector import bits_of, float_from_bits, maximum, minimum, sqrt, to_float, to_int, where
+from bakelight.compute.elementwise import bits_of, float_from_bits, maximum, minimum, sqrt, to_float, to_int, where
 
 # Names for the annotations of kernels. Numba infers the real types.
 Floats: TypeAlias = Any  # a float32 in each lane

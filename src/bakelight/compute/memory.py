@@ -15,6 +15,7 @@ from bakelight.compute.shuffles import elements, width_in
 from bakelight.compute.storage import has_feature, narrow, on_cuda, stored_element, stored_kind, widen
 from bakelight.compute.vector import (
     INT32,
+    INT64,
     Vector,
     call_llvm,
     coerce,
@@ -22,8 +23,6 @@ from bakelight.compute.vector import (
     llvm_suffix,
     llvm_type,
 )
-
-_INT64 = ir.IntType(64)
 
 
 class _Addresses(ir.Instruction):  # type: ignore[misc]
@@ -150,10 +149,10 @@ def push(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
         if vector.width == 16 and has_feature(context, "avx512f"):
             name = f"llvm.experimental.vector.compress.{llvm_suffix(lanes.type)}"
             memory.store(offset, call_llvm(builder, name, lanes.type, lanes, chosen, lanes.type(ir.Undefined)), 16)
-            return builder.add(offset, builder.zext(builder.ctpop(builder.bitcast(chosen, ir.IntType(16))), _INT64))
+            return builder.add(offset, builder.zext(builder.ctpop(builder.bitcast(chosen, ir.IntType(16))), INT64))
         for value, kept in zip(elements(builder, lanes), elements(builder, chosen), strict=True):
             memory.store(offset, value, 1)
-            offset = builder.add(offset, builder.zext(kept, _INT64))
+            offset = builder.add(offset, builder.zext(kept, INT64))
         return offset
 
     return types.int64(queue, types.int64, vector, mask), generate

@@ -1,10 +1,8 @@
 """Compiling kernels for NVIDIA GPUs, which needs numba-cuda but no GPU."""
 
-import hashlib
 import importlib.metadata
 import re
 from collections.abc import Callable
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -12,11 +10,10 @@ from unittest import mock
 import numba
 from cuda.bindings import nvjitlink
 from numba import cuda
-from numba.core.caching import FunctionCache
 
-from bakelight.compute.compiling import compiling, digest
+from bakelight.compute.caching import Entry
+from bakelight.compute.compiling import compiling
 from bakelight.compute.launch import Kernel
-from bakelight.files import atomic_write
 
 Capability = tuple[int, int]
 
@@ -55,21 +52,12 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 
 def machine_code(kernel: Kernel, arguments: tuple[Any, ...], capability: Capability) -> tuple[str, bytes]:
     """The entry's name and its cubin, for arguments like these. They are kept beside the CPU's kernels."""
-    types, tools = numba.typeof(arguments), map(importlib.metadata.version, ("numba", "numba-cuda", "cuda-bindings"))
-    key = hashlib.sha256(repr((digest(kernel.body), _described(types), capability, *tools)).encode()).hexdigest()
-    path = Path(FunctionCache(machine_code).cache_path, f"{kernel.body.__name__}-{key[:20]}.gpu")
-    if not path.is_file():
+    types, tools = numba.typeof(arguments), map(importlib.metadata.version, ("numba-cuda", "cuda-bindings"))
+    entry = Entry(kernel.body, types, (kernel.tiled, capability, *tools))
+    if not (content := entry.read()):
         with compiling():
             ptx = compile_to_ptx(kernel, types, capability)
-            code = re.findall(r"\.entry (\w+)", ptx)[0].encode() + b"\n" + assemble(ptx, capability)
-        with atomic_write(path) as temporary:
-            temporary.write_bytes(code)
-    name, _, code = path.read_bytes().partition(b"\n")
+            content = re.findall(r"\.entry (\w+)", ptx)[0].encode() + b"\n" + assemble(ptx, capability)
+        entry.write(content)
+    name, _, code = content.partition(b"\n")
     return name.decode(), code
-
-
-def _described(of: Any) -> Any:
-    """A type's name leaves out the names of a tuple's fields."""
-    if isinstance(of, numba.types.BaseTuple):
-        return getattr(of, "fields", ()), [_described(item) for item in of]
-    return str(of)

@@ -11,6 +11,7 @@ from bakelight.compute.vector import (
     FLOAT,
     INT,
     INT32,
+    INT64,
     SCALAR_TYPE,
     Vector,
     coerce,
@@ -71,7 +72,7 @@ def _fold(builder: Any, value: Any, width: int) -> Any:
 
 @intrinsic
 def length_of(_: Any, width: Any) -> Any:
-    return types.int64(width), lambda *_: ir.IntType(64)(width_in(width))
+    return types.int64(width), lambda *_: INT64(width_in(width))
 
 
 @intrinsic

@@ -1,6 +1,5 @@
 """How numbers are stored in arrays, and their conversion to and from the 32-bit values of kernels."""
 
-import platform
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,8 @@ def has_feature(context: Any, feature: str) -> bool:
 
 def _has_float16(context: Any) -> bool:
     """Whether the target converts float16 itself. Elsewhere LLVM would call a library that is not linked."""
-    return has_feature(context, "f16c") or (not on_cuda(context) and platform.machine().lower() in ("arm64", "aarch64"))
+    on_arm = not on_cuda(context) and context.codegen().magic_tuple()[0].startswith(("arm64", "aarch64"))
+    return on_arm or has_feature(context, "f16c")
 
 
 def stored_kind(dtype: Any) -> int:

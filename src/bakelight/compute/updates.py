@@ -12,9 +12,7 @@ from numba import types
 from bakelight.compute.memory import Memory
 from bakelight.compute.shuffles import assemble, elements
 from bakelight.compute.storage import narrow, on_cuda, stored_kind, widen
-from bakelight.compute.vector import FAST_MATH, FLOAT, INT32, Vector, call_llvm, coerce, intrinsic
-
-_INT64 = ir.IntType(64)
+from bakelight.compute.vector import FAST_MATH, FLOAT, INT32, INT64, Vector, call_llvm, coerce, intrinsic
 
 
 @intrinsic
@@ -28,7 +26,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
             memory.store(values[1], summed, vector.width)
             return
         for index, addend in enumerate(elements(builder, values[2])):
-            address = memory.address(builder.add(values[1], _INT64(index)))
+            address = memory.address(builder.add(values[1], INT64(index)))
             call_llvm(builder, "llvm.nvvm.atomic.load.add.f32.p0f32", addend.type, address, addend)
 
     return (types.void(array, types.int64, vector), generate) if array.dtype == types.float32 else None
@@ -70,7 +68,7 @@ def adjust(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low: Any, 
             builder.store(stored, address, align=memory.alignment)
             return new
         rows = enumerate(zip(*(elements(builder, operand) for operand in operands), strict=True))
-        return assemble(builder, [_swap(memory, builder.add(values[1], _INT64(i)), change, row) for i, row in rows])
+        return assemble(builder, [_swap(memory, builder.add(values[1], INT64(i)), change, row) for i, row in rows])
 
     return Vector(FLOAT, addend.width)(array, types.int64, factor, addend, low, high), generate
 
@@ -78,8 +76,8 @@ def adjust(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low: Any, 
 def _swap(memory: Memory, offset: Any, change: Callable[..., tuple[Any, Any]], operands: Sequence[Any]) -> Any:
     """Compare and swap the aligned word that holds one element, until no other thread comes between."""
     builder, bits = memory.builder, ir.IntType(8 * memory.alignment)
-    place = builder.ptrtoint(memory.address(offset), _INT64)
-    word = builder.inttoptr(builder.and_(place, _INT64(-4)), INT32.as_pointer())
+    place = builder.ptrtoint(memory.address(offset), INT64)
+    word = builder.inttoptr(builder.and_(place, INT64(-4)), INT32.as_pointer())
     shift = builder.shl(builder.and_(builder.trunc(place, INT32), INT32(3)), INT32(3))
     first, before = builder.load(word), builder.block
     attempt, done = builder.append_basic_block("attempt"), builder.append_basic_block("done")
