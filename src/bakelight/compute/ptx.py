@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 import numba
+import numpy as np
 from cuda.bindings import nvjitlink
 from numba import cuda
 
@@ -30,9 +31,13 @@ def entry_for(thread: Callable[..., None]) -> Callable[..., None]:
 
 
 def compile_to_ptx(kernel: Kernel, argument_types: Any, capability: Capability) -> str:
-    # Nested functions ask the current device what to compile for.
     device = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
+    with (
+        # Nested functions ask the current device what to compile for.
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device),
+        # numba-cuda 0.30 looks this up as it loads, and NumPy 2.5 has dropped it.
+        mock.patch.object(np, "row_stack", getattr(np, "row_stack", lambda rows: np.vstack(rows)), create=True),
+    ):
         return str(cuda.compile_ptx(entry_for(kernel.thread), (numba.int64, argument_types), cc=capability)[0])
 
 
