@@ -8,8 +8,10 @@ import bakelight
 from bakelight import BakelightError, metrics
 from bakelight.geometry.camera import unit
 from bakelight.octree.packing import colour_space, entropy
+from bakelight.octree.packing.codec import Codec
 from bakelight.octree.packing.compressing import preview
 from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantiser
+from bakelight.octree.packing.reference import viewpoints
 from bakelight.octree.topology import Topology
 
 
@@ -27,6 +29,16 @@ def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, pr
     if price < 1:
         exact = np.hstack(wanted)[:, : 4 + lobes].astype(float).clip(-ZERO, 127) + ZERO
         assert np.abs(values[len(topology.nodes) :] - exact).max() <= 0.6
+
+
+def test_lobes_cost_little_where_a_tree_is_seen_from_one_side_and_still_look_right():
+    tree = tree_of(random_cells(0, 5), basis=16)
+    weights, camera = np.full(len(tree.density), 1 / len(tree.density), np.float32), tree.about.view.camera(64)
+    around = viewpoints(tree)
+    codecs = [Codec(tree, weights, cameras) for cameras in ([camera], around)]
+    one_side, all_round = (codec.parts_at(1e-3 / len(weights)) for codec in codecs)
+    assert np.count_nonzero(one_side.lobes.residuals) < 0.7 * np.count_nonzero(all_round.lobes.residuals)
+    assert metrics.psnr(codecs[0].tree_of(one_side).render(camera).rgb, tree.render(camera).rgb) > 38
 
 
 @pytest.mark.parametrize("basis", [1, 4, 16])

@@ -23,7 +23,7 @@ from bakelight.scene.container import Arrays, Manifest, checked
 from bakelight.scene.interface import About, Scene, Target, Triple
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.batches import MAX_RAYS
-from bakelight.training.hash_grid import FEATURES, HashGrid
+from bakelight.training.hash_grid import HashGrid
 from bakelight.training.occupancy import Occupancy, flag_occupied
 
 _CAPACITY = 1 << 17
@@ -117,10 +117,11 @@ def traced(tracer: Tracer, occupancy: Occupancy, step: float, rays: Rays, colour
 
 
 def read_field(section: Manifest, arrays: Arrays, about: About) -> Field:
-    grid = HashGrid.zeros(tuple(map(int, section["resolutions"])), int(section["row_bits"]))
-    grid.table[:] = checked(arrays["table"], "table", np.float16, len(grid.table), FEATURES)
-    widths = enumerate([grid.width] + [HIDDEN] * (section["layers"] - 1))
-    layers = tuple(checked(arrays[f"layer_{i}"], f"layer {i}", np.float32, width, HIDDEN) for i, width in widths)
+    grid = HashGrid.stored(tuple(map(int, section["resolutions"])), int(section["row_bits"]), arrays["table"])
+    layers = tuple(
+        checked(arrays[f"layer_{i}"], f"layer {i}", np.float32, HIDDEN if i else grid.width, HIDDEN)
+        for i in range(max(section["layers"], 1))
+    )
     head = checked(arrays["head"], "head", np.float32, -1, 4, HIDDEN)
     lobes = checked(arrays["lobes"], "lobes", np.float32, LOBE_ROWS, 4) if section["basis"].startswith("sg") else None
     if len(head) - (lobes is not None) not in BASIS_SIZES or not 1e-5 < section["step"] < 1:

@@ -41,6 +41,7 @@ from bakelight.compute import (
     to_int,
     xyz,
 )
+from bakelight.scene.container import checked
 
 FEATURES = 4  # unless a recipe says otherwise
 _SPARE_ROWS = 4  # one is needed; four keep each level on a cache line
@@ -54,6 +55,20 @@ def resolutions_between(coarsest: float, finest: float, levels: int) -> tuple[in
     return tuple(map(int, np.geomspace(coarsest, finest, levels).round()))
 
 
+def _laid_out(resolutions: tuple[int, ...], row_bits: int) -> tuple[NDArray[np.int32], int]:
+    """Each level's constants, and the rows that all of them take."""
+    if not (0 < len(resolutions) <= 64 and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= row_bits <= 22):
+        raise ValueError("the hash grid's size is out of range")
+    levels, first, most = [], 0, 1 << row_bits
+    for resolution in resolutions:
+        side = resolution + 1
+        dense = side**3 <= most
+        strides = (side, side**2) if dense else (round(most * _SPREAD_Y), round(most * _SPREAD_Z))
+        levels.append((resolution, *strides, most - 1, first))
+        first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else most) + _SPARE_ROWS
+    return np.array(levels, np.int32), first
+
+
 @dataclass(frozen=True, eq=False)
 class HashGrid:
     resolutions: tuple[int, ...]
@@ -65,16 +80,16 @@ class HashGrid:
     def zeros(
         cls, resolutions: tuple[int, ...], row_bits: int, features: int = FEATURES, dtype: Any = np.float16
     ) -> "HashGrid":
-        if not (resolutions and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= row_bits <= 22):
-            raise ValueError("the hash grid's size is out of range")
-        levels, first, most = [], 0, 1 << row_bits
-        for resolution in resolutions:
-            side = resolution + 1
-            dense = side**3 <= most
-            strides = (side, side**2) if dense else (round(most * _SPREAD_Y), round(most * _SPREAD_Z))
-            levels.append((resolution, *strides, most - 1, first))
-            first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else most) + _SPARE_ROWS
-        return cls(resolutions, row_bits, np.array(levels, np.int32), aligned_zeros((first, features), dtype))
+        levels, rows = _laid_out(resolutions, row_bits)
+        return cls(resolutions, row_bits, levels, aligned_zeros((rows, features), dtype))
+
+    @classmethod
+    def stored(cls, resolutions: tuple[int, ...], row_bits: int, table: NDArray[Any]) -> "HashGrid":
+        """The table is checked first, so that a damaged file cannot ask for more memory than it fills."""
+        checked(table, "table", np.float16, _laid_out(resolutions, row_bits)[1], FEATURES)
+        grid = cls.zeros(resolutions, row_bits)
+        grid.table[:] = table
+        return grid
 
     @property
     def width(self) -> int:

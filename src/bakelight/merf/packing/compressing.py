@@ -1,5 +1,6 @@
 """Compressing a scene: measure how much the pictures depend on each value, and spend bits accordingly."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,10 +16,10 @@ from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 from bakelight.progress import Progress, Report, spoken_size
-from bakelight.training.allowance import allowed_error, require_plausible, too_small
+from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
 
-_ALLOWED_LOSS = 0.22  # dB on the training views
+_ALLOWED_LOSS = 0.25  # dB on the training views
 _USUAL_PSNR = 28
 _MOST_VIEWS = 400
 _RAYS_A_CELL = 60  # of one face of the occupancy grid
@@ -75,22 +76,18 @@ def _nearest_within(
     packer: Packer, excess: Callable[[PackedMerf], float], price: float, slope: float, report: Report
 ) -> tuple[PackedMerf, float]:
     """The packing whose `excess`, which goes about as price^slope, is nearest below 1, or else the least above."""
-    best, earlier = None, None
-    for attempt in range(_MOST_ATTEMPTS):
-        report(Progress("compress", 1 - 0.4 * 0.7**attempt))
+    tried: list[tuple[PackedMerf, float]] = []
+
+    def ratio(price: float) -> float:
+        report(Progress("compress", 1 - 0.4 * 0.7 ** next(attempts)))
         packed = packer.pack(price)
-        ratio = excess(packed)
-        if best is None or (ratio > 1, abs(ratio - 1)) < (best[1] > 1, abs(best[1] - 1)):
-            best = packed, ratio
-        if 1 - 2 * _MARGIN < ratio <= 1:
-            break
-        if earlier:  # the slope as it was found, within reason
-            slope = math.copysign(
-                min(max(abs(math.log(ratio / earlier[1]) / math.log(price / earlier[0])), 0.1), 1), slope
-            )
-        earlier, price = (price, ratio), price * math.exp(min(max(math.log((1 - _MARGIN) / ratio) / slope, -3), 3))
-    assert best is not None
-    return best
+        found = excess(packed)
+        tried[:] = [min([*tried, (packed, found)], key=lambda pair: (pair[1] > 1, abs(pair[1] - 1)))]
+        return found * math.exp(_MARGIN)
+
+    attempts = itertools.count()
+    solve(ratio, price, slope, _MARGIN, _MOST_ATTEMPTS)
+    return tried[0]
 
 
 def viewpoints(scene: Merf) -> list[Camera]:

@@ -25,7 +25,7 @@ _FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typ
 _DENSITY_STEP = 0.03
 _DENSITY_IMPORTANCE = 0.055  # the squared change in colour that letting a ray through typically makes
 _LEAST_SLOPE = 0.003
-_WORTH_A_GROUP = 0.002  # of the lobes' energy. A group with less is not worth its memory and shading
+_WORTH_A_GROUP = 0.0005  # of the lobes' energy. A group with less is not worth its memory and shading
 
 
 class Parts(NamedTuple):

@@ -1,7 +1,6 @@
 """Compressing a tree: merge the leaves that can be spared, then quantise part by part, tuning what is still free."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,15 +14,15 @@ from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
 from bakelight.progress import Progress, Report, spoken_size
-from bakelight.training.allowance import allowed_error, require_plausible, too_small
+from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
 _MERGING_SHARE = 0.3  # of the allowed error, before tuning
-_BITS_A_LEAF = 17  # where a size is given, fewer leaves serve better than fewer bits than this
+_BITS_A_LEAF = 12  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
-_FIRST_PRICE = 25  # × allowed error / leaves
+_FIRST_PRICE = 35  # × allowed error / leaves
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = TuningRecipe(memory=1, unbias=0.7)
@@ -103,26 +102,28 @@ class _Job:
 
         allowed = _MERGING_SHARE * self._allowed
         if self._most_bytes is None:
-            return with_first(np.searchsorted(errors, _solve(measured, allowed, slope=1.2, tolerance=0.35)))
+            return with_first(np.searchsorted(errors, solve(measured, allowed, 1.2, tolerance=0.35, attempts=4)))
         # The dearest merges wait for the next round, where they compete with those of a level further up.
         needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
         return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
 
     def quantise(self) -> Octree:
-        tuner, tree = self._tuner, self._tuner.tree
+        tuner, tree, most = self._tuner, self._tuner.tree, self._most_bytes
         weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
         codec = Codec(tree, weights / weights.sum(), self._cameras)
 
         def packed(parts: Parts) -> Octree:
             return replace(tree, packed=codec.stored(parts))
 
-        first = _FIRST_PRICE * self._allowed / len(weights)
+        def excess(price: float) -> float:
+            parts = codec.parts_at(price)
+            if most is None:
+                return self._added_error(codec.tree_of(parts)) / (_UNTUNED_EXCESS * self._allowed)
+            return len(packed(parts).to_bytes()) / most
+
         self._report(Progress("compress", 0.55))
-        if (most := self._most_bytes) is None:
-            allowed = _UNTUNED_EXCESS * self._allowed
-            price = _solve(lambda price: self._added_error(codec.tree_of(codec.parts_at(price))) / allowed, first, 0.6)
-        else:
-            price = _solve(lambda price: most / len(packed(codec.parts_at(price)).to_bytes()), first, 0.45)
+        first, slope = _FIRST_PRICE * self._allowed / len(weights), 0.6 if most is None else -0.4
+        price = solve(excess, first, slope, tolerance=0.1, attempts=4)
         parts = codec.parts_at(price)
 
         rounded = codec.tree_of(parts)
@@ -152,13 +153,3 @@ class _Job:
         for step in range(steps):
             self._report(Progress("compress", start + (end - start) * step / steps))
             tuner.step(step / steps)
-
-
-def _solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float = 0.06) -> float:
-    """The price at which `ratio`, which grows about as price^slope, is 1."""
-    for _ in range(4):
-        miss = math.log(ratio(price))
-        price *= math.exp(-max(min(miss / slope, 2), -1))
-        if abs(miss) < tolerance:
-            break
-    return price
