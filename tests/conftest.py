@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 from hypothesis import settings
 
 import bakelight
+from bakelight.cli import main
 from bakelight.demo.capture import write_demo_capture
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -41,3 +44,18 @@ def made_place(garden, tmp_path_factory):
     folder = tmp_path_factory.mktemp("made-place")
     bakelight.make(garden, folder, steps=500)
     return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run a command, and return what it printed."""
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["bakelight", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from bakelight.pipeline.demo import run_demo
     from bakelight.pipeline.description import info
     from bakelight.pipeline.editing import edit
-    from bakelight.pipeline.evaluation import bench, evaluate, render
+    from bakelight.pipeline.evaluation import evaluate
     from bakelight.pipeline.filming import render_film
     from bakelight.pipeline.loading import load
     from bakelight.pipeline.photos import poses
-    from bakelight.pipeline.sharing import compress, export_scene, serve
+    from bakelight.pipeline.serving import serve
+    from bakelight.pipeline.sharing import compress, export_scene
     from bakelight.pipeline.stages import bake, make, train, tune
+    from bakelight.pipeline.views import bench, render
     from bakelight.progress import Progress
     from bakelight.scene.interface import Frame, Scene
 
@@ -35,10 +37,12 @@ _HOMES = {
     "pipeline.description": ("info",),
     "pipeline.editing": ("edit",),
     "pipeline.filming": ("render_film",),
-    "pipeline.evaluation": ("bench", "evaluate", "render"),
+    "pipeline.evaluation": ("evaluate",),
     "pipeline.loading": ("load",),
     "pipeline.photos": ("poses",),
-    "pipeline.sharing": ("compress", "export_scene", "serve"),
+    "pipeline.sharing": ("compress", "export_scene"),
+    "pipeline.serving": ("serve",),
+    "pipeline.views": ("bench", "render"),
     "pipeline.stages": ("bake", "make", "train", "tune"),
     "progress": ("Progress",),
     "scene.interface": ("Frame", "Scene"),

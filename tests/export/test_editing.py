@@ -61,8 +61,8 @@ def test_settings_are_saved_and_shown_as_text(run, tmp_path):
     with bakelight.serve(file) as server:
         for page in ((tmp_path / "a.html").read_bytes(), server.files["index.html"]):
             assert "&lt;b&gt;Ω &amp; co" in page.decode()
-    assert "--force" in run("edit", old, "-o", file, "--up=z", status=2)
-    assert "being read" in run("edit", file, "-o", file, "--up=z", "--force", status=2)
+    assert "--force" in run("edit", old, "-o", file, "--up=z", status=2).err
+    assert "being read" in run("edit", file, "-o", file, "--up=z", "--force", status=2).err
     assert edit(file, view="0,3,0,0,0,0,40").about.view.camera(4).forward @ [0, -1, 0] > 0.99  # along up
 
 
@@ -80,5 +80,5 @@ def test_settings_are_saved_and_shown_as_text(run, tmp_path):
     ],
 )
 def test_bad_options_write_nothing(run, made, tmp_path, options, words):
-    assert words in run("edit", made, "-o", tmp_path / "a.bake", *options.split(), status=2)
+    assert words in run("edit", made, "-o", tmp_path / "a.bake", *options.split(), status=2).err
     assert not list(tmp_path.iterdir())

@@ -39,7 +39,7 @@ def test_frames_are_what_the_paths_cameras_see(run, made, tmp_path):
     for index, frame in enumerate(map(bakelight.load(made).render, CAMERAS)):
         assert np.allclose(Image.open(tmp_path / f"frames/{index:05}.png"), frame.image(transparent=True), atol=1)
         assert np.allclose(np.load(tmp_path / f"frames/{index:05}.depth.npy"), frame.depth, atol=1e-3)
-    assert "--force" in run("render", made, "--path", path, "-o", tmp_path / "frames", status=2)
+    assert "--force" in run("render", made, "--path", path, "-o", tmp_path / "frames", status=2).err
     run("render", made, "--path", path, "-o", tmp_path / "frames", "--fps", 2, "--force")
     assert [file.name for file in (tmp_path / "frames").iterdir()] == ["00000.png"]
 
@@ -128,5 +128,5 @@ def test_a_bad_path_is_named(tmp_path, changes, words):
     ],
 )
 def test_bad_options_write_nothing(run, made, tmp_path, options, name, words):
-    assert words in run("render", made, *options.split(), "-o", tmp_path / name, status=2)
+    assert words in run("render", made, *options.split(), "-o", tmp_path / name, status=2).err
     assert not list(tmp_path.iterdir())

@@ -83,9 +83,11 @@ def test_a_places_points_lie_where_its_rays_end(made_place, tmp_path):
 
 
 def test_what_cannot_be_exported_is_refused(run, made, tmp_path):
-    assert ".glb" in run("export", made, "--format", "mesh", "-o", tmp_path / "a.obj", status=2)
-    assert "mesh" in run("export", made, "--format", "points", "-o", tmp_path / "a.ply", "--triangles", 999, status=2)
+    assert ".glb" in run("export", made, "--format", "mesh", "-o", tmp_path / "a.obj", status=2).err
+    assert (
+        "mesh" in run("export", made, "--format", "points", "-o", tmp_path / "a.ply", "--triangles", 999, status=2).err
+    )
     tree = bakelight.load(made)
     replace(tree, density=tree.density * np.float32(1e-4)).save(fog := tmp_path / "fog.bake")
-    assert "fog.bake: has no surface" in run("export", fog, "--format", "mesh", "-o", tmp_path / "a.glb", status=2)
+    assert "fog.bake: has no surface" in run("export", fog, "--format", "mesh", "-o", tmp_path / "a.glb", status=2).err
     assert list(tmp_path.iterdir()) == [fog]

@@ -14,23 +14,10 @@ import pytest
 from PIL import Image
 from plain import DATA
 
-from bakelight.cli import main, options
+from bakelight.cli import options
 from bakelight.demo import capture as demo_capture
 from bakelight.pipeline import demo
 from bakelight.training.settings import Settings
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["bakelight", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    return run
 
 
 def test_eval_scores_the_pictures_that_render_writes(run, made, capture, tmp_path):

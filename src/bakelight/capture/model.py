@@ -85,6 +85,13 @@ class Photo:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
+def check_reading(holdout: int | None = None, downscale: int | None = None) -> None:
+    if holdout is not None and holdout < 2:
+        raise BakelightError(f"a holdout of {holdout} leaves nothing to train on.\nUse 2 or more; 8 is usual.")
+    if downscale is not None and downscale < 1:
+        raise BakelightError(f"photos cannot be downscaled by {downscale}.\nUse 1 or more.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Capture:
     root: Path
@@ -112,8 +119,7 @@ class Capture:
 
     def holding_out(self, every: int) -> "Capture":
         """Make every nth photo by sorted name a test view, from the first, unless the data set has its own."""
-        if every < 2:
-            raise BakelightError(f"a holdout of {every} leaves nothing to train on.\nUse 2 or more; 8 is usual.")
+        check_reading(holdout=every)
         if self.within("test"):
             return self
         held = set(sorted(photo.name for photo in self.within("train"))[::every])
@@ -139,8 +145,7 @@ class Capture:
         return bool(small) and look_like_cut_outs(small)
 
     def downscaled(self, factor: int) -> "Capture":
-        if factor < 1:
-            raise BakelightError(f"photos cannot be downscaled by {factor}.\nUse 1 or more.")
+        check_reading(downscale=factor)
         if factor == 1:
             return self
         return replace(self, photos=tuple(replace(p, camera=p.camera.shrunk(factor)) for p in self.photos))

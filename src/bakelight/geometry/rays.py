@@ -5,7 +5,7 @@ far-off world position to float32 first would lose the detail.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -85,7 +85,7 @@ def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: Array
     return rays
 
 
-def _rows_of_floats(vectors: NDArray[np.generic]) -> NDArray[np.floating]:
+def _rows_of_floats(vectors: NDArray[Any]) -> NDArray[np.floating]:
     return np.ascontiguousarray(vectors, np.float32 if vectors.dtype == np.float32 else np.float64).reshape(-1, 3)
 
 

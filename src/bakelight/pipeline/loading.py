@@ -6,7 +6,7 @@ from pathlib import Path
 from bakelight.errors import BakelightError
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
-from bakelight.pipeline.places import scene_file
+from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
 from bakelight.scene.container import read_arrays, read_manifest, reading
 from bakelight.scene.interface import About, Scene
 
@@ -41,6 +41,14 @@ def load_baked(source: SceneLike) -> Scene:
 def place_of(scene: SceneLike) -> str:
     """What an error calls it."""
     return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
+
+
+def name_of(scene: SceneLike) -> str:
+    """A title that gives away no more than one name. Every `make` writes scene.bake, so its folder tells more."""
+    if isinstance(scene, Scene):
+        return "Scene"
+    path = scene_file(scene)
+    return (path.parent.name if path.name in (SCENE_FILE, MERF_PARAMETERS) else "") or path.stem
 
 
 def require_apart(scene: SceneLike, output: Path) -> None:

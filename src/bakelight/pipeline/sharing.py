@@ -1,9 +1,7 @@
-"""Compressing, exporting and serving a scene."""
+"""Compressing and exporting a scene."""
 
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -15,14 +13,12 @@ from bakelight.export import web
 from bakelight.files import claim_output
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
-from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, name_of, place_of, require_apart
 from bakelight.pipeline.photos import for_training, show_photos
-from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
+from bakelight.pipeline.places import MERF_PARAMETERS, scene_file
 from bakelight.progress import Report, silent
-from bakelight.scene.container import read_manifest
-from bakelight.scene.interface import Scene, title_in
+from bakelight.scene.interface import Scene
 from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
-from bakelight.viewer.server import ViewerServer
 
 _FOLDERS = {"site": (INDEX, SCENE), "merf": (MERF_PARAMETERS,)}  # formats, and the files that tell of one
 _GEOMETRY = {"points": ".ply", "mesh": ".glb"}
@@ -98,7 +94,7 @@ def export_scene(
         if not methods.reader_of(scene_file(path)):
             warn(f"{path}: Bakelight opens a {format} file only under a name that ends in .npz")
         return None
-    title = (given.about.title or _name_of(scene)) if title is None else title
+    title = (given.about.title or name_of(scene)) if title is None else title
     if format in _GEOMETRY:
         from bakelight.export import meshes, surface  # their libraries are slow to import
 
@@ -117,31 +113,11 @@ def export_scene(
         return web.write_site(shown, method.preview(shown), path, title)
 
 
-@contextmanager
-def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[ViewerServer]:
-    """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
-    path = source = None if isinstance(scene, Scene) else scene_file(scene)
-    with tempfile.TemporaryDirectory() as folder:
-        if path is None or path.is_dir() or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
-            load_baked(scene).save(path := Path(folder, SCENE_FILE))
-        title = title_in(read_manifest(path)) or _name_of(scene)
-        with ViewerServer(path, title=title, host=host, port=port, source=source) as server:
-            yield server
-
-
 def _is_derived(path: Path) -> bool:
     """An earlier page or compressed scene can be made again, so replacing it needs no `force`."""
     with suppress(BakelightError):
         return path.is_file() and (web.is_page(path) or info(path).get("encoding") == "packed")
     return False
-
-
-def _name_of(scene: SceneLike) -> str:
-    """A title that gives away no more than one name. Every `make` writes scene.bake, so its folder tells more."""
-    if isinstance(scene, Scene):
-        return "Scene"
-    path = scene_file(scene)
-    return (path.parent.name if path.name in (SCENE_FILE, MERF_PARAMETERS) else "") or path.stem
 
 
 def _bytes_in(size: int | str | None) -> int | None:

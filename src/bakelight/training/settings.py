@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from bakelight.capture.model import check_reading
 from bakelight.compute.devices import DEVICES
 from bakelight.errors import BakelightError, choose
 from bakelight.geometry.basis import BASIS_NAMES
@@ -44,9 +45,7 @@ class Settings:
             raise BakelightError(f"a time of {self.seconds:g} s cannot be kept.\nAllow {_LEAST_SECONDS}s or more.")
         if self.steps is not None and self.steps < 1:
             raise BakelightError(f"{self.steps} steps would train nothing.\nUse 1 or more.")
-        # `read_capture` checks these too, but only after any poses have been found.
-        if (self.holdout is not None and self.holdout < 2) or (self.downscale is not None and self.downscale < 1):
-            raise BakelightError("--holdout must be 2 or more, and --downscale 1 or more.\nFor a holdout, 8 is usual.")
+        check_reading(self.holdout, self.downscale)  # before any poses are found
         if self.seed < 0:
             raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
         choose("method", self.method, ("auto", "octree", "merf"))

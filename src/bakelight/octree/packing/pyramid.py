@@ -99,7 +99,7 @@ class Quantiser:
 
 
 @kernel_function
-def grade_for(pyramid: Pyramid, wanted: Wanted, node: int, steps: Buffer, price: float) -> int:
+def grade_for(pyramid: Pyramid, wanted: Wanted, node: int, steps: Buffer, price: Any) -> int:
     """That at which importance × step² is about `price`, for a typical child."""
     typical = 0.0
     for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:

@@ -28,7 +28,7 @@ class Sight(NamedTuple):
         directions = random.normal(0, _SPREAD, (BEARINGS, _DIRECTIONS, 3))
         shares = np.zeros((BEARINGS, tree.topology.leaf_count), np.float32)
         for bearing in np.unique(bearings):
-            members = np.flatnonzero(bearings == bearing)
+            members = np.flatnonzero(bearings == bearing).tolist()
             directions[bearing] += axes[random.choice(members, _DIRECTIONS)]
             seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _LEAST_WEIGHT, _RAYS_A_CELL)
             shares[bearing] = (seen + np.float32(_UNSEEN)) * len(members)

@@ -1,0 +1,25 @@
+"""Serving one scene to the viewer."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bakelight.pipeline import methods
+from bakelight.pipeline.loading import SceneLike, load_baked, name_of
+from bakelight.pipeline.places import SCENE_FILE, scene_file
+from bakelight.scene.container import read_manifest
+from bakelight.scene.interface import Scene, title_in
+from bakelight.viewer.server import ViewerServer
+
+
+@contextmanager
+def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[ViewerServer]:
+    """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs."""
+    path = source = None if isinstance(scene, Scene) else scene_file(scene)
+    with tempfile.TemporaryDirectory() as folder:
+        if path is None or path.is_dir() or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
+            load_baked(scene).save(path := Path(folder, SCENE_FILE))
+        title = title_in(read_manifest(path)) or name_of(scene)
+        with ViewerServer(path, title=title, host=host, port=port, source=source) as server:
+            yield server

@@ -1,0 +1,115 @@
+"""A scene from a capture's cameras: its pictures, and how long they take."""
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.model import Capture, Photo
+from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.compute import map_on_threads, on_device, thread_count
+from bakelight.errors import BakelightError
+from bakelight.export.pictures import write_depth, write_picture
+from bakelight.pipeline.loading import SceneLike, load
+from bakelight.progress import Progress, Report, silent
+from bakelight.scene.interface import Frame, Scene
+
+
+@dataclass(frozen=True)
+class Speed:
+    ms_per_frame: float
+    views: int
+    resolution: tuple[int, int]
+    threads: int
+    device: str
+
+
+def render(
+    scene: SceneLike,
+    cameras: CaptureLike,
+    output: str | PathLike[str],
+    *,
+    split: str = "test",
+    holdout: int | None = None,
+    downscale: int = 1,
+    transparent: bool = False,
+    depth: bool = False,
+    device: str = "auto",
+    report: Report = silent,
+) -> list[Path]:
+    """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it."""
+    loaded, read = open_both(scene, cameras, holdout, downscale, device)
+    photos = read.select(split)
+    paths = dict(zip(photos, _picture_paths(photos, Path(output)), strict=True))
+    if taken := {path.resolve() for path in paths.values()} & {photo.path.resolve() for photo in read.photos}:
+        raise BakelightError(f"{min(taken)}: is one of the capture's photos.\nRender into another folder.")
+
+    def write(pair: tuple[Photo, Frame]) -> None:
+        photo, frame = pair
+        write_picture(paths[photo], frame.image(transparent), exif=photo.orientation.exif())
+        if depth:
+            write_depth(paths[photo], frame)
+
+    for pairs in frames_of(loaded, photos, "render", device, report):
+        map_on_threads(write, pairs)
+    return list(paths.values())
+
+
+def bench(
+    scene: SceneLike,
+    cameras: CaptureLike,
+    *,
+    views: int = 8,
+    holdout: int | None = None,
+    downscale: int = 1,
+    device: str = "auto",
+) -> Speed:
+    """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
+    if views < 1:
+        raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
+    loaded, read = open_both(scene, cameras, holdout, downscale, device)
+    photos = read.within("test") or read.within("all")
+    chosen = [photos[index].camera for index in sorted({view * len(photos) // views for view in range(views)})]
+    seconds, size = [], (chosen[0].width, chosen[0].height)
+    with on_device(device) as used:
+        loaded.render(chosen[0].resized(8, 8))  # loads the kernel and builds the lookup structure
+        for camera in chosen:
+            start = time.perf_counter()
+            loaded.render(camera)
+            seconds.append(time.perf_counter() - start)
+    return Speed(1e3 * statistics.median(seconds), len(chosen), size, thread_count(), used.spoken)
+
+
+def open_both(
+    scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int, device: str, masks: str | None = None
+) -> tuple[Scene, Capture]:
+    with on_device(device):
+        loaded = load(scene)
+    options = loaded.about.reading_options(holdout=holdout, masks=masks)
+    return loaded, read_capture(capture, downscale=downscale, **options)
+
+
+def frames_of(
+    scene: Scene, photos: list[Photo], stage: str, device: str, report: Report
+) -> Iterator[list[tuple[Photo, Frame]]]:
+    """A few frames at a time, so that each thread has one to work on."""
+    for start in range(0, len(photos), thread_count()):
+        report(Progress(stage, start / len(photos)))
+        with on_device(device):
+            pairs = [(photo, scene.render(photo.camera)) for photo in photos[start : start + thread_count()]]
+        yield pairs
+    report(Progress(stage, 1))
+
+
+def _picture_paths(photos: list[Photo], folder: Path) -> list[Path]:
+    """Photos that share a stem, as splits often do, go into their split's subfolder, numbered if need be."""
+    stems, used = Counter(photo.stem for photo in photos), Counter[Path]()
+    paths = []
+    for photo in photos:
+        path = folder / (photo.split if stems[photo.stem] > 1 else "") / photo.stem
+        used[path] += 1
+        paths.append(path.with_name(f"{path.name}{f' ({used[path]})' * (used[path] > 1)}.png"))
+    return paths
