@@ -1,7 +1,8 @@
 // How far a ray can leap through a grid. An empty cell gets eight nibbles, one for each octant of directions: the
 // side of the largest empty cube that has this cell as its corner and opens towards that octant. It is never 0.
 
-const MAX_SKIP = 15;
+// Sides are worked out in unary, as that many set bits, so that the least of several is their AND.
+const WIDEST = 2 ** 15 - 1;
 
 /**
  * Fills the entries that are 0. The cube at a cell is one larger than the smallest at its seven neighbours ahead, so
@@ -9,27 +10,25 @@ const MAX_SKIP = 15;
  * @param {Int32Array} entries @param {number[]} size
  */
 export function addSkipDistances(entries, [width, height, depth]) {
-  const empty = entries.map((entry) => (entry === 0 ? -1 : 0));
-  // A border of one cell stands for the emptiness outside the grid.
-  const row = width + 2;
-  const slab = row * (height + 2);
-  const sides = new Uint8Array(slab * (depth + 2)).fill(MAX_SKIP);
+  const room = new Uint16Array(entries.length);
+  for (let cell = 0; cell < entries.length; cell++) room[cell] = entries[cell] ? 0 : WIDEST;
   for (let octant = 0; octant < 8; octant++) {
-    const [dx, dy, dz] = [octant & 4 ? -1 : 1, octant & 2 ? -row : row, octant & 1 ? -slab : slab];
+    // For each line of the slab before: the least of its sides and of the line's before it.
+    const slab = new Uint16Array(width * height).fill(WIDEST);
+    const line = new Uint16Array(width);
     for (let k = 0; k < depth; k++) {
-      const z = dz < 0 ? k : depth - 1 - k;
+      line.fill(WIDEST);
       for (let j = 0; j < height; j++) {
-        const y = dy < 0 ? j : height - 1 - j;
-        const x = dx < 0 ? 0 : width - 1;
-        let cell = (z * height + y) * width + x;
-        let at = (z + 1) * slab + (y + 1) * row + x + 1;
-        let ahead = MAX_SKIP; // the smallest of the four neighbours that are one step along x
-        for (let i = 0; i < width; i++, cell -= dx, at -= dx) {
-          const beside = Math.min(sides[at + dy], sides[at + dz], sides[at + dy + dz]);
-          const side = Math.min(1 + Math.min(ahead, beside), MAX_SKIP) & empty[cell];
-          sides[at] = side;
-          entries[cell] |= side << (4 * octant);
-          ahead = Math.min(side, beside);
+        const [y, z] = [octant & 2 ? j : height - 1 - j, octant & 1 ? k : depth - 1 - k];
+        const dx = octant & 4 ? 1 : -1;
+        let ahead = WIDEST; // the least of the four neighbours that are one step along x
+        for (let i = 0, at = j * width, cell = (z * height + y) * width + (dx > 0 ? 0 : width - 1); i < width; i++, cell += dx) {
+          const beside = line[i] & slab[at + i];
+          const side = (((ahead & beside) << 1) | 1) & room[cell];
+          slab[at + i] = side & line[i];
+          line[i] = side;
+          entries[cell] |= (32 - Math.clz32(side)) << (4 * octant);
+          ahead = side & beside;
         }
       }
     }

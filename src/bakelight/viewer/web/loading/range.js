@@ -1,45 +1,69 @@
 // The range coder of compressed scenes. docs/formats.md specifies it.
+//
+// The state's low 12 bits are a *slot*, and each symbol of a context has a *span* of slots. A span is one word:
+// (frequency − 1) << 20 | first slot << 8 | symbol.
 
 import { damaged } from "../errors.js";
 
 export const SYMBOLS = 256;
-const [PRECISION, LEAST_STATE] = [12, 1 << 23];
+const SLOTS = 4096;
+const LEAST_STATE = 1 << 23;
+const GUESSES = 128; // for each context: few enough to stay in the cache
+const SLOTS_A_GUESS = SLOTS / GUESSES;
 
 /** Reads symbols from an rANS stream with a fixed table for each context. */
 export class Reader {
   /** @param {Uint8Array} stream @param {Uint16Array} frequencies */
   constructor(stream, frequencies) {
-    this.stream = stream;
-    this.frequencies = frequencies;
+    // A refill looks at two bytes whether or not it needs them.
+    const padded = new Uint8Array(stream.length + 4);
+    padded.set(stream);
+    this.stream = new DataView(padded.buffer);
+    this.length = stream.length;
     this.position = 4;
-    this.state = (stream[0] << 24) | (stream[1] << 16) | (stream[2] << 8) | stream[3];
+    // In an array, because an engine would keep a field of 31 bits as a float.
+    this.state = Int32Array.of(this.stream.getInt32(0));
+    /** The span of every 32nd slot, and the span that follows each symbol's. */
+    this.guesses = new Int32Array((frequencies.length / SYMBOLS) * GUESSES).fill((SLOTS - 1) << 20);
+    this.following = new Int32Array(frequencies.length);
+    for (let first = 0; first < frequencies.length; first += SYMBOLS) this.#tabulate(frequencies, first);
   }
 
-  /** Small symbols are the likely ones, so a linear search is quick. @param {number} context */
-  read(context) {
-    const first = context * SYMBOLS;
-    let rest = this.state & ((1 << PRECISION) - 1);
-    let entry = first;
-    let frequency = this.frequencies[entry];
-    while (rest >= frequency) {
-      if (++entry === first + SYMBOLS) throw damaged("Its stream does not match its tables");
-      rest -= frequency;
-      frequency = this.frequencies[entry];
+  /** @param {Uint16Array} frequencies @param {number} first */
+  #tabulate(frequencies, first) {
+    let start = 0;
+    for (let symbol = 0, previous = -1, guess = (first / SYMBOLS) * GUESSES; symbol < SYMBOLS; symbol++) {
+      const frequency = frequencies[first + symbol];
+      if (!frequency) continue;
+      const span = ((frequency - 1) << 20) | (start << 8) | symbol;
+      if (previous >= 0) this.following[first + previous] = span;
+      this.guesses.fill(span, guess + Math.ceil(start / SLOTS_A_GUESS), guess + Math.ceil((start + frequency) / SLOTS_A_GUESS));
+      start += frequency;
+      previous = symbol;
     }
-    let state = (Math.imul(frequency, this.state >> PRECISION) + rest) | 0;
-    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
-    if (state < LEAST_STATE) state = (state << 8) | this.stream[this.position++];
-    this.state = state;
-    return entry - first;
+    if (start !== SLOTS && start !== 0) throw damaged("Its stream's tables do not add up");
   }
 
-  /** Symbols 0, 1, 2, 3… stand for 0, −1, 1, −2… @param {number} context */
-  readSigned(context) {
-    const symbol = this.read(context);
-    return (symbol >> 1) ^ -(symbol & 1);
+  /** Its branches nearly always go the same way, which is what makes it quick. @param {number} context */
+  read(context) {
+    const state = this.state[0];
+    const slot = state & 4095;
+    let span = this.guesses[(context << 7) | (slot >> 5)];
+    while (slot - ((span >> 8) & 4095) > span >>> 20) span = this.following[(context << 8) | (span & 255)];
+    const rest = (Math.imul((span >>> 20) + 1, state >> 12) + slot - ((span >> 8) & 4095)) | 0;
+    const refill = (Math.clz32(rest) - 1) & 24;
+    if (this.position > this.length) throw damaged("Its stream ends too soon");
+    this.state[0] = (rest << refill) | (this.stream.getUint16(this.position) >> (16 - refill));
+    this.position += refill >> 3;
+    return span & 255;
   }
 
   requireEnd() {
-    if (this.position !== this.stream.length || this.state !== LEAST_STATE) throw damaged("Its stream does not end well");
+    if (this.position !== this.length || this.state[0] !== LEAST_STATE) throw damaged("Its stream does not end well");
   }
+}
+
+/** Symbols 0, 1, 2, 3… stand for 0, −1, 1, −2… @param {number} symbol */
+export function signed(symbol) {
+  return (symbol >> 1) ^ -(symbol & 1);
 }

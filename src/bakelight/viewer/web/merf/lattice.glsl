@@ -1,9 +1,10 @@
-// Reads the occupancy and the values at a point of the unit cube. decode.js describes the textures.
+// Reads the occupancy and the values at a point of the unit cube. decode.js and atlas.js describe the textures.
 
 uniform highp isampler3D bricks;
 uniform highp sampler2DArray planeColours, planeFeatures;
-uniform highp usampler3D blockPlaces;
+uniform highp isampler3D blockPlaces;
 uniform highp sampler3D atlasColours, atlasFeatures;
+uniform vec3 atlasScale; // 1 / its size
 
 const float CELLS_ACROSS = float(OCCUPANCY_SIDE);
 const float ARRAYS = (PLANE_SIDE > 0 ? 3. : 0.) + (GRID_SIDE > 0 ? 1. : 0.);
@@ -28,9 +29,10 @@ bool findInAtlas(vec3 point, out vec3 place) {
 #if GRID_SIDE > 0
   vec3 index = clamp(point.zyx * float(GRID_SIDE) - 0.5, 0., float(GRID_SIDE) - 0.5);
   ivec3 block = ivec3(index) >> 3;
-  uvec4 entry = texelFetch(blockPlaces, block, 0);
-  place = (9. * vec3(entry.xyz) + index - 8. * vec3(block) + 0.5) / vec3(textureSize(atlasColours, 0));
-  return entry.w != 0u;
+  int entry = texelFetch(blockPlaces, block, 0).r;
+  vec3 corner = vec3((ivec3(entry) >> ivec3(0, 13, 22)) & ivec3(8191, 511, 511)) * vec3(1, 9, 9) - vec3(8, 0, 0);
+  place = (corner + (index - 8. * vec3(block)) + 0.5) * atlasScale;
+  return entry != 0;
 #else
   return true;
 #endif

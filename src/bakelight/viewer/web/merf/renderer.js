@@ -33,6 +33,7 @@ export class MerfRenderer {
   #defines;
   #placement;
   #background;
+  #atlasScale;
 
   /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene */
   constructor(gl, { textures, deferred, placement, background, sizes: { planes, grid, cells, blocks } }) {
@@ -41,6 +42,7 @@ export class MerfRenderer {
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
     this.#placement = placement;
     this.#background = background;
+    this.#atlasScale = (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side);
     const { centre, rotation, radius } = placement;
     this.extent = { centre, axes: rotation, radii: [radius, radius, radius], endless: true };
     this.bytes = this.#resources.bytes;
@@ -75,6 +77,7 @@ export class MerfRenderer {
       forward: turned(rotation, rays.forward),
       pictureSize: rays.size,
       eye: scale(turned(rotation, subtract(rays.origin, centre)), 1 / radius),
+      atlasScale: this.#atlasScale,
       radius: [radius],
       stepInCells: [step],
       near: [near],

@@ -1,7 +1,7 @@
 // From a packed file's streams to the bytes of its planes and blocks. docs/formats.md specifies the streams.
 
-import { Reader, SYMBOLS } from "../loading/range.js";
-import { ABSENT, BLOCK, CHANNELS, SIDE, blockLayout, planeLayout } from "./lattice.js";
+import { Reader, SYMBOLS, signed } from "../loading/range.js";
+import { ABSENT, BLOCK, CHANNELS, SIDE, lowestBit } from "./lattice.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64];
 const [GRADES, LIVELINESS, SIZES] = [STEPS.length, 8, 3];
@@ -10,34 +10,47 @@ const TERM_CONTEXTS = EXTENT_CONTEXTS + LIVELINESS * (CHANNELS + 1);
 const CONTEXTS = TERM_CONTEXTS + CHANNELS * LIVELINESS * SIZES * 2;
 const [PULL, BASIS] = [CHANNELS, 2 * CHANNELS]; // where these start in a model, after the centre
 const SHARES = [0, 256, 128, 85];
+const SUMS = 1024; // more than three bytes add up to
+
+/** A value's *mark* is SUMS + its size, or 0 if it is not in use. This is `lively` for each sum of three marks. */
+const LIVELY = Uint8Array.from({ length: 4 * SUMS }, (_, marks) => {
+  const mean = ((marks % SUMS) * SHARES[Math.floor(marks / SUMS)]) >> 7;
+  return marks < SUMS ? LIVELINESS - 1 : Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), LIVELINESS - 2);
+});
 
 /** @typedef {import("./lattice.js").Layout} Layout */
 
-/** @param {import("./lattice.js").Outline} outline @param {import("../loading/bake.js").Arrays} arrays */
-export function unpackLattice(outline, arrays) {
-  /** @type {(part: string, layout: Layout) => Uint8Array} */
-  const unpack = (part, layout) => {
-    const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
-    const reader = new Reader(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
-    return new Walk(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), reader).run();
-  };
-  return { planes: unpack("plane", planeLayout(outline)), blocks: unpack("block", blockLayout(outline)) };
+/** @param {"plane" | "block"} part @param {Layout} layout @param {import("../loading/bake.js").Arrays} arrays */
+export function unpackValues(part, layout, arrays) {
+  const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
+  const reader = new Reader(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
+  return new Walk(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), reader).run();
+}
+
+/** The byte that is predicted, by [number of neighbours][channel][their sum]. @param {Int32Array} model */
+function predictions(model) {
+  return new Int16Array(4 * CHANNELS * SUMS).map((_, index) => {
+    const [neighbours, channel, sum] = [index >> 13, (index >> 10) & 7, index & 1023];
+    const pulled = Math.imul(Math.imul(sum - neighbours * model[channel], model[PULL + channel]), SHARES[neighbours]);
+    return model[channel] + ((pulled + (1 << 13)) >> 14);
+  });
 }
 
 class Walk {
   grades = new Int32Array(CHANNELS);
   steps = new Int32Array(CHANNELS);
-  correction = new Int32Array(CHANNELS);
   extent = 0;
 
   /** @param {Layout} layout @param {Int32Array} model @param {Reader} reader */
   constructor(layout, model, reader) {
+    const count = layout.used.length * layout.tile;
     this.layout = layout;
-    this.model = model;
     this.reader = reader;
-    // One value more, which stands for a missing neighbour.
-    this.values = new Uint8ClampedArray((layout.used.length + 1) * CHANNELS);
-    this.sizes = new Uint8ClampedArray(layout.used.length + 1);
+    this.basis = model.slice(BASIS);
+    this.predictions = predictions(model);
+    this.bytes = new Uint8ClampedArray(count * CHANNELS);
+    this.words = new Int32Array(this.bytes.buffer);
+    this.marks = new Uint16Array(count);
   }
 
   run() {
@@ -48,30 +61,32 @@ class Walk {
       }
     }
     this.reader.requireEnd();
-    return new Uint8Array(this.values.buffer);
+    return new Uint8Array(this.bytes.buffer);
   }
 
   /** @param {number} box @param {number} top @param {number} left */
   readTile(box, top, left) {
     const { shape, tile, used, below } = this.layout;
     const [, depth, rows, columns] = shape;
-    const missing = used.length;
+    // How far away the apron is that each first layer repeats, or 0.
+    const [xApron, yApron, zApron] = [SIDE * SIDE, SIDE, 1].map((stride, axis) => {
+      const other = below[3 * box + axis];
+      return other === ABSENT ? 0 : ((other - box) * SIDE * SIDE * SIDE + BLOCK * stride) | 0;
+    });
     let graded = false;
     for (let x = 0; x < depth; x++) {
       for (let y = top; y < top + tile; y++) {
-        for (let z = left, index = ((box * depth + x) * rows + y) * columns + left; z < left + tile; z++, index++) {
-          if (!used[index]) continue;
+        const start = ((box * depth + x) * rows + y) * columns + left;
+        const rowApron = (x === 0 ? xApron : 0) || (y === 0 ? yApron : 0);
+        for (let zs = used[(start / tile) | 0]; zs; zs &= zs - 1) {
           if (!graded) this.readSteps();
           graded = true;
-          if (x === 0 && below[3 * box] !== ABSENT) this.repeat(index, below[3 * box] - box, SIDE * SIDE);
-          else if (y === 0 && below[3 * box + 1] !== ABSENT) this.repeat(index, below[3 * box + 1] - box, SIDE);
-          else if (z === 0 && below[3 * box + 2] !== ABSENT) this.repeat(index, below[3 * box + 2] - box, 1);
-          else {
-            const a = x > 0 && used[index - rows * columns] ? index - rows * columns : missing;
-            const b = y > 0 && used[index - columns] ? index - columns : missing;
-            const c = z > 0 && used[index - 1] ? index - 1 : missing;
-            this.readValue(index, a, b, c, Number(a !== missing) + Number(b !== missing) + Number(c !== missing));
-          }
+          const z = lowestBit(zs);
+          const index = start + z;
+          const apron = rowApron || (z === 0 ? zApron : 0);
+          // A value is still zeros, like those not in use, so it can stand for a neighbour beyond the edge.
+          if (apron) this.repeat(index, index + apron);
+          else this.readValue(index, x ? index - rows * columns : index, y ? index - columns : index, left + z ? index - 1 : index);
         }
       }
     }
@@ -84,38 +99,53 @@ class Walk {
     }
   }
 
-  /** From the apron of the block so many further on. @param {number} index @param {number} blocks @param {number} stride */
-  repeat(index, blocks, stride) {
-    const earlier = index + blocks * SIDE ** 3 + BLOCK * stride;
-    const { values } = this;
-    for (let channel = 0; channel < CHANNELS; channel++) values[index * CHANNELS + channel] = values[earlier * CHANNELS + channel];
-    this.sizes[index] = this.sizes[earlier];
+  /** @param {number} index @param {number} earlier */
+  repeat(index, earlier) {
+    const { words, marks } = this;
+    words[2 * index] = words[2 * earlier];
+    words[2 * index + 1] = words[2 * earlier + 1];
+    marks[index] = marks[earlier] | SUMS;
   }
 
-  /** @type {(index: number, a: number, b: number, c: number, neighbours: number) => void} */
-  readValue(index, a, b, c, neighbours) {
-    const { values, sizes, model, reader, correction, steps } = this;
-    const share = SHARES[neighbours];
-    const mean = ((sizes[a] + sizes[b] + sizes[c]) * share) >> 7;
-    const lively = neighbours ? Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), LIVELINESS - 2) : LIVELINESS - 1;
+  /** The channels are written out, so that they stay in registers. @type {(index: number, a: number, b: number, c: number) => void} */
+  readValue(index, a, b, c) {
+    const { marks, basis, reader, steps } = this;
+    const around = marks[a] + marks[b] + marks[c];
+    const lively = LIVELY[around];
     const extent = Math.min(reader.read(EXTENT_CONTEXTS + lively * (CHANNELS + 1) + this.extent), CHANNELS);
-    let size = 0;
-    for (let term = 0; term < extent; term++) {
+    let size = 0, c0 = 32, c1 = 32, c2 = 32, c3 = 32, c4 = 32, c5 = 32, c6 = 32, c7 = 32;
+    for (let term = 0, row = 0; term < extent; term++, row += CHANNELS) {
       const context = ((term * LIVELINESS + lively) * SIZES + Math.min((size + 1) >> 1, SIZES - 1)) * 2;
-      const multiple = reader.readSigned(TERM_CONTEXTS + context + Number(term === extent - 1));
-      if (!multiple) continue;
-      for (let channel = 0, row = BASIS + term * CHANNELS, length = multiple * steps[term]; channel < CHANNELS; channel++) {
-        correction[channel] += Math.imul(model[row + channel], length);
-      }
-      size += Math.abs(multiple);
+      const symbol = reader.read(TERM_CONTEXTS + context + (term === extent - 1 ? 1 : 0));
+      const length = Math.imul(signed(symbol), steps[term]);
+      size += (symbol + 1) >> 1;
+      c0 = (c0 + Math.imul(basis[row], length)) | 0;
+      c1 = (c1 + Math.imul(basis[row + 1], length)) | 0;
+      c2 = (c2 + Math.imul(basis[row + 2], length)) | 0;
+      c3 = (c3 + Math.imul(basis[row + 3], length)) | 0;
+      c4 = (c4 + Math.imul(basis[row + 4], length)) | 0;
+      c5 = (c5 + Math.imul(basis[row + 5], length)) | 0;
+      c6 = (c6 + Math.imul(basis[row + 6], length)) | 0;
+      c7 = (c7 + Math.imul(basis[row + 7], length)) | 0;
     }
-    for (let channel = 0; channel < CHANNELS; channel++) {
-      const summed = values[a * CHANNELS + channel] + values[b * CHANNELS + channel] + values[c * CHANNELS + channel];
-      const pulled = Math.imul(Math.imul(summed - neighbours * model[channel], model[PULL + channel]), share);
-      values[index * CHANNELS + channel] = model[channel] + ((pulled + (1 << 13)) >> 14) + ((correction[channel] + 32) >> 6);
-      correction[channel] = 0;
-    }
-    sizes[index] = size;
+    const { words, bytes, predictions } = this;
+    const table = (around >> 10) * CHANNELS * SUMS;
+    const at = index * CHANNELS;
+    // Two channels are summed at once, in the halves of a word.
+    const a0 = words[2 * a], b0 = words[2 * b], d0 = words[2 * c], a1 = words[2 * a + 1], b1 = words[2 * b + 1], d1 = words[2 * c + 1];
+    const s02 = (a0 & 0xff00ff) + (b0 & 0xff00ff) + (d0 & 0xff00ff);
+    const s13 = ((a0 >> 8) & 0xff00ff) + ((b0 >> 8) & 0xff00ff) + ((d0 >> 8) & 0xff00ff);
+    const s46 = (a1 & 0xff00ff) + (b1 & 0xff00ff) + (d1 & 0xff00ff);
+    const s57 = ((a1 >> 8) & 0xff00ff) + ((b1 >> 8) & 0xff00ff) + ((d1 >> 8) & 0xff00ff);
+    bytes[at] = predictions[table + (s02 & 1023)] + (c0 >> 6);
+    bytes[at + 1] = predictions[table + 1024 + (s13 & 1023)] + (c1 >> 6);
+    bytes[at + 2] = predictions[table + 2048 + (s02 >> 16)] + (c2 >> 6);
+    bytes[at + 3] = predictions[table + 3072 + (s13 >> 16)] + (c3 >> 6);
+    bytes[at + 4] = predictions[table + 4096 + (s46 & 1023)] + (c4 >> 6);
+    bytes[at + 5] = predictions[table + 5120 + (s57 & 1023)] + (c5 >> 6);
+    bytes[at + 6] = predictions[table + 6144 + (s46 >> 16)] + (c6 >> 6);
+    bytes[at + 7] = predictions[table + 7168 + (s57 >> 16)] + (c7 >> 6);
+    marks[index] = SUMS + Math.min(size, 255);
     this.extent = extent;
   }
 }

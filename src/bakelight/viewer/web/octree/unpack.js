@@ -1,7 +1,7 @@
 // From a packed file's stream to each leaf's bytes. docs/formats.md specifies the stream.
 
 import { damaged } from "../errors.js";
-import { Reader, SYMBOLS } from "../loading/range.js";
+import { Reader, SYMBOLS, signed } from "../loading/range.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS] = [STEPS.length, 7, 4, 5, 5];
@@ -51,7 +51,7 @@ export function unpackLeaves(arrays, tree, groups) {
         let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 2) + (grade >> 1);
         context = context * NEIGHBOURS + Math.min(latest[channel] + earlier[channel], NEIGHBOURS - 1);
         context = context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1);
-        const residual = reader.readSigned(RESIDUAL_CONTEXTS + context);
+        const residual = signed(reader.read(RESIDUAL_CONTEXTS + context));
         const change = residual * (STEPS[grade] >> shifts[channel] || 1);
         earlier[channel] = latest[channel];
         latest[channel] = Math.abs(residual);
