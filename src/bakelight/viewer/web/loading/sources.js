@@ -11,17 +11,17 @@ export async function readSource(source, onProgress) {
   return fromBase64(source.base64);
 }
 
-/** @param {string} text */
+/** @param {string} text @returns {Uint8Array<ArrayBuffer>} */
 function fromBase64(text) {
-  let binary;
   try {
-    binary = atob(text);
-  } catch {
-    throw damaged("The copy inside this page is cut short or altered");
+    if ("fromBase64" in Uint8Array) return /** @type {any} */ (Uint8Array).fromBase64(text);
+    const binary = atob(text);
+    const bytes = new Uint8Array(binary.length);
+    for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+    return bytes;
+  } catch (error) {
+    throw error instanceof RangeError ? error : damaged("The copy inside this page is cut short or altered");
   }
-  const bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  return bytes;
 }
 
 /** @param {string} url @param {(fraction: number) => void} onProgress */

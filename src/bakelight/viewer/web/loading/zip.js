@@ -1,6 +1,7 @@
 // Reads the entries of a zip archive held in memory: stored or deflated, with or without zip64 fields.
 
 import { ViewerError, damaged } from "../errors.js";
+import { crc32 } from "./checksum.js";
 
 const END_RECORD = 0x06054b50;
 const ZIP64_LOCATOR = 0x07064b50;
@@ -10,6 +11,7 @@ const SEE_ZIP64 = 0xffffffff;
 const STORED = 0;
 const DEFLATED = 8;
 const MOST_INFLATION = 1032; // no deflate stream does better
+const PIECE = 1 << 16;
 
 /** @typedef {{name: string, method: number, crc: number, size: number, packed: Uint8Array<ArrayBuffer>}} Entry */
 
@@ -73,21 +75,16 @@ async function inflate({ name, size, packed }) {
     contents.set(chunk, filled);
     filled += chunk.length;
   };
-  const inflated = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate-raw"));
+  const source = new ReadableStream({
+    start(queue) {
+      // In pieces, since each is inflated whole before its size can be checked.
+      for (let at = 0; at < packed.length; at += PIECE) queue.enqueue(packed.subarray(at, at + PIECE));
+      queue.close();
+    },
+  });
+  const inflated = source.pipeThrough(new DecompressionStream("deflate-raw"));
   await inflated.pipeTo(new WritableStream({ write })).catch(() => {
     throw broken;
   });
   return contents;
-}
-
-const CRC_TABLE = Int32Array.from({ length: 256 }, (_, crc) => {
-  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
-  return crc;
-});
-
-/** @param {Uint8Array} bytes */
-function crc32(bytes) {
-  let crc = -1;
-  for (let i = 0; i < bytes.length; i++) crc = (crc >>> 8) ^ CRC_TABLE[(crc ^ bytes[i]) & 255];
-  return ~crc >>> 0;
 }
