@@ -1,8 +1,10 @@
 """The viewer's figures, in headless Chromium with software WebGL.
 
     python benchmarks/browser.py SCENE.bake [--page PAGE.html] [--site DIR]
+    python benchmarks/browser.py SCENE.bake --actions
 
-The page and the site should be exports of the same scene. Times are from the start of navigation.
+The page and the site should be exports of the same scene. Their times are from the start of navigation.
+`--actions` instead times each thing that a visitor can do, in a window of 200×200, and looks for leaks.
 """
 
 import argparse
@@ -60,14 +62,50 @@ SNAPSHOT = """async ([view, size]) => {
   return new Promise((resolve) => (reader.onload = () => resolve(reader.result.split(",")[1])));
 }"""
 
+# Each action is timed up to the first sharp frame after it.
+ACTIONS = """async () => {
+  const viewer = document.querySelector("bake-light"), part = (name) => viewer.shadowRoot.querySelector(name);
+  const times = { open: 1000 * reached.full };
+  const sharp = () => new Promise((resolve) => {
+    viewer.addEventListener("frame", function seen({ detail }) {
+      if (detail.sharp && viewer.state === "ready") viewer.removeEventListener("frame", seen), resolve();
+    });
+  });
+  const time = async (name, action, done = sharp) => {
+    const start = performance.now();
+    await action(), await done?.();
+    times[name] = performance.now() - start;
+  };
+  const resize = (width, height) => Object.assign(viewer.style, { width: `${width}px`, height: `${height}px` });
+  const middle = { clientX: 100, clientY: 100 };
+  await time("frame", () => viewer.setCamera({}));
+  for (const mode of ["diffuse", "view-dependent", "features", "depth", "cells", "colour"]) {
+    await time(`mode_${mode}`, () => viewer.inspect({ mode }));
+  }
+  await time("slice", () => viewer.inspect({ slice: { low: [0, 0, 0], high: [1, 1, 0.99] } }));
+  await time("crop", () => viewer.crop({ low: [-99, -99, -99], high: [99, 99, 99] }));
+  await time("crop_again", () => viewer.crop({ low: [-98, -99, -99], high: [99, 99, 99] }));
+  viewer.crop(null), viewer.inspect({ slice: { low: [0, 0, 0], high: [1, 1, 1] } }), await sharp();
+  await time("screenshot", () => viewer.snapshot(), null);
+  await time("resize_to_4k", () => resize(3840, 2160));
+  await time("resize_back", () => resize(200, 200));
+  await time("screenshot_4k", () => viewer.snapshot({ width: 3840, height: 2160 }), null);
+  part("[name=edit]").click(), part("[name=floor]").click();
+  for (const type of ["pointerdown", "pointerup"]) {
+    part("#surface").dispatchEvent(new PointerEvent(type, { ...middle, pointerId: 1 }));
+  }
+  await time("find_floor", () => part("#surface").dispatchEvent(new MouseEvent("click", middle)), null);
+  part("[name=edit]").click();
+  for (let turn = 0; turn < 3; turn++) await time("switch_scene", () => viewer.load());
+  window.drawn = [];
+  viewer.addEventListener("frame", ({ detail }) => drawn.push(detail.milliseconds));
+  return times;
+}"""
+
 
 def measure(scene: Path, page: Path | None = None, site: Path | None = None) -> dict[str, Any]:
     """Every figure, by name. Those of the page and the site are left out if these are not given."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"],
-        )
+    with chromium() as browser:
         figures = {"browser": f"Chromium {browser.version}, SwiftShader", "size": SIZE}
         if page:
             openings = [_milestones(browser, page.resolve().as_uri())["full"] for _ in range(OPENINGS)]
@@ -76,6 +114,27 @@ def measure(scene: Path, page: Path | None = None, site: Path | None = None) -> 
             with _running(ThreadingHTTPServer(("127.0.0.1", 0), partial(_SlowLink, directory=str(site)))) as url:
                 figures |= {f"site_{name}_s": round(when, 2) for name, when in _milestones(browser, url).items()}
         return figures | _rendering(browser, scene)
+
+
+def time_actions(scene: Path) -> dict[str, float]:
+    with chromium() as browser, _running(ViewerServer(scene, title="")) as url, _opened(browser, url, 200) as tab:
+        times = tab.evaluate(ACTIONS)
+        tab.mouse.move(40, 60)
+        tab.mouse.down()
+        tab.mouse.move(160, 60, steps=10)
+        times["dragged_frame"] = statistics.median(tab.wait_for_function("drawn.length > 4 && drawn").json_value())
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("HeapProfiler.collectGarbage")
+        heap = tools.send("Runtime.getHeapUsage")
+        kept = {"page_keeps_mb": round((heap["usedSize"] + heap["backingStorageSize"]) / 1e6, 1)}
+        return {f"{name}_ms": round(taken) for name, taken in times.items()} | kept
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
 def _rendering(browser: Browser, path: Path) -> dict[str, Any]:
@@ -164,8 +223,10 @@ def main() -> None:
     parser.add_argument("scene", type=Path)
     parser.add_argument("--page", type=Path)
     parser.add_argument("--site", type=Path)
+    parser.add_argument("--actions", action="store_true")
     args = parser.parse_args()
-    print(json.dumps(measure(args.scene, args.page, args.site), indent=2))
+    figures = time_actions(args.scene) if args.actions else measure(args.scene, args.page, args.site)
+    print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import io
 import itertools
 import json
 import math
-import shutil
 import sys
 import time
 import zipfile
@@ -26,7 +25,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
-from playwright.sync_api import Browser, Error, Page, sync_playwright
+from browser import chromium
+from playwright.sync_api import Browser, Error, Page
 
 from bakelight.geometry.basis import even_directions
 from bakelight.scene.container import MANIFEST
@@ -242,11 +242,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for the files behind any findings")
     args = parser.parse_args()
     counts: Counter[str] = Counter()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"],
-        )
+    with chromium() as browser:
         end = time.monotonic() + args.seconds
         files = itertools.takewhile(lambda _: time.monotonic() < end, cases(args.seed))
         for number, (case, outcome, message) in enumerate(results(browser, files)):
