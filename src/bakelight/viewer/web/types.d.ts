@@ -59,7 +59,7 @@ interface Renderer {
 
 /** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
 type Texels = {
-  format: "R8UI" | "RGBA8" | "RGBA8UI" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
+  format: "R8UI" | "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
   size: number[];
   /** Whether the third axis counts separate pictures. */
   layers?: boolean;

@@ -6,7 +6,6 @@ import { ViewerError, tooLarge } from "../errors.js";
 const FORMATS = /** @type {const} */ ({
   R8UI: ["RED_INTEGER", "UNSIGNED_BYTE"],
   RGBA8: ["RGBA", "UNSIGNED_BYTE"],
-  RGBA8UI: ["RGBA_INTEGER", "UNSIGNED_BYTE"],
   R16F: ["RED", "HALF_FLOAT"],
   R32I: ["RED_INTEGER", "INT"],
   RG32I: ["RG_INTEGER", "INT"],
@@ -50,6 +49,7 @@ export class Resources {
     const gl = this.#gl;
     const [width, height, depth] = size;
     const limit = gl.getParameter(depth && !layers ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
+    if (gl.isContextLost()) return; // which the stage is about to hear of
     if (Math.max(...size) > limit) {
       throw tooLarge(`It needs textures ${Math.max(...size)} wide, and the graphics card allows ${limit}`);
     }
@@ -60,7 +60,7 @@ export class Resources {
     gl.bindTexture(target, texture);
     const filter = format === "RGBA8" ? gl.LINEAR : gl.NEAREST;
     for (const way of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, way, filter);
-    for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T]) gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
+    for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R]) gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
     if (depth) gl.texImage3D(target, 0, gl[format], width, height, depth, 0, gl[layout], gl[type], data);
     else gl.texImage2D(target, 0, gl[format], width, height, 0, gl[layout], gl[type], data);

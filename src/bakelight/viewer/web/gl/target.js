@@ -46,12 +46,11 @@ export class Target {
     const { width, height } = this;
     const pixels = this.read();
     const image = new ImageData(width, height);
-    for (let row = 0; row < height; row++) {
-      for (let from = 4 * row * width, to = 4 * (height - 1 - row) * width, n = 0; n < width; n++, from += 4, to += 4) {
-        const alpha = pixels[from + 3];
-        for (let channel = 0; channel < 3; channel++) image.data[to + channel] = (255 * pixels[from + channel]) / alpha;
-        image.data[to + 3] = alpha;
-      }
+    const { data } = image;
+    for (let row = 0; row < height; row++) data.set(pixels.subarray(4 * row * width, 4 * (row + 1) * width), 4 * (height - 1 - row) * width);
+    for (let at = 0; at < data.length; at += 4) {
+      const alpha = data[at + 3];
+      if (alpha < 255) for (let channel = at; channel < at + 3; channel++) data[channel] = (255 * data[channel]) / alpha;
     }
     const canvas = new OffscreenCanvas(width, height);
     canvas.getContext("2d")?.putImageData(image, 0, 0);

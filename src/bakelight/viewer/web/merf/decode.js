@@ -14,9 +14,10 @@ const BRICK = 4;
 /**
  * @typedef {ReturnType<typeof decodeMerf>} Merf
  * @typedef {import("./lattice.js").Outline} Outline
+ * @typedef {import("../loading/bake.js").Arrays} Arrays
  */
 
-/** @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays */
+/** @param {Manifest} manifest @param {Arrays} arrays */
 export function decodeMerf(manifest, arrays) {
   const { rotation, centre, radius, step, near, encoding, plane_resolution, grid_resolution } = manifest.merf ?? {};
   if (typeof encoding !== "string") throw damaged("Its lattice has no encoding");
@@ -27,27 +28,23 @@ export function decodeMerf(manifest, arrays) {
   const sampled = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
   if (!placed || !sampled) throw damaged("Its lattice has no valid place or step");
   const outline = readOutline(plane_resolution, grid_resolution, arrays);
-  const { planeSide, count } = outline;
-  const layout = blockLayout(outline);
-  const [planes, blocks] =
-    encoding === "packed"
-      ? [unpackValues("plane", planeLayout(outline), arrays), unpackValues("block", layout, arrays)]
-      : [arrays.get("planes", "uint8", [3, planeSide, planeSide, CHANNELS]), arrays.get("blocks", "uint8", [count, SIDE, SIDE, SIDE, CHANNELS])];
+  const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
   return {
     /** @type {{rotation: Vec3[], centre: Vec3, radius: number, step: number, near: number}} */
     placement: { rotation, centre, radius, step, near },
     background: manifest.background,
     sizes: { planes: outline.planeSide, grid: BLOCK * outline.tableSide, cells: outline.cells, blocks: outline.count },
     deferred: arrays.get("deferred", "float32", DEFERRED_SHAPE),
+    /** @type {Record<string, Texels>} */
     textures: {
       bricks: brickTexels(outline),
       ...(outline.planeSide ? planeTexels(planes, outline.planeSide) : {}),
-      ...(outline.tableSide ? atlasTexels(blocks, outline, layout.used) : {}),
+      ...(outline.tableSide ? atlasTexels(blocks, outline, used) : {}),
     },
   };
 }
 
-/** @param {number} planeSide @param {number} gridSide @param {import("../loading/bake.js").Arrays} arrays */
+/** @param {number} planeSide @param {number} gridSide @param {Arrays} arrays */
 function readOutline(planeSide, gridSide, arrays) {
   const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MOST_RESOLUTION && side % BLOCK === 0);
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
@@ -57,6 +54,21 @@ function readOutline(planeSide, gridSide, arrays) {
   const occupancy = flags("occupancy", cells);
   return { planeSide, tableSide, cells, occupancy, ...numberBlocks(flags("present", tableSide), tableSide) };
 }
+
+/** @typedef {(outline: Outline, arrays: Arrays) => {planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} ValueReader */
+
+/** @type {ValueReader} */
+const readPlain = (outline, arrays) => ({
+  planes: arrays.get("planes", "uint8", [3, outline.planeSide, outline.planeSide, CHANNELS]),
+  blocks: arrays.get("blocks", "uint8", [outline.count, SIDE, SIDE, SIDE, CHANNELS]),
+  used: blockLayout(outline).used,
+});
+
+/** @type {ValueReader} */
+const readPacked = (outline, arrays) => {
+  const layout = blockLayout(outline);
+  return { planes: unpackValues("plane", planeLayout(outline), arrays), blocks: unpackValues("block", layout, arrays), used: layout.used };
+};
 
 /**
  * A texel for each 4³ cells, indexed [z][y][x]: the skip distances, and two words of occupancy bits (16x + 4y + z).

@@ -95,8 +95,9 @@ void main() {
 #elif OUTPUT == FEATURES
   colour = mix(features.rgb, features.aaa, 0.25);
 #elif OUTPUT == DEPTH
-  colour = alpha * depthColour(log(depth / (0.5 * max(length(eye), 1.))) / log(16.));
+  colour = alpha * depthColour(log(max(depth / (0.5 * max(length(eye), 1.)), 1.)) / log(16.));
 #endif
   pixel = vec4(colour, alpha) + (1. - alpha) * background;
+  pixel.rgb = min(pixel.rgb, pixel.a); // WebGL leaves open how a colour above its alpha is composited
 #endif
 }

@@ -32,6 +32,7 @@ export class Stage {
   #draft;
   #still;
   #maxSide;
+  #maxPixels = Infinity;
   #pacing = new Pacing();
   #resizes = new ResizeObserver(() => this.#wake());
   #listening = new AbortController();
@@ -47,10 +48,11 @@ export class Stage {
     const gl = /** @type {WebGL2RenderingContext | null} */ (this.canvas.getContext("webgl2", options));
     if (!gl) throw new ViewerError("webgl", "It needs WebGL 2. Turn on hardware acceleration, or try another browser.");
     this.#gl = gl;
+    gl.disable(gl.DITHER); // distances are read back as bytes
     this.#director = director;
     this.#draft = new Target(gl);
     this.#still = new Target(gl);
-    this.#maxSide = gl.getParameter(gl.MAX_RENDERBUFFER_SIZE);
+    this.#maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
     this.#resizes.observe(this.canvas);
     const { signal } = this.#listening;
     const onLost = (/** @type {Event} */ event) => {
@@ -99,7 +101,11 @@ export class Stage {
       throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.#maxSide}.`);
     }
     this.#still.bind(width, height);
-    this.#draw(width, height);
+    // Systems reset a graphics card that spends seconds on one command.
+    for (let top = 0, rows = this.#pacing.stripRows(width); top < height; top += rows) {
+      this.#drawStrip(width, height, top, rows);
+      this.#gl.flush();
+    }
     const blob = this.#still.toBlob();
     this.#still.bind(1, 1); // frees the memory
     return blob;
@@ -142,7 +148,8 @@ export class Stage {
 
   #size() {
     const sides = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, this.#maxSide / Math.max(...sides));
+    const limits = [this.#maxSide / Math.max(...sides), Math.sqrt(this.#maxPixels / (sides[0] * sides[1]))];
+    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, ...limits);
     return sides.map((side) => Math.max(1, Math.round(side * ratio)));
   }
 
@@ -153,6 +160,12 @@ export class Stage {
     const wiped = this.canvas.hasAttribute("width");
     Object.assign(this.canvas, { width, height });
     this.#sharpRows = this.#sharpeningMs = 0;
+    // A browser may give fewer pixels than were asked for, and the picture would then be cut off.
+    const given = this.#gl.drawingBufferWidth * this.#gl.drawingBufferHeight;
+    if (given > 1 && given < width * height) {
+      this.#maxPixels = 0.9 * given;
+      this.#fitCanvas();
+    }
     return wiped;
   }
 
@@ -175,16 +188,13 @@ export class Stage {
   }
 
   async #sharpen() {
-    const gl = this.#gl;
     const { width, height } = this.canvas;
-    const rows = Math.min(this.#pacing.stripRows(width), height - this.#sharpRows);
+    const top = this.#sharpRows;
+    const rows = Math.min(this.#pacing.stripRows(width), height - top);
     this.#sharpRows += rows;
     const milliseconds = await this.#timed(() => {
-      gl.bindFramebuffer(gl.FRAMEBUFFER, null);
-      gl.enable(gl.SCISSOR_TEST);
-      gl.scissor(0, height - this.#sharpRows, width, rows);
-      this.#draw(width, height);
-      gl.disable(gl.SCISSOR_TEST);
+      this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
+      this.#drawStrip(width, height, top, rows);
     });
     if (milliseconds === null) return;
     this.#sharpeningMs += milliseconds;
@@ -215,6 +225,18 @@ export class Stage {
     this.#gl.viewport(0, 0, width, height);
     this.#gl.clearColor(red, green, blue, alpha);
     this.#gl.clear(this.#gl.COLOR_BUFFER_BIT);
+  }
+
+  /** @param {number} width @param {number} height @param {number} top @param {number} rows */
+  #drawStrip(width, height, top, rows) {
+    const gl = this.#gl;
+    gl.enable(gl.SCISSOR_TEST);
+    gl.scissor(0, height - top - rows, width, rows);
+    try {
+      this.#draw(width, height);
+    } finally {
+      gl.disable(gl.SCISSOR_TEST);
+    }
   }
 
   /** @param {number} width @param {number} height */
