@@ -31,9 +31,9 @@ void main() {
     } while (child > 0);
     float segment = side * least(max(-point * inverse, (1. - point) * inverse)) + 1e-5;
     if (child < 0) {
-      ivec2 texel = TEXEL(-1 - child, LEAF_ROW_BITS);
-      float weight = light * (1. - exp(-densityAt(texel) * segment * toWorld));
-      sum += weight / (1. + exp(-logitAt(texel)));
+      ivec2 leaf = leafAt(-1 - child);
+      float weight = light * (1. - exp(-densityOf(leaf) * segment * toWorld));
+      sum += weight / (1. + exp(-logitOf(leaf)));
       light -= weight;
       if (light <= 0.01) {
         sum /= 1. - light;

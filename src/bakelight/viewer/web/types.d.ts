@@ -57,9 +57,12 @@ interface Renderer {
   dispose(): void;
 }
 
+/** A shader's macros. */
+type Defines = Record<string, string | number>;
+
 /** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
 type Texels = {
-  format: "R8UI" | "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
+  format: "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGBA32I";
   size: number[];
   /** Whether the third axis counts separate pictures. */
   layers?: boolean;

@@ -4,16 +4,12 @@ import { ViewerError, tooLarge } from "../errors.js";
 
 /** Internal format: layout and component type. */
 const FORMATS = /** @type {const} */ ({
-  R8UI: ["RED_INTEGER", "UNSIGNED_BYTE"],
   RGBA8: ["RGBA", "UNSIGNED_BYTE"],
   R16F: ["RED", "HALF_FLOAT"],
   R32I: ["RED_INTEGER", "INT"],
   RG32I: ["RG_INTEGER", "INT"],
-  RGB32I: ["RGB_INTEGER", "INT"],
   RGBA32I: ["RGBA_INTEGER", "INT"],
 });
-
-/** @typedef {Record<string, string | number>} Defines */
 
 export class Resources {
   bytes = 0;
@@ -64,8 +60,7 @@ export class Resources {
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
     if (depth) gl.texImage3D(target, 0, gl[format], width, height, depth, 0, gl[layout], gl[type], data);
     else gl.texImage2D(target, 0, gl[format], width, height, 0, gl[layout], gl[type], data);
-    // Graphics cards keep three-word texels in four.
-    this.bytes += format === "RGB32I" ? (data.byteLength * 4) / 3 : data.byteLength;
+    this.bytes += data.byteLength;
   }
 
   /**
@@ -116,17 +111,4 @@ function link(gl, header, { vertex, fragment }) {
   }
   for (const shader of stages) gl.deleteShader(shader);
   return program;
-}
-
-/**
- * A macro body that applies its argument F to 0 … count − 1, so that every index is a constant.
- * @param {number} count
- */
-export function unrolled(count) {
-  return Array.from({ length: count }, (_, index) => `F(${index})`).join(" ");
-}
-
-/** An array for a shader, as its elements by name. @template T @param {string} name @param {T[]} values */
-export function elements(name, values) {
-  return Object.fromEntries(values.map((value, index) => [`${name}[${index}]`, value]));
 }

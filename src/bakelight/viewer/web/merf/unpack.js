@@ -1,6 +1,6 @@
 // From a packed file's streams to the bytes of its planes and blocks. docs/formats.md specifies the streams.
 
-import { Reader, SYMBOLS, signed } from "../loading/range.js";
+import { Reader, SYMBOLS, lesser, signed } from "../loading/range.js";
 import { ABSENT, BLOCK, CHANNELS, SIDE, lowestBit } from "./lattice.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64];
@@ -115,7 +115,7 @@ class Walk {
     const extent = Math.min(reader.read(EXTENT_CONTEXTS + lively * (CHANNELS + 1) + this.extent), CHANNELS);
     let size = 0, c0 = 32, c1 = 32, c2 = 32, c3 = 32, c4 = 32, c5 = 32, c6 = 32, c7 = 32;
     for (let term = 0, row = 0; term < extent; term++, row += CHANNELS) {
-      const context = ((term * LIVELINESS + lively) * SIZES + Math.min((size + 1) >> 1, SIZES - 1)) * 2;
+      const context = ((term * LIVELINESS + lively) * SIZES + lesser((size + 1) >> 1, SIZES - 1)) * 2;
       const symbol = reader.read(TERM_CONTEXTS + context + (term === extent - 1 ? 1 : 0));
       const length = Math.imul(signed(symbol), steps[term]);
       size += (symbol + 1) >> 1;

@@ -2,8 +2,9 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isRotation, isVector } from "../shell/vector.js";
-import { readPackedLeaves, readPlainLeaves } from "./leaves.js";
 import { buildLookup } from "./lookup.js";
+import { readPackedLeaves } from "./packed.js";
+import { readPlainLeaves } from "./plain.js";
 import { readTopology } from "./topology.js";
 
 const BASIS = /^(sh|sg)(1|4|9|16|25)$/;
@@ -16,9 +17,12 @@ const LEAF_READERS = new Map([
 /**
  * @typedef {ReturnType<typeof decodeOctree>} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
+ * @typedef {{textures: Record<string, Texels>, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
+ * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {(manifest: Manifest, arrays: Arrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
  */
 
-/** @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays */
+/** @param {Manifest} manifest @param {Arrays} arrays */
 export function decodeOctree(manifest, arrays) {
   /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed", ndc?: Ndc}} */
   const { scale, offset, basis, encoding, ndc } = manifest.octree ?? {};

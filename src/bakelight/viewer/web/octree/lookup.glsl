@@ -10,8 +10,6 @@ int skipShift; // where this ray's octant keeps its nibble
 
 void prepareLookup(Ray ray) { skipShift = 28 - int(dot(ray.ahead, vec3(16, 8, 4))); }
 
-int indexIn(int word) { return int(uint(word) >> 8); }
-
 int popcount(int byte) {
   byte -= (byte >> 1) & 0x55;
   byte = (byte & 0x33) + ((byte >> 2) & 0x33);

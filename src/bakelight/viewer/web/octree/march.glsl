@@ -67,17 +67,17 @@ void main() {
     } while (cell.leaf == EMPTY && t < far);
     if (cell.leaf == EMPTY) break;
 
-    ivec2 texel = TEXEL(cell.leaf, LEAF_ROW_BITS);
+    ivec2 leaf = leafAt(cell.leaf);
     float crossed = cell.exit + OVERSTEP;
 #if CROPPED
     crossed -= max(t - far, 0.);
 #endif
-    float weight = light * (1. - exp(-densityAt(texel) * crossed * fromGrid));
+    float weight = light * (1. - exp(-densityOf(leaf) * crossed * fromGrid));
     light -= weight;
 #if OUTPUT == DEPTH || OUTPUT == DISTANCE
     sum.x += weight * (start + t - 0.5 * cell.exit) * fromGrid;
 #else
-    vec3 colour = 1. / (1. + exp(-logitAt(texel)));
+    vec3 colour = 1. / (1. + exp(-logitOf(leaf)));
 #if OUTPUT == CELLS
     colour = cellColour(cell, colour, pixelAngle * spreadAt(start + t));
 #endif

@@ -1,22 +1,20 @@
-// Leaves of bytes: a density code, and a word of four terms for each group.
+// Leaves of bytes, in the records that unpack.js describes.
 //
-//   logit = mean·Y + Σ_group tint · Σ_term byte · (lobe·Y)
+//   logit = mean·Y + Σ_tint tint · Σ_term byte · (lobe·Y)
 //
-// Y depends only on the ray, so it is folded into the lobes beforehand, and a leaf costs one dot product a group.
+// Y depends only on the ray, so it is folded into the lobes beforehand, and a term costs one product.
 // The folded lobes are smooth across the screen, so the vertex shader finds them at the corners of small tiles.
 
-uniform usampler2D density;
-uniform isampler2D planes[PLANES];
+uniform isampler2D leaves, strong, faint;
 
 layout(std140) uniform Codebook {
-  vec4 densityTable[256];
-  vec4 tints[GROUPS];
+  vec4 tints[TINTS];
   vec4 mean[FUNCTIONS];
-  vec4 lobes[GROUPS * FUNCTIONS];
+  vec4 lobes[FOURS * FUNCTIONS];
 };
 
 VARYING vec3 meanLogit;
-VARYING vec4 folded[GROUPS];
+VARYING vec4 folded[FOURS];
 
 void shadePixel(vec3 direction) {}
 
@@ -26,18 +24,38 @@ void shadeCorner(vec3 direction) {
 #define MEAN(b) + Y[b] * mean[b].rgb
   meanLogit = vec3(0) EACH_FUNCTION(MEAN);
 #define LOBE(b) + Y[b] * lobes[first + b]
-#define FOLD(g) { const int first = g * FUNCTIONS; folded[g] = vec4(0) EACH_FUNCTION(LOBE); }
-  EACH_GROUP(FOLD)
+#define FOLD(f) { const int first = f * FUNCTIONS; folded[f] = vec4(0) EACH_FUNCTION(LOBE); }
+  EACH_FOUR(FOLD)
 }
 #endif
 
-float densityAt(ivec2 texel) { return densityTable[texelFetch(density, texel, 0).r].x; }
+ivec2 leafAt(int index) { return texelFetch(leaves, TEXEL(index, LEAF_ROW_BITS), 0).rg; }
 
-vec3 logitAt(ivec2 texel) {
+float densityOf(ivec2 leaf) { return intBitsToFloat(((leaf.x >> 1) & 0x7f800000) | ((leaf.y & 255) << 15)); }
+
+vec3 logitOf(ivec2 leaf) {
   const ivec4 BYTES = ivec4(0xff, 0xff00, 0xff0000, ~0xffffff); // left in place: the lobes carry the scale
-  ivec4 words[PLANES];
-#define FETCH(p) words[p] = texelFetch(planes[p], texel, 0);
-  EACH_PLANE(FETCH)
-#define GROUP(g) + tints[g].rgb * dot(vec4(words[g / 4][g % 4] & BYTES), folded[g])
-  return meanLogit EACH_GROUP(GROUP);
+  float amounts[TINTS];
+#define CLEAR(tint) amounts[tint] = 0.;
+  EACH_TINT(CLEAR)
+  ivec4 words[3];
+#define ADD(term, at, tint) amounts[tint] += float(words[at / 16][at / 4 % 4] & BYTES[at % 4]) * folded[term / 4][term % 4];
+  words[0].x = leaf.x;
+  EACH_BASE_TERM(ADD)
+  words[0] = texelFetch(strong, TEXEL(indexIn(leaf.y), STRONG_ROW_BITS), 0);
+  EACH_STRONG_TERM(ADD)
+  int first = FAINT_TEXELS * words[0].w;
+#define FETCH(n) words[n] = texelFetch(faint, TEXEL(first + n, FAINT_ROW_BITS), 0);
+#if FAINT_TEXELS > 0
+  FETCH(0)
+#endif
+#if FAINT_TEXELS > 1
+  FETCH(1)
+#endif
+#if FAINT_TEXELS > 2
+  FETCH(2)
+#endif
+  EACH_FAINT_TERM(ADD)
+#define TINT(tint) + amounts[tint] * tints[tint].rgb
+  return meanLogit EACH_TINT(TINT);
 }

@@ -9,9 +9,11 @@ void shadeCorner(vec3 direction) {}
 
 void shadePixel(vec3 direction) { evaluateBasis(direction); }
 
-float densityAt(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
+ivec2 leafAt(int index) { return TEXEL(index, LEAF_ROW_BITS); }
 
-vec3 logitAt(ivec2 texel) {
+float densityOf(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
+
+vec3 logitOf(ivec2 texel) {
   ivec4 words[PLANES];
 #define FETCH(p) words[p] = texelFetch(planes[p], texel, 0);
   EACH_PLANE(FETCH)

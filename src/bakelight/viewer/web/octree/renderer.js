@@ -3,7 +3,8 @@
 import common from "../gl/common.glsl?text";
 import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
-import { Resources, elements, unrolled } from "../gl/resources.js";
+import { Resources } from "../gl/resources.js";
+import { elements, unrolled } from "../gl/source.js";
 import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../shell/vector.js";
 import gaussians from "./gaussians.glsl?text";
 import harmonics from "./harmonics.glsl?text";
@@ -47,12 +48,12 @@ export class OctreeRenderer {
    * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
   constructor(gl, tree, traversal) {
-    const { density, planes, groups, constants } = tree.leaves;
+    const { textures, constants, defines } = tree.leaves;
     const { grid, nodes, level, box, hasCoarseLeaves } = tree.lookup;
     const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
     this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
     this.#gl = gl;
-    this.#resources = new Resources(gl, { grid, nodes, density, ...elements("planes", planes) }, constants);
+    this.#resources = new Resources(gl, { grid, nodes, ...textures }, constants);
     const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
@@ -62,13 +63,9 @@ export class OctreeRenderer {
       GRID_LEVEL: level,
       COARSE_LEAVES: Number(hasCoarseLeaves),
       NODE_ROW_BITS: Math.log2(nodes.size[0]),
-      LEAF_ROW_BITS: Math.log2(density.size[0]),
       FUNCTIONS: tree.functions,
-      GROUPS: groups,
-      PLANES: planes.length,
       "EACH_FUNCTION(F)": unrolled(tree.functions),
-      "EACH_GROUP(F)": unrolled(groups),
-      "EACH_PLANE(F)": unrolled(planes.length),
+      ...defines,
     };
     this.#box = box;
     this.#uniforms = { toGrid: inGrid.scale, ...(tree.gaussians && gaussianUniforms(tree.gaussians)) };

@@ -3,7 +3,6 @@
 
 precision highp sampler2D;
 precision highp isampler2D;
-precision highp usampler2D;
 precision highp isampler3D;
 
 const float GRID_SIDE = float(1 << GRID_LEVEL);
@@ -24,6 +23,8 @@ struct Cell {
 };
 
 #define TEXEL(index, rowBits) ivec2((index) & ((1 << rowBits) - 1), (index) >> rowBits)
+
+int indexIn(int word) { return int(uint(word) >> 8); }
 
 // A pixel's ray in the tree's own space: the world, or a forward-facing tree's NDC. Density is per unit length of it.
 struct Course {

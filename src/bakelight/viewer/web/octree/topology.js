@@ -5,11 +5,11 @@
 import { damaged, tooLarge } from "../errors.js";
 
 // The lookup structure keeps an index in 24 bits of a word.
-const MAX_COUNT = 2 ** 24;
+export const MAX_COUNT = 2 ** 24;
 // Below this level float32 rays no longer resolve a cell.
 const MAX_DEPTH = 14;
 
-export const POPCOUNT = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll("0", "").length);
+const POPCOUNT = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll("0", "").length);
 
 /**
  * @typedef {object} Topology

@@ -1,72 +1,143 @@
-// From a packed file's stream to each leaf's bytes. docs/formats.md specifies the stream.
+// From a packed file's stream to the records that packed.glsl reads. docs/formats.md specifies the stream.
+//
+// Most children differ from their parent in the first few channels only, and share the records of the others.
+//   A leaf is two words:    density's exponent << 24 | three channels, and its strong record << 8 | density's mantissa.
+//   A strong record, four:  the next twelve channels, and its faint record.
+//   A faint record:         the rest, in whole texels.
 
-import { damaged } from "../errors.js";
-import { Reader, SYMBOLS, signed } from "../loading/range.js";
+import { damaged, tooLarge } from "../errors.js";
+import { shortened, wordTexels } from "../gl/texels.js";
+import { Reader, SYMBOLS, lesser, signed } from "../loading/range.js";
+import { MAX_COUNT } from "./topology.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 const [GRADES, KINDS, NEIGHBOURS, ACTIVITIES, EXTENTS] = [STEPS.length, 7, 4, 5, 5];
 const EXTENT_CONTEXTS = 3 * GRADES;
 const RESIDUAL_CONTEXTS = EXTENT_CONTEXTS + 2 * GRADES * EXTENTS * ACTIVITIES;
 const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 2) * NEIGHBOURS * ACTIVITIES;
-const [DENSITY, BASE_CHANNELS] = [3, 4];
-
-/** The density bytes and the terms of some nodes or leaves. @param {number} count @param {number} groups */
-function rows(count, groups) {
-  const words = new Int32Array(count * groups);
-  return { words, terms: new Uint8Array(words.buffer), density: new Uint8Array(count) };
-}
+export const DENSITY = 3; // the channel
+export const FIRST_STRONG = 4;
+export const FIRST_FAINT = 16;
+const ROOT_BASE = 0x80808080 | 0;
+const ROOT_LOBES = 0x00808080; // the shader reads a word's top byte as signed
 
 /**
  * @param {import("../loading/bake.js").Arrays} arrays @param {import("./topology.js").Topology} tree
- * @param {number} groups
- * @returns {{density: Uint8Array, terms: Uint8Array}} one byte a leaf, and four a leaf for each group of terms
+ * @param {number} channels
  */
-export function unpackLeaves(arrays, tree, groups) {
-  const listed = arrays.get("places", "uint8", [null]);
-  const fits = listed.length >= 3 && listed.length <= 4 * groups && listed.every((place) => place < 4 * groups);
-  if (!fits) throw damaged("Its tables are out of range");
-  const [places, shifts] = [listed, arrays.get("shifts", "uint8", [listed.length])].map((terms) =>
-    Uint8Array.of(...terms.subarray(0, DENSITY), 0, ...terms.subarray(DENSITY)),
-  );
-  const kinds = places.map((_, channel) => Math.min(channel < BASE_CHANNELS ? channel : 3 + (channel >> 2), KINDS - 1));
-  const stream = arrays.get("stream", "uint8", [null]);
-  const reader = new Reader(stream, arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
-  const { masks } = tree;
-  const [nodes, leaves] = [rows(masks.length / 2, groups), rows(tree.leaves, groups)];
-  nodes.terms.fill(128, 0, 4 * groups);
-  nodes.density[0] = 128;
+export function unpackLeaves(arrays, tree, channels) {
+  const given = arrays.get("shifts", "uint8", [channels - 1]);
+  const shifts = [...given.subarray(0, DENSITY), 0, ...given.subarray(DENSITY)];
+  const densities = densityBits(arrays.get("density_table", "float32", [256]));
+  const reader = new Reader(arrays.get("stream", "uint8", [null]), arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
+  const walk = new Walk(tree, reader, shifts, densities);
+  for (let node = 0; node < tree.firstLeaf.length; node++) walk.readChildren(node);
+  reader.requireEnd();
+  if (walk.strongCount > MAX_COUNT) throw tooLarge(`It has ${tree.leaves.toLocaleString("en")} leaves`);
+  return {
+    leaves: walk.leaves,
+    strong: shortened(walk.strong, walk.strongCount),
+    faint: shortened(walk.faint, (walk.faintCount * walk.faintWords) / 4),
+  };
+}
 
-  const [latest, earlier] = [new Int32Array(places.length), new Int32Array(places.length)];
-  const grades = new Int32Array(3);
-  let [nextNode, nextLeaf, extent] = [1, 0, 0];
-  for (let node = 0; node < masks.length / 2; node++) {
+/** Each density's exponent and the top byte of its mantissa. @param {Float32Array} table */
+function densityBits(table) {
+  if (!table.every((density) => density >= 0 && density < 2 ** 127)) throw damaged("Its tables are out of range");
+  return new Int32Array(table.buffer).map((bits) => ((bits + (1 << 14)) >> 15) & 0xffff);
+}
+
+class Walk {
+  grades = new Int32Array(3);
+  extent = 0;
+  activity = 0;
+  strongCount = 1;
+  faintCount = 1;
+
+  /** @param {import("./topology.js").Topology} tree @param {Reader} reader @param {number[]} shifts @param {Int32Array} densities */
+  constructor(tree, reader, shifts, densities) {
+    this.tree = tree;
+    this.reader = reader;
+    this.densities = densities;
+    this.channels = shifts.length;
+    /** By 64 · grade + channel. */
+    this.steps = Uint8Array.from({ length: 64 * GRADES }, (_, i) => STEPS[i >> 6] >> Math.min(shifts[i & 63] ?? 0, 7) || 1);
+    /** For each channel: the size of its last residual << 8 | the sum of the sizes of its last two, up to 3. */
+    this.history = new Int32Array(this.channels);
+    this.faintWords = 4 * Math.max(Math.ceil((this.channels - FIRST_FAINT) / 16), 1);
+    // Room for a record each. What is never written takes no memory.
+    const rows = tree.firstLeaf.length + tree.leaves;
+    this.leaves = wordTexels(tree.leaves, 2);
+    this.strong = wordTexels(rows, 4);
+    this.faint = wordTexels((rows * this.faintWords) / 4, 4);
+    this.strongBytes = new Uint8Array(this.strong.data.buffer);
+    this.faintBytes = new Uint8Array(this.faint.data.buffer);
+    /** Each node's first four channels, and its strong record. */
+    this.nodes = new Int32Array(2 * tree.firstLeaf.length);
+    this.nodes[0] = ROOT_BASE;
+    this.strong.data.fill(ROOT_LOBES, 0, 3);
+    this.faint.data.fill(ROOT_LOBES, 0, this.faintWords);
+  }
+
+  /** @param {number} node */
+  readChildren(node) {
+    const { reader, grades, nodes, densities } = this;
+    const { masks, firstInner, firstLeaf } = this.tree;
+    const leaves = this.leaves.data;
     for (let set = 0; set < 3; set++) grades[set] = Math.min(reader.read(set * GRADES + grades[0]), GRADES - 1);
-    for (let slots = masks[2 * node] | masks[2 * node + 1]; slots; slots &= slots - 1) {
+    const parent = nodes[2 * node];
+    for (let slots = masks[2 * node] | masks[2 * node + 1], inner = firstInner[node], leaf = firstLeaf[node]; slots; slots &= slots - 1) {
       const isLeaf = masks[2 * node + 1] & slots & -slots ? 1 : 0;
-      const { words, terms, density } = isLeaf ? leaves : nodes;
-      const row = isLeaf ? nextLeaf++ : nextNode++;
-      for (let group = 0; group < groups; group++) words[row * groups + group] = nodes.words[node * groups + group];
-      for (let channel = 0, end = BASE_CHANNELS, activity = 0; channel < end; channel++) {
-        const grade = grades[channel < DENSITY ? 0 : channel === DENSITY ? 1 : 2];
-        let context = (isLeaf * KINDS + kinds[channel]) * (GRADES / 2) + (grade >> 1);
-        context = context * NEIGHBOURS + Math.min(latest[channel] + earlier[channel], NEIGHBOURS - 1);
-        context = context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1);
-        const residual = signed(reader.read(RESIDUAL_CONTEXTS + context));
-        const change = residual * (STEPS[grade] >> shifts[channel] || 1);
-        earlier[channel] = latest[channel];
-        latest[channel] = Math.abs(residual);
-        activity = ((3 * activity) >> 2) + 2 * latest[channel];
-        if (channel !== DENSITY) {
-          terms[4 * groups * row + places[channel]] += change;
-          continue;
-        }
-        density[row] = nodes.density[node] + change;
-        context = (isLeaf * GRADES + grades[2]) * EXTENTS + Math.min(extent, EXTENTS - 1);
-        extent = reader.read(EXTENT_CONTEXTS + context * ACTIVITIES + Math.min((activity + 1) >> 1, ACTIVITIES - 1));
-        end = Math.min(BASE_CHANNELS + 4 * extent, places.length);
+      let base = 0;
+      this.activity = 0;
+      for (let channel = 0; channel < FIRST_STRONG; channel++) {
+        const change = this.readChange(channel, isLeaf * KINDS + channel, grades[(channel + 1) >> 2]);
+        base |= (((parent >> (8 * channel)) + change) & 255) << (8 * channel);
+      }
+      const context = (isLeaf * GRADES + grades[2]) * EXTENTS + lesser(this.extent, EXTENTS - 1);
+      this.extent = reader.read(EXTENT_CONTEXTS + context * ACTIVITIES + lesser((this.activity + 1) >> 1, ACTIVITIES - 1));
+      const record = this.extent ? this.readLobes(nodes[2 * node + 1], isLeaf) : nodes[2 * node + 1];
+      if (isLeaf) {
+        const density = densities[base >>> 24];
+        leaves[2 * leaf] = ((density >> 8) << 24) | (base & 0xffffff);
+        leaves[2 * leaf++ + 1] = (record << 8) | (density & 255);
+      } else {
+        nodes[2 * inner] = base;
+        nodes[2 * inner++ + 1] = record;
       }
     }
   }
-  reader.requireEnd();
-  return leaves;
+
+  /** Adds a strong record, and a faint one if the extent reaches that far. @param {number} inherited @param {number} isLeaf */
+  readLobes(inherited, isLeaf) {
+    const { faintWords } = this;
+    const strong = this.strong.data;
+    const faint = this.faint.data;
+    const record = this.strongCount++;
+    const end = Math.min(FIRST_STRONG + 4 * this.extent, this.channels);
+    for (let word = 0; word < 4; word++) strong[4 * record + word] = strong[4 * inherited + word];
+    let bytes = this.strongBytes;
+    for (let channel = FIRST_STRONG, at = 16 * record; channel < end; channel++) {
+      if (channel === FIRST_FAINT) {
+        const to = faintWords * this.faintCount;
+        for (let word = 0, from = faintWords * strong[4 * record + 3]; word < faintWords; word++) faint[to + word] = faint[from + word];
+        strong[4 * record + 3] = this.faintCount++;
+        bytes = this.faintBytes;
+        at = 4 * to;
+      }
+      bytes[at++] += this.readChange(channel, isLeaf * KINDS + lesser(3 + (channel >> 2), KINDS - 1), this.grades[2]);
+    }
+    return record;
+  }
+
+  /** @param {number} channel @param {number} kind @param {number} grade */
+  readChange(channel, kind, grade) {
+    const { history, activity } = this;
+    const context = (kind * (GRADES / 2) + (grade >> 1)) * NEIGHBOURS + (history[channel] & 255);
+    const symbol = this.reader.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + lesser((activity + 1) >> 1, ACTIVITIES - 1));
+    const size = (symbol + 1) >> 1;
+    history[channel] = (size << 8) | lesser((history[channel] >> 8) + size, NEIGHBOURS - 1);
+    this.activity = ((3 * activity) >> 2) + 2 * size;
+    return Math.imul(signed(symbol), this.steps[(grade << 6) | channel]);
+  }
 }

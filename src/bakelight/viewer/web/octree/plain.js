@@ -1,0 +1,43 @@
+// Plain leaves, as the textures that plain.glsl reads.
+
+import { damaged } from "../errors.js";
+import { elements, unrolled } from "../gl/source.js";
+import { sizeFor, wordTexels } from "../gl/texels.js";
+import { isPositive } from "../shell/vector.js";
+
+/** @type {import("./decode.js").LeafReader} */
+export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
+  const unit = manifest.octree.density_unit ?? 1;
+  if (!isPositive(unit)) throw damaged("Its density has no valid unit");
+  const given = arrays.get("density", "float16", [count]);
+  const planes = splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions);
+  const size = sizeFor(count);
+  const density = new Uint16Array(size[0] * size[1]);
+  density.set(given);
+  return {
+    textures: { density: { format: "R16F", size, data: density }, ...elements("planes", planes) },
+    constants: new Float32Array(4).fill(unit),
+    defines: { LEAF_ROW_BITS: Math.log2(size[0]), PLANES: planes.length, "EACH_PLANE(F)": unrolled(planes.length) },
+  };
+};
+
+/**
+ * Splits `count` records into planes of 16 bytes, the last one narrower. Record i is texel i of every plane, so a
+ * shader finds its address once, and the size of a texture does not grow with the size of a record.
+ * @param {Uint16Array} records @param {number} count @param {number} stride 16-bit units a record
+ * @returns {Texels[]}
+ */
+function splitIntoPlanes(records, count, stride) {
+  return Array.from({ length: Math.ceil(stride / 8) }, (_, index) => {
+    const used = Math.min(8, stride - 8 * index);
+    const words = used > 4 ? 4 : Math.ceil(used / 2);
+    const plane = wordTexels(count, words);
+    const units = new Uint16Array(plane.data.buffer);
+    for (let record = 0; record < count; record++) {
+      const from = record * stride + 8 * index;
+      const to = record * 2 * words;
+      for (let unit = 0; unit < used; unit++) units[to + unit] = records[from + unit];
+    }
+    return plane;
+  });
+}
