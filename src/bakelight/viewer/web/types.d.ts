@@ -64,7 +64,5 @@ type Defines = Record<string, string | number>;
 type Texels = {
   format: "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGBA32I";
   size: number[];
-  /** Whether the third axis counts separate pictures. */
-  layers?: boolean;
   data: Uint8Array | Uint16Array | Int32Array;
 };

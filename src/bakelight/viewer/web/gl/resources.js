@@ -41,15 +41,15 @@ export class Resources {
   }
 
   /** @param {string} name @param {Texels} texels */
-  #upload(name, { format, size, layers, data }) {
+  #upload(name, { format, size, data }) {
     const gl = this.#gl;
     const [width, height, depth] = size;
-    const limit = gl.getParameter(depth && !layers ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
+    const limit = gl.getParameter(depth ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
     if (gl.isContextLost()) return; // which the stage is about to hear of
     if (Math.max(...size) > limit) {
       throw tooLarge(`It needs textures ${Math.max(...size)} wide, and the graphics card allows ${limit}`);
     }
-    const target = layers ? gl.TEXTURE_2D_ARRAY : depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
+    const target = depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
     const texture = gl.createTexture();
     const [layout, type] = FORMATS[format];
     this.#textures.push({ name, target, texture });

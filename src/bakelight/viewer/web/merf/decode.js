@@ -2,7 +2,8 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skipping.js";
-import { isNumber, isPositive, isRotation, isVector } from "../shell/vector.js";
+import { elements } from "../gl/source.js";
+import { clamp, isNumber, isPositive, isRotation, isVector } from "../shell/vector.js";
 import { atlasTexels } from "./atlas.js";
 import { BLOCK, CELL, CHANNELS, SIDE, blockLayout, eachOccupied, numberBlocks, planeLayout } from "./lattice.js";
 import { unpackValues } from "./unpack.js";
@@ -29,16 +30,18 @@ export function decodeMerf(manifest, arrays) {
   if (!placed || !sampled) throw damaged("Its lattice has no valid place or step");
   const outline = readOutline(plane_resolution, grid_resolution, arrays);
   const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
+  const planeBox = readableTexels(outline);
   return {
     /** @type {{rotation: Vec3[], centre: Vec3, radius: number, step: number, near: number}} */
     placement: { rotation, centre, radius, step, near },
     background: manifest.background,
     sizes: { planes: outline.planeSide, grid: BLOCK * outline.tableSide, cells: outline.cells, blocks: outline.count },
+    planeBox,
     deferred: arrays.get("deferred", "float32", DEFERRED_SHAPE),
     /** @type {Record<string, Texels>} */
     textures: {
       bricks: brickTexels(outline),
-      ...(outline.planeSide ? planeTexels(planes, outline.planeSide) : {}),
+      ...(outline.planeSide ? planeTexels(planes, outline.planeSide, planeBox) : {}),
       ...(outline.tableSide ? atlasTexels(blocks, outline, used) : {}),
     },
   };
@@ -88,13 +91,33 @@ function brickTexels(outline) {
   return { format: "RGBA32I", size: [side, side, side], data };
 }
 
-/** Colour with density, and features. @param {Uint8Array} planes @param {number} side @returns {Record<string, Texels>} */
-function planeTexels(planes, side) {
-  const words = new Int32Array(planes.buffer);
-  const [planeColours, planeFeatures] = [0, 1].map((half) => {
-    const texels = new Int32Array(3 * side * side);
-    for (let texel = 0; texel < texels.length; texel++) texels[texel] = words[2 * texel + half];
-    return /** @type {Texels} */ ({ format: "RGBA8", size: [side, side, 3], layers: true, data: new Uint8Array(texels.buffer) });
+/** The planes' indices, on each axis, that are read from the box round the occupied cells. @param {Outline} outline @returns {Box} */
+function readableTexels(outline) {
+  const { cells, planeSide } = outline;
+  const [first, last] = [Array(3).fill(cells - 1), Array(3).fill(0)];
+  eachOccupied(outline, (...cell) => {
+    for (let axis = 0; axis < 3; axis++) {
+      first[axis] = Math.min(first[axis], cell[axis]);
+      last[axis] = Math.max(last[axis], cell[axis]);
+    }
   });
-  return { planeColours, planeFeatures };
+  const low = first.map((cell) => Math.max(Math.floor((cell * planeSide) / cells) - 1, 0));
+  return { low, high: last.map((cell, axis) => clamp(Math.ceil(((cell + 1) * planeSide) / cells) + 1, low[axis] + 1, planeSide)) };
+}
+
+/** Colour with density, and features, of each plane within a box. @param {Uint8Array} planes @param {number} side @param {Box} box */
+function planeTexels(planes, side, { low, high }) {
+  const words = new Int32Array(planes.buffer);
+  const [colours, features] = [0, 1].map((half) =>
+    [[1, 2], [0, 2], [0, 1]].map(([down, across], plane) => {
+      const size = [high[across] - low[across], high[down] - low[down]];
+      const texels = new Int32Array(size[0] * size[1]);
+      for (let row = 0, to = 0; row < size[1]; row++) {
+        const start = (plane * side + low[down] + row) * side + low[across];
+        for (let column = 0; column < size[0]; column++) texels[to++] = words[2 * (start + column) + half];
+      }
+      return /** @type {Texels} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });
+    }),
+  );
+  return { ...elements("planeColours", colours), ...elements("planeFeatures", features) };
 }

@@ -1,7 +1,8 @@
 // Reads the occupancy and the values at a point of the unit cube. decode.js and atlas.js describe the textures.
 
 uniform highp isampler3D bricks;
-uniform highp sampler2DArray planeColours, planeFeatures;
+uniform highp sampler2D planeColours[3], planeFeatures[3];
+uniform vec3 planeScale, planeOffset; // from the unit cube to the part of it that the planes keep
 uniform highp isampler3D blockPlaces;
 uniform highp sampler3D atlasColours, atlasFeatures;
 uniform vec3 atlasScale; // 1 / its size
@@ -40,7 +41,7 @@ bool findInAtlas(vec3 point, out vec3 place) {
 
 // A part that is left out has no textures, and WebGL refuses a shader that so much as names them.
 #if PLANE_SIDE > 0
-#define FROM_PLANES(planes) fromPlanes(planes, point)
+#define FROM_PLANES(planes) fromPlanes(planes[0], planes[1], planes[2], point * planeScale + planeOffset)
 #else
 #define FROM_PLANES(planes) vec4(0)
 #endif
@@ -50,9 +51,8 @@ bool findInAtlas(vec3 point, out vec3 place) {
 #define FROM_GRID(atlas) vec4(0)
 #endif
 
-vec4 fromPlanes(highp sampler2DArray planes, vec3 point) {
-  vec4 upright = textureLod(planes, vec3(point.zy, 0), 0.) + textureLod(planes, vec3(point.zx, 1), 0.);
-  return upright + textureLod(planes, vec3(point.yx, 2), 0.);
+vec4 fromPlanes(highp sampler2D yz, highp sampler2D xz, highp sampler2D xy, vec3 at) {
+  return textureLod(yz, at.zy, 0.) + textureLod(xz, at.zx, 0.) + textureLod(xy, at.yx, 0.);
 }
 
 // Before activation, as shares of their range.

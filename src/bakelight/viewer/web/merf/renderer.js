@@ -33,16 +33,21 @@ export class MerfRenderer {
   #defines;
   #placement;
   #background;
-  #atlasScale;
+  #uniforms;
 
   /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene */
-  constructor(gl, { textures, deferred, placement, background, sizes: { planes, grid, cells, blocks } }) {
+  constructor(gl, { textures, deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }) {
     this.#gl = gl;
     this.#resources = new Resources(gl, textures, deferred);
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
     this.#placement = placement;
     this.#background = background;
-    this.#atlasScale = (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side);
+    const kept = subtract(planeBox.high, planeBox.low);
+    this.#uniforms = {
+      planeScale: kept.map((side) => planes / side),
+      planeOffset: kept.map((side, axis) => -planeBox.low[axis] / side),
+      atlasScale: (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side),
+    };
     const { centre, rotation, radius } = placement;
     this.extent = { centre, axes: rotation, radii: [radius, radius, radius], endless: true };
     this.bytes = this.#resources.bytes;
@@ -71,13 +76,13 @@ export class MerfRenderer {
     const { rotation, centre, radius, step, near } = this.#placement;
     const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
     this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
+      ...this.#uniforms,
       ...cropUniforms(crop, rays.origin, rotation, radius),
       right: turned(rotation, rays.right),
       up: turned(rotation, rays.up),
       forward: turned(rotation, rays.forward),
       pictureSize: rays.size,
       eye: scale(turned(rotation, subtract(rays.origin, centre)), 1 / radius),
-      atlasScale: this.#atlasScale,
       radius: [radius],
       stepInCells: [step],
       near: [near],
