@@ -11,13 +11,11 @@ float product(mat4 a, mat4 b) { return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a
 
 vec3 specular(vec3 colour, vec4 features, vec3 direction) {
   mat4 first = rows[FIRST_BIAS] + weighted(0, colour) + weighted(3, features) + weighted(DIRECTION, direction);
-  for (int octave = 0; octave < 4; octave++) {
-    vec3 angle = direction * float(1 << octave);
-    first += weighted(SINES + 3 * octave, sin(angle)) + weighted(COSINES + 3 * octave, cos(angle));
-  }
-  first = rectified(first);
-  mat4 second = rows[SECOND_BIAS];
-  for (int four = 0; four < 4; four++) second += weighted(SECOND + 4 * four, first[four]);
+  // With no loops, every row has a constant address.
+#define OCTAVE(l) + weighted(SINES + 3 * l, sin(float(1 << l) * direction)) + weighted(COSINES + 3 * l, cos(float(1 << l) * direction))
+  first = rectified(first OCTAVE(0) OCTAVE(1) OCTAVE(2) OCTAVE(3));
+#define FOUR(n) + weighted(SECOND + 4 * n, first[n])
+  mat4 second = rows[SECOND_BIAS] FOUR(0) FOUR(1) FOUR(2) FOUR(3);
   second = rectified(second);
   vec3 logits = vec3(product(second, rows[LAST]), product(second, rows[LAST + 1]), product(second, rows[LAST + 2]));
   return sigmoid(vec4(logits, 0) + rows[LAST + 3][0]).rgb;

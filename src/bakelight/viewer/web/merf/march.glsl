@@ -51,20 +51,29 @@ void main() {
 #endif
     float s = index * stride - passed;
     while (s < end && light > OPAQUE_BELOW) {
-      vec3 point = (segment.start + s * segment.direction) * 0.25 + 0.5, place;
-      float clear = clearAhead(point, ahead, slowness);
+      // Crossing empty space has a loop of its own, so that neighbouring rays reach the costly part together.
+      vec3 point, place;
+      float clear, at;
+      do {
+        at = s;
+        point = (segment.start + s * segment.direction) * 0.25 + 0.5;
+        clear = clearAhead(point, ahead, slowness);
 #if SLICED
-      if (clamp(point, clipLow, clipHigh) != point) clear = max(clear, 0.);
+        if (clamp(point, clipLow, clipHigh) != point) clear = max(clear, 0.);
 #endif
+        // A little short, so that rounding never takes a leap past a sample on a cell's wall.
+        index += floor(max(min(clear, segment.size - s) / stride - 0.01, 0.)) + 1.;
+        s = index * stride - passed;
+      } while (clear >= 0. && s < end);
       if (clear < 0. && findInAtlas(point, place)) {
-        float reach = 1. / max(segment.inverseReach + s * segment.inverseReachSlope, 1e-6);
+        float reach = 1. / max(segment.inverseReach + at * segment.inverseReachSlope, 1e-6);
         float extent = stride * segment.tSlope * segment.inverseReach * reach * reach;
         vec4 raw = colourAndDensityAt(point, place);
         float alpha = 1. - exp(-exp(DENSITY_RANGE * raw.a - 1.) * extent);
         if (alpha > LEAST_ALPHA) {
           float weight = light * alpha;
           light -= weight;
-          weightedT += weight * (segment.tStart + s * segment.tSlope * reach);
+          weightedT += weight * (segment.tStart + at * segment.tSlope * reach);
 #if OUTPUT == CELLS
           colour += weight * blockColour(point, sigmoid(FEATURE_RANGE * raw).rgb);
 #else
@@ -73,9 +82,6 @@ void main() {
           features += weight * sigmoid(FEATURE_RANGE * featuresAt(point, place));
         }
       }
-      // A little short, so that rounding never takes a leap past a sample on a cell's wall.
-      index += floor(max(min(clear, segment.size - s) / stride - 0.01, 0.)) + 1.;
-      s = index * stride - passed;
     }
     if (segment.isLast) break;
     passed += min(segment.size, LONGEST_SEGMENT);
