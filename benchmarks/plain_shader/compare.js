@@ -21,12 +21,13 @@ function childTable({ data }) {
 
 /** @param {{url: string, views: View[], size: number}} job */
 async function compareShaders({ url, views, size }) {
-  const { data: tree, background } = await loadScene({ name: url, url }, new AbortController().signal, () => {});
+  const { data: tree, textures, background } = await loadScene({ name: url, url }, new AbortController().signal, {});
   const gl = new OffscreenCanvas(size, size).getContext("webgl2", { antialias: false, depth: false });
   if (!gl) throw new Error("no WebGL2");
   const cube = { low: [0, 0, 0], high: Array(3).fill(2 ** tree.lookup.level) };
-  const plainLookup = { ...tree.lookup, nodes: childTable(tree.lookup.nodes), box: cube };
-  const renderers = [new OctreeRenderer(gl, tree), new OctreeRenderer(gl, { ...tree, lookup: plainLookup }, descent)];
+  const nodes = childTable(textures.nodes);
+  const whole = { ...tree, lookup: { ...tree.lookup, box: cube, nodeRowBits: Math.log2(nodes.size[0]) } };
+  const renderers = [new OctreeRenderer(gl, tree, textures), new OctreeRenderer(gl, whole, { ...textures, nodes }, descent)];
   /** @type {Look} */
   const look = { mode: "colour", crop: null, slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
   gl.clearColor(background[0], background[1], background[2], 1);

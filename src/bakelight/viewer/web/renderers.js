@@ -3,5 +3,5 @@
 import { MerfRenderer } from "./merf/renderer.js";
 import { OctreeRenderer } from "./octree/renderer.js";
 
-/** @type {Record<string, new (gl: WebGL2RenderingContext, data: any) => Renderer>} */
+/** @type {Record<string, new (gl: WebGL2RenderingContext, data: any, textures: Textures) => Renderer>} */
 export const RENDERERS = { octree: OctreeRenderer, merf: MerfRenderer };

@@ -35,8 +35,16 @@ type Manifest = {
   [method: string]: any;
 };
 
-/** What the worker makes of a file. `data` belongs to the method's renderer. */
-type Scene = { method: string; background: Vec3; view: View; walkThrough: boolean; fileBytes: number; data: any };
+/** What the worker makes of a file. `data` and `textures` belong to the method's renderer. */
+type Scene = {
+  method: string;
+  background: Vec3;
+  view: View;
+  walkThrough: boolean;
+  fileBytes: number;
+  data: any;
+  textures: Textures;
+};
 
 /** A URL to fetch, the text of an inline scene, or a file. */
 type Source = { name: string } & ({ url: string } | { base64: string } | { blob: Blob });
@@ -66,3 +74,6 @@ type Texels = {
   size: number[];
   data: Uint8Array | Uint16Array | Int32Array;
 };
+
+/** By the names of their samplers. */
+type Textures = Record<string, Texels>;

@@ -1,6 +1,7 @@
-// The GPU objects of one scene: counted, bound by name, and freed together.
+// The textures and constants of one scene: counted, bound by name, and freed together.
 
-import { ViewerError, tooLarge } from "../errors.js";
+import { tooLarge } from "../errors.js";
+import { useProgram } from "./programs.js";
 
 /** Internal format: layout and component type. */
 const FORMATS = /** @type {const} */ ({
@@ -14,15 +15,13 @@ const FORMATS = /** @type {const} */ ({
 export class Resources {
   bytes = 0;
   #gl;
-  /** @type {{name: string, target: number, texture: WebGLTexture}[]} */
-  #textures = [];
+  /** @type {Map<string, {target: number, texture: WebGLTexture}>} */
+  #textures = new Map();
   /** @type {WebGLBuffer | null} */
   #constants = null;
-  /** @type {Map<string, WebGLProgram>} */
-  #programs = new Map();
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {Record<string, Texels>} textures by the sampler's name
+   * @param {WebGL2RenderingContext} gl @param {Textures} textures by the sampler's name
    * @param {Float32Array} constants the contents of the shaders' one uniform block
    */
   constructor(gl, textures, constants) {
@@ -52,7 +51,7 @@ export class Resources {
     const target = depth ? gl.TEXTURE_3D : gl.TEXTURE_2D;
     const texture = gl.createTexture();
     const [layout, type] = FORMATS[format];
-    this.#textures.push({ name, target, texture });
+    this.#textures.set(name, { target, texture });
     gl.bindTexture(target, texture);
     const filter = format === "RGBA8" ? gl.LINEAR : gl.NEAREST;
     for (const way of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, way, filter);
@@ -65,50 +64,25 @@ export class Resources {
 
   /**
    * Makes a program current, with the textures and the given float uniforms. It is compiled on first use.
-   * @param {{vertex: string, fragment: string}} shaders @param {Defines} defines
-   * @param {Record<string, number[]>} uniforms vectors of one to four floats
+   * @param {import("./programs.js").Shaders} shaders @param {Defines} defines
+   * @param {Record<string, number[]>} values vectors of one to four floats
    */
-  use(shaders, defines, uniforms) {
+  use(shaders, defines, values) {
     const gl = this.#gl;
-    const header = Object.entries(defines).map(([name, value]) => `#define ${name} ${value}\n`).join("");
-    const program = this.#programs.get(header) ?? link(gl, `#version 300 es\n${header}`, shaders);
-    this.#programs.set(header, program);
-    gl.useProgram(program);
+    const { uniforms, samplers } = useProgram(gl, shaders, defines);
     gl.bindBufferBase(gl.UNIFORM_BUFFER, 0, this.#constants);
-    this.#textures.forEach(({ name, target, texture }, unit) => {
+    samplers.forEach((name, unit) => {
+      const given = this.#textures.get(name);
       gl.activeTexture(gl.TEXTURE0 + unit);
-      gl.bindTexture(target, texture);
-      gl.uniform1i(gl.getUniformLocation(program, name), unit);
+      // A rehearsal has no textures, and must not meet those of the scene on show, whose types may differ.
+      for (const target of [gl.TEXTURE_2D, gl.TEXTURE_3D]) gl.bindTexture(target, target === given?.target ? given.texture : null);
     });
     const setters = [gl.uniform1fv, gl.uniform2fv, gl.uniform3fv, gl.uniform4fv];
-    for (const [name, value] of Object.entries(uniforms)) {
-      setters[value.length - 1].call(gl, gl.getUniformLocation(program, name), value);
-    }
+    for (const [name, value] of Object.entries(values)) setters[value.length - 1].call(gl, uniforms.get(name) ?? null, value);
   }
 
   dispose() {
-    for (const { texture } of this.#textures) this.#gl.deleteTexture(texture);
-    for (const program of this.#programs.values()) this.#gl.deleteProgram(program);
+    for (const { texture } of this.#textures.values()) this.#gl.deleteTexture(texture);
     this.#gl.deleteBuffer(this.#constants);
   }
-}
-
-/** @param {WebGL2RenderingContext} gl @param {string} header @param {{vertex: string, fragment: string}} shaders */
-function link(gl, header, { vertex, fragment }) {
-  const program = gl.createProgram();
-  const stages = [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].flatMap((kind, index) => {
-    const shader = gl.createShader(kind);
-    if (!shader) return [];
-    gl.shaderSource(shader, header + [vertex, fragment][index]);
-    gl.compileShader(shader);
-    gl.attachShader(program, shader);
-    return [shader];
-  });
-  gl.linkProgram(program);
-  if (!gl.getProgramParameter(program, gl.LINK_STATUS) && !gl.isContextLost()) {
-    const log = stages.map((shader) => gl.getShaderInfoLog(shader)).join("") || gl.getProgramInfoLog(program);
-    throw new ViewerError("webgl", `Its graphics driver refused the viewer's shader: ${log}`);
-  }
-  for (const shader of stages) gl.deleteShader(shader);
-  return program;
 }

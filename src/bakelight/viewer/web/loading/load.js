@@ -7,10 +7,16 @@ import workerScript from "./worker.js?text";
 const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/javascript" }));
 
 /**
- * @param {Source} source @param {AbortSignal} signal @param {(fraction: number) => void} onProgress
+ * @typedef {object} Listeners
+ * @property {(fraction: number) => void} [onProgress]
+ * @property {(scene: Scene) => void} [onOutline] gets the scene without its textures, which take longest
+ */
+
+/**
+ * @param {Source} source @param {AbortSignal} signal @param {Listeners} listeners
  * @returns {Promise<Scene>}
  */
-export async function loadScene(source, signal, onProgress) {
+export async function loadScene(source, signal, { onProgress, onOutline }) {
   signal.throwIfAborted();
   const worker = new Worker(WORKER_URL);
   // A listener that stayed on the signal would keep the promise alive, and with it all the scene's arrays.
@@ -22,10 +28,11 @@ export async function loadScene(source, signal, onProgress) {
         const remedy = "If this site has a Content Security Policy, it must allow “worker-src blob:”.";
         reject(new ViewerError("internal", `The decoder could not start. ${remedy}`));
       };
-      worker.onmessage = ({ data: { scene, failure, progress } }) => {
+      worker.onmessage = ({ data: { scene, failure, outline, progress } }) => {
         if (scene) resolve(scene);
         else if (failure) reject(new ViewerError(failure.code, `${source.name}: ${failure.message}`));
-        else onProgress(progress);
+        else if (outline) onOutline?.(outline);
+        else onProgress?.(progress);
       };
       worker.postMessage(source);
     });

@@ -6,7 +6,7 @@ import { decodeOctree } from "../octree/decode.js";
 import { readBake } from "./bake.js";
 import { readSource } from "./sources.js";
 
-/** @type {Map<string, (manifest: Manifest, arrays: import("./bake.js").Arrays) => unknown>} */
+/** @type {Map<string, (manifest: Manifest, arrays: import("./bake.js").Arrays) => {data: unknown, readTextures: () => Textures}>} */
 const DECODERS = new Map(Object.entries({ octree: decodeOctree, merf: decodeMerf }));
 
 /** @param {Source} source @returns {Promise<Scene>} */
@@ -20,19 +20,16 @@ async function decode(source) {
     throw new ViewerError("unsupported", `It uses the method “${method}”, which this viewer lacks. ${remedy}`);
   }
   const walkThrough = manifest.walk_through === true;
-  return { method, background, view, walkThrough, fileBytes: bytes.length, data: decoder(manifest, arrays) };
-}
-
-/** @param {unknown} value @returns {ArrayBufferLike[]} */
-function buffersIn(value) {
-  if (ArrayBuffer.isView(value)) return [value.buffer];
-  return value && typeof value === "object" ? Object.values(value).flatMap(buffersIn) : [];
+  const { data, readTextures } = decoder(manifest, arrays);
+  const outline = { method, background, view, walkThrough, fileBytes: bytes.length, data, textures: {} };
+  postMessage({ outline });
+  return { ...outline, textures: readTextures() };
 }
 
 onmessage = async ({ data: source }) => {
   try {
     const scene = await decode(source);
-    postMessage({ scene }, { transfer: [...new Set(buffersIn(scene))] });
+    postMessage({ scene }, { transfer: Object.values(scene.textures).map(({ data }) => data.buffer) });
   } catch (error) {
     const { code, message } = asViewerError(error);
     postMessage({ failure: { code, message } });

@@ -11,7 +11,7 @@ const PORTABLE_SIDE = 256; // every graphics card allows 3D textures of this siz
 
 /**
  * @param {Uint8Array} blocks @param {import("./lattice.js").Outline} outline @param {Uint16Array} used as in a Layout
- * @returns {Record<string, Texels>}
+ * @returns {Textures}
  */
 export function atlasTexels(blocks, { table, tableSide, count }, used) {
   const words = new Int32Array(blocks.buffer);

@@ -13,7 +13,7 @@ const DEFERRED_SHAPE = [56, 16];
 const BRICK = 4;
 
 /**
- * @typedef {ReturnType<typeof decodeMerf>} Merf
+ * @typedef {ReturnType<typeof decodeMerf>["data"]} Merf
  * @typedef {import("./lattice.js").Outline} Outline
  * @typedef {import("../loading/bake.js").Arrays} Arrays
  */
@@ -29,22 +29,24 @@ export function decodeMerf(manifest, arrays) {
   const sampled = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
   if (!placed || !sampled) throw damaged("Its lattice has no valid place or step");
   const outline = readOutline(plane_resolution, grid_resolution, arrays);
-  const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
   const planeBox = readableTexels(outline);
-  return {
+  const data = {
     /** @type {{rotation: Vec3[], centre: Vec3, radius: number, step: number, near: number}} */
     placement: { rotation, centre, radius, step, near },
     background: manifest.background,
     sizes: { planes: outline.planeSide, grid: BLOCK * outline.tableSide, cells: outline.cells, blocks: outline.count },
     planeBox,
     deferred: arrays.get("deferred", "float32", DEFERRED_SHAPE),
-    /** @type {Record<string, Texels>} */
-    textures: {
+  };
+  const readTextures = () => {
+    const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
+    return {
       bricks: brickTexels(outline),
       ...(outline.planeSide ? planeTexels(planes, outline.planeSide, planeBox) : {}),
       ...(outline.tableSide ? atlasTexels(blocks, outline, used) : {}),
-    },
+    };
   };
+  return { data, readTextures };
 }
 
 /** @param {number} planeSide @param {number} gridSide @param {Arrays} arrays */

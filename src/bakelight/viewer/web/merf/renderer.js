@@ -35,8 +35,8 @@ export class MerfRenderer {
   #background;
   #uniforms;
 
-  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene */
-  constructor(gl, { textures, deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }) {
+  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene @param {Textures} textures */
+  constructor(gl, { deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
     this.#gl = gl;
     this.#resources = new Resources(gl, textures, deferred);
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };

@@ -2,7 +2,7 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isRotation, isVector } from "../shell/vector.js";
-import { buildLookup } from "./lookup.js";
+import { planLookup } from "./lookup.js";
 import { readPackedLeaves } from "./packed.js";
 import { readPlainLeaves } from "./plain.js";
 import { readTopology } from "./topology.js";
@@ -15,9 +15,9 @@ const LEAF_READERS = new Map([
 ]);
 
 /**
- * @typedef {ReturnType<typeof decodeOctree>} Octree
+ * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
- * @typedef {{textures: Record<string, Texels>, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
+ * @typedef {{readTextures: () => Textures, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
  * @typedef {import("../loading/bake.js").Arrays} Arrays
  * @typedef {(manifest: Manifest, arrays: Arrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
  */
@@ -37,9 +37,12 @@ export function decodeOctree(manifest, arrays) {
   const functions = Number(size);
   const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [functions, 4]) : null;
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
-  const leaves = readLeaves(manifest, arrays, tree, functions);
-  const { depth, leaves: count } = tree;
-  return { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup: buildLookup(tree) };
+  const { readTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
+  const { readTextures: readLookupTextures, ...lookup } = planLookup(tree);
+  return {
+    data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth: tree.depth, count: tree.leaves, leaves, lookup },
+    readTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
+  };
 }
 
 /** @param {Ndc} ndc */

@@ -6,7 +6,7 @@
 // A node is two words: first inner child << 8 | inner mask, and first leaf << 8 | leaf mask.
 
 import { addSkipDistances } from "../gl/skipping.js";
-import { wordTexels } from "../gl/texels.js";
+import { rowBits, wordTexels } from "../gl/texels.js";
 
 const GRID_LEVEL = 7;
 const IS_LEAF = 16;
@@ -17,10 +17,21 @@ const IS_LEAF = 16;
  */
 
 /** @param {Topology} tree */
-export function buildLookup(tree) {
+export function planLookup(tree) {
   const level = Math.min(GRID_LEVEL, tree.depth);
   const blocks = occupiedBlocks(tree, level);
-  const { low, high } = boundsOf(blocks);
+  const box = boundsOf(blocks);
+  return {
+    level,
+    box,
+    hasCoarseLeaves: blocks.some(({ side }) => side > 1),
+    nodeRowBits: rowBits(tree.firstInner.length),
+    readTextures: () => ({ grid: gridTexels(blocks, box), nodes: nodeTexels(tree) }),
+  };
+}
+
+/** @param {Block[]} blocks @param {Box} box @returns {Texels} */
+function gridTexels(blocks, { low, high }) {
   const size = high.map((value, axis) => value - low[axis]);
   const entries = new Int32Array(size[0] * size[1] * size[2]);
   for (const { x, y, z, side, entry } of blocks) {
@@ -32,13 +43,7 @@ export function buildLookup(tree) {
     }
   }
   addSkipDistances(entries, size);
-  return {
-    level,
-    box: { low, high },
-    hasCoarseLeaves: blocks.some(({ side }) => side > 1),
-    grid: /** @type {Texels} */ ({ format: "R32I", size, data: entries }),
-    nodes: nodeTexels(tree),
-  };
+  return { format: "R32I", size, data: entries };
 }
 
 /** The leaves down to `gridLevel` and the nodes at it. @param {Topology} tree @param {number} gridLevel */

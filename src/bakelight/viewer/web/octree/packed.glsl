@@ -42,10 +42,10 @@ vec3 logitOf(ivec2 leaf) {
 #define ADD(term, at, tint) amounts[tint] += float(words[at / 16][at / 4 % 4] & BYTES[at % 4]) * folded[term / 4][term % 4];
   words[0].x = leaf.x;
   EACH_BASE_TERM(ADD)
-  words[0] = texelFetch(strong, TEXEL(indexIn(leaf.y), STRONG_ROW_BITS), 0);
+  words[0] = texelFetch(strong, TEXEL(indexIn(leaf.y), LEAF_ROW_BITS), 0);
   EACH_STRONG_TERM(ADD)
   int first = FAINT_TEXELS * words[0].w;
-#define FETCH(n) words[n] = texelFetch(faint, TEXEL(first + n, FAINT_ROW_BITS), 0);
+#define FETCH(n) words[n] = texelFetch(faint, TEXEL(first + n, LEAF_ROW_BITS), 0);
 #if FAINT_TEXELS > 0
   FETCH(0)
 #endif

@@ -2,6 +2,7 @@
 
 import { damaged } from "../errors.js";
 import { unrolled } from "../gl/source.js";
+import { rowBits } from "../gl/texels.js";
 import { DENSITY, FIRST_FAINT, FIRST_STRONG, unpackLeaves } from "./unpack.js";
 
 const MAX_GROUPS = 12;
@@ -12,18 +13,16 @@ const MAX_GROUPS = 12;
 export const readPackedLeaves = (_, arrays, tree, functions) => {
   const { terms, tints } = readTerms(arrays, functions);
   const mean = arrays.get("mean", "float32", [3, functions]);
-  const textures = unpackLeaves(arrays, tree, terms.length + 1);
+  const bits = rowBits(tree.firstLeaf.length + tree.leaves);
   /** @type {(first: number, end: number) => string} */
   const eachTerm = (first, end) =>
     terms.map(({ channel, tint }, term) => (first <= channel && channel < end ? `F(${term}, ${channel - first}, ${tint})` : "")).join("");
   const fours = Math.ceil(terms.length / 4);
   return {
-    textures,
+    readTextures: () => unpackLeaves(arrays, tree, terms.length + 1, bits),
     constants: codebook(terms, tints, mean),
     defines: {
-      LEAF_ROW_BITS: Math.log2(textures.leaves.size[0]),
-      STRONG_ROW_BITS: Math.log2(textures.strong.size[0]),
-      FAINT_ROW_BITS: Math.log2(textures.faint.size[0]),
+      LEAF_ROW_BITS: bits,
       FAINT_TEXELS: Math.max(Math.ceil((terms.length + 1 - FIRST_FAINT) / 16), 0),
       FOURS: fours,
       TINTS: tints.length,

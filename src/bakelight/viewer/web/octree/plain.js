@@ -2,24 +2,30 @@
 
 import { damaged } from "../errors.js";
 import { elements, unrolled } from "../gl/source.js";
-import { sizeFor, wordTexels } from "../gl/texels.js";
+import { rowBits, sizeFor, wordTexels } from "../gl/texels.js";
 import { isPositive } from "../shell/vector.js";
 
 /** @type {import("./decode.js").LeafReader} */
 export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
   const unit = manifest.octree.density_unit ?? 1;
   if (!isPositive(unit)) throw damaged("Its density has no valid unit");
-  const given = arrays.get("density", "float16", [count]);
-  const planes = splitIntoPlanes(arrays.get("coefficients", "float16", [count, 3, functions]), count, 3 * functions);
-  const size = sizeFor(count);
-  const density = new Uint16Array(size[0] * size[1]);
-  density.set(given);
+  const density = arrays.get("density", "float16", [count]);
+  const coefficients = arrays.get("coefficients", "float16", [count, 3, functions]);
+  const planes = Math.ceil((3 * functions) / 8);
   return {
-    textures: { density: { format: "R16F", size, data: density }, ...elements("planes", planes) },
+    readTextures: () => ({ density: halfTexels(density), ...elements("planes", splitIntoPlanes(coefficients, count, 3 * functions)) }),
     constants: new Float32Array(4).fill(unit),
-    defines: { LEAF_ROW_BITS: Math.log2(size[0]), PLANES: planes.length, "EACH_PLANE(F)": unrolled(planes.length) },
+    defines: { LEAF_ROW_BITS: rowBits(count), PLANES: planes, "EACH_PLANE(F)": unrolled(planes) },
   };
 };
+
+/** @param {Uint16Array} halves @returns {Texels} */
+function halfTexels(halves) {
+  const size = sizeFor(halves.length);
+  const data = new Uint16Array(size[0] * size[1]);
+  data.set(halves);
+  return { format: "R16F", size, data };
+}
 
 /**
  * Splits `count` records into planes of 16 bytes, the last one narrower. Record i is texel i of every plane, so a

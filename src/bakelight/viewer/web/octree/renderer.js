@@ -44,16 +44,16 @@ export class OctreeRenderer {
   #uniforms;
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree
+   * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree @param {Textures} textures
    * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
-  constructor(gl, tree, traversal) {
-    const { textures, constants, defines } = tree.leaves;
-    const { grid, nodes, level, box, hasCoarseLeaves } = tree.lookup;
+  constructor(gl, tree, textures, traversal) {
+    const { constants, defines } = tree.leaves;
+    const { level, box, hasCoarseLeaves, nodeRowBits } = tree.lookup;
     const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
     this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
     this.#gl = gl;
-    this.#resources = new Resources(gl, { grid, nodes, ...textures }, constants);
+    this.#resources = new Resources(gl, textures, constants);
     const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
@@ -62,7 +62,7 @@ export class OctreeRenderer {
     this.#defines = {
       GRID_LEVEL: level,
       COARSE_LEAVES: Number(hasCoarseLeaves),
-      NODE_ROW_BITS: Math.log2(nodes.size[0]),
+      NODE_ROW_BITS: nodeRowBits,
       FUNCTIONS: tree.functions,
       "EACH_FUNCTION(F)": unrolled(tree.functions),
       ...defines,

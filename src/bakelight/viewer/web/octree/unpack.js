@@ -23,14 +23,14 @@ const ROOT_LOBES = 0x00808080; // the shader reads a word's top byte as signed
 
 /**
  * @param {import("../loading/bake.js").Arrays} arrays @param {import("./topology.js").Topology} tree
- * @param {number} channels
+ * @param {number} channels @param {number} rowBits of all three textures
  */
-export function unpackLeaves(arrays, tree, channels) {
+export function unpackLeaves(arrays, tree, channels, rowBits) {
   const given = arrays.get("shifts", "uint8", [channels - 1]);
   const shifts = [...given.subarray(0, DENSITY), 0, ...given.subarray(DENSITY)];
   const densities = densityBits(arrays.get("density_table", "float32", [256]));
   const reader = new Reader(arrays.get("stream", "uint8", [null]), arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
-  const walk = new Walk(tree, reader, shifts, densities);
+  const walk = new Walk(tree, reader, shifts, densities, rowBits);
   for (let node = 0; node < tree.firstLeaf.length; node++) walk.readChildren(node);
   reader.requireEnd();
   if (walk.strongCount > MAX_COUNT) throw tooLarge(`It has ${tree.leaves.toLocaleString("en")} leaves`);
@@ -54,8 +54,11 @@ class Walk {
   strongCount = 1;
   faintCount = 1;
 
-  /** @param {import("./topology.js").Topology} tree @param {Reader} reader @param {number[]} shifts @param {Int32Array} densities */
-  constructor(tree, reader, shifts, densities) {
+  /**
+   * @param {import("./topology.js").Topology} tree @param {Reader} reader @param {number[]} shifts
+   * @param {Int32Array} densities @param {number} rowBits
+   */
+  constructor(tree, reader, shifts, densities, rowBits) {
     this.tree = tree;
     this.reader = reader;
     this.densities = densities;
@@ -67,9 +70,9 @@ class Walk {
     this.faintWords = 4 * Math.max(Math.ceil((this.channels - FIRST_FAINT) / 16), 1);
     // Room for a record each. What is never written takes no memory.
     const rows = tree.firstLeaf.length + tree.leaves;
-    this.leaves = wordTexels(tree.leaves, 2);
-    this.strong = wordTexels(rows, 4);
-    this.faint = wordTexels((rows * this.faintWords) / 4, 4);
+    this.leaves = wordTexels(tree.leaves, 2, rowBits);
+    this.strong = wordTexels(rows, 4, rowBits);
+    this.faint = wordTexels((rows * this.faintWords) / 4, 4, rowBits);
     this.strongBytes = new Uint8Array(this.strong.data.buffer);
     this.faintBytes = new Uint8Array(this.faint.data.buffer);
     /** Each node's first four channels, and its strong record. */

@@ -23,7 +23,7 @@ export class Player {
   background = null;
   /** @type {Stage | null} */
   stage = null;
-  /** What is on the stage, without its arrays. @type {Omit<Scene, "data"> | null} */
+  /** What is on the stage, without its arrays. @type {Omit<Scene, "data" | "textures"> | null} */
   scene = null;
   rig;
   #surface;
@@ -61,7 +61,7 @@ export class Player {
     try {
       if (job.preview) {
         // A preview is a courtesy: if it fails, the scene itself may still load, or say what is wrong.
-        const preview = this.#fetch(job.preview, signal, () => {}).catch(() => null);
+        const preview = this.#fetch(job.preview, signal).catch(() => null);
         await this.#present(preview, "preview", signal);
       }
       const scene = this.#fetch(job.src, signal, (fraction) => this.#report("progress", { fraction }));
@@ -76,7 +76,7 @@ export class Player {
     if (!this.scene) return this.load({ src });
     const signal = this.#begin({ src });
     try {
-      await this.#present(this.#fetch(src, signal, () => {}), "ready", signal);
+      await this.#present(this.#fetch(src, signal), "ready", signal);
     } catch (error) {
       if (!signal.aborted) this.#fail(error);
     }
@@ -110,10 +110,11 @@ export class Player {
     return this.#loading.signal;
   }
 
-  /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} onProgress */
+  /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} [onProgress] */
   async #fetch(src, signal, onProgress) {
-    const decoding = resolveSource(src).then((source) => loadScene(source, signal, onProgress));
-    // A context takes a while to make, so it is made while the worker is busy.
+    // A context and a shader take a while to make, so they are made while the worker is busy.
+    const onOutline = (/** @type {Scene} */ outline) => this.stage?.rehearse(outline);
+    const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onOutline }));
     const staging = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureStage());
     return (await Promise.all([decoding, staging]))[0];
   }
@@ -123,7 +124,7 @@ export class Player {
     const scene = await coming;
     signal.throwIfAborted();
     if (!scene) return;
-    const { data, ...description } = scene;
+    const { data, textures, ...description } = scene;
     this.rig.home = this.#settings().view ?? scene.view;
     if (!this.scene) {
       this.rig.jump({ ...this.rig.home, ...this.#wanted });

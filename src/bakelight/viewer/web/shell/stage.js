@@ -70,9 +70,24 @@ export class Stage {
   /** Draws the scene over whatever is on the canvas, with no draft in between. @param {Scene} scene */
   show(scene) {
     this.clear();
-    this.renderer = new RENDERERS[scene.method](this.#gl, scene.data);
+    this.renderer = new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
     this.#sharpRows = this.#sharpeningMs = 0;
     this.#wake();
+  }
+
+  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} outline */
+  rehearse({ method, data, view }) {
+    let renderer;
+    try {
+      renderer = new RENDERERS[method](this.#gl, data, {});
+      this.#still.bind(1, 1);
+      this.#gl.viewport(0, 0, 1, 1);
+      renderer.draw(raysOf(view, 1, 1), this.#director.look());
+      this.#gl.flush();
+    } catch {
+      // The scene itself will fail in the same way, and that is reported.
+    }
+    renderer?.dispose();
   }
 
   clear() {
