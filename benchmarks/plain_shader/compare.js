@@ -3,7 +3,7 @@
 import { wordTexels } from "../../src/bakelight/viewer/web/gl/texels.js";
 import { loadScene } from "../../src/bakelight/viewer/web/loading/load.js";
 import { OctreeRenderer } from "../../src/bakelight/viewer/web/octree/renderer.js";
-import { raysOf } from "../../src/bakelight/viewer/web/shell/view.js";
+import { raysOf } from "../../src/bakelight/viewer/web/view.js";
 import descent from "./descent.glsl?text";
 
 /** The viewer's masked nodes as a table of eight children each. @param {Texels} nodes */

@@ -47,12 +47,13 @@ def slab(normal, level=6):
     return Octree(Topology.of_leaves(cells), *leaves, Box(np.full(3, 0.5), np.full(3, 0.5)), About(VIEW))
 
 
-def packed(tree, groups):
-    """A file with a random stream on this tree's topology, and the scene that Python decodes from it."""
+def packed(tree, groups, changing=49):
+    """A file with a random stream in its first `changing` channels, and the scene that Python decodes from it."""
     rng, basis = np.random.default_rng(1), tree.basis_size
     pyramid, places = Pyramid.of(tree.topology), rng.permutation(4 * groups).astype(np.uint8)
     shape = len(pyramid.children) + 1, len(places) + 1
     residuals = rng.laplace(size=shape) * (rng.random(shape) < 0.5) * rng.choice([0, 1, 30], size=(shape[0], 1))
+    residuals[:, changing:] = 0
     grades = rng.integers(len(STEPS), size=(len(tree.topology.nodes), entropy.SETS), dtype=np.int8)
     stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals.clip(-128, 127).astype(np.int8), grades))
     arrays = {

@@ -148,3 +148,19 @@ def test_bad_arguments_and_attributes_are_explained(embed):
             viewer.run(f"viewer.{call}")
     with viewer.page.expect_console_message(lambda message: 'pitch-limits="80 10" is ignored' in message.text):
         viewer.run("viewer.setAttribute('pitch-limits', '80 10')")
+
+
+def test_the_page_keeps_no_copy_of_what_is_on_the_gpu(embed):
+    viewer = embed(scene=shell((6, 7), basis=25).to_bytes()).ready()
+    tools = viewer.page.context.new_cdp_session(viewer.page)
+    tools.send("HeapProfiler.collectGarbage")
+    assert tools.send("Runtime.getHeapUsage")["backingStorageSize"] < viewer.run("viewer.info.gpuBytes") / 4
+
+
+def test_loading_a_scene_again_compiles_nothing(embed):
+    counting = """const gl = WebGL2RenderingContext.prototype, { linkProgram } = gl;
+        window.links = 0;
+        gl.linkProgram = function (program) { links++; linkProgram.call(this, program); }"""
+    viewer = embed(script=counting).ready()
+    viewer.run("viewer.load()")
+    assert viewer.ready().run("links") == 1

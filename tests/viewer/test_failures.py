@@ -70,6 +70,14 @@ def test_packed_leaves_of_another_tree(embed, tree):
     assert_explains(viewer, "damaged", "damaged")
 
 
+def test_frequencies_that_do_not_add_up(embed, tree):
+    data, scene = packed(tree, 2)
+    frequencies = scene.stored()[1]["frequencies"] * 2
+    assert_explains(
+        embed(scene=rewritten(data, entries={"frequencies.bin": frequencies.tobytes()})), "damaged", "add up"
+    )
+
+
 def test_a_missing_file(embed):
     assert_explains(embed(src="missing.bake"), "network", "missing.bake: The server answered 404")
 

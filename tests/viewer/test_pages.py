@@ -48,6 +48,13 @@ def test_one_file_opens_from_disk_with_no_request(new_page, page_file, tree):
     assert page.title() == viewer.element.locator("#label").inner_text() == NASTY
 
 
+def test_one_file_opens_in_a_browser_that_has_only_atob(new_page, page_file, tree):
+    page_file.write_bytes(page_file.read_bytes().replace(b'\\"fromBase64\\" in', b'\\"absent\\" in'))
+    assert b'\\"absent\\" in Uint8Array' in page_file.read_bytes()
+    viewer = visit(new_page(), page_file.as_uri()).ready()
+    assert psnr(viewer.snapshot(), python_frame(tree, viewer.camera()).rgb) > 50
+
+
 @pytest.mark.parametrize("cut", [1001, 1004])
 def test_a_page_that_is_cut_short_says_so(new_page, page_file, cut):
     page_file.write_bytes(page_file.read_bytes()[:-cut])

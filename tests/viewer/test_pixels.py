@@ -14,6 +14,7 @@ from bakelight.geometry.rays import Box
 from bakelight.octree.topology import Topology, cells_at, cubes_of
 from bakelight.scene.interface import About, View
 
+DATA = Path(__file__).parents[1] / "data"
 MATCH = 50  # dB; rounding to bytes alone leaves about 59
 
 
@@ -25,8 +26,14 @@ def assert_matches(viewer, scene, width=96, height=96):
 
 @pytest.mark.parametrize("name", ["balls_sh9", "balls_sh25"])
 def test_imported_trees(embed, name):
-    scene = bakelight.load(Path(__file__).parents[1] / "data" / f"{name}.npz")
+    scene = bakelight.load(DATA / f"{name}.npz")
     assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("*.bake")), ids=lambda path: path.stem)
+def test_files_of_every_version(embed, path):
+    viewer = embed(scene=path.read_bytes()).ready()
+    assert psnr(viewer.snapshot(), python_frame(bakelight.load(path), viewer.camera()).rgb) > 45
 
 
 @pytest.mark.parametrize(("levels", "basis"), [((1,), 1), ((2, 5, 7), 4), ((4, 6, 8, 9, 10), 16)])
@@ -57,6 +64,14 @@ def test_packed_leaves(embed, groups, basis):
     assert_matches(viewer, scene)
     viewer.run("viewer.setCamera({position: [0.1, 0.2, 0.3], fov: 110})")
     assert_matches(viewer, scene, 160, 80)
+
+
+def test_packed_leaves_share_what_they_inherit(embed):
+    tree = shell(basis=9)
+    viewers = [embed(scene=packed(tree, 9, changing)[0]).ready() for changing in (4, 16, 37)]
+    base, strong, faint = (viewer.run("viewer.info.gpuBytes") for viewer in viewers)
+    assert base + 8 * tree.topology.leaf_count < strong < faint - 16 * tree.topology.leaf_count
+    assert_matches(viewers[1], packed(tree, 9, 16)[1])
 
 
 def test_awkward_cameras(embed):
@@ -98,6 +113,18 @@ def test_the_screen_shows_every_device_pixel_at_rest(embed, tree):
     viewer = embed('controls="none"', device_scale_factor=2).ready().drag(30, 10)
     expected = python_frame(tree, viewer.camera(), 640, 480)
     assert psnr(pixels_of(viewer.element.screenshot()), expected.rgb) > MATCH
+
+
+def test_a_browser_that_gives_a_smaller_canvas_than_asked(embed, tree):
+    capped = """Object.defineProperty(WebGL2RenderingContext.prototype, "drawingBufferWidth", {
+        get() { return Math.min(this.canvas.width, 200); } })"""
+    viewer = embed('controls="none"', script=capped).ready().settle()
+    assert 150 < viewer.events("frame")[-1]["width"] <= 200
+    assert psnr(pixels_of(viewer.element.screenshot()), python_frame(tree, viewer.camera(), 320, 240).rgb) > 25
+
+
+def test_a_large_snapshot_has_no_seams(embed, tree):
+    assert_matches(embed().ready(), tree, 4000, 400)
 
 
 def test_transparent_background(embed, tree):

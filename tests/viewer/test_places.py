@@ -72,6 +72,39 @@ def test_slicing_removes_what_is_outside_the_box(embed):
     assert_matches(viewer, replace(scene, occupied=scene.occupied & kept))
 
 
+def test_only_what_rays_read_is_on_the_gpu(embed):
+    scene = random_scene(384, 96, step=0.3)
+    whole = embed(scene=scene.to_bytes()).ready().run("viewer.info.gpuBytes")
+    assert whole < scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes
+    kept = np.zeros_like(scene.occupied)
+    kept[13:31, 19:38, 9:27] = True
+    part = replace(scene, occupied=scene.occupied & kept)
+    viewer = embed(scene=part.to_bytes()).ready()
+    assert viewer.run("viewer.info.gpuBytes") < whole / 2
+    assert python_frame(part, viewer.camera()).alpha.mean() > 0.1
+    assert_matches(viewer, part)
+
+
+def test_blocks_that_disagree_with_their_neighbours_keep_their_own_faces(embed):
+    scene = random_scene()
+    blocks = scene.lattice.blocks.copy()
+    blocks[::2, :, :, 0] ^= 64
+    scene = replace(scene, lattice=scene.lattice._replace(blocks=blocks))
+    assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
+
+
+def test_no_colour_exceeds_its_alpha_on_a_transparent_page(embed):
+    viewer = embed("transparent", scene=random_scene().to_bytes()).ready().settle()
+    pixels = viewer.run(
+        """{ const gl = viewer.shadowRoot.querySelector("canvas").getContext("webgl2");
+             const pixels = new Uint8Array(4 * 320 * 240);
+             gl.readPixels(0, 0, 320, 240, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
+             return pixels.join(); }"""
+    )
+    pixels = np.array(pixels.split(","), int).reshape(-1, 4)
+    assert 0 < pixels[:, 3].mean() < 255 and (pixels[:, :3] <= pixels[:, 3:]).all()
+
+
 @pytest.mark.parametrize("change", [{"plane_resolution": 1e9}, {"grid_resolution": 64}, {"step": 0}, {"centre": None}])
 def test_a_file_that_contradicts_itself_is_reported(embed, change):
     scene = random_scene()

@@ -1,6 +1,6 @@
 // From the sliders' fractions to a box of the world.
 
-import { cross, dot, length, normalise, rotate, scale, turned, unturned } from "../shell/vector.js";
+import { cross, dot, length, normalise, rotate, scale, turned, unturned } from "../vector.js";
 
 const FURTHEST = 1000; // radii of an endless scene; MERF's rays stop there
 
@@ -16,7 +16,10 @@ export function boxAxes({ axes }, up, { tilt, turn }) {
   return axes.map((axis) => rotate(rotate(axis, normalise(hinge), Math.asin(length(hinge))), up, turn));
 }
 
-/** From 0 to 1 holds the whole scene, however the axes lie. @param {Extent} extent @param {Vec3[]} axes @param {Box} fractions */
+/**
+ * From 0 to 1 holds the whole scene, however the axes lie.
+ * @param {Extent} extent @param {Vec3[]} axes @param {Box} fractions
+ */
 export function cropOf(extent, axes, fractions) {
   const middle = turned(axes, extent.centre);
   const reaches = axes.map((axis) => dot(turned(extent.axes, axis).map(Math.abs), extent.radii));

@@ -2,8 +2,8 @@
 
 import { addSliders, moveFace, showBox } from "../interface/sliders.js";
 import { placeOf } from "../shell/pointer.js";
-import { clamp, normalise } from "../shell/vector.js";
-import { DEGREE, axesOf } from "../shell/view.js";
+import { clamp, normalise } from "../vector.js";
+import { DEGREE, axesOf } from "../view.js";
 import { boxAxes, cropOf, edgesOf } from "./box.js";
 import { commandFor } from "./command.js";
 import { normalAt } from "./floor.js";

@@ -2,7 +2,7 @@
 //
 // A plane is the n for which n·p = 1, with p measured from the eye. So n·p − 1 is a point's relative error in depth.
 
-import { add, cross, dot, isVector, length, normalise, scale, subtract, unturned } from "../shell/vector.js";
+import { add, cross, dot, isVector, length, normalise, scale, subtract, unturned } from "../vector.js";
 
 const REACH = 0.6; // of the furthest ray, in halves of the picture's shorter side
 const RAYS = 128;
@@ -16,11 +16,11 @@ const REFITS = 12;
  * @param {import("../shell/stage.js").Stage} stage @param {Vec3} eye @param {number[]} place in [-1, 1]²
  */
 export function normalAt(stage, eye, [x, y]) {
-  if (!stage.pointAt(x, y)) return null;
+  if (!stage.painter.pointAt(x, y)) return null;
   const { width, height } = stage.canvas;
   const points = Array.from({ length: RAYS }, (_, index) => {
     const [reach, angle] = [(REACH * Math.min(width, height) * index) / RAYS, GOLDEN_ANGLE * index];
-    const point = stage.pointAt(x + (reach * Math.cos(angle)) / width, y + (reach * Math.sin(angle)) / height);
+    const point = stage.painter.pointAt(x + (reach * Math.cos(angle)) / width, y + (reach * Math.sin(angle)) / height);
     return point ? [subtract(point, eye)] : [];
   }).flat();
   let plane = likeliestPlane(points.slice(0, NEAREST));

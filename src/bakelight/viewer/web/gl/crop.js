@@ -1,6 +1,6 @@
 // The uniforms of crop.glsl.
 
-import { scale, subtract, turned } from "../shell/vector.js";
+import { scale, subtract, turned } from "../vector.js";
 import { elements } from "./source.js";
 
 /**

@@ -54,7 +54,10 @@ function link(gl, sources) {
   return program;
 }
 
-/** Finds the uniforms, an array's by their elements, and gives each sampler a unit. @param {WebGL2RenderingContext} gl @param {WebGLProgram} program */
+/**
+ * Finds the uniforms, an array's by their elements, and gives each sampler a unit.
+ * @param {WebGL2RenderingContext} gl @param {WebGLProgram} program
+ */
 function describe(gl, program) {
   /** @type {number[]} */
   const samplerTypes = [gl.SAMPLER_2D, gl.SAMPLER_3D, gl.INT_SAMPLER_2D, gl.INT_SAMPLER_3D];

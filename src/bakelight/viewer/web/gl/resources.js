@@ -55,7 +55,9 @@ export class Resources {
     gl.bindTexture(target, texture);
     const filter = format === "RGBA8" ? gl.LINEAR : gl.NEAREST;
     for (const way of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, way, filter);
-    for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R]) gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
+    for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R]) {
+      gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
+    }
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
     if (depth) gl.texImage3D(target, 0, gl[format], width, height, depth, 0, gl[layout], gl[type], data);
     else gl.texImage2D(target, 0, gl[format], width, height, 0, gl[layout], gl[type], data);
@@ -75,7 +77,9 @@ export class Resources {
       const given = this.#textures.get(name);
       gl.activeTexture(gl.TEXTURE0 + unit);
       // A rehearsal has no textures, and must not meet those of the scene on show, whose types may differ.
-      for (const target of [gl.TEXTURE_2D, gl.TEXTURE_3D]) gl.bindTexture(target, target === given?.target ? given.texture : null);
+      for (const target of [gl.TEXTURE_2D, gl.TEXTURE_3D]) {
+        gl.bindTexture(target, target === given?.target ? given.texture : null);
+      }
     });
     const setters = [gl.uniform1fv, gl.uniform2fv, gl.uniform3fv, gl.uniform4fv];
     for (const [name, value] of Object.entries(values)) setters[value.length - 1].call(gl, uniforms.get(name) ?? null, value);

@@ -13,7 +13,7 @@ export function addSkipDistances(entries, [width, height, depth]) {
   const room = new Uint16Array(entries.length);
   for (let cell = 0; cell < entries.length; cell++) room[cell] = entries[cell] ? 0 : WIDEST;
   for (let octant = 0; octant < 8; octant++) {
-    // For each line of the slab before: the least of its sides and of the line's before it.
+    // `line` holds the sides one step along y, and `slab` the lesser of those one step along z and along both.
     const slab = new Uint16Array(width * height).fill(WIDEST);
     const line = new Uint16Array(width);
     for (let k = 0; k < depth; k++) {

@@ -47,7 +47,9 @@ export class Target {
     const pixels = this.read();
     const image = new ImageData(width, height);
     const { data } = image;
-    for (let row = 0; row < height; row++) data.set(pixels.subarray(4 * row * width, 4 * (row + 1) * width), 4 * (height - 1 - row) * width);
+    for (let row = 0; row < height; row++) {
+      data.set(pixels.subarray(4 * row * width, 4 * (row + 1) * width), 4 * (height - 1 - row) * width);
+    }
     for (let at = 0; at < data.length; at += 4) {
       const alpha = data[at + 3];
       if (alpha < 255) for (let channel = at; channel < at + 3; channel++) data[channel] = (255 * data[channel]) / alpha;

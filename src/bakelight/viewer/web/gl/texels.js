@@ -10,14 +10,20 @@ export function sizeFor(count, bits = rowBits(count)) {
   return [2 ** bits, Math.max(1, Math.ceil(count / 2 ** bits))];
 }
 
-/** Zeroed texels of one, two or four 32-bit words. Graphics cards have none of three. @param {number} count @param {number} words */
+/**
+ * Zeroed texels of one, two or four 32-bit words. Graphics cards have none of three.
+ * @param {number} count @param {number} words
+ */
 export function wordTexels(count, words, bits = rowBits(count)) {
   const size = sizeFor(count, bits);
   const format = /** @type {const} */ (["R32I", "RG32I", "RGBA32I"])[Math.log2(words)];
   return { format, size, data: new Int32Array(size[0] * size[1] * words) };
 }
 
-/** The rows that hold the first `count` texels, in the same memory. @param {Texels} texels @param {number} count @returns {Texels} */
+/**
+ * The rows that hold the first `count` texels, in the same memory.
+ * @param {Texels} texels @param {number} count @returns {Texels}
+ */
 export function shortened({ format, size: [width, height], data }, count) {
   const rows = Math.ceil(count / width);
   return { format, size: [width, rows], data: data.subarray(0, (data.length / height) * rows) };

@@ -1,12 +1,12 @@
 // Everything around the picture: poster, progress, messages, toolbar and input. It follows the element's events.
 
+import { Editor } from "../editing/editor.js";
 import { HEADLINES } from "../errors.js";
 import { listenToKeys } from "../shell/keyboard.js";
 import { listenToPointers } from "../shell/pointer.js";
-import { add, scale, subtract } from "../shell/vector.js";
-import { Editor } from "../editing/editor.js";
-import { TrainingPanel } from "../training/panel.js";
 import { followTraining } from "../training/following.js";
+import { TrainingPanel } from "../training/panel.js";
+import { add, scale, subtract } from "../vector.js";
 import { Inspector } from "./inspector.js";
 import css from "./interface.css?text";
 import markup from "./interface.html?text";
@@ -154,7 +154,7 @@ export class Interface {
    */
   #focusAt({ stage, rig }, x, y) {
     if (!this.#settings?.canFly) return;
-    const target = stage?.pointAt(x, y);
+    const target = stage?.painter.pointAt(x, y);
     if (!target) return this.#element.resetCamera();
     rig.glide({ ...rig.view, target, position: add(target, scale(subtract(rig.view.position, target), 0.7)) });
   }

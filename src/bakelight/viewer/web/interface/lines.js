@@ -1,7 +1,7 @@
 // Lines of the world, drawn over the picture as one SVG path that follows the camera.
 
-import { add, dot, scale, subtract, turned } from "../shell/vector.js";
-import { distanceOf, raysOf } from "../shell/view.js";
+import { add, dot, scale, subtract, turned } from "../vector.js";
+import { distanceOf, raysOf } from "../view.js";
 
 const NEAR = 1e-3; // of the distance to the target
 const BEYOND = 1.1; // lines are cut a little outside the picture
@@ -36,7 +36,10 @@ export class Lines {
   }
 }
 
-/** The part of a line that is in sight, if any. Points are at (x/z, y/z) on screen. @param {Vec3[]} ends @param {number} near */
+/**
+ * The part of a line that is in sight, if any. Points are at (x/z, y/z) on screen.
+ * @param {Vec3[]} ends @param {number} near
+ */
 function clipped([from, to], near) {
   const room = (/** @type {Vec3} */ [x, y, z]) => [z - near, ...[x, -x, y, -y].map((side) => BEYOND * z - side)];
   const after = room(to);

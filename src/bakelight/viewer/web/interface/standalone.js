@@ -1,6 +1,6 @@
 // What a viewer does when it is the whole page: it keeps a view in the address, and opens dropped files.
 
-import { formatView, parseView } from "../shell/view.js";
+import { formatView, parseView } from "../view.js";
 
 /**
  * @param {import("../shell/element.js").BakeLight} element @param {AbortSignal} signal

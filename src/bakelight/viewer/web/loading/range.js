@@ -68,7 +68,10 @@ export function signed(symbol) {
   return (symbol >> 1) ^ -(symbol & 1);
 }
 
-/** The smaller of two integers. Math.min is a branch, which residuals make unpredictable. @param {number} a @param {number} b */
+/**
+ * The smaller of two integers. Math.min is a branch, which residuals make unpredictable.
+ * @param {number} a @param {number} b
+ */
 export function lesser(a, b) {
   return (b + ((a - b) & ((a - b) >> 31))) | 0;
 }

@@ -18,8 +18,9 @@ export function atlasTexels(blocks, { table, tableSide, count }, used) {
   const spans = Array.from({ length: count }, (_, block) => layersRead(used, block));
   const joins = spans.map(({ first }, block) => block > 0 && sameLayer(words, block - 1, spans[block - 1].last, block, first));
   const layers = spans.reduce((sum, { first, last }, block) => sum + last - first + (joins[block] ? 0 : 1), 0);
-  const side = Math.ceil(Math.cbrt(layers * ROWS));
-  const length = Math.max(side < 0.9 * PORTABLE_SIDE || side > PORTABLE_SIDE ? side : PORTABLE_SIDE, SIDE);
+  // A cube, but with the longest shelves that every card allows where its other sides would come close to that.
+  const side = Math.max(Math.ceil(Math.cbrt(layers * ROWS)), SIDE);
+  const length = side > 0.9 * PORTABLE_SIDE ? Math.max(side, PORTABLE_SIDE) : side;
 
   let [shelf, filled] = [0, 0];
   const spots = spans.map(({ first, last }, block) => {
@@ -36,7 +37,8 @@ export function atlasTexels(blocks, { table, tableSide, count }, used) {
     const [{ first, last }, { shelf, origin }] = [spans[block], spots[block]];
     const [row, slice] = [shelf % across, Math.floor(shelf / across)];
     for (let x = 0, from = block * ROWS * SIDE; x < SIDE; x++) {
-      for (let y = 0, to = ((SIDE * slice + x) * size[1] + SIDE * row) * length + origin; y < SIDE; y++, from += SIDE, to += length) {
+      let to = ((SIDE * slice + x) * size[1] + SIDE * row) * length + origin;
+      for (let y = 0; y < SIDE; y++, from += SIDE, to += length) {
         for (let z = first; z <= last; z++) {
           colours[to + z] = words[2 * (from + z)];
           features[to + z] = words[2 * (from + z) + 1];

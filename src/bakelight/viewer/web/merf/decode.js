@@ -2,10 +2,10 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skipping.js";
-import { elements } from "../gl/source.js";
-import { clamp, isNumber, isPositive, isRotation, isVector } from "../shell/vector.js";
+import { isNumber, isPositive, isRotation, isVector } from "../vector.js";
 import { atlasTexels } from "./atlas.js";
 import { BLOCK, CELL, CHANNELS, SIDE, blockLayout, eachOccupied, numberBlocks, planeLayout } from "./lattice.js";
+import { planeTexels, readableTexels } from "./planes.js";
 import { unpackValues } from "./unpack.js";
 
 const MOST_RESOLUTION = 4096;
@@ -60,7 +60,8 @@ function readOutline(planeSide, gridSide, arrays) {
   return { planeSide, tableSide, cells, occupancy, ...numberBlocks(flags("present", tableSide), tableSide) };
 }
 
-/** @typedef {(outline: Outline, arrays: Arrays) => {planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} ValueReader */
+/** @typedef {(outline: Outline, arrays: Arrays) => Values} ValueReader */
+/** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} Values with the blocks' use, as in a Layout */
 
 /** @type {ValueReader} */
 const readPlain = (outline, arrays) => ({
@@ -72,7 +73,8 @@ const readPlain = (outline, arrays) => ({
 /** @type {ValueReader} */
 const readPacked = (outline, arrays) => {
   const layout = blockLayout(outline);
-  return { planes: unpackValues("plane", planeLayout(outline), arrays), blocks: unpackValues("block", layout, arrays), used: layout.used };
+  const planes = unpackValues("plane", planeLayout(outline), arrays);
+  return { planes, blocks: unpackValues("block", layout, arrays), used: layout.used };
 };
 
 /**
@@ -91,35 +93,4 @@ function brickTexels(outline) {
   addSkipDistances(skips, [side, side, side]);
   skips.forEach((word, brick) => (data[4 * brick] = word));
   return { format: "RGBA32I", size: [side, side, side], data };
-}
-
-/** The planes' indices, on each axis, that are read from the box round the occupied cells. @param {Outline} outline @returns {Box} */
-function readableTexels(outline) {
-  const { cells, planeSide } = outline;
-  const [first, last] = [Array(3).fill(cells - 1), Array(3).fill(0)];
-  eachOccupied(outline, (...cell) => {
-    for (let axis = 0; axis < 3; axis++) {
-      first[axis] = Math.min(first[axis], cell[axis]);
-      last[axis] = Math.max(last[axis], cell[axis]);
-    }
-  });
-  const low = first.map((cell) => Math.max(Math.floor((cell * planeSide) / cells) - 1, 0));
-  return { low, high: last.map((cell, axis) => clamp(Math.ceil(((cell + 1) * planeSide) / cells) + 1, low[axis] + 1, planeSide)) };
-}
-
-/** Colour with density, and features, of each plane within a box. @param {Uint8Array} planes @param {number} side @param {Box} box */
-function planeTexels(planes, side, { low, high }) {
-  const words = new Int32Array(planes.buffer);
-  const [colours, features] = [0, 1].map((half) =>
-    [[1, 2], [0, 2], [0, 1]].map(([down, across], plane) => {
-      const size = [high[across] - low[across], high[down] - low[down]];
-      const texels = new Int32Array(size[0] * size[1]);
-      for (let row = 0, to = 0; row < size[1]; row++) {
-        const start = (plane * side + low[down] + row) * side + low[across];
-        for (let column = 0; column < size[0]; column++) texels[to++] = words[2 * (start + column) + half];
-      }
-      return /** @type {Texels} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });
-    }),
-  );
-  return { ...elements("planeColours", colours), ...elements("planeFeatures", features) };
 }

@@ -12,7 +12,8 @@ float product(mat4 a, mat4 b) { return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a
 vec3 specular(vec3 colour, vec4 features, vec3 direction) {
   mat4 first = rows[FIRST_BIAS] + weighted(0, colour) + weighted(3, features) + weighted(DIRECTION, direction);
   // With no loops, every row has a constant address.
-#define OCTAVE(l) + weighted(SINES + 3 * l, sin(float(1 << l) * direction)) + weighted(COSINES + 3 * l, cos(float(1 << l) * direction))
+#define WAVE(row, f, l) + weighted(row + 3 * l, f(float(1 << l) * direction))
+#define OCTAVE(l) WAVE(SINES, sin, l) WAVE(COSINES, cos, l)
   first = rectified(first OCTAVE(0) OCTAVE(1) OCTAVE(2) OCTAVE(3));
 #define FOUR(n) + weighted(SECOND + 4 * n, first[n])
   mat4 second = rows[SECOND_BIAS] FOUR(0) FOUR(1) FOUR(2) FOUR(3);

@@ -1,6 +1,6 @@
 // The layout of a MERF lattice, and which of its values rays can read. Arrays are indexed [x][y][z].
 
-import { clamp } from "../shell/vector.js";
+import { clamp } from "../vector.js";
 
 export const CHANNELS = 8;
 export const BLOCK = 8;
@@ -27,7 +27,7 @@ export const ABSENT = -1;
  */
 
 /** @param {Uint8Array} bits @param {number} index */
-export function flagAt(bits, index) {
+function flagAt(bits, index) {
   return (bits[index >> 3] >> (index & 7)) & 1;
 }
 
@@ -57,7 +57,10 @@ function readersAlong(side, cells, tile) {
   });
 }
 
-/** The indices that are read from occupied cells of one line. @type {(readers: Readers, flags: Uint8Array, line: number) => number} */
+/**
+ * The indices that are read from occupied cells of one line.
+ * @type {(readers: Readers, flags: Uint8Array, line: number) => number}
+ */
 function readIn(readers, flags, line) {
   let read = 0;
   for (const { cell, indices } of readers) read |= indices & -flagAt(flags, line + cell);
@@ -69,7 +72,10 @@ export function lowestBit(bits) {
   return 31 - Math.clz32(bits & -bits);
 }
 
-/** Calls `visit` with the x, y and z of each occupied cell. @type {(outline: Outline, visit: (...cell: Vec3) => void) => void} */
+/**
+ * Calls `visit` with the x, y and z of each occupied cell.
+ * @type {(outline: Outline, visit: (...cell: Vec3) => void) => void}
+ */
 export function eachOccupied({ occupancy, cells }, visit) {
   for (let byte = 0; byte < occupancy.length; byte++) {
     for (let bits = occupancy[byte]; bits; bits &= bits - 1) {

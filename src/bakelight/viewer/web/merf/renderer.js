@@ -4,7 +4,7 @@ import common from "../gl/common.glsl?text";
 import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
-import { scale, subtract, turned } from "../shell/vector.js";
+import { scale, subtract, turned } from "../vector.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred.glsl?text";
 import lattice from "./lattice.glsl?text";

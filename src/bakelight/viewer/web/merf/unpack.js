@@ -30,11 +30,18 @@ export function unpackValues(part, layout, arrays) {
 /** The byte that is predicted, by [number of neighbours][channel][their sum]. @param {Int32Array} model */
 function predictions(model) {
   return new Int16Array(4 * CHANNELS * SUMS).map((_, index) => {
-    const [neighbours, channel, sum] = [index >> 13, (index >> 10) & 7, index & 1023];
+    const [neighbours, channel, sum] = [Math.floor(index / (CHANNELS * SUMS)), Math.floor(index / SUMS) % CHANNELS, index % SUMS];
     const pulled = Math.imul(Math.imul(sum - neighbours * model[channel], model[PULL + channel]), SHARES[neighbours]);
     return model[channel] + ((pulled + (1 << 13)) >> 14);
   });
 }
+
+/**
+ * Two channels of three words, added up in the halves of one.
+ * @type {(words: Int32Array, ...indicesAndShift: number[]) => number}
+ */
+const summed = (words, a, b, c, shift) =>
+  ((words[a] >> shift) & 0xff00ff) + ((words[b] >> shift) & 0xff00ff) + ((words[c] >> shift) & 0xff00ff);
 
 class Walk {
   grades = new Int32Array(CHANNELS);
@@ -107,7 +114,10 @@ class Walk {
     marks[index] = marks[earlier] | SUMS;
   }
 
-  /** The channels are written out, so that they stay in registers. @type {(index: number, a: number, b: number, c: number) => void} */
+  /**
+   * The channels are written out, so that they stay in registers.
+   * @type {(index: number, a: number, b: number, c: number) => void}
+   */
   readValue(index, a, b, c) {
     const { marks, basis, reader, steps } = this;
     const around = marks[a] + marks[b] + marks[c];
@@ -131,20 +141,18 @@ class Walk {
     const { words, bytes, predictions } = this;
     const table = (around >> 10) * CHANNELS * SUMS;
     const at = index * CHANNELS;
-    // Two channels are summed at once, in the halves of a word.
-    const a0 = words[2 * a], b0 = words[2 * b], d0 = words[2 * c], a1 = words[2 * a + 1], b1 = words[2 * b + 1], d1 = words[2 * c + 1];
-    const s02 = (a0 & 0xff00ff) + (b0 & 0xff00ff) + (d0 & 0xff00ff);
-    const s13 = ((a0 >> 8) & 0xff00ff) + ((b0 >> 8) & 0xff00ff) + ((d0 >> 8) & 0xff00ff);
-    const s46 = (a1 & 0xff00ff) + (b1 & 0xff00ff) + (d1 & 0xff00ff);
-    const s57 = ((a1 >> 8) & 0xff00ff) + ((b1 >> 8) & 0xff00ff) + ((d1 >> 8) & 0xff00ff);
-    bytes[at] = predictions[table + (s02 & 1023)] + (c0 >> 6);
-    bytes[at + 1] = predictions[table + 1024 + (s13 & 1023)] + (c1 >> 6);
-    bytes[at + 2] = predictions[table + 2048 + (s02 >> 16)] + (c2 >> 6);
-    bytes[at + 3] = predictions[table + 3072 + (s13 >> 16)] + (c3 >> 6);
-    bytes[at + 4] = predictions[table + 4096 + (s46 & 1023)] + (c4 >> 6);
-    bytes[at + 5] = predictions[table + 5120 + (s57 & 1023)] + (c5 >> 6);
-    bytes[at + 6] = predictions[table + 6144 + (s46 >> 16)] + (c6 >> 6);
-    bytes[at + 7] = predictions[table + 7168 + (s57 >> 16)] + (c7 >> 6);
+    const s02 = summed(words, 2 * a, 2 * b, 2 * c, 0);
+    const s13 = summed(words, 2 * a, 2 * b, 2 * c, 8);
+    const s46 = summed(words, 2 * a + 1, 2 * b + 1, 2 * c + 1, 0);
+    const s57 = summed(words, 2 * a + 1, 2 * b + 1, 2 * c + 1, 8);
+    bytes[at] = predictions[table + (s02 & 0xffff)] + (c0 >> 6);
+    bytes[at + 1] = predictions[table + 1 * SUMS + (s13 & 0xffff)] + (c1 >> 6);
+    bytes[at + 2] = predictions[table + 2 * SUMS + (s02 >> 16)] + (c2 >> 6);
+    bytes[at + 3] = predictions[table + 3 * SUMS + (s13 >> 16)] + (c3 >> 6);
+    bytes[at + 4] = predictions[table + 4 * SUMS + (s46 & 0xffff)] + (c4 >> 6);
+    bytes[at + 5] = predictions[table + 5 * SUMS + (s57 & 0xffff)] + (c5 >> 6);
+    bytes[at + 6] = predictions[table + 6 * SUMS + (s46 >> 16)] + (c6 >> 6);
+    bytes[at + 7] = predictions[table + 7 * SUMS + (s57 >> 16)] + (c7 >> 6);
     marks[index] = SUMS + Math.min(size, 255);
     this.extent = extent;
   }

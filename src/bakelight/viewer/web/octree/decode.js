@@ -1,7 +1,7 @@
 // The worker's half of the octree method: from a file's arrays to textures.
 
 import { ViewerError, damaged } from "../errors.js";
-import { isPositive, isRotation, isVector } from "../shell/vector.js";
+import { isPositive, isRotation, isVector } from "../vector.js";
 import { planLookup } from "./lookup.js";
 import { readPackedLeaves } from "./packed.js";
 import { readPlainLeaves } from "./plain.js";
@@ -39,8 +39,9 @@ export function decodeOctree(manifest, arrays) {
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
   const { readTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
   const { readTextures: readLookupTextures, ...lookup } = planLookup(tree);
+  const { depth, leaves: count } = tree;
   return {
-    data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth: tree.depth, count: tree.leaves, leaves, lookup },
+    data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup },
     readTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
   };
 }

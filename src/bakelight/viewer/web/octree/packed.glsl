@@ -38,7 +38,7 @@ vec3 logitOf(ivec2 leaf) {
   float amounts[TINTS];
 #define CLEAR(tint) amounts[tint] = 0.;
   EACH_TINT(CLEAR)
-  ivec4 words[3];
+  ivec4 words[3]; // the record in hand
 #define ADD(term, at, tint) amounts[tint] += float(words[at / 16][at / 4 % 4] & BYTES[at % 4]) * folded[term / 4][term % 4];
   words[0].x = leaf.x;
   EACH_BASE_TERM(ADD)

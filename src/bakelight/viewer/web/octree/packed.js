@@ -16,7 +16,9 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
   const bits = rowBits(tree.firstLeaf.length + tree.leaves);
   /** @type {(first: number, end: number) => string} */
   const eachTerm = (first, end) =>
-    terms.map(({ channel, tint }, term) => (first <= channel && channel < end ? `F(${term}, ${channel - first}, ${tint})` : "")).join("");
+    terms
+      .map(({ channel, tint }, term) => (first <= channel && channel < end ? `F(${term}, ${channel - first}, ${tint})` : ""))
+      .join("");
   const fours = Math.ceil(terms.length / 4);
   return {
     readTextures: () => unpackLeaves(arrays, tree, terms.length + 1, bits),
@@ -35,7 +37,10 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
   };
 };
 
-/** The terms in the stream's order, and their distinct tints. @param {import("../loading/bake.js").Arrays} arrays @param {number} functions */
+/**
+ * The terms in the stream's order, and their distinct tints.
+ * @param {import("../loading/bake.js").Arrays} arrays @param {number} functions
+ */
 function readTerms(arrays, functions) {
   const given = arrays.get("tints", "float32", [null, 3]);
   const groups = given.length / 3;
@@ -62,12 +67,16 @@ function codebook(terms, tints, mean) {
   // The shader masks bytes without shifting them, and only a word's top one is centred. Both are made up for here.
   const unsigned = terms.filter(({ channel }) => channel % 4 < 3);
   /** @type {(b: number, colour: number) => number} */
-  const centred = (b, colour) => unsigned.reduce((sum, { tint, lobe }) => sum - 128 * tints[tint][colour] * lobe[b], mean[colour * functions + b]);
-  /** @type {(term: Term | undefined, b: number) => number} */
-  const scaled = (term, b) => (term ? term.lobe[b] / 256 ** (term.channel % 4) : 0);
+  const centred = (b, colour) =>
+    unsigned.reduce((sum, { tint, lobe }) => sum - 128 * tints[tint][colour] * lobe[b], mean[colour * functions + b]);
+  /** @type {(row: number, column: number) => number} */
+  const scaledLobe = (row, column) => {
+    const term = terms[4 * Math.floor(row / functions) + column];
+    return term ? term.lobe[row % functions] / 256 ** (term.channel % 4) : 0;
+  };
   return Float32Array.from([
     ...rows(tints.length, (tint, colour) => tints[tint][colour] ?? 0),
     ...rows(functions, (b, colour) => (colour < 3 ? centred(b, colour) : 0)),
-    ...rows(Math.ceil(terms.length / 4) * functions, (row, column) => scaled(terms[4 * Math.floor(row / functions) + column], row % functions)),
+    ...rows(Math.ceil(terms.length / 4) * functions, scaledLobe),
   ]);
 }

@@ -1,7 +1,7 @@
 // How a tree's grid lies in the world: as a box, or as a forward-facing camera's frustum.
 
 import { elements } from "../gl/source.js";
-import { WORLD_AXES, add, clamp, dot, length, multiply, scale, subtract, turned, unturned } from "../shell/vector.js";
+import { WORLD_AXES, add, clamp, dot, length, multiply, scale, subtract, turned, unturned } from "../vector.js";
 import ndcShader from "./ndc.glsl?text";
 import worldShader from "./world.glsl?text";
 

@@ -3,7 +3,7 @@
 import { damaged } from "../errors.js";
 import { elements, unrolled } from "../gl/source.js";
 import { rowBits, sizeFor, wordTexels } from "../gl/texels.js";
-import { isPositive } from "../shell/vector.js";
+import { isPositive } from "../vector.js";
 
 /** @type {import("./decode.js").LeafReader} */
 export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
@@ -13,7 +13,10 @@ export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) 
   const coefficients = arrays.get("coefficients", "float16", [count, 3, functions]);
   const planes = Math.ceil((3 * functions) / 8);
   return {
-    readTextures: () => ({ density: halfTexels(density), ...elements("planes", splitIntoPlanes(coefficients, count, 3 * functions)) }),
+    readTextures: () => ({
+      density: halfTexels(density),
+      ...elements("planes", splitIntoPlanes(coefficients, count, 3 * functions)),
+    }),
     constants: new Float32Array(4).fill(unit),
     defines: { LEAF_ROW_BITS: rowBits(count), PLANES: planes, "EACH_PLANE(F)": unrolled(planes) },
   };

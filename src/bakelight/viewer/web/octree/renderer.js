@@ -5,7 +5,7 @@ import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
 import { elements, unrolled } from "../gl/source.js";
-import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../shell/vector.js";
+import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../vector.js";
 import gaussians from "./gaussians.glsl?text";
 import harmonics from "./harmonics.glsl?text";
 import lookup from "./lookup.glsl?text";

@@ -89,7 +89,9 @@ class Walk {
     const leaves = this.leaves.data;
     for (let set = 0; set < 3; set++) grades[set] = Math.min(reader.read(set * GRADES + grades[0]), GRADES - 1);
     const parent = nodes[2 * node];
-    for (let slots = masks[2 * node] | masks[2 * node + 1], inner = firstInner[node], leaf = firstLeaf[node]; slots; slots &= slots - 1) {
+    let inner = firstInner[node];
+    let leaf = firstLeaf[node];
+    for (let slots = masks[2 * node] | masks[2 * node + 1]; slots; slots &= slots - 1) {
       const isLeaf = masks[2 * node + 1] & slots & -slots ? 1 : 0;
       let base = 0;
       this.activity = 0;
@@ -123,7 +125,8 @@ class Walk {
     for (let channel = FIRST_STRONG, at = 16 * record; channel < end; channel++) {
       if (channel === FIRST_FAINT) {
         const to = faintWords * this.faintCount;
-        for (let word = 0, from = faintWords * strong[4 * record + 3]; word < faintWords; word++) faint[to + word] = faint[from + word];
+        const from = faintWords * strong[4 * record + 3];
+        for (let word = 0; word < faintWords; word++) faint[to + word] = faint[from + word];
         strong[4 * record + 3] = this.faintCount++;
         bytes = this.faintBytes;
         at = 4 * to;

@@ -1,10 +1,10 @@
 // <bake-light>: the attributes, methods and events that pages use. docs/viewer.md is its manual.
 
 import { Interface } from "../interface/interface.js";
+import { WORLD_AXES, isRotation, isVector } from "../vector.js";
+import { isView } from "../view.js";
 import { Player } from "./player.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
-import { WORLD_AXES, isRotation, isVector } from "./vector.js";
-import { isView } from "./view.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
 const LAZY_MARGIN = "300px";
@@ -126,7 +126,7 @@ export class BakeLight extends HTMLElement {
     if (!stage?.renderer) throw new Error("There is no scene to take a snapshot of. Wait for the “load” event.");
     const aspect = stage.canvas.width / stage.canvas.height;
     width ??= height ? Math.round(height * aspect) : stage.canvas.width;
-    return stage.snapshot(width, height ?? Math.round(width / aspect));
+    return stage.painter.snapshot(width, height ?? Math.round(width / aspect));
   }
 
   #start() {

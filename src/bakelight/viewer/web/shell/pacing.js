@@ -1,6 +1,6 @@
 // How many pixels a frame may have, learnt from how long frames take.
 
-import { clamp } from "./vector.js";
+import { clamp } from "../vector.js";
 
 // Between these the resolution is left alone. The gap absorbs the delay with which browsers report a finished frame.
 const FAST_MS = 18;

@@ -113,7 +113,7 @@ export class Player {
   /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} [onProgress] */
   async #fetch(src, signal, onProgress) {
     // A context and a shader take a while to make, so they are made while the worker is busy.
-    const onOutline = (/** @type {Scene} */ outline) => this.stage?.rehearse(outline);
+    const onOutline = (/** @type {Scene} */ outline) => this.stage?.painter.rehearse(outline);
     const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onOutline }));
     const staging = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureStage());
     return (await Promise.all([decoding, staging]))[0];

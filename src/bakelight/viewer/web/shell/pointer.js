@@ -1,7 +1,7 @@
 // Mouse, pen and touch.
 
-import { clamp } from "./vector.js";
-import { DEGREE } from "./view.js";
+import { clamp } from "../vector.js";
+import { DEGREE } from "../view.js";
 
 const ORBIT_RADIANS = 4; // for a drag across the shorter side
 const WHEEL_UNIT_PIXELS = [1, 30, 400]; // by WheelEvent.deltaMode

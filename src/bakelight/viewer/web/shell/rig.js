@@ -1,8 +1,8 @@
 // The camera in motion: eases the visitor's input into the view, inside the page's limits.
 
+import { clamp } from "../vector.js";
+import { DEGREE, distanceOf } from "../view.js";
 import { MAX_PITCH, between, dolly, orbit, pitchOf, shift, turn, yawOf } from "./moves.js";
-import { clamp } from "./vector.js";
-import { DEGREE, distanceOf } from "./view.js";
 
 const EASE_SECONDS = 0.06;
 const GLIDE_SECONDS = 0.5;

@@ -2,10 +2,8 @@
 
 import { ViewerError } from "../errors.js";
 import { Target } from "../gl/target.js";
-import { RENDERERS } from "../renderers.js";
 import { Pacing } from "./pacing.js";
-import { add, normalise, scale } from "./vector.js";
-import { raysOf } from "./view.js";
+import { Painter } from "./painter.js";
 
 const REST_MS = 120; // a pause in a drag that is shorter than this is not worth sharpening
 const MAX_PIXEL_RATIO = 2;
@@ -25,13 +23,10 @@ const MAX_STEP_SECONDS = 0.25;
 
 export class Stage {
   canvas = document.createElement("canvas");
-  /** @type {Renderer | null} */
-  renderer = null;
+  painter;
   #gl;
   #director;
   #draft;
-  #still;
-  #maxSide;
   #maxPixels = Infinity;
   #pacing = new Pacing();
   #resizes = new ResizeObserver(() => this.#wake());
@@ -48,11 +43,9 @@ export class Stage {
     const gl = /** @type {WebGL2RenderingContext | null} */ (this.canvas.getContext("webgl2", options));
     if (!gl) throw new ViewerError("webgl", "It needs WebGL 2. Turn on hardware acceleration, or try another browser.");
     this.#gl = gl;
-    gl.disable(gl.DITHER); // distances are read back as bytes
     this.#director = director;
     this.#draft = new Target(gl);
-    this.#still = new Target(gl);
-    this.#maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
+    this.painter = new Painter(gl, director, this.#pacing);
     this.#resizes.observe(this.canvas);
     const { signal } = this.#listening;
     const onLost = (/** @type {Event} */ event) => {
@@ -63,36 +56,23 @@ export class Stage {
     this.canvas.addEventListener("webglcontextrestored", director.onRestored, { signal });
   }
 
+  get renderer() {
+    return this.painter.renderer;
+  }
+
   get lost() {
     return this.#gl.isContextLost();
   }
 
   /** Draws the scene over whatever is on the canvas, with no draft in between. @param {Scene} scene */
   show(scene) {
-    this.clear();
-    this.renderer = new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
+    this.painter.take(scene);
     this.#sharpRows = this.#sharpeningMs = 0;
     this.#wake();
   }
 
-  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} outline */
-  rehearse({ method, data, view }) {
-    let renderer;
-    try {
-      renderer = new RENDERERS[method](this.#gl, data, {});
-      this.#still.bind(1, 1);
-      this.#gl.viewport(0, 0, 1, 1);
-      renderer.draw(raysOf(view, 1, 1), this.#director.look());
-      this.#gl.flush();
-    } catch {
-      // The scene itself will fail in the same way, and that is reported.
-    }
-    renderer?.dispose();
-  }
-
   clear() {
-    this.renderer?.dispose();
-    this.renderer = null;
+    this.painter.take(null);
   }
 
   /** The view or the look has changed, or is about to. */
@@ -108,34 +88,6 @@ export class Stage {
     // Browsers allow a page only some 16 contexts, and would otherwise count this one until it is collected.
     this.#gl.getExtension("WEBGL_lose_context")?.loseContext();
     this.canvas.remove();
-  }
-
-  /** @param {number} width @param {number} height */
-  snapshot(width, height) {
-    if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= this.#maxSide)) {
-      throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.#maxSide}.`);
-    }
-    this.#still.bind(width, height);
-    // Systems reset a graphics card that spends seconds on one command.
-    for (let top = 0, rows = this.#pacing.stripRows(width); top < height; top += rows) {
-      this.#drawStrip(width, height, top, rows);
-      this.#gl.flush();
-    }
-    const blob = this.#still.toBlob();
-    this.#still.bind(1, 1); // frees the memory
-    return blob;
-  }
-
-  /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
-  pointAt(x, y) {
-    const rays = raysOf(this.#director.view(), this.canvas.width, this.canvas.height);
-    const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));
-    this.#still.bind(1, 1);
-    this.#begin(1, 1, [0, 0, 0, 0]);
-    const pencil = raysOf({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
-    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.look());
-    const [distance] = new Float32Array(this.#still.read().buffer);
-    return distance > 0 ? add(rays.origin, scale(forward, distance)) : null;
   }
 
   async #wake() {
@@ -163,7 +115,7 @@ export class Stage {
 
   #size() {
     const sides = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const limits = [this.#maxSide / Math.max(...sides), Math.sqrt(this.#maxPixels / (sides[0] * sides[1]))];
+    const limits = [this.painter.maxSide / Math.max(...sides), Math.sqrt(this.#maxPixels / (sides[0] * sides[1]))];
     const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, ...limits);
     return sides.map((side) => Math.max(1, Math.round(side * ratio)));
   }
@@ -194,7 +146,7 @@ export class Stage {
     const milliseconds = await this.#timed(() => {
       if (sharp) this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
       else this.#draft.bind(width, height);
-      this.#draw(width, height);
+      this.painter.draw(width, height);
       if (!sharp) this.#draft.show();
     });
     if (milliseconds === null) return;
@@ -209,7 +161,7 @@ export class Stage {
     this.#sharpRows += rows;
     const milliseconds = await this.#timed(() => {
       this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
-      this.#drawStrip(width, height, top, rows);
+      this.painter.drawStrip(width, height, top, rows);
     });
     if (milliseconds === null) return;
     this.#sharpeningMs += milliseconds;
@@ -233,31 +185,5 @@ export class Stage {
     }
     gl.deleteSync(fence);
     return renderer === this.renderer && !this.lost ? performance.now() - start : null;
-  }
-
-  /** @param {number} width @param {number} height @param {number[]} colour */
-  #begin(width, height, [red, green, blue, alpha]) {
-    this.#gl.viewport(0, 0, width, height);
-    this.#gl.clearColor(red, green, blue, alpha);
-    this.#gl.clear(this.#gl.COLOR_BUFFER_BIT);
-  }
-
-  /** @param {number} width @param {number} height @param {number} top @param {number} rows */
-  #drawStrip(width, height, top, rows) {
-    const gl = this.#gl;
-    gl.enable(gl.SCISSOR_TEST);
-    gl.scissor(0, height - top - rows, width, rows);
-    try {
-      this.#draw(width, height);
-    } finally {
-      gl.disable(gl.SCISSOR_TEST);
-    }
-  }
-
-  /** @param {number} width @param {number} height */
-  #draw(width, height) {
-    const look = this.#director.look();
-    this.#begin(width, height, look.background);
-    this.renderer?.draw(raysOf(this.#director.view(), width, height), look);
   }
 }

@@ -1,6 +1,6 @@
 // How training stands: its state, the PSNR curve, and the cameras over the picture.
 
-import { length, subtract } from "../shell/vector.js";
+import { length, subtract } from "../vector.js";
 
 const STATES = { training: "Training", finished: "Training has ended", stopped: "Training has stopped" };
 const LEAST_DECIBELS = 1; // the curve's height, so that noise on a level one looks like noise

@@ -1,0 +1,43 @@
+// The three planes as textures, without the margins that no ray reads.
+
+import { elements } from "../gl/source.js";
+import { clamp } from "../vector.js";
+import { eachOccupied } from "./lattice.js";
+
+/**
+ * The planes' indices, on each axis, that are read from the box round the occupied cells.
+ * @param {import("./lattice.js").Outline} outline @returns {Box}
+ */
+export function readableTexels(outline) {
+  const { cells, planeSide } = outline;
+  const [first, last] = [Array(3).fill(cells - 1), Array(3).fill(0)];
+  eachOccupied(outline, (...cell) => {
+    for (let axis = 0; axis < 3; axis++) {
+      first[axis] = Math.min(first[axis], cell[axis]);
+      last[axis] = Math.max(last[axis], cell[axis]);
+    }
+  });
+  const low = first.map((cell) => Math.max(Math.floor((cell * planeSide) / cells) - 1, 0));
+  const high = last.map((cell, axis) => clamp(Math.ceil(((cell + 1) * planeSide) / cells) + 1, low[axis] + 1, planeSide));
+  return { low, high };
+}
+
+/**
+ * Colour with density, and features, of each plane within a box.
+ * @param {Uint8Array} planes @param {number} side @param {Box} box
+ */
+export function planeTexels(planes, side, { low, high }) {
+  const words = new Int32Array(planes.buffer);
+  const [colours, features] = [0, 1].map((half) =>
+    [[1, 2], [0, 2], [0, 1]].map(([down, across], plane) => {
+      const size = [high[across] - low[across], high[down] - low[down]];
+      const texels = new Int32Array(size[0] * size[1]);
+      for (let row = 0, to = 0; row < size[1]; row++) {
+        const start = (plane * side + low[down] + row) * side + low[across];
+        for (let column = 0; column < size[0]; column++) texels[to++] = words[2 * (start + column) + half];
+      }
+      return /** @type {Texels} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });
+    }),
+  );
+  return { ...elements("planeColours", colours), ...elements("planeFeatures", features) };
+}

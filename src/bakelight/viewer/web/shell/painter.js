@@ -1,0 +1,104 @@
+// Draws the director's view of a scene: whole or in strips, as a snapshot, or as one distance.
+
+import { Target } from "../gl/target.js";
+import { RENDERERS } from "../renderers.js";
+import { add, normalise, scale } from "../vector.js";
+import { raysOf } from "../view.js";
+
+export class Painter {
+  /** @type {Renderer | null} */
+  renderer = null;
+  #gl;
+  #director;
+  #pacing;
+  #still;
+
+  /**
+   * @param {WebGL2RenderingContext} gl @param {import("./stage.js").Director} director
+   * @param {import("./pacing.js").Pacing} pacing
+   */
+  constructor(gl, director, pacing) {
+    this.#gl = gl;
+    this.#director = director;
+    this.#pacing = pacing;
+    this.#still = new Target(gl);
+    this.maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
+    gl.disable(gl.DITHER); // distances are read back as bytes
+  }
+
+  /** Frees the scene that it had first, so that the two are never on the GPU together. @param {Scene | null} scene */
+  take(scene) {
+    this.renderer?.dispose();
+    this.renderer = null; // in case the next line throws
+    this.renderer = scene && new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
+  }
+
+  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} outline */
+  rehearse({ method, data, view }) {
+    let renderer;
+    try {
+      renderer = new RENDERERS[method](this.#gl, data, {});
+      this.#still.bind(1, 1);
+      this.#gl.viewport(0, 0, 1, 1);
+      renderer.draw(raysOf(view, 1, 1), this.#director.look());
+      this.#gl.flush();
+    } catch {
+      // The scene itself will fail in the same way, and that is reported.
+    }
+    renderer?.dispose();
+  }
+
+  /** @param {number} width @param {number} height */
+  snapshot(width, height) {
+    if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= this.maxSide)) {
+      throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.maxSide}.`);
+    }
+    this.#still.bind(width, height);
+    // Systems reset a graphics card that spends seconds on one command.
+    for (let top = 0, rows = this.#pacing.stripRows(width); top < height; top += rows) {
+      this.drawStrip(width, height, top, rows);
+      this.#gl.flush();
+    }
+    const blob = this.#still.toBlob();
+    this.#still.bind(1, 1); // frees the memory
+    return blob;
+  }
+
+  /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
+  pointAt(x, y) {
+    const rays = raysOf(this.#director.view(), this.#gl.canvas.width, this.#gl.canvas.height);
+    const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));
+    this.#still.bind(1, 1);
+    this.#begin(1, 1, [0, 0, 0, 0]);
+    const pencil = raysOf({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
+    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.look());
+    const [distance] = new Float32Array(this.#still.read().buffer);
+    return distance > 0 ? add(rays.origin, scale(forward, distance)) : null;
+  }
+
+  /** @param {number} width @param {number} height @param {number[]} colour */
+  #begin(width, height, [red, green, blue, alpha]) {
+    this.#gl.viewport(0, 0, width, height);
+    this.#gl.clearColor(red, green, blue, alpha);
+    this.#gl.clear(this.#gl.COLOR_BUFFER_BIT);
+  }
+
+  /** @param {number} width @param {number} height @param {number} top @param {number} rows */
+  drawStrip(width, height, top, rows) {
+    const gl = this.#gl;
+    gl.enable(gl.SCISSOR_TEST);
+    gl.scissor(0, height - top - rows, width, rows);
+    try {
+      this.draw(width, height);
+    } finally {
+      gl.disable(gl.SCISSOR_TEST);
+    }
+  }
+
+  /** @param {number} width @param {number} height */
+  draw(width, height) {
+    const look = this.#director.look();
+    this.#begin(width, height, look.background);
+    this.renderer?.draw(raysOf(this.#director.view(), width, height), look);
+  }
+}
