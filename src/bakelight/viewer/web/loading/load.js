@@ -19,11 +19,9 @@ const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/ja
 export async function loadScene(source, signal, { onProgress, onOutline }) {
   signal.throwIfAborted();
   const worker = new Worker(WORKER_URL);
-  // A listener that stayed on the signal would keep the promise alive, and with it all the scene's arrays.
-  const listening = new AbortController();
   try {
     return await new Promise((resolve, reject) => {
-      signal.addEventListener("abort", () => reject(signal.reason), { signal: listening.signal });
+      signal.addEventListener("abort", () => reject(signal.reason));
       worker.onerror = () => {
         const remedy = "If this site has a Content Security Policy, it must allow “worker-src blob:”.";
         reject(new ViewerError("internal", `The decoder could not start. ${remedy}`));
@@ -37,7 +35,6 @@ export async function loadScene(source, signal, { onProgress, onOutline }) {
       worker.postMessage(source);
     });
   } finally {
-    listening.abort();
     worker.terminate();
   }
 }
