@@ -35,8 +35,16 @@ type Manifest = {
   [method: string]: any;
 };
 
-/** What the worker makes of a file. `data` belongs to the method's renderer. */
-type Scene = { method: string; background: Vec3; view: View; walkThrough: boolean; fileBytes: number; data: any };
+/** What the worker makes of a file. `data` and `textures` belong to the method's renderer. */
+type Scene = {
+  method: string;
+  background: Vec3;
+  view: View;
+  walkThrough: boolean;
+  fileBytes: number;
+  data: any;
+  textures: Textures;
+};
 
 /** A URL to fetch, the text of an inline scene, or a file. */
 type Source = { name: string } & ({ url: string } | { base64: string } | { blob: Blob });
@@ -57,11 +65,15 @@ interface Renderer {
   dispose(): void;
 }
 
+/** A shader's macros. */
+type Defines = Record<string, string | number>;
+
 /** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
 type Texels = {
-  format: "R8UI" | "RGBA8" | "RGBA8UI" | "R16F" | "R32I" | "RG32I" | "RGB32I" | "RGBA32I";
+  format: "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGBA32I";
   size: number[];
-  /** Whether the third axis counts separate pictures. */
-  layers?: boolean;
   data: Uint8Array | Uint16Array | Int32Array;
 };
+
+/** By the names of their samplers. */
+type Textures = Record<string, Texels>;

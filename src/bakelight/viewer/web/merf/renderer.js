@@ -4,7 +4,7 @@ import common from "../gl/common.glsl?text";
 import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
-import { scale, subtract, turned } from "../shell/vector.js";
+import { scale, subtract, turned } from "../vector.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred.glsl?text";
 import lattice from "./lattice.glsl?text";
@@ -33,14 +33,21 @@ export class MerfRenderer {
   #defines;
   #placement;
   #background;
+  #uniforms;
 
-  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene */
-  constructor(gl, { textures, deferred, placement, background, sizes: { planes, grid, cells, blocks } }) {
+  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene @param {Textures} textures */
+  constructor(gl, { deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
     this.#gl = gl;
     this.#resources = new Resources(gl, textures, deferred);
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
     this.#placement = placement;
     this.#background = background;
+    const kept = subtract(planeBox.high, planeBox.low);
+    this.#uniforms = {
+      planeScale: kept.map((side) => planes / side),
+      planeOffset: kept.map((side, axis) => -planeBox.low[axis] / side),
+      atlasScale: (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side),
+    };
     const { centre, rotation, radius } = placement;
     this.extent = { centre, axes: rotation, radii: [radius, radius, radius], endless: true };
     this.bytes = this.#resources.bytes;
@@ -69,6 +76,7 @@ export class MerfRenderer {
     const { rotation, centre, radius, step, near } = this.#placement;
     const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
     this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
+      ...this.#uniforms,
       ...cropUniforms(crop, rays.origin, rotation, radius),
       right: turned(rotation, rays.right),
       up: turned(rotation, rays.up),

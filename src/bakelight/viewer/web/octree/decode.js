@@ -1,9 +1,10 @@
 // The worker's half of the octree method: from a file's arrays to textures.
 
 import { ViewerError, damaged } from "../errors.js";
-import { isPositive, isRotation, isVector } from "../shell/vector.js";
-import { readPackedLeaves, readPlainLeaves } from "./leaves.js";
-import { buildLookup } from "./lookup.js";
+import { isPositive, isRotation, isVector } from "../vector.js";
+import { planLookup } from "./lookup.js";
+import { readPackedLeaves } from "./packed.js";
+import { readPlainLeaves } from "./plain.js";
 import { readTopology } from "./topology.js";
 
 const BASIS = /^(sh|sg)(1|4|9|16|25)$/;
@@ -14,11 +15,14 @@ const LEAF_READERS = new Map([
 ]);
 
 /**
- * @typedef {ReturnType<typeof decodeOctree>} Octree
+ * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
+ * @typedef {{readTextures: () => Textures, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
+ * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {(manifest: Manifest, arrays: Arrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
  */
 
-/** @param {Manifest} manifest @param {import("../loading/bake.js").Arrays} arrays */
+/** @param {Manifest} manifest @param {Arrays} arrays */
 export function decodeOctree(manifest, arrays) {
   /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed", ndc?: Ndc}} */
   const { scale, offset, basis, encoding, ndc } = manifest.octree ?? {};
@@ -33,9 +37,13 @@ export function decodeOctree(manifest, arrays) {
   const functions = Number(size);
   const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [functions, 4]) : null;
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
-  const leaves = readLeaves(manifest, arrays, tree, functions);
+  const { readTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
+  const { readTextures: readLookupTextures, ...lookup } = planLookup(tree);
   const { depth, leaves: count } = tree;
-  return { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup: buildLookup(tree) };
+  return {
+    data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup },
+    readTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
+  };
 }
 
 /** @param {Ndc} ndc */

@@ -3,8 +3,9 @@
 import common from "../gl/common.glsl?text";
 import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
-import { Resources, elements, unrolled } from "../gl/resources.js";
-import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../shell/vector.js";
+import { Resources } from "../gl/resources.js";
+import { elements, unrolled } from "../gl/source.js";
+import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../vector.js";
 import gaussians from "./gaussians.glsl?text";
 import harmonics from "./harmonics.glsl?text";
 import lookup from "./lookup.glsl?text";
@@ -43,16 +44,16 @@ export class OctreeRenderer {
   #uniforms;
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree
+   * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree @param {Textures} textures
    * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
-  constructor(gl, tree, traversal) {
-    const { density, planes, groups, constants } = tree.leaves;
-    const { grid, nodes, level, box, hasCoarseLeaves } = tree.lookup;
+  constructor(gl, tree, textures, traversal) {
+    const { constants, defines } = tree.leaves;
+    const { level, box, hasCoarseLeaves, nodeRowBits } = tree.lookup;
     const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
     this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
     this.#gl = gl;
-    this.#resources = new Resources(gl, { grid, nodes, density, ...elements("planes", planes) }, constants);
+    this.#resources = new Resources(gl, textures, constants);
     const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
@@ -61,14 +62,10 @@ export class OctreeRenderer {
     this.#defines = {
       GRID_LEVEL: level,
       COARSE_LEAVES: Number(hasCoarseLeaves),
-      NODE_ROW_BITS: Math.log2(nodes.size[0]),
-      LEAF_ROW_BITS: Math.log2(density.size[0]),
+      NODE_ROW_BITS: nodeRowBits,
       FUNCTIONS: tree.functions,
-      GROUPS: groups,
-      PLANES: planes.length,
       "EACH_FUNCTION(F)": unrolled(tree.functions),
-      "EACH_GROUP(F)": unrolled(groups),
-      "EACH_PLANE(F)": unrolled(planes.length),
+      ...defines,
     };
     this.#box = box;
     this.#uniforms = { toGrid: inGrid.scale, ...(tree.gaussians && gaussianUniforms(tree.gaussians)) };

@@ -2,10 +2,8 @@
 
 import { ViewerError } from "../errors.js";
 import { Target } from "../gl/target.js";
-import { RENDERERS } from "../renderers.js";
 import { Pacing } from "./pacing.js";
-import { add, normalise, scale } from "./vector.js";
-import { raysOf } from "./view.js";
+import { Painter } from "./painter.js";
 
 const REST_MS = 120; // a pause in a drag that is shorter than this is not worth sharpening
 const MAX_PIXEL_RATIO = 2;
@@ -25,13 +23,11 @@ const MAX_STEP_SECONDS = 0.25;
 
 export class Stage {
   canvas = document.createElement("canvas");
-  /** @type {Renderer | null} */
-  renderer = null;
+  painter;
   #gl;
   #director;
   #draft;
-  #still;
-  #maxSide;
+  #maxPixels = Infinity;
   #pacing = new Pacing();
   #resizes = new ResizeObserver(() => this.#wake());
   #listening = new AbortController();
@@ -49,8 +45,7 @@ export class Stage {
     this.#gl = gl;
     this.#director = director;
     this.#draft = new Target(gl);
-    this.#still = new Target(gl);
-    this.#maxSide = gl.getParameter(gl.MAX_RENDERBUFFER_SIZE);
+    this.painter = new Painter(gl, director, this.#pacing);
     this.#resizes.observe(this.canvas);
     const { signal } = this.#listening;
     const onLost = (/** @type {Event} */ event) => {
@@ -61,21 +56,23 @@ export class Stage {
     this.canvas.addEventListener("webglcontextrestored", director.onRestored, { signal });
   }
 
+  get renderer() {
+    return this.painter.renderer;
+  }
+
   get lost() {
     return this.#gl.isContextLost();
   }
 
   /** Draws the scene over whatever is on the canvas, with no draft in between. @param {Scene} scene */
   show(scene) {
-    this.clear();
-    this.renderer = new RENDERERS[scene.method](this.#gl, scene.data);
+    this.painter.take(scene);
     this.#sharpRows = this.#sharpeningMs = 0;
     this.#wake();
   }
 
   clear() {
-    this.renderer?.dispose();
-    this.renderer = null;
+    this.painter.take(null);
   }
 
   /** The view or the look has changed, or is about to. */
@@ -91,30 +88,6 @@ export class Stage {
     // Browsers allow a page only some 16 contexts, and would otherwise count this one until it is collected.
     this.#gl.getExtension("WEBGL_lose_context")?.loseContext();
     this.canvas.remove();
-  }
-
-  /** @param {number} width @param {number} height */
-  snapshot(width, height) {
-    if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= this.#maxSide)) {
-      throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.#maxSide}.`);
-    }
-    this.#still.bind(width, height);
-    this.#draw(width, height);
-    const blob = this.#still.toBlob();
-    this.#still.bind(1, 1); // frees the memory
-    return blob;
-  }
-
-  /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
-  pointAt(x, y) {
-    const rays = raysOf(this.#director.view(), this.canvas.width, this.canvas.height);
-    const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));
-    this.#still.bind(1, 1);
-    this.#begin(1, 1, [0, 0, 0, 0]);
-    const pencil = raysOf({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
-    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.look());
-    const [distance] = new Float32Array(this.#still.read().buffer);
-    return distance > 0 ? add(rays.origin, scale(forward, distance)) : null;
   }
 
   async #wake() {
@@ -142,7 +115,8 @@ export class Stage {
 
   #size() {
     const sides = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, this.#maxSide / Math.max(...sides));
+    const limits = [this.painter.maxSide / Math.max(...sides), Math.sqrt(this.#maxPixels / (sides[0] * sides[1]))];
+    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, ...limits);
     return sides.map((side) => Math.max(1, Math.round(side * ratio)));
   }
 
@@ -153,6 +127,12 @@ export class Stage {
     const wiped = this.canvas.hasAttribute("width");
     Object.assign(this.canvas, { width, height });
     this.#sharpRows = this.#sharpeningMs = 0;
+    // A browser may give fewer pixels than were asked for, and the picture would then be cut off.
+    const given = this.#gl.drawingBufferWidth * this.#gl.drawingBufferHeight;
+    if (given > 1 && given < width * height) {
+      this.#maxPixels = 0.9 * given;
+      this.#fitCanvas();
+    }
     return wiped;
   }
 
@@ -166,7 +146,7 @@ export class Stage {
     const milliseconds = await this.#timed(() => {
       if (sharp) this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
       else this.#draft.bind(width, height);
-      this.#draw(width, height);
+      this.painter.draw(width, height);
       if (!sharp) this.#draft.show();
     });
     if (milliseconds === null) return;
@@ -175,16 +155,13 @@ export class Stage {
   }
 
   async #sharpen() {
-    const gl = this.#gl;
     const { width, height } = this.canvas;
-    const rows = Math.min(this.#pacing.stripRows(width), height - this.#sharpRows);
+    const top = this.#sharpRows;
+    const rows = Math.min(this.#pacing.stripRows(width), height - top);
     this.#sharpRows += rows;
     const milliseconds = await this.#timed(() => {
-      gl.bindFramebuffer(gl.FRAMEBUFFER, null);
-      gl.enable(gl.SCISSOR_TEST);
-      gl.scissor(0, height - this.#sharpRows, width, rows);
-      this.#draw(width, height);
-      gl.disable(gl.SCISSOR_TEST);
+      this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
+      this.painter.drawStrip(width, height, top, rows);
     });
     if (milliseconds === null) return;
     this.#sharpeningMs += milliseconds;
@@ -208,19 +185,5 @@ export class Stage {
     }
     gl.deleteSync(fence);
     return renderer === this.renderer && !this.lost ? performance.now() - start : null;
-  }
-
-  /** @param {number} width @param {number} height @param {number[]} colour */
-  #begin(width, height, [red, green, blue, alpha]) {
-    this.#gl.viewport(0, 0, width, height);
-    this.#gl.clearColor(red, green, blue, alpha);
-    this.#gl.clear(this.#gl.COLOR_BUFFER_BIT);
-  }
-
-  /** @param {number} width @param {number} height */
-  #draw(width, height) {
-    const look = this.#director.look();
-    this.#begin(width, height, look.background);
-    this.renderer?.draw(raysOf(this.#director.view(), width, height), look);
   }
 }
