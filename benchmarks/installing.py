@@ -11,11 +11,13 @@ That needs Linux's `unshare`, and Chromium.
 
 import argparse
 import io
+import itertools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ from playwright.sync_api import sync_playwright
 ROOT = Path(__file__).resolve().parents[1]
 PLATFORMS = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "x86_64-pc-windows-msvc", "aarch64-apple-darwin")
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
+EXTRAS = ("", "test lint", "cuda12")  # `test` holds all the others
 MACOS = "14.0"
 RENDER = "import bakelight; scene = bakelight.load('demo'); print(scene.render(scene.about.view.camera(32)).rgb.std())"
 
@@ -36,21 +39,20 @@ def uv(*arguments: object) -> str:
     return subprocess.check_output(["uv", *map(str, arguments)], text=True)
 
 
+def resolves(platform: str, python: str, extras: str) -> bool:
+    command = ["uv", "pip", "compile", ROOT / "pyproject.toml", "--only-binary", ":all:"]
+    command += ["--python-platform", platform, "--python-version", python, *(f"--extra={e}" for e in extras.split())]
+    answer = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": MACOS}
+    )
+    found = " ".join(re.findall(r"^(?:torch|pycolmap|numba-cuda)==\S+", answer.stdout, re.MULTILINE))
+    print(f"{platform}, Python {python}, [{extras}]: {found or answer.stderr}\n", end="", flush=True)
+    return answer.returncode == 0
+
+
 def resolve() -> bool:
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
-    all_resolve = True
-    for platform in PLATFORMS:
-        for python in PYTHONS:
-            command = ["uv", "pip", "compile", ROOT / "pyproject.toml", "--only-binary", ":all:"]
-            command += ["--python-platform", platform, "--python-version", python]
-            options = {"capture_output": True, "text": True, "env": os.environ | {"MACOSX_DEPLOYMENT_TARGET": MACOS}}
-            answers = {"core": subprocess.run(command, **options)}
-            answers |= {extra: subprocess.run([*command, "--extra", extra], **options) for extra in extras}
-            failed = [name for name, answer in answers.items() if answer.returncode]
-            poses = "with" if "pycolmap==" in answers["core"].stdout else "without"
-            print(f"{platform}, Python {python}, {poses} pycolmap: {failed or 'none'} failed", flush=True)
-            all_resolve &= not failed
-    return all_resolve
+    with ThreadPoolExecutor(4) as pool:
+        return all(list(pool.map(lambda case: resolves(*case), itertools.product(PLATFORMS, PYTHONS, EXTRAS))))
 
 
 def install(work: Path, python: str, resolution: str) -> Path:
