@@ -33,7 +33,7 @@ def panning(places):
     [{}, {"colours": (6, 6, 6)}, {"full": True}, {"codec": "libx265", "pixels": "yuv420p10le"}],
 )
 def test_colours_survive(tmp_path, options):
-    picture = first_picture(write_video(tmp_path / "a.mp4", [CARD] * 2, **options))
+    picture = first_picture(write_video(tmp_path / "a.mp4", [CARD] * 3, **options))
     np.testing.assert_allclose(quarters_of(picture), QUARTERS, atol=3)
 
 

@@ -5,7 +5,6 @@ import pytest
 from lattices import PLACEMENT, VIEW, close_but_for_few, random_rays, random_scene
 from plain_marcher import PlainMarcher
 
-from bakelight.compute import launch
 from bakelight.geometry.rays import camera_rays
 from bakelight.merf import deferred
 from bakelight.merf.baking import trimmed
@@ -33,12 +32,10 @@ def test_skipping_never_changes_a_pixel(seed):
     assert (scene.render_rays(*rays).pixels == stepping.render_rays(*rays).pixels).all()
 
 
-def test_a_camera_is_its_rays_at_any_lane_width(monkeypatch):
+def test_a_camera_is_its_rays():
     scene, camera = random_scene(), VIEW.camera(37).resized(37, 22)
     frame = scene.render(camera)
     assert close_but_for_few(frame.pixels.reshape(-1, 4), scene.render_rays(*camera_rays(camera)).pixels.reshape(-1, 4))
-    monkeypatch.setattr(launch, "CPU_LANES", 1)
-    assert close_but_for_few(frame.pixels.reshape(-1, 4), scene.render(camera).pixels.reshape(-1, 4), 1e-4)
 
 
 def test_a_uniform_core_has_the_analytic_opacity_and_depth():

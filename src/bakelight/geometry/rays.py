@@ -4,6 +4,7 @@ Kernels see cameras as a table with a row each, already moved into the space tha
 far-off world position to float32 first would lose the detail.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -95,7 +96,7 @@ def _place_rays(ray: int, starts: Buffer, ways: Buffer, frame: Buffer, rays: Ray
     start, scale, offset = starts[min(ray, len(starts) - 1)], frame[3], frame[4]
     x, y, z = offset[0] + scale[0] * start[0], offset[1] + scale[1] * start[1], offset[2] + scale[2] * start[2]
     u, v, w = np.float64(ways[ray, 0]), np.float64(ways[ray, 1]), np.float64(ways[ray, 2])
-    length = np.sqrt(u * u + v * v + w * w)
+    length = math.sqrt(u * u + v * v + w * w)
     if length == 0:
         faults[0] = True
     for axis in range(3):

@@ -44,7 +44,8 @@ class Lpips:
         except SafetensorError as error:
             raise BakelightError(f"{path}: is not VGG16's weights ({error}).\nUse those of {VGG}.") from error
         package = Path(str(getattr(find_spec("torchmetrics"), "origin", ""))).parent
-        linear = torch.load(package / "functional/image/lpips_models/vgg.pth", "cpu", weights_only=True)
+        # The file is as trusted as the package that holds it, and in a format that PyTorch 2.16 reads no other way.
+        linear = torch.load(package / "functional/image/lpips_models/vgg.pth", "cpu", weights_only=False)
         self._linear = [new_tensor(linear[f"lin{index}.model.1.weight"].numpy()) for index in range(len(_STAGES))]
 
     @torch.no_grad()

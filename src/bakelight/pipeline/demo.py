@@ -39,6 +39,7 @@ def run_demo(
         return scene
     claim_results(folder, force or (folder / JOURNAL_FILE).is_file(), RESULTS)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
+    methods.making("merf" if outdoors else "octree")  # a first import of PyTorch can take most of the demo's budget
     make(
         capture,
         folder,

@@ -25,6 +25,8 @@ class Start(NamedTuple):
 
 @contextmanager
 def occupying(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise BakelightError(f"{folder}: is a file.\nGive a folder for the results.")
     lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
     with writing(folder / LOCK_FILE):
         try:

@@ -26,6 +26,8 @@ _CONTENT_TYPES = {
 class SiteServer(ThreadingHTTPServer):
     """Listens from the moment it is made, and is a context manager. Port 0 takes a free port."""
 
+    allow_reuse_address = os.name != "nt"  # Windows would let it share a port that is in use
+
     def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
         self.files: dict[str, bytes] = {}
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -25,7 +25,10 @@ class Entry(NamedTuple):
 
 
 def name_within(root: Path, path: Path) -> str:
-    return Path(os.path.relpath(path, root)).as_posix()
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # it is on another of Windows's drives
+        return path.as_posix()
 
 
 def require_centre_within(cx: float, cy: float, size: Size) -> None:

@@ -77,7 +77,7 @@ def _run(work: Path, report: Report) -> None:
         finally:
             child.kill()
     if child.returncode:
-        last = log.read_text(errors="replace").strip().splitlines()[-1:] or [f"status {child.returncode}"]
+        last = log.read_text("utf-8", "replace").strip().splitlines()[-1:] or [f"status {child.returncode}"]
         raise BakelightError(
             f"finding the poses failed: {last[0]}\nCheck that memory is free, and that pycolmap can be imported."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -19,6 +20,8 @@ _ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_w
 _CAREFULLY = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # matrices, as ITU-T H.273 numbers them
 _LEAST_HD_SIDE = 720
+# Tags need not be valid text. PyAV 19 allows that unasked, and has dropped the option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _MOST_SIDE = 2560  # a video's frames are seldom sharper than this
 
 
@@ -117,7 +120,7 @@ def open_video(path: Path) -> Iterator[Video]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=_ONE_FILE, metadata_errors="replace") as held,
+            av.open(file, "r", container_options=_ONE_FILE, **_ANY_TAGS) as held,
         ):
             yield Video(path, held)
     except av.FFmpegError as error:
