@@ -86,7 +86,7 @@ def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: Array
     return rays
 
 
-def _rows_of_floats(vectors: NDArray[Any]) -> NDArray[np.floating]:
+def _rows_of_floats(vectors: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(vectors, np.float32 if vectors.dtype == np.float32 else np.float64).reshape(-1, 3)
 
 
