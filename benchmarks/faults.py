@@ -87,7 +87,9 @@ def enlarge(capture, folder, count=2000, size=(3840, 2160)):
         photo, path = photos[index % len(photos)], folder / f"{index:04}.jpg"
         camera = photo.camera.scaled(size[0] / photo.camera.width)
         if index < len(photos):
-            large = Image.open(photo.path).resize((camera.width, camera.height), Image.Resampling.BICUBIC)
+            large = (
+                Image.open(photo.path).convert("RGB").resize((camera.width, camera.height), Image.Resampling.BICUBIC)
+            )
             top = (camera.height - size[1]) // 2
             large.crop((0, top, size[0], top + size[1])).save(path, quality=95)
         else:

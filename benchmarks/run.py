@@ -33,15 +33,21 @@ from bakelight import make as make_scene
 from bakelight.viewer.live import STATUS
 
 
+# A child's peak memory starts from its parent's, so a small process stands between.
+MEASURING = """
+import resource, subprocess, sys, time
+start = time.time()
+subprocess.run(sys.argv[1:], check=True)
+print(f"\\n{time.time() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}", end="")
+"""
+
+
 def bakelight(*arguments, **environment):
     """Run a command, and return what it printed, its wall time and its peak memory in GB."""
-    start, command = time.time(), [sys.executable, "-m", "bakelight", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return printed, time.time() - start, usage.ru_maxrss * (1e-9 if sys.platform == "darwin" else 1024e-9)
+    command = [sys.executable, "-c", MEASURING, sys.executable, "-m", "bakelight", *map(str, arguments)]
+    printed, _, figures = subprocess.check_output(command, text=True, env=os.environ | environment).rpartition("\n")
+    seconds, memory = map(float, figures.split())
+    return printed, seconds, memory * (1e-9 if sys.platform == "darwin" else 1024e-9)
 
 
 def answer(*arguments):
