@@ -32,7 +32,6 @@ from bakelight import evaluate, load, metrics, poses, read_capture
 from bakelight import make as make_scene
 from bakelight.viewer.live import STATUS
 
-
 # A child's peak memory starts from its parent's, so a small process stands between.
 MEASURING = """
 import resource, subprocess, sys, time
@@ -185,7 +184,7 @@ def frame_rate(options):
 
 
 def place_frame_rate(options):
-    command = [Path(__file__).with_name("plain_marcher.py"), options.out / "bonsai-20m", options.data / "bonsai"]
+    command = [Path(__file__).with_name("plain_marcher.py"), options.out / "bonsai-10m", options.data / "bonsai"]
     return json.loads(subprocess.check_output([sys.executable, *command]))
 
 
@@ -246,8 +245,8 @@ JOBS = {
     "fox-10m": partial(make, "fox", "10m"),
     "fern-10m": partial(make, "fern", "10m"),
     "frame-rate-bonsai": place_frame_rate,
-    "compress-bonsai": partial(compress, "bonsai", "20m", "4MB", "merf"),
-    "web-bonsai": partial(web, "bonsai-20m"),
+    "compress-bonsai": partial(compress, "bonsai", "10m", "4MB", "merf"),
+    "web-bonsai": partial(web, "bonsai-10m"),
     "demo-merf": partial(demo, "merf", "garden"),
     "poses-sceaux": partial(find_poses, "sceaux"),
     "poses-castle": partial(find_poses, "castle/images"),

@@ -35,6 +35,7 @@ from bakelight.geometry.lens import distorted, undistorted, wide_direction, wide
 _RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
 WIDTH, HEIGHT, _PROJECTION, _DISTORTED, _LENS = 16, 17, 18, 19, 20
 PATCH = 4
+_BAND = 16  # patches go down so many and then along, so that each finds much of its data in the cache
 _UNTURNED = np.eye(3)
 
 
@@ -186,8 +187,9 @@ def touches_picture(camera: Buffer, x: Floats, y: Floats, radius: Floats) -> Mas
 @kernel_function
 def patch_pixels(tile: Tile, patches_a_row: int) -> tuple[Ints, Ints]:
     """Column and row of a picture's pixels, numbered in 4×4 patches so that the lanes of a tile see the same things."""
-    patch, index = tile.first >> 4, tile.first + tile.lane
-    return patch % patches_a_row * PATCH + (index & 3), patch // patches_a_row * PATCH + ((index >> 2) & 3)
+    band, within = divmod(tile.first >> 4, _BAND * patches_a_row)
+    index = tile.first + tile.lane
+    return within // _BAND * PATCH + (index & 3), (band * _BAND + within % _BAND) * PATCH + ((index >> 2) & 3)
 
 
 @kernel_function
@@ -197,7 +199,7 @@ def in_picture(camera: Buffer, column: Ints, row: Ints) -> Mask:
 
 def patch_grid(camera: Camera) -> tuple[int, int]:
     """The items to launch for `patch_pixels` to cover the picture, and the patches in a row."""
-    columns, rows = -(-camera.width // PATCH), -(-camera.height // PATCH)
+    columns, rows = -(-camera.width // PATCH), -(-camera.height // (_BAND * PATCH)) * _BAND
     return columns * rows * PATCH**2, columns
 
 

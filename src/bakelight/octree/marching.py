@@ -128,14 +128,15 @@ def enter_tree(volume: Volume, origin: Vec3, direction: Vec3, live: Mask) -> tup
 def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk, hits: Hits) -> tuple[Walk, int]:
     """Go on until every ray has ended or the queue is full. Returns the walk and the number of hits queued."""
     t, light, weighted_t, live = walk
-    count = 0
+    # Looking one cell too far lets the next lookup start while this one's density is still on its way from memory.
+    count, looking = 0, live
     while any_of(live) and count <= (QUEUE - 1) * length_of(lane):
         cell = mirrored_cell(ray, t)
-        leaf, shift, blocks = find(volume.lookup, cell ^ ray.mirror, ray.nibble, live)
+        leaf, shift, blocks = find(volume.lookup, cell ^ ray.mirror, ray.nibble, looking)
         end = maximum(leave_cube(ray, cell, shift, blocks), t) + NUDGE
-        hit = leaf >= 0
-        if any_of(hit):
-            tau = gather(volume.density, leaf, hit) * (end - t) * to_world
+        if any_of(leaf >= 0):
+            hit = live & (leaf >= 0)
+            tau = where(hit, gather(volume.density, leaf, leaf >= 0), 0.0) * (end - t) * to_world
             weight = light - light * exp(-tau)
             light -= weight
             weighted_t += weight * (t + end) * 0.5
@@ -143,8 +144,9 @@ def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk
             push(hits.lane, count, lane, hit)
             push(hits.tau, count, tau, hit)
             count = push(hits.weight, count, weight, hit)
-        t = where(live, end, t)
-        live &= (t < ray.end) & (light > volume.stop_light)
+        t = where(looking, end, t)
+        looking = live & (t < ray.end)
+        live = looking & (light > volume.stop_light)
     return Walk(t, light, weighted_t, live), count
 
 

@@ -53,7 +53,7 @@ def _render(
             target.depth[index] = element(depth, lane)
 
 
-@tile_kernel(share=2048)
+@tile_kernel(share=4096)
 def render_camera(
     tile: Tile, volume: Volume, colours: Colours, camera: Buffer, patches_a_row: int, target: Target
 ) -> None:

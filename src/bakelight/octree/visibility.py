@@ -30,7 +30,7 @@ def visible(
     return to_host(seen)
 
 
-@tile_kernel(share=2048)
+@tile_kernel(share=4096)
 def _mark_seen(tile: Tile, volume: Volume, camera: Buffer, patches_a_row: int, least: float, seen: Buffer) -> None:
     column, row = patch_pixels(tile, patches_a_row)
     origin, direction = pixel_ray(camera, column, row)
