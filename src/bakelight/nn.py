@@ -1,4 +1,4 @@
-"""Scenes as PyTorch modules, with differentiable rendering. See docs/pytorch.md."""
+"""Scenes as PyTorch modules, with differentiable rendering. See docs/research.md."""
 
 from bakelight.merf.module import MerfField
 from bakelight.octree.module import Tree

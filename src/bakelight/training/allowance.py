@@ -18,16 +18,15 @@ def allowed_error(about: About, decibels: float, usual_psnr: float) -> float:
 
 def solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float, attempts: int) -> float:
     """The price at which `ratio`, which goes about as price^slope, is 1. `tolerance` is in its logarithm."""
-    earlier = None
-    for _ in range(attempts):
-        miss = math.log(ratio(price))
-        if earlier:  # the slope as it was found, within reason
-            found = abs((miss - earlier[1]) / math.log(price / earlier[0]))
-            slope = math.copysign(min(max(found, 0.1), 1.5), slope)
-        earlier, price = (price, miss), price * math.exp(-min(max(miss / slope, -3), 3))
+    miss, found = math.log(ratio(price)), slope
+    for _ in range(attempts - 1):
         if abs(miss) < tolerance:
             break
-    return price
+        step = -min(max(miss / found, -3), 3)
+        price *= math.exp(step)
+        earlier, miss = miss, math.log(ratio(price))
+        found = math.copysign(min(max(abs((miss - earlier) / step), 0.1), 1.5), slope)
+    return price * math.exp(-min(max(miss / slope, -1), 1))  # a cautious step, since it is not measured
 
 
 def require_plausible(most_bytes: int | None) -> None:

@@ -23,6 +23,7 @@ _MERGING_SHARE = 0.3  # of the allowed error, before tuning
 _BITS_A_LEAF = 12  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
 _FIRST_PRICE = 35  # × allowed error / leaves
+_MOST_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = TuningRecipe(memory=1, unbias=0.7)
@@ -134,13 +135,13 @@ class _Job:
         self._tune(_BASE, 1.5, 0.85, 0.95)
         base = codec.base(tuner.tree)
         parts = parts._replace(base=base.quantise(price))
-        for attempt in range(1, 40):
+        for attempt in range(_MOST_RETRIES):
             result = packed(parts)
             if most is None or (size := len(result.to_bytes())) <= most:
                 self._report(Progress("compress", 1))
                 return replace(codec.tree_of(parts), packed=result.packed)
-            price *= max(1.2, (size / most) ** 2)
-            parts = (parts if attempt < 3 else codec.parts_at(price))._replace(base=base.quantise(price))
+            price *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
+            parts = parts._replace(base=base.quantise(price)) if attempt < 2 else codec.parts_at(price)
         raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
 
     def _added_error(self, tree: Octree) -> float:

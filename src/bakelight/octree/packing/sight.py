@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.geometry.camera import Camera, unit
+from bakelight.octree.topology import cubes_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.visibility import visible
 
-BEARINGS = 16  # groups of cameras that look about the same way
+BEARINGS = 16  # groups of cameras that see the tree from about the same side
 _DIRECTIONS = 1024
-_SPREAD = 0.2  # of a camera's rays about its axis, and of the views between cameras
+_SPREAD = 0.15  # in radians, for the views between cameras
 _LEAST_WEIGHT, _RAYS_A_CELL = 0.02, 0.25
 _UNSEEN = 1e-3  # so that a leaf which no ray met counts as seen from everywhere
 
@@ -23,13 +24,15 @@ class Sight(NamedTuple):
 
     @classmethod
     def of(cls, tree: Octree, cameras: Sequence[Camera]) -> "Sight":
-        axes, random = np.array([camera.forward for camera in cameras]), np.random.default_rng(0)
-        bearings = _bearings(axes)
+        places, random = np.array([camera.position for camera in cameras]), np.random.default_rng(0)
+        cubes = cubes_of(random.choice(tree.topology.cells, _DIRECTIONS))
+        points = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        bearings = _bearings(unit(np.median(points, axis=0) - places))
         directions = random.normal(0, _SPREAD, (BEARINGS, _DIRECTIONS, 3))
         shares = np.zeros((BEARINGS, tree.topology.leaf_count), np.float32)
         for bearing in np.unique(bearings):
             members = np.flatnonzero(bearings == bearing).tolist()
-            directions[bearing] += axes[random.choice(members, _DIRECTIONS)]
+            directions[bearing] += unit(points - places[random.choice(members, _DIRECTIONS)])
             seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _LEAST_WEIGHT, _RAYS_A_CELL)
             shares[bearing] = (seen + np.float32(_UNSEEN)) * len(members)
         shares /= shares.sum(axis=0)
