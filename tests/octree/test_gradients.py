@@ -65,10 +65,8 @@ def test_the_trees_gradient_matches_autograd(cells, tau):
 
 @pytest.fixture(params=[torch.float32, torch.bfloat16], ids=str)
 def tolerance(request, monkeypatch):
-    monkeypatch.setattr(dense, "get_host_cpu_features", lambda: "+avx512bf16" * (request.param == torch.bfloat16))
-    dense._multiplies_bfloat16.cache_clear()
-    yield 0.002 if request.param == torch.float32 else 0.12
-    dense._multiplies_bfloat16.cache_clear()
+    monkeypatch.setattr(dense, "_multiplies_bfloat16", lambda _: request.param == torch.bfloat16)
+    return 0.002 if request.param == torch.float32 else 0.12
 
 
 @pytest.mark.parametrize("hidden_layers", [1, 2])

@@ -20,7 +20,7 @@ from bakelight.training.pixels import Pixels
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
 _MERGING_SHARE = 0.3  # of the allowed error, before tuning
-_BITS_A_LEAF = 12  # where a size is given, fewer leaves serve better than fewer bits than this
+_BITS_A_LEAF = 16  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
 _FIRST_PRICE = 35  # × allowed error / leaves
 _MOST_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
