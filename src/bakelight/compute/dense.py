@@ -52,7 +52,7 @@ def _multiplies_bfloat16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
     # Without oneDNN, or when it is held to AVX2, PyTorch multiplies bfloat16 in a plain loop.
-    able = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"  # type: ignore[no-untyped-call]
+    able = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return bool(able) and "+avx512bf16" in get_host_cpu_features().split(",")
 
 
