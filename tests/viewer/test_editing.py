@@ -106,6 +106,9 @@ def test_up_view_and_background(embed):
     assert flags(viewer) == {"up": "0,-1,0", "view": "1,2,3,0,0,0,55", "background": "#336699"}
     assert viewer.camera()["position"].tolist() == [1, 2, 3]
     assert (viewer.snapshot()[0, 0] == [0.2, 0.4, 0.6, 1]).all()
+    viewer.run("viewer.load()")
+    viewer.ready().run("viewer.resetCamera({animate: false})")
+    assert viewer.camera()["position"].tolist() == [1, 2, 3]
 
 
 def test_text_stays_text_in_the_page_and_in_a_shell(embed):

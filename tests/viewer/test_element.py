@@ -69,6 +69,16 @@ def test_the_preview_turns_first_and_the_scene_keeps_its_camera(embed, host, tre
     assert viewer.element.get_by_role("progressbar").is_hidden()
 
 
+def test_a_new_scene_does_not_open_behind_the_last_ones_preview(embed, host):
+    host.files["coarse.bake"] = host.files["next-coarse.bake"] = shell((2,), basis=1).to_bytes()
+    host.files["next.bake"], host.gates["next.bake"] = shell((3,), basis=1).to_bytes(), threading.Event()
+    viewer = embed('preview="coarse.bake"').ready()
+    viewer.run("(viewer.setAttribute('src', 'next.bake'), viewer.setAttribute('preview', 'next-coarse.bake'))")
+    viewer.wait_for("preview")
+    host.gates["next.bake"].set()
+    assert "next-coarse.bake" in host.requested
+
+
 def test_a_missing_preview_or_poster_is_no_obstacle(embed):
     assert not embed('preview="no.bake" poster="no.webp"').ready().events("error")
 
@@ -76,7 +86,7 @@ def test_a_missing_preview_or_poster_is_no_obstacle(embed):
 def test_lazy_loading_waits_for_the_scroll(embed, host):
     viewer = embed('loading="lazy"', before='<div style="height: 3000px"></div>')
     viewer.page.wait_for_timeout(200)
-    assert viewer.run("viewer.state") == "idle" and "scene.bake" not in host.requested
+    assert viewer.element.get_attribute("state") == "idle" and "scene.bake" not in host.requested
     viewer.element.scroll_into_view_if_needed()
     viewer.ready()
 

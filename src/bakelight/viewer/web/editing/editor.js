@@ -1,6 +1,7 @@
 // The crop-and-orient panel. It shows each edit at once, and the command that would make the edited scene.
 
 import { addSliders, moveFace, showBox } from "../interface/sliders.js";
+import { WHOLE } from "../shell/player.js";
 import { placeOf } from "../shell/pointer.js";
 import { clamp, normalise } from "../vector.js";
 import { DEGREE, axesOf } from "../view.js";
@@ -8,7 +9,6 @@ import { boxAxes, cropOf, edgesOf } from "./box.js";
 import { commandFor } from "./command.js";
 import { normalAt } from "./floor.js";
 
-const WHOLE = { low: [0, 0, 0], high: [1, 1, 1] };
 const CLICK_PIXELS = 5; // a pointer that moves further is turning the scene
 
 /**
@@ -68,6 +68,11 @@ export class Editor {
     [this.#edits, this.#fractions, this.#turn] = [{}, WHOLE, 0];
     this.#change({});
     this.#givenHome = null;
+  }
+
+  /** A scene that is shown anew, after its preview or a lost context, comes with its own opening view. */
+  reapply() {
+    if (this.#givenHome) this.#change({});
   }
 
   refresh() {

@@ -13,6 +13,11 @@ vec3 directionAt(vec2 place) { return normalize(forward + place.x * right + plac
 float least(vec3 v) { return min(min(v.x, v.y), v.z); }
 float most(vec3 v) { return max(max(v.x, v.y), v.z); }
 
+// Where a word of eight skips holds that for the octant in which a ray heads.
+int skipShiftOf(vec3 ahead) { return 28 - int(dot(ahead, vec3(16, 8, 4))); }
+
+vec3 hueOf(float angle) { return 0.68 + 0.3 * cos(angle + vec3(0.7, 2.8, 4.9)); }
+
 // Pale yellow through red to dark violet, ever darker, so that it also reads in grey.
 vec3 depthColour(float x) {
   vec3 near = mix(vec3(0.99, 0.91, 0.55), vec3(0.96, 0.47, 0.25), clamp(3. * x, 0., 1.));

@@ -104,10 +104,11 @@ export class Interface {
       followTraining(this.#settings.live, player, panel, this.#connection.signal);
     }
     if (!this.#settings?.standalone) return;
+    const opensFiles = !this.#settings.live; // the next preview would replace them
     listenAsPage(this.#element, this.#connection.signal, {
       onLinkedView: () => (this.#part("poster").hidden = true),
-      onDragging: (dragging) => (this.#part("drop").hidden = !dragging),
-      onFile: (file) => this.#open(file),
+      onDragging: (dragging) => (this.#part("drop").hidden = !(dragging && opensFiles)),
+      onFile: (file) => opensFiles && this.#open(file),
     });
   }
 
@@ -175,6 +176,7 @@ export class Interface {
     if (state === "loading") this.#showProgress(null);
     this.#editor?.refresh();
     if (!scene) return;
+    this.#editor?.reapply();
     this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
     if (this.#settings?.ownsWindow) this.surface.focus();
     this.#showLabel(player);

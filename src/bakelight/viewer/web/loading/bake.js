@@ -10,10 +10,7 @@ const VERSION = 2;
 // JavaScript has no portable float16 array, and the GPU wants the bits anyway.
 const ARRAY_TYPES = {
   uint8: Uint8Array,
-  int8: Int8Array,
   uint16: Uint16Array,
-  int16: Int16Array,
-  uint32: Uint32Array,
   int32: Int32Array,
   float16: Uint16Array,
   float32: Float32Array,

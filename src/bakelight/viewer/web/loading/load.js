@@ -19,9 +19,10 @@ const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/ja
 export async function loadScene(source, signal, { onProgress, onOutline }) {
   signal.throwIfAborted();
   const worker = new Worker(WORKER_URL);
+  const settled = new AbortController(); // a listener that stayed would hold the scene, through `reject`
   try {
     return await new Promise((resolve, reject) => {
-      signal.addEventListener("abort", () => reject(signal.reason));
+      signal.addEventListener("abort", () => reject(signal.reason), { signal: settled.signal });
       worker.onerror = () => {
         const remedy = "If this site has a Content Security Policy, it must allow “worker-src blob:”.";
         reject(new ViewerError("internal", `The decoder could not start. ${remedy}`));
@@ -35,6 +36,7 @@ export async function loadScene(source, signal, { onProgress, onOutline }) {
       worker.postMessage(source);
     });
   } finally {
+    settled.abort();
     worker.terminate();
   }
 }

@@ -16,7 +16,7 @@ float clearAhead(vec3 point, vec3 ahead, vec3 slowness) {
   ivec3 cell = clamp(ivec3(place), 0, OCCUPANCY_SIDE - 1);
   ivec3 brick = texelFetch(bricks, cell >> 2, 0).xyz;
   if ((brick.y | brick.z) == 0) {
-    float further = float(((brick.x >> (28 - int(dot(ahead, vec3(16, 8, 4))))) & 15) - 1);
+    float further = float(((brick.x >> skipShiftOf(ahead)) & 15) - 1);
     return 16. / CELLS_ACROSS * least((abs(ahead - (0.25 * place - vec3(cell >> 2))) + further) * slowness);
   }
   int bit = 16 * (cell.x & 1) + 4 * (cell.y & 3) + (cell.z & 3);

@@ -25,7 +25,7 @@ out vec4 pixel;
 // A hue for each block of the grid, and dark lines between them.
 vec3 blockColour(vec3 point, vec3 colour) {
   vec3 place = point * (GRID_SIDE > 0 ? float(GRID_SIDE) / 8. : CELLS_ACROSS) - (GRID_SIDE > 0 ? 1. / 16. : 0.);
-  vec3 hue = 0.68 + 0.3 * cos(dot(floor(place), vec3(1.7, 2.9, 4.3)) + vec3(0.7, 2.8, 4.9));
+  vec3 hue = hueOf(dot(floor(place), vec3(1.7, 2.9, 4.3)));
   vec3 toFace = 0.5 - abs(fract(place) - 0.5);
   return min(hue * mix(0.5, 1., step(0.03, least(toFace))) * brightnessOf(colour), 1.);
 }

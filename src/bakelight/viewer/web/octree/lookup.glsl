@@ -8,7 +8,7 @@ uniform vec3 toGrid; // the scale of each axis of the tree's own space
 
 int skipShift; // where this ray's octant keeps its nibble
 
-void prepareLookup(Ray ray) { skipShift = 28 - int(dot(ray.ahead, vec3(16, 8, 4))); }
+void prepareLookup(Ray ray) { skipShift = skipShiftOf(ray.ahead); }
 
 int popcount(int byte) {
   byte -= (byte >> 1) & 0x55;

@@ -19,7 +19,7 @@ vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
   float face = toFace.x == least(toFace) ? 0.7 : toFace.y == least(toFace) ? 0.85 : 1.;
   float cube = face * mix(0.35, 1., smoothstep(0.3, 1., toEdge));
   float level = float(GRID_LEVEL) - log2(cell.side);
-  vec3 hue = 0.68 + 0.3 * cos(1.7 * level + vec3(0.7, 2.8, 4.9));
+  vec3 hue = hueOf(1.7 * level);
   return min(hue * brightnessOf(colour) * mix(0.9, cube, smoothstep(1.5, 5., cell.side / pixelWidth)), 1.);
 }
 

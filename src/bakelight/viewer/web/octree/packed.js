@@ -3,7 +3,7 @@
 import { damaged } from "../errors.js";
 import { unrolled } from "../gl/source.js";
 import { rowBits } from "../gl/texels.js";
-import { DENSITY, FIRST_FAINT, FIRST_STRONG, unpackLeaves } from "./unpack.js";
+import { DENSITY, FIRST_FAINT, FIRST_STRONG, faintTexels, unpackLeaves } from "./unpack.js";
 
 const MAX_GROUPS = 12;
 
@@ -25,7 +25,7 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
     constants: codebook(terms, tints, mean),
     defines: {
       LEAF_ROW_BITS: bits,
-      FAINT_TEXELS: Math.max(Math.ceil((terms.length + 1 - FIRST_FAINT) / 16), 0),
+      FAINT_TEXELS: faintTexels(terms.length + 1),
       FOURS: fours,
       TINTS: tints.length,
       "EACH_FOUR(F)": unrolled(fours),

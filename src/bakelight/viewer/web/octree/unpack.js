@@ -18,6 +18,7 @@ const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 2) * NEIGHBOURS * ACT
 export const DENSITY = 3; // the channel
 export const FIRST_STRONG = 4;
 export const FIRST_FAINT = 16;
+export const faintTexels = (/** @type {number} */ channels) => Math.max(Math.ceil((channels - FIRST_FAINT) / 16), 0);
 const ROOT_BASE = 0x80808080 | 0;
 const ROOT_LOBES = 0x00808080; // the shader reads a word's top byte as signed
 
@@ -67,7 +68,7 @@ class Walk {
     this.steps = Uint8Array.from({ length: 64 * GRADES }, (_, i) => STEPS[i >> 6] >> Math.min(shifts[i & 63] ?? 0, 7) || 1);
     /** For each channel: the size of its last residual << 8 | the sum of the sizes of its last two, up to 3. */
     this.history = new Int32Array(this.channels);
-    this.faintWords = 4 * Math.max(Math.ceil((this.channels - FIRST_FAINT) / 16), 1);
+    this.faintWords = 4 * Math.max(faintTexels(this.channels), 1);
     // Room for a record each. What is never written takes no memory.
     const rows = tree.firstLeaf.length + tree.leaves;
     this.leaves = wordTexels(tree.leaves, 2, rowBits);

@@ -7,6 +7,8 @@ import { Player } from "./player.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
+/** The state in which a change to an attribute starts the load again. @type {Record<string, string>} */
+const RESTARTS_WHILE = { loading: "idle", preview: "loading" };
 const LAZY_MARGIN = "300px";
 
 export class BakeLight extends HTMLElement {
@@ -29,6 +31,7 @@ export class BakeLight extends HTMLElement {
 
   connectedCallback() {
     this.#connected = true;
+    this.setAttribute("state", this.state);
     this.#visibility.observe(this);
     this.#interface.configure(this.#settings);
     this.#interface.connect(this.#player);
@@ -49,7 +52,7 @@ export class BakeLight extends HTMLElement {
     if (!this.#connected) return;
     this.#interface.configure(this.#settings);
     const { scene, rig, stage } = this.#player;
-    if (name === "src" || (name === "loading" && this.state === "idle")) this.#start();
+    if (name === "src" || RESTARTS_WHILE[name] === this.state) this.#start();
     else if (name === "view" && scene) this.setCamera((rig.home = this.#settings.view ?? scene.view));
     else if (scene) stage?.invalidate();
   }

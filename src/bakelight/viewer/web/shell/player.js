@@ -5,6 +5,8 @@ import { loadScene, resolveSource } from "../loading/load.js";
 import { Rig } from "./rig.js";
 import { Stage } from "./stage.js";
 
+export const WHOLE = { low: [0, 0, 0], high: [1, 1, 1] };
+
 /**
  * @typedef {"idle" | "loading" | "preview" | "ready" | "error"} State
  * @typedef {{src: string | Blob, preview?: string | null}} Job
@@ -16,7 +18,7 @@ export class Player {
   /** @type {Mode} */
   mode = "colour";
   /** @type {Box} */
-  slice = { low: [0, 0, 0], high: [1, 1, 1] };
+  slice = WHOLE;
   /** @type {Crop | null} */
   crop = null;
   /** In place of the scene's own. @type {Vec3 | null} */

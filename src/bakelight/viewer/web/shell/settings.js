@@ -22,14 +22,14 @@ export function readSettings(element) {
     if (text && value === null) console.warn(`<bake-light>: ${name}="${text}" is ignored. It takes ${expected}.`);
     return value;
   };
-  /** @type {(name: string, least: number) => number[] | null} */
-  const range = (name, least) =>
-    read(name, `two numbers from ${least} up, the smaller first`, (text) => {
+  /** @type {(name: string, least: number, most: number) => number[] | null} */
+  const range = (name, least, most) =>
+    read(name, `two numbers from ${least} to ${most}, the smaller first`, (text) => {
       const ends = text.trim().split(/[\s,]+/).map(Number);
-      return ends.length === 2 && least <= ends[0] && ends[0] <= ends[1] ? ends : null;
+      return ends.length === 2 && least <= ends[0] && ends[0] <= ends[1] && ends[1] <= most ? ends : null;
     });
 
-  const [pitch, yaw, distance] = [range("pitch-limits", -90), range("yaw-limits", -180), range("distance-limits", 0)];
+  const [pitch, yaw, distance] = [range("pitch-limits", -90, 90), range("yaw-limits", -180, 180), range("distance-limits", 0, Infinity)];
   const spin = read("auto-rotate", "degrees a second", (text) => (Number.isFinite(Number(text)) ? Number(text) : null));
   const ownsWindow = has("standalone") && window.top === window;
   return {
