@@ -20,6 +20,7 @@ from bakelight.geometry.rays import Rays, pixels_of
 from bakelight.merf.allowing import open_air
 from bakelight.merf.field import Field as MerfHashField
 from bakelight.nn import MerfField, Tree
+from bakelight.octree.volrend import median_cut
 from bakelight.training.hash_grid import HashGrid
 
 pytest.importorskip("numba_cuda")
@@ -55,6 +56,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
     metrics.ssim(*np.zeros((2, 11, 11, 3)))
     pixels_of(field.about.cameras[0], np.eye(3))
     bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
+    median_cut(np.eye(3), bits=1)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 
 

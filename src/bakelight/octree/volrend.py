@@ -1,35 +1,71 @@
 """The paper's compression, as volrend reads it: a median-cut codebook for each basis function, then DEFLATE."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import map_on_threads
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    filled,
+    gather,
+    load_where,
+    map_on_threads,
+    store_where,
+    tile_kernel,
+    to_int,
+    where,
+)
 from bakelight.octree.tree import FLOAT16_MAX, Octree
 from bakelight.scene.container import Arrays, checked
 
 _CODE_BITS = 16
+_SAMPLE = 2 << _CODE_BITS
+
+
+class _Cuts(NamedTuple):
+    """By box. Box 1 holds everything, and the halves of box n are 2n and 2n + 1."""
+
+    axes: NDArray[np.int32]
+    places: NDArray[np.float32]
 
 
 def median_cut(points: NDArray[np.floating], bits: int = _CODE_BITS) -> tuple[NDArray[np.float32], NDArray[np.uint16]]:
-    """A codebook (2^bits, 3) for the points, and each one's code. Every box is halved across its widest axis."""
+    """A codebook (2^bits, 3) for the points, and each one's code. The cuts are found from a sample."""
+    size, codes = 1 << bits, np.empty(len(points), np.uint16)
     if not len(points):
-        return np.zeros((1 << bits, 3), np.float32), np.zeros(0, np.uint16)
-    # Repeating a few points makes all boxes the same size, so that each level is one array operation.
-    total = -(-len(points) >> bits) << bits
-    members = (np.arange(total) * len(points) // total).astype(np.int32)
-    values = np.ascontiguousarray(points[members].T, np.float32)
-    for level in range(bits):
-        boxes = values.reshape(3, 1 << level, -1)
-        widest = np.ptp(boxes, axis=2).argmax(axis=0)
-        order = np.argpartition(boxes[widest, np.arange(1 << level)], boxes.shape[2] // 2, axis=1)
-        order += np.arange(0, total, boxes.shape[2])[:, None]
-        values, members = values.take(order.ravel(), axis=1), members.take(order.ravel())
-    codes = np.empty(len(points), np.uint16)
-    codes[members] = np.arange(total) // (total >> bits)
-    return values.reshape(3, 1 << bits, -1).mean(axis=2).T, codes
+        return np.zeros((size, 3), np.float32), codes
+    columns = np.ascontiguousarray(points.T, np.float32)
+    cuts = _cuts_of(columns.take(np.arange(_SAMPLE) * len(points) // _SAMPLE, axis=1), bits)
+    _find_boxes(len(points), columns, cuts, bits, codes)
+    sums = np.column_stack([np.bincount(codes, column, size) for column in columns])
+    return (sums / np.bincount(codes, minlength=size).clip(1)[:, None]).astype(np.float32), codes
+
+
+def _cuts_of(columns: NDArray[np.float32], bits: int) -> _Cuts:
+    """Every box is halved across its widest axis. All of a level are the same size, so it is one array operation."""
+    cuts = _Cuts(np.zeros(1 << bits, np.int32), np.zeros(1 << bits, np.float32))
+    for count in 1 << np.arange(bits):
+        boxes, each = columns.reshape(3, count, -1), np.arange(count)
+        half, widest = boxes.shape[2] // 2, np.ptp(boxes, axis=2).argmax(axis=0)
+        order = np.argpartition(boxes[widest, each], half, axis=1) + 2 * half * each[:, None]
+        columns = columns.take(order.ravel(), axis=1)
+        along = columns.reshape(boxes.shape)[widest, each]
+        cuts.axes[count + each], cuts.places[count + each] = widest, (along[:, :half].max(axis=1) + along[:, half]) / 2
+    return cuts
+
+
+@tile_kernel(share=4096)
+def _find_boxes(tile: Tile, columns: Buffer, cuts: _Cuts, bits: int, codes: Buffer) -> None:
+    live, box, count = tile.live, filled(1, tile.lane), len(codes)
+    x, y = load_where(columns, tile.first, live), load_where(columns, count + tile.first, live)
+    z = load_where(columns, 2 * count + tile.first, live)
+    for _ in range(bits):
+        axis = gather(cuts.axes, box, live)
+        box = 2 * box + to_int(where(axis == 0, x, where(axis == 1, y, z)) > gather(cuts.places, box, live))
+    store_where(codes, tile.first, box - len(cuts.axes), live)
 
 
 def quantised_arrays(tree: Octree, slots: NDArray[np.intp]) -> Arrays:
