@@ -121,3 +121,10 @@ def test_a_larger_basis_keeps_the_picture(tree, name, error):
 def test_misuse_gets_a_clear_error(tree, misuse):
     with pytest.raises(BakelightError):
         misuse(tree)
+
+
+def test_a_field_first_rendered_in_inference_mode_renders_outside_it(made):
+    field = bakelight.load(made / "field.ckpt")
+    with torch.inference_mode():
+        first = field.render(field.about.view.camera(16))
+    assert (field.render(field.about.view.camera(16)).pixels == first.pixels).all()

@@ -101,6 +101,11 @@ def current_device() -> Device:
     return _chosen.get() or device_named("auto")
 
 
+def is_emulating() -> bool:
+    """Unlike `current_device`, this never opens a GPU."""
+    return (_chosen.get() or CPU).name == "emulated"
+
+
 @contextmanager
 def on_device(name: str) -> Iterator[Device]:
     """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU."""

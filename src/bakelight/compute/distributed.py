@@ -34,12 +34,17 @@ def _talking() -> Iterator[None]:
         raise LostProcess from error
 
 
+def _leave() -> None:
+    if distributed.is_initialized():  # the program may have tidied up itself
+        distributed.destroy_process_group()
+
+
 class ProcessGroup(Team):
     def __init__(self) -> None:
         with _talking():
             if not distributed.is_initialized():
                 distributed.init_process_group("gloo", timeout=_A_STEP)
-                atexit.register(distributed.destroy_process_group)
+                atexit.register(_leave)
             self._prompt = distributed.new_group(backend="gloo", timeout=_A_STEP)
             self._patient = distributed.new_group(backend="gloo", timeout=_A_STAGE)
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()

@@ -67,7 +67,8 @@ class Gpu(TensorDevice):
         return f"the {torch.cuda.get_device_name(self.place)}"
 
     def get(self, tensor: torch.Tensor) -> NDArray[Any]:
-        host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.nbytes <= _MOST_PINNED_BYTES)
+        pinned = tensor.nbytes <= _MOST_PINNED_BYTES
+        host = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=pinned)
         return as_array(host.copy_(tensor.detach()))
 
     def _run(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:

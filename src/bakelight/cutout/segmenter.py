@@ -29,6 +29,7 @@ class Segmenter:
         import transformers
 
         _, weights = (model_file(MODEL, name, folder) for name in ("config.json", "model.safetensors"))
+        verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
@@ -37,6 +38,10 @@ class Segmenter:
             raise BakelightError(
                 f"{weights.parent}: does not hold SAM 2.1 ({error}).\nUse the files of {MODEL}."
             ) from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+            if bars:
+                transformers.logging.enable_progress_bar()
         self._model = model.eval().to(new_tensor(0).device)
 
     @torch.no_grad()

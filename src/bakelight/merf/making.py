@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from bakelight.compute import on_device
 from bakelight.errors import BakelightError
 from bakelight.merf.baking import trimmed
 from bakelight.merf.lessons import Lessons
@@ -91,7 +92,8 @@ def finish(
 def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Budget, report: Report) -> Merf:
     require_cameras(field.about)
     if isinstance(field, VirtualLattice):
-        trained = materialise(field, budget, report)
+        with on_device(field.networks.device):
+            trained = materialise(field, budget, report)
         return trimmed(trained, Seen(trained.occupied, trained.lattice.present))
     return trimmed(field, survey(field, on_view=lambda done: report(Progress("bake", done, budget.seconds_left()))))
 

@@ -55,6 +55,7 @@ class Field(Scene):
         return Space(self.box, self.ndc)
 
     @once_a_device
+    @torch.inference_mode(False)  # its buffers outlive the caller's mode
     def tracer(self) -> Tracer:
         return Tracer(to_device(self.network), _CAPACITY * current_device().bulk, self.space)
 

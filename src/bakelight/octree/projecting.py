@@ -20,7 +20,7 @@ from bakelight.octree.paper.recipe import Extraction
 from bakelight.octree.tree import Octree, box_within
 from bakelight.octree.variants import Variant
 from bakelight.progress import Report, silent
-from bakelight.scene.interface import About
+from bakelight.scene.interface import About, View
 
 RadianceField = Callable[[Any, Any], tuple[Any, Any]]
 _VIEWS = 64
@@ -50,17 +50,15 @@ def bake_field(
     directions = 2 * functions.size + 14 if directions is None else directions
     if samples < 1 or directions < functions.size:
         raise BakelightError(f"{basis} needs at least one sample and {functions.size} directions")
-    projected = _Projected(field, Space(box_within(bounds)), functions, directions)
-    view = projected.about.view
-    reach = np.linalg.norm(np.subtract(view.position, view.target))
-    around = [
-        Camera.looking_at(view.target + reach * side, view.target, view.up, view.fov, resolution, resolution)
-        for side in even_directions(_VIEWS)
-    ]
     with on_device("cpu"):
-        return extract_densely(
-            projected, cameras or around, Extraction(resolution, samples=samples), Variant(loose=True), report
-        )
+        projected = _Projected(field, Space(box_within(bounds)), functions, directions)
+        cameras = cameras or _all_round(projected.about.view, resolution)
+        return extract_densely(projected, cameras, Extraction(resolution, samples=samples), Variant(loose=True), report)
+
+
+def _all_round(view: View, size: int) -> list[Camera]:
+    places = view.target + np.linalg.norm(np.subtract(view.position, view.target)) * even_directions(_VIEWS)
+    return [Camera.looking_at(place, view.target, view.up, view.fov, size, size) for place in places]
 
 
 class _Projected:

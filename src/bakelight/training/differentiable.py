@@ -10,8 +10,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from bakelight.compute import current_device, on_device
+from bakelight.compute import on_device
 from bakelight.compute.dense import array_of, tensor_of
+from bakelight.compute.devices import is_emulating
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box, Rays, camera_rays
@@ -57,8 +58,7 @@ class SceneModule(nn.Module, ABC):
     def computing(self) -> AbstractContextManager[Any]:
         if any(parameter.dtype != torch.float32 or not parameter.is_contiguous() for parameter in self.parameters()):
             raise BakelightError("the parameters must stay float32 and contiguous")
-        emulating = self.device.type == "cpu" and current_device().name == "emulated"
-        return on_device("auto" if emulating else self.device.type)
+        return on_device("auto" if self.device.type == "cpu" and is_emulating() else self.device.type)
 
     def finite_values(self) -> list[NDArray[np.float32]]:
         """Each parameter on the host, which on a CPU is its own memory."""
