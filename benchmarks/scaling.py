@@ -9,6 +9,7 @@ time includes starting up, but not compiling.
 import argparse
 import json
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ import faults
 import numpy as np
 from run import bakelight
 
-from bakelight import load
+from bakelight import bake_field, load, read_capture
 from bakelight.demo.capture import write_demo_capture
 from bakelight.geometry.rays import camera_rays
 
@@ -146,6 +147,53 @@ def calls(out):
         yield kind, cells
 
 
+def modules(out):
+    from bakelight.nn import MerfField, Tree
+
+    for kind, module in zip(KINDS, (Tree, MerfField), strict=True):
+        scene = load(usual(out, kind))
+        cells, model = {"Making the module": call(partial(module, scene))}, module(scene)
+        for count, side in {"one ray": 1, "10,000 rays": 100, "a million rays": 1000}.items():
+            rays = camera_rays(scene.about.view.camera(side))
+            cells[f"Forward, {count}"] = call(partial(model, *rays))
+            cells[f"Forward and backward, {count}"] = call(partial(learn_from, model, rays))
+        yield kind, cells | {"`scene()`": call(model.scene)}
+
+
+def learn_from(model, rays):
+    model.zero_grad()
+    model(*rays).sum().backward()
+
+
+def fields(out):
+    spent = []
+
+    def shell(points, directions):
+        start = time.perf_counter()
+        radius = np.sqrt(np.einsum("ni,ni->n", points, points))
+        values = 300 * (np.abs(radius - 0.7) < 0.02), 0.5 + points * directions / 2
+        spent.append(time.perf_counter() - start)
+        return values
+
+    bake_field(shell, [[-1] * 3, [1] * 3], resolution=64)  # compiles
+    for side in (64, 128, 256, 512):
+        spent.clear()
+        start = time.perf_counter()
+        leaves = bake_field(shell, [[-1] * 3, [1] * 3], resolution=side).topology.leaf_count
+        times = {"`bake_field`": time.perf_counter() - start, "Of that, in the given function": sum(spent)}
+        yield f"{side}³, {leaves / 1e6:.2f} M leaves", {row: f"{seconds:.2f} s" for row, seconds in times.items()}
+
+
+def unposed(out):
+    for views in (20, 200, 2000):
+        given, found = out / f"unposed-{views}", out / f"posed-{views}"
+        given.mkdir(exist_ok=True)
+        for number, photo in enumerate(read_capture(capture(out, "MERF", views)).select("train")):
+            shutil.copyfile(photo.path, given / f"{number:04}.png")
+        timed = command("poses", given, "-o", found, "--force")
+        yield f"{views:,} photos of 200×200", {"`poses`": timed, "Placed": f"{len(read_capture(found).photos):,}"}
+
+
 def machines(out):
     variants = {"All threads": {}, "One thread": {"NUMBA_NUM_THREADS": "1"}}
     if platform.machine() == "x86_64":
@@ -175,7 +223,10 @@ def starts(out):
             yield name, cells
 
 
-TABLES = {table.__name__: table for table in (photos, large_photos, trees, lattices, calls, machines, starts)}
+TABLES = {
+    table.__name__: table
+    for table in (photos, unposed, large_photos, trees, lattices, calls, modules, fields, machines, starts)
+}
 
 
 def main():
