@@ -20,6 +20,7 @@ import numpy as np
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
 from bakelight.errors import BakelightError, warn
@@ -102,7 +103,7 @@ class CpuCache(NullCache):  # type: ignore[misc]
         self._body, self._driver = body, driver
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loaded code needs of `context.refresh()`, which imports the compiler
         content = self._entry(signature, context).read()
         return content and CompileResult._rebuild(context, *pickle.loads(content))
 
