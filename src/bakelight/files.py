@@ -30,7 +30,7 @@ def _partial_name(path: Path) -> Path:
     return path.parent / f".{path.name[:32]}.{secrets.token_hex(6)}.partial"
 
 
-def _replace(source: Path, target: Path) -> None:
+def move(source: Path, target: Path) -> None:
     """Windows refuses while either is open, as it is for a moment in the viewer's server or a virus scanner."""
     for pause in _PAUSES:
         with suppress(PermissionError):
@@ -47,7 +47,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
     with writing(path):
         try:
             yield temporary
-            _replace(temporary, path)
+            move(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
 

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 import bakelight
 from bakelight import BakelightError
+from bakelight.capture.images import Orientation
 from bakelight.capture.model import Sightings
 from bakelight.cutout import cutting
 from bakelight.cutout.consensus import overlap
+from bakelight.cutout.finding import read_prompt
 from bakelight.cutout.segmenter import Candidate, Segmenter
 from bakelight.geometry.basis import even_directions
 from bakelight.geometry.camera import OPENGL_AXES, Camera
@@ -133,3 +135,14 @@ def test_the_real_model_finds_a_ball_from_a_point_and_from_a_box(photos):
     for prompt in (((0.5, 0.5), None), (None, (0.34, 0.34, 0.66, 0.66))):
         best = max(segmenter.segment(Image.fromarray(photo.read()), *prompt), key=lambda found: found.confidence)
         assert overlap(best.logits > 0, hits(photo.camera.resized(256, 256), "middle")) > 0.9
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_a_prompt_counts_pixels_in_the_picture_that_people_see(photos, tag):
+    capture, stored = bakelight.read_capture(photos), Image.new("L", (40, 30))
+    stored.putpixel((7, 3), 255)
+    stored.getexif()[ExifTags.Base.Orientation] = tag
+    ((y, x),) = np.argwhere(ImageOps.exif_transpose(stored)) + 0.5
+    photo = replace(capture.photos[0], camera=capture.photos[0].camera.resized(40, 30), orientation=Orientation(tag))
+    prompt = read_prompt(f"{photo.name}:{x},{y}", replace(capture, photos=(photo,)))
+    np.testing.assert_allclose(prompt.place * photo.size, [[7.5, 3.5]])

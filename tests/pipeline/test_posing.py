@@ -92,10 +92,11 @@ def test_photos_keep_their_bytes_and_their_rotation(tmp_path, pictures):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "pycolmap", None)  # poses that were found once need it no more
         assert len(bakelight.poses(tmp_path, tmp_path / "out").photos) == 12
-    (tmp_path / "out/capture/notes.txt").write_text("mine")
+    cameras = tmp_path / "out/capture/sparse/0/cameras.bin"
+    cameras.write_bytes(refined := cameras.read_bytes()[:-8] + np.float64(0.01).tobytes())  # at the same size
     with pytest.warns(BakelightWarning, match=r"kept as .*capture\.old"):
         bakelight.poses(tmp_path, tmp_path / "out", force=True)
-    assert (tmp_path / "out/capture.old/notes.txt").read_text() == "mine"
+    assert (tmp_path / "out/capture.old/sparse/0/cameras.bin").read_bytes() == refined
 
 
 def test_masks_make_a_turntable_work(tmp_path):

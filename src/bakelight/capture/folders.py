@@ -21,7 +21,7 @@ def _visible(folder: Path) -> list[os.DirEntry[str]]:
 def files_in(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
     """The photos in a folder, by sorted name."""
     paths = (folder / entry.name for entry in _visible(folder) if entry.is_file())
-    return sorted(path for path in paths if path.suffix.lower() in suffixes)
+    return sorted((path for path in paths if path.suffix.lower() in suffixes), key=str)  # Windows' paths ignore case
 
 
 def folders_in(folder: Path) -> list[Path]:

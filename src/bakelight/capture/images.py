@@ -53,6 +53,16 @@ class Orientation(NamedTuple):
             return image
         return image.transpose((_TO_UPRIGHT if wanted.applied else _TO_STORED)[self.tag])
 
+    def move(self, places: NDArray[np.float64], wanted: "Orientation") -> NDArray[np.float64]:
+        """Where `turn` puts these (x, y), which are in fractions of the picture's sides."""
+        numbered = Image.frombytes("L", (2, 2), bytes(range(4)))
+        first, right, below, _ = (np.array([n % 2, n // 2]) for n in wanted.turn(numbered, self).tobytes())
+        return np.asarray(first + places @ [right - first, below - first])
+
+    @property
+    def upright(self) -> "Orientation":
+        return Orientation(self.tag, applied=True)
+
 
 AS_STORED = Orientation()
 

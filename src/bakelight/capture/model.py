@@ -50,6 +50,10 @@ class Photo:
         return self.camera.width, self.camera.height
 
     @property
+    def upright_size(self) -> Size:
+        return self.orientation.upright.size(self.orientation.size(self.size))
+
+    @property
     def stem(self) -> str:
         return PurePosixPath(self.name).stem
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from bakelight.capture.footage import RECORD
 from bakelight.capture.text import blaming, read_json
 from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write
+from bakelight.files import atomic_write, move
 
 
 def write_record(folder: Path, made_from: object) -> None:
@@ -29,7 +29,7 @@ def put_aside(folder: Path, bin: Path) -> None:
         names = (folder.with_name(f"{folder.name}.old{number or ''}") for number in itertools.count())
         bin = next(name for name in names if not name.exists())
         warn(f"{folder}: has been changed since it was made, so it is kept as {bin}")
-    folder.rename(bin)
+    move(folder, bin)
 
 
 def _recorded(folder: Path, key: str) -> object:
@@ -38,7 +38,8 @@ def _recorded(folder: Path, key: str) -> object:
 
 
 def _listing(folder: Path) -> str:
-    """A fingerprint of the names and sizes of the files in it."""
+    """A fingerprint of the names and sizes of the files in it, and of its poses, which can change at the same size."""
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path != folder / RECORD)
     listed = ascii([(path.relative_to(folder).as_posix(), path.stat().st_size) for path in files])
-    return hashlib.sha256(listed.encode()).hexdigest()[:16]
+    poses = b"".join(path.read_bytes() for path in files if path.suffix in (".bin", ".json"))
+    return hashlib.sha256(listed.encode() + poses).hexdigest()[:16]

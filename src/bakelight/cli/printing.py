@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bakelight.progress import Progress, Report, spoken_time
+from bakelight.progress import Progress, Report
+from bakelight.spoken import spoken_time
 
 _SECONDS_BETWEEN_LINES = 10
 

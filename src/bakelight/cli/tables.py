@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bakelight.progress import spoken_size
+from bakelight.spoken import spoken_size
 
 if TYPE_CHECKING:
     from bakelight.pipeline.evaluation import Scores, ViewScore

@@ -39,12 +39,12 @@ def render(
         bool, Option("--depth", help="Also write STEM.depth.npy, in world units. A film shows depth as colour.")
     ] = False,
     device: options.Device = "auto",
-    force: Annotated[bool, Option("--force", help="Replace a film that is already there.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace a film, or pictures that are not renders.")] = False,
 ) -> None:
     """Write a PNG for each view of a data set, or a film."""
     if (cameras is None) == (path is None):
         raise BakelightError("render needs either --cameras or --path.\nFor a film, try --path orbit -o film.mp4.")
-    shared: dict[str, Any] = {"transparent": transparent, "depth": depth, "device": device}
+    shared: dict[str, Any] = {"transparent": transparent, "depth": depth, "device": device, "force": force}
     filming = {"size": size, "seconds": seconds, "fps": fps, "supersample": supersample}
     given: dict[str, Any] = {name: value for name, value in filming.items() if value is not None}
     if cameras is not None and given:
@@ -56,9 +56,7 @@ def render(
             views: dict[str, Any] = {"split": split, "holdout": holdout, "downscale": downscale}
             written = bakelight.render(scene, cameras, output, **views, **shared, report=report)
         else:
-            written = [
-                bakelight.render_film(scene, output, path=str(path), **given, **shared, force=force, report=report)
-            ]
+            written = [bakelight.render_film(scene, output, path=str(path), **given, **shared, report=report)]
     print(*written, sep="\n")
 
 

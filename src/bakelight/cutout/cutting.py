@@ -18,7 +18,7 @@ from bakelight.cutout.matting import cut_out
 from bakelight.cutout.segmenter import Segmenter
 from bakelight.cutout.sheet import draw_sheet
 from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write, scratch_beside
+from bakelight.files import atomic_write, move, scratch_beside
 from bakelight.geometry.rays import Box
 from bakelight.progress import Progress, Report
 
@@ -43,7 +43,7 @@ def cut_object(
         segmenter()  # if the model cannot be had, what is there stays
         if used:
             with scratch_beside(folder) as scratch:
-                put_aside(folder, scratch / "replaced") if finished else folder.rename(scratch / "replaced")
+                put_aside(folder, scratch / "replaced") if finished else move(folder, scratch / "replaced")
         write_record(folder, record)
     elif finished:
         report(Progress("cut", 1, note=f"Using the object in {folder}."))

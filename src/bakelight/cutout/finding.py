@@ -30,6 +30,7 @@ class Prompt(NamedTuple):
 
 
 def read_prompt(text: str, capture: Capture) -> Prompt:
+    """People count pixels in the picture that they see, which is upright."""
     name, _, numbers = map(str.strip, text.rpartition(":"))
     parts = numbers.split(",")
     if len(parts) not in (2, 4) or not all(re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", part) for part in parts):
@@ -39,11 +40,11 @@ def read_prompt(text: str, capture: Capture) -> Prompt:
         raise BakelightError(
             f"{capture.root}: has {len(named)} photos called {name!r}.\nUse a name such as {capture.photos[0].name}."
         )
-    photo, (width, height) = named[0], named[0].size
-    place = np.sort(np.array(parts, np.float64).reshape(-1, 2), axis=0) / photo.size
+    photo, (width, height) = named[0], named[0].upright_size
+    place = np.array(parts, np.float64).reshape(-1, 2) / (width, height)
     if place.max() > 1:
         raise BakelightError(f"{photo.path}: is {width}×{height} pixels, so {numbers} lies outside it.\n{ADVICE}")
-    return Prompt(photo, place)
+    return Prompt(photo, np.sort(photo.orientation.upright.move(place, photo.orientation), axis=0))
 
 
 def spread_out(photos: Sequence[Photo], centre: NDArray[np.float64], count: int) -> list[Photo]:
@@ -66,7 +67,7 @@ def as_mask(candidate: Candidate) -> Mask:
 
 def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, report: Report) -> Solid:
     """A point may mean a label, the can that bears it or the table under both, so each scale is tried in 3D."""
-    photos, shown = capture.photos, None
+    photos, shown = capture.select("train"), None
     if prompt is None:
         centre = point_looked_at([photo.camera for photo in photos])
     else:
@@ -109,7 +110,7 @@ def _reach(photo: Photo, mask: Mask, centre: NDArray[np.float64]) -> float:
 
 def _centre_of(capture: Capture, photo: Photo, mask: Mask) -> NDArray[np.float64]:
     """Just behind the nearest of the points that the mask covers, since the others may be hidden by it."""
-    photos = capture.photos
+    photos = capture.select("train")
     if capture.sightings:
         points = capture.sightings().points
     else:

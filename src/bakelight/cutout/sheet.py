@@ -23,19 +23,21 @@ def draw_sheet(cutouts: dict[Photo, Path | None], centre: NDArray[np.float64], p
 
     def tile(photo: Photo) -> Image.Image:
         small = replace(photo, camera=photo.camera.within_side(2 * _SIDE))
-        picture, (x, y) = Image.fromarray(small.read()), pixels_of(photo.camera, [centre])[0]
+        picture, own = Image.fromarray(small.read()), photo.orientation
         picture.thumbnail((_SIDE, _SIDE))
         shown = Image.alpha_composite(picture, Image.new("RGBA", picture.size, _VEIL))
         if cutout := cutouts[photo]:
             with opened(cutout) as image:
                 shown.paste(picture, mask=image.getchannel("A").resize(picture.size))
-        labelled = Image.new("RGB", (picture.width, picture.height + _LABEL), "white")
+        shown = own.turn(shown, own.upright)
+        x, y = own.move(pixels_of(photo.camera, [centre])[0] / photo.size, own.upright) * photo.upright_size
+        labelled = Image.new("RGB", (shown.width, shown.height + _LABEL), "white")
         labelled.paste(shown, (0, 0))
-        draw, zoom = ImageDraw.Draw(labelled), picture.width / photo.camera.width
+        draw, zoom = ImageDraw.Draw(labelled), shown.width / photo.upright_size[0]
         draw.circle((x * zoom, y * zoom), 3, "yellow", "black")
         text = f"{photo.stem}:{x:.0f},{y:.0f}" if cutout else f"{photo.stem} left out"
         draw.text(
-            (2, picture.height + 2),
+            (2, shown.height + 2),
             text.encode(errors="replace").decode(),
             "black" if cutout else "red",
             ImageFont.load_default(11),

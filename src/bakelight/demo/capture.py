@@ -10,13 +10,14 @@ from PIL import Image
 
 from bakelight.demo.raytracer import photograph
 from bakelight.files import atomic_write
+from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.progress import Progress, Report, silent
 
 # The angle of view, and the sines of elevation between which the training and the test views lie.
 _STUDIO = 0.68, (-0.25, 0.97), (0.05, 0.8)
 _OUTDOORS = 1.1, (-0.2, 0.6), (0.0, 0.4)
 _DISTANCE = 4.0
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+DEMO_FILES = {"train", "test", "transforms_train.json", "transforms_test.json"}
 
 
 def write_demo_capture(
@@ -43,7 +44,7 @@ def _spiral(count: int, lowest: float, highest: float, turn: float) -> list[NDAr
     """Poses spread evenly over a band of the sphere, between two sines of elevation."""
     poses = []
     for index, height in enumerate(np.linspace(lowest, highest, count)):
-        angle = turn + index * _GOLDEN_ANGLE
+        angle = turn + index * GOLDEN_ANGLE
         back = np.array([math.cos(angle), math.sin(angle), 0]) * math.sqrt(1 - height**2) + [0, 0, height]
         right = np.array([-math.sin(angle), math.cos(angle), 0])
         poses.append(np.vstack([np.column_stack([right, np.cross(back, right), back, _DISTANCE * back]), [0, 0, 0, 1]]))

@@ -1,12 +1,14 @@
 """Frames as picture files, and numbers as colours."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
+from PIL.PngImagePlugin import PngInfo
 
 from bakelight.files import atomic_write
 from bakelight.scene.interface import Frame
@@ -18,12 +20,21 @@ _PALETTE = np.column_stack(
         for channel in zip(*map(ImageColor.getrgb, HEAT), strict=True)
     ]
 ).astype(np.uint8)
+_SIGNATURE = "Software", "Bakelight"
 _FURTHEST_HEAT = 0.1  # so that the furthest surface differs from nothing at all
 
 
 def write_picture(path: Path, picture: Image.Image, **options: Any) -> None:
+    texts = PngInfo()
+    texts.add_text(*_SIGNATURE)
     with atomic_write(path) as temporary:
-        picture.save(temporary, "PNG", compress_level=3, **options)
+        picture.save(temporary, "PNG", compress_level=3, pnginfo=texts, **options)
+
+
+def is_render(path: Path) -> bool:
+    with suppress(OSError), Image.open(path, formats=["PNG"]) as picture:
+        return _SIGNATURE in picture.info.items()
+    return False
 
 
 def depth_file(picture: Path) -> Path:

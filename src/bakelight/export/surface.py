@@ -15,6 +15,7 @@ from skimage.measure import marching_cubes
 from bakelight.errors import BakelightError
 from bakelight.export.bearings import Bearings
 from bakelight.export.fusion import Scan, fused_colours, fused_distances
+from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About, Extent, Scene
@@ -26,7 +27,6 @@ _TRUNCATION = 5  # cells
 _BRICK, _MARGIN = 4, 4  # voxels
 _LEAST_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for each view
 _SPECK, _SPECK_SHARE = 200, 0.001  # a piece with fewer triangles than either of these is noise
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 Points = NDArray[np.float32]
 Faces = NDArray[np.int32]
@@ -99,7 +99,7 @@ def _viewpoints(about: About) -> list[Camera]:
         return [cameras[index] for index in some_of(len(cameras), _MOST_VIEWS)]
     count, distance = _MOST_VIEWS, math.dist(about.view.position, about.view.target)
     spiral = Bearings(
-        np.arange(count, dtype=np.float64) * _GOLDEN_ANGLE,
+        np.arange(count, dtype=np.float64) * GOLDEN_ANGLE,
         np.arcsin(np.linspace(-0.5, 0.98, count)),
         np.full(count, distance),
     )

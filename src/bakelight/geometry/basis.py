@@ -11,13 +11,14 @@ from bakelight.errors import choose
 from bakelight.geometry.harmonics import BASIS_SIZES, MAX_DEGREE, basis_at, degrees_of, factor_table
 
 BASIS_NAMES = tuple(f"{kind}{size}" for kind in ("sh", "sg") for size in BASIS_SIZES)
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _FITTED_DIRECTIONS = 1024
 _SHARPNESS_A_LOBE = 0.16
 
 
 def even_directions(count: int) -> NDArray[np.float64]:
     """Unit vectors that are spread evenly over the sphere, on a Fibonacci spiral."""
-    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * math.pi * (3 - math.sqrt(5))
+    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * GOLDEN_ANGLE
     radius = np.sqrt(1 - height**2)
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
 

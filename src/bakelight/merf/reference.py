@@ -5,7 +5,6 @@ Its pictures run along x fastest, so every array is transposed on the way in and
 
 import json
 import math
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from PIL import Image, PngImagePlugin
 
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
-from bakelight.files import writing
+from bakelight.files import move, scratch_beside
 from bakelight.merf import deferred
 from bakelight.merf.flags import resampled
 from bakelight.merf.foreign import read_json, resolutions
@@ -80,15 +79,15 @@ def write_reference(scene: Merf, folder: Path) -> None:
 
 def _write_folder(folder: Path, pictures: Pictures, texts: dict[str, Any]) -> None:
     """The parameters go first and come last, so that a mixture of two scenes is never taken for one."""
-    with writing(folder / PARAMETERS), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+    with scratch_beside(folder / PARAMETERS) as scratch:
         map_on_threads(
-            lambda name: Image.fromarray(pictures[name]).save(Path(scratch, f"{name}.png"), compress_level=3), pictures
+            lambda name: Image.fromarray(pictures[name]).save(scratch / f"{name}.png", compress_level=3), pictures
         )
         for name, content in texts.items():
-            Path(scratch, name).write_text(json.dumps(content), encoding="utf-8")
+            (scratch / name).write_text(json.dumps(content), encoding="utf-8")
         (folder / PARAMETERS).unlink(missing_ok=True)
         for name in [*(f"{name}.png" for name in pictures), *texts]:
-            Path(scratch, name).replace(folder / name)
+            move(scratch / name, folder / name)
 
 
 def _in_other_frame(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -3,7 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from bakelight.demo.capture import write_demo_capture
+from bakelight.demo.capture import DEMO_FILES, write_demo_capture
+from bakelight.errors import BakelightError
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
 from bakelight.pipeline.places import JOURNAL_FILE, RESULTS, SCENE_FILE
@@ -38,6 +39,8 @@ def run_demo(
         report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
     claim_results(folder, force or (folder / JOURNAL_FILE).is_file(), RESULTS)
+    if not {path.name for path in photos.glob("[!.]*")} <= DEMO_FILES:
+        raise BakelightError(f"{photos}: holds other photos than the demo's.\nChoose another output.")
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
     methods.making("merf" if outdoors else "octree")  # a first import of PyTorch can take most of the demo's budget
     make(

@@ -22,8 +22,9 @@ from bakelight.pipeline.photos import digest_of, for_training, object_in, posed,
 from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, OBJECT_FOLDER
 from bakelight.pipeline.stopping import stopping_cleanly
 from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying
-from bakelight.progress import Progress, Report, silent, spoken_time
+from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.spoken import spoken_time
 from bakelight.training.diagnosis import pose_fault
 from bakelight.training.journal import Journal
 from bakelight.training.loop import Budget, Learner

@@ -18,9 +18,9 @@ from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.places import MERF_PARAMETERS, scene_file
 from bakelight.progress import Report, silent
 from bakelight.scene.interface import Scene
-from bakelight.viewer.pages import INDEX, SCENE, SCRIPT
+from bakelight.viewer.pages import INDEX, POSTER, PREVIEW, SCENE, SCRIPT
 
-_FOLDERS = {"site": (INDEX, SCENE), "merf": (MERF_PARAMETERS,)}  # formats, and the files that tell of one
+_FOLDERS = {"site": (INDEX, SCENE, POSTER, PREVIEW), "merf": (MERF_PARAMETERS,)}  # formats, and the files to claim
 _GEOMETRY = {"points": ".ply", "mesh": ".glb"}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -88,7 +88,8 @@ def export_scene(
         raise BakelightError(f"{path}: --format {format} writes a {suffix} file.\nGive a name that ends in {suffix}.")
     for file in [path / name for name in _FOLDERS[format]] if format in _FOLDERS else [path]:
         require_apart(scene, file)
-        claim_output(file, force or _is_derived(file) or (format == "site" and (path / SCRIPT).is_file()))
+        of_earlier_site = format == "site" and file.name != INDEX and (path / SCRIPT).is_file()
+        claim_output(file, force or of_earlier_site or _is_derived(file))
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
         if not methods.reader_of(scene_file(path)):

@@ -26,8 +26,9 @@ from bakelight.pipeline.places import (
 )
 from bakelight.pipeline.reporting import write_report
 from bakelight.pipeline.watching import watching
-from bakelight.progress import Progress, Report, silent, spoken_size, spoken_time
+from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Scene
+from bakelight.spoken import spoken_size, spoken_time
 from bakelight.training.journal import Journal
 from bakelight.training.loop import Budget
 from bakelight.training.settings import Settings

@@ -12,7 +12,8 @@ from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, on_device, thread_count
 from bakelight.errors import BakelightError
-from bakelight.export.pictures import write_depth, write_picture
+from bakelight.export.pictures import is_render, write_depth, write_picture
+from bakelight.files import claim_output
 from bakelight.pipeline.loading import SceneLike, load
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Frame, Scene
@@ -37,15 +38,23 @@ def render(
     downscale: int = 1,
     transparent: bool = False,
     depth: bool = False,
+    force: bool = False,
     device: str = "auto",
     report: Report = silent,
 ) -> list[Path]:
-    """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it."""
+    """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it.
+
+    Earlier renders are replaced. Other pictures need `force`.
+    """
     loaded, read = open_both(scene, cameras, holdout, downscale, device)
     photos = read.select(split)
     paths = dict(zip(photos, _picture_paths(photos, Path(output)), strict=True))
-    if taken := {path.resolve() for path in paths.values()} & {photo.path.resolve() for photo in read.photos}:
-        raise BakelightError(f"{min(taken)}: is one of the capture's photos.\nRender into another folder.")
+    own_folders = {file.parent for photo in read.photos for file in (photo.path, photo.mask) if file}
+    for folder in {path.parent for path in paths.values()}:
+        if folder.is_dir() and any(map(folder.samefile, own_folders)):
+            raise BakelightError(f"{folder}: holds the capture's photos or masks.\nRender into another folder.")
+    for path in paths.values():
+        claim_output(path, force or is_render(path))
 
     def write(pair: tuple[Photo, Frame]) -> None:
         photo, frame = pair

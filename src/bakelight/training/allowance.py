@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 from bakelight.errors import BakelightError
-from bakelight.progress import spoken_size
 from bakelight.scene.interface import About
+from bakelight.spoken import spoken_size
 
 _LEAST_BYTES = 20_000
 

@@ -15,8 +15,9 @@ from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spo
 from bakelight.capture.records import is_made_from, put_aside, write_record
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
-from bakelight.files import scratch_beside
-from bakelight.progress import Progress, Report, spoken_time
+from bakelight.files import move, scratch_beside
+from bakelight.progress import Progress, Report
+from bakelight.spoken import spoken_time
 
 _LEAST_SHARE = 1 / 3
 _ADVICE = (
@@ -49,11 +50,11 @@ def find_poses(
             raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
         map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
-        model.rename(made / "sparse/0")
+        move(model, made / "sparse/0")
         write_record(made, record)
         if folder.exists():
             put_aside(folder, scratch / "replaced")
-        made.rename(folder)
+        move(made, folder)
     report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
         warn(f"{footage.path}: left out what could not be placed: {spoken_gaps(shots, placed)}")

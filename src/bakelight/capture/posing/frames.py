@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bakelight.capture.posing.video import open_video, unreadable
 from bakelight.errors import warn
 from bakelight.files import writing
-from bakelight.progress import clock_time
+from bakelight.spoken import clock_time
 
 _SIDE, _COARSER = 384, 8  # sharpness is measured on a square of this side, and motion on a smaller one
 _USUAL_STEP = 0.045  # between chosen frames, as a share of the picture

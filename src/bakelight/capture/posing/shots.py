@@ -12,7 +12,8 @@ from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
-from bakelight.progress import Progress, Report, clock_time
+from bakelight.progress import Progress, Report
+from bakelight.spoken import clock_time, spoken_list
 
 _MOST_NAMED = 6
 
@@ -72,4 +73,4 @@ def spoken_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
         elif not was_placed:
             times = dict.fromkeys(clock_time(shot.time) for shot in (run[0], run[-1]))
             gaps.append(" to ".join(times) + f" of {video}" * several)
-    return ", ".join(gaps[:_MOST_NAMED]) + f" and {len(gaps) - _MOST_NAMED} more" * (len(gaps) > _MOST_NAMED)
+    return spoken_list(gaps, _MOST_NAMED)

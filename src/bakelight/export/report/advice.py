@@ -8,6 +8,7 @@ import numpy as np
 
 from bakelight.export.bearings import Bearings
 from bakelight.scene.interface import About
+from bakelight.spoken import spoken_list
 
 Curve = Sequence[tuple[str, float, float]]  # stage, seconds and validation PSNR
 
@@ -68,7 +69,8 @@ def _on_blur(sharpness: Mapping[str, float]) -> Iterator[Advice]:
     if blurred := sorted((name for name in sharpness if sharpness[name] < limit), key=sharpness.__getitem__):
         yield Advice(
             "Some photos are blurred",
-            f"Of {len(sharpness)} checked, {len(blurred)} had under half the usual fine detail: {_some(blurred)}.",
+            f"Of {len(sharpness)} checked, {len(blurred)} had under half the usual fine detail: "
+            f"{spoken_list(blurred)}.",
             "Remove them or take them again, with more light or a steadier hand.",
         )
 
@@ -83,7 +85,7 @@ def _on_scores(scores: Mapping[str, float]) -> Iterator[Advice]:
     if low and len(scores) >= _LEAST_VIEWS:
         yield Advice(
             "Some views score far below the rest",
-            f"The median is {usual:.1f} dB, against {_some([f'{scores[name]:.1f} for {name}' for name in low])}.",
+            f"The median is {usual:.1f} dB, against {spoken_list([f'{scores[name]:.1f} for {name}' for name in low])}.",
             "See their errors below. Add photos near them, or mask whatever moved.",
         )
     if usual < _POOR:
@@ -126,7 +128,3 @@ def _on_training(curve: Curve) -> Iterator[Advice]:
             f"It gained {gain:.1f} dB in its last quarter.",
             "Run the same command with a longer `--time`. It carries on from here.",
         )
-
-
-def _some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

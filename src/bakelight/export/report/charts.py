@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bakelight.export.camera_plot import STROKES, camera_outlines
 from bakelight.export.report.advice import Curve
 from bakelight.geometry.camera import Camera
-from bakelight.progress import spoken_time
+from bakelight.spoken import spoken_time
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 544, 12, 236
 _MOST_POINTS, _MOST_TICKS, _MOST_RANGE = 300, 5, 12  # the last in dB: the first seconds would flatten all the rest

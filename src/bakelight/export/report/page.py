@@ -12,7 +12,7 @@ from bakelight.compute import map_on_threads
 from bakelight.export.pictures import HEAT
 from bakelight.export.report.comparing import FULL_ERROR, Comparison
 from bakelight.files import atomic_write
-from bakelight.progress import spoken_size, spoken_time
+from bakelight.spoken import spoken_size, spoken_time
 from bakelight.version import __version__
 
 

@@ -15,7 +15,8 @@ from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
-from bakelight.progress import Progress, Report, spoken_size
+from bakelight.progress import Progress, Report
+from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
 

@@ -10,8 +10,9 @@ from bakelight.merf.paper.field import VirtualLattice
 from bakelight.merf.paper.networks import Networks
 from bakelight.merf.paper.recipe import PaperRecipe, principal_placement
 from bakelight.merf.paper.training import PaperLearner
-from bakelight.progress import Report, spoken_time
+from bakelight.progress import Report
 from bakelight.scene.interface import About
+from bakelight.spoken import spoken_time
 from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bakelight.compute import on_device
 from bakelight.compute.dense import new_tensor
 from bakelight.errors import BakelightError
 from bakelight.geometry.ndc import Space
@@ -16,8 +17,9 @@ from bakelight.octree.paper.tuning import tune_by_sgd
 from bakelight.octree.point_field import PointField
 from bakelight.octree.tree import Octree
 from bakelight.octree.variants import VARIANTS
-from bakelight.progress import Progress, Report, spoken_time
+from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About
+from bakelight.spoken import spoken_time
 from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
@@ -59,7 +61,8 @@ def _seconds_to_extract(field: MlpField, settings: Settings) -> float:
 def bake(field: PointField, settings: Settings, report: Report) -> Octree:
     recipe = (field.networks.recipe if isinstance(field, MlpField) else RECIPE).extraction
     recipe = replace(recipe, resolution=settings.resolution or recipe.resolution)
-    return extract_densely(field, field.about.cameras, recipe, VARIANTS[settings.size], report)
+    with on_device(field.networks.device if isinstance(field, MlpField) else "auto"):
+        return extract_densely(field, field.about.cameras, recipe, VARIANTS[settings.size], report)
 
 
 def tune(tree: Octree, pixels: Pixels, budget: Budget, report: Report) -> Octree:
