@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import ABOUT, DATA, random_cells, tree_of
+from plain import DATA, random_cells, tree_of
 
 import bakelight
 from bakelight import BakelightError, metrics
@@ -21,7 +21,10 @@ def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, pr
     importance = random.lognormal(size=topology.leaf_count).astype(np.float32)
     wanted = [random.normal(0, 50, (topology.leaf_count, width)).astype(np.float16) for width in (3, 1, 45)]
     shifts = [random.integers(5, size=values.shape[1], dtype=np.uint8) for values in wanted]
-    parts = [Quantiser(topology, v, importance, s).quantise(price) for v, s in zip(wanted, shifts, strict=True)]
+    quantiser = Quantiser(topology)
+    parts = [
+        quantiser.quantise(quantiser.averaged(v, importance, s), price) for v, s in zip(wanted, shifts, strict=True)
+    ]
     values, residuals = (np.hstack(arrays)[:, : 4 + lobes].copy() for arrays in list(zip(*parts, strict=True))[:2])
     pyramid, grades = Pyramid.of(topology), np.column_stack([part.grades for part in parts])
     stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals, grades))
@@ -44,7 +47,11 @@ def test_lobes_cost_little_where_a_tree_is_seen_from_one_side_and_still_look_rig
 @pytest.mark.parametrize("basis", [1, 4, 16])
 def test_the_colour_space_loses_nothing_and_shrinks_what_does_not_fit(basis):
     coefficients = tree_of(random_cells(0, 5), basis).coefficients
-    space = colour_space.fit(coefficients, np.ones(len(coefficients), np.float32), [ABOUT.view.camera(8)])
+    space = colour_space.fit(
+        coefficients,
+        np.ones(len(coefficients), np.float32),
+        unit(np.random.default_rng(0).normal([0, 0, 1], 0.15, (4096, 3))),
+    )
     terms = space.terms(coefficients)
     back = space.mean + np.einsum("ntk,tc,tkb->ncb", terms, space.tints, space.lobes)
     fits = np.abs(terms).max(axis=(1, 2)) < 126

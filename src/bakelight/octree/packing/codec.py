@@ -1,6 +1,8 @@
 """A tree's values as bytes: choosing them at a price, storing them, and reading them back."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +34,7 @@ class Parts(NamedTuple):
     base: Quantised
     density: Quantised
     lobes: Quantised
+    kept: NDArray[np.bool_]  # (3, TERMS // _GROUP): the groups of terms that are stored
 
 
 class Codec:
@@ -39,7 +42,7 @@ class Codec:
 
     def __init__(self, tree: Octree, weights: NDArray[np.float32], cameras: list[Camera]) -> None:
         """`weights` are each leaf's share of the light in the pictures that matter."""
-        self._tree, self._nodes = tree, len(tree.topology.nodes)
+        self._tree, self._quantiser, self._nodes = tree, Quantiser(tree.topology), len(tree.topology.nodes)
         sides = (tree.cube_side * 0.5 ** levels_of(tree.topology.cells)).astype(np.float32)
         self._faint = np.float32(_FAINT_TAU / np.median(sides))
         self._densities = self._faint * np.expm1(np.arange(256, dtype=np.float32) * np.float32(_DENSITY_STEP))
@@ -52,69 +55,67 @@ class Codec:
         self._density_importance = (
             weights / opacity * change**2 * np.exp(-1.5 * np.minimum(tau, 3)) * _DENSITY_IMPORTANCE
         )
-        self._space = colour_space.fit(tree.coefficients, self._colour_importance, cameras)
+        sight = Sight.of(tree, cameras)
+        self._space = colour_space.fit(tree.coefficients, self._colour_importance, sight.usual)
         self._colour_importance *= np.float32(colour_space.UNIT**2)
-        self._kept = np.ones((3, TERMS // _GROUP), np.bool_)
-        terms, sight = self._space.terms(tree.coefficients), Sight.of(tree, cameras)
-        self._lobes = LobeQuantiser(tree.topology, terms, self._colour_importance, self._space, sight)
-        self._density = self.density(tree)
+        terms = self._space.terms(tree.coefficients)
+        self._lobes = LobeQuantiser(self._quantiser, terms, self._colour_importance, self._space, sight)
 
     def parts_at(self, price: float) -> Parts:
         """Those of the tree that it was fitted to."""
         lobes, bases = self._lobes.quantise(price)
-        self._choose_groups(lobes)
-        return Parts(self._of_bases(bases).quantise(price), self._density.quantise(price), lobes)
+        return Parts(self._quantised_bases(bases, price), self.density_at(self._tree, price), lobes, self._kept(lobes))
 
-    def base(self, tree: Octree) -> Quantiser:
-        return self._of_bases(self._space.terms(tree.coefficients)[:, :, 0])
+    def base_at(self, tree: Octree, price: float) -> Quantised:
+        return self._quantised_bases(self._space.terms(tree.coefficients)[:, :, 0], price)
 
-    def _of_bases(self, bases: NDArray[np.float16]) -> Quantiser:
-        return Quantiser(self._tree.topology, bases, self._colour_importance, self._space.shifts[:, 0].copy())
-
-    def density(self, tree: Octree) -> Quantiser:
+    def density_at(self, tree: Octree, price: float) -> Quantised:
         levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
-        return Quantiser(
-            tree.topology, levels.astype(np.float16)[:, None], self._density_importance, np.zeros(1, np.uint8)
-        )
-
-    def _choose_groups(self, lobes: Quantised) -> None:
-        """Leave out the groups of terms that do little at this quantisation."""
-        every = len(self._colour_importance) // 100_000 + 1
-        given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
-        energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
-        self._kept = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
-        self._kept[:, 0] = True
+        wanted = self._quantiser.averaged(levels.astype(np.float16)[:, None], self._density_importance)
+        return self._quantiser.quantise(wanted, price)
 
     def densities_of(self, density: Quantised) -> NDArray[np.float32]:
         return np.asarray(self._densities[density.values[self._nodes :, 0]], np.float32)
 
     def tree_of(self, parts: Parts) -> Octree:
         """The tree that these parts decode to."""
-        values = self._joined([part.values for part in parts])[self._nodes :]
-        return _decoded(self._tree.topology, values, self._tables(), self._tree.space, self._tree.about)
+        values = self._joined(parts, attrgetter("values"))[self._nodes :]
+        return _decoded(self._tree.topology, values, self._tables(parts), self._tree.space, self._tree.about)
 
     def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
-        grades = np.column_stack([part.grades for part in parts])
-        residuals = entropy.Residuals(self._joined([part.residuals for part in parts]), grades)
-        stream, frequencies = entropy.encode(Pyramid.of(self._tree.topology), residuals)
-        arrays = {"nodes": self._tree.topology.nodes, **self._tables(), "frequencies": frequencies, "stream": stream}
-        return self._tree.section("packed"), arrays
+        grades = np.column_stack([parts.base.grades, parts.density.grades, parts.lobes.grades])
+        residuals = entropy.Residuals(self._joined(parts, attrgetter("residuals")), grades)
+        stream, frequencies = entropy.encode(self._quantiser.pyramid, residuals)
+        arrays = {"nodes": self._tree.topology.nodes, **self._tables(parts)}
+        return self._tree.section("packed"), arrays | {"frequencies": frequencies, "stream": stream}
 
-    def _lobe_order(self) -> NDArray[np.intp]:
+    def _quantised_bases(self, bases: NDArray[np.float16], price: float) -> Quantised:
+        wanted = self._quantiser.averaged(bases, self._colour_importance, self._space.shifts[:, 0])
+        return self._quantiser.quantise(wanted, price)
+
+    def _kept(self, lobes: Quantised) -> NDArray[np.bool_]:
+        """All but the groups of terms that do little at this quantisation."""
+        every = len(self._colour_importance) // 100_000 + 1
+        given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
+        energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
+        kept: NDArray[np.bool_] = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
+        kept[:, 0] = True
+        return kept
+
+    def _lobe_order(self, parts: Parts) -> NDArray[np.intp]:
         """The lobes that are kept, strongest first, as tint × TERMS + term."""
-        kept = self._kept.repeat(_GROUP, axis=1) & (np.arange(TERMS) > 0) & (self._space.strengths > 0)
-        lobes = np.flatnonzero(kept)
+        lobes = np.flatnonzero(parts.kept.repeat(_GROUP, axis=1) & (np.arange(TERMS) > 0) & (self._space.strengths > 0))
         return lobes[np.argsort(-self._space.strengths.flat[lobes], kind="stable")]
 
-    def _joined(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        return np.hstack([arrays[0], arrays[1], arrays[2].take(self._lobe_order(), axis=1)])
+    def _joined(self, parts: Parts, of: Callable[[Quantised], NDArray[Any]]) -> NDArray[Any]:
+        return np.hstack([of(parts.base), of(parts.density), of(parts.lobes).take(self._lobe_order(parts), axis=1)])
 
-    def _tables(self) -> Arrays:
-        place_of_term, terms = self._kept.repeat(_GROUP).cumsum() - 1, [0, TERMS, 2 * TERMS, *self._lobe_order()]
+    def _tables(self, parts: Parts) -> Arrays:
+        place_of_term, terms = parts.kept.repeat(_GROUP).cumsum() - 1, [0, TERMS, 2 * TERMS, *self._lobe_order(parts)]
         return {
             "density_table": self._densities,
-            "tints": self._space.tints.repeat(self._kept.sum(axis=1), axis=0),
-            "lobes": self._space.lobes.reshape(*self._kept.shape, _GROUP, -1)[self._kept],
+            "tints": self._space.tints.repeat(parts.kept.sum(axis=1), axis=0),
+            "lobes": self._space.lobes.reshape(*parts.kept.shape, _GROUP, -1)[parts.kept],
             "mean": self._space.mean,
             "places": place_of_term[terms].astype(np.uint8),
             "shifts": self._space.shifts.ravel()[terms],

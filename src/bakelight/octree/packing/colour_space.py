@@ -6,7 +6,6 @@ the logits, and most values are near zero. A viewer folds the lobes once a ray, 
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,6 @@ from bakelight.compute import (
     static_width,
     store,
 )
-from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
 
 TERMS = 16  # a tint's base and its lobes
@@ -33,7 +31,6 @@ ALL_TERMS = 3 * TERMS
 _CLIPPING_COST = 0.1  # against rounding: what falls out of range is shrunk, which shows little
 _SAMPLE = 100_000
 _ANYWHERE = 0.02  # the weight of directions that no camera looks along
-_SPREAD = 0.15  # of a camera's rays about its axis
 UNIT, MOST_SHIFT = 0.02, 4  # a term counts in logits of UNIT × 2^shift
 
 
@@ -58,15 +55,14 @@ class ColourSpace(NamedTuple):
         return terms.reshape(-1, 3, TERMS)
 
 
-def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], cameras: Sequence[Camera]) -> ColourSpace:
+def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], directions: NDArray[np.float64]) -> ColourSpace:
+    """`directions` (n, 3) are a sample of those along which the tree is seen."""
     size, every = coefficients.shape[-1], len(coefficients) // _SAMPLE + 1
     sample, weights = (
         coefficients[::every].astype(np.float64),
         importance[::every] / importance[::every].sum(dtype=float),
     )
-    axes = np.array([camera.forward for camera in cameras])
-    random = np.random.default_rng(0)
-    basis = basis_at(unit(axes[random.integers(len(axes), size=4096)] + random.normal(0, _SPREAD, (4096, 3))), size)
+    basis = basis_at(directions, size)
     usual = basis.mean(axis=0, dtype=np.float64)
     varying = (basis - usual)[:, 1:]
     whiten = np.linalg.cholesky(varying.T @ varying / len(basis) + np.eye(size - 1) * _ANYWHERE / (4 * math.pi))

@@ -13,7 +13,8 @@ from bakelight.octree.refining import Families, Leaves, merge
 from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
-from bakelight.progress import Progress, Report, spoken_size
+from bakelight.progress import Progress, Report
+from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
 
@@ -130,18 +131,17 @@ class _Job:
         rounded = codec.tree_of(parts)
         tuner.reshape(tuner.leaves._replace(density=tree.density.copy(), coefficients=rounded.coefficients))
         self._tune(_BASE_AND_DENSITY, 3, 0.7, 0.85)
-        parts = parts._replace(density=codec.density(tuner.tree).quantise(price))
+        parts = parts._replace(density=codec.density_at(tuner.tree, price))
         tuner.tree.density[:] = codec.densities_of(parts.density)
         self._tune(_BASE, 1.5, 0.85, 0.95)
-        base = codec.base(tuner.tree)
-        parts = parts._replace(base=base.quantise(price))
+        parts = parts._replace(base=codec.base_at(tuner.tree, price))
         for attempt in range(_MOST_RETRIES):
             result = packed(parts)
             if most is None or (size := len(result.to_bytes())) <= most:
                 self._report(Progress("compress", 1))
                 return replace(codec.tree_of(parts), packed=result.packed)
             price *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
-            parts = parts._replace(base=base.quantise(price)) if attempt < 2 else codec.parts_at(price)
+            parts = parts._replace(base=codec.base_at(tuner.tree, price)) if attempt < 2 else codec.parts_at(price)
         raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
 
     def _added_error(self, tree: Octree) -> float:

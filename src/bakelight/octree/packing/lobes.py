@@ -44,7 +44,6 @@ from bakelight.octree.packing.pyramid import (
     residual_range,
 )
 from bakelight.octree.packing.sight import BEARINGS, Sight
-from bakelight.octree.topology import Topology
 
 _ANYWHERE = 0.04  # the weight of the directions from which a leaf is not seen
 _COARSER = np.float32(2)  # squared steps, since a lobe varies less over a part of the sphere
@@ -62,32 +61,33 @@ class _Seen(NamedTuple):
 
 
 class LobeQuantiser:
-    """Takes all the terms (leaves, 3, TERMS), and leaves the bases to a `Quantiser`."""
+    """Takes all the terms (leaves, 3, TERMS), and leaves the bases to `plain`."""
 
     def __init__(
         self,
-        topology: Topology,
+        plain: Quantiser,
         terms: NDArray[np.float16],
         importance: NDArray[np.float32],
         space: ColourSpace,
         sight: Sight,
     ) -> None:
-        self._plain = Quantiser(topology, terms.reshape(-1, ALL_TERMS), importance, space.shifts.flatten())
+        self._plain = plain
+        self._wanted = plain.averaged(terms.reshape(-1, ALL_TERMS), importance, space.shifts.ravel())
         basis = basis_at(sight.directions.reshape(-1, 3), space.mean.shape[1]).reshape(*sight.directions.shape[:2], -1)
         is_lobe = np.arange(TERMS) > 0
         lobes = basis @ space.lobes.transpose(0, 2, 1)[:, None] * is_lobe / UNIT  # (3, BEARINGS, n, TERMS)
         moments = (lobes.transpose(0, 1, 3, 2) @ lobes / basis.shape[1]).transpose(0, 2, 1, 3)
         moments += _ANYWHERE * (4.0**space.shifts * is_lobe)[:, :, None, None] * np.eye(TERMS)[:, None]
-        shares = Quantiser(topology, sight.shares, importance, np.zeros(BEARINGS, np.uint8)).wanted.values
+        shares = plain.averaged(sight.shares, importance).values
         self._seen = _Seen(shares, *(np.ascontiguousarray(a, np.float32) for a in (lobes.mean(axis=2), moments)))
 
     def quantise(self, price: float) -> tuple[Quantised, NDArray[np.float16]]:
         """The lobes, and the bases (leaves, 3) that go best with them."""
-        plain, result = self._plain, self._plain.blank()
+        plain, result = self._plain, self._plain.blank(self._wanted)
         bases, narrow = np.empty((len(result.values), 3), np.float32), np.float32(price)
         for start, end in plain.levels:
-            _pursue(end - start, start, plain.pyramid, plain.wanted, self._seen, STEPS, narrow, result, bases)
-        return result, bases[len(result.grades) :].astype(np.float16)
+            _pursue(end - start, start, plain.pyramid, self._wanted, self._seen, STEPS, narrow, result, bases)
+        return result, bases[plain.nodes :].astype(np.float16)
 
 
 @kernel_function

@@ -5,10 +5,11 @@ its children from `STEPS`, coarser where they matter less. A channel with a wide
 fit in a byte. Its *shift* is the log₂ of that, and shrinks its steps to match.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import (
     Buffer,
@@ -59,6 +60,8 @@ class Quantised(NamedTuple):
 
 
 class Wanted(NamedTuple):
+    """By row."""
+
     values: NDArray[Any]
     importance: NDArray[np.float32]
     shifts: NDArray[np.uint8]
@@ -66,35 +69,36 @@ class Wanted(NamedTuple):
 
 
 class Quantiser:
-    """Holds leaf values, which are scaled to the range ±127, and quantises them at any price."""
+    """For any values on one tree."""
 
-    def __init__(
-        self,
-        topology: Topology,
-        values: NDArray[np.float16],
-        importance: NDArray[np.float32],
-        shifts: NDArray[np.uint8],
-    ) -> None:
-        """`importance` is the error in the picture for each squared unit of error in a leaf's unshifted channels."""
-        self.pyramid, self._nodes = Pyramid.of(topology), len(topology.nodes)
-        self.levels = list(zip(topology.level_starts, topology.level_starts[1:], strict=False))
-        rows = np.concatenate([np.zeros((self._nodes, values.shape[1]), np.float16), values])
-        weights = np.concatenate([np.zeros(self._nodes, np.float32), importance])
-        self.wanted = Wanted(for_kernel(rows), weights, shifts, static_width(values.shape[1]))
+    def __init__(self, topology: Topology) -> None:
+        self.pyramid, self.nodes = Pyramid.of(topology), len(topology.nodes)
+        self.levels = list(pairwise(topology.level_starts))
+
+    def averaged(self, values: NDArray[np.float16], importance: NDArray[np.float32], shifts: ArrayLike = 0) -> Wanted:
+        """From the leaves' values, which are scaled to the range ±127.
+
+        `importance` is the error in the picture for each squared unit of error in a leaf's unshifted channels.
+        """
+        channels = values.shape[1]
+        rows = np.concatenate([np.zeros((self.nodes, channels), np.float16), values])
+        weights = np.concatenate([np.zeros(self.nodes, np.float32), importance])
+        wanted = Wanted(for_kernel(rows), weights, np.full(channels, shifts, np.uint8), static_width(channels))
         for start, end in reversed(self.levels):
-            _average(end - start, start, self.pyramid, self.wanted)
+            _average(end - start, start, self.pyramid, wanted)
+        return wanted
 
-    def blank(self) -> Quantised:
+    def blank(self, wanted: Wanted) -> Quantised:
         """With only the root filled in."""
-        shape = self.wanted.values.shape
-        result = Quantised(np.empty(shape, np.uint8), np.empty(shape, np.int8), np.zeros(self._nodes, np.int8))
+        shape = wanted.values.shape
+        result = Quantised(np.empty(shape, np.uint8), np.empty(shape, np.int8), np.zeros(self.nodes, np.int8))
         result.values[0], result.residuals[0] = ZERO, 0
         return result
 
-    def quantise(self, price: float) -> Quantised:
-        result = self.blank()
+    def quantise(self, wanted: Wanted, price: float) -> Quantised:
+        result = self.blank(wanted)
         for start, end in self.levels:
-            _quantise(end - start, start, self.pyramid, self.wanted, STEPS, np.float32(price), result)
+            _quantise(end - start, start, self.pyramid, wanted, STEPS, np.float32(price), result)
         return result
 
 

@@ -20,6 +20,7 @@ _UNSEEN = 1e-3  # so that a leaf which no ray met counts as seen from everywhere
 
 class Sight(NamedTuple):
     directions: NDArray[np.float64]  # (BEARINGS, n, 3): a sample of each bearing's rays
+    usual: NDArray[np.float64]  # (n, 3): and of all the cameras' rays
     shares: NDArray[np.float16]  # (leaves, BEARINGS): adding up to 1
 
     @classmethod
@@ -36,7 +37,8 @@ class Sight(NamedTuple):
             seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _LEAST_WEIGHT, _RAYS_A_CELL)
             shares[bearing] = (seen + np.float32(_UNSEEN)) * len(members)
         shares /= shares.sum(axis=0)
-        return cls(unit(directions), np.ascontiguousarray(shares.T, np.float16))
+        usual = directions[random.choice(bearings, 4 * _DIRECTIONS), np.arange(4 * _DIRECTIONS) // 4]
+        return cls(unit(directions), unit(usual), np.ascontiguousarray(shares.T, np.float16))
 
 
 def _bearings(axes: NDArray[np.float64]) -> NDArray[np.intp]:
