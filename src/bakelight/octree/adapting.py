@@ -1,6 +1,7 @@
 """Tuning that also moves a tree's leaves to where they matter, and stops when validation says so."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -70,9 +71,9 @@ class _Adapter:
         # A short budget misses a window, and so never starts what it has no time to finish.
         enough = self._rays / max(self._tuner.working.topology.leaf_count, 1) / _RAYS_A_LEAF
         if self._reshapings == 0 and _SPLIT_WINDOW[0] <= progress < _SPLIT_WINDOW[1] and enough >= 1:
-            self._reshape(self._merged(self._split(self._tuner.leaves), _SPARE * self._most_leaves))
+            self._reshape(self._split, _SPARE * self._most_leaves)
         elif self._reshapings == 1 and _PRUNE_WINDOW[0] <= progress < _PRUNE_WINDOW[1] and enough >= 6:
-            self._reshape(self._merged(self._pruned(self._tuner.leaves), self._most_leaves))
+            self._reshape(self._pruned, self._most_leaves)
         self._tuner.step(progress)
         self._rays, self._progress = self._rays + RAYS, progress
 
@@ -88,8 +89,9 @@ class _Adapter:
         self._worse = self._worse + 1 if psnr < self.best_psnr - _TOLERANCE else 0
         return self._worse < _PATIENCE
 
-    def _reshape(self, leaves: Leaves) -> None:
-        self._tuner.reshape(leaves)
+    def _reshape(self, change: Callable[[Leaves], Leaves], most_leaves: float) -> None:
+        self._tuner.reshape(change(self._tuner.leaves))  # frees the old leaves before merging copies them again
+        self._tuner.reshape(self._merged(self._tuner.leaves, most_leaves))
         self._reshapings, self._worse = self._reshapings + 1, 0
 
     def _split(self, leaves: Leaves) -> Leaves:

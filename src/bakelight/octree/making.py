@@ -88,16 +88,20 @@ def _train(
 
 
 def finish(field: Field | MlpField, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
-    journal, tuning = budget.journal, budget if budget.steps is None else budget.share(_TUNING_STEPS)
+    tuning = budget if budget.steps is None else budget.share(_TUNING_STEPS)
     if isinstance(field, MlpField):
         return paper.tune(paper.bake(field, settings, report), pixels, tuning, report)
-    if journal.has_passed("extract"):
-        tree = _without_leaves(field, journal.kept("tree"))
-    else:
-        tree = bake(field, settings, budget, report)
-        journal.keep("tree", _outline_of(tree))
-        journal.note_passed("extract")
-    return _tuned(tree, field, pixels, settings, tuning, report)
+    tuner = _tuner_of(_extracted(field, settings, budget, report), pixels, settings)  # which keeps only its own copy
+    return _tuned(tuner, field, pixels, settings, tuning, report)
+
+
+def _extracted(field: Field, settings: Settings, budget: Budget, report: Report) -> Octree:
+    if budget.journal.has_passed("extract"):
+        return _without_leaves(field, budget.journal.kept("tree"))
+    tree = bake(field, settings, budget, report)
+    budget.journal.keep("tree", _outline_of(tree))
+    budget.journal.note_passed("extract")
+    return tree
 
 
 def _outline_of(tree: Octree) -> State:
@@ -127,14 +131,17 @@ def tune(tree: Octree, pixels: Pixels, settings: Settings, budget: Budget, repor
     tree.require_leaves()
     if settings.published:
         return paper.tune(tree, pixels, budget, report)
-    return _tuned(tree, None, pixels, settings, budget, report)
+    return _tuned(_tuner_of(tree, pixels, settings), None, pixels, settings, budget, report)
+
+
+def _tuner_of(tree: Octree, pixels: Pixels, settings: Settings) -> Tuner:
+    return Tuner(tree, pixels, settings.seed, TuningRecipe(alpha=alpha_weight(settings)))
 
 
 def _tuned(
-    tree: Octree, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
+    tuner: Tuner, field: Field | None, pixels: Pixels, settings: Settings, budget: Budget, report: Report
 ) -> Octree:
-    writing = budget.journal.agreed("seconds to write", lambda: tree.coefficients.nbytes / _BYTES_A_SECOND)
+    writing = budget.journal.agreed("seconds to write", lambda: tuner.working.coefficients.nbytes / _BYTES_A_SECOND)
     budget = replace(budget, deadline=budget.deadline - writing - _SECONDS_TO_VALIDATE)
-    tuner = Tuner(tree, pixels, settings.seed, TuningRecipe(alpha=alpha_weight(settings)))
     growth = 1 if VARIANTS[settings.size].strict else _GROWTH
-    return tune_adaptively(tuner, pixels, filler(field, tree.box) if field else None, growth, budget, report)
+    return tune_adaptively(tuner, pixels, filler(field, tuner.working.box) if field else None, growth, budget, report)

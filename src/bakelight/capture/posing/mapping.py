@@ -19,9 +19,12 @@ _SMALL_SIDE = 1000  # smaller pictures are doubled, to find enough features
 _LEAST_CONTRAST = 0.002  # a third of COLMAP's, for plain walls and soft video
 _PICTURES_A_REPORT, _PAIRS_A_REPORT = 32, 200
 _ENOUGH = 0.9  # of the pictures placed, for no harder attempt to be made
+_NEVER = 10**9
 _MAPPING = {
     "ba_global_frames_ratio": 1.4,
     "ba_global_points_ratio": 1.4,
+    "ba_global_frames_freq": _NEVER,  # adjusting everything at fixed intervals would take quadratic time
+    "ba_global_points_freq": _NEVER,
     "ba_global_max_refinements": 2,
     "ba_local_max_refinements": 1,
     "ba_global_function_tolerance": 1e-5,
