@@ -185,7 +185,7 @@ def fields(out):
 
 
 def unposed(out):
-    for views in (20, 200, 2000):
+    for views in (200, 2000):
         given, found = out / f"unposed-{views}", out / f"posed-{views}"
         given.mkdir(exist_ok=True)
         for number, photo in enumerate(read_capture(capture(out, "MERF", views)).select("train")):

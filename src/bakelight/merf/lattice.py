@@ -83,7 +83,9 @@ class Lattice(NamedTuple):
         """With bytes in place of floats."""
         if self.planes.dtype == np.uint8:
             return self
-        planes, blocks = ((values + 0.5).clip(0, 255).astype(np.uint8) for values in self[:2])
+        planes, blocks = (
+            np.add(values.clip(0, 255), 0.5, np.empty(values.shape, np.uint8), casting="unsafe") for values in self[:2]
+        )
         return self._replace(planes=planes, blocks=blocks)
 
     def corners(self) -> NDArray[np.int32]:

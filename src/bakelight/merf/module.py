@@ -50,7 +50,7 @@ class MerfField(SceneModule):
         """Rounded to bytes, with the copies of a value that neighbouring blocks hold replaced by their mean."""
         planes, blocks, deferred = (values.copy() for values in self.finite_values())
         lattice = self._given.lattice._replace(planes=planes, blocks=blocks)
-        join_copies(len(blocks), lattice, np.zeros_like(blocks), lattice.corners())
+        join_copies(len(blocks), lattice, np.zeros(blocks.shape, np.float32), lattice.corners())
         return replace(self._given, lattice=lattice.rounded(), deferred=deferred, about=self.about)
 
     def rays(self, origins: Tensor, directions: Tensor) -> Rays:

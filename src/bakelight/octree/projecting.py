@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from bakelight.compute import on_device
-from bakelight.compute.dense import array_of, new_tensor
+from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.errors import BakelightError, choose
 from bakelight.geometry.basis import Basis, even_directions
 from bakelight.geometry.camera import Camera
@@ -24,7 +24,7 @@ from bakelight.scene.interface import About, View
 
 RadianceField = Callable[[Any, Any], tuple[Any, Any]]
 _VIEWS = 64
-_MOST_LOGIT = 7  # a colour within a quarter of a byte of black or white
+_LEAST_COLOUR = 0.25 / 255  # keeps the logits of black and white finite
 
 
 def bake_field(
@@ -72,17 +72,19 @@ class _Projected:
 
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
         world = new_tensor(self.space.to_world(array_of(points)))
-        answers = [self._ask(world, way) for way in new_tensor(self._directions[: None if colours else 1])]
-        seen = torch.stack([colour for _, colour in answers], dim=2)
-        logits = seen.clamp(0, 1).logit().clamp(-_MOST_LOGIT, _MOST_LOGIT)
-        return answers[0][0], logits @ self._fit if colours else logits
+        directions = self._directions[: None if colours else 1]
+        seen = world.new_empty((len(directions), *world.shape))
+        for direction, colour in zip(directions, seen, strict=True):
+            density, colour[:] = self._ask(world, direction)
+        if bool(density.isnan().any() or seen.clamp_(_LEAST_COLOUR, 1 - _LEAST_COLOUR).sum().isnan()):
+            raise BakelightError("the field gave a NaN.\nReturn a density of 0 and any colour where it is undefined.")
+        fitted = (seen.logit_().flatten(1).T @ self._fit).view(*world.shape, -1) if colours else world[..., None]
+        return density.ravel().clamp(-1e20, 1e20), fitted
 
-    def _ask(self, points: Tensor, direction: Tensor) -> tuple[Tensor, Tensor]:
-        given: list[Any] = [points.clone(), direction.repeat(len(points), 1)]
+    def _ask(self, points: Tensor, direction: NDArray[np.float64]) -> tuple[Tensor, Tensor]:
+        given: list[Any] = [array_of(points).copy(), np.tile(direction.astype(np.float32), (len(points), 1))]
         if isinstance(self._field, torch.nn.Module):
-            given = [vectors.to(next(self._field.parameters(), points)) for vectors in given]
-        else:
-            given = [array_of(vectors) for vectors in given]
+            given = [tensor_of(vectors).to(next(self._field.parameters(), points)) for vectors in given]
         density, colour = (
             values.to(points) if isinstance(values, Tensor) else new_tensor(values) for values in self._field(*given)
         )
@@ -91,6 +93,4 @@ class _Projected:
                 f"for {len(points):,} points the field gave {tuple(density.shape)} and {tuple(colour.shape)}.\n"
                 "Return densities of shape (n,) and colours of shape (n, 3)."
             )
-        if bool(density.isnan().any() or colour.isnan().any()):
-            raise BakelightError("the field gave a NaN.\nReturn a density of 0 and any colour where it is undefined.")
-        return density.ravel().clamp(-1e20, 1e20), colour
+        return density, colour

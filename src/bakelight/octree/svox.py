@@ -5,7 +5,8 @@ Their rows are nodes in any order, with a value in every slot. `child` holds a s
 """
 
 import re
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -126,14 +127,17 @@ def write_svox(tree: Octree, path: Path) -> None:
         "depth_limit": np.array(max(topology.depth - 1, 10), np.int64),
         "geom_resize_fact": np.array(1.0),
     }
-    _save(arrays, path, np.savez)
+    _save(arrays, path, zipfile.ZIP_STORED)
 
 
 def write_volrend(tree: Octree, path: Path) -> None:
     arrays, slots = _layout(tree)
-    _save(arrays | quantised_arrays(tree, slots), path, np.savez_compressed)
+    _save(arrays | quantised_arrays(tree, slots), path, zipfile.ZIP_DEFLATED)
 
 
-def _save(arrays: Arrays, path: Path, savez: Callable[..., None]) -> None:
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
-        savez(file, **arrays)
+def _save(arrays: Arrays, path: Path, compression: int) -> None:
+    """As `np.savez_compressed`, whose level is fixed, and slow for what it gains on codes."""
+    with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w", compression, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from bakelight.compute import on_device
+from bakelight.compute import device_zeros, on_device
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.compute.devices import is_emulating
 from bakelight.errors import BakelightError
@@ -126,8 +126,8 @@ class _Trace(torch.autograd.Function):
         upstream = by_pixels[0] * module.passes(pixels)
         size = upstream.abs().amax(dim=1)
         truth = pixels - upstream / size.clamp_min(1e-30)[:, None]
-        sums = [torch.zeros_like(parameter) for parameter in parameters]
         losses = Losses.of(module.about.background, alpha=1, huber=2, least_weight=-1)
         with module.computing():
-            module.add_gradients(context.rays, array_of(truth), array_of(size), losses, list(map(array_of, sums)))
-        return None, None, *sums
+            sums = [device_zeros(tuple(parameter.shape)) for parameter in parameters]  # untouched pages cost nothing
+            module.add_gradients(context.rays, array_of(truth), array_of(size), losses, sums)
+            return None, None, *map(tensor_of, sums)
