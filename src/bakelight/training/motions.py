@@ -7,6 +7,7 @@ from bakelight.geometry.camera import Camera
 from bakelight.training.residuals import Evidence
 
 _DAMPING = 0.003  # a turn and a sideways shift look much alike, so their difference is taken slowly
+_MOST_TURN = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
 
 
 class Motions:
@@ -37,7 +38,10 @@ class Motions:
         return np.asarray(np.sqrt(np.maximum(agreed, 0)))
 
     def advance(self, share: float) -> None:
-        in_world = np.einsum("nij,nkj->nki", self._rotations, (self.values + share * self._steps).reshape(-1, 2, 3))
+        moved = self.values + share * self._steps
+        angles = np.linalg.norm(moved[:, :3], axis=1, keepdims=True) + 1e-12
+        moved *= np.minimum(_MOST_TURN * np.median(angles) / angles, 1)
+        in_world = np.einsum("nij,nkj->nki", self._rotations, moved.reshape(-1, 2, 3))
         in_world -= _common_motion(self._positions, in_world)
         self.values = np.einsum("nji,nkj->nki", self._rotations, in_world).reshape(-1, 6)
 
