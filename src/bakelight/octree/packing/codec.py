@@ -14,7 +14,7 @@ from bakelight.geometry.ndc import Space
 from bakelight.octree.packing import colour_space, entropy
 from bakelight.octree.packing.colour_space import TERMS, transform
 from bakelight.octree.packing.lobes import LobeQuantiser
-from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantised, Quantiser
+from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantised, Quantiser, Wanted
 from bakelight.octree.packing.sight import Sight
 from bakelight.octree.topology import Topology, levels_of
 from bakelight.octree.tree import Octree, read_space
@@ -42,7 +42,7 @@ class Codec:
 
     def __init__(self, tree: Octree, weights: NDArray[np.float32], cameras: list[Camera]) -> None:
         """`weights` are each leaf's share of the light in the pictures that matter."""
-        self._tree, self._quantiser, self._nodes = tree, Quantiser(tree.topology), len(tree.topology.nodes)
+        self._tree, self._quantiser = tree, Quantiser(tree.topology)
         sides = (tree.cube_side * 0.5 ** levels_of(tree.topology.cells)).astype(np.float32)
         self._faint = np.float32(_FAINT_TAU / np.median(sides))
         self._densities = self._faint * np.expm1(np.arange(256, dtype=np.float32) * np.float32(_DENSITY_STEP))
@@ -60,26 +60,26 @@ class Codec:
         self._colour_importance *= np.float32(colour_space.UNIT**2)
         terms = self._space.terms(tree.coefficients)
         self._lobes = LobeQuantiser(self._quantiser, terms, self._colour_importance, self._space, sight)
+        self._density = self._wanted_density(tree)
 
     def parts_at(self, price: float) -> Parts:
         """Those of the tree that it was fitted to."""
         lobes, bases = self._lobes.quantise(price)
-        return Parts(self._quantised_bases(bases, price), self.density_at(self._tree, price), lobes, self._kept(lobes))
+        density = self._quantiser.quantise(self._density, price)
+        return Parts(self._quantised_bases(bases, price), density, lobes, self._kept(lobes))
 
     def base_at(self, tree: Octree, price: float) -> Quantised:
         return self._quantised_bases(self._space.terms(tree.coefficients)[:, :, 0], price)
 
     def density_at(self, tree: Octree, price: float) -> Quantised:
-        levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
-        wanted = self._quantiser.averaged(levels.astype(np.float16)[:, None], self._density_importance)
-        return self._quantiser.quantise(wanted, price)
+        return self._quantiser.quantise(self._wanted_density(tree), price)
 
     def densities_of(self, density: Quantised) -> NDArray[np.float32]:
-        return np.asarray(self._densities[density.values[self._nodes :, 0]], np.float32)
+        return np.asarray(self._densities[density.values[self._quantiser.nodes :, 0]], np.float32)
 
     def tree_of(self, parts: Parts) -> Octree:
         """The tree that these parts decode to."""
-        values = self._joined(parts, attrgetter("values"))[self._nodes :]
+        values = self._joined(parts, attrgetter("values"))[self._quantiser.nodes :]
         return _decoded(self._tree.topology, values, self._tables(parts), self._tree.space, self._tree.about)
 
     def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
@@ -89,6 +89,10 @@ class Codec:
         arrays = {"nodes": self._tree.topology.nodes, **self._tables(parts)}
         return self._tree.section("packed"), arrays | {"frequencies": frequencies, "stream": stream}
 
+    def _wanted_density(self, tree: Octree) -> Wanted:
+        levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
+        return self._quantiser.averaged(levels.astype(np.float16)[:, None], self._density_importance)
+
     def _quantised_bases(self, bases: NDArray[np.float16], price: float) -> Quantised:
         wanted = self._quantiser.averaged(bases, self._colour_importance, self._space.shifts[:, 0])
         return self._quantiser.quantise(wanted, price)
@@ -96,7 +100,7 @@ class Codec:
     def _kept(self, lobes: Quantised) -> NDArray[np.bool_]:
         """All but the groups of terms that do little at this quantisation."""
         every = len(self._colour_importance) // 100_000 + 1
-        given = lobes.values[self._nodes :][::every].astype(np.float32) - ZERO
+        given = lobes.values[self._quantiser.nodes :][::every].astype(np.float32) - ZERO
         energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
         kept: NDArray[np.bool_] = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
         kept[:, 0] = True
