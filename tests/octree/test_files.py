@@ -73,9 +73,9 @@ def test_a_volrend_export_has_the_types_that_volrend_assumes(tmp_path):
 
 
 def test_median_cut_halves_the_widest_axis():
-    points = np.random.default_rng(0).random((4000, 3)) * [4, 2.1, 0.1]
+    points = np.random.default_rng(0).random((4096, 3)) * [4, 2.1, 0.1]
     book, codes = median_cut(points, bits=3)
-    assert np.bincount(codes).tolist() == pytest.approx([500] * 8, abs=2)
+    assert np.bincount(codes).tolist() == [512] * 8
     np.testing.assert_allclose(book, [points[codes == code].mean(axis=0) for code in range(8)], rtol=1e-4)
     assert np.abs(book[codes] - points).max() < 0.62
 
