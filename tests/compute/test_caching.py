@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 from bakelight import BakelightWarning
 from bakelight.compute import caching, kernel, kernel_function, seconds_compiling
+from bakelight.compute.host import cache_files
 
 
 def _double(item, values):
@@ -54,7 +57,7 @@ def test_with_nowhere_to_write_kernels_still_run_and_one_warning_says_what_to_se
 
 def test_the_users_folder_stands_in_for_the_packages(folder, monkeypatch):
     folder.touch()
-    monkeypatch.setattr(caching, "_folders", lambda: [folder, folder.with_name("home")])
+    monkeypatch.setattr(cache_files, "cache_folders", lambda: [folder, folder.with_name("home")])
     with warnings.catch_warnings(action="error"):
         assert [compiles(), compiles()] == [True, False]
 
@@ -98,3 +101,10 @@ def test_the_key_follows_helpers_and_constants():
     constants = 1, 2, (1, 2), (1, 3), np.array([1, 2]), np.array([1, 3])
     helpers = "x: x + LIMIT", "x: x - LIMIT", "x, y=LIMIT: x + y"
     assert len({key(helper, constant) for helper in helpers for constant in constants}) == 18
+
+
+def test_the_key_covers_every_module_that_generates_code_and_leaves_out_the_hosts():
+    sources = set(Path(caching.__file__).parent.rglob("*.py"))
+    generates = re.compile(r"llvmlite|numba\.extending|njit|compile_ptx|kernel_function")
+    assert {path for path in sources if generates.search(path.read_text("utf-8"))} <= set(caching.compiler_sources())
+    assert Path(cache_files.__file__) in sources - set(caching.compiler_sources())

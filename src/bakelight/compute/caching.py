@@ -9,8 +9,6 @@ import functools
 import hashlib
 import pickle
 import sys
-import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +19,24 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
-from numba.misc.appdirs import user_cache_dir
 
-from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write
+from bakelight.compute.host.cache_files import cache_folders, read_cached, write_cached
+from bakelight.errors import warn
+
+# These run on the host and generate no code, so an edit to one recompiles nothing. Any other module counts.
+_HOST_ONLY = {"arrays", "dense", "detection", "devices", "distributed", "gpu", "host", "team", "tensors", "threads"}
+
+
+def compiler_sources() -> list[Path]:
+    """The modules of this package on which every compiled kernel may depend."""
+    package = Path(__file__).parent
+    sources = sorted(package.rglob("*.py"))
+    return [path for path in sources if path.relative_to(package).parts[0].removesuffix(".py") not in _HOST_ONLY]
 
 
 @functools.cache
 def _compiler_digest() -> bytes:
-    sources = b"".join(source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(source.read_bytes() for source in compiler_sources())
     return hashlib.sha256(sources + f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode()).digest()
 
 
@@ -60,17 +67,11 @@ def _described_type(of: Any) -> Any:
     return str(of)
 
 
-def _folders() -> list[Path]:
-    if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR, "bakelight")]
-    return [Path(__file__).with_name("__pycache__"), Path(user_cache_dir("bakelight", appauthor=False))]
-
-
 @functools.cache
 def _warn_once() -> None:
     warn(
-        f"compiled kernels cannot be kept in {' or '.join(map(str, _folders()))}, so every run compiles them again. "
-        "Set NUMBA_CACHE_DIR to a folder that can be written"
+        f"compiled kernels cannot be kept in {' or '.join(map(str, cache_folders()))}, so every run compiles them "
+        "again. Set NUMBA_CACHE_DIR to a folder that can be written"
     )
 
 
@@ -82,18 +83,11 @@ class Entry:
         self._name = f"{body.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.kernel"
 
     def read(self) -> bytes | None:
-        for folder in _folders():
-            with suppress(OSError, zlib.error):
-                return zlib.decompress((folder / self._name).read_bytes())
-        return None
+        return read_cached(self._name)
 
     def write(self, content: bytes) -> None:
-        for folder in _folders():
-            with suppress(BakelightError):
-                with atomic_write(folder / self._name) as temporary:
-                    temporary.write_bytes(zlib.compress(content, level=0))  # for its checksum
-                return
-        _warn_once()
+        if not write_cached(self._name, content):
+            _warn_once()
 
 
 class CpuCache(NullCache):  # type: ignore[misc]
