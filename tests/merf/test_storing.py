@@ -13,6 +13,7 @@ from viewer.scenes import rewritten
 import bakelight
 from bakelight.merf.packing.previewing import preview
 from bakelight.merf.placement import TO_STORAGE
+from bakelight.merf.reference import reference_files, write_reference
 from bakelight.metrics import psnr
 
 VARIANTS = [(128, 32), (128, 0), (0, 128)]
@@ -40,6 +41,16 @@ def test_both_formats_round_trip(tmp_path, planes, grid):
         facts = bakelight.info(path)
         assert (facts["method"], facts["plane_resolution"], facts["grid_resolution"]) == ("merf", planes, grid)
     assert "0.png" not in (tmp_path / "merf/bakelight.json").read_text()
+
+
+@pytest.mark.parametrize(("planes", "grid"), VARIANTS)
+def test_an_export_writes_the_files_that_it_lists_and_leaves_the_rest(tmp_path, planes, grid):
+    scene, others = random_scene(planes, grid), ["sparse_grid_features_999.png", "notes.txt"]
+    for name in others:
+        (tmp_path / name).write_text("mine")
+    write_reference(scene, tmp_path)
+    assert sorted(file.name for file in tmp_path.iterdir()) == sorted(reference_files(scene) + others)
+    assert all((tmp_path / name).read_text() == "mine" for name in others)
 
 
 def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):

@@ -57,6 +57,18 @@ _UNPLACED = Placement(TO_STORAGE, np.zeros(3), 1.0).section() | {
 Pictures = dict[str, NDArray[np.uint8]]
 
 
+def reference_files(scene: Merf) -> list[str]:
+    """The names of all the files that `write_reference` writes. It touches no other file in the folder."""
+    lattice, pictures = scene.lattice, [f"occupancy_grid_{factor}" for factor in _FACTORS]
+    if lattice.plane_resolution:
+        pictures += [f"plane_{half}_{index}" for index in range(3) for half in _HALVES]
+    if lattice.grid_resolution:
+        depth = SIDE * _atlas_shape(len(lattice.blocks))[2]
+        pictures += [f"sparse_grid_{half}_{z:03}" for z in range(depth) for half in _HALVES]
+        pictures.append("sparse_grid_block_indices")
+    return [*(f"{name}.png" for name in pictures), EXTRAS, PARAMETERS]
+
+
 def write_reference(scene: Merf, folder: Path) -> None:
     lattice, parameters = scene.lattice, dict[str, Any](_RANGES)
     for name, side in (("triplane", lattice.plane_resolution), ("sparse_grid", lattice.grid_resolution)):
