@@ -68,6 +68,24 @@ class Region(NamedTuple):
         return np.asarray((np.maximum(self.low - along, along - self.high) <= np.asarray(margin)).all(axis=-1))
 
 
+@dataclass(frozen=True)
+class Crop:
+    """A `Region` that a scene was cut to, in plain numbers, as the manifest holds it."""
+
+    low: Triple
+    high: Triple
+    axes: tuple[Triple, Triple, Triple]
+
+    @classmethod
+    def of(cls, low: ArrayLike, high: ArrayLike, axes: ArrayLike) -> "Crop":
+        first, second, third = map(triple, np.asarray(axes))
+        return cls(triple(low), triple(high), (first, second, third))
+
+    @property
+    def region(self) -> Region:
+        return Region(np.array(self.low), np.array(self.high), np.array(self.axes))
+
+
 class Extent(NamedTuple):
     """Where a scene has its detail."""
 
@@ -128,6 +146,7 @@ class About:
     settings: dict[str, Any] = field(default_factory=dict)
     walk_through: bool = False  # whether a viewer opens flying, and not orbiting
     title: str | None = None
+    crops: tuple[Crop, ...] = ()  # the scene holds only what lies inside them all
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> "About":
@@ -139,6 +158,7 @@ class About:
             dict(manifest["settings"]),
             bool(manifest.get("walk_through")),
             title_in(manifest),
+            tuple(Crop.of(crop["low"], crop["high"], crop["axes"]) for crop in manifest.get("crops", ())),
         )
 
     @property
@@ -146,8 +166,11 @@ class About:
         return [view.camera for view in self.trained_on]
 
     def public(self) -> "About":
-        """Without the record of the photos and the settings."""
-        return replace(self, trained_on=(), settings={})
+        """Without the record of the photos, the settings and the crops."""
+        return replace(self, trained_on=(), settings={}, crops=())
+
+    def cropped(self, region: Region) -> "About":
+        return replace(self, crops=(*self.crops, Crop.of(*region)))
 
     def scored(self, psnr: float) -> "About":
         return replace(self, settings=self.settings | {"validation_psnr": round(psnr, 2)})
