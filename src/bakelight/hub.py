@@ -1,14 +1,34 @@
 """Optional extras, and the pretrained weights that they need."""
 
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from bakelight.errors import BakelightError
 
 
+def install_command(extra: str, *modules: str) -> str:
+    """The pip command for an extra's packages. It names them, because "bakelight" on PyPI is not this project.
+
+    A source tree that was never installed has no metadata, and then the `modules` that were looked for are named.
+    """
+    try:
+        requirements = [Requirement(line) for line in metadata.requires("bakelight") or ()]
+    except metadata.PackageNotFoundError:
+        requirements = []
+    packages = []
+    for requirement in requirements:
+        marker, requirement.marker = requirement.marker, None
+        if marker and marker.evaluate({"extra": extra}) and not marker.evaluate({"extra": ""}):
+            packages.append(f'"{requirement}"')  # double quotes work in every shell
+    return f"pip install {' '.join(packages or modules)}"
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise BakelightError(f'{purpose} needs more packages.\nRun `pip install "bakelight[{extra}]"`.')
+        raise BakelightError(f"{purpose} needs more packages.\nRun `{install_command(extra, *modules)}`.")
 
 
 def model_file(model: str, name: str, folder: Path | None) -> Path:

@@ -116,7 +116,7 @@ def test_atomic_adjustments_lose_nothing_and_spare_their_neighbours(monkeypatch,
     [
         (Driver(804, 13), True, "reinstall the driver"),
         (Driver(0, 11), True, "Update the driver"),
-        (Driver(0, 12), False, r"bakelight\[cuda12\]"),
+        (Driver(0, 12), False, "pip install .*numba-cuda"),
         (Driver(0, 13), True, "build for CUDA 13"),
     ],
 )

@@ -6,6 +6,8 @@ import sys
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from bakelight.hub import install_command
+
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _STUB, _NO_DEVICE = 34, 100  # what `cuInit` answers on a machine that has only the software
 _OLDEST_CUDA, _OLDEST_GPU = 12, (7, 5)
@@ -45,7 +47,8 @@ def gpu_obstacle() -> Obstacle | None:
     if driver.cuda < _OLDEST_CUDA:
         return Obstacle(f"its driver is for CUDA {driver.cuda}", "Update the driver")
     if not find_spec("numba_cuda"):
-        return Obstacle("numba-cuda is not installed", f'Run `pip install "bakelight[cuda{min(driver.cuda, 13)}]"`')
+        command = install_command(f"cuda{min(driver.cuda, 13)}", "numba-cuda")
+        return Obstacle("numba-cuda is not installed", f"Run `{command}`")
 
     import torch
 
