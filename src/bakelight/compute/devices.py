@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute.detection import Obstacle, gpu_is_present, gpu_obstacle
+from bakelight.compute.host.resources import thread_count, usable_cores
 from bakelight.compute.storage import aligned_zeros
-from bakelight.compute.threads import thread_count
 from bakelight.errors import BakelightError, choose, warn
 
 DEVICES = ("auto", "cpu", "cuda", "emulated")
@@ -33,12 +33,12 @@ class Device:
 
     @property
     def spoken(self) -> str:
-        return f"{thread_count()} CPU threads"
+        return "1 CPU thread" if thread_count() == 1 else f"{thread_count()} CPU threads"
 
     @property
     def speed(self) -> float:
         """Roughly how much a second of training achieves, against one on two cores."""
-        return math.sqrt(thread_count() / 2)
+        return math.sqrt(usable_cores() / 2)
 
     @property
     def owners(self) -> int:

@@ -7,18 +7,15 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import numba
+from bakelight.compute.host.resources import limit_library_threads
+from bakelight.compute.host.resources import thread_count as thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # PyTorch's threads would otherwise spin between its calls, on the cores that our kernels need.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-
-
-def thread_count() -> int:
-    """The cores that this process may use, or `NUMBA_NUM_THREADS`. Those that `torchrun` starts share them."""
-    return max(int(numba.config.NUMBA_NUM_THREADS) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+limit_library_threads()
 
 
 @functools.cache

@@ -16,11 +16,13 @@ from bakelight.capture.images import Orientation, Size, read_rgba
 from bakelight.capture.masks import KEPT, read_mask
 from bakelight.capture.posing.shots import Shot
 from bakelight.compute import map_on_threads, thread_count
+from bakelight.compute.host.resources import usable_memory
 from bakelight.errors import BakelightError
 from bakelight.progress import Progress, Report
 
 _MOST_SIDE = 1500
-_MOST_THREADS = 16  # each holds a pyramid of its picture
+_MOST_THREADS = 16
+_BYTES_PER_THREAD = 10**9  # each holds a SIFT pyramid of its picture, which doubled is about half of this
 
 
 def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
@@ -42,7 +44,8 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
     for start in range(0, len(shots), part := 8 * thread_count()):
         report(Progress("prepare", start / len(shots)))
         pictures += map_on_threads(prepare, range(len(shots))[start : start + part])
-    job = {"pictures": pictures, "threads": min(thread_count(), _MOST_THREADS)}
+    threads = min(thread_count(), _MOST_THREADS, max(usable_memory() // _BYTES_PER_THREAD, 1))
+    job = {"pictures": pictures, "threads": threads}
     (work / "job.json").write_text(json.dumps(job), encoding="ascii")
     _run(work, report)
     return work / "model" if (work / "model").is_dir() else None
