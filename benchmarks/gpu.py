@@ -8,6 +8,7 @@ fails does not stop the others. For an octree, svox's CUDA renderer is timed on 
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -15,79 +16,23 @@ import time
 import traceback
 from pathlib import Path
 
-import numpy as np
-
 import bakelight
-from bakelight import metrics
+from bakelight.compute.host.trial import SKIP_VARIABLE
 from bakelight.demo.capture import write_demo_capture
 from bakelight.geometry.camera import OPENGL_AXES
-from bakelight.pipeline import methods
-from bakelight.training.journal import Journal
-from bakelight.training.loop import Budget
+from bakelight.pipeline import device_trial, methods
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
-from bakelight.training.state import state_of
 
-LEAST_DECIBELS, LEAST_COSINE = 50, 0.9
 BUDGETS = {"octree": (15, 30, 60), "merf": (60, 240)}  # seconds, tried in turn until the PSNR is reached
 FRAMES = {"octree": (800, 800), "merf": (1920, 1080)}
 
 
-def learning_agreement(capture, folder, device):
-    """For each stage: the cosine between what one step does to its large arrays on the CPU and on the device."""
-    scene, field = bakelight.load(folder), bakelight.load(folder / "field.ckpt")
-    method, pixels = (
-        methods.making(scene.method),
-        Pixels.read(bakelight.read_capture(capture, **scene.about.reading_options())),
-    )
-
-    def first_step(stage, name):
-        states, journal = [], Journal()
-
-        def note(learner):
-            states.append(
-                {key: array.astype(np.float32) for key, array in state_of(learner, "").items() if is_learnt(key)}
-            )
-            journal.stopping = len(states) == 2
-
-        journal.on_step = note
-        try:
-            with bakelight.on_device(name):
-                stage(Settings(), Budget(steps=200, journal=journal), lambda _: None)
-        except KeyboardInterrupt:
-            return np.concatenate([(states[1][key] - states[0][key]).ravel() for key in states[0]])
-
-    def is_learnt(key):
-        return key.endswith(("optimisers/0/values", "lattice.blocks", "lattice.planes", "leaf_arrays/coefficients"))
-
-    stages = {
-        "train": lambda *rest: method.train(pixels, field.about, *rest, None),
-        "tune": lambda *rest: method.tune(scene, pixels, *rest),
-    }
-    steps = {name: [first_step(stage, where) for where in ("cpu", device)] for name, stage in stages.items()}
-    return {name: float(a @ b / np.linalg.norm(a) / np.linalg.norm(b)) for name, (a, b) in steps.items()}
-
-
-def picture_agreement(folder, device):
-    decibels = {}
-    for name in ("scene.bake", "field.ckpt"):
-        scene, pictures = bakelight.load(folder / name), []
-        for where in ("cpu", device):
-            with bakelight.on_device(where):
-                pictures.append(scene.render(scene.about.view.camera(256)).rgb)
-        decibels[name] = metrics.psnr(*pictures)
-    return decibels
-
-
 def check(method, options):
-    """On a small capture, which also compiles the kernels."""
-    photos = write_demo_capture(options.out / f"small-{method}", size=96, views=40, outdoors=method == "merf")
-    folder = options.out / f"checked-{method}"
-    bakelight.make(photos, folder, steps=300, method=method, device=options.device, page=False, force=True)
-    pictures, learning = picture_agreement(folder, options.device), learning_agreement(photos, folder, options.device)
-    passed = min(pictures.values()) >= LEAST_DECIBELS and min(learning.values()) > LEAST_COSINE
-    psnr = bakelight.evaluate(folder, photos, device=options.device).psnr
-    return {"passed": passed, "pictures_db": pictures, "step_cosines": learning, "psnr": psnr}
+    """The trial that a GPU must pass before it is used, with its figures. It also compiles the kernels."""
+    with tempfile.TemporaryDirectory() as work:
+        found = device_trial.agreement(method, options.device, Path(work))
+    return {"passed": found.fault() is None, **found._asdict()}
 
 
 def make(seconds, options):
@@ -122,10 +67,10 @@ def frame_rate(options):
     """To pixels in the host's memory, and to pixels that stay on the device, as other renderers are timed."""
     scene = bakelight.load(options.out / "made")
     cameras = timed_cameras(scene, options)
-    decibels = picture_agreement(options.out / "made", options.device)
+    decibels = device_trial.picture_agreement(options.out / "made", options.device)
     with bakelight.on_device(options.device):
         return {
-            "passed": min(decibels.values()) >= LEAST_DECIBELS,
+            "passed": min(decibels.values()) >= device_trial.MIN_PICTURE_PSNR,
             "against_cpu_db": decibels,
             "fps": frames_a_second(scene.render, cameras),
             "fps_on_device": frames_a_second(lambda camera: float(scene.draw(camera).depth[0]), cameras),
@@ -155,6 +100,7 @@ def main():
     parser.add_argument("--device", default="cuda", help="`emulated` rehearses this script without a GPU")
     parser.add_argument("--out", type=Path)
     options, failed = parser.parse_args(), []
+    os.environ[SKIP_VARIABLE] = "1"  # a GPU that would fail the trial is the one whose figures are wanted
 
     def part(name, measure, *arguments):
         try:

@@ -6,7 +6,6 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import gpu
 import numpy as np
 import pytest
 import torch
@@ -16,6 +15,7 @@ import bakelight
 from bakelight import metrics
 from bakelight.compute import adjust, detection, devices, filled, for_kernel, kernel, updates
 from bakelight.compute.detection import Driver
+from bakelight.pipeline.device_trial import step_agreement
 
 
 @pytest.fixture(params=["octree", "merf"])
@@ -42,8 +42,8 @@ def test_pictures_match(job, name):
 
 def test_a_few_steps_of_every_learner_match(job):
     with strictly_emulated():
-        agreement = gpu.learning_agreement(*job[:2], "emulated")
-    assert min(agreement.values()) > gpu.LEAST_COSINE, agreement
+        agreement = step_agreement(*job[:2], "emulated")
+    assert min(agreement.values()) > 0.9, agreement
 
 
 def test_make_gives_as_good_a_scene_and_a_step_seldom_waits_or_copies(job, tmp_path):

@@ -3,12 +3,14 @@
 import ctypes
 import functools
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from bakelight.hub import install_command
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_MANAGER = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
 _STUB, _NO_DEVICE = 34, 100  # what `cuInit` answers on a machine that has only the software
 _OLDEST_CUDA, _OLDEST_GPU = 12, (7, 5)
 
@@ -32,6 +34,17 @@ def find_driver() -> Driver | None:
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
     return Driver(library.cuInit(0), version.value // 1000)
+
+
+def driver_release() -> str:
+    """Such as "570.86.15", which only NVML tells. Empty without it."""
+    release = ctypes.create_string_buffer(80)
+    with suppress(OSError):
+        library = ctypes.CDLL(_MANAGER)
+        if library.nvmlInit_v2() == 0:
+            library.nvmlSystemGetDriverVersion(release, len(release))
+            library.nvmlShutdown()
+    return release.value.decode()
 
 
 def gpu_is_present() -> bool:

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 from bakelight.compute.detection import Obstacle, gpu_is_present, gpu_obstacle
 from bakelight.compute.host.resources import thread_count, usable_cores
+from bakelight.compute.host.trial import trial_obstacle
 from bakelight.compute.storage import aligned_zeros
+from bakelight.compute.team import ALONE, Team
 from bakelight.errors import BakelightError, choose, warn
 
 DEVICES = ("auto", "cpu", "cuda", "emulated")
@@ -66,18 +68,19 @@ CPU = Device()
 _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
 
 
-@functools.cache
-def _opened_gpu() -> Device | Obstacle:
-    """It runs a kernel first, so that whatever is wrong shows here and not in the middle of a job."""
+def _trusted_gpu(retry: bool) -> Device | Obstacle:
+    """It is tried first, so that whatever is wrong shows here and not in the middle of a job."""
     try:
-        from bakelight.compute.gpu import Gpu
+        from bakelight.compute import gpu
 
-        return Gpu()
+        index = gpu.chosen_index()
+        return trial_obstacle("cuda", index, gpu.identity_of(index), retry) or gpu.opened()
+    except BakelightError as error:
+        cause, _, remedy = str(error).partition(".\n")
+        return Obstacle(cause, remedy.removesuffix(".").removesuffix(", or use --device cpu"))
     except Exception as error:  # any of four libraries may object
         cause = f"it does not start ({error!r:.200})"
-        return Obstacle(
-            cause, "Check that `nvidia-smi` shows it free, and reinstall the cuda12 or cuda13 extra to match"
-        )
+        return Obstacle(cause, "Check that `nvidia-smi` shows it free, and that numba-cuda is for its version of CUDA")
 
 
 @functools.cache
@@ -89,7 +92,7 @@ def device_named(name: str) -> Device:
         return Emulator()
     if name == "cpu" or (name == "auto" and not gpu_is_present()):
         return CPU
-    if isinstance(found := gpu_obstacle() or _opened_gpu(), Device):
+    if isinstance(found := gpu_obstacle() or _trusted_gpu(retry=name == "cuda"), Device):
         return found
     if name == "cuda":
         raise BakelightError(f"no GPU can be used: {found.cause}.\n{found.remedy}, or use --device cpu.")
@@ -107,9 +110,15 @@ def is_emulating() -> bool:
 
 
 @contextmanager
-def on_device(name: str) -> Iterator[Device]:
-    """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU."""
+def on_device(name: str, team: Team = ALONE) -> Iterator[Device]:
+    """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU.
+
+    If "auto" leaves one member of the `team` on its CPU, it leaves them all there.
+    """
     device = current_device() if name == "auto" else device_named(name)
+    if team.any(device is CPU) and device is not CPU and name == "auto":
+        warn("using the CPU and not the NVIDIA GPU, because another process of the job has no GPU that it can use")
+        device = CPU
     token = _chosen.set(device)
     try:
         with device.advising_on_memory():

@@ -79,6 +79,12 @@ class ProcessGroup(Team):
             distributed.all_reduce(as_tensor(values), distributed.ReduceOp.MAX, self._prompt)
         return tuple(values.tolist())
 
+    def any(self, flag: bool) -> bool:
+        flags = np.array([flag], np.int32)
+        with _talking():
+            distributed.all_reduce(as_tensor(flags), distributed.ReduceOp.MAX, self._patient)
+        return bool(flags[0])
+
     def told(self, value: Json) -> Json:
         return cast(Json, json.loads(self._leaders(json.dumps(value).encode()).tobytes()))
 

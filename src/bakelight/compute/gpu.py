@@ -1,5 +1,6 @@
 """An NVIDIA GPU. Kernels are launched by its driver, on PyTorch's memory and on PyTorch's current stream."""
 
+import functools
 import os
 from typing import Any
 
@@ -9,6 +10,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from bakelight.compute.arrays import mapped
+from bakelight.compute.detection import driver_release, find_driver
 from bakelight.compute.launch import THREADS_A_BLOCK, Kernel, grid_for
 from bakelight.compute.ptx import machine_code
 from bakelight.compute.tensors import KERNEL_TYPES, TensorDevice, as_array
@@ -43,9 +45,25 @@ def _checked(answer: tuple[Any, ...]) -> Any:
     if answer[0] != driver.CUresult.CUDA_SUCCESS:
         raise BakelightError(
             f"the GPU's driver answered {answer[0].name}.\n"
-            "Check that the cuda12 or cuda13 extra matches what `nvidia-smi` shows, or use --device cpu."
+            "Check that numba-cuda is for the version of CUDA that `nvidia-smi` shows, or use --device cpu."
         )
     return answer[-1]
+
+
+def chosen_index() -> int:
+    """Under `torchrun` each process has its own GPU. Otherwise it is PyTorch's current one."""
+    if "LOCAL_RANK" not in os.environ:
+        return torch.cuda.current_device()
+    if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+        raise BakelightError(f"there are more processes than GPUs.\nUse --nproc-per-node {count} or fewer.")
+    return index
+
+
+def identity_of(index: int) -> tuple[object, ...]:
+    """What tells this GPU and its driver from any other."""
+    properties = torch.cuda.get_device_properties(index)
+    uuid = str(getattr(properties, "uuid", index))  # PyTorch 2.4 does not tell it
+    return properties.name, uuid, find_driver(), driver_release()
 
 
 class Gpu(TensorDevice):
@@ -53,10 +71,7 @@ class Gpu(TensorDevice):
     speed = 12  # an estimate: Python's launches, and not the GPU, bound a step
 
     def __init__(self) -> None:
-        if "LOCAL_RANK" in os.environ:
-            if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
-                raise BakelightError(f"there are more processes than GPUs.\nUse --nproc-per-node {count} or fewer.")
-            torch.cuda.set_device(index)
+        torch.cuda.set_device(chosen_index())
         super().__init__(torch.device("cuda", torch.cuda.current_device()))
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(self.place.index))))
         self._functions: dict[tuple[Any, ...], Any] = {}
@@ -85,3 +100,6 @@ class Gpu(TensorDevice):
         shape = *grid_for(count, groups), 1, THREADS_A_BLOCK, 1, 1
         stream = driver.CUstream(torch.cuda.current_stream(self.place).cuda_stream)
         _checked(driver.cuLaunchKernel(self._functions[key], *shape, 0, stream, addresses.ctypes.data, 0))
+
+
+opened = functools.cache(Gpu)

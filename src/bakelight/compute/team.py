@@ -38,6 +38,10 @@ class Team:
     def greatest(self, *numbers: float) -> tuple[float, ...]:
         return numbers
 
+    def any(self, flag: bool) -> bool:
+        """Whether any member's flag is set, however long they take to say."""
+        return flag
+
     def told(self, value: Json) -> Json:
         """The leader's value, however long it takes to give one."""
         return value

@@ -1,0 +1,143 @@
+"""Comparing a device with the CPU on both methods. `compute.host.trial` runs this as a program: DEVICE VERDICT_FILE."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight import metrics
+from bakelight.capture.reading import read_capture
+from bakelight.compute import on_device
+from bakelight.compute.host.trial import Verdict
+from bakelight.demo.capture import write_demo_capture
+from bakelight.files import atomic_write
+from bakelight.pipeline import methods
+from bakelight.pipeline.evaluation import evaluate
+from bakelight.pipeline.loading import load
+from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
+from bakelight.pipeline.stages import make
+from bakelight.progress import Report, silent
+from bakelight.training.journal import Journal
+from bakelight.training.loop import Budget, Learner
+from bakelight.training.pixels import Pixels
+from bakelight.training.settings import Settings
+from bakelight.training.state import state_of
+
+# A sound device differs in its rounding (bfloat16) and in the order of its updates. Emulated so, its pictures match to
+# 70 dB, its steps have cosines of 0.8 or more, and its scenes are within 0.7 dB.
+MIN_PICTURE_PSNR, MIN_STEP_COSINE, MAX_PSNR_LOST = 40, 0.5, 2.0
+
+_PHOTOS, _PHOTO_SIDE, _PICTURE_SIDE, _STEPS = 24, 48, 64, 100  # just enough for surfaces to form
+_SIZES: dict[str, dict[str, Any]] = {"octree": {"resolution": 64}, "merf": {"planes": 128, "grid": 64}}
+_LEARNT = ("optimisers/0/values", "lattice.blocks", "lattice.planes", "leaf_arrays/coefficients")
+_BUSY_OR_FULL = re.compile(r"out.?of.?memory|alloc.?failed|busy|unavailable|MemoryError|No space", re.IGNORECASE)
+
+
+class Agreement(NamedTuple):
+    """Between a device and the CPU, for one method."""
+
+    picture_psnr: dict[str, float]  # by file
+    step_cosines: dict[str, float]  # by stage
+    psnr_lost: float  # by a scene that is made on the device
+
+    def fault(self) -> str | None:
+        """The first difference that rounding cannot explain. A NaN fails every comparison."""
+        for name, psnr in self.picture_psnr.items():
+            if not psnr >= MIN_PICTURE_PSNR:
+                return f"its picture of {name} matches the CPU's to only {psnr:.0f} dB"
+        for stage, cosine in self.step_cosines.items():
+            if not cosine >= MIN_STEP_COSINE:
+                return f"its step of `{stage}` has a cosine of only {cosine:.2f} with the CPU's"
+        if not self.psnr_lost <= MAX_PSNR_LOST:
+            return f"the scene that it made is {self.psnr_lost:.1f} dB worse than the CPU's"
+        return None
+
+
+def picture_agreement(folder: Path, device: str) -> dict[str, float]:
+    """For the scene and the field in a folder: the PSNR of the device's picture against the CPU's."""
+    paths = folder / SCENE_FILE, folder / CHECKPOINT_FILE
+    return {path.name: metrics.psnr(_picture(path, device), _picture(path, "cpu")) for path in paths}
+
+
+def _picture(path: Path, device: str) -> NDArray[np.float32]:
+    scene = load(path)
+    with on_device(device):
+        return scene.render(scene.about.view.camera(_PICTURE_SIDE)).rgb
+
+
+def step_agreement(capture: Path, folder: Path, device: str, report: Report = silent) -> dict[str, float]:
+    """For each stage: the cosine between what its first step does to the parameters on the CPU and on the device."""
+    scene, field = load(folder), load(folder / CHECKPOINT_FILE)
+    method, pixels = methods.making(scene.method), Pixels.read(read_capture(capture, **scene.about.reading_options()))
+    stages: dict[str, Callable[[Budget], object]] = {
+        "train": lambda budget: method.train(pixels, field.about, Settings(), budget, report, None),
+        "tune": lambda budget: method.tune(scene, pixels, Settings(), budget, report),
+    }
+    cosines = {}
+    for name, stage in stages.items():
+        expected, found = _first_step(stage, "cpu"), _first_step(stage, device)
+        cosines[name] = float(expected @ found) / max(float(np.linalg.norm(expected) * np.linalg.norm(found)), 1e-30)
+    return cosines
+
+
+class _StepTaken(Exception):
+    pass
+
+
+def _first_step(stage: Callable[[Budget], object], device: str) -> NDArray[np.float32]:
+    """The change in the large arrays of parameters, as one vector."""
+    states, journal = [], Journal()
+
+    def note(learner: Learner) -> None:
+        arrays = [array.ravel() for key, array in state_of(learner, "").items() if key.endswith(_LEARNT)]
+        states.append(np.concatenate(arrays).astype(np.float32))
+        if len(states) == 2:
+            raise _StepTaken
+
+    journal.on_step = note
+    with suppress(_StepTaken), on_device(device):
+        stage(Budget(steps=_STEPS, journal=journal))
+    return states[1] - states[0]
+
+
+def agreement(method: str, device: str, work: Path, report: Report = silent) -> Agreement:
+    """Make a tiny scene on the CPU and on the device, in the folder `work`, and compare them."""
+    capture = write_demo_capture(work / "photos", _PHOTO_SIDE, _PHOTOS, methods.makes_places(method), report)
+
+    def score_made_on(name: str) -> float:
+        """The CPU scores both, on photos that neither was trained on."""
+        settings = {"steps": _STEPS, "method": method, "device": name, "corrections": False, **_SIZES[method]}
+        make(capture, work / name, page=False, report=report, **settings)
+        return evaluate(work / name, capture, device="cpu").psnr
+
+    expected = score_made_on("cpu")
+    pictures, steps = picture_agreement(work / "cpu", device), step_agreement(capture, work / "cpu", device, report)
+    return Agreement(pictures, steps, expected - score_made_on(device))
+
+
+def verdict_on(device: str, work: Path, report: Report = silent) -> Verdict:
+    try:
+        for method in _SIZES:
+            if fault := agreement(method, device, work / method, report).fault():
+                return Verdict("wrong", f"with --method {method}, {fault}")
+    except Exception as error:  # any of four libraries may object
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+        return Verdict("unavailable" if _BUSY_OR_FULL.search(cause) else "broken", cause)
+    return Verdict("passed")
+
+
+def main(device: str, answer: Path) -> None:
+    with on_device("cpu"):
+        verdict = verdict_on(device, answer.parent, lambda progress: print(progress.stage, flush=True))
+    with atomic_write(answer) as temporary:
+        temporary.write_text(json.dumps(verdict), encoding="ascii")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))
