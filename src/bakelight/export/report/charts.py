@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bakelight.export.camera_plot import STROKES, camera_outlines
-from bakelight.export.report.advice import Curve
+from bakelight.export.report.measurements import Curve
 from bakelight.geometry.camera import Camera
 from bakelight.spoken import spoken_time
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 544, 12, 236
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 372, 12, 200
 _MOST_POINTS, _MOST_TICKS, _MOST_RANGE = 300, 5, 12  # the last in dB: the first seconds would flatten all the rest
+_MAX_TIME_TICKS = 3  # their labels are long, and a phone is narrow
 _DECIBEL_STEPS = 0.1, 0.2, 0.5, 1, 2, 5
 _TIME_STEPS = 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600, 7200, 21600, 86400
 
@@ -43,12 +44,12 @@ def training_chart(curve: Curve) -> Chart | None:
         own = np.flatnonzero(stages == stage)
         shown = own[np.linspace(0, len(own) - 1, min(max(len(own), 2), _MOST_POINTS)).round().astype(int)]
         lines[stage] = " ".join(f"{x(seconds[index])},{y(scores[index])}" for index in shown)
-    across = {spoken_time(time): x(time) for time in _ticks(0, end, _TIME_STEPS)}
+    across = {spoken_time(time): x(time) for time in _ticks(0, end, _TIME_STEPS, _MAX_TIME_TICKS)}
     return Chart(lines, across, {f"{psnr:g} dB": y(psnr) for psnr in _ticks(low, high, _DECIBEL_STEPS)})
 
 
-def _ticks(low: float, high: float, steps: Sequence[float]) -> list[float]:
-    step = next((step for step in steps if (high - low) / step <= _MOST_TICKS + 1), steps[-1])
+def _ticks(low: float, high: float, steps: Sequence[float], max_ticks: int = _MOST_TICKS) -> list[float]:
+    step = next((step for step in steps if (high - low) / step <= max_ticks + 1), steps[-1])
     return [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 

@@ -1,5 +1,6 @@
 """Photos beside the scene's pictures from the same cameras."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from bakelight.scene.interface import Scene, TrainingView
 FULL_ERROR = 0.25  # the error that is drawn palest
 _SHOWN_SIDE, _PATCH = 720, 192
 _LEAST_DETAIL = 1e-5
+_BLANK = 0.02  # a pixel this near the background's colour, in the photo and in the picture, shows nothing
 
 Colours = NDArray[np.float32]
 
@@ -45,6 +47,7 @@ class Shot(NamedTuple):
 class Comparison(NamedTuple):
     photo: Photo
     psnr: float
+    background_gain: float  # the dB of that which are owed to blank background
     truth: Image.Image
     render: Image.Image
     errors: NDArray[np.float16]
@@ -66,8 +69,10 @@ def compare(scene: Scene, shot: Shot) -> Comparison | None:
     render = scene.render(shot.photo.camera).image()
     rendered = np.asarray(render, np.float32) / 255
     errors = np.sqrt(np.square(rendered - truth) @ np.full(3, 1 / 3, np.float32)) * (1 if ignored is None else ~ignored)
-    shown = picture_of(truth)
-    return Comparison(shot.photo, metrics.psnr(rendered, truth, ignored), shown, render, errors.astype(np.float16))
+    subject = (np.abs(truth - np.array(scene.about.background, np.float32)).max(axis=2) > _BLANK) | (errors > _BLANK)
+    subject_share = float((subject if ignored is None else subject[~ignored]).mean()) or 1
+    psnr, gain = metrics.psnr(rendered, truth, ignored), -10 * math.log10(subject_share)
+    return Comparison(shot.photo, psnr, gain, picture_of(truth), render, errors.astype(np.float16))
 
 
 def sharpness(scene: Scene, shot: Shot) -> float | None:

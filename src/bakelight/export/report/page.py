@@ -11,6 +11,8 @@ from PIL import Image
 from bakelight.compute import map_on_threads
 from bakelight.export.pictures import HEAT
 from bakelight.export.report.comparing import FULL_ERROR, Comparison
+from bakelight.export.report.grades import GRADES
+from bakelight.export.report.measurements import public_name
 from bakelight.files import atomic_write
 from bakelight.spoken import spoken_size, spoken_time
 from bakelight.version import __version__
@@ -19,10 +21,15 @@ from bakelight.version import __version__
 def write_page(path: Path, shown: list[Comparison], **facts: Any) -> None:
     """`facts` are the other values that report.html names."""
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(size=spoken_size, time=spoken_time)
+    environment.filters.update(size=spoken_size, time=spoken_time, public=public_name)
     pictures = map_on_threads(lambda view: {kind: _inline(p) for kind, p in view.pictures().items()}, shown)
     page = environment.get_template("report.html").render(
-        shown=zip(shown, pictures, strict=True), heat=HEAT, full_error=FULL_ERROR, version=__version__, **facts
+        shown=zip(shown, pictures, strict=True),
+        grades=GRADES,
+        heat=HEAT,
+        full_error=FULL_ERROR,
+        version=__version__,
+        **facts,
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")  # a file's name need not be valid text
