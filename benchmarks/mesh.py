@@ -31,6 +31,12 @@ def voxels_off(tree, points):
     return np.abs(true_distances(points)) * (1 << tree.topology.depth) / tree.cube_side
 
 
+def load_glb(file):
+    """The mesh in the world's coordinates, without the node that stands it upright."""
+    (mesh,) = trimesh.load_scene(file, process=False).geometry.values()
+    return mesh
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demo", type=Path, help="the folder that `bakelight demo` wrote")
@@ -38,7 +44,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         bakelight.export_scene(tree, file := Path(folder, "mesh.glb"), format="mesh")
-        seconds, size, mesh = time.perf_counter() - start, file.stat().st_size, trimesh.load_mesh(file, process=False)
+        seconds, size, mesh = time.perf_counter() - start, file.stat().st_size, load_glb(file)
     off = voxels_off(tree, mesh.vertices)
     print(f"{tree}: {len(mesh.faces):,} triangles, {size / 1e6:.1f} MB, in {seconds:.1f} s")
     print(f"{np.mean(off <= 2):.1%} of {len(off):,} vertices lie within two voxels; the median is {np.median(off):.2f}")

@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
-from mesh import true_distances, voxels_off
+from mesh import load_glb, true_distances, voxels_off
+from scipy.spatial import KDTree
+from trimesh.transformations import translation_matrix
 
 import bakelight
 from bakelight.export import meshes
@@ -11,11 +13,6 @@ from bakelight.export.surface import surface_of
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
 from bakelight.progress import silent
-
-
-def load_glb(file):
-    (mesh,) = trimesh.load_scene(file, process=False).geometry.values()
-    return mesh
 
 
 @pytest.mark.parametrize("cameras_on_record", [True, False])
@@ -59,15 +56,36 @@ def test_a_small_allowance_of_triangles_is_kept_or_else_reported(surface, tmp_pa
         meshes.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
 
 
+@pytest.mark.parametrize("up", [(0, 0, 1), (0, -1, 0), (0, 1, 0), (0.1, -0.9, -0.3)])
 @pytest.mark.parametrize("shift", [0, 5e6])
-def test_a_mesh_is_exact_in_a_surveys_coordinates_too(surface, tmp_path, shift):
-    moved = surface._replace(grid=surface.grid._replace(low=surface.grid.low + shift))
+def test_a_mesh_stands_upright_by_its_node_and_is_exact_anywhere(surface, tmp_path, up, shift):
+    moved = surface._replace(grid=surface.grid._replace(low=surface.grid.low + shift), up=up)
     meshes.write_mesh(moved, tmp_path / "a.glb", "a", None, silent)
-    placed = trimesh.load_scene(tmp_path / "a.glb", process=False).to_geometry()
-    assert np.abs(placed.vertices - moved.grid.to_world(moved.vertices)).max() < 0.01 * moved.grid.voxel
-    if shift:
-        with pytest.warns(bakelight.BakelightWarning, match="far from its origin"):
-            meshes.write_points(moved, tmp_path / "a.ply")
+    scene, world = trimesh.load_scene(tmp_path / "a.glb", process=False), moved.grid.to_world(moved.vertices)
+    rotation = scene.graph[scene.graph.nodes_geometry[0]][0][:3, :3]
+    assert np.allclose(rotation @ unit(up), [0, 1, 0]) and np.linalg.det(rotation) == pytest.approx(1)
+    assert rotation[0, 0] > 0.9  # right stays right
+    assert np.abs(scene.to_geometry().vertices - world @ rotation.T).max() < 0.01 * moved.grid.voxel
+    assert shift or np.allclose(load_glb(tmp_path / "a.glb").vertices, world, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["octree", "merf"])
+def test_points_in_survey_coordinates_are_the_same_points_moved(made, made_place, tmp_path, method):
+    scene, shift = bakelight.load(made if method == "octree" else made_place), np.array([512345.6, 5412345.7, 321.0])
+    views = [
+        replace(view, camera=replace(view.camera, pose=translation_matrix(shift) @ view.camera.pose))
+        for view in scene.about.trained_on
+    ]
+    if method == "octree":
+        moved = replace(scene, box=scene.box._replace(offset=scene.box.to_unit(-shift)))
+    else:
+        moved = replace(scene, placement=scene.placement._replace(centre=scene.placement.centre + shift))
+    moved = moved.with_about(replace(scene.about, trained_on=tuple(views)))
+    for name, each in (("near.ply", scene), ("far.ply", moved)):
+        bakelight.export_scene(each, tmp_path / name, format="points", resolution=48)
+    near, far = (trimesh.load(tmp_path / name).vertices for name in ("near.ply", "far.ply"))
+    assert len(far) == pytest.approx(len(near), rel=0.01)
+    assert np.percentile(KDTree(near).query(far - shift)[0], 99) < 1e-3
 
 
 def test_a_places_points_lie_where_its_rays_end(made_place, tmp_path):

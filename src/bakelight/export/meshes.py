@@ -1,4 +1,7 @@
-"""A surface as coloured points in PLY, or as a mesh in binary glTF. Both are in the world's coordinates."""
+"""A surface as coloured points in PLY, or as a mesh in binary glTF.
+
+Vertices are in the world's coordinates. The mesh's node stands them upright, as glTF defines it.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -6,32 +9,34 @@ from typing import Any
 import fast_simplification
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 from trimesh import Scene, Trimesh
 from trimesh.exchange.gltf import export_glb
-from trimesh.exchange.ply import export_ply
-from trimesh.transformations import translation_matrix
-from trimesh.visual import ColorVisuals
 
 from bakelight.capture.colours import srgb_to_light
 from bakelight.errors import BakelightError, warn
 from bakelight.export.surface import Surface
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import unit
+from bakelight.geometry.precision import local_origin
 from bakelight.progress import Progress, Report
+from bakelight.scene.interface import Triple
 
 _TRIANGLES, _FEWEST_TRIANGLES = 500_000, 100
-_FAR = 1 << 16  # voxels from the origin, at which float32 still tells a hundredth of one
 _UNLIT = "KHR_materials_unlit"
+# Positions are doubles, since float32 holds a survey's coordinates only to half a metre.
+_PLY_PROPERTIES = {"double": ("x", "y", "z"), "float": ("nx", "ny", "nz"), "uchar": ("red", "green", "blue", "alpha")}
+_PLY_VERTEX = np.dtype([("position", "<f8", 3), ("normal", "<f4", 3), ("rgba", "u1", 4)])
 
 
 def write_points(surface: Surface, path: Path) -> None:
-    if _local_origin(surface).any():
-        warn(f"{path}: the scene is so far from its origin that a PLY's 32 bits will blur it. A mesh would be exact")
-    points = Trimesh(surface.grid.to_world(surface.vertices), vertex_normals=_normals(surface), process=False)
-    rgba = np.pad(surface.colours() * 255 + 0.5, ((0, 0), (0, 1)), constant_values=255).astype(np.uint8)
-    points.visual = ColorVisuals(points, vertex_colors=rgba)
+    points = np.empty(len(surface.vertices), _PLY_VERTEX)
+    points["position"], points["normal"] = surface.grid.to_world(surface.vertices), _normals(surface)
+    points["rgba"] = np.pad(surface.colours() * 255 + 0.5, ((0, 0), (0, 1)), constant_values=255)
+    properties = "".join(f"property {kind} {name}\n" for kind, names in _PLY_PROPERTIES.items() for name in names)
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(points)}\n{properties}end_header\n"
     with atomic_write(path) as temporary:
-        temporary.write_bytes(export_ply(points, vertex_normal=True))
+        temporary.write_bytes(header.encode() + points.tobytes())
 
 
 def check_triangles(triangles: int | None) -> None:
@@ -40,9 +45,11 @@ def check_triangles(triangles: int | None) -> None:
 
 
 def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, report: Report) -> None:
-    surface, origin = _simplified(surface, triangles or _TRIANGLES, report), _local_origin(surface)
+    surface = _simplified(surface, triangles or _TRIANGLES, report)
+    vertices = surface.grid.to_world(surface.vertices)
+    origin = local_origin(vertices.mean(axis=0), surface.grid.voxel)  # glTF's vertices are float32
     mesh = Trimesh(
-        surface.grid.to_world(surface.vertices) - origin,
+        vertices - origin,
         surface.faces,
         vertex_normals=_normals(surface),
         # As floats, since eight bits of linear light would band in the shadows.
@@ -50,7 +57,9 @@ def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, 
         process=False,
     )
     scene = Scene()
-    scene.add_geometry(mesh, geom_name=title.encode(errors="replace").decode(), transform=translation_matrix(origin))
+    scene.add_geometry(
+        mesh, geom_name=title.encode(errors="replace").decode(), transform=_node_matrix(origin, surface.up)
+    )
     with atomic_write(path) as temporary:
         temporary.write_bytes(export_glb(scene, include_normals=True, tree_postprocessor=_as_photographed))
 
@@ -67,10 +76,12 @@ def _simplified(surface: Surface, most: int, report: Report) -> Surface:
     return surface
 
 
-def _local_origin(surface: Surface) -> NDArray[np.float64]:
-    """The world's own, unless the poses are far from it, as a survey's are. Both formats hold vertices as float32."""
-    step = _FAR * surface.grid.voxel
-    return np.asarray(np.round(surface.grid.to_world(surface.vertices.mean(axis=0)) / step) * step)
+def _node_matrix(origin: NDArray[np.float64], up: Triple) -> NDArray[np.float64]:
+    """Add `origin` to the vertices, and then turn `up` to glTF's +y."""
+    # From near −y, where poses found from a video have their up, the shortest turn would end facing anywhere.
+    flip = np.diag([1.0, -1.0, -1.0]) if unit(up)[1] < -0.5 else np.eye(3)
+    rotation = Rotation.align_vectors([0, 1, 0], flip @ up)[0].as_matrix() @ flip
+    return np.vstack([np.column_stack([rotation, rotation @ origin]), [0, 0, 0, 1]])
 
 
 def _as_photographed(gltf: dict[str, Any]) -> None:

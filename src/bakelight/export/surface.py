@@ -18,7 +18,7 @@ from bakelight.export.fusion import Scan, fused_colours, fused_distances
 from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.progress import Progress, Report
-from bakelight.scene.interface import About, Extent, Scene
+from bakelight.scene.interface import About, Extent, Scene, Triple
 
 _RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
 _MOST_VIEWS, _MOST_PIXELS, _PROBE_SIDE = 96, 24e6, 32
@@ -61,6 +61,7 @@ class Surface(NamedTuple):
     faces: Faces  # anticlockwise from outside
     grid: Grid
     scans: list[Scan]
+    up: Triple  # in the world
 
     def colours(self) -> NDArray[np.float32]:
         return fused_colours(self.vertices, self.scans)
@@ -90,7 +91,7 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
     voxels = (voxels + np.array(list(np.ndindex(_BRICK, _BRICK, _BRICK)), np.int16)).reshape(-1, 3)
     distances, trust = fused_distances(voxels.astype(np.float32), counted())
     known = trust > max(_LEAST_TRUST, _TRUST_SHARE * len(scans))
-    return Surface(*_without_specks(*_zero_level(voxels[known], distances[known])), grid, scans)
+    return Surface(*_without_specks(*_zero_level(voxels[known], distances[known])), grid, scans, scene.about.view.up)
 
 
 def _viewpoints(about: About) -> list[Camera]:
