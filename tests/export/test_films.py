@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import av
 import numpy as np
+import psutil
 import pytest
 from lattices import random_scene
 from PIL import Image
@@ -11,6 +12,7 @@ import bakelight
 from bakelight import BakelightError, BakelightWarning, Camera
 from bakelight.export.camera_path import read_camera_path
 from bakelight.export.tours import orbit, spiral
+from bakelight.export.video import writing_video
 from bakelight.geometry.camera import OPENGL_AXES
 from bakelight.pipeline.filming import render_film
 from bakelight.scene.interface import About, TrainingView, View
@@ -61,6 +63,22 @@ def test_transparency_survives(made, tmp_path, name, decoder):
     file = render_film(made, tmp_path / name, path=write_path(tmp_path / "path.json"), transparent=True)
     wanted = [bakelight.load(made).render(camera).alpha for camera in CAMERAS]
     assert np.abs(decoded(file, decoder)[1][..., 3] / 255 - wanted).mean() < 0.06
+
+
+def test_a_gif_holds_no_frames_in_memory_and_its_still_parts_do_not_flicker(tmp_path):
+    still, used = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8), []
+    with writing_video(tmp_path / "a.gif", (512, 512), 25, False, None) as append:
+        for index in range(60):
+            picture = Image.new("RGB", (512, 512), (4 * index, 0, 255 - 4 * index))
+            picture.paste(Image.fromarray(still))
+            append(picture)
+            used.append(psutil.Process().memory_info().rss)
+    assert used[-1] - used[9] < 15e6  # those frames are 52 MB
+    assert [file.name for file in tmp_path.iterdir()] == ["a.gif"]
+    with av.open(str(tmp_path / "a.gif")) as film:
+        corners = np.array([frame.to_ndarray(format="rgb24")[:64, :64].copy() for frame in film.decode()], int)
+    assert (corners[:, :32, :32] == corners[0, :32, :32]).all()
+    assert np.abs(corners[:, 32:, 32:, 0].mean(axis=(1, 2)) - 4 * np.arange(60)).max() < 12
 
 
 def test_a_depth_film_has_one_range(made, tmp_path):

@@ -1,22 +1,26 @@
 """Pictures into a film file, through FFmpeg."""
 
+import gzip
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 from av.filter import Graph
+from av.filter.context import FilterContext
 from av.video.reformatter import ColorRange, Colorspace, Interpolation
 from PIL import Image
 
 from bakelight.capture.images import Size
 from bakelight.errors import BakelightError
-from bakelight.files import atomic_write
+from bakelight.files import atomic_write, scratch_beside
 
 _BT709, _SRGB = 1, 13  # as ITU-T H.273 numbers them
+_PALETTE_SIZE = 16, 16  # FFmpeg hands a palette on as a picture
 
 
 class _Codec(NamedTuple):
@@ -62,29 +66,31 @@ def writing_video(
             file.metadata.update({"title": title} if title else {})
             stream: Any = file.add_stream(codec.name, rate, codec.options)
             (stream.width, stream.height), stream.pix_fmt, stream.thread_type = size, codec.pixels, "AUTO"
-            palette, numbers = _palette_graph(size, 1 / rate) if codec is _GIF else None, count()
-            if palette is None:
+            numbers = count()
+
+            def encode(frame: av.VideoFrame) -> None:
+                frame.pts, frame.time_base = next(numbers), 1 / rate
+                file.mux(stream.encode(frame))
+
+            if codec is _GIF:
+                with scratch_beside(path) as scratch:
+                    yield from _with_one_palette(scratch / "frames.gz", size, encode)
+            else:
                 # Untagged, players guess the matrix from the size, and shift the colours when they guess wrong.
                 stream.colorspace, stream.color_primaries, stream.color_trc = _BT709, _BT709, _SRGB
                 stream.color_range = ColorRange.MPEG
-
-            def append(picture: Image.Image) -> None:
-                frame = av.VideoFrame.from_bytes(picture.convert("RGBA").tobytes(), *size, format="rgba")
-                frame.pts, frame.time_base = next(numbers), 1 / rate
-                if palette is None:
-                    file.mux(stream.encode(_in_yuv(frame, codec.pixels)))
-                else:
-                    palette.push(frame)
-
-            yield append
-            if palette is not None:
-                palette.push(None)
-                with suppress(av.EOFError):
-                    while True:
-                        file.mux(stream.encode(palette.pull()))
+                yield lambda picture: encode(_in_yuv(_rgba_frame(_rgba_bytes(picture), size), codec.pixels))
             file.mux(stream.encode(None))
     except av.FFmpegError as error:
         raise BakelightError(f"{path}: cannot be encoded ({error.strerror}).\nTry another size or format.") from error
+
+
+def _rgba_bytes(picture: Image.Image) -> bytes:
+    return picture.convert("RGBA").tobytes()
+
+
+def _rgba_frame(rgba: bytes, size: Size) -> av.VideoFrame:
+    return av.VideoFrame.from_bytes(rgba, *size, format="rgba")
 
 
 def _in_yuv(frame: av.VideoFrame, pixels: str) -> av.VideoFrame:
@@ -94,16 +100,44 @@ def _in_yuv(frame: av.VideoFrame, pixels: str) -> av.VideoFrame:
     )
 
 
-def _palette_graph(size: Size, time_base: Fraction) -> Graph:
-    """One palette for the whole film and an ordered dither, so that still parts do not flicker."""
-    graph = Graph()
-    source = graph.add_buffer(width=size[0], height=size[1], format=av.VideoFormat("rgba"), time_base=time_base)
-    split, choose = graph.add("split"), graph.add("palettegen")
-    apply = graph.add("paletteuse", "dither=bayer:bayer_scale=4")
-    source.link_to(split)
-    split.link_to(apply, 0, 0)
-    split.link_to(choose, 1, 0)
-    choose.link_to(apply, 0, 1)
-    apply.link_to(graph.add("buffersink"))
+def _with_one_palette(
+    spool: Path, size: Size, encode: Callable[[av.VideoFrame], None]
+) -> Iterator[Callable[[Image.Image], None]]:
+    """Yield a function that takes pictures, and afterwards `encode` them all in 256 colours.
+
+    One palette for the whole film and an ordered dither keep still parts from flickering. The palette is known only
+    after the last picture, so they wait in the file `spool`, and not in memory.
+    """
+    counter, (pictures,) = _filter_graph("palettegen", "", size)
+    with gzip.open(spool, "wb", compresslevel=1) as waiting:
+
+        def append(picture: Image.Image) -> None:
+            waiting.write(rgba := _rgba_bytes(picture))
+            pictures.push(_rgba_frame(rgba, size))
+            with suppress(av.BlockingIOError):  # frames queue up until something is asked of the filter
+                counter.pull()
+
+        yield append
+    pictures.push(None)
+    palette = counter.vpull()
+    ditherer, (pictures, palettes) = _filter_graph("paletteuse", "dither=bayer:bayer_scale=4", size, _PALETTE_SIZE)
+    palette.pts = 0
+    palettes.push(palette)
+    palettes.push(None)
+    with gzip.open(spool, "rb") as waiting:
+        for number, rgba in enumerate(iter(partial(waiting.read, 4 * size[0] * size[1]), b"")):
+            (frame := _rgba_frame(rgba, size)).pts = number
+            pictures.push(frame)
+            encode(ditherer.vpull())
+
+
+def _filter_graph(name: str, options: str, *sizes: Size) -> tuple[Graph, list[FilterContext]]:
+    """A graph of one FFmpeg filter, and its inputs, which take pictures of these sizes."""
+    graph, rgba = Graph(), av.VideoFormat("rgba")
+    node = graph.add(name, options)
+    inputs = [graph.add_buffer(width=w, height=h, format=rgba, time_base=Fraction(1)) for w, h in sizes]
+    for index, source in enumerate(inputs):
+        source.link_to(node, 0, index)
+    node.link_to(graph.add("buffersink"))
     graph.configure()
-    return graph
+    return graph, inputs
