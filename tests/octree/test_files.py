@@ -12,8 +12,9 @@ from plain import BOX, DATA, random_cells, rays_into, tree_of
 import bakelight
 from bakelight import BakelightError
 from bakelight.geometry.rays import Box
+from bakelight.octree import volrend
 from bakelight.octree.packing.compressing import preview
-from bakelight.octree.volrend import median_cut
+from bakelight.octree.volrend import max_nodes, median_cut, viewer_limits
 
 TREE = tree_of(random_cells(0, 5))
 RAYS = rays_into(BOX, 200)
@@ -46,6 +47,38 @@ def test_foreign_files_round_trip(tmp_path, format, basis):
     tree = tree_of(random_cells(0, 5), basis)
     bakelight.export_scene(tree, tmp_path / "a.npz", format=format)
     assert_same_picture(bakelight.load(tmp_path / "a.npz"), tree)
+
+
+@pytest.mark.parametrize("format", ["svox", "volrend"])
+def test_foreign_files_keep_a_tree_in_survey_coordinates_exact(tmp_path, format):
+    shift = np.array([512345.6, 5412345.7, 321.0])
+    far = replace(TREE, box=Box(BOX.scale, BOX.to_unit(-shift)))
+    with pytest.warns(bakelight.BakelightWarning, match="their origin is the point"):
+        bakelight.export_scene(far, tmp_path / "a.npz", format=format)
+    corners = np.array([[0, 0, 0], [1, 1, 1]])
+    assert np.abs(bakelight.load(tmp_path / "a.npz").box.to_world(corners) - far.box.to_world(corners)).max() < 1e-5
+    assert np.abs(np.load(tmp_path / "a.npz")["offset"]).max() < 10
+
+
+@pytest.mark.parametrize("basis", [1, 4, 9, 16])
+@pytest.mark.parametrize("side", [8192, 16384])
+def test_the_nodes_said_to_fit_volrend_do(basis, side):
+    def longer_side(nodes):
+        """Its texture is as wide as the root of the values' number, rounded up to whole slots."""
+        slot = 3 * basis + 1
+        width = -(-int((8 * nodes * slot) ** 0.5) // slot) * slot
+        return max(width, -(-8 * nodes * slot // width))
+
+    assert longer_side(max_nodes(basis, side)) <= side < longer_side(int(1.001 * max_nodes(basis, side)))
+
+
+def test_a_volrend_export_says_what_its_viewer_cannot_show(tmp_path, monkeypatch):
+    tree = tree_of(random_cells(0, 5), 16)
+    assert not list(viewer_limits(tree))
+    assert "--basis sh16" in next(viewer_limits(tree_of(random_cells(0, 5), 25)))
+    monkeypatch.setattr(volrend, "_TEXTURE_SIDES", (98, 196))
+    with pytest.warns(bakelight.BakelightWarning, match="SH16.* 24 where .* 98 where .*--resolution"):
+        bakelight.export_scene(tree, tmp_path / "a.npz", format="volrend")
 
 
 def test_an_svox_export_has_the_layout_that_svox_itself_writes(tmp_path):

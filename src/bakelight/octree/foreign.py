@@ -45,11 +45,17 @@ def box_scale(file: Npz) -> NDArray[Any]:
     return file["invradius3"] if "invradius3" in file else np.repeat(file["invradius"], 3)
 
 
+def box_offset(file: Npz) -> NDArray[np.float64]:
+    """In the world's coordinates. A tree far from their origin is stored relative to an `origin` of its own."""
+    origin = file["origin"] if "origin" in file else np.zeros(3)
+    return np.asarray(file["offset"] - origin * box_scale(file), np.float64)
+
+
 def describe(path: Path) -> dict[str, Any]:
     with opened(path) as file:
         return {
             "scale": box_scale(file).tolist(),
-            "offset": file["offset"].tolist(),
+            "offset": box_offset(file).tolist(),
             "basis": colour_format(file).lower(),
             "encoding": "svox" if "data" in file else "volrend",
             "nodes": len(file["child"]),

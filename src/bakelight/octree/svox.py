@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.files import atomic_write
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC
+from bakelight.geometry.precision import local_origin
 from bakelight.octree import foreign
 from bakelight.octree.framing import frame_object
 from bakelight.octree.topology import MAX_LEVEL, Cells, Topology, children_of, levels_of, slot_bits
 from bakelight.octree.tree import FLOAT16_MAX, Octree, checked_box, checked_gaussians
-from bakelight.octree.volrend import quantised_arrays, read_quantised
+from bakelight.octree.volrend import quantised_arrays, read_quantised, viewer_limits
 from bakelight.scene.container import Arrays, checked
 from bakelight.scene.interface import About
 
@@ -39,7 +40,7 @@ def read_svox(path: Path) -> Octree:
         filled, density, coefficients = _read_values(file, len(child), channels, slots)
         if name == "RGBA":  # logits without a basis: the same as SH1, but for its constant
             coefficients = (coefficients / np.float32(CONSTANT_HARMONIC)).clip(-FLOAT16_MAX, FLOAT16_MAX)
-        box = checked_box(foreign.box_scale(file), file["offset"])
+        box = checked_box(foreign.box_scale(file), foreign.box_offset(file))
         return Octree(
             Topology.of_leaves(cells[filled]),
             checked(density.astype(np.float32), "the density", np.float32, -1),
@@ -82,7 +83,7 @@ def _read_values(
     return filled, values[:, -1], values[:, :-1].reshape(len(values), 3, channels // 3)
 
 
-def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
+def _layout(tree: Octree, path: Path) -> tuple[Arrays, NDArray[np.intp]]:
     """The arrays that svox and volrend files share, and the slot of each leaf."""
     if tree.ndc is not None:
         raise BakelightError(
@@ -98,20 +99,27 @@ def _layout(tree: Octree) -> tuple[Arrays, NDArray[np.intp]]:
     inner = np.flatnonzero(slot_bits(nodes[:, 0]))
     child = np.zeros(8 * len(nodes), np.int32)
     child[inner] = np.arange(1, len(nodes)) - (inner >> 3)
+    origin = local_origin(tree.box.to_world(np.full(3, 0.5)), tree.cube_side / (1 << tree.topology.depth))
     arrays: Arrays = {
         "data_dim": np.array(3 * tree.basis_size + 1, np.int64),
         "child": child.reshape(-1, 2, 2, 2),
         "invradius3": tree.box.scale.astype(np.float32),
-        "offset": tree.box.offset.astype(np.float32),
+        "offset": tree.box.to_unit(origin).astype(np.float32),
         "data_format": np.array(tree.basis.name.upper()),
     }
+    if origin.any():
+        arrays["origin"] = origin
+        warn(
+            f"{path}: float32 cannot place a tree so far from the origin, so other programs will find it moved: "
+            f"their origin is the point {tuple(origin.tolist())}. Bakelight opens it in its own place"
+        )
     if tree.gaussians is not None:
         arrays["extra_data"] = tree.gaussians
     return arrays, np.flatnonzero(slot_bits(nodes[:, 1]))
 
 
 def write_svox(tree: Octree, path: Path) -> None:
-    arrays, slots = _layout(tree)
+    arrays, slots = _layout(tree, path)
     topology, channels = tree.topology, 3 * tree.basis_size
     count = len(topology.nodes)
     data = np.zeros((8 * count, channels + 1), np.float16)
@@ -131,8 +139,10 @@ def write_svox(tree: Octree, path: Path) -> None:
 
 
 def write_volrend(tree: Octree, path: Path) -> None:
-    arrays, slots = _layout(tree)
+    arrays, slots = _layout(tree, path)
     _save(arrays | quantised_arrays(tree, slots), path, zipfile.ZIP_DEFLATED)
+    for limit in viewer_limits(tree):
+        warn(f"{path}: {limit}")
 
 
 def _save(arrays: Arrays, path: Path, compression: int) -> None:

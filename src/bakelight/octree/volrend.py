@@ -1,6 +1,7 @@
 """The paper's compression, as volrend reads it: a median-cut codebook for each basis function, then DEFLATE."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from bakelight.scene.container import Arrays, checked
 
 _CODE_BITS = 16
 _SAMPLE = 2 << _CODE_BITS
+_TEXTURE_SIDES = 8192, 16384  # the usual values of OpenGL's MAX_TEXTURE_SIZE
+_MAX_SHADER_BASIS = 16
 
 
 class _Cuts(NamedTuple):
@@ -84,6 +87,32 @@ def quantised_arrays(tree: Octree, slots: NDArray[np.intp]) -> Arrays:
         first[slots] = tree.coefficients[:, :, 0]
         arrays["data_retained"] = first.reshape(1, -1, 2, 2, 2, 3)
     return arrays
+
+
+def max_nodes(basis_size: int, texture_side: int) -> int:
+    """How many nodes fit the one square texture of volrend's OpenGL viewer, whose rows hold whole slots."""
+    values_per_slot = 3 * basis_size + 1
+    return (texture_side - texture_side % values_per_slot) ** 2 // (8 * values_per_slot)
+
+
+def viewer_limits(tree: Octree) -> Iterator[str]:
+    """Each reason why volrend's OpenGL and web viewers may not show this tree, with its remedy."""
+    basis, nodes = tree.basis.name.upper(), len(tree.topology.nodes)
+    if tree.gaussians is not None or tree.basis_size > _MAX_SHADER_BASIS:
+        yield (
+            f"volrend's OpenGL and web viewers draw neither SH25 nor Gaussians, so this {basis} tree needs its CUDA "
+            "build. For the others, make the scene with --basis sh16 or sh9"
+        )
+        return
+    small, large = (max_nodes(tree.basis_size, side) for side in _TEXTURE_SIDES)
+    if nodes > small:
+        halvings = math.ceil(math.log(nodes / small, 4))  # nodes follow surfaces, so each level has four times as many
+        yield (
+            f"has {nodes:,} nodes. Of {basis}, volrend's OpenGL and web viewers open {small:,} where textures stop at "
+            f"{_TEXTURE_SIDES[0]}, and {large:,} where they stop at {_TEXTURE_SIDES[1]}. Its CUDA build has no such "
+            f"limit. To fit both, make the scene with --resolution {1 << tree.topology.depth - halvings}, or export "
+            "one that `bakelight compress --size` has thinned"
+        )
 
 
 def read_quantised(file: Mapping[str, NDArray[Any]], slot_count: int, slots: NDArray[np.int64]) -> NDArray[np.float16]:
