@@ -11,10 +11,13 @@ from plain import DATA
 from viewer.scenes import rewritten
 
 import bakelight
+from bakelight.merf import reference
 from bakelight.merf.packing.previewing import preview
 from bakelight.merf.placement import TO_STORAGE
 from bakelight.merf.reference import reference_files, write_reference
 from bakelight.metrics import psnr
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*will show the scene on white")
 
 VARIANTS = [(128, 32), (128, 0), (0, 128)]
 
@@ -64,10 +67,10 @@ def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):
 
     sizes = [parameters.pop(f"atlas_{side}") for side in ("width", "height", "depth")]
     shapes = [np.shape(parameters.pop(f"{layer}_{part}")) for layer in range(3) for part in ("weights", "bias")]
-    assert shapes == [(34, 16), (16,), (16, 16), (16,), (16, 3), (3,)]
+    assert shapes == [(36, 16), (16,), (16, 16), (16,), (16, 3), (3,)]
     assert sizes == sorted(sizes, reverse=True) and np.prod(sizes) == 9**3 * len(lattice.blocks)
     assert parameters == {
-        "triplane_resolution": 128,
+        "triplane_resolution": 512,
         "triplane_voxel_size": 4 / 128,
         "sparse_grid_resolution": 32,
         "sparse_grid_voxel_size": 4 / 32,
@@ -91,18 +94,27 @@ def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):
             picture(f"sparse_grid_features_{9 * c + 8:03}")[9 * b + 2, 9 * a + 1] == lattice.blocks[block, 1, 2, 8, 4:]
         ).all()
     for factor in (8, 16, 32, 64, 128):
-        side, flags = 128 // factor, picture(f"occupancy_grid_{factor}")
-        pooled = scene.occupied.reshape([side, factor // 8] * 3).any(axis=(1, 3, 5))
+        side, flags = 512 // factor, picture(f"occupancy_grid_{factor}")
+        pooled = np.pad(scene.occupied, (0, 48)).reshape([side, factor // 8] * 3).any(axis=(1, 3, 5))
         assert flags.shape == (side**2, side, 4)
-        assert all((flags[k * side + j, i] == int(flag)).all() for (i, j, k), flag in np.ndenumerate(pooled))
+        assert (flags.reshape(side, side, side, 4) == pooled.T[..., None]).all()
+
+
+def test_a_folder_without_padding_opens_as_earlier_versions_wrote_it(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(reference, "padded_resolutions", lambda *sides: sides)
+        patch.setattr(reference, "_EXTRA_INPUTS", 0)
+        write_reference(random_scene(), tmp_path)
+    assert json.loads((tmp_path / "scene_params.json").read_text())["triplane_resolution"] == 128
+    assert_same(bakelight.load(tmp_path), random_scene())
 
 
 def test_a_foreign_folder_is_z_up_and_feeds_its_mlp_that_direction(folder):
     """With every cell empty and a black background, a pixel is the MLP alone."""
     (folder / "bakelight.json").unlink()
     parameters = json.loads((folder / "scene_params.json").read_text())
+    del parameters["0_weights"][34:]
     layers = [(np.array(parameters[f"{n}_weights"]), np.array(parameters[f"{n}_bias"])) for n in range(3)]
-    parameters["0_weights"] += [[0] * 16] * 2
     (folder / "scene_params.json").write_text(json.dumps(parameters))
     scene, (_, directions) = bakelight.load(folder), random_rays(50)
     assert (scene.placement.rotation == TO_STORAGE).all() and (scene.near, scene.step) == (0.2, 1)
@@ -121,7 +133,7 @@ def test_a_foreign_folder_is_z_up_and_feeds_its_mlp_that_direction(folder):
         ("plane_features_1.png", None, "plane_features_1.png.*No such file"),
         ("sparse_grid_features_003.png", lambda data: data[:200], "sparse_grid_features_003.png.*truncated"),
         ("scene_params.json", lambda data: data[:200], "scene_params.json.*not a valid scene"),
-        ("scene_params.json", lambda data: data.replace(b'resolution": 128', b'resolution": 256'), "not 32×1024"),
+        ("scene_params.json", lambda data: data.replace(b'resolution": 512', b'resolution": 256'), "not 32×1024"),
         ("scene_params.json", lambda data: data.replace(b"[-7, 7]", b"[-5, 5]"), "ranges"),
         ("scene_params.json", lambda data: data.replace(b'"2_bias"', b'"bias"'), "lacks '2_bias'"),
         ("bakelight.json", lambda data: data.replace(b'"step": 1.0', b'"step": 0'), "bakelight.json.*step"),
