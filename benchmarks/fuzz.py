@@ -167,8 +167,11 @@ def pose_samples(folder):
         "blender/transforms_train.json": json.dumps({"camera_angle_x": 0.7, "frames": frames}),
         "nerfstudio/transforms.json": json.dumps(
             {"fl_x": 20, "fl_y": 21, "cx": 8, "cy": 6, "w": 16, "h": 12, "k1": 0.1, "camera_model": "OPENCV"}
-            | {"frames": frames, "test_filenames": ["images/0_1.png"]}
+            | {"frames": frames, "test_filenames": ["images/0_1.png"], "ply_file_path": "points.ply"}
         ),
+        "nerfstudio/points.ply": "ply\nformat ascii 1.0\nelement vertex 2\n"
+        + "".join(f"property float {axis}\n" for axis in "xyz")
+        + "end_header\n6 0 2\n6 0.1 2\n",
         "text/sparse/0/cameras.txt": "1 OPENCV 16 12 20 20 8 6 0.1 0 0 0\n",
         "text/sparse/0/images.txt": "".join(f"{i + 1} 1 0 0 0 {i} 0 3 1 0_{i}.png\n4 5 1\n" for i in range(3)),
         "text/sparse/0/points3D.txt": "1 0 0 1 9 9 9 0.5 1 0 2 0 3 0\n",

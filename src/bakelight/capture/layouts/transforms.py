@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bakelight.capture.folders import Finder, forward_slashes
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
-from bakelight.capture.model import Capture, Photo, Split
+from bakelight.capture.model import Capture, Photo, Sightings, Split
 from bakelight.capture.text import blaming, read_json
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
@@ -30,19 +30,35 @@ _FLAGS = {"is_fisheye": "OPENCV_FISHEYE", "latlong": "EQUIRECTANGULAR", "equirec
 _FLAGS |= {"orthographic": "orthographic", "ftheta_p1": "f-theta"}
 
 
+class _Listing(NamedTuple):
+    photos: list[Photo]
+    points: Path | None  # its `ply_file_path`
+
+
 def read(path: Path) -> Capture | None:
     is_file = path.suffix.lower() == ".json" and path.is_file()
     root = path.parent if is_file else path
     files = {split: file for split in _SPLITS if (file := root / f"transforms_{split}.json").is_file()}
     if is_file and path not in (*files.values(), root / _SINGLE):
-        return Capture(root, _SINGLE, tuple(_read_split(path, "train")))
-    photos = [photo for split, file in files.items() for photo in _read_split(file, split)]
+        return _capture(root, _SINGLE, *_read_split(path, "train"))
+    listings = {split: _read_split(file, split) for split, file in files.items()}
+    photos = [photo for listing in listings.values() for photo in listing.photos]
     if "train" in files or not (root / _SINGLE).is_file():
-        return Capture(root, "Blender", tuple(photos)) if files else None
+        points = listings["train"].points if "train" in files else None
+        return _capture(root, "Blender", photos, points) if files else None
     # instant-ngp's users put a test split beside a file that lists every photo.
-    held_out = {photo.path for photo in photos}
-    training = [photo for photo in _read_split(root / _SINGLE, "train") if photo.path not in held_out]
-    return Capture(root, _SINGLE, (*training, *photos))
+    held_out, (listed, points) = {photo.path for photo in photos}, _read_split(root / _SINGLE, "train")
+    return _capture(root, _SINGLE, [photo for photo in listed if photo.path not in held_out] + photos, points)
+
+
+def _capture(root: Path, layout: str, photos: list[Photo], points: Path | None) -> Capture:
+    return Capture(root, layout, tuple(photos), sightings=partial(_sightings, points, photos) if points else None)
+
+
+def _sightings(file: Path, photos: list[Photo]) -> Sightings:
+    from bakelight.capture.layouts.ply_points import read_sightings  # reading poses needs neither Numba nor trimesh
+
+    return read_sightings(file, [photo for photo in photos if photo.split == "train"])
 
 
 def frame_of(camera: Camera) -> dict[str, Any]:
@@ -63,7 +79,7 @@ def frame_of(camera: Camera) -> dict[str, Any]:
     return {"camera_model": model, **lens, **terms, "transform_matrix": (camera.pose @ OPENGL_AXES).tolist()}
 
 
-def _read_split(file: Path, split: Split) -> list[Photo]:
+def _read_split(file: Path, split: Split) -> _Listing:
     find, entries = Finder(file.parent), []
     with blaming(file, "Export the poses again."):
         content = read_json(file)
@@ -80,7 +96,8 @@ def _read_split(file: Path, split: Split) -> list[Photo]:
     if "train" in listed.values() and (unlisted := [e for e in entries if e.path and e.path not in listed]):
         warn(f"{file}: skipping {len(unlisted)} frames that are in no split's list, such as {unlisted[0].written}")
         entries = [entry for entry in entries if not entry.path or entry.path in listed]
-    return photos_of(file.parent, file, entries)
+    points = file.parent / forward_slashes(str(named)) if (named := content.get("ply_file_path")) else None
+    return _Listing(photos_of(file.parent, file, entries), points)
 
 
 def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None, Split]:
