@@ -1,6 +1,5 @@
 """The paper's compression, as volrend reads it: a median-cut codebook for each basis function, then DEFLATE."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -106,12 +105,11 @@ def viewer_limits(tree: Octree) -> Iterator[str]:
         return
     small, large = (max_nodes(tree.basis_size, side) for side in _TEXTURE_SIDES)
     if nodes > small:
-        halvings = math.ceil(math.log(nodes / small, 4))  # nodes follow surfaces, so each level has four times as many
+        depth = int(np.searchsorted(tree.topology.level_starts, small, side="right")) - 1  # the levels that fit
         yield (
             f"has {nodes:,} nodes. Of {basis}, volrend's OpenGL and web viewers open {small:,} where textures stop at "
             f"{_TEXTURE_SIDES[0]}, and {large:,} where they stop at {_TEXTURE_SIDES[1]}. Its CUDA build has no such "
-            f"limit. To fit both, make the scene with --resolution {1 << tree.topology.depth - halvings}, or export "
-            "one that `bakelight compress --size` has thinned"
+            f"limit. To fit both, make the scene with --resolution {1 << depth}, or with a smaller --basis"
         )
 
 
