@@ -1,5 +1,6 @@
 """Camera paths as nerfstudio writes them: a pose in OpenGL axes and a vertical field of view for every frame."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +15,15 @@ from bakelight.errors import warn
 from bakelight.geometry.camera import OPENGL_AXES, PROJECTIONS, Camera
 
 _REMEDY = "Give orbit, spiral, or a camera_path.json as nerfstudio exports it."
+_MAX_START_GAP = 0.05  # between the first keyframe and the first camera, where the photos span ±1
 
 
 @dataclass(frozen=True)
 class CameraPath:
     cameras: list[Camera]
     fps: float
+    coordinates: str | None = None  # "scene" or "nerfstudio", if the file says so
+    is_from_viewer: bool = False  # whether it seems to be as nerfstudio's viewer wrote it
 
     @property
     def size(self) -> Size:
@@ -52,13 +56,28 @@ def read_camera_path(path: Path) -> CameraPath:
             _positive(listed, "render_width") if "render_width" in listed else height * _positive(frames[0], "aspect")
         )
         fps = _frame_rate(listed, len(frames))
+        if (coordinates := listed.get("coordinates")) not in (None, "scene", "nerfstudio"):
+            raise ValueError(f"its coordinates are {coordinates!r}, and not scene or nerfstudio")
     if listed.get("crop"):
         warn(f"the crop in {path} is not applied. Crop the scene with `bakelight edit`")
     cameras = []
     for index, frame in enumerate(frames):
         with blaming(f"{path}, camera {index}", _REMEDY):
             cameras.append(_camera(frame, projection, round(width), height))
-    return CameraPath(cameras, fps)
+    return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras))
+
+
+def _is_from_viewer(listed: dict[str, Any], cameras: list[Camera]) -> bool:
+    """Only the viewer lists keyframes. If the path does not start at the first, it has been converted since."""
+    if not listed.get("keyframes"):
+        return False
+    try:
+        matrix = listed["keyframes"][0]["matrix"]
+        # The earlier viewer wrote the matrix as text, and by columns.
+        start = np.array(json.loads(matrix)[12:15] if isinstance(matrix, str) else np.ravel(matrix)[3:12:4], np.float64)
+        return bool(np.linalg.norm(start - cameras[0].position) < _MAX_START_GAP)
+    except (LookupError, TypeError, ValueError):
+        return True
 
 
 def _positive(entry: dict[str, Any], key: str) -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 from bakelight.capture.images import Size
 from bakelight.errors import BakelightError, warn
 from bakelight.export.camera_path import read_camera_path
+from bakelight.export.path_frames import in_scene_coordinates
 from bakelight.export.tours import TOURS
 from bakelight.geometry.camera import Camera
 from bakelight.scene.interface import About
@@ -37,7 +38,7 @@ def film_cameras(
         (tour, own_seconds), (side, own_fps) = TOURS[path], _USUAL_GIF if is_gif else _USUAL
         own_size, listed = _photos_shape(about, side), None
     else:
-        listed = read_camera_path(Path(path))
+        listed = in_scene_coordinates(read_camera_path(Path(path)), Path(path), about)
         own_size, own_fps, own_seconds = listed.size, listed.fps, len(listed.cameras) / listed.fps
     most_fps = _MOST_GIF_FPS if is_gif else _MOST_FPS  # browsers slow a faster GIF down to 10 frames a second
     seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, most_fps) if fps is None else fps
