@@ -95,9 +95,9 @@ class Viewer:
         return np.minimum(colour + self.specular(colour, summed[:, 4:], directions), 1)
 
 
-@pytest.mark.parametrize(("planes", "grid"), [(640, 32), (128, 0), (0, 64), (48, 64)])
+@pytest.mark.parametrize(("planes", "grid"), [(640, 32), (128, 0), (0, 64), (64, 96)])
 def test_the_reference_viewer_draws_what_we_do(tmp_path, planes, grid):
-    scene = random_scene(planes, grid)
+    scene = random_scene(planes, grid, step=0.25)  # the model integrates finely too
     scene = scene.with_about(replace(scene.about, background=(1.0, 1.0, 1.0)))
     bakelight.export_scene(scene, tmp_path, format="merf")
     origin, directions = camera_rays(scene.placement.camera(VIEW.camera(12)))

@@ -22,7 +22,7 @@ from bakelight.scene.interface import About
 
 SAVED_TRANSFORM = "dataparser_transforms.json"
 # What nerfstudio has put in `applied_transform` on reading a COLMAP model: nothing, today's, and its earlier one.
-_USUAL_APPLIED = np.eye(3, 4), [[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]], [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]
+_USUAL_APPLIED = np.eye(3, 4), np.eye(3, 4)[[0, 2, 1]] * [1, -1, 1, 0], np.eye(3, 4)[[1, 0, 2]] * [1, 1, -1, 0]
 _MIN_SHARED_PHOTOS = 3
 _MAX_RESIDUAL = 0.1  # in spreads of the cameras. Two reconstructions of the same photos agree far better
 
