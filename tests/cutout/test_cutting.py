@@ -62,12 +62,11 @@ def least_overlap(capture, name):
     return min(overlap(photo.read()[..., 3] > 0, hits(photo.camera, name)) for photo in capture.photos)
 
 
-def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos, tmp_path, monkeypatch):
+def test_make_gives_the_object_alone_and_mends_a_mask_that_disagrees(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "Segmenter", ByColour)
-    with pytest.warns(bakelight.BakelightWarning, match="left out 1 photos"):
-        scene = bakelight.make(photos, tmp_path, object=True, steps=150, page=False)
+    scene = bakelight.make(photos, tmp_path, object=True, steps=150, page=False)
     capture = bakelight.read_capture(tmp_path / "object")
-    assert len(capture.photos) == 15 and least_overlap(capture, "middle") > 0.8
+    assert len(capture.photos) == 16 and least_overlap(capture, "middle") > 0.8
     camera = Camera.looking_at((3, 2, 0.5), (0, 0, 0), (0, 0, 1), 55, 128, 128)
     assert overlap(scene.render(camera).alpha > 0.5, hits(camera, "middle")) > 0.8
     assert Image.open(tmp_path / "object/masks.jpg").width > 400
@@ -80,7 +79,6 @@ def test_make_gives_the_object_alone_and_leaves_out_a_mask_that_disagrees(photos
         bakelight.poses(tmp_path / "object", tmp_path, object=True, force=True)
 
 
-@pytest.mark.filterwarnings("ignore:left out")
 @pytest.mark.parametrize("masks", ["ignore", "off"])
 def test_the_meaning_of_masks_applies_to_the_given_photos_and_not_to_the_object(photos, tmp_path, monkeypatch, masks):
     monkeypatch.setattr(cutting, "Segmenter", ByColour)
@@ -94,7 +92,6 @@ def test_the_meaning_of_masks_applies_to_the_given_photos_and_not_to_the_object(
         bakelight.poses(given, tmp_path / "out", object=True, masks="empty")
 
 
-@pytest.mark.filterwarnings("ignore:left out")
 def test_retouched_masks_are_kept_when_the_object_is_cut_again(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "Segmenter", ByColour)
     path = bakelight.poses(photos, tmp_path, object=True).photos[0].path
@@ -105,7 +102,62 @@ def test_retouched_masks_are_kept_when_the_object_is_cut_again(photos, tmp_path,
     assert len(bakelight.read_capture(tmp_path / "object").select("test")) == 4
 
 
-@pytest.mark.filterwarnings("ignore:left out")
+def lacking_a_part(calls):
+    """A segmenter whose masks lack the ball's top in these calls, though they still overlap it well."""
+
+    class Lacking(ByColour):
+        def segment(self, picture, point, box=None):
+            self.calls += self.calls == 13
+            found = super().segment(picture, point, box)
+            if self.calls in calls:
+                found[1].logits[:78] = -1
+            return found
+
+    return Lacking
+
+
+def test_masks_that_lack_a_part_are_made_again_and_left_out_if_that_fails(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "Segmenter", lacking_a_part({12, 20, 29}))  # two photos, and then the second again
+    with pytest.warns(bakelight.BakelightWarning, match=r"1 of 16 photos are left out.*: 08\.png"):
+        cut = bakelight.poses(photos, tmp_path, object=True)
+    assert len(cut.photos) == 15 and least_overlap(cut, "middle") > 0.85
+    assert (np.asarray(Image.open(tmp_path / "object/masks.jpg")) - np.array([255, 0, 0])).std(axis=2).min() < 10
+
+
+@pytest.mark.filterwarnings("ignore:.*(left out|kept as)")
+@pytest.mark.parametrize(("retouched", "finished"), [(False, False), (True, False), (True, True)])
+def test_masks_that_were_retouched_before_the_cut_ended_are_kept(photos, tmp_path, monkeypatch, retouched, finished):
+    def interrupt(progress):
+        if progress.stage == "cut" and progress.fraction > 0.1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.poses(photos, tmp_path, object=True, report=interrupt)
+    path = tmp_path / "object/images/000 00.png"
+    if retouched:
+        Image.new("RGBA", (96, 96)).save(path)
+    if finished:
+        bakelight.poses(photos, tmp_path, object=True)
+    bakelight.poses(bakelight.read_capture(photos, holdout=4), tmp_path, object=True, force=finished)
+    assert (tmp_path / "object.old").exists() == retouched
+    assert not retouched or not np.asarray(Image.open(tmp_path / "object.old/images" / path.name)).any()
+
+
+def test_the_object_holds_no_location_and_no_path(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "Segmenter", ByColour)
+    exif, capture = Image.Exif(), bakelight.read_capture(shutil.copytree(photos, tmp_path / "given"))
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret"
+    for photo in capture.photos:
+        Image.fromarray(photo.read()).save(photo.path, exif=exif.tobytes())
+    points = Sightings(0.6 * even_directions(100), ["07.png"] * 100)
+    named = tuple(replace(photo, name=f"../secret/{photo.name}") for photo in capture.photos)
+    capture = replace(capture, photos=named, sightings=lambda: points)
+    cut = bakelight.poses(capture, tmp_path / "out", object_at="../secret/07.png:48,48")
+    assert b"secret" in capture.photos[0].path.read_bytes()
+    assert not any(b"secret" in path.read_bytes() for path in cut.root.rglob("*") if path.is_file())
+
+
 @pytest.mark.parametrize("at", ["07:48,19", "07.png: 38,9, 58,29"])
 def test_the_user_can_point_at_another_object(photos, tmp_path, monkeypatch, at):
     monkeypatch.setattr(cutting, "Segmenter", ByColour)

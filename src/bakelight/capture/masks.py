@@ -117,4 +117,5 @@ def look_like_cut_outs(masks: Sequence[NDArray[np.uint8]]) -> bool:
     """Whether small masks of one size outline an object, and not a passer-by, the sky or a lens's circle."""
     kept = np.array(masks) >= KEPT
     border = np.concatenate([kept[:, 0], kept[:, -1], kept[:, :, 0], kept[:, :, -1]], axis=1)
-    return bool(border.mean() < 0.25 and 0 < kept.mean() < 0.7 and (kept != kept[0]).any())
+    edges, areas = border.mean(axis=1), kept.mean(axis=(1, 2))  # their medians, since a few masks may be wrong
+    return bool(np.median(edges) < 0.25 and kept.any() and np.median(areas) < 0.7 and (kept != kept[0]).any())

@@ -16,6 +16,7 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box, camera_rays, pixels_of
 from bakelight.progress import Progress, Report
+from bakelight.training.silhouettes import border_share
 from bakelight.training.stereo import find_points
 
 _KEY_VIEWS = 10
@@ -81,7 +82,7 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
         report(Progress("find", len(choices) / len(keys)))
         found = segmenter.segment(Image.fromarray(photo.read()), pixels_of(photo.camera, [centre])[0] / photo.size)
         masks = sorted(map(as_mask, found), key=np.sum)
-        choices.append([mask for mask in masks if _border_share(mask) < _MOST_BORDER] or masks[:1])
+        choices.append([mask for mask in masks if border_share(mask) < _MOST_BORDER] or masks[:1])
 
     cameras, solutions = [photo.camera for photo in keys], []
     for scale in range(3):
@@ -95,10 +96,6 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
     if prompt is None or shown is None:
         return max(solids, key=lambda solid: solid.cells.sum() / solid.box.scale.prod())
     return max(solids, key=lambda solid: overlap(solid.outline(prompt.photo.camera), shown))
-
-
-def _border_share(mask: Mask) -> float:
-    return float(np.mean([mask[0], mask[-1], mask[:, 0], mask[:, -1]]))
 
 
 def _reach(photo: Photo, mask: Mask, centre: NDArray[np.float64]) -> float:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,17 @@ from numpy.typing import NDArray
 
 from bakelight.capture.footage import Footage
 from bakelight.capture.images import Size, grey_of, read_header, read_rgba
-from bakelight.capture.model import Capture
+from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import look_at
 from bakelight.capture.sizing import bytes_needed, fitting_downscale
-from bakelight.errors import BakelightWarning, warn
-from bakelight.geometry.camera import Camera, spread_of, up_direction
+from bakelight.errors import BakelightError, BakelightWarning, warn
+from bakelight.geometry.camera import Camera, some_of, spread_of, up_direction
 from bakelight.training.diagnosis import pose_fault
+from bakelight.training.pixels import Pixels
+from bakelight.training.silhouettes import warn_of_odd_masks
 
 _FEW_PHOTOS = 10
+_MASK_SAMPLE, _MASK_SIDE = 7, 128  # photos, and pixels: as many as the vote uses
 _STRAY = 10  # times the usual distance from the middle
 _USUAL_FOV = 5, 150  # degrees across, in perspective
 
@@ -59,6 +64,7 @@ def _of_footage(footage: Footage) -> dict[str, Any]:
 def _of_data_set(capture: Capture) -> dict[str, Any]:
     cameras = [photo.camera for photo in capture.photos]
     _check_count(len(cameras))
+    _check_masks(capture)
     _check_cameras(capture, cameras)
     return {
         "layout": capture.layout,
@@ -78,6 +84,25 @@ def _of_data_set(capture: Capture) -> dict[str, Any]:
 def _check_count(photos: int) -> None:
     if photos < _FEW_PHOTOS:
         warn(f"there are only {photos} photos. A good scene takes 30 or more")
+
+
+def _check_masks(capture: Capture) -> None:
+    """Name those that training would leave out. A few photos tell whether it is worth reading them all."""
+
+    def read(photos: Sequence[Photo]) -> Pixels:
+        small = [replace(photo, camera=photo.camera.within_side(_MASK_SIDE)) for photo in photos]
+        return Pixels.of([photo.camera for photo in small], lambda view: small[view].read_masked(), len(small))
+
+    photos = capture.within("train") + capture.within("val")
+    if len(photos) < _MASK_SAMPLE:
+        return
+    try:
+        sample = read([photos[view] for view in some_of(len(photos), _MASK_SAMPLE)])
+        odd = read(photos).odd_masks() if sample.masked or sample.on_white() else []
+    except BakelightError as error:
+        warn(" ".join(str(error).splitlines()))
+    else:
+        warn_of_odd_masks(capture.root, [photos[view].name for view in odd], len(photos))
 
 
 def _check_cameras(capture: Capture, cameras: list[Camera]) -> None:

@@ -39,6 +39,11 @@ def agreement(cameras: list[Camera], greys: Greys) -> float | None:
     return len(cloud.points) / textured if textured >= _LEAST_PATCHES else None
 
 
+def poses_are_sound(cameras: list[Camera], greys: Greys) -> bool:
+    """Whether the photos' details bear the poses out beyond doubt."""
+    return (agreement(cameras, greys) or 0) > _SURE
+
+
 def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
     """The usual mistake, if any, that must be undone for the photos to agree. Warns if they disagree otherwise."""
     greys = cache(greys)
@@ -65,7 +70,7 @@ def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float
     if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _LEAST_GAIN < _PLAIN_PSNR:
         raise BakelightError(
             f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.\n"
-            "The likely cause is poses that belong to other photos, or a wrong focal length. See `bakelight info`."
+            "The likely cause is poses or masks of other photos, or a wrong focal length. See `bakelight info`."
         )
 
 

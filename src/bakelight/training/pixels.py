@@ -32,6 +32,7 @@ from bakelight.geometry.compositing import background_channels, on_background, w
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
 from bakelight.scene.interface import Correction, Scene, Triple, triple
 from bakelight.training.losses import UNKNOWN_ALPHA
+from bakelight.training.silhouettes import Silhouette, any_in_blocks, odd_views, warn_of_odd_masks
 from bakelight.training.stereo import Cloud, cloud_of
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
@@ -76,6 +77,7 @@ class Pixels:
     bounds: NDArray[np.float64] | None  # the capture's
     gains: NDArray[np.float64]  # (views, 3)
     cloud: Cloud | None = None  # points that came with the poses
+    left_out: tuple[int, ...] = ()  # views whose masks contradict the others. No block of theirs is used
 
     @classmethod
     def read(cls, capture: Capture) -> "Pixels":
@@ -85,6 +87,8 @@ class Pixels:
         photos = training + capture.within("val")
         cameras = [photo.camera for photo in photos]
         pixels = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
+        pixels = pixels.without(pixels.odd_masks())
+        warn_of_odd_masks(capture.root, [photos[view].name for view in pixels.left_out], len(photos))
         if capture.sightings is None:
             return pixels
         (points, names), numbers = capture.sightings(), {photo.name: view for view, photo in enumerate(training)}
@@ -126,6 +130,31 @@ class Pixels:
     def training_cameras(self) -> list[Camera]:
         return self.cameras[: self.training_views]
 
+    def odd_masks(self) -> list[int]:
+        """The views whose masks, or outlines against white, contradict those of the others."""
+        if not (self.masked or self.on_white()):
+            return []
+        return odd_views(map_on_threads(self._silhouette, range(len(self.cameras))))
+
+    def _silhouette(self, view: int) -> Silhouette:
+        from scipy.ndimage import binary_fill_holes
+
+        camera, picture = self.cameras[view], self.picture(view)
+        alpha = picture[..., 3].copy() if self.stored.masked[view] else _not_white(picture) * np.uint8(255)
+        if not (usable := self.of_view(view, self.training) | self.of_view(view, self.validation)).all():
+            alpha[~usable.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[: camera.height, : camera.width]] = 1  # unsure
+        small = Silhouette.of(camera, alpha)
+        return small if self.stored.masked[view] else small._replace(empty=~binary_fill_holes(~small.empty))
+
+    def without(self, views: Sequence[int]) -> "Pixels":
+        """With these views left out of the hull, of training and of validation. They keep their numbers."""
+        if not views:
+            return self
+        kept = ~np.isin(self.blocks[:, 0], views)
+        training, validation = self.training & kept, self.validation & kept
+        validation = validation if validation.any() else _held_out(training)
+        return replace(self, training=training & ~validation, validation=validation, left_out=tuple(views))
+
     def corrected(self, corrections: Sequence[Correction]) -> "Pixels":
         """With one correction for each training photo."""
         every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
@@ -149,9 +178,8 @@ class Pixels:
             return Picture(np.asarray(rgba), np.asarray(ignored))
 
         usable = self.training | self.validation
-        small = replace(
-            Pixels.of(cameras, shrunk, self.training_views, self.bounds), gains=self.gains, cloud=self.cloud
-        )
+        small = Pixels.of(cameras, shrunk, self.training_views, self.bounds)
+        small = replace(small, gains=self.gains, cloud=self.cloud, left_out=self.left_out)
         return small.cut_from_white() if self.masked and not small.masked else small
 
     def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -184,8 +212,7 @@ class Pixels:
 
         def filled(view: int) -> NDArray[np.bool_]:
             # A white part of the object may lie within its outline, or just outside what is not white.
-            marked = _any_in_blocks(self.picture(view).view(np.uint32)[..., 0] & _TOP_BITS != _TOP_BITS)
-            return np.ravel(binary_fill_holes(binary_dilation(marked.reshape(self.of_view(view, self.filled).shape))))
+            return np.ravel(binary_fill_holes(binary_dilation(any_in_blocks(_not_white(self.picture(view)), BLOCK))))
 
         return replace(self, filled=np.concatenate(map_on_threads(filled, range(len(self.cameras)))), masked=True)
 
@@ -248,17 +275,16 @@ def _store(
         kept[:] = image
         if ignored is not None and not ignored.all():  # a flat colour matches nothing, and carves nothing away
             kept[ignored] = *image[~ignored][::7, :3].mean(axis=0), 255
-        filled = _any_in_blocks(kept[..., 3])
-        usable = np.ones_like(filled) if ignored is None else ~_any_in_blocks(ignored)
+        filled = any_in_blocks(kept[..., 3], BLOCK).ravel()
+        usable = np.ones_like(filled) if ignored is None else ~any_in_blocks(ignored, BLOCK).ravel()
         return bool(kept[..., 3].min() < 255), filled, usable
 
     masked, filled, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
     return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled), np.concatenate(usable)
 
 
-def _any_in_blocks(values: NDArray[np.uint8 | np.bool_]) -> NDArray[np.bool_]:
-    padded = np.pad(values, [(0, -length % BLOCK) for length in values.shape], mode="edge")
-    return np.asarray(padded.reshape(-1, BLOCK, padded.shape[1]).max(axis=1).reshape(-1, BLOCK).any(axis=1))
+def _not_white(picture: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return np.asarray(picture.view(np.uint32)[..., 0] & _TOP_BITS != _TOP_BITS)
 
 
 def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
