@@ -35,7 +35,7 @@ def test_a_file_that_is_open_for_a_moment_is_replaced_and_one_that_stays_open_is
 
 
 def test_trials_and_scratch_folders_leave_nothing_behind(tmp_path):
-    files.claim_output(tmp_path / "scene", force=False)
+    files.require_writable(tmp_path / "scene")
     with files.scratch_beside(tmp_path / "scene") as scratch:
         write(scratch / "deep" / "file", b"")
     assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """Writing files so that an interruption never leaves half of one."""
 
 import glob
+import itertools
 import secrets
 import shutil
 import time
@@ -70,12 +71,19 @@ def remove_partials(path: Path) -> None:
         shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
-def claim_output(path: Path, force: bool) -> None:
-    """Make sure, before any long work, that its result can be written and will replace nothing unasked."""
-    if path.is_dir():
-        raise BakelightError(f"{path}: is a folder.\nGive the name of a file.")
-    if path.exists() and not force:
-        raise BakelightError(f"{path}: is already there.\nChoose another output, or replace it with --force.")
+def require_writable(path: Path) -> None:
+    """Find out now, and not after long work, whether a file can be made there."""
     with writing(path):
         (trial := _partial_name(path)).touch()
         trial.unlink()
+
+
+def unused_name(path: Path) -> Path:
+    """Where to keep a file or a folder that must make way: scene.old.bake, then scene.old1.bake and so on."""
+    names = (path.with_name(f"{path.stem}.old{number or ''}{path.suffix}") for number in itertools.count())
+    return next(name for name in names if not name.exists())
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(content)

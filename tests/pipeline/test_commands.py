@@ -8,7 +8,6 @@ import sys
 import urllib.request
 import zipfile
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,31 +47,16 @@ def test_render_overwrites_neither_its_own_pictures_nor_the_photos(run, made, ca
     assert "photos" in run("render", made, "--cameras", capture, "-o", capture / "test", status=2).err
 
 
-def test_render_replaces_earlier_renders_and_no_other_picture(run, made, capture, tmp_path):
-    rendering = "render", made, "--cameras", capture, "-o", tmp_path
-    first = Path(run(*rendering).out.splitlines()[0])
-    run(*rendering)
-    Image.new("RGB", (3, 3)).save(first)
-    assert "--force" in run(*rendering, status=2).err
-    assert np.shape(Image.open(first)) == (3, 3, 3)
-    run(*rendering, "--force")
-    assert np.shape(Image.open(first)) != (3, 3, 3)
-
-
 def test_the_demo_leaves_a_data_set_of_the_same_name_alone(run, tmp_path):
     (tmp_path / "garden/images").mkdir(parents=True)
     assert "other photos" in run("demo", "--no-view", "--method", "merf", "-o", tmp_path, status=2).err
     assert [path.name for path in (tmp_path / "garden").iterdir()] == ["images"]
 
 
-@pytest.mark.parametrize(("name", "exports_before"), [("poster.webp", 0), ("index.html", 2)])
-def test_a_site_leaves_its_owners_files_alone(run, made, tmp_path, name, exports_before):
-    exporting = "export", made, "--format", "site", "--no-compress", "-o", tmp_path
-    for _ in range(exports_before):
-        run(*exporting)
-    (tmp_path / name).write_text("mine")
-    assert name in run(*exporting, status=2).err
-    assert (tmp_path / name).read_text() == "mine"
+def test_the_demo_leaves_a_data_set_of_its_own_layout_alone(run, capture, tmp_path):
+    before = (shutil.copytree(capture, tmp_path / "orrery") / "train/000.png").read_bytes()
+    assert "other photos" in run("demo", "--no-view", "-o", tmp_path, "--force", status=2).err
+    assert (tmp_path / "orrery/train/000.png").read_bytes() == before
 
 
 def test_bench_and_info(run, made, capture):

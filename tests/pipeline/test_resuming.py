@@ -4,13 +4,15 @@ import errno
 import os
 import shutil
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from emulation import strictly_emulated
 
 import bakelight
-from bakelight import BakelightError
+from bakelight import BakelightError, BakelightWarning
+from bakelight.pipeline.photos import digest_of, training_views
 from bakelight.training import journal
 
 
@@ -96,9 +98,10 @@ def test_a_finished_job_is_left_alone_or_given_more_time(job, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         bakelight.make(photos, tmp_path, steps=240, report=at("train" if steps == 300 else "tune", 0.5, interrupt()))
-    longer = bakelight.make(photos, tmp_path, steps=240, page=False)
+    with pytest.warns(BakelightWarning, match="does not show this scene"):
+        longer = bakelight.make(photos, tmp_path, steps=240, page=False)
     assert bakelight.evaluate(longer, photos).psnr > bakelight.evaluate(short, photos).psnr + 0.3
-    assert longer.about.settings["steps"] == 240 and not (tmp_path / "scene.html").exists()
+    assert longer.about.settings["steps"] == 240
 
 
 def test_a_timed_job_goes_on_from_the_time_that_it_had_used(capture, tmp_path):
@@ -137,11 +140,38 @@ def test_a_full_disk_damages_nothing(capture, tmp_path, monkeypatch):
     assert fractions[0] == 0.5 and not list(tmp_path.glob("*.partial"))
 
 
-def test_a_damaged_journal_is_named_and_force_discards_it(capture, tmp_path):
-    (tmp_path / "unfinished.npz").write_bytes(b"PK\3\4 and no more")
-    with pytest.raises(BakelightError, match=r"unfinished\.npz: is damaged"):
-        bakelight.train(capture, tmp_path, steps=3)
-    assert bakelight.train(capture, tmp_path, steps=3, force=True).kind == "checkpoint"
+def test_settings_that_come_to_the_same_do_not_stop_a_job_from_resuming(capture, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        bakelight.train(capture, tmp_path, steps=6, report=at("train", 0.5, interrupt()))
+    with pytest.raises(BakelightError, match="unfinished job with no --masks"):
+        bakelight.train(capture, tmp_path, steps=6, masks="ignore")
+    with pytest.raises(BakelightError, match="unfinished job with --method auto"):
+        bakelight.train(capture, tmp_path, steps=6, method="merf")
+    notes, same = [], {"method": "octree", "masks": "empty", "holdout": 8, "downscale": 1}
+    bakelight.train(capture, tmp_path, steps=6, report=lambda now: notes.append(now.note or ""), **same)
+    assert "Resuming" in "".join(notes)
+
+
+def test_poses_in_survey_coordinates_tell_captures_apart(capture):
+    def digest(*shifts):
+        read = bakelight.read_capture(capture)
+        photos = []
+        for photo, shift in zip(read.photos, shifts, strict=False):
+            pose = photo.camera.pose.copy()
+            pose[:3, 3] += 5e6 + shift
+            photos.append(replace(photo, camera=replace(photo.camera, pose=pose)))
+        moved = replace(read, photos=tuple(photos))
+        return digest_of(moved, training_views(moved))
+
+    assert digest(0, 0, 0) == digest(0, 0, 0) != digest(0, 0.001, 0)
+
+
+def test_a_trained_field_is_finished_however_late_it_is(garden, tmp_path, monkeypatch):
+    monkeypatch.setattr("bakelight.merf.making.seconds_to_survey", lambda scene: 1000)
+    monkeypatch.setattr("bakelight.merf.making._MIN_TUNING_SHARE", 0)
+    with pytest.warns(BakelightWarning, match="longer than --time"):
+        scene = bakelight.make(garden, tmp_path, time=10, page=False)
+    assert scene.kind == "scene" and scene.occupied.any()
 
 
 def test_an_extension_spares_the_finished_job_and_takes_no_other_jobs_field(capture, tmp_path):

@@ -1,6 +1,5 @@
 """A capture that has no poses yet: a video, or a folder of photos or of videos."""
 
-import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,9 @@ from bakelight.capture import limits
 from bakelight.capture.folders import files_in, folders_in, folders_under, sizes_of
 from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES, undeveloped
 from bakelight.capture.masks import SHARED_MASK, find_masks, is_mask, mask_folders
+from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
+from bakelight.provenance import digest_of, file_digest
 
 VIDEO_SUFFIXES = (
     ".mp4",
@@ -31,7 +32,6 @@ LEAST_PHOTOS = 3
 RECORD = "source.json"  # marks a data set as ours, and tells what it was made from
 
 _VIDEO_MASK = ".mask.png"
-_SAMPLED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,16 @@ class Footage:
         places = [video.with_suffix(_VIDEO_MASK), *[self.path / SHARED_MASK] * self.path.is_dir()]
         return next((place for place in places if place.is_file()), None)
 
-    def fingerprint(self) -> str:
-        """Changes with the files and their masks, and not when they are moved or copied."""
+    def files(self) -> list[Path]:
+        """Its photos or videos, and their masks."""
         masks = dict.fromkeys(filter(None, (*self.masks, *map(self.mask_of, self.videos))))
-        digest = hashlib.sha256()
-        for path in (*self.photos, *self.videos, *masks):
-            with path.open("rb") as file:
-                size = path.stat().st_size
-                name = path.name * self.path.is_dir()  # one video's name is in none of its frames'
-                digest.update(f"{name!a} {size}".encode() + file.read(_SAMPLED_BYTES))
-                file.seek(size // 2)
-                digest.update(file.read(_SAMPLED_BYTES))
-        return digest.hexdigest()[:16]
+        return [*self.photos, *self.videos, *masks]
+
+    def fingerprint(self) -> str:
+        """Changes with any byte of the files, and not when they are moved or copied."""
+        files = self.files()
+        names = [path.name * self.path.is_dir() for path in files]  # one video's name is in none of its frames'
+        return digest_of(ascii([names, map_on_threads(file_digest, files)]).encode())
 
 
 def find_footage(path: Path) -> Footage:

@@ -122,11 +122,11 @@ def _load_plugins(heif: bool) -> None:
 
 def _decoded_orientation(image: Image.Image) -> Orientation:
     """Pillow turns a TIFF as it decodes it. A HEIC's turn is part of the picture, for every program."""
-    tag = _exif(image).get(ExifTags.Base.Orientation)
+    tag = exif_of(image).get(ExifTags.Base.Orientation)
     return Orientation(tag, image.format == "TIFF") if tag in _TO_UPRIGHT and image.format != "HEIF" else AS_STORED
 
 
-def _exif(image: Image.Image) -> dict[int, Any]:
+def exif_of(image: Image.Image) -> dict[int, Any]:
     """With the lens's tags. A damaged block counts as none, as it does in any viewer."""
     try:
         exif = Image.Image.getexif(image)  # the PNG plugin's own would decode every pixel to look for more
@@ -137,11 +137,16 @@ def _exif(image: Image.Image) -> dict[int, Any]:
 
 def read_header(path: Path) -> Header:
     with opened(path) as image:
-        decoded, exif, names = _decoded_orientation(image), _exif(image), ExifTags.Base
+        decoded, exif, names = _decoded_orientation(image), exif_of(image), ExifTags.Base
         equivalent = exif.get(names.FocalLengthIn35mmFilm)
         device = repr([exif.get(names.Make), exif.get(names.Model), exif.get(names.FocalLength), equivalent])
         focal = equivalent / math.hypot(36, 24) if isinstance(equivalent, int) and equivalent > 0 else None
         return Header(decoded.size(image.size), decoded.tag, device, focal)
+
+
+def has_alpha(path: Path) -> bool:
+    with opened(path) as image:
+        return image.has_transparency_data
 
 
 def read_rgba(path: Path, size: Size, orientation: Orientation = AS_STORED) -> NDArray[np.uint8]:

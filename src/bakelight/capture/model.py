@@ -1,7 +1,6 @@
 """The capture: photos with cameras, whatever layout they were read from."""
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
@@ -9,14 +8,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.images import AS_STORED, Orientation, Size, read_rgba
+from bakelight.capture.folders import files_in, folders_under
+from bakelight.capture.images import AS_STORED, Orientation, Size, has_alpha, read_rgba
 from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mask
 from bakelight.errors import BakelightError, choose
 from bakelight.geometry.camera import Camera, some_of
+from bakelight.provenance import file_digest
 
 Split = Literal["train", "val", "test"]
 
 _QUARTER_TURNS = {3: 2, 4: 2, 5: 1, 6: 1, 7: 3, 8: 3}  # clockwise, that an EXIF tag asks for
+_POSE_SUFFIXES = (".json", ".bin", ".txt", ".ply")
 _MASKS_TO_JUDGE, _JUDGED_SIDE = 12, 64
 
 
@@ -85,8 +87,7 @@ class Photo:
 
     def fingerprint(self) -> str:
         """Identifies the photo by its content, so that it is recognised under any name."""
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return file_digest(self.path)
 
 
 def check_reading(holdout: int | None = None, downscale: int | None = None) -> None:
@@ -107,6 +108,12 @@ class Capture:
 
     def __repr__(self) -> str:
         return f"<Capture: {len(self.photos)} photos in the {self.layout} layout, from {self.root}>"
+
+    def files(self) -> Iterator[Path]:
+        """Its photos, its masks, and every file in its folder that may hold poses or points."""
+        yield from (file for photo in self.photos for file in (photo.path, photo.mask) if file)
+        for folder in folders_under(self.root):
+            yield from (*files_in(folder, _POSE_SUFFIXES), folder / "poses_bounds.npy")
 
     def within(self, split: str) -> list[Photo]:
         """The photos of a split, or of "all". There may be none."""
@@ -147,6 +154,11 @@ class Capture:
             mask = np.asarray(photo.read_mask(photo.size))
             small.append(mask[np.ix_(*(np.linspace(0, side - 1, _JUDGED_SIDE).astype(int) for side in mask.shape))])
         return bool(small) and look_like_cut_outs(small)
+
+    def ignored_photos(self) -> set[str]:
+        """The names of those that have pixels which are ignored, and not taken as empty space."""
+        ignoring = (p for p in self.photos if (p.mask and p.ignores_mask) or (p.ignores_alpha and has_alpha(p.path)))
+        return {photo.name for photo in ignoring}
 
     def downscaled(self, factor: int) -> "Capture":
         check_reading(downscale=factor)

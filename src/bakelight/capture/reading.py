@@ -10,10 +10,12 @@ from bakelight.capture.layouts import colmap, llff, nsvf, transforms
 from bakelight.capture.masks import drawn_upright, find_masks
 from bakelight.capture.model import Capture
 from bakelight.errors import BakelightError, warn
+from bakelight.public import public
 
 CaptureLike = Capture | str | PathLike[str]
 
 
+@public
 def read_capture(
     source: CaptureLike, *, holdout: int | None = None, downscale: int = 1, masks: str | None = None
 ) -> Capture:

@@ -1,19 +1,39 @@
 """Data sets that were made here. Each has a record of what it was made from, and of the files that it was left with."""
 
-import hashlib
-import itertools
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 from bakelight.capture.footage import RECORD
 from bakelight.capture.text import blaming, read_json
+from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
-from bakelight.files import atomic_write, move
+from bakelight.files import move, unused_name, write_file
+from bakelight.provenance import digest_of, file_digest
+
+_REMEDY = "Move its folder away, and it will be made again."
 
 
-def write_record(folder: Path, made_from: object) -> None:
-    with atomic_write(folder / RECORD) as temporary:
-        temporary.write_text(json.dumps({"made_from": made_from, "files": _listing(folder)}), encoding="utf-8")
+class Placed(NamedTuple):
+    """How many of the pictures were given a pose."""
+
+    placed: int
+    total: int
+    unit: str  # "frames" or "photos"
+    gaps: str  # those that were not, in words
+
+
+def write_record(folder: Path, made_from: object, placed: Placed | None = None) -> None:
+    record = {"made_from": made_from, "files": _listing(folder), "placed": placed}
+    write_file(folder / RECORD, json.dumps(record).encode())
+
+
+def placement_of(folder: Path) -> Placed | None:
+    """None unless the poses in this folder were found here."""
+    if not (folder / RECORD).is_file():
+        return None
+    with blaming(folder / RECORD, _REMEDY):
+        return Placed(*placed) if (placed := read_json(folder / RECORD).get("placed")) else None
 
 
 def is_made_from(folder: Path, made_from: object, source: Path, what: str) -> bool:
@@ -26,20 +46,18 @@ def is_made_from(folder: Path, made_from: object, source: Path, what: str) -> bo
 def put_aside(folder: Path, bin: Path) -> None:
     """Move it to `bin`. A data set that someone has changed, with masks perhaps, is kept beside its place instead."""
     if _recorded(folder, "files") != _listing(folder):
-        names = (folder.with_name(f"{folder.name}.old{number or ''}") for number in itertools.count())
-        bin = next(name for name in names if not name.exists())
+        bin = unused_name(folder)
         warn(f"{folder}: has been changed since it was made, so it is kept as {bin}")
     move(folder, bin)
 
 
 def _recorded(folder: Path, key: str) -> object:
-    with blaming(folder / RECORD, "Move its folder away, and it will be made again."):
+    with blaming(folder / RECORD, _REMEDY):
         return read_json(folder / RECORD)[key]
 
 
 def _listing(folder: Path) -> str:
-    """A fingerprint of the names and sizes of the files in it, and of its poses, which can change at the same size."""
+    """A fingerprint of the names and the contents of the files in it."""
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path != folder / RECORD)
-    listed = ascii([(path.relative_to(folder).as_posix(), path.stat().st_size) for path in files])
-    poses = b"".join(path.read_bytes() for path in files if path.suffix in (".bin", ".json"))
-    return hashlib.sha256(listed.encode() + poses).hexdigest()[:16]
+    names = [path.relative_to(folder).as_posix() for path in files]
+    return digest_of(ascii([names, map_on_threads(file_digest, files)]).encode())

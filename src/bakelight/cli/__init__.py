@@ -8,7 +8,7 @@ import typer
 
 from bakelight.cli import making, sharing, using
 from bakelight.cli.printing import print_problem
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, OutOfMemory, is_out_of_memory
 from bakelight.version import __version__
 
 app = typer.Typer(
@@ -51,11 +51,19 @@ def main() -> None:
         warnings.showwarning = lambda message, *_, **__: print_problem("warning", str(message))
         try:
             app(prog_name="bakelight")
-        except BakelightError as error:
-            print_problem("error", str(error))
-            sys.exit(2)
-        except OSError as error:
-            if error.filename is None:
+        except Exception as error:
+            if (message := _message_for(error)) is None:
                 raise
-            print_problem("error", f"{error.filename}: {error.strerror}.\nCheck the path and its permissions.")
+            print_problem("error", message)
             sys.exit(2)
+
+
+def _message_for(error: Exception) -> str | None:
+    """None for a fault of Bakelight's own, whose traceback is worth having."""
+    if isinstance(error, BakelightError):
+        return str(error)
+    if is_out_of_memory(error):  # while a command's libraries load
+        return str(OutOfMemory())
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}.\nCheck the path and its permissions."
+    return None

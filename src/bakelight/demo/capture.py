@@ -2,14 +2,17 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from bakelight.demo.raytracer import photograph
-from bakelight.files import atomic_write
+from bakelight.errors import BakelightError
+from bakelight.files import atomic_write, write_file
 from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.progress import Progress, Report, silent
 
@@ -17,7 +20,6 @@ from bakelight.progress import Progress, Report, silent
 _STUDIO = 0.68, (-0.25, 0.97), (0.05, 0.8)
 _OUTDOORS = 1.1, (-0.2, 0.6), (0.0, 0.4)
 _DISTANCE = 4.0
-DEMO_FILES = {"train", "test", "transforms_train.json", "transforms_test.json"}
 
 
 def write_demo_capture(
@@ -26,18 +28,38 @@ def write_demo_capture(
     """Photograph the orrery `views` times for training, and an eighth as often, from elsewhere, for testing."""
     angle, trained, tested = _OUTDOORS if outdoors else _STUDIO
     poses = {"train": _spiral(views, *trained, turn=0), "test": _spiral(max(views // 8, 1), *tested, turn=1)}
-    done = 0
-    for split, listed in poses.items():
-        for index, pose in enumerate(listed):
-            report(Progress("photograph", done / sum(map(len, poses.values()))))
-            with atomic_write(folder / split / f"{index:03}.png") as path:
-                Image.fromarray(photograph(pose, angle, size, outdoors)).save(path, "PNG", compress_level=1)
-            done += 1
-        frames = [{"file_path": f"./{split}/{i:03}", "transform_matrix": p.tolist()} for i, p in enumerate(listed)]
-        with atomic_write(folder / f"transforms_{split}.json") as path:
-            path.write_text(json.dumps({"camera_angle_x": angle, "frames": frames}, indent=1), encoding="utf-8")
+    tables = {folder / f"transforms_{split}.json": _table(split, listed, angle) for split, listed in poses.items()}
+    _require_own(folder, tables)
+    for path, table in tables.items():  # first, since they show whose the photos are
+        write_file(path, json.dumps(table, indent=1).encode())
+    shots = {folder / split / f"{i:03}.png": pose for split, listed in poses.items() for i, pose in enumerate(listed)}
+    for done, (path, pose) in enumerate(shots.items()):
+        report(Progress("photograph", done / len(shots)))
+        if not path.exists():
+            with atomic_write(path) as temporary:
+                Image.fromarray(photograph(pose, angle, size, outdoors)).save(temporary, "PNG", compress_level=1)
     report(Progress("photograph", 1))
     return folder
+
+
+def _table(split: str, poses: list[NDArray[np.float64]], angle: float) -> dict[str, Any]:
+    frames = [{"file_path": f"./{split}/{i:03}", "transform_matrix": pose.tolist()} for i, pose in enumerate(poses)]
+    return {"camera_angle_x": angle, "frames": frames}
+
+
+def _require_own(folder: Path, tables: dict[Path, dict[str, Any]]) -> None:
+    """A user's data set may have the same name and layout as the demo's, but not the same poses."""
+
+    def rounded(text: str | bytes) -> Any:
+        return json.loads(text, parse_float=lambda number: round(float(number), 6))
+
+    present = [path for path in tables if path.is_file()]
+    with suppress(ValueError):
+        if all(rounded(path.read_bytes()) == rounded(json.dumps(tables[path])) for path in present) and (
+            present or not any(folder.glob("[!.]*"))
+        ):
+            return
+    raise BakelightError(f"{folder}: holds other photos than the demo's.\nChoose another output.")
 
 
 def _spiral(count: int, lowest: float, highest: float, turn: float) -> list[NDArray[np.float64]]:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from bakelight.export.pictures import write_picture
+from bakelight.export.pictures import png_of
+from bakelight.files import write_file
 from bakelight.geometry.camera import Camera, spread_of, unit
 
 _SIDE, _MARGIN, _FINER = 720, 0.08, 2  # it is drawn finer and then shrunk, for smooth lines
@@ -43,4 +44,4 @@ def draw_cameras(cameras: Sequence[Camera], up: ArrayLike, path: Path) -> None:
             for stroke in STROKES:
                 draw.line(shape[stroke].ravel().tolist(), colour, _FINER)
         draw.text((panel * side + 16 * _FINER, 12 * _FINER), title, "black", ImageFont.load_default(18 * _FINER))
-    write_picture(path, image.reduce(_FINER))
+    write_file(path, png_of(image.reduce(_FINER)))

@@ -1,16 +1,16 @@
 """Frames as picture files, and numbers as colours."""
 
+import io
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
-from PIL.PngImagePlugin import PngInfo
 
-from bakelight.files import atomic_write
+from bakelight.files import write_file
+from bakelight.provenance import Origin, digest_of, read_seal, sealed
 from bakelight.scene.interface import Frame
 
 HEAT = "#000004", "#3b0f70", "#8c2981", "#de4968", "#fe9f6d", "#fcfdbf"  # steadily lighter, so it also reads in grey
@@ -20,30 +20,30 @@ _PALETTE = np.column_stack(
         for channel in zip(*map(ImageColor.getrgb, HEAT), strict=True)
     ]
 ).astype(np.uint8)
-_SIGNATURE = "Software", "Bakelight"
 _FURTHEST_HEAT = 0.1  # so that the furthest surface differs from nothing at all
 
 
-def write_picture(path: Path, picture: Image.Image, **options: Any) -> None:
-    texts = PngInfo()
-    texts.add_text(*_SIGNATURE)
-    with atomic_write(path) as temporary:
-        picture.save(temporary, "PNG", compress_level=3, pnginfo=texts, **options)
-
-
-def is_render(path: Path) -> bool:
-    with suppress(OSError), Image.open(path, formats=["PNG"]) as picture:
-        return _SIGNATURE in picture.info.items()
-    return False
+def png_of(picture: Image.Image, **options: Any) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=3, **options)
+    return file.getvalue()
 
 
 def depth_file(picture: Path) -> Path:
     return picture.with_suffix(".depth.npy")
 
 
-def write_depth(picture: Path, frame: Frame) -> None:
-    with atomic_write(depth_file(picture)) as temporary, temporary.open("wb") as file:
-        np.save(file, frame.depth)
+def write_render(
+    path: Path, picture: Image.Image, depth: NDArray[np.float32] | None, origin: Origin, **options: Any
+) -> None:
+    """Write a sealed PNG, and any `depth` beside it. The seal goes on vouching for an earlier render's depth."""
+    earlier = read_seal(path) if depth is None and depth_file(path).exists() else None
+    companions = earlier.companions if earlier and earlier.origin.matches(origin) else {}
+    if depth is not None:
+        np.save(file := io.BytesIO(), depth)
+        write_file(depth_file(path), file.getvalue())
+        companions = {depth_file(path).name: digest_of(file.getvalue())}
+    write_file(path, sealed(png_of(picture, **options), "png", origin, companions))
 
 
 def picture_of(values: NDArray[np.floating]) -> Image.Image:

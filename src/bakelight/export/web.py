@@ -3,33 +3,32 @@
 import io
 from pathlib import Path
 
-from bakelight.files import atomic_write
+from bakelight.files import write_file
+from bakelight.provenance import Origin, digest_of, sealed
 from bakelight.scene.interface import Scene
 from bakelight.viewer import pages
 
 _POSTER_SIZE = 640
-_GENERATOR = b'<meta name="generator" content="Bakelight">'
 
 
-def write_page(scene: Scene, path: Path, title: str) -> str:
+def write_page(scene: Scene, path: Path, title: str, origin: Origin) -> str:
     """Write one HTML file that holds everything, and return a snippet that embeds it."""
     page = pages.single_page(_public(scene), title=title, poster=_poster(scene))
-    with atomic_write(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    write_file(path, sealed(page.encode(), "html", origin))
     return pages.page_snippet(path.name)
 
 
-def is_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _GENERATOR in file.read(1024)
+def write_site(scene: Scene, preview: Scene, folder: Path, title: str, origin: Origin) -> str:
+    """Write a folder for any static web server, and return a snippet that embeds its scene.
 
-
-def write_site(scene: Scene, preview: Scene, folder: Path, title: str) -> str:
-    """Write a folder for any static web server, and return a snippet that embeds its scene."""
+    The script carries the seal for all the files, since a site that embeds the scene may do without the index.
+    """
     files = pages.site_files(_public(scene), title=title, poster=_poster(scene), preview=_public(preview))
-    for name, contents in files.items():
-        with atomic_write(folder / name) as temporary:
-            temporary.write_bytes(contents)
+    script = files.pop(pages.SCRIPT)
+    for name, content in files.items():
+        write_file(folder / name, content)
+    companions = {name: digest_of(content) for name, content in files.items()}
+    write_file(folder / pages.SCRIPT, sealed(script, "javascript", origin, companions))
     return pages.site_snippet(folder.resolve().name)
 
 

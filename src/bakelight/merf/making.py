@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.merf.baking import trimmed
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
@@ -25,6 +25,7 @@ from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
 
 _LEAST_TRAINING_SECONDS = 2
+_MIN_TUNING_SHARE = 0.15  # of the whole budget
 _BYTES_A_SECOND = 150e6  # for rounding, copying and writing a lattice
 _RETUNING = TuningRecipe(first_rate=0.4)
 
@@ -71,8 +72,10 @@ def _train_lattice(
         return baking + _seconds_to_write(start)
 
     rest = budget.leaving(seconds_to_leave)
-    if rest.is_short_of(0):
-        raise BakelightError("baking would leave no time to tune.\nAllow more --time, or lower --planes and --grid.")
+    if rest.is_short_of(0):  # a late scene is better than none, after all that training
+        warn("baking needs all the time that is left, so this will take longer than --time")
+        extra = max(_MIN_TUNING_SHARE * budget.deadline, _LEAST_TRAINING_SECONDS)
+        budget.journal.forgive(extra - rest.seconds)
     tuner = Tuner(start, lessons, recipe, calibration.recorded_in)
     run("tune", tuner, rest, report)
     return tuner.finished()
@@ -95,6 +98,11 @@ def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Bud
         with on_device(field.networks.device):
             trained = materialise(field, budget, report)
         return trimmed(trained, Seen(trained.occupied, trained.lattice.present))
+    if settings.published:
+        raise BakelightError(
+            "MERF's own baking needs the network that its own recipe trains, and this field has none.\n"
+            "Leave out --preset, or train with --preset paper."
+        )
     return trimmed(field, survey(field, on_view=lambda done: report(Progress("bake", done, budget.seconds_left()))))
 
 

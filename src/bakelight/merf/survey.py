@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, kernel, kernel_function, to_host
+from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.rendering import Marks
 from bakelight.merf.scene import Merf
-from bakelight.training.clock import seconds_taken
 
 LEAST_WEIGHT = 0.005
 _RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.compute.host.clock import seconds_taken
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
@@ -19,7 +20,6 @@ from bakelight.octree.tree import Octree
 from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
 from bakelight.progress import Progress, Report
-from bakelight.training.clock import seconds_taken
 
 _LEAST_OPACITY = 0.004
 _LEAST_WEIGHT, _STRICT_WEIGHT = 0.01, 0.1

@@ -20,6 +20,7 @@ from bakelight.octree.paper.recipe import Extraction
 from bakelight.octree.tree import Octree, box_within
 from bakelight.octree.variants import Variant
 from bakelight.progress import Report, silent
+from bakelight.public import public
 from bakelight.scene.interface import About, View
 
 RadianceField = Callable[[Any, Any], tuple[Any, Any]]
@@ -27,6 +28,7 @@ _VIEWS = 64
 _LEAST_COLOUR = 0.25 / 255  # keeps the logits of black and white finite
 
 
+@public
 def bake_field(
     field: RadianceField,
     bounds: ArrayLike,

@@ -11,10 +11,24 @@ from bakelight.octree.tree import Octree, read_plain
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About
 
-__all__ = ["FOREIGN_FORMATS", "compress", "edited", "extent", "preview", "read_foreign", "read_scene", "write_foreign"]
+__all__ = [
+    "FOREIGN_FORMATS",
+    "compress",
+    "edited",
+    "extent",
+    "foreign_files",
+    "preview",
+    "read_foreign",
+    "read_scene",
+    "write_foreign",
+]
 
 FOREIGN_FORMATS = {"svox": write_svox, "volrend": write_volrend}
 read_foreign = read_svox
+
+
+def foreign_files(tree: Octree, path: Path) -> list[Path]:
+    return [path]
 
 
 def write_foreign(tree: Octree, format: str, path: Path) -> None:

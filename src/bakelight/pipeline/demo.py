@@ -3,19 +3,20 @@
 from os import PathLike
 from pathlib import Path
 
-from bakelight.demo.capture import DEMO_FILES, write_demo_capture
-from bakelight.errors import BakelightError
+from bakelight.demo.capture import write_demo_capture
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
+from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.places import JOURNAL_FILE, RESULTS, SCENE_FILE
 from bakelight.pipeline.stages import make
-from bakelight.pipeline.workspace import claim_results
 from bakelight.progress import Progress, Report, silent
+from bakelight.public import public
 from bakelight.training.settings import Settings
 
 _SECONDS = 30
 
 
+@public
 def run_demo(
     output: str | PathLike[str],
     *,
@@ -32,15 +33,15 @@ def run_demo(
     A finished demo is left as it is, unless `force` is set.
     """
     folder, scene = Path(output), Path(output, SCENE_FILE)
-    outdoors = methods.makes_places(Settings(method=method, time=time, steps=steps).method)
+    outdoors = methods.makes_places(Settings.of({"method": method, "time": time, "steps": steps}).method)
     photos = folder / ("garden" if outdoors else "orrery")
     reusable = scene.is_file() and photos.is_dir() and not force and time is None and steps is None
     if reusable and methods.makes_places(info(scene)["method"]) == outdoors:
         report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
-    claim_results(folder, force or (folder / JOURNAL_FILE).is_file(), RESULTS)
-    if not {path.name for path in photos.glob("[!.]*")} <= DEMO_FILES:
-        raise BakelightError(f"{photos}: holds other photos than the demo's.\nChoose another output.")
+    outputs = Outputs(force or (folder / JOURNAL_FILE).is_file())
+    for name in RESULTS:
+        outputs.claim(folder / name)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
     methods.making("merf" if outdoors else "octree")  # a first import of PyTorch can take most of the demo's budget
     make(

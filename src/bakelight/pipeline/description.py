@@ -1,25 +1,25 @@
 """What a scene or a capture is, found without importing or reading more than it takes."""
 
+import warnings
 import zipfile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from bakelight.errors import BakelightError
-from bakelight.files import claim_output
 from bakelight.geometry.camera import Camera
 from bakelight.pipeline import methods
-from bakelight.pipeline.places import scene_file
+from bakelight.pipeline.places import scene_file, scene_files
+from bakelight.public import public
 from bakelight.scene.container import read_manifest, reading
 
 
+@public
 def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, force: bool = False) -> dict[str, Any]:
     """Facts about a scene, a checkpoint or a capture, fit for JSON. `draw` names a PNG to draw its cameras in."""
     file = scene_file(path)
-    if draw is not None:
-        if Path(draw).suffix.lower() != ".png":
-            raise BakelightError(f"{draw}: the drawing is a PNG.\nGive a name that ends in .png.")
-        claim_output(Path(draw), force)
+    if draw is not None and Path(draw).suffix.lower() != ".png":
+        raise BakelightError(f"{draw}: the drawing is a PNG.\nGive a name that ends in .png.")
     if methods.reader_of(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
         facts, cameras = _of_scene(file), None
     else:
@@ -27,14 +27,18 @@ def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, 
 
         facts, cameras = inspect(file)
     if draw is not None:
-        _draw(file, cameras, facts.get("up"), Path(draw))
+        _draw(file, cameras, facts.get("up"), Path(draw), force)
     return facts
 
 
-def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path) -> None:
+def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path, force: bool) -> None:
+    from bakelight.capture.reading import look_at
     from bakelight.export.camera_plot import draw_cameras
     from bakelight.pipeline.loading import load
+    from bakelight.pipeline.outputs import Outputs
 
+    with warnings.catch_warnings(action="ignore"):  # they are among the facts already
+        Outputs(force, scene_files(file) if cameras is None else look_at(file).files()).claim(path)
     if cameras is None:
         about = load(file).about
         cameras, up = about.cameras, about.view.up

@@ -17,8 +17,10 @@ from bakelight.compute import on_device
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, files_of, load_baked, place_of, require_scene_name
+from bakelight.pipeline.outputs import Outputs
 from bakelight.progress import Report, silent
+from bakelight.public import public
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
 
 Numbers = str | Sequence[Any] | NDArray[Any]  # text has commas between them
@@ -27,6 +29,7 @@ _LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and u
 _NEAREST = 0.6  # of its distance, that a reframed view comes. From nearer, a scene shows what no photo saw
 
 
+@public
 @on_device("cpu")
 def edit(
     scene: SceneLike,
@@ -55,8 +58,8 @@ def edit(
     opening = _tilted(opening) if view is None else _view(view, opening.up)
     colour = about.background if background is None else _colour(background)
     if output is not None:
-        require_apart(scene, Path(output))
-        claim_scene(Path(output), force)
+        require_scene_name(Path(output))
+        Outputs(force, files_of(scene)).claim(Path(output))
     result = method.edited(given, region, colour, report)
     if result is None:
         held = method.extent(given).region

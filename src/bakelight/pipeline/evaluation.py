@@ -18,6 +18,7 @@ from bakelight.errors import BakelightError, warn
 from bakelight.pipeline.loading import SceneLike
 from bakelight.pipeline.views import frames_of, open_both
 from bakelight.progress import Report, silent
+from bakelight.public import public
 from bakelight.scene.interface import Frame
 from bakelight.version import __version__
 
@@ -45,6 +46,7 @@ class Scores:
     settings: dict[str, Any]
 
 
+@public
 def evaluate(
     scene: SceneLike,
     capture: CaptureLike,

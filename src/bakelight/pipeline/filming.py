@@ -3,28 +3,36 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from bakelight.capture.images import Size
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, warn
 from bakelight.export.film_plan import MOST_SIDE, film_cameras, is_folder
-from bakelight.export.pictures import DepthRange, depth_file, write_depth, write_picture
-from bakelight.files import claim_output
+from bakelight.export.pictures import DepthRange, depth_file, write_render
+from bakelight.export.tours import TOURS
 from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.pipeline.loading import SceneLike, load
+from bakelight.pipeline.loading import SceneLike, files_of, load
+from bakelight.pipeline.outputs import Outputs, is_remakeable
 from bakelight.progress import Progress, Report, silent
+from bakelight.provenance import Origin
+from bakelight.public import public
 from bakelight.scene.interface import Frame, Scene
+from bakelight.spoken import spoken_list
 
-_MOST_RAYS = 1 << 27
+_RAYS_AT_ONCE = 1 << 23  # 170 MB; a supersampled 1080p frame
 _RANGE_FRAMES, _RANGE_PIXELS = 24, 1 << 18
 _FRAME_FILE = re.compile(r"\d{5}\.(png|depth\.npy)")
 
 
+@public
 def render_film(
     scene: SceneLike,
     output: str | PathLike[str],
@@ -52,19 +60,13 @@ def render_film(
         size = cameras[0].width, cameras[0].height
         if supersample not in range(1, 9) or max(size) * supersample > 2 * MOST_SIDE:
             raise BakelightError(f"a film of this size cannot be supersampled {supersample} times.\nUse 1 to 8.")
-        if size[0] * size[1] * supersample**2 > _MOST_RAYS:
-            raise BakelightError("one frame would not fit in memory.\nUse a lower --size or --supersample.")
+        outputs = Outputs(force, files_of(scene), [] if path in TOURS else [Path(path)])
         if is_folder(target):
-            earlier = {file for file in target.glob("*") if _FRAME_FILE.fullmatch(file.name)}
-            claim_output(min(earlier, default=target / "00000.png"), force)
-            files = _write_frames(loaded, cameras, target, supersample, transparent, report)
-            files += _write_depths(loaded, cameras, files, report) if depth else []
-            for file in earlier.difference(files):  # those that a longer film left would play on after this one's
-                file.unlink()
+            _write_frames(loaded, cameras, target, outputs, supersample, transparent, depth, report)
             return target
         from bakelight.export.video import writing_video  # frames need no PyAV
 
-        claim_output(target, force)
+        outputs.claim(target)
         paint = _depth_range(loaded, cameras).picture if depth else Frame.image
         with writing_video(target, size, fps, transparent, loaded.about.title) as append:
             _film(loaded, cameras, supersample, lambda frame: paint(frame, transparent), report, append)
@@ -80,15 +82,29 @@ def _film(
     append: Callable[[Image.Image], None],
 ) -> None:
     """Each frame is shrunk and encoded while the next is rendered."""
+
+    def finish(strips: list[Image.Image], last: Frame) -> None:
+        strips = [*strips, paint(last).reduce(supersample)]
+        append(Image.fromarray(np.vstack(list(map(np.asarray, strips)))) if len(strips) > 1 else strips[0])
+
     with ThreadPoolExecutor(1) as encoder:
         pending: Future[None] = encoder.submit(lambda: None)
         for index, camera in enumerate(cameras):
             report(Progress("film", index / len(cameras)))
-            frame = scene.render(camera.scaled(supersample))
+            *upper, lowest = _strips(camera.scaled(supersample), supersample)
+            strips = [paint(scene.render(strip)).reduce(supersample) for strip in upper]
+            frame = scene.render(lowest)
             pending.result()
-            pending = encoder.submit(lambda finer: append(paint(finer).reduce(supersample)), frame)
+            pending = encoder.submit(copy_context().run, finish, strips, frame)  # on the same device
         pending.result()
     report(Progress("film", 1))
+
+
+def _strips(camera: Camera, multiple: int) -> list[Camera]:
+    """Cameras for its rows from the top down, a multiple of `multiple` each, so that a large frame fits in memory."""
+    rows = multiple * max(_RAYS_AT_ONCE // (camera.width * multiple), 1)
+    tops = range(0, camera.height, rows)
+    return [replace(camera, height=min(rows, camera.height - top), cy=camera.cy - top) for top in tops]
 
 
 def _depth_range(scene: Scene, cameras: list[Camera]) -> DepthRange:
@@ -97,17 +113,33 @@ def _depth_range(scene: Scene, cameras: list[Camera]) -> DepthRange:
 
 
 def _write_frames(
-    scene: Scene, cameras: list[Camera], folder: Path, supersample: int, transparent: bool, report: Report
-) -> list[Path]:
-    files = [folder / f"{index:05}.png" for index in range(len(cameras))]
-    names, paint = iter(files), partial(Frame.image, transparent=transparent)
-    _film(scene, cameras, supersample, paint, report, lambda picture: write_picture(next(names), picture))
-    return files
+    scene: Scene,
+    cameras: list[Camera],
+    folder: Path,
+    outputs: Outputs,
+    supersample: int,
+    transparent: bool,
+    depth: bool,
+    report: Report,
+) -> None:
+    pictures = [folder / f"{index:05}.png" for index in range(len(cameras))]
+    files = [*pictures, *(map(depth_file, pictures) if depth else ())]
+    for file in files:
+        outputs.claim(file)
+    origin = Origin("film", (scene.fingerprint(),))
+    # What a longer film left would play on after this one. Any other file of such a name is somebody's own.
+    others = {file for file in folder.glob("*") if _FRAME_FILE.fullmatch(file.name)}.difference(files)
+    stale = {file for file in others if is_remakeable(file, origin, sealed_in=folder / f"{file.name[:5]}.png")}
+    waiting = zip(pictures, cameras, strict=True)
 
+    def write(picture: Image.Image) -> None:
+        file, camera = next(waiting)
+        # At the pixels' centres, since a mean over a silhouette is a depth at which nothing lies.
+        depths = np.vstack([scene.render(strip).depth for strip in _strips(camera, 1)]) if depth else None
+        write_render(file, picture, depths, origin)
 
-def _write_depths(scene: Scene, cameras: list[Camera], pictures: list[Path], report: Report) -> list[Path]:
-    """At the pixels' centres, since a mean over a silhouette is a depth at which nothing lies."""
-    for index, (camera, picture) in enumerate(zip(cameras, pictures, strict=True)):
-        report(Progress("depth", index / len(cameras)))
-        write_depth(picture, scene.render(camera))
-    return list(map(depth_file, pictures))
+    _film(scene, cameras, supersample, partial(Frame.image, transparent=transparent), report, write)
+    for file in stale:
+        file.unlink()
+    if kept := sorted(file.name for file in others - stale):
+        warn(f"{folder}: also holds {spoken_list(kept)}, which are not of this film")

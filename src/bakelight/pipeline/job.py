@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,20 +13,23 @@ from bakelight.capture.footage import Footage
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import CaptureLike, look_at, read_capture
 from bakelight.compute import current_device, on_device
+from bakelight.compute.host.clock import excluding_pauses
 from bakelight.compute.team import ALONE, LostProcess, Team, launched_team
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
 from bakelight.pipeline.loading import load
+from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.photos import digest_of, for_training, object_in, posed, training_views
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, OBJECT_FOLDER
+from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, JOURNAL_FILE, OBJECT_FOLDER, SCENE_FILE
+from bakelight.pipeline.starting import Request, how_to_start
 from bakelight.pipeline.stopping import stopping_cleanly
-from bakelight.pipeline.workspace import Start, claim_results, how_to_start, occupying
+from bakelight.pipeline.workspace import occupying
 from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import About, Scene, TrainingView, View, triple
 from bakelight.spoken import spoken_time
 from bakelight.training.diagnosis import pose_fault
-from bakelight.training.journal import Journal
+from bakelight.training.journal import Journal, read_journal
 from bakelight.training.loop import Budget, Learner
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings
@@ -39,7 +42,7 @@ class Job:
     """The clock starts here."""
 
     def __init__(self, source: CaptureLike, settings: Settings, report: Report, journal: Journal) -> None:
-        self.report, self.journal = report, journal
+        self.report, self.journal = journal.off_the_clock(report), journal
         downscale = 1 if settings.downscale is None and settings.published else settings.downscale
         self.capture, downscale = for_training(source, report, settings.holdout, settings.masks, downscale)
         self.settings, self.done = replace(settings, downscale=downscale), 0.0
@@ -78,12 +81,15 @@ class FolderJob(Job):
         force: bool,
         report: Report,
     ) -> None:
-        self.folder, self.team = folder, launched_team()
+        self.folder, self.team, self.outputs = folder, launched_team(), Outputs(force)
+        self._source = source
         super().__init__(source, settings, report, Journal(folder / JOURNAL_FILE if self.team.leads else None))
-        given = {"time": settings.seconds, "version": __version__, "command": "train" if len(results) == 1 else "make"}
+        command = "make" if SCENE_FILE in results else "train"
+        given = {"time": settings.seconds, "version": __version__, "command": command}
         identity = asdict(self.settings) | given | {"photos": digest_of(self.capture, self.views)}
-        start = how_to_start(folder, results, identity, force) if self.team.leads else None
-        self.how, leaders = Start(*self.team.told(start or ()))
+        request = Request(identity, results, force, partial(self._is_equivalent, command))
+        start = how_to_start(folder, request) if self.team.leads else None
+        self.how, leaders = self.team.told(start[:2] if start else ("new", {}))
         if leaders["photos"] != identity["photos"]:
             raise BakelightError(f"{self.capture.root}: differs from the first process's.\nGive each the same capture.")
 
@@ -95,17 +101,33 @@ class FolderJob(Job):
             )
         self.choose_time()
         self.settings = replace(self.settings, time=self.team.told(self.settings.seconds))
-        self.identity = identity | {"time": self.settings.time, "steps": self.settings.steps}
+        self.identity: dict[str, Any] = identity | {"time": self.settings.time, "steps": self.settings.steps}
         self.done = leaders.get("done", 0)
-        if self.how == "resuming":
+        if self.how == "resumed":
+            self.identity = {name: leaders.get(name, value) for name, value in self.identity.items()}
             with self.team.copy_of(folder / JOURNAL_FILE) as path:
-                self.journal.read(path)
+                self.journal.resume(start.saved if start and start.saved else read_journal(path))
             report(Progress("read", 0, note=f"Resuming the unfinished job in {folder}."))
-        elif self.how == "not at all":
+        elif self.how == "finished":
             report(Progress("read", 0, note=f"{folder / results[0]} is made. A longer --time would improve it."))
         else:
             self.journal.begin(self.identity | {"done": self.done})
         self.journal.on_stop = self._keep_what_there_is
+
+    def _is_equivalent(self, command: str, name: str, value: Any) -> bool:
+        """Whether a setting would have the same effect on this job if it had that value."""
+        settings = self.settings
+        if name == "masks":
+            return read_capture(self._source, masks=value).ignored_photos() == self.capture.ignored_photos()
+        if name == "method" and "auto" in (value, settings.method):
+            automatic = methods.suited_to(self.pixels, replace(settings, method="auto"))[0]
+            return automatic in (value, settings.method)
+        ineffective = {
+            "corrections": settings.published or settings.ndc,
+            "resolution": command == "train",
+            "object": bool(settings.object_at),
+        }
+        return ineffective.get(name, False)
 
     @cached_property
     def pixels(self) -> Pixels:
@@ -129,7 +151,7 @@ class FolderJob(Job):
 
     def train(self, whole_time: bool) -> Scene:
         """The field, which is on disk by then."""
-        if self.how == "not at all" or self.journal.has_passed("train"):
+        if self.how == "finished" or self.journal.has_passed("train"):
             return self.shared(CHECKPOINT_FILE)
         self.announce(self.team)
         earlier = self.shared(CHECKPOINT_FILE) if self.done else None
@@ -180,14 +202,16 @@ def working_in(
 ) -> Iterator[FolderJob]:
     """Find the poses and the object, as need be, and keep a journal in the folder until the block ends well."""
     methods.asked_for(settings)  # refuses settings that clash, before any work
-    with on_device(settings.device), ExitStack() as stack, stopping_cleanly() as journals:
+    with on_device(settings.device), ExitStack() as stack, excluding_pauses(), stopping_cleanly() as journals:
         found, team = look_at(source), launched_team()
         report = report if team.leads else silent
         derived = OBJECT_FOLDER if settings.cuts_out else CAPTURE_FOLDER if isinstance(found, Footage) else None
         try:
             if team.leads:
                 stack.enter_context(occupying(folder))
-                claim_results(folder, force or not derived or (folder / derived).exists(), results)  # before long work
+                outputs = Outputs(force or not derived or (folder / derived).exists())
+                for name in results:  # before the long work of finding poses. `how_to_start` has the last word
+                    outputs.claim(folder / name)
                 whole = posed(found, folder, settings.frames, settings.masks, force, report)
                 if settings.cuts_out:
                     masked = read_capture(whole, masks=settings.masks)

@@ -4,15 +4,16 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.errors import BakelightError
-from bakelight.files import claim_output
 from bakelight.pipeline import methods
-from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file
+from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file, scene_files
+from bakelight.public import public
 from bakelight.scene.container import read_arrays, read_manifest, reading
 from bakelight.scene.interface import About, Scene
 
 SceneLike = Scene | str | PathLike[str]
 
 
+@public
 def load(source: SceneLike) -> Scene:
     """Open a .bake file, a checkpoint, an svox or volrend .npz file, or a MERF folder."""
     if isinstance(source, Scene):
@@ -51,13 +52,12 @@ def name_of(scene: SceneLike) -> str:
     return (path.parent.name if path.name in (SCENE_FILE, MERF_PARAMETERS) else "") or path.stem
 
 
-def require_apart(scene: SceneLike, output: Path) -> None:
-    if not isinstance(scene, Scene) and output.exists() and output.samefile(scene_file(scene)):
-        raise BakelightError(f"{output}: is the scene that is being read.\nChoose another output.")
-
-
-def claim_scene(output: Path, force: bool) -> None:
+def require_scene_name(output: Path) -> None:
     """Other programs' files are told by their names, so a scene under such a name would not open again."""
     if methods.reader_of(output):
         raise BakelightError(f"{output}: would hold a .bake file.\nName it so. `export` writes other formats.")
-    claim_output(output, force)
+
+
+def files_of(scene: SceneLike) -> list[Path]:
+    """The files that a scene is read from."""
+    return [] if isinstance(scene, Scene) else scene_files(scene)

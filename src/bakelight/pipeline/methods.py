@@ -28,13 +28,21 @@ class _Method(NamedTuple):
     own_settings: tuple[str, ...]  # that mean nothing to the others
     spoken: str
     makes_places: bool
+    paper_tunes: bool  # whether its paper has a recipe for tuning a baked scene
 
 
 _METHODS = {
     "octree": _Method(
-        "bakelight.octree", "*.npz", ("basis", "resolution", "ndc", "size", "object", "object_at"), "an octree", False
+        "bakelight.octree",
+        "*.npz",
+        ("basis", "resolution", "ndc", "size", "object", "object_at"),
+        "an octree",
+        False,
+        True,
     ),
-    "merf": _Method("bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "quantisation_aware"), "a MERF scene", True),
+    "merf": _Method(
+        "bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "quantisation_aware"), "a MERF scene", True, False
+    ),
 }
 
 
@@ -49,6 +57,7 @@ class Using(Protocol):
     def edited(self, scene: Scene, region: Region | None, background: Triple, report: Report) -> Scene | None: ...
     def read_scene(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
     def read_foreign(self, path: Path) -> Scene: ...
+    def foreign_files(self, scene: Scene, path: Path) -> list[Path]: ...
     def write_foreign(self, scene: Scene, format: str, path: Path) -> None: ...
 
 
@@ -91,6 +100,11 @@ def reader_of(path: Path) -> str | None:
 
 def makes_places(method: str) -> bool:
     return method in _METHODS and _METHODS[method].makes_places
+
+
+def require_tuning_recipe(method: str, settings: Settings) -> None:
+    if settings.published and not _METHODS[method].paper_tunes:
+        raise BakelightError(f"the paper has no recipe for tuning {_METHODS[method].spoken}.\nLeave out --preset.")
 
 
 def as_option(setting: str, value: object) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from bakelight.capture.footage import Footage
 from bakelight.capture.masks import MEANINGS
 from bakelight.capture.model import Capture
@@ -13,20 +15,24 @@ from bakelight.capture.reading import CaptureLike, look_at, read_capture
 from bakelight.capture.sizing import fitting_downscale, require_room
 from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import BakelightError, choose, warn
+from bakelight.geometry.camera import spread_of
 from bakelight.geometry.rays import camera_table
 from bakelight.pipeline.places import CAPTURE_FOLDER, OBJECT_FOLDER
 from bakelight.pipeline.stopping import stopping_cleanly
 from bakelight.pipeline.workspace import occupying
 from bakelight.progress import Progress, Report, silent
+from bakelight.public import public
 from bakelight.scene.interface import Scene, TrainingView
 from bakelight.training.pixels import Pixels
 
+_FAR_SPREADS = 64  # from the origin, as in a survey. Beyond that, float32 would hide a change of pose
 _MASK_NOTES = {
     "empty": "What the masks hide is taken as empty space (--masks empty).",
     "ignore": "What the masks hide is ignored (--masks ignore).",
 }
 
 
+@public
 def poses(
     capture: CaptureLike,
     output: str | PathLike[str],
@@ -112,6 +118,10 @@ def training_views(capture: Capture) -> tuple[TrainingView, ...]:
 def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
     """Tells apart any two captures that would train differently. `views` are its `training_views`."""
     photos, digest = capture.within("train"), hashlib.sha256(camera_table([view.camera for view in views]).tobytes())
+    cameras = [view.camera for view in views]
+    positions, spread = np.array([camera.position for camera in cameras]), spread_of(cameras)
+    if np.abs(positions).max() > _FAR_SPREADS * spread:
+        digest.update(np.round(positions / 2 ** np.floor(np.log2(spread)) * 2**16).astype(np.int64).tobytes())
     for photo, view in zip(photos, views, strict=True):
         digest.update(view.fingerprint.encode() + (photo.mask.read_bytes() if photo.mask else b""))
     return digest.hexdigest()[:16]

@@ -18,3 +18,9 @@ def scene_file(source: str | PathLike[str]) -> Path:
     path = Path(source)
     names = SCENE_FILE, CHECKPOINT_FILE, MERF_PARAMETERS
     return next((path / name for name in names if (path / name).is_file()), path)
+
+
+def scene_files(source: str | PathLike[str]) -> list[Path]:
+    """As `scene_file`, with the pictures and tables that lie beside a MERF folder's parameters."""
+    path = scene_file(source)
+    return [*path.parent.glob("*.json"), *path.parent.glob("*.png")] if path.name == MERF_PARAMETERS else [path]

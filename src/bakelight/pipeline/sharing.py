@@ -1,30 +1,32 @@
 """Compressing and exporting a scene."""
 
 import re
-from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture.reading import CaptureLike
+from bakelight.capture.model import Capture
+from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.capture.text import blaming
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError, choose, warn
 from bakelight.export import web
-from bakelight.files import claim_output
 from bakelight.pipeline import methods
-from bakelight.pipeline.description import info
-from bakelight.pipeline.loading import SceneLike, claim_scene, load_baked, name_of, place_of, require_apart
+from bakelight.pipeline.loading import SceneLike, files_of, load_baked, name_of, place_of, require_scene_name
+from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.photos import for_training, show_photos
-from bakelight.pipeline.places import MERF_PARAMETERS, scene_file
+from bakelight.pipeline.places import scene_file
 from bakelight.progress import Report, silent
+from bakelight.provenance import Origin
+from bakelight.public import public
 from bakelight.scene.interface import Scene
 from bakelight.viewer.pages import INDEX, POSTER, PREVIEW, SCENE, SCRIPT
 
-_FOLDERS = {"site": (INDEX, SCENE, POSTER, PREVIEW), "merf": (MERF_PARAMETERS,)}  # formats, and the files to claim
 _GEOMETRY = {"points": ".ply", "mesh": ".glb"}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
+@public
 def compress(
     scene: SceneLike,
     output: str | PathLike[str] | None = None,
@@ -40,25 +42,36 @@ def compress(
     the training views of `photos`, or else on the scene's own pictures.
     """
     most_bytes, given = _bytes_in(size), load_baked(scene)
+    capture, origin = _read_photos(photos, given), Origin("compressed scene", (given.fingerprint(),))
     if output is not None:
-        require_apart(scene, Path(output))
-        claim_scene(Path(output), force or _is_derived(Path(output)))
-    if given.compressed and (most_bytes is None or len(given.to_bytes()) <= most_bytes):
-        small = given
-    else:
-        pixels = None
-        if photos is not None:
-            given, pixels = show_photos(given, for_training(photos, report, **given.about.reading_options())[0])
-        with on_device("cpu"):
-            small = methods.using(given.method).compress(given, most_bytes, pixels, report)
+        require_scene_name(Path(output))
+        Outputs(force, files_of(scene), capture.files() if capture else ()).claim(Path(output), origin)
+    sealed = given if given.compressed and given.is_sealed() else given.sealed(origin)  # so its bytes are counted
+    small = _compressed(sealed, most_bytes, capture, report)
+    small = small if small is given else small.sealed(origin)
+    small = small.with_about(small.about.without_folders())
+    if most_bytes is not None and len(small.to_bytes()) > most_bytes:  # the new seal deflated a byte or two worse
+        small = small.with_about(replace(small.about, seal=None))
     if output is not None:
         small.save(output)
     return small
 
 
-_compress = compress  # `export_scene` has an option of that name
+def _read_photos(photos: CaptureLike | None, scene: Scene) -> Capture | None:
+    return None if photos is None else read_capture(photos, **scene.about.reading_options())
 
 
+def _compressed(scene: Scene, most_bytes: int | None, capture: Capture | None, report: Report) -> Scene:
+    if scene.compressed and (most_bytes is None or len(scene.to_bytes()) <= most_bytes):
+        return scene
+    pixels = None
+    if capture is not None:
+        scene, pixels = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0])
+    with on_device("cpu"):
+        return methods.using(scene.method).compress(scene, most_bytes, pixels, report)
+
+
+@public
 def export_scene(
     scene: SceneLike,
     output: str | PathLike[str],
@@ -86,10 +99,17 @@ def export_scene(
         raise BakelightError("--resolution is for points or a mesh, and --triangles for a mesh.\nLeave them out.")
     if format in _GEOMETRY and path.suffix.lower() != (suffix := _GEOMETRY[format]):
         raise BakelightError(f"{path}: --format {format} writes a {suffix} file.\nGive a name that ends in {suffix}.")
-    for file in [path / name for name in _FOLDERS[format]] if format in _FOLDERS else [path]:
-        require_apart(scene, file)
-        of_earlier_site = format == "site" and file.name != INDEX and (path / SCRIPT).is_file()
-        claim_output(file, force or of_earlier_site or _is_derived(file))
+    most_bytes, capture = _bytes_in(size), _read_photos(photos, given)
+    outputs = Outputs(force, files_of(scene), capture.files() if capture else ())
+    origin = Origin("page" if format == "html" else format, (given.fingerprint(),))
+    if format == "site":
+        for name in (INDEX, SCENE, POSTER, PREVIEW, SCRIPT):
+            outputs.claim(path / name, origin, sealed_in=path / SCRIPT)
+    elif format == "html":
+        outputs.claim(path, origin)
+    else:
+        for file in method.foreign_files(given, path) if format in method.FOREIGN_FORMATS else [path]:
+            outputs.claim(file)
     if format in method.FOREIGN_FORMATS:
         method.write_foreign(given, format, path)
         if not methods.reader_of(scene_file(path)):
@@ -107,18 +127,11 @@ def export_scene(
         else:
             meshes.write_points(found, path)
         return None
-    shown = _compress(given, size=size, photos=photos, report=report) if compress else given
+    shown = _compressed(given, most_bytes, capture, report) if compress else given
     with on_device("cpu"):
         if format == "html":
-            return web.write_page(shown, path, title)
-        return web.write_site(shown, method.preview(shown), path, title)
-
-
-def _is_derived(path: Path) -> bool:
-    """An earlier page or compressed scene can be made again, so replacing it needs no `force`."""
-    with suppress(BakelightError):
-        return path.is_file() and (web.is_page(path) or info(path).get("encoding") == "packed")
-    return False
+            return web.write_page(shown, path, title, origin)
+        return web.write_site(shown, method.preview(shown), path, title, origin)
 
 
 def _bytes_in(size: int | str | None) -> int | None:

@@ -12,10 +12,12 @@ from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, on_device, thread_count
 from bakelight.errors import BakelightError
-from bakelight.export.pictures import is_render, write_depth, write_picture
-from bakelight.files import claim_output
-from bakelight.pipeline.loading import SceneLike, load
+from bakelight.export.pictures import depth_file, write_render
+from bakelight.pipeline.loading import SceneLike, files_of, load
+from bakelight.pipeline.outputs import Outputs
 from bakelight.progress import Progress, Report, silent
+from bakelight.provenance import Origin, digest_of
+from bakelight.public import public
 from bakelight.scene.interface import Frame, Scene
 
 
@@ -28,6 +30,7 @@ class Speed:
     device: str
 
 
+@public
 def render(
     scene: SceneLike,
     cameras: CaptureLike,
@@ -44,7 +47,7 @@ def render(
 ) -> list[Path]:
     """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it.
 
-    Earlier renders are replaced. Other pictures need `force`.
+    Earlier renders of the same scene from the same poses are replaced. Other files need `force`.
     """
     loaded, read = open_both(scene, cameras, holdout, downscale, device)
     photos = read.select(split)
@@ -53,20 +56,23 @@ def render(
     for folder in {path.parent for path in paths.values()}:
         if folder.is_dir() and any(map(folder.samefile, own_folders)):
             raise BakelightError(f"{folder}: holds the capture's photos or masks.\nRender into another folder.")
-    for path in paths.values():
-        claim_output(path, force or is_render(path))
+    outputs, fingerprint = Outputs(force, files_of(scene), read.files()), loaded.fingerprint()
+    origins = {photo: Origin("render", (fingerprint + digest_of(photo.camera.pose.tobytes()),)) for photo in photos}
+    for photo, path in paths.items():
+        for file in (path, depth_file(path)) if depth else (path,):
+            outputs.claim(file, origins[photo], sealed_in=path)
 
     def write(pair: tuple[Photo, Frame]) -> None:
         photo, frame = pair
-        write_picture(paths[photo], frame.image(transparent), exif=photo.orientation.exif())
-        if depth:
-            write_depth(paths[photo], frame)
+        picture, exif = frame.image(transparent), photo.orientation.exif()
+        write_render(paths[photo], picture, frame.depth if depth else None, origins[photo], exif=exif)
 
     for pairs in frames_of(loaded, photos, "render", device, report):
         map_on_threads(write, pairs)
     return list(paths.values())
 
 
+@public
 def bench(
     scene: SceneLike,
     cameras: CaptureLike,

@@ -5,7 +5,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -20,6 +20,7 @@ MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK = 1 << 24
 _MOST_RATIO = 1032
+DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError  # what a broken zip raises
 
 Manifest = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -32,11 +33,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise BakelightError(f"{path}: cannot be read ({error.strerror or error}).\nCheck the path.") from error
-    except MemoryError as error:
-        raise BakelightError(
-            f"{path}: does not fit in memory.\nClose other programs, or compress it elsewhere."
-        ) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError) as error:
+    except DAMAGE as error:
         raise BakelightError(
             f"{path}: is cut short, damaged or not a scene ({error}).\n"
             "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again."
@@ -44,6 +41,10 @@ def reading(path: Path) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BakelightError(f"{path}: is not a valid scene: {cause}.\nMake or export it again.") from error
+
+
+def raw_bytes(array: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, NDArray[Any]], deflate: bool) -> None:
@@ -57,7 +58,7 @@ def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, ND
         # A bare ZipInfo has a fixed date, so equal scenes give equal files.
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
-            raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+            raw = raw_bytes(array)
             archive.writestr(
                 zipfile.ZipInfo(f"{name}.bin"), raw, zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
             )
@@ -79,6 +80,13 @@ def read_manifest(path: Path) -> Manifest:
 def read_arrays(path: Path, manifest: Manifest) -> Arrays:
     with reading(path), zipfile.ZipFile(path) as archive:
         return {name: _read_array(archive, name, **entry) for name, entry in manifest["arrays"].items()}
+
+
+def is_whole(path: Path) -> bool:
+    """Whether every part of the file matches its checksum."""
+    with suppress(BakelightError), reading(path), zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None
+    return False
 
 
 def honest_size(entry: zipfile.ZipInfo) -> int:

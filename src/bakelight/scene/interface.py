@@ -3,9 +3,11 @@
 import copy
 import importlib
 import io
+import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple, Self
@@ -14,13 +16,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from bakelight.compute import Buffer, clamp, device_empty, element, kernel, load, maximum, store, to_host
+from bakelight.compute import (
+    Buffer,
+    clamp,
+    device_empty,
+    element,
+    kernel,
+    load,
+    map_on_threads,
+    maximum,
+    store,
+    to_host,
+)
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, with_alpha
 from bakelight.geometry.rays import camera_rays
-from bakelight.scene.container import Arrays, Manifest, checked, write_container
+from bakelight.provenance import Origin, Seal, digest_of
+from bakelight.scene.container import Arrays, Manifest, checked, raw_bytes, write_container
 
 Triple = tuple[float, float, float]
 WHITE = (1.0, 1.0, 1.0)
@@ -116,12 +130,24 @@ class Correction:
         return replace(camera, pose=camera.pose @ np.vstack([motion, [0, 0, 0, 1]]))
 
 
+def _file_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def recorded_name(name: str) -> str:
+    """A photo's name as a scene keeps it. A path that leaves the capture's folder would tell of the user's disk."""
+    return _file_name(name) if re.match(r"\.\./|/|[A-Za-z]:/", name) else name
+
+
 @dataclass(frozen=True)
 class TrainingView:
     name: str
     fingerprint: str  # of the photo's content
     camera: Camera  # as it was trained with, so after the correction
     correction: Correction = Correction()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", recorded_name(self.name))
 
     @classmethod
     def from_manifest(cls, view: Manifest) -> "TrainingView":
@@ -147,6 +173,7 @@ class About:
     walk_through: bool = False  # whether a viewer opens flying, and not orbiting
     title: str | None = None
     crops: tuple[Crop, ...] = ()  # the scene holds only what lies inside them all
+    seal: str | None = None  # as text; see `Scene.sealed`
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> "About":
@@ -159,6 +186,7 @@ class About:
             bool(manifest.get("walk_through")),
             title_in(manifest),
             tuple(Crop.of(crop["low"], crop["high"], crop["axes"]) for crop in manifest.get("crops", ())),
+            str(manifest["seal"]) if manifest.get("seal") else None,
         )
 
     @property
@@ -166,8 +194,15 @@ class About:
         return [view.camera for view in self.trained_on]
 
     def public(self) -> "About":
-        """Without the record of the photos, the settings and the crops."""
-        return replace(self, trained_on=(), settings={}, crops=())
+        """Without the record of the photos, the settings, the crops and the seal."""
+        return replace(self, trained_on=(), settings={}, crops=(), seal=None)
+
+    def without_folders(self) -> "About":
+        """With the photos' file names alone, for a scene that is meant to be passed on."""
+        views = tuple(replace(view, name=_file_name(view.name)) for view in self.trained_on)
+        prompt = self.settings.get("object_at")
+        settings = self.settings | ({"object_at": _file_name(prompt)} if isinstance(prompt, str) else {})
+        return replace(self, trained_on=views, settings=settings)
 
     def cropped(self, region: Region) -> "About":
         return replace(self, crops=(*self.crops, Crop.of(*region)))
@@ -302,6 +337,22 @@ class Scene(ABC):
         """The same scene, on record as trained on these views too. What it knows of their faults stays."""
         seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.recognised(views))}
         return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
+
+    def fingerprint(self) -> str:
+        """Identifies its contents and how they are shown, wherever it was loaded from."""
+        about, arrays = self.about, self.contents()[1]
+        checksums = map_on_threads(lambda name: zlib.crc32(raw_bytes(arrays[name])), sorted(arrays))
+        shown = np.hstack([*astuple(about.view), about.background], dtype=np.float64).tolist()
+        return digest_of(ascii([checksums, shown, about.title, about.walk_through]).encode())
+
+    def sealed(self, origin: Origin) -> Self:
+        """The same scene, with a record of where it came from. Any later edit breaks that seal."""
+        return self.with_about(replace(self.about, seal=Seal(origin, self.fingerprint()).to_text()))
+
+    def is_sealed(self) -> bool:
+        """Whether it has a seal, and is unchanged since."""
+        seal = Seal.from_text(self.about.seal or "")
+        return seal is not None and seal.digest == self.fingerprint()
 
     def stored(self) -> tuple[Manifest, Arrays]:
         section, arrays = self.contents()

@@ -6,41 +6,65 @@ depended on the clock from `agreed`, and is put back to its last step by the loo
 
 import json
 import time
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from bakelight.compute import current_team
+from bakelight.compute.host.clock import seconds_taken, working_time
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
-from bakelight.training.clock import working_time
+from bakelight.progress import Progress, Report
+from bakelight.scene import container
 from bakelight.training.state import State, restore, state_of, within
 
 Json = TypeVar("Json")
 
+VERSION = 2  # of the file. Raise it with any change to what a learner keeps
 SECONDS_BETWEEN_SAVES = 45
+_BLOCKED_SECONDS = 1
+_DAMAGE = *container.DAMAGE, OSError, LookupError, ValueError, TypeError, AttributeError
 _NOTES, _LIVE = "notes", "live"
 
 
-@contextmanager
-def _interpreting(path: Path | None) -> Iterator[None]:
+class Saved(NamedTuple):
+    """What a journal's file holds."""
+
+    notes: dict[str, Any]
+    arrays: State
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return dict(self.notes["identity"])
+
+    @property
+    def passed(self) -> set[str]:
+        return set(self.notes["passed"])
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether it holds work that is not in a finished scene."""
+        return bool(self.notes["worked"]) and "scene" not in self.passed
+
+
+def read_journal(path: Path) -> Saved:
+    """Read all of it, so that any damage shows before a job relies on it."""
     try:
-        yield
-    except (zipfile.BadZipFile, EOFError, LookupError, ValueError) as error:
-        raise BakelightError(
-            f"{path}: is damaged, or was left by another version of Bakelight.\nStart again with --force."
-        ) from error
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+        notes = json.loads(arrays.pop(_NOTES).item())
+        whole = notes.get("version") == VERSION and notes["arrays"] == sorted(arrays)
+        if whole and isinstance(notes["identity"], dict) and notes.keys() >= _first_notes().keys():
+            return Saved(notes, arrays)
+    except _DAMAGE:
+        pass
+    raise BakelightError(f"{path}: is damaged, or was left by another version of Bakelight.\nStart again with --force.")
 
 
-def read_identity(path: Path) -> tuple[dict[str, Any], bool]:
-    """What the job in a journal's file is, and whether it holds work that is not in a finished scene."""
-    with _interpreting(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-        notes = json.loads(arrays[_NOTES].item())
-        return notes["identity"], notes["worked"] and "scene" not in notes["passed"]
+def _first_notes() -> dict[str, Any]:
+    return {"version": VERSION, "passed": {}, "agreed": {}, "seconds": 0, "curve": [], "worked": False}
 
 
 class Journal:
@@ -48,7 +72,7 @@ class Journal:
 
     def __init__(self, path: Path | None = None) -> None:
         self._path, self._origin = path, working_time()
-        self._notes: dict[str, Any] = {"passed": {}, "agreed": {}, "seconds": 0, "curve": []}
+        self._notes: dict[str, Any] = _first_notes()
         self._kept: State = {}
         self._waiting: State = {}  # the state of the loop that was cut short, until that loop is reached
         self._saved_at = time.monotonic()
@@ -69,10 +93,8 @@ class Journal:
         if self._path is not None and "identity" in self._notes and (finished or not self._notes["worked"]):
             self._path.unlink(missing_ok=True)
 
-    def read(self, path: Path) -> None:
-        with _interpreting(self._path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            state = dict(arrays)
-            self._notes = json.loads(state.pop(_NOTES).item())
+    def resume(self, saved: Saved) -> None:
+        self._notes, state = saved
         self._waiting = {key: state.pop(key) for key in list(state) if key.startswith(_LIVE)}
         self._kept = state
 
@@ -117,23 +139,22 @@ class Journal:
     def pin(self, name: str, value: Any) -> None:
         """`keep` what a loop is about to be built from or, when resuming, put it back as it was then."""
         if self.resuming:
-            with _interpreting(self._path):
-                restore(value, name, self._kept)
+            restore(value, name, self._kept)
         else:
             self.keep(name, value)
 
     def take_up(self, live: list[Any]) -> None:
         """If this is the loop that was cut short, put its objects and the clock back to where they were."""
         if self.resuming:
-            with _interpreting(self._path):
-                restore(live, _LIVE, self._waiting)
+            restore(live, _LIVE, self._waiting)
             self._waiting = {}
             self._skip_to(self._notes["seconds"])
 
     def save(self, live: list[Any] | None = None, worked: bool = True) -> None:
         if self._path is not None:
-            self._notes |= {"seconds": self.now(), "worked": worked}
-            arrays: dict[str, Any] = self._kept | state_of(live, _LIVE) | {_NOTES: json.dumps(self._notes)}
+            state = self._kept | state_of(live, _LIVE)
+            self._notes |= {"seconds": self.now(), "worked": worked, "arrays": sorted(state)}
+            arrays: dict[str, Any] = state | {_NOTES: json.dumps(self._notes)}
             with atomic_write(self._path) as temporary, temporary.open("wb") as file:
                 np.savez(file, **arrays)
         self._saved_at = time.monotonic()
@@ -141,6 +162,19 @@ class Journal:
     @property
     def save_is_due(self) -> bool:
         return time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
+
+    def forgive(self, seconds: float) -> None:
+        """Take time that was lost to a stall off the clock."""
+        self._origin += seconds
+
+    def off_the_clock(self, report: Report) -> Report:
+        """A report that blocks, at a full pipe or a debugger's prompt, is a pause like any other."""
+
+        def timed(now: Progress) -> None:
+            if (seconds := seconds_taken(lambda: report(now))) > _BLOCKED_SECONDS:
+                self.forgive(seconds)
+
+        return timed
 
     def _skip_to(self, seconds: float) -> None:
         self._origin = min(self._origin, working_time() - seconds)

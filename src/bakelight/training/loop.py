@@ -12,6 +12,7 @@ from bakelight.scene.interface import Scene
 from bakelight.training.journal import Journal
 
 _STEPS_A_SECOND = 40  # on two cores
+_STALL_SECONDS = 2  # longer than any step, validation or save of a healthy run
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,8 @@ def run(
         journal.stepping = False
     if journal.stopping:
         raise KeyboardInterrupt
+    if (late := -budget.seconds) > _STALL_SECONDS:  # the stages that follow must not pay for a stall in this one
+        journal.forgive(late)
     if giving_up and progress < 1:
         return False
     report(Progress(stage, 1, budget.seconds_after, psnr))

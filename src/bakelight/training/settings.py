@@ -2,11 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, get_type_hints
 
 from bakelight.capture.model import check_reading
 from bakelight.compute.devices import DEVICES
-from bakelight.errors import BakelightError, choose
+from bakelight.errors import BakelightError, choose, require_known
 from bakelight.geometry.basis import BASIS_NAMES
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
@@ -37,6 +38,22 @@ class Settings:
     quantisation_aware: bool = True
     planes: int | None = None  # MERF's resolutions; 0 leaves the part out
     grid: int | None = None
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Settings":
+        """From a caller's keywords, whose names and types are checked."""
+        require_known(keywords, [field.name for field in fields(cls)], "a setting")
+        types, settings = get_type_hints(cls), {}
+        for name, value in keywords.items():
+            if isinstance(value, float) and value.is_integer() and not isinstance(value, types[name]):
+                value = int(value)  # as 1e4 is
+            if types[name] is bool and value in (0, 1, None):
+                value = bool(value)
+            if not isinstance(value, types[name]) and not (name == "time" and isinstance(value, int)):
+                expected = getattr(types[name], "__name__", types[name])
+                raise BakelightError(f"{name} cannot be {value!r}.\nGive a value of the type {expected}.")
+            settings[name] = value
+        return cls(**settings)
 
     def __post_init__(self) -> None:
         if self.time is not None and self.steps is not None:

@@ -38,6 +38,7 @@ class SiteServer(ThreadingHTTPServer):
                 f"Cannot serve on {host}, port {port} ({error}).\nChoose another port, or an address of this computer."
             ) from error
         self._address = ipaddress.ip_address(str(self.server_address[0]))
+        self.is_private = self._address.is_loopback
         name = "localhost" if self._address.is_unspecified else f"[{host}]" if ":" in host else host
         self._own_names = {name.lower(), "localhost", "127.0.0.1", "[::1]"}
         self.url = f"http://{name}:{self.server_port}/"
@@ -48,7 +49,7 @@ class SiteServer(ThreadingHTTPServer):
         Any port is accepted, since a tunnel changes it.
         """
         name = host_header if host_header.endswith("]") else host_header.rsplit(":", 1)[0]
-        return not self._address.is_loopback or name.lower() in self._own_names
+        return not self.is_private or name.lower() in self._own_names
 
     def open(self, name: str, query: str) -> BinaryIO | None:
         return BytesIO(self.files[name]) if name in self.files else None
@@ -69,9 +70,7 @@ class ViewerServer(SiteServer):
             raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
         super().__init__(host, port)
         self.scene, source = scene, source or scene
-        self.files = site_shell(
-            title, {"src": SCENE, "file": str(source) if self._address.is_loopback else source.name}
-        )
+        self.files = site_shell(title, {"src": SCENE, "file": str(source) if self.is_private else source.name})
 
     def open(self, name: str, query: str) -> BinaryIO | None:
         if name == SCENE:

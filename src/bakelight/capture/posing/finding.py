@@ -1,7 +1,6 @@
 """From footage to a COLMAP data set, which is kept and used again."""
 
 import math
-import shutil
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,9 +9,10 @@ from PIL import Image
 
 from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.layouts.colmap_files import read_views
+from bakelight.capture.location import without_location
 from bakelight.capture.posing.placing import place, stored_mask
 from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
-from bakelight.capture.records import is_made_from, put_aside, write_record
+from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
 from bakelight.files import move, scratch_beside
@@ -45,19 +45,20 @@ def find_poses(
         shots = shots if masked else [shot._replace(mask=None) for shot in shots]
         model = place(shots, work, report)
         placed = {view.name for view in read_views(model / "images.bin")} if model else set()
-        count = f"{len(placed)} of {len(shots)} {'frames' if footage.videos else 'photos'}"
+        tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", spoken_gaps(shots, placed))
+        count = f"{tally.placed} of {tally.total} {tally.unit}"
         if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
             raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
         map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
         move(model, made / "sparse/0")
-        write_record(made, record)
+        write_record(made, record, tally)
         if folder.exists():
             put_aside(folder, scratch / "replaced")
         move(made, folder)
     report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
-        warn(f"{footage.path}: left out what could not be placed: {spoken_gaps(shots, placed)}")
+        warn(f"{footage.path}: left out what could not be placed: {tally.gaps}")
 
 
 def _require_pycolmap(footage: Footage) -> None:
@@ -77,20 +78,20 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
     if not (same or force):
         raise BakelightError(
             f"{folder}: holds the poses of other pictures or settings.\n"
-            "Give the --frames and --masks that they were found with, choose another output, or use --force."
+            "Give that folder as the input to use them as they are, choose another output, or use --force."
         )
     return same
 
 
 def _settle(shot: Shot, made: Path, keep: bool) -> None:
-    """Photos are copied as they are, so nothing is lost to encoding them again."""
+    """Photos are not encoded again, so their pixels lose nothing."""
     copy = made / "images" / shot.name
     if not keep:
         copy.unlink(missing_ok=True)
         return
     if shot.path != copy:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(shot.path, copy)
+        copy.write_bytes(without_location(shot.path))
     if (mask := stored_mask(shot, shot.header.size)) is not None:
         (made / "masks" / shot.name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(mask).save(made / "masks" / f"{shot.name}.png", compress_level=1)

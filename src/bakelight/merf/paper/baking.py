@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import to_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
+from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.rays import Rays, camera_rays
 from bakelight.merf.lattice import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, Lattice, corners_of
 from bakelight.merf.paper.field import VirtualLattice, chunk_size
@@ -13,7 +14,6 @@ from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.scene import CELL, TrainedLattice
 from bakelight.merf.survey import LEAST_WEIGHT, surveying_cameras
 from bakelight.progress import Progress, Report
-from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget
 
 _POINTS = 1 << 16

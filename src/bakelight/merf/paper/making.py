@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bakelight.compute.host.clock import seconds_taken
 from bakelight.errors import BakelightError
 from bakelight.merf.paper.baking import seconds_to_evaluate
 from bakelight.merf.paper.field import VirtualLattice
@@ -13,7 +14,6 @@ from bakelight.merf.paper.training import PaperLearner
 from bakelight.progress import Report
 from bakelight.scene.interface import About
 from bakelight.spoken import spoken_time
-from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings

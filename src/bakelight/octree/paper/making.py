@@ -6,6 +6,7 @@ import numpy as np
 
 from bakelight.compute import on_device
 from bakelight.compute.dense import new_tensor
+from bakelight.compute.host.clock import seconds_taken
 from bakelight.errors import BakelightError
 from bakelight.geometry.ndc import Space
 from bakelight.octree.paper.extraction import extract_densely
@@ -20,7 +21,6 @@ from bakelight.octree.variants import VARIANTS
 from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About
 from bakelight.spoken import spoken_time
-from bakelight.training.clock import seconds_taken
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
 from bakelight.training.settings import Settings

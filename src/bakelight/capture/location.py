@@ -1,0 +1,116 @@
+"""Taking the place where a photo was shot out of its file, without encoding its pixels again."""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from bakelight.capture.images import exif_of, opened
+from bakelight.provenance import png_chunk
+
+_JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
+_TAGS = ExifTags.Base
+# What reading a photo depends on: its rotation and its lens.
+_KEPT_TAGS = _TAGS.Orientation, _TAGS.Make, _TAGS.Model
+_KEPT_LENS_TAGS = _TAGS.FocalLength, _TAGS.FocalLengthIn35mmFilm
+_KEPT_SEGMENTS = b"JFIF\0", b"ICC_PROFILE\0", b"Adobe"  # of a JPEG's own metadata, those that say how to decode it
+_OTHER_BLOCKS = b"Photoshop 3.0", b"Raw profile type", b"XML:com.adobe.xmp", b"ftypmp4", b"ftypisom", b"ftypqt"
+_TEXT_CHUNKS = b"eXIf", b"iTXt", b"tEXt", b"zTXt"
+_BYTES_PER_VALUE = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}  # by TIFF's type; the others have one
+_ENTRY_BYTES, _MAX_ENTRIES = 12, 512
+_XMP = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*?</\1>", re.DOTALL)
+
+
+def without_location(path: Path) -> bytes:
+    """A photo's file without GPS tags, or the XMP and IPTC blocks and the appended clips that may repeat them.
+
+    A photo that has none of those keeps every byte.
+    """
+    content = path.read_bytes()
+    # TIFF, WebP, HEIC and AVIF point at their parts by offset, so the tags are blanked where they stand.
+    blanked = bytearray(_XMP.sub(_blank_xmp, content))
+    for header in re.finditer(rb"II\*\0|MM\0\*", content):
+        with suppress(struct.error):  # four bytes of the picture that only looked like a header
+            _blank_tags(memoryview(blanked)[header.start() :])
+    if content.startswith((_JPEG, _PNG)) and (blanked != content or any(sign in content for sign in _OTHER_BLOCKS)):
+        return (_clean_jpeg if content.startswith(_JPEG) else _clean_png)(content, _harmless_exif(path))
+    return bytes(blanked)
+
+
+def _harmless_exif(path: Path) -> bytes:
+    """The tags that are kept, as a TIFF header and its directories. Empty if there are none."""
+    with opened(path) as image:
+        given, kept = exif_of(image), Image.Exif()
+        kept.update({tag: given[tag] for tag in _KEPT_TAGS if tag in given})
+        if lens := {tag: given[tag] for tag in _KEPT_LENS_TAGS if tag in given}:
+            kept[ExifTags.IFD.Exif] = lens
+        return kept.tobytes().removeprefix(b"Exif\0\0") if kept else b""
+
+
+def _clean_jpeg(content: bytes, exif: bytes) -> bytes:
+    segments, start = [], len(_JPEG)
+    while (start := content.index(b"\xff", start)) and (marker := content[start + 1]) != 0xDA:  # the scan
+        if marker in (0xFF, 0):  # padding
+            start += 1
+            continue
+        end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        if marker < 0xE0 or content[start + 4 : end].startswith(_KEPT_SEGMENTS):
+            segments.append(content[start:end])
+        start = end
+    if exif:
+        after_jfif = segments[0].startswith(b"\xff\xe0")
+        segments.insert(after_jfif, b"\xff\xe1" + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif)
+    scans, end_marker, _ = content[start:].partition(b"\xff\xd9")  # phones append pictures and clips after it
+    return b"".join([_JPEG, *segments, scans, end_marker])
+
+
+def _clean_png(content: bytes, exif: bytes) -> bytes:
+    chunks, start = list[bytes](), len(_PNG)
+    while start < len(content) and (not chunks or chunks[-1][4:8] != b"IEND"):
+        end = start + 12 + int.from_bytes(content[start : start + 4])
+        if content[start + 4 : start + 8] not in _TEXT_CHUNKS:
+            chunks.append(content[start:end])
+        start = end
+    if exif:
+        chunks.insert(1, png_chunk(b"eXIf", exif))
+    return b"".join([_PNG, *chunks])
+
+
+def _blank_xmp(packet: re.Match[bytes]) -> bytes:
+    """Of the same length. A rotation stays, since readers take it from there if EXIF has none."""
+    rotation = re.search(rb'tiff:Orientation(?:="|>)(\d)', packet[0])
+    kept = b'<x:xmpmeta tiff:Orientation="%s"/>' % rotation[1] if rotation else b""
+    return kept.ljust(len(packet[0]))[: len(packet[0])]
+
+
+def _blank_tags(tiff: memoryview) -> None:
+    """Empty the GPS directory, and zero the blocks in which makers and editors keep what they like."""
+    order = "<" if tiff[0] == ord("I") else ">"
+
+    def entries(directory: int) -> Iterator[tuple[int, int, memoryview]]:
+        """The tag, the value as an offset, and the value's bytes."""
+        (count,) = struct.unpack_from(f"{order}H", tiff, directory)
+        listed = [struct.unpack_from(f"{order}HHII", tiff, directory + 2 + _ENTRY_BYTES * n) for n in range(count)]
+        if count <= _MAX_ENTRIES and all(1 <= kind <= max(_BYTES_PER_VALUE) or kind == 129 for _, kind, _, _ in listed):
+            for index, (tag, kind, values, offset) in enumerate(listed):
+                size = values * _BYTES_PER_VALUE.get(kind, 1)
+                start = offset if size > 4 else directory + 2 + _ENTRY_BYTES * index + 8
+                yield tag, offset, tiff[start : start + size]
+
+    def zero(part: memoryview) -> None:
+        part[:] = bytes(len(part))
+
+    for tag, offset, value in entries(struct.unpack_from(f"{order}I", tiff, 4)[0]):
+        if tag == ExifTags.IFD.GPSInfo:
+            values = [value for _, _, value in entries(offset)]
+            for part in (*values, tiff[offset : offset + 2 + _ENTRY_BYTES * len(values)]):
+                zero(part)
+        elif tag == ExifTags.IFD.Exif:
+            for inner, _, note in entries(offset):
+                if inner == _TAGS.MakerNote:
+                    zero(note)
+        elif tag in (_TAGS.IPTCNAA, _TAGS.ImageResources):
+            zero(value)
