@@ -6,7 +6,6 @@ import os
 import struct
 import warnings
 import zlib
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -215,7 +214,7 @@ def claim_size(path, width, height):
 
 
 def test_size_is_judged_by_headers_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(sizing.psutil, "virtual_memory", lambda: SimpleNamespace(total=2e9))
+    monkeypatch.setattr(sizing, "usable_memory", lambda: 2e9)
     for path in (blender(tmp_path) / "train").iterdir():
         claim_size(path, 16320, 12240)  # a phone's 200 megapixels
     notes = []

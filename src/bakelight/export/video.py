@@ -16,6 +16,7 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation
 from PIL import Image
 
 from bakelight.capture.images import Size
+from bakelight.compute import thread_count
 from bakelight.errors import BakelightError
 from bakelight.files import atomic_write, scratch_beside
 
@@ -66,6 +67,7 @@ def writing_video(
             file.metadata.update({"title": title} if title else {})
             stream: Any = file.add_stream(codec.name, rate, codec.options)
             (stream.width, stream.height), stream.pix_fmt, stream.thread_type = size, codec.pixels, "AUTO"
+            stream.thread_count = thread_count()
             numbers = count()
 
             def encode(frame: av.VideoFrame) -> None:

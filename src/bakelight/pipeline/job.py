@@ -202,7 +202,12 @@ def working_in(
 ) -> Iterator[FolderJob]:
     """Find the poses and the object, as need be, and keep a journal in the folder until the block ends well."""
     methods.asked_for(settings)  # refuses settings that clash, before any work
-    with on_device(settings.device), ExitStack() as stack, excluding_pauses(), stopping_cleanly() as journals:
+    with (
+        on_device(settings.device, launched_team()),
+        ExitStack() as stack,
+        excluding_pauses(),
+        stopping_cleanly() as journals,
+    ):
         found, team = look_at(source), launched_team()
         report = report if team.leads else silent
         derived = OBJECT_FOLDER if settings.cuts_out else CAPTURE_FOLDER if isinstance(found, Footage) else None

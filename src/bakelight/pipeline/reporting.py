@@ -19,7 +19,7 @@ from bakelight.export.report.verdict import judge
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.pipeline import methods
 from bakelight.progress import Progress, Report, silent
-from bakelight.scene.interface import Scene
+from bakelight.scene.interface import Scene, recorded_name
 
 _MOST_SIDE = 1200
 _SCORED_PIXELS, _READ_PIXELS = 6e6, 20e6  # that are rendered, and that are only decoded
@@ -50,7 +50,10 @@ def write_report(
     tests, training = _unseen(capture.within("test"), scene), capture.within("train")
 
     def sample(photos: list[Photo], pixels: float) -> list[Shot]:
-        shots = [Shot.of(photos[i], trained.get(photos[i].name), _MOST_SIDE) for i in some_of(len(photos), _MOST)]
+        shots = [
+            Shot.of(photos[i], trained.get(recorded_name(photos[i].name)), _MOST_SIDE)
+            for i in some_of(len(photos), _MOST)
+        ]
         each = max((shot.photo.camera.width * shot.photo.camera.height for shot in shots), default=1)
         return [shots[index] for index in some_of(len(shots), max(int(pixels / each), _FEWEST))]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import CaptureLike
+from bakelight.capture.records import placement_of
 from bakelight.compute import on_device
 from bakelight.compute.host.clock import excluding_pauses
 from bakelight.errors import BakelightError, warn
@@ -126,7 +127,7 @@ def _write_pages(job: FolderJob, scene: Scene, title: str) -> None:
         ends = job.journal.passed if job.journal.curve else {}
         stages = {spoken: ends[stage] for stage, spoken in _STAGES.items() if stage in ends}
         files = [job.folder / name for name in RESULTS[:-1]]
-        write_report(
+        verdict = write_report(
             scene,
             job.capture,
             path,
@@ -134,10 +135,13 @@ def _write_pages(job: FolderJob, scene: Scene, title: str) -> None:
             stage_ends=stages,
             files=files,
             title=title,
+            placement=placement_of(job.folder / CAPTURE_FOLDER) if job.capture.root.parent == job.folder else None,
+            page=PAGE_FILE,
             report=job.report,
         )
         write_file(path, sealed(path.read_bytes(), "html", origin))
         job.report(Progress("write", 1, note=f"Made {path}, which compares the scene with the photos."))
+        job.report(Progress("write", 1, note=verdict))
 
 
 def _make_scene(job: FolderJob, page: bool) -> Scene:

@@ -13,6 +13,7 @@ from PIL import Image
 
 from bakelight.capture import limits
 from bakelight.capture.colours import Signal
+from bakelight.compute import thread_count
 from bakelight.errors import BakelightError
 
 # Playlists and the like could make FFmpeg open other files, or the network.
@@ -32,7 +33,7 @@ class Video:
         if not streams or streams[0].codec_context is None:
             raise BakelightError(f"{path}: has no video that can be decoded.\nSave it as H.264 or H.265, in an MP4.")
         self.path, self._container, self._stream = path, container, streams[0]
-        self._stream.thread_type = "AUTO"
+        self._stream.thread_type, self._stream.thread_count = "AUTO", thread_count()
         self._rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)
         self.size = self._stream.width, self._stream.height
         own = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
