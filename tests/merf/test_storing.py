@@ -164,7 +164,7 @@ def test_a_packed_scene_is_smaller_looks_alike_and_reads_back_exactly(tmp_path, 
     small, camera = bakelight.compress(scene, tmp_path / "small.bake"), scene.about.cameras[0]
     assert_same(bakelight.load(tmp_path / "small.bake"), small)
     assert len(small.to_bytes()) < len(scene.to_bytes()) / 4
-    assert 38 < psnr(small.render(camera).rgb, scene.render(camera).rgb) < 50
+    assert 38 < psnr(small.render(camera).rgb, scene.render(camera).rgb) < 53
 
 
 def test_a_size_is_kept_or_refused():

@@ -12,8 +12,10 @@ from bakelight.merf.lattice import DENSITY, SIDE, Lattice
 from bakelight.merf.packing.compressing import compress
 from bakelight.merf.scene import Merf
 from bakelight.merf.survey import Seen
+from bakelight.merf.viewpoints import viewpoints
 from bakelight.progress import Report
 from bakelight.scene.interface import Region, Scene, Triple
+from bakelight.training.visible_error import VisibleError
 
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _BLOCKS_AT_ONCE = 1024
@@ -28,9 +30,9 @@ def edited(scene: Merf, region: Region | None, background: Triple, report: Repor
         return scene
     if cut is None or not cut.occupied.any() or not len(rays_meeting(cut, _VISIBLE_ALPHA)[0]):
         return None
-    if scene.compressed and cut is not scene:
-        cut = _compressed_like(scene, cut, report)
-    return replace(cut, deferred=gated(cut), about=replace(cut.about, background=background))
+    about = scene.about if region is None or cut is scene else scene.about.cropped(region)
+    result = replace(cut, deferred=gated(cut, background), about=replace(about, background=background))
+    return _compressed_like(scene, result, report) if scene.compressed and cut is not scene else result
 
 
 def _cropped(scene: Merf, region: Region) -> Merf | None:
@@ -47,13 +49,19 @@ def _cropped(scene: Merf, region: Region) -> Merf | None:
     if not occupied.any():
         return None
     cut = trimmed(scene, Seen(occupied, _blocks_read(occupied, scene.lattice)))
-    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), cut.lattice.corners()
-    densities = cut.lattice.blocks.reshape(len(corners), len(within), cut.lattice.blocks.shape[-1])[..., DENSITY]
+    clear_outside(cut, region)
+    return cut
+
+
+def clear_outside(scene: Merf, region: Region) -> None:
+    """Give the grid its lowest density outside the region, in place."""
+    lattice = scene.lattice
+    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), lattice.corners()
+    densities = lattice.blocks.reshape(len(corners), len(within), lattice.blocks.shape[-1])[..., DENSITY]
     for start in range(0, len(corners), _BLOCKS_AT_ONCE):
         part = slice(start, start + _BLOCKS_AT_ONCE)
-        points = (corners[part, None] + within + 0.5) / cut.lattice.grid_resolution
-        densities[part] *= region.holds(to_world(points))
-    return cut
+        points = (corners[part, None] + within + 0.5) / lattice.grid_resolution
+        densities[part] *= region.holds(scene.placement.from_unit_cube(points))
 
 
 def _blocks_read(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bool_]:
@@ -69,11 +77,13 @@ def _blocks_read(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bo
 
 def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
     """Values are predicted from their neighbours, so they must be coded anew. What a user keeps is the part that
-    cost the most, and it is being rounded a second time, so it gets far more than its share of the bytes.
+    cost the most, and it is being rounded a second time, so it gets far more than its share of the bytes, and more
+    still if the error would show.
     """
     streams = sum(array.nbytes for name, array in whole.contents()[1].items() if name.endswith("stream"))
     size, share = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
-    return compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
+    small = compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
+    return small if VisibleError(cut, viewpoints(cut)).of(small).excess <= 1 else compress(cut, None, None, report)
 
 
 def _values_in_use(scene: Merf) -> int:

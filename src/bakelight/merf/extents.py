@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from bakelight.geometry.camera import within_pixels
 from bakelight.geometry.rays import camera_rays
 from bakelight.merf.marching import SPAN
-from bakelight.merf.packing.compressing import viewpoints
 from bakelight.merf.placement import uncontracted
 from bakelight.merf.scene import Merf
+from bakelight.merf.viewpoints import viewpoints
 from bakelight.scene.interface import Extent, Region
 
 _BOUNDED_REACH = 4  # a scene that ends within this has no sky

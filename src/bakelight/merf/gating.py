@@ -6,8 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.merf.deferred import DIRECTION, layers_of
-from bakelight.merf.packing.compressing import viewpoints
+from bakelight.merf.fading import faded
 from bakelight.merf.scene import Merf
+from bakelight.merf.viewpoints import viewpoints
+from bakelight.scene.interface import Triple
+from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import lacks_part_of, retouched
 
 _TRIED_RAYS, _MOST_RAYS = 50_000, 8192
 _SOLID_ALPHA = 0.95
@@ -17,11 +21,12 @@ _ALLOWED_ERROR = 1e-6  # the mean square that the gate may add to solid things
 _LEVELS = 0.5 ** np.arange(10)
 
 
-def gated(scene: Merf) -> NDArray[np.float32]:
+def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
     """The deferred MLP, made to add nothing to a ray that meets nothing. It would stain the background by up to 20%.
 
     Such a ray has no features. So the least missed unit of each hidden layer passes on max(0, 1 − Σfeatures/least),
-    which turns the output off, with `least` as high as leaves solid things alone.
+    which turns the output off, with `least` as high as leaves solid things alone. The other units are then
+    refitted, for rays that let some of this background through.
     """
     origins, directions = rays_meeting(scene, _SOLID_ALPHA)
     weights = scene.deferred.copy()  # the trial renders with this very memory
@@ -48,7 +53,28 @@ def gated(scene: Merf) -> NDArray[np.float32]:
         first[_FEATURES, sensor] = -1 / least
         if error() <= allowed:
             break
-    return weights
+    frozen = np.zeros(weights.shape, np.bool_)
+    frozen_first, frozen_second, (frozen_last, _) = layers_of(frozen)
+    for (inputs, biases), unit in (frozen_first, sensor), (frozen_second, relay):
+        inputs[:, unit] = biases[unit] = True
+    frozen_second[0][sensor] = frozen_last[relay] = True
+    return (
+        faded(scene, scene.placement.rays(origins, directions), weights, frozen, background)
+        if len(origins)
+        else weights
+    )
+
+
+def is_gated(scene: Merf) -> bool:
+    """Whether it was ever cropped or given a background, even by a version that kept no record of that."""
+    last, _ = layers_of(scene.deferred)[-1]
+    return bool(last.max(axis=1).min() < -_STRENGTH / 2)  # tuning moves the gate a little
+
+
+def photos_for(scene: Merf, pixels: Pixels) -> Pixels:
+    """Without what was cut from the scene. One that is not gated is whole, though new photos may see past its edges."""
+    cropped = scene.about.crops or (is_gated(scene) and lacks_part_of(scene, pixels))
+    return retouched(scene, pixels) if cropped else pixels
 
 
 def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError, warn
 from bakelight.merf.baking import trimmed
+from bakelight.merf.cropping import clear_outside
+from bakelight.merf.gating import photos_for
 from bakelight.merf.lessons import Lessons
 from bakelight.merf.paper import making as paper
 from bakelight.merf.paper.baking import materialise
@@ -22,6 +24,7 @@ from bakelight.training.calibration import Calibration
 from bakelight.training.diagnosis import require_cameras
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import with_score_of
 from bakelight.training.settings import Settings
 
 _LEAST_TRAINING_SECONDS = 2
@@ -107,9 +110,14 @@ def bake(field: TrainedLattice | VirtualLattice, settings: Settings, budget: Bud
 
 
 def tune(scene: Merf, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Merf:
+    photos = photos_for(scene, pixels)
     tuner = Tuner(
-        scene, Lessons(pixels, scene.placement, scene.about.background, scene.deferred, settings.seed), _RETUNING
+        scene, Lessons(photos, scene.placement, scene.about.background, scene.deferred, settings.seed), _RETUNING
     )
     before = scene.with_about(scene.about.scored(tuner.validate()))
     run("tune", tuner, budget.earlier(_seconds_to_write(scene)), report)
-    return max(Merf.of(tuner.finished()), before, key=lambda one: one.about.settings["validation_psnr"])
+    tuned = Merf.of(tuner.finished())
+    for crop in scene.about.crops:
+        clear_outside(tuned, crop.region)
+    best = max(tuned, before, key=lambda one: one.about.settings["validation_psnr"])
+    return best if photos is pixels else with_score_of(scene, best)

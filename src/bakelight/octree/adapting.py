@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bakelight.octree.cropping import families_within_crops
 from bakelight.octree.gradients import DENSITY_PULL, WEIGHT
-from bakelight.octree.refining import Families, Filler, Leaves, merge, split
+from bakelight.octree.refining import Filler, Leaves, merge, split
 from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
 from bakelight.octree.tuning import RAYS, Tuner, copy_of, on_host
@@ -109,7 +110,7 @@ class _Adapter:
 
     def _merged(self, leaves: Leaves, most: float) -> Leaves:
         """Merge the families that carry least weight for each leaf saved. Dropping them would open holes."""
-        families = Families.of(leaves.cells)
+        families = families_within_crops(self._tuner.working, leaves.cells)
         candidates = np.flatnonzero(families.mergeable & (families.sizes > 1))
         weight, saved = families.sums(leaves.notes[:, WEIGHT])[candidates], families.sizes[candidates] - 1
         # A coarser family blurs more for the same weight.

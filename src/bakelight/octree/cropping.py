@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from bakelight.octree.packing import entropy
 from bakelight.octree.packing.pyramid import Pyramid
+from bakelight.octree.refining import Families
 from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, levels_of
 from bakelight.octree.tree import Octree
 from bakelight.progress import Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import Region, Scene, Triple
+from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import lacks_part_of, retouched
 
 
 def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:
@@ -22,20 +25,43 @@ def edited(tree: Octree, region: Region | None, background: Triple, report: Repo
     cells, sources = _leaves_within(tree, region)
     if not tree.density[sources].any():
         return None
+    if np.array_equal(cells, tree.topology.cells):
+        return tree
+    tree = tree.with_about(tree.about.cropped(region))
     density, coefficients = tree.density[sources], tree.coefficients[sources]
     cut = replace(tree, topology=Topology.of_leaves(cells), density=density, coefficients=coefficients, packed=None)
     return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
 
 
+def photos_for(tree: Octree, pixels: Pixels) -> Pixels:
+    """Without what was cut from the tree."""
+    return retouched(tree, pixels) if tree.about.crops or lacks_part_of(tree, pixels) else pixels
+
+
+def families_within_crops(tree: Octree, cells: Cells) -> Families:
+    """Of these leaves. One that a wall of a crop runs through is not mergeable, since its parent would stick out."""
+    families = Families.of(cells)
+    for crop in tree.about.crops:
+        cubes = cubes_of(families.parents)
+        centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        # A cut is as rough as the finest leaves, so a parent may stick out by half of one.
+        reach = (cubes[:, 3:] - 0.5**tree.topology.depth) * _half_across(tree, crop.region)
+        families.mergeable[:] &= crop.region.holds(centres, -reach)
+    return families
+
+
+def _half_across(tree: Octree, region: Region) -> NDArray[np.float64]:
+    """Half the whole cube, along the region's axes. It is 0 in NDC, where a leaf goes by its centre."""
+    return np.asarray(np.abs(region.axes) @ (0.5 / tree.box.scale) * (tree.ndc is None))
+
+
 def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp]]:
     """Sorted cells, and the leaf that each came from. Leaves on a wall are split, for a cut as fine as the tree."""
     cells, sources, kept = tree.topology.cells, np.arange(tree.topology.leaf_count), []
-    half_across = np.abs(region.axes) @ (0.5 / tree.box.scale)  # of the whole cube, along the region's axes
     while True:
         cubes = cubes_of(cells)
         centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
-        reach = cubes[:, 3:] * half_across * (levels_of(cells) < tree.topology.depth)[:, None]
-        reach *= tree.ndc is None  # there a leaf goes by its centre
+        reach = cubes[:, 3:] * _half_across(tree, region) * (levels_of(cells) < tree.topology.depth)[:, None]
         inside = region.holds(centres, -reach)
         kept.append(np.stack([cells[inside], sources[inside]]))
         if not (on_wall := region.holds(centres, reach) & ~inside).any():

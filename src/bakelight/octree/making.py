@@ -9,6 +9,7 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Box
 from bakelight.octree.adapting import tune_adaptively
 from bakelight.octree.cell_sampling import filler
+from bakelight.octree.cropping import photos_for
 from bakelight.octree.extraction import extract, seconds_to_extract
 from bakelight.octree.field import Field, read_field
 from bakelight.octree.field_training import SETTLED, FieldLearner, FieldRecipe, untrained_field
@@ -27,6 +28,7 @@ from bakelight.training.calibration import Calibration
 from bakelight.training.diagnosis import require_cameras
 from bakelight.training.loop import Budget
 from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import with_score_of
 from bakelight.training.settings import Settings
 from bakelight.training.state import State
 
@@ -129,9 +131,12 @@ def bake(field: Field | MlpField, settings: Settings, budget: Budget, report: Re
 
 def tune(tree: Octree, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Octree:
     tree.require_leaves()
+    photos = photos_for(tree, pixels)
     if settings.published:
-        return paper.tune(tree, pixels, budget, report)
-    return _tuned(_tuner_of(tree, pixels, settings), None, pixels, settings, budget, report)
+        tuned = paper.tune(tree, photos, budget, report)
+    else:
+        tuned = _tuned(_tuner_of(tree, photos, settings), None, photos, settings, budget, report)
+    return tuned if photos is pixels else with_score_of(tree, tuned)
 
 
 def _tuner_of(tree: Octree, pixels: Pixels, settings: Settings) -> Tuner:

@@ -1,6 +1,5 @@
 """Cropping a scene, and changing how it is shown."""
 
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
 from bakelight.pipeline.loading import SceneLike, files_of, load_baked, place_of, require_scene_name
 from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.reframing import reframed
 from bakelight.progress import Report, silent
 from bakelight.public import public
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
@@ -26,7 +26,6 @@ from bakelight.scene.interface import Region, Scene, Triple, View, triple
 Numbers = str | Sequence[Any] | NDArray[Any]  # text has commas between them
 
 _LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and up
-_NEAREST = 0.6  # of its distance, that a reframed view comes. From nearer, a scene shows what no photo saw
 
 
 @public
@@ -68,27 +67,15 @@ def edit(
             f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across."
         )
     about = replace(result.about, view=opening)
-    if region is not None and view is None and not region.holds(opening.target):
-        kept = method.extent(result).region
-        subject = kept if region.holds(kept.centre) and kept.radius < region.radius else region
-        about = replace(about, view=_tilted(_reframed(opening, subject)), walk_through=False)
+    if region is not None and view is None:
+        better = reframed(result, opening, region, method.extent(result).region)
+        about = about if better is None else replace(about, view=_tilted(better), walk_through=False)
     if title is not None:
         about = replace(about, title=title.encode(errors="replace").decode() or None)
     result = result.with_about(about)
     if output is not None:
         result.save(output)
     return result
-
-
-def _reframed(view: View, subject: Region) -> View:
-    """From the same side, with the subject filling the picture."""
-    offset = np.subtract(view.position, subject.centre)
-    fitting = subject.radius / math.sin(math.radians(view.fov) / 2)
-    distance = max(fitting, _NEAREST * float(np.linalg.norm(offset)))
-    position = subject.centre + distance * unit(offset if offset.any() else np.subtract(view.position, view.target))
-    return View(
-        triple(position), triple(subject.centre), view.up, 2 * math.degrees(math.asin(subject.radius / distance))
-    )
 
 
 def _looks_along_up(view: View) -> bool:

@@ -17,6 +17,9 @@ from bakelight.scene.range_coding import SYMBOLS, Coder
 
 _PARTS = ("plane", "block")
 _UNIT = 1 << UNIT_BITS
+# How much more a term counts where it changes hue and not brightness. Such terms are small, and would be dropped over
+# whole surfaces, which stains them. At 4 that error about halves, for much the same PSNR at the same size.
+_CHROMA_WEIGHT = 4
 _FITTED = 1 << 18  # values
 # Shares of the mean sensitivity that any value counts as having. What the training views hardly need may matter from
 # elsewhere, and a feature that is saturated, and so seems not to matter, soon does once it errs.
@@ -64,11 +67,12 @@ class Packer:
         self._floors = [(_FLOORS * total / count).astype(np.float32) for total, count in zip(sums, counts, strict=True)]
         self.values_in_use = sum(counts)
 
-    def pack(self, price: float) -> PackedMerf:
+    def pack(self, price: float, chroma_weight: float = _CHROMA_WEIGHT) -> PackedMerf:
         def pack_part(part: int) -> tuple[NDArray[np.uint8], Arrays]:
             layout, model = self._layouts[part], self._models[part]
             basis = model.basis / _UNIT
             dual, reach = (np.ascontiguousarray(matrix, np.float32) for matrix in (np.linalg.inv(basis), basis.T**2))
+            reach[:DENSITY] += (chroma_weight - 1) * basis[:, :DENSITY].var(axis=1)
             wishes = Wishes(
                 self._values[part], self._sensitivities[part], dual, reach, self._floors[part], np.float32(price)
             )

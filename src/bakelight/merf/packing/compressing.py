@@ -8,21 +8,23 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.geometry.camera import Camera, some_of, unit, within_pixels
+from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.descent import LearningLattice, Rates
+from bakelight.merf.gating import is_gated, photos_for
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.lessons import LessonRecipe, Lessons
 from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
+from bakelight.merf.viewpoints import viewpoints
 from bakelight.progress import Progress, Report
 from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
+from bakelight.training.visible_error import VisibleError
 
 _ALLOWED_LOSS = 0.25  # dB on the training views
 _USUAL_PSNR = 28
-_MOST_VIEWS = 400
 _RAYS_A_CELL = 60  # of one face of the occupancy grid
 _CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
 _SAMPLES = 1 << 18
@@ -46,18 +48,22 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
     checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
     checked = [within_pixels([camera], _CHECKED_PIXELS)[0] for camera in checked]
     before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
+    visible = VisibleError(scene, cameras)
 
     def excess(packed: PackedMerf) -> float:
         if most_bytes is not None:
             return len(packed.to_bytes()) / most_bytes
-        return float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed + 1e-9
+        errors = visible.of(packed)
+        if is_gated(scene):  # its score is that of full pictures, which the background must not dilute
+            return max((errors.rgb / 255) ** 2 / allowed, errors.excess, 1e-9)
+        return max(float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed, errors.excess, 1e-9)
 
     first = _FIRST_PRICE * allowed / packer.values_in_use
     best, missed = _nearest_within(packer, excess, first, -_SLOPE if most_bytes else _SLOPE, report)
     if most_bytes is not None and missed > 1:
         raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(missed * most_bytes)}")
     if photos:
-        tuned = _with_mlp_tuned(best, photos)
+        tuned = _with_mlp_tuned(best, photos_for(scene, photos))
         best = tuned if most_bytes is None or excess(tuned) <= 1 else best
     report(Progress("compress", 1))
     return best
@@ -89,20 +95,6 @@ def _nearest_within(
     attempts = itertools.count()
     solve(ratio, price, slope, _MARGIN, _MOST_ATTEMPTS)
     return tried[0]
-
-
-def viewpoints(scene: Merf) -> list[Camera]:
-    """The cameras that the scene was trained from, or a ring round its opening view's target, facing in and out."""
-    if cameras := scene.about.cameras:
-        return [cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)]
-    view = scene.about.view
-    up, offset = unit(view.up), np.subtract(view.position, view.target)
-    level, above = offset - up * (up @ offset), np.add(view.target, up * (up @ offset))
-    places = [
-        above + level * np.cos(angle) + np.cross(up, level) * np.sin(angle) for angle in np.arange(50) * (math.tau / 50)
-    ]
-    targets = [(place, target) for place in places for target in (view.target, 2 * place - above + 1e-3 * offset)]
-    return [Camera.looking_at(place, target, np.add(up, 1e-3), 90, 800, 800) for place, target in targets]
 
 
 def _pictures(scene: Merf, cameras: list[Camera]) -> NDArray[np.float32]:

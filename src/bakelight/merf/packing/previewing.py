@@ -42,4 +42,4 @@ def preview(scene: Merf) -> Merf:
     blocks = sample_blocks(present, points, densest, beside_planes=False)
     lattice = Lattice.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
     rough = replace(Merf.of(scene), lattice=lattice, occupied=present, step=0.5)
-    return Packer(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).pack(_PRICE)
+    return Packer(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).pack(_PRICE, chroma_weight=1)

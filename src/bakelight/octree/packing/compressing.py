@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bakelight.geometry.basis import Basis
+from bakelight.octree.cropping import families_within_crops, photos_for
 from bakelight.octree.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
 from bakelight.octree.packing.codec import Codec, Parts
 from bakelight.octree.packing.reference import own_pictures, viewpoints
@@ -17,6 +18,7 @@ from bakelight.progress import Progress, Report
 from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
+from bakelight.training.visible_error import VisibleError
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
@@ -64,11 +66,12 @@ def _in_harmonics(tree: Octree) -> Octree:
 
 class _Job:
     def __init__(self, tree: Octree, photos: Pixels | None, most_bytes: int | None, report: Report) -> None:
-        pixels = photos or own_pictures(tree)
+        pixels = photos_for(tree, photos) if photos else own_pictures(tree)
         self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
         self._tuner = Tuner(tree, pixels, 0, _ALL)
         self._own_error = 10 ** (-self._tuner.validate() / 10)
         self._allowed = allowed_error(tree.about, _ALLOWED_LOSS, _USUAL_PSNR)
+        self._visible = VisibleError(tree, self._cameras)
 
     def merge(self) -> None:
         most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
@@ -82,7 +85,7 @@ class _Job:
 
     def _merged_once(self, leaves: Leaves, most_leaves: float) -> Leaves:
         """Merge every family, see which ones the pictures miss, and keep only the other merges."""
-        tuner, families = self._tuner, Families.of(leaves.cells)
+        tuner, families = self._tuner, families_within_crops(self._tree, leaves.cells)
         tuner.reshape(merge(leaves, families, families.mergeable, self._tree.cube_side))
         self._tune(_TRIAL, 1.5, 0.15, 0.2)
         self._tune(_TRIAL, 3, 0.2, 0.3)
@@ -100,7 +103,8 @@ class _Job:
             return leaves.swapping(chosen.repeat(families.sizes), trial.take(kept))
 
         def measured(error: float) -> float:
-            return self._added_error(with_first(np.searchsorted(errors, error)).as_tree(self._tree)) / allowed
+            merged = with_first(np.searchsorted(errors, error)).as_tree(self._tree)
+            return max(self._added_error(merged) / allowed, self._visible.of(merged).excess / _MERGING_SHARE)
 
         allowed = _MERGING_SHARE * self._allowed
         if self._most_bytes is None:
@@ -113,6 +117,7 @@ class _Job:
         tuner, tree, most = self._tuner, self._tuner.tree, self._most_bytes
         weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
         codec = Codec(tree, weights / weights.sum(), self._cameras)
+        visible = VisibleError(tree, self._cameras)  # from the tuned tree, since what photos have taught is no error
 
         def packed(parts: Parts) -> Octree:
             return replace(tree, packed=codec.stored(parts))
@@ -120,7 +125,8 @@ class _Job:
         def excess(price: float) -> float:
             parts = codec.parts_at(price)
             if most is None:
-                return self._added_error(codec.tree_of(parts)) / (_UNTUNED_EXCESS * self._allowed)
+                rounded = codec.tree_of(parts)
+                return max(self._added_error(rounded) / (_UNTUNED_EXCESS * self._allowed), visible.of(rounded).excess)
             return len(packed(parts).to_bytes()) / most
 
         self._report(Progress("compress", 0.55))
