@@ -67,8 +67,8 @@ def test_a_cropped_scene_still_learns_from_photos(tree, capture, tmp_path):
     dimmed = replace(tree, coefficients=tree.coefficients.copy())
     dimmed.coefficients[:, :, 0] -= 0.8
     tuned = bakelight.tune(dimmed, capture, tmp_path / "a.bake", steps=60)
-    before, after = (np.square(pictures(scene) - pictures(tree)).mean() for scene in (dimmed, tuned))
-    assert after < 0.7 * before
+    before, after = ((pictures(tree) - pictures(scene))[..., :3].mean() for scene in (dimmed, tuned))
+    assert abs(after) < 0.7 * before
 
 
 def test_compressing_with_photos_keeps_the_crop(cut_and_photos):
@@ -96,6 +96,7 @@ def test_a_whole_tree_is_told_from_a_cropped_one_and_from_one_on_another_backgro
 
     pixels = Pixels.of([photo.camera for photo in photos], picture, len(photos))
     assert lacks_part_of(tree, pixels) and not lacks_part_of(bakelight.load(made), pixels)
+    assert lacks_part_of(tree, pixels, psnr=30) and not lacks_part_of(tree, pixels, psnr=10)
     assert lacks_part_of(bakelight.edit(made, background="#e8e8e8"), pixels) != masked
 
 

@@ -62,7 +62,7 @@ def test_settings_are_saved_and_shown_as_text(run, tmp_path):
         for page in ((tmp_path / "a.html").read_bytes(), server.files["index.html"]):
             assert "&lt;b&gt;Ω &amp; co" in page.decode()
     assert "--force" in run("edit", old, "-o", file, "--up=z", status=2).err
-    assert "being read" in run("edit", file, "-o", file, "--up=z", "--force", status=2).err
+    assert "inputs" in run("edit", file, "-o", file, "--up=z", "--force", status=2).err
     assert edit(file, view="0,3,0,0,0,0,40").about.view.camera(4).forward @ [0, -1, 0] > 0.99  # along up
 
 

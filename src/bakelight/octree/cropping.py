@@ -34,8 +34,9 @@ def edited(tree: Octree, region: Region | None, background: Triple, report: Repo
 
 
 def photos_for(tree: Octree, pixels: Pixels) -> Pixels:
-    """Without what was cut from the tree."""
-    return retouched(tree, pixels) if tree.about.crops or lacks_part_of(tree, pixels) else pixels
+    """Without what was cut from the tree. A whole one has gaps too, after a short training or beyond its cube."""
+    cropped = tree.about.crops or lacks_part_of(tree, pixels, tree.about.settings.get("validation_psnr"))
+    return retouched(tree, pixels) if cropped else pixels
 
 
 def families_within_crops(tree: Octree, cells: Cells) -> Families:

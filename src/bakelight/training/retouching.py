@@ -22,7 +22,8 @@ _SceneType = TypeVar("_SceneType", bound=Scene)
 
 _SAMPLED_VIEWS, _SAMPLED_SIDE = 16, 200
 _EMPTY_ALPHA, _SOLID_ALPHA = 0.02, 0.95
-_MAX_MISSING = 0.005  # of what a typical photo shows. A whole scene lacks less, even after a short training
+_MAX_MISSING = 0.001  # of what a photo shows, in a quarter of them. A well-trained whole scene lacks nothing
+_SCORE_MARGIN = 1.5  # on the mean square error, since the score was taken on other pixels
 _MIN_CONTRAST = 0.15  # with the background, for a photo without a mask to show something. Soft shadows have less
 _BACKGROUND_NOISE = 0.045  # a backdrop that counts as white is within this of it
 _WINDOW = 5  # pixels, over which differences are averaged, so that fine detail that is still to learn counts little
@@ -33,24 +34,29 @@ _CUT_FACE = 0.01  # a surface within this share of its distance from where a ray
 _MIN_VALIDATION_BLOCKS = 32
 
 
-def lacks_part_of(scene: Scene, pixels: Pixels) -> bool:
+def lacks_part_of(scene: Scene, pixels: Pixels, psnr: float | None = None) -> bool:
     """Whether the scene is empty where the photos are not, as after a crop that it has no record of.
 
-    So is one whose background is no longer that of its unmasked photos.
+    So is one whose background is no longer that of its unmasked photos. If it still scores about
+    `psnr`, as it did when it was made, its gaps were always there and do not count.
     """
     from scipy.ndimage import binary_erosion  # slow to import, and viewing does not need it
 
-    shares = []
+    shares, errors = [], []
     for view in some_of(pixels.training_views, _SAMPLED_VIEWS):
         camera = pixels.cameras[view].within_side(_SAMPLED_SIDE)
-        photo, empty = _photo(pixels, view, camera), scene.render(camera).alpha < _EMPTY_ALPHA
-        shown = (photo[..., 3] > _SOLID_ALPHA) & _usable(pixels, view, camera)
+        photo, frame = _photo(pixels, view, camera), scene.render(camera)
+        usable, empty = _usable(pixels, view, camera), frame.alpha < _EMPTY_ALPHA
+        shown, off_background = (photo[..., 3] > _SOLID_ALPHA) & usable, photo[..., :3] - frame.background
         if not pixels.stored.masked[view]:
-            contrast = np.abs(photo[..., :3] - scene.about.background).max(axis=-1)
+            contrast = np.abs(off_background).max(axis=-1)
             same_background = (contrast[empty] < _BACKGROUND_NOISE).sum() > empty.sum() / 2
             shown &= contrast > (_MIN_CONTRAST if same_background else _BACKGROUND_NOISE)
         shares.append(binary_erosion(shown & empty).sum() / max(shown.sum(), 1))
-    return bool(np.median(shares) > _MAX_MISSING)
+        difference = frame.background + off_background * photo[..., 3:] - frame.rgb
+        errors.append(np.square(difference[usable]).sum() / max(3 * usable.sum(), 1))
+    always_there = psnr is not None and np.mean(errors) < _SCORE_MARGIN * 10 ** (-psnr / 10)
+    return bool(np.quantile(shares, 0.75) > _MAX_MISSING and not always_there)
 
 
 def retouched(scene: Scene, pixels: Pixels) -> Pixels:
