@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import device_empty, device_full, device_range, device_zeros
+from bakelight.compute import device_empty, device_full, device_zeros
 from bakelight.geometry.rays import Rays
 from bakelight.merf import tracing_kernels
 from bakelight.merf.lattice import CHANNELS
@@ -14,7 +14,7 @@ from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Le
 from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
 from bakelight.training.residuals import Residuals
-from bakelight.training.rounds import Round, round_quota
+from bakelight.training.rounds import Round, trace_in_rounds
 
 
 class Source(Protocol):
@@ -56,18 +56,20 @@ class Tracer:
         t_start, passed, index, weighted_growth = device_zeros((4, count))
         cursors = Cursors(t_start + float(course.near), passed, index, phases, device_full((count,), True, np.bool_))
         self._sums = Sums(device_zeros((count, CHANNELS)), weighted_growth, device_full((count,), -1, np.int32))
-        going, start, taken = device_range(count), 0, 0
         least_alpha = np.float32(self._source.least_alpha)
-        while len(going) and (quota := round_quota(len(going), taken, self._capacity - start)):
-            round_ = Round.of(going, quota, self._found)
-            tracing_kernels.find_samples(len(going), course, rays, cursors, round_, self._found_rays)
-            found = round_.lay_out(start)
+
+        def find(round_: Round) -> None:
+            tracing_kernels.find_samples(len(round_.rays), course, rays, cursors, round_, self._found_rays)
+
+        def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
+            going = round_.rays
             tracing_kernels.pack_samples(len(going), round_, self._found_rays, self.samples)
             self._source.evaluate(start, found, self.samples.values)
             tracing_kernels.composite_round(len(going), round_, least_alpha, self.samples, self._sums, cursors.going)
-            going, start, taken = going[cursors.going[going]], start + found * keep, taken + quota
-        self.sample_count = start
-        return going
+            return cursors.going[going]
+
+        unfinished, self.sample_count = trace_in_rounds(count, self._capacity, self._found, find, composite, keep)
+        return unfinished
 
     def render(self, course: Course, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
         """RGBA for up to MAX_RAYS rays."""

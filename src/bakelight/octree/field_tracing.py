@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute import device_empty, device_full, device_range, device_zeros, static_width
+from bakelight.compute import device_empty, device_full, device_zeros, static_width
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import AS_GIVEN, Rays
@@ -17,7 +17,7 @@ from bakelight.training.batches import MAX_RAYS
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.residuals import Residuals
-from bakelight.training.rounds import Round, round_quota
+from bakelight.training.rounds import Round, trace_in_rounds
 
 
 class Tracer:
@@ -52,18 +52,21 @@ class Tracer:
         if len(self._ndc):
             given, rays = rays, Rays(*device_empty((2, count, 3)))
             field_kernels.warp_rays(count, self._ndc, given, rays)
-        cursors, going, start, taken = jitter * step, device_range(count), 0, 0
-        while len(going) and (quota := round_quota(len(going), taken, self.capacity - start)):
-            round_ = Round.of(going, quota, self._found)
-            find_samples(len(going), occupancy, rays, self._step, cursors, round_)
-            found = round_.lay_out(start)
+        cursors = jitter * step
+
+        def find(round_: Round) -> None:
+            find_samples(len(round_.rays), occupancy, rays, self._step, cursors, round_)
+
+        def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
+            going = round_.rays
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            going = going[(round_.counts == quota) & (self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT))]
-            start, taken = start + found * keep, taken + quota
-        self.sample_count = start
-        return going
+            filled_quota: NDArray[np.bool_] = round_.counts == round_.quota
+            return filled_quota & (self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT))
+
+        unfinished, self.sample_count = trace_in_rounds(count, self.capacity, self._found, find, composite, keep)
+        return unfinished
 
     def backward(
         self,

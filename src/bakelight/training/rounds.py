@@ -3,12 +3,13 @@
 So few samples are wasted behind a surface, while each stage still runs over one long flat array.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import current_device, device_empty
+from bakelight.compute import current_device, device_empty, device_range
 
 _LEAST_QUOTA, _MOST_QUOTA = 8, 512
 _LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
@@ -35,6 +36,30 @@ class Round(NamedTuple):
         return int(ends[-1])
 
 
-def round_quota(rays: int, taken: int, room: int) -> int:
+def trace_in_rounds(
+    ray_count: int,
+    capacity: int,
+    found: NDArray[np.float32],
+    find_samples: Callable[[Round], None],
+    composite: Callable[[Round, int, int], NDArray[np.bool_]],
+    keep: bool,
+) -> tuple[NDArray[np.int32], int]:
+    """Run rounds until every ray has ended or `capacity` samples are held. Without `keep`, rounds reuse the room.
+
+    `find_samples` fills a round's `counts` and `found`. `composite(round, start, count)` evaluates its samples in
+    that stretch of the batch's arrays, and flags the slots that go on.
+    Returns the unfinished rays and the number of samples kept.
+    """
+    going, start, taken = device_range(ray_count), 0, 0
+    while len(going) and (quota := _round_quota(len(going), taken, capacity - start)):
+        round_ = Round.of(going, quota, found)
+        find_samples(round_)
+        count = round_.lay_out(start)
+        going = going[composite(round_, start, count)]
+        start, taken = start + count * keep, taken + quota
+    return going, start
+
+
+def _round_quota(rays: int, taken: int, room: int) -> int:
     """How many more samples each ray may take, after it could take so many, with `room` for them all."""
     return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND * current_device().bulk // rays), _MOST_QUOTA, room // rays)
