@@ -8,6 +8,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple, Self
@@ -32,6 +33,7 @@ from bakelight.errors import BakelightError
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, with_alpha
+from bakelight.geometry.normals import normals_from_depth
 from bakelight.geometry.rays import camera_rays
 from bakelight.provenance import Origin, Seal, digest_of
 from bakelight.scene.container import Arrays, Manifest, checked, raw_bytes, write_container
@@ -255,6 +257,7 @@ class Frame:
     pixels: NDArray[np.float32]  # (…, 4): `rgb`, then `alpha`
     depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
     background: Triple
+    camera: Camera | None = None  # that saw it, unless it is of loose rays
 
     def __post_init__(self) -> None:
         if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
@@ -271,6 +274,19 @@ class Frame:
     @property
     def alpha(self) -> NDArray[np.float32]:
         return self.pixels[..., 3]
+
+    @cached_property
+    def normals(self) -> NDArray[np.float32]:
+        """(height, width, 3): unit vectors in the world that face the camera, and 0 for a miss.
+
+        They are estimated from `depth` when first asked for.
+        """
+        if self.camera is None:
+            raise BakelightError(
+                "normals come from neighbouring pixels, and these rays are not a camera's picture.\n"
+                "Use `scene.render(camera)`."
+            )
+        return normals_from_depth(self.depth, camera_rays(self.camera)[1])
 
     def image(self, transparent: bool = False) -> Image.Image:
         """An 8-bit picture, on the background or with straight alpha."""
@@ -299,15 +315,15 @@ class Scene(ABC):
 
     def render(self, camera: Camera) -> Frame:
         """The picture that a camera sees, with arrays of shape (height, width, …)."""
-        return self._frame(self.draw(camera), (camera.height, camera.width))
+        return self._frame(self.draw(camera), (camera.height, camera.width), camera)
 
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
         """What rays of shape (…, 3) see. Directions need not be unit vectors."""
         return self._frame(self.draw_rays(origins, directions), np.shape(directions)[:-1])
 
-    def _frame(self, target: Target, shape: tuple[int, ...]) -> Frame:
+    def _frame(self, target: Target, shape: tuple[int, ...], camera: Camera | None = None) -> Frame:
         pixels, depth = to_host((target.pixels, target.depth))
-        return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background)
+        return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background, camera)
 
     def draw(self, camera: Camera) -> Target:
         """As `render`, but flat, and left on the current device."""
