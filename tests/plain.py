@@ -1,5 +1,6 @@
 """Slow and obvious versions of the fast paths, and random trees to compare them on."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +98,41 @@ def hash_features(grid, table, points):
             value = value + table[row] * (1 - (scaled - cell - corner).abs()).prod(dim=1, keepdim=True)
         features.append(value)
     return torch.cat(features, dim=1)
+
+
+def slope_ratio(loss, values, size):
+    """The central difference of `loss()` along its gradient by `values`, over what that gradient predicts."""
+    (gradient,) = torch.autograd.grad(loss(), values)
+    step, losses = gradient / gradient.abs().max() * size, []
+    for sign in (1, -2):
+        values.data += sign * step
+        losses.append(loss().detach())
+    values.data += step
+    return float((losses[0] - losses[1]) / 2 / (gradient * step).sum())
+
+
+def check_functional_call(module, rays):
+    """Every way of differentiating through substituted tensors agrees with a module that owns those values."""
+    owner = deepcopy(module)
+    for values in owner.parameters():
+        values.data *= 1.03
+    given = {name: values.detach().clone().requires_grad_() for name, values in owner.named_parameters()}
+
+    def total(rendering):
+        return rendering.rgba.square().sum() + rendering.depth.log1p().sum()
+
+    def loss(values):
+        return total(torch.func.functional_call(module, values, rays, {"depth": True}))
+
+    value = total(owner(*rays, depth=True))
+    assert loss(given) == value != total(module(*rays, depth=True))
+    expected = dict(zip(given, torch.autograd.grad(value, list(owner.parameters())), strict=True))
+    loss(given).backward()
+    for found in (
+        {name: values.grad for name, values in given.items()},
+        dict(zip(given, torch.autograd.grad(loss(given), list(given.values())), strict=True)),
+        torch.func.grad(loss)(given),
+        torch.func.vjp(loss, given)[1](torch.tensor(1.0))[0],
+    ):
+        torch.testing.assert_close(found, expected)
+    assert all(values.grad is None for values in module.parameters())

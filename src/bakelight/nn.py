@@ -2,5 +2,7 @@
 
 from bakelight.merf.module import MerfField
 from bakelight.octree.module import Tree
+from bakelight.training.custom_loss import CustomLoss, RayBatch
+from bakelight.training.differentiable import Rendering
 
-__all__ = ["MerfField", "Tree"]
+__all__ = ["CustomLoss", "MerfField", "RayBatch", "Rendering", "Tree"]

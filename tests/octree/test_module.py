@@ -1,15 +1,21 @@
 """`bakelight.nn.Tree`."""
 
+from dataclasses import replace
+
 import numpy as np
 import plain
 import pytest
 import torch
 from emulation import strictly_emulated
 from plain import BOX, random_cells, rays_into, tree_of
+from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
 import bakelight
 from bakelight import BakelightError
+from bakelight.geometry.camera import unit
+from bakelight.geometry.ndc import Ndc
+from bakelight.geometry.rays import Box
 from bakelight.nn import Tree
 
 BOUNDS = ((-1, -2, 0), (1, 2, 1))
@@ -34,6 +40,42 @@ def test_the_gradient_of_any_loss_matches_autograd_however_small_it_is(tree):
             assert (got - wanted).norm() < 0.005 * wanted.norm()
 
 
+@pytest.mark.parametrize(
+    ("cells", "tau"),
+    [(random_cells(1, 5), 0.5), (random_cells(2, 4), 6), (np.arange(8**6, 2 * 8**6), 0.02)],
+    ids=["translucent", "rays that stop", "more hits than the queue holds"],
+)
+def test_depth_and_its_gradient_match_autograd(cells, tau):
+    tree, rays = Tree(tree_of(cells, basis=1, tau=tau)), rays_into(BOX, 21)
+    upstream, density = torch.tensor(np.random.default_rng(0).normal(size=21)), tree.density.detach().double()
+    expected = plain.render(tree.scene(), *rays, density.requires_grad_())[1]
+    rgba, depth = tree(*rays, depth=True)
+    assert torch.equal(rgba, tree(*rays))
+    np.testing.assert_allclose(depth.detach(), expected.detach(), atol=2e-3)
+    (depth @ upstream.float() + expected @ upstream).backward()
+    assert (tree.density.grad - density.grad).norm() < 0.005 * density.grad.norm()
+    assert not tree.coefficients.grad.any()
+
+
+def test_the_gradient_of_depth_in_ndc_matches_finite_differences():
+    ndc, random = Ndc(np.eye(3), np.array([5.0, -3, 1]), 2.0, np.array([1.5, 2.0])), np.random.default_rng(0)
+    tree = Tree(replace(tree_of(random_cells(1, 5)), ndc=ndc, box=Box.between([-1] * 3, [1] * 3)), stop_light=0)
+    rays = ndc.centre + random.normal(0, 0.2, (200, 3)), unit(random.normal([0, 0, 1], 0.2, (200, 3)))
+    np.testing.assert_allclose(tree(*rays, depth=True).depth.detach(), tree.scene().render_rays(*rays).depth, rtol=1e-2)
+    slope = plain.slope_ratio(lambda: tree(*rays, depth=True).depth.log1p().sum(), tree.density, 0.05)
+    assert slope == pytest.approx(1, abs=0.01)
+
+
+def test_functional_call_takes_values_and_gradients_from_the_given_tensors(tree):
+    plain.check_functional_call(tree, rays_into(BOX, 40))
+
+
+def test_there_is_no_second_derivative(tree):
+    (gradient,) = torch.autograd.grad(tree(*rays_into(BOX, 9)).sum(), tree.density, create_graph=True)
+    with pytest.raises(BakelightError, match="second derivative"):
+        gradient.sum().backward()
+
+
 def test_the_gradient_is_the_same_under_checkpointing(tree):
     rays = [torch.tensor(vectors) for vectors in rays_into(BOX, 30)]
     expected, found = (
@@ -45,9 +87,14 @@ def test_the_gradient_is_the_same_under_checkpointing(tree):
 
 def test_a_gpus_layout_gives_the_same_gradient(tree):
     rays = [torch.tensor(vectors) for vectors in rays_into(BOX, 200)]
-    expected = torch.autograd.grad(tree(*rays).square().sum(), tree.coefficients)[0]
+
+    def gradients():
+        rgba, depth = tree(*rays, depth=True)
+        return torch.autograd.grad(rgba.square().sum() + depth.sum(), list(tree.parameters()))
+
+    expected = gradients()
     with strictly_emulated():
-        found = torch.autograd.grad(tree(*rays).square().sum(), tree.coefficients)[0]
+        found = gradients()
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
 
 
@@ -109,6 +156,7 @@ def test_a_larger_basis_keeps_the_picture(tree, name, error):
         lambda tree: tree([0, 0, np.nan], [[0, 0, 1]]),
         lambda tree: tree(np.zeros((2, 3)), np.ones((3, 3))),
         lambda tree: tree.double()([0, 0, 0], [[0, 0, 1]]),
+        lambda tree: functional_call(tree, {"density": torch.ones(3)}, ([0, 0, 0], [0, 0, 1])),
         lambda tree: tree.refine([0, 1]),
         lambda tree: tree.assign([99, 0, 0], density=1),
         lambda tree: (tree.density.data.fill_(np.nan), tree.scene()),

@@ -1,5 +1,6 @@
 """A MERF scene as a PyTorch module."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,14 +19,13 @@ from bakelight.merf.lattice import Lattice
 from bakelight.merf.marching import Course
 from bakelight.merf.sampling import evaluate_lattice, spread_gradients
 from bakelight.merf.scene import Merf
-from bakelight.merf.tracing import Tracer
+from bakelight.merf.tracing import OWN_BACKGROUND, Tracer
 from bakelight.scene.interface import Scene, Target
 from bakelight.training.batches import MAX_RAYS
 from bakelight.training.differentiable import SceneModule, rays_within
-from bakelight.training.losses import Losses
+from bakelight.training.losses import Losses, Upstream
 
 _SAMPLES = 1 << 19
-_OWN_BACKGROUND = -1  # as a seed
 
 
 class MerfField(SceneModule):
@@ -53,29 +53,42 @@ class MerfField(SceneModule):
         join_copies(len(blocks), lattice, np.zeros(blocks.shape, np.float32), lattice.corners())
         return replace(self._given, lattice=lattice.rounded(), deferred=deferred, about=self.about)
 
-    def rays(self, origins: Tensor, directions: Tensor) -> Rays:
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        lattice = self._given.lattice
+        return {"planes": lattice.planes.shape, "blocks": lattice.blocks.shape, "deferred": self._given.deferred.shape}
+
+    @property
+    def structure(self) -> Merf:
+        return self._given
+
+    def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         return rays_within(self._given.placement.box, origins, directions, self._given.placement.rotation)
 
-    def pixels(self, rays: Rays) -> NDArray[np.float32]:
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+        planes, blocks, deferred = map(array_of, values)
         target = Target.blank(len(rays.origins), self.about.background)
-        volume = rendering.Volume(self._live(), self._course, array_of(self.deferred))
+        volume = rendering.Volume(self._lattice(planes, blocks), self._course, deferred)
         rendering.render_rays(len(rays.origins), volume, rays, target)
-        return target.pixels
+        return target.with_depth_times(self._given.placement.radius)
 
     def passes(self, pixels: Tensor) -> Tensor:
         return pixels < 1
 
     def add_gradients(
-        self, rays: Rays, truth: NDArray[np.float32], trust: NDArray[np.float32], losses: Losses, sums: list[Any]
+        self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
-        source = _LatticeSource(self._live())
-        tracer, start, count = Tracer(source, array_of(self.deferred)), 0, MAX_RAYS // 2
-        while start < len(trust):
-            size = len(trust[part := slice(start, start + count)])
+        planes, blocks, deferred = map(array_of, values)
+        upstream = upstream._replace(depth=upstream.depth * float(self._given.placement.radius))
+        source = _LatticeSource(self._lattice(planes, blocks))
+        tracer, start, count = Tracer(source, deferred), 0, MAX_RAYS // 2
+        while start < len(rays.origins):
+            size = len(rays.origins[part := slice(start, start + count)])
             if len(tracer.trace(self._course, rays.part(part), device_full((size,), 0.5), keep=True)):
                 count = max(size // 2, 1)  # their samples did not fit
                 continue
-            sums[2] += tracer.backward(losses, truth[part], device_full((size, 4), 1), trust[part], _OWN_BACKGROUND)[1]
+            unused, weights = device_zeros((size, 4)), device_full((size,), 1)  # the photometric term has no weight
+            sums[2] += tracer.backward(losses, unused, unused, weights, OWN_BACKGROUND, extra=upstream.part(part))[1]
             spread = self._lattice(*sums[:2]), source.points, tracer.samples.values
             spread_gradients(tracer.sample_count, *spread, groups=4, in_order=True)
             start += size
@@ -87,10 +100,6 @@ class MerfField(SceneModule):
     @once_a_device
     def _course(self) -> Course:
         return to_device(self._given.course)
-
-    def _live(self) -> Lattice:
-        """With the parameters' own memory."""
-        return self._lattice(array_of(self.planes), array_of(self.blocks))
 
     def _lattice(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> Lattice:
         return self._given.lattice._replace(planes=planes, blocks=blocks, table=self._table)

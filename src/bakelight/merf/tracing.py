@@ -1,20 +1,25 @@
 """Tracing a batch of training rays, forwards and back, through the hash field or the lattice."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import device_empty, device_full, device_zeros
+from bakelight.compute import device_empty, device_full, device_zeros, duplicate
 from bakelight.geometry.rays import Rays
 from bakelight.merf import tracing_kernels
 from bakelight.merf.lattice import CHANNELS
 from bakelight.merf.marching import Course
-from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Samples, Sums
+from bakelight.merf.tracing_kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Outputs, Samples, Sums
 from bakelight.training.batches import MAX_RAYS
-from bakelight.training.losses import Losses
+from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
 from bakelight.training.residuals import Residuals
 from bakelight.training.rounds import Round, trace_in_rounds
+
+if TYPE_CHECKING:  # it imports PyTorch, which loading a scene must not
+    from bakelight.training.custom_loss import BatchLoss
+
+OWN_BACKGROUND = -1  # as a seed, it gives every ray the scene's background
 
 
 class Source(Protocol):
@@ -75,8 +80,8 @@ class Tracer:
         """RGBA for up to MAX_RAYS rays."""
         pixels = device_empty((len(rays.origins), 4))
         self.trace(course, rays, device_full((len(pixels),), 0.5), keep=False)
-        tracing_kernels.finish_rays(len(pixels), rays, self._sums, self._deferred, background, pixels)
-        return pixels
+        self._finish(background, OWN_BACKGROUND, Outputs(pixels, device_empty((0,)), device_empty((0, 4))))
+        return pixels.clip(max=1)
 
     def backward(
         self,
@@ -85,12 +90,26 @@ class Tracer:
         ceilings: NDArray[np.float32],
         trust: NDArray[np.float32],
         seed: int,
+        custom: "BatchLoss | None" = None,
+        extra: Upstream = NO_UPSTREAM,
     ) -> tuple[Residuals, NDArray[np.float32]]:
-        """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient."""
+        """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient.
+
+        A further loss is given either as `custom` or by its gradient, `extra`. Depths are in the scene's frame.
+        """
         count = len(truth)
+        if custom:
+            outputs = Outputs(device_empty((count, 4)), device_empty((count,)), duplicate(truth))
+            self._finish(losses.background, seed, outputs)
+            losses, extra = custom.reweighted(losses), custom.gradients(*outputs)
         shares = device_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
-        lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares)
+        lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares, extra)
         tracing_kernels.propagate_back(
             count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson
         )
         return lesson.residuals, shares.sum(0)
+
+    def _finish(self, background: NDArray[np.float32], seed: int, outputs: Outputs) -> None:
+        tracing_kernels.finish_rays(
+            len(outputs.pixels), self._rays, self.samples, self._sums, self._deferred, background, seed, outputs
+        )

@@ -9,6 +9,7 @@ from bakelight.compute import (
     Buffer,
     Floats,
     Tile,
+    Vec4,
     any_of,
     counting,
     element,
@@ -41,13 +42,14 @@ from bakelight.geometry.compositing import (
     with_alpha,
 )
 from bakelight.geometry.contraction import FURTHEST, segment_from, uncontract
+from bakelight.geometry.depth import depth_gradient, per_alpha
 from bakelight.geometry.noise import uniform
 from bakelight.geometry.rays import Rays, gather_vectors, vector_at
 from bakelight.merf.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
 from bakelight.merf.lattice import CHANNELS, DENSITY, appearance_of, density_of
 from bakelight.merf.marching import Course, Walk, advance, from_unit_cube
 from bakelight.training.hash_grid import load_points
-from bakelight.training.losses import Losses, colour_gradient
+from bakelight.training.losses import Losses, Upstream, pixel_gradient
 from bakelight.training.residuals import Residuals
 from bakelight.training.rounds import Round
 
@@ -102,6 +104,15 @@ class Lesson(NamedTuple):
     seed: int  # of the rays' backgrounds; if it is negative, they have the scene's
     residuals: Residuals
     by_deferred: NDArray[np.float32]  # a gradient for each share of the rays
+    extra: Upstream  # with depths in the scene's frame
+
+
+class Outputs(NamedTuple):
+    """By ray. The last two may be empty, and are then skipped."""
+
+    pixels: NDArray[np.float32]  # (n, 4), not clipped at 1
+    depth: NDArray[np.float32]  # in the scene's frame
+    targets: NDArray[np.float32]  # (n, 4): given as `Lesson.truth`, and moved onto each ray's background
 
 
 @tile_kernel(share=256)
@@ -181,18 +192,48 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
         going[ray] &= not is_stopped(summed, _STOP_LIGHT)
 
 
-@kernel(share=1024)
-def finish_rays(ray: int, rays: Rays, sums: Sums, deferred: Buffer, background: Buffer, pixels: Buffer) -> None:
-    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
-    encode(vector_at(rays.directions[ray], 0), encoded)
-    composited = on_background(finished(summed, is_stopped(summed, _STOP_LIGHT)), widened(load(background, 0, 4)))
-    store(pixels, 4 * ray, minimum(pixel_of(composited, shade(deferred, composited, encoded, 0)), 1.0))
+@kernel_function
+def _background_of(ray: int, seed: int, own: Buffer) -> Vec4:
+    """A random colour, or the scene's `own` if the seed is negative."""
+    return with_alpha(uniform(4 * ray + counting(4), seed), 0.0) if seed >= 0 else load(own, 0, 4)
+
+
+@kernel_function
+def _target_on(background: Vec4, own: Buffer, target: Vec4) -> Vec4:
+    """A photo's pixel, moved from the scene's `own` background to this one if its alpha is known."""
+    return on_background(target, background - load(own, 0, 4)) if element(target, 3) >= 0.0 else target
 
 
 @kernel_function
 def _distance_to(samples: Samples, sample: int, rays: Rays, ray: int) -> Floats:
     point = uncontract(from_unit_cube(load_points(samples.points, sample, counting(1) == 0)))
     return element(norm(point - vector_at(rays.origins[ray], 0)), 0) + 1e-6
+
+
+@kernel_function
+def _expected_depth(samples: Samples, sums: Sums, rays: Rays, ray: int) -> Floats:
+    """Distances come from the samples' points, so that training without depth need not store them."""
+    weighted, sample = 0.0, sums.last[ray]
+    while sample >= 0:
+        weighted += samples.weight[sample] * _distance_to(samples, sample, rays, ray)
+        sample = samples.previous[sample]
+    return per_alpha(weighted, sums.channels[ray, 3])
+
+
+@kernel(share=1024)
+def finish_rays(
+    ray: int, rays: Rays, samples: Samples, sums: Sums, deferred: Buffer, own: Buffer, seed: int, outputs: Outputs
+) -> None:
+    """Shade a ray on the background that `propagate_back` gives it. Depth needs the samples to have been kept."""
+    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
+    encode(vector_at(rays.directions[ray], 0), encoded)
+    background = _background_of(ray, seed, own)
+    composited = on_background(finished(summed, is_stopped(summed, _STOP_LIGHT)), widened(background))
+    store(outputs.pixels, 4 * ray, pixel_of(composited, shade(deferred, composited, encoded, 0)))
+    if len(outputs.depth):
+        outputs.depth[ray] = _expected_depth(samples, sums, rays, ray)
+    if len(outputs.targets):
+        store(outputs.targets, 4 * ray, _target_on(background, own, load(outputs.targets, 4 * ray, 4)))
 
 
 @kernel(share=RAYS_A_SHARE)
@@ -204,18 +245,15 @@ def propagate_back(
     Each ray has a random background, so that only an opaque scene can match a photo without a mask.
     """
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
-    stopped, background = is_stopped(summed, _STOP_LIGHT), with_alpha(uniform(4 * ray + counting(4), lesson.seed), 0.0)
-    background = background if lesson.seed >= 0 else load(losses.background, 0, 4)
-    truth = load(lesson.truth, 4 * ray, 4)
-    if element(truth, 3) >= 0.0:
-        truth = on_background(truth, background - load(losses.background, 0, 4))
+    stopped, background = is_stopped(summed, _STOP_LIGHT), _background_of(ray, lesson.seed, losses.background)
+    truth = _target_on(background, losses.background, load(lesson.truth, 4 * ray, 4))
     encode(vector_at(rays.directions[ray], 0), encoded)
     composited = on_background(finished(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
     ceiling = minimum(load(lesson.ceilings, 4 * ray, 4), 1.0)
     difference = where(truth > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, truth)), pixel) - truth
-    by_pixel, lesson.residuals.errors[ray] = colour_gradient(losses, difference)
+    by_pixel, lesson.residuals.errors[ray] = pixel_gradient(losses, difference, lesson.extra, ray)
     store(lesson.residuals.differences, 4 * ray, difference)
     trust = lesson.trust[ray]
     by_pixel *= trust
@@ -223,7 +261,10 @@ def propagate_back(
     by_composited = widened(by_pixel) + shade_back(deferred, composited, encoded, shading, by_pixel, by_weights)
     upstream = summed_gradient(summed, stopped, widened(background), by_composited)
     behind, light = filled(0.0, CHANNELS), 1.0 - element(summed, 3)
-    decay_behind = spread_behind = 0.0
+    decay_behind = spread_behind = depth = by_depth = offset_behind = 0.0
+    if len(lesson.extra.depth):
+        depth = _expected_depth(samples, sums, rays, ray)
+        by_depth = per_alpha(lesson.extra.depth[ray] * trust, element(summed, 3))
     sample = middle = sums.last[ray]
     while sample >= 0:
         middle = sample if light < 0.5 else middle
@@ -233,6 +274,10 @@ def propagate_back(
         spread = 2.0 * SPREAD * (element(summed, 3) - close) + (2.0 / 3.0) * weight * step
         priors = losses.distortion * tau * (spread * light - spread_behind)
         by_raw = segment_gradient(appearance, tau, weight, light, behind, upstream) + only_alpha(trust * priors, summed)
+        if len(lesson.extra.depth):
+            offset = _distance_to(samples, sample, rays, ray) - depth
+            by_raw += only_alpha(by_depth * depth_gradient(offset, tau, light, offset_behind), summed)
+            offset_behind += weight * offset
         store(samples.values, CHANNELS * sample, by_raw)
         samples.matters[sample] = weight > losses.least_weight
         behind, light = behind + appearance * weight, light + weight

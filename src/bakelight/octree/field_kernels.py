@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Channels,
+    Floats,
     Width,
     counting,
     element,
@@ -38,10 +39,11 @@ from bakelight.geometry.compositing import (
     summed_gradient,
     with_alpha,
 )
+from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
 from bakelight.geometry.ndc import into_ndc, world_distance
 from bakelight.geometry.rays import Rays, put_vector, vector_at
 from bakelight.training.backbone import HIDDEN
-from bakelight.training.losses import Losses, colour_gradient, distortion_gradient, sparsity_gradient
+from bakelight.training.losses import Losses, Upstream, distortion_gradient, pixel_gradient, sparsity_gradient
 from bakelight.training.residuals import Residuals
 from bakelight.training.rounds import Round
 
@@ -69,6 +71,14 @@ class Sums(NamedTuple):
     colour: NDArray[np.float32]  # (n, 4): Σ w·c
     weighted_distance: NDArray[np.float32]
     last: NDArray[np.int32]  # its latest sample, or −1
+
+
+class DepthScale(NamedTuple):
+    """What takes a distance in the unit cube to the world."""
+
+    unit: np.float32  # the cube's side, in the world or in NDC
+    ndc: NDArray[np.float32]  # a `Space.table`
+    rays: Rays  # before they were warped
 
 
 @kernel(share=4096)
@@ -142,6 +152,16 @@ def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth:
     depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
 
 
+@kernel_function
+def _world_per_unit(scale: DepthScale, ray: int, depth: float) -> Floats:
+    """The derivative of a ray's depth in the world by its depth in the unit cube."""
+    slope = filled(scale.unit, 1)
+    if len(scale.ndc):
+        origin, direction = vector_at(scale.rays.origins[ray], 0), vector_at(scale.rays.directions[ray], 0)
+        slope *= world_distance_slope(scale.ndc, origin, direction, depth * scale.unit)
+    return element(slope, 0)
+
+
 @kernel(share=256)
 def propagate_back(
     ray: int,
@@ -152,19 +172,24 @@ def propagate_back(
     truth: Buffer,
     trust: Buffer,
     residuals: Residuals,
+    extra: Upstream,
+    scale: DepthScale,
 ) -> None:
     """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
     stopped = is_stopped(summed, FIELD_STOP_LIGHT)
     difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
-    by_pixel, residuals.errors[ray] = colour_gradient(losses, difference)
+    by_pixel, residuals.errors[ray] = pixel_gradient(losses, difference, extra, ray)
     store(residuals.differences, 4 * ray, difference)
     residuals.distances[ray] = (sums.weighted_distance[ray] + 1e-3) / (element(summed, 3) + 1e-3)
     upstream = summed_gradient(summed, stopped, background, by_pixel)
     red, green, blue, density = _four_rows(sums.folded, ray)
     by_red = by_green = by_blue = by_density = filled(0.0, HIDDEN)
     behind, light = filled(0.0, 4), 1.0 - element(summed, 3)
-    distance_behind = spread_behind = 0.0
+    distance_behind = spread_behind = depth = by_depth = offset_behind = 0.0
+    if len(extra.depth):
+        depth = per_alpha(sums.weighted_distance[ray], element(summed, 3))
+        by_depth = per_alpha(extra.depth[ray] * _world_per_unit(scale, ray, depth) * trust[ray], element(summed, 3))
     sample = sums.last[ray]
     while sample >= 0:
         colour, weight, t = load(samples.colour, 4 * sample, 4), samples.weight[sample], samples.distance[sample]
@@ -177,6 +202,9 @@ def propagate_back(
             losses, samples.density[sample], step
         )
         by_raw = (by_raw + only_alpha(priors, by_raw)) * trust[ray]
+        if len(extra.depth):
+            by_raw += only_alpha(by_depth * depth_gradient(t - depth, tau, light, offset_behind), by_raw)
+            offset_behind += weight * (t - depth)
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
         r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)
         by_red, by_green = by_red + hidden * r, by_green + hidden * g

@@ -9,12 +9,13 @@ from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import AS_GIVEN, Rays
 from bakelight.octree import field_kernels
-from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, Samples, Sums
+from bakelight.octree.field_kernels import FIELD_STOP_LIGHT, DepthScale, Samples, Sums
 from bakelight.octree.field_marching import find_samples, place_samples
 from bakelight.octree.network import Activations, Network
 from bakelight.training.backbone import HIDDEN
 from bakelight.training.batches import MAX_RAYS
-from bakelight.training.losses import Losses
+from bakelight.training.custom_loss import BatchLoss
+from bakelight.training.losses import NO_UPSTREAM, Losses
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.residuals import Residuals
 from bakelight.training.rounds import Round, trace_in_rounds
@@ -25,7 +26,8 @@ class Tracer:
 
     def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
         self.activations, self.capacity = Activations(network, capacity), capacity
-        self._ndc = (space or Space(AS_GIVEN)).table
+        space = space or Space(AS_GIVEN)
+        self._ndc, self._unit = space.table, np.float32(1 / space.box.scale[0])
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
         self._found = device_zeros((capacity,))
@@ -62,8 +64,9 @@ class Tracer:
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             field_kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            filled_quota: NDArray[np.bool_] = round_.counts == round_.quota
-            return filled_quota & (self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT))
+            translucent = self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT)
+            goes_on: NDArray[np.bool_] = (round_.counts == round_.quota) & translucent
+            return goes_on
 
         unfinished, self.sample_count = trace_in_rounds(count, self.capacity, self._found, find, composite, keep)
         return unfinished
@@ -74,10 +77,16 @@ class Tracer:
         truth: NDArray[np.float32],
         trust: NDArray[np.float32],
         gradients: list[NDArray[np.float32]],
+        custom: BatchLoss | None = None,
     ) -> Residuals:
-        """The gradients of the network's `parameters`."""
-        count, residuals = len(truth), Residuals.blank(len(truth))
-        field_kernels.propagate_back(count, self._step, self.samples, self.sums, losses, truth, trust, residuals)
+        """Fill the gradients of the network's `parameters`, for the sum of each ray's loss times its `trust`."""
+        count, residuals, extra = len(truth), Residuals.blank(len(truth)), NO_UPSTREAM
+        if custom:
+            losses, extra = custom.reweighted(losses), custom.gradients(*self._outputs(count, losses.background), truth)
+        scale = DepthScale(self._unit, self._ndc, self._rays)
+        field_kernels.propagate_back(
+            count, self._step, self.samples, self.sums, losses, truth, trust, residuals, extra, scale
+        )
         bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
         by_folded[count:] = 0
         network = self.activations.network
@@ -89,13 +98,22 @@ class Tracer:
             pull = ((by_folded @ self.activations.head.T) * bases)[:count, 1:].float()
             axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: pull.shape[1], :3])
             tensor_of(gradients[-1])[: len(axes), :3] = (
-                pull.T @ tensor_of(self._directions) - pull.sum(0)[:, None] * axes
+                pull.T @ tensor_of(self._rays.directions) - pull.sum(0)[:, None] * axes
             )
         self.activations.backward(self.sample_count, self.samples.matters, gradients)
         return residuals
 
+    def _outputs(self, count: int, background: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The traced rays' RGBA, and their depths in world units."""
+        pixels, depth = device_empty((count, 4)), device_empty((count,))
+        field_kernels.finish_rays(count, self.sums, background, pixels, depth)
+        depth *= float(self._unit)
+        if len(self._ndc):
+            field_kernels.unwarp_depths(count, self._ndc, self._rays, depth)
+        return pixels, depth
+
     def _begin(self, rays: Rays, count: int) -> None:
-        self._directions = rays.directions
+        self._rays = rays
         size, rows = self._bases.array.shape[1], padded_rows(count)
         field_kernels.evaluate_bases(
             count, self.activations.basis_table, static_width(size), rays.directions, self._bases.array

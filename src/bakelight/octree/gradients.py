@@ -5,7 +5,7 @@ leaves what lies behind the hit, so a ray needs constant memory. Each hit leaves
 second kernel applies the records leaf by leaf. No array of gradients as large as the tree is ever held.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,11 +40,24 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.basis import basis_vector
-from bakelight.geometry.compositing import finished, on_background, segment_gradient, summed_gradient, with_alpha
+from bakelight.geometry.compositing import (
+    finished,
+    on_background,
+    only_alpha,
+    segment_gradient,
+    summed_gradient,
+    with_alpha,
+)
+from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
 from bakelight.geometry.rays import rays_of
 from bakelight.octree.marching import Colours, Volume, composite, enter_tree, evaluate_bases, march, new_hits, shade
-from bakelight.training.losses import Losses, colour_gradient
+from bakelight.octree.rendering import render_rays
+from bakelight.scene.interface import Target
+from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream, pixel_gradient
 from bakelight.training.pixels import Batch
+
+if TYPE_CHECKING:  # it imports PyTorch, which tuning a tree does not otherwise need
+    from bakelight.training.custom_loss import BatchLoss
 
 _WAITING = 8  # records a lane that are fetched together
 # The columns of `Step.history`: fading sums of the squared colour and density gradients, which set a leaf's rates,
@@ -80,13 +93,27 @@ class Step(NamedTuple):
 
 
 def record(
-    volume: Volume, colours: Colours, batch: Batch, trust: NDArray[np.float32], losses: Losses, records: Records
+    volume: Volume,
+    colours: Colours,
+    batch: Batch,
+    trust: NDArray[np.float32],
+    losses: Losses,
+    records: Records,
+    custom: "BatchLoss | None" = None,
+    extra: Upstream = NO_UPSTREAM,
 ) -> tuple[Records, NDArray[np.float32]]:
-    """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error."""
+    """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error.
+
+    A further loss is given either as `custom` or by its gradient, `extra`. Depths are in world units.
+    """
     errors = device_empty((len(trust),))
+    if custom:
+        seen = Target(device_empty((len(trust), 4)), device_empty((len(trust),)), losses.background)
+        render_rays(len(trust), volume, colours, batch.rays, seen)
+        losses, extra = custom.reweighted(losses), custom.gradients(seen.pixels, seen.depth, batch.colours)
     while True:
         records.used[:] = 0
-        _record(len(trust), volume, colours, batch, trust, losses, records, errors)
+        _record(len(trust), volume, colours, batch, trust, losses, extra, records, errors)
         if (used := int(records.used[0])) <= len(records.leaf):
             return records, errors
         records = Records.empty(len(trust), int(1.5 * used))
@@ -144,10 +171,11 @@ def _record(
     batch: Batch,
     trust: Buffer,
     losses: Losses,
+    extra: Upstream,
     records: Records,
     errors: Buffer,
 ) -> None:
-    hits, bases = new_hits(tile.lane), scratch_floats(colours.size, tile.lane)
+    hits, bases = new_hits(tile.lane, len(extra.depth) > 0), scratch_floats(colours.size, tile.lane)
     behind, upstream, light = scratch_floats(4, tile.lane), scratch_floats(4, tile.lane), scratch_floats(1, tile.lane)
     origin, direction = rays_of(tile, batch.rays)
     ray, to_world, start = enter_tree(volume, origin, direction, tile.live)
@@ -166,9 +194,19 @@ def _record(
         index, summed = tile.first + lane, load(behind, 4 * lane, 4)
         stopped = element(walk.light, lane) <= volume.stop_light
         difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
-        by_pixel, errors[index] = colour_gradient(losses, difference)
+        by_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
         store(upstream, 4 * lane, summed_gradient(summed, stopped, background, by_pixel) * trust[index])
         light[lane] = 1.0
+    depth, by_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
+    offset_behind = scratch_floats(1, tile.lane)
+    if hits.keeps_t:
+        mean_t = per_alpha(walk.weighted_t, 1.0 - walk.light)
+        by_t = load_where(extra.depth, tile.first, tile.live) * load_where(trust, tile.first, tile.live) * to_world
+        if len(volume.ndc):
+            by_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
+        store(depth, 0, mean_t)
+        store(by_depth, 0, per_alpha(by_t, 1.0 - walk.light))
+        store(offset_behind, 0, filled(0.0, tile.lane))  # Σ w·(t − depth) over a whole ray
     record = claim(records.used, hit_total)
     end = record + hit_total if record + hit_total <= len(records.leaf) else record
     records.spans[tile.first, 0], records.spans[tile.first, 1] = record, end
@@ -184,6 +222,11 @@ def _record(
             rest = load(behind, 4 * lane, 4) - colour * weight
             store(behind, 4 * lane, rest)
             gradient = segment_gradient(colour, hits.tau[hit], weight, light[lane], rest, load(upstream, 4 * lane, 4))
+            if hits.keeps_t:
+                offset = hits.t[hit] - depth[lane]
+                offset_behind[lane] -= weight * offset
+                slope = depth_gradient(offset, hits.tau[hit], light[lane], offset_behind[lane])
+                gradient += only_alpha(by_depth[lane] * slope, gradient)
             store(records.gradient, 4 * (record + hit), gradient)
             records.leaf[record + hit], records.ray[record + hit] = hits.leaf[hit], tile.first + lane
             records.weight[record + hit] = weight * trust[tile.first + lane]

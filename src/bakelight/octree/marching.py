@@ -97,16 +97,20 @@ class Hits(NamedTuple):
     weight: Buffer
     tau: Buffer
     colour: Buffer  # four channels each, filled by `shade`
+    t: Buffer  # of each hit's middle, filled only if `keeps_t`
+    keeps_t: bool
 
 
 @allocator
-def new_hits(lane: Ints) -> Hits:
+def new_hits(lane: Ints, keeps_t: bool = False) -> Hits:
     return Hits(
         scratch_ints(QUEUE, lane),
         scratch_ints(QUEUE, lane),
         scratch_floats(QUEUE, lane),
         scratch_floats(QUEUE, lane),
         scratch_floats(_QUEUE_CHANNELS, lane),
+        scratch_floats(QUEUE, lane),
+        keeps_t,
     )
 
 
@@ -143,6 +147,8 @@ def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk
             push(hits.leaf, count, leaf, hit)
             push(hits.lane, count, lane, hit)
             push(hits.tau, count, tau, hit)
+            if hits.keeps_t:
+                push(hits.t, count, (t + end) * 0.5, hit)
             count = push(hits.weight, count, weight, hit)
         t = where(looking, end, t)
         looking = live & (t < ray.end)

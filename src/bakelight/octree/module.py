@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from bakelight.compute import device_full, device_zeros
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.basis import Basis
@@ -22,9 +23,9 @@ from bakelight.octree.refining import Families, Leaves, merge, split
 from bakelight.octree.topology import MAX_LEVEL, Topology, cells_at, cubes_of, levels_of
 from bakelight.octree.tree import Octree, box_within
 from bakelight.octree.visibility import visible
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.interface import About, Scene, Target
 from bakelight.training.differentiable import SceneModule, Vectors, floats_on_host, rays_within
-from bakelight.training.losses import Losses
+from bakelight.training.losses import Losses, Upstream
 from bakelight.training.pixels import Batch
 
 _RAYS = 1 << 16  # at a time, which bounds the records of the backward pass
@@ -89,7 +90,7 @@ class Tree(SceneModule):
         if space.ndc is not None:
             given = given.new_tensor(space.ndc.of_world(given.cpu().numpy()))
         with self.computing():
-            unit = rays_within(space.box, given.reshape(-1, 3), given[..., :0]).origins
+            unit = array_of(rays_within(space.box, given.reshape(-1, 3), given[..., :0])[0])
             return tensor_of(leaves_at(self._shape.topology, unit)).long().reshape(given.shape[:-1])
 
     def query(self, points: Vectors) -> tuple[Tensor, Tensor]:
@@ -112,7 +113,7 @@ class Tree(SceneModule):
     def seen(self, cameras: Sequence[Camera], least_weight: float = 0.001) -> Tensor:
         """Flags for the leaves to which some ray of these cameras gives at least this weight."""
         with self.computing():
-            flags = visible(self._live().volume, self._shape.space, cameras, least_weight, rays_a_cell=1.5)
+            flags = visible(self._with(self.values()).volume, self._shape.space, cameras, least_weight, rays_a_cell=1.5)
         return torch.from_numpy(flags).to(self.device)
 
     def refine(self, chosen: Vectors = True) -> None:
@@ -139,25 +140,36 @@ class Tree(SceneModule):
         """To "sh9", "sg25" and so on, keeping the colours as well as that can."""
         self._take(self._leaves().as_tree(self._shape).in_basis(Basis.named(name)), self.device)
 
-    def rays(self, origins: Tensor, directions: Tensor) -> Rays:
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"density": self._shape.density.shape, "coefficients": self._shape.coefficients.shape}
+
+    @property
+    def structure(self) -> Octree:
+        return self._shape
+
+    def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         return rays_within(self._shape.space.for_rays, origins, directions)
 
-    def pixels(self, rays: Rays) -> NDArray[np.float32]:
-        return self._live().trace(rays).pixels
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+        return self._with(values).trace(rays)
 
     def add_gradients(
-        self, rays: Rays, truth: NDArray[np.float32], trust: NDArray[np.float32], losses: Losses, sums: list[Any]
+        self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
-        tree, records = self._live(), gradients.Records.empty(_RAYS, 16 * _RAYS)
-        for start in range(0, len(trust), _RAYS):
-            batch = Batch(rays.part(part := slice(start, start + _RAYS)), truth[part])
-            records, _ = gradients.record(tree.volume, tree.colours, batch, trust[part], losses, records)
+        tree, records = self._with(values), gradients.Records.empty(_RAYS, 16 * _RAYS)
+        for start in range(0, len(rays.origins), _RAYS):
+            size = len(rays.origins[part := slice(start, start + _RAYS)])
+            batch, weights = Batch(rays.part(part), device_zeros((size, 4))), device_full((size,), 1)
+            records, _ = gradients.record(
+                tree.volume, tree.colours, batch, weights, losses, records, extra=upstream.part(part)
+            )
             gradients.add_up(records, batch.rays.directions, tree.colours, *sums)
         tensor_of(sums[0]).div_(tensor_of(tree.density).clamp_min(1e-30))
 
-    def _live(self) -> Octree:
-        """With the parameters' own memory."""
-        density, coefficients = array_of(self.density.clamp_min(0)), array_of(self.coefficients)
+    def _with(self, values: Sequence[Tensor]) -> Octree:
+        """The tree with these values, in their own memory."""
+        density, coefficients = array_of(values[0].clamp_min(0)), array_of(values[1])
         return replace(self._shape, density=density, coefficients=coefficients, about=self.about)
 
     def _leaves(self) -> Leaves:

@@ -1,9 +1,11 @@
-"""What both methods' PyTorch modules share: rays as tensors, and any gradient as a loss that the kernels know."""
+"""What both methods' PyTorch modules share: rays as tensors, and autograd through the hand-written kernels."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import torch
@@ -16,10 +18,17 @@ from bakelight.compute.devices import is_emulating
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box, Rays, camera_rays
-from bakelight.scene.interface import About, Scene
-from bakelight.training.losses import Losses
+from bakelight.scene.interface import About, Scene, Target
+from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
 
 Vectors = Tensor | ArrayLike
+
+
+class Rendering(NamedTuple):
+    """What a module returns with `depth=True`. Both carry gradients."""
+
+    rgba: Tensor  # (…, 4), on the scene's background
+    depth: Tensor  # (…): as `Frame.depth`, the mean distance along the ray in world units, and 0 for a miss
 
 
 class SceneModule(nn.Module, ABC):
@@ -27,38 +36,59 @@ class SceneModule(nn.Module, ABC):
 
     about: About
 
-    def forward(self, origins: Vectors, directions: Vectors) -> Tensor:
-        """RGBA (…, 4) on the scene's background, for world rays (…, 3). Gradients reach the parameters alone."""
+    def forward(self, origins: Vectors, directions: Vectors, *, depth: bool = False) -> Tensor | Rendering:
+        """RGBA (…, 4) on the scene's background for world rays (…, 3), or with `depth` a `Rendering`.
+
+        Gradients reach the parameters alone.
+        """
         starts, ways = self.vectors(origins), self.vectors(directions)
         if starts.shape not in ((3,), ways.shape):
             raise BakelightError(f"{tuple(starts.shape)} origins do not fit {tuple(ways.shape)} directions")
         if not bool(ways.any(dim=-1).all()):
             raise BakelightError("rays need directions that are not zero")
         flat = starts.expand_as(ways).reshape(-1, 3), nn.functional.normalize(ways.reshape(-1, 3), eps=1e-300)
-        with self.computing():
-            rays = self.rays(*flat)
-        return self.trace(rays).reshape(*ways.shape[:-1], 4)
+        traced = self.trace(*self.rays(*flat))
+        rgba = traced.rgba.reshape(*ways.shape[:-1], 4)
+        return Rendering(rgba, traced.depth.reshape(ways.shape[:-1])) if depth else rgba
 
-    def render(self, camera: Camera) -> Tensor:
-        """RGBA (height, width, 4)."""
-        return self.forward(*camera_rays(camera))
+    @overload
+    def render(self, camera: Camera, *, depth: Literal[False] = False) -> Tensor: ...
+
+    @overload
+    def render(self, camera: Camera, *, depth: Literal[True]) -> Rendering: ...
+
+    def render(self, camera: Camera, *, depth: bool = False) -> Tensor | Rendering:
+        """RGBA (height, width, 4), or with `depth` a `Rendering`."""
+        return self.forward(*camera_rays(camera), depth=depth)
 
     def save(self, path: str | PathLike[str]) -> None:
         self.scene().save(path)
 
-    def trace(self, rays: Rays) -> Tensor:
-        """For rays as the kernels take them."""
-        pixels: Tensor = _Trace.apply(self, rays, *self.parameters())  # type: ignore[no-untyped-call]
-        return pixels
+    def trace(self, origins: Tensor, directions: Tensor) -> Rendering:
+        """Render rays that are already in the kernels' space."""
+        call = _Call(self, self.structure)
+        return Rendering(*_Trace.apply(call, origins, directions, *self.values()))  # type: ignore[no-untyped-call]
+
+    def values(self) -> list[Tensor]:
+        """The parameters, or what `torch.func.functional_call` has put in their place.
+
+        The kernels check no bounds, so anything of another shape is refused here.
+        """
+        values = [getattr(self, name) for name in self.shapes]
+        for (name, shape), value in zip(self.shapes.items(), values, strict=True):
+            if (value.shape, value.dtype, value.device) != (shape, torch.float32, values[0].device):
+                raise BakelightError(
+                    f"`{name}` is {value.dtype} of shape {tuple(value.shape)} on {value.device}.\n"
+                    f"It must stay float32 of shape {shape}, on the same device as the other parameters."
+                )
+        return values
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
     def computing(self) -> AbstractContextManager[Any]:
-        if any(parameter.dtype != torch.float32 or not parameter.is_contiguous() for parameter in self.parameters()):
-            raise BakelightError("the parameters must stay float32 and contiguous")
-        return on_device("auto" if self.device.type == "cpu" and is_emulating() else self.device.type)
+        return _computing_beside(self.values()[0])
 
     def finite_values(self) -> list[NDArray[np.float32]]:
         """Each parameter on the host, which on a CPU is its own memory."""
@@ -80,17 +110,29 @@ class SceneModule(nn.Module, ABC):
     def scene(self) -> Scene:
         """A copy, as an ordinary scene."""
 
+    @property
     @abstractmethod
-    def rays(self, origins: Tensor, directions: Tensor) -> Rays: ...
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each parameter, by name, in the order of `values`."""
+
+    @property
+    @abstractmethod
+    def structure(self) -> object:
+        """All of the scene but its values. It is another object after any change to what they mean."""
 
     @abstractmethod
-    def pixels(self, rays: Rays) -> NDArray[np.float32]: ...
+    def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """World rays in the kernels' space."""
+
+    @abstractmethod
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+        """Render the scene with these values. Depths are in world units."""
 
     @abstractmethod
     def add_gradients(
-        self, rays: Rays, truth: NDArray[np.float32], trust: NDArray[np.float32], losses: Losses, sums: list[Any]
+        self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
-        """Add that of each ray's loss times its `trust`, to one array for each parameter."""
+        """Carry a gradient by what `draw` gives back to the values, and add it to one array for each."""
 
     def passes(self, pixels: Tensor) -> Tensor | float:
         """0 where a pixel is clipped, and else 1."""
@@ -101,33 +143,79 @@ def floats_on_host(values: Vectors) -> NDArray[np.float32]:
     return np.ascontiguousarray(values.detach().cpu().numpy() if isinstance(values, Tensor) else values, np.float32)
 
 
-def rays_within(box: Box, origins: Tensor, directions: Tensor, rotation: ArrayLike | None = None) -> Rays:
+def rays_within(
+    box: Box, origins: Tensor, directions: Tensor, rotation: ArrayLike | None = None
+) -> tuple[Tensor, Tensor]:
     parts = origins.new_tensor(box.offset) + origins.new_tensor(box.scale) * origins, directions
-    return Rays(*(array_of((v if rotation is None else v @ v.new_tensor(rotation).T).float()) for v in parts))
+    starts, ways = ((v if rotation is None else v @ v.new_tensor(rotation).T).float() for v in parts)
+    return starts, ways
+
+
+def upstream_of(by_pixels: Tensor | None, by_depth: Tensor | None) -> Upstream:
+    """Gradients for the kernels. None stands for an output that the loss does not use."""
+    return Upstream(
+        NO_UPSTREAM.pixels if by_pixels is None else array_of(by_pixels),
+        NO_UPSTREAM.depth if by_depth is None else array_of(by_depth),
+    )
+
+
+def _computing_beside(tensor: Tensor) -> AbstractContextManager[Any]:
+    return on_device("auto" if tensor.device.type == "cpu" and is_emulating() else tensor.device.type)
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    module: SceneModule
+    structure: object  # as it was when the rays were rendered
 
 
 class _Trace(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, module: SceneModule, rays: Rays, *parameters: Tensor) -> Tensor:
-        with module.computing():
-            pixels = tensor_of(module.pixels(rays))
-        # What is saved is checked for changes in place, but hooks, as in checkpointing, hand back other objects.
-        context.module, context.rays, context.parameters = module, rays, parameters
-        context.save_for_backward(pixels, *parameters)
-        return pixels
+    """The transforms of `torch.func` wrap tensors, and kernels can read their memory only inside a `forward`."""
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, *by_pixels: Tensor) -> tuple[Tensor | None, ...]:
-        """Half the squared difference from `pixel − direction` has that direction as its gradient."""
-        module, parameters, pixels = context.module, context.parameters, context.saved_tensors[0]
-        if any(now is not then for now, then in zip(module.parameters(), parameters, strict=True)):
+    def forward(call: _Call, origins: Tensor, directions: Tensor, *values: Tensor) -> tuple[Tensor, Tensor]:
+        with _computing_beside(values[0]):
+            target = call.module.draw(values, Rays(array_of(origins), array_of(directions)))
+            return tensor_of(target.pixels), tensor_of(target.depth)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+        context.call = inputs[0]
+        context.save_for_backward(output[0], *inputs[1:])
+        context.set_materialize_grads(False)  # so that an unused depth costs nothing
+
+    @staticmethod
+    def backward(context: Any, *by_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+        call, (pixels, *inputs), (by_pixels, by_depth) = context.call, context.saved_tensors, by_outputs
+        if call.module.structure is not call.structure:
             raise BakelightError("the scene's shape has changed since these rays were rendered")
-        upstream = by_pixels[0] * module.passes(pixels)
-        size = upstream.abs().amax(dim=1)
-        truth = pixels - upstream / size.clamp_min(1e-30)[:, None]
-        losses = Losses.of(module.about.background, alpha=1, huber=2, least_weight=-1)
-        with module.computing():
-            sums = [device_zeros(tuple(parameter.shape)) for parameter in parameters]  # untouched pages cost nothing
-            module.add_gradients(context.rays, array_of(truth), array_of(size), losses, sums)
-            return None, None, *map(tensor_of, sums)
+        by_pixels = None if by_pixels is None else by_pixels * call.module.passes(pixels)
+        return None, None, None, *_TraceGradient.apply(call, by_pixels, by_depth, *inputs)  # type: ignore[no-untyped-call]
+
+
+class _TraceGradient(torch.autograd.Function):
+    """The backward pass of `_Trace`, as a function of its own so that its tensors are unwrapped too."""
+
+    @staticmethod
+    def forward(
+        call: _Call,
+        by_pixels: Tensor | None,
+        by_depth: Tensor | None,
+        origins: Tensor,
+        directions: Tensor,
+        *values: Tensor,
+    ) -> tuple[Tensor, ...]:
+        losses = Losses.of(call.module.about.background, alpha=0, photometric=0, least_weight=-1)
+        with _computing_beside(values[0]):
+            sums = [device_zeros(tuple(value.shape)) for value in values]  # untouched pages cost nothing
+            rays = Rays(array_of(origins), array_of(directions))
+            call.module.add_gradients(values, rays, upstream_of(by_pixels, by_depth), losses, sums)
+            return tuple(map(tensor_of, sums))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        """Nothing is kept, since there is no second derivative."""
+
+    @staticmethod
+    def backward(context: Any, *by_outputs: Tensor) -> None:
+        raise BakelightError("rendering has no second derivative.\nDetach its gradient before using that in a loss.")

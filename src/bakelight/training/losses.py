@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, sqrt, total
+from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, load, sqrt, total
 from bakelight.geometry.compositing import background_channels, with_alpha
 
 UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
@@ -20,6 +20,7 @@ class Losses(NamedTuple):
     sparsity: np.float32 = np.float32(0)
     distortion: np.float32 = np.float32(0)
     least_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
+    photometric: np.float32 = np.float32(1)  # the weight of the Huber loss on colour and alpha
 
     @classmethod
     def of(cls, background: Sequence[float], **numbers: float) -> "Losses":
@@ -27,13 +28,28 @@ class Losses(NamedTuple):
         return cls(background_channels(background), **{name: np.float32(value) for name, value in numbers.items()})
 
 
+class Upstream(NamedTuple):
+    """The gradient of a further loss, by ray. It is added to the photometric one, before the ray's weight applies."""
+
+    pixels: NDArray[np.float32]  # (n, 4), by RGBA on the background; or empty
+    depth: NDArray[np.float32]  # (n,), by the expected depth; or empty
+
+    def part(self, which: slice) -> "Upstream":
+        return Upstream(self.pixels[which], self.depth[which])
+
+
+NO_UPSTREAM = Upstream(np.zeros((0, 4), np.float32), np.zeros(0, np.float32))
+
+
 @kernel_function
-def colour_gradient(losses: Losses, difference: Vec4) -> tuple[Vec4, float]:
-    """The gradient of the Huber loss (½·difference² near 0) over RGBA, and the weighted root mean square error."""
+def pixel_gradient(losses: Losses, difference: Vec4, extra: Upstream, ray: int) -> tuple[Vec4, float]:
+    """The gradient over RGBA of the Huber loss (½·difference² near 0) plus `extra`, and the weighted RMS error."""
     weights = with_alpha(filled(1.0, 4), losses.alpha if element(difference, 3) < 1.5 else 0.0)
-    return weights * clamp(difference, -losses.huber, losses.huber), sqrt(
-        total(weights * difference * difference) / 3.0
-    )
+    gradient = weights * losses.photometric * clamp(difference, -losses.huber, losses.huber)
+    error = sqrt(total(weights * difference * difference) / 3.0)
+    if len(extra.pixels):
+        gradient += load(extra.pixels, 4 * ray, 4)
+    return gradient, error
 
 
 @kernel_function

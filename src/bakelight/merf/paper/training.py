@@ -12,7 +12,10 @@ from bakelight.merf.lattice import DENSITY
 from bakelight.merf.marching import SPAN
 from bakelight.merf.paper.field import VirtualLattice, chunk_size, density_of, step_alpha, trace, warped
 from bakelight.merf.paper.histograms import distortion_loss, interlevel_loss
+from bakelight.training.custom_loss import CustomLoss
 from bakelight.training.paper.learning import Chance, TorchAdam
+from bakelight.training.paper.rendering import expected_depth
+from bakelight.training.paper.sampling import uniform_corners
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.validation import Validation
 
@@ -22,7 +25,8 @@ class PaperLearner:
 
     KEPT = ("_optimiser", "_sums", "_done")
 
-    def __init__(self, field: VirtualLattice, pixels: Pixels, seed: int) -> None:
+    def __init__(self, field: VirtualLattice, pixels: Pixels, seed: int, loss: CustomLoss | None = None) -> None:
+        self._loss = loss
         self._field, self._networks, self._recipe = field, field.networks, field.networks.recipe
         self._seed, self._blocks = seed, pixels.blocks[pixels.training]
         placed = replace(pixels, cameras=[field.placement.camera(camera) for camera in pixels.cameras])
@@ -51,7 +55,8 @@ class PaperLearner:
         return self._field
 
     def _ray_losses(self, progress: float, chance: Chance) -> Tensor:
-        recipe, (rays, colours) = self._recipe, chance.batch(self._source, self._blocks, self._rays)
+        recipe, corners = self._recipe, uniform_corners(chance.random, self._blocks, self._rays)
+        rays, colours = self._source.batch(corners, 1)
         truth, background = tensor_of(colours), chance.uniform(self._rays, 3)
         clear = torch.where(truth[:, 3:] >= 0, 1 - truth[:, 3:], 0)
         truth = truth[:, :3] + clear * (background - new_tensor(self._field.about.background))
@@ -59,6 +64,10 @@ class PaperLearner:
         traced = trace(self._networks, rays, progress, chance.uniform(len(recipe.intervals), self._rays), background)
         *proposals, final = traced.rounds
         data = ((traced.pixels[:, :3] - truth) ** 2 + recipe.charbonnier**2).sqrt().mean()
+        if self._loss:
+            custom = self._loss.for_batch(self._source, corners, progress, depth_unit=self._field.placement.radius)
+            targets = torch.cat([truth, tensor_of(colours)[:, 3:]], dim=1)
+            data = custom.added_to(data, traced.pixels, expected_depth(final.weights, traced.t), targets)
         interlevel = torch.stack([interlevel_loss(final, proposed) for proposed in proposals]).sum()
         return data + recipe.interlevel * interlevel + recipe.distortion * distortion_loss(final)
 

@@ -5,7 +5,10 @@ from torch import Tensor
 
 from bakelight.compute.dense import tensor_of
 from bakelight.octree.paper.field import MlpField
+from bakelight.training.custom_loss import CustomLoss
 from bakelight.training.paper.learning import Chance, TorchAdam
+from bakelight.training.paper.rendering import expected_depth
+from bakelight.training.paper.sampling import uniform_corners
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.validation import Validation
 
@@ -15,7 +18,9 @@ _VALIDATION_RAYS = 1024
 class MlpLearner:
     KEPT = ("_optimiser", "_steps")
 
-    def __init__(self, field: MlpField, pixels: Pixels, seed: int) -> None:
+    def __init__(self, field: MlpField, pixels: Pixels, seed: int, loss: CustomLoss | None = None) -> None:
+        """`loss` acts on the fine network, which is the one that is baked."""
+        self._loss = loss
         self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
         self._blocks = [own for own in map(pixels.training_blocks, range(pixels.training_views)) if len(own)]
         self._source = PixelRays(pixels, field.units, field.about.background)
@@ -25,11 +30,14 @@ class MlpLearner:
     def step(self, progress: float) -> None:
         chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
         blocks = self._blocks[chance.random.integers(len(self._blocks))]
-        rays, colours = chance.batch(self._source, blocks, self._recipe.rays)
-        coarse, fine = (
-            (rgba - tensor_of(colours))[:, :3].square().mean() for rgba in self._field.trace(rays, chance)[:2]
-        )
-        (coarse + fine + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
+        corners = uniform_corners(chance.random, blocks, self._recipe.rays)
+        rays, colours = self._source.batch(corners, 1)
+        coarse, fine, weights, t = self._field.trace(rays, chance)
+        coarse_loss, fine_loss = ((rgba - tensor_of(colours))[:, :3].square().mean() for rgba in (coarse, fine))
+        if self._loss:
+            custom = self._loss.for_batch(self._source, corners, progress, depth_unit=1 / self._field.units.scale[0])
+            fine_loss = custom.added_to(fine_loss, fine, expected_depth(weights, t), tensor_of(colours))
+        (coarse_loss + fine_loss + self._sparsity(chance)).backward()  # type: ignore[no-untyped-call]
         self._optimiser.step(self._recipe.rate(progress))
 
     def validate(self) -> float:

@@ -13,6 +13,7 @@ from bakelight.octree.module import Tree
 from bakelight.octree.paper.recipe import PaperRecipe
 from bakelight.octree.tree import Octree
 from bakelight.progress import Report
+from bakelight.training.custom_loss import CustomLoss
 from bakelight.training.loop import Budget, run
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
 from bakelight.training.validation import Validation
@@ -21,10 +22,16 @@ _VALIDATION_RAYS = 1 << 18
 
 
 def tune_by_sgd(
-    tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float, budget: Budget, report: Report
+    tree: Octree,
+    pixels: Pixels,
+    recipe: PaperRecipe,
+    unit: float,
+    budget: Budget,
+    report: Report,
+    loss: CustomLoss | None = None,
 ) -> Octree:
     """The tree that validated best. A world unit is `unit` of the recipe's."""
-    descent = _Descent(tree, pixels, recipe, unit)
+    descent = _Descent(tree, pixels, recipe, unit, loss)
     if budget.steps is not None:
         budget = replace(budget, steps=min(budget.steps, recipe.epochs * pixels.training_views))
     run("tune", descent, budget, report, checks=0, give_up=lambda _: descent.has_ended)
@@ -35,7 +42,10 @@ def tune_by_sgd(
 class _Descent:
     KEPT = ("arrays", "_best", "_best_psnr", "_steps", "has_ended")
 
-    def __init__(self, tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float) -> None:
+    def __init__(
+        self, tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float, loss: CustomLoss | None = None
+    ) -> None:
+        self._loss = loss
         self._tree, self._pixels, self._recipe = Tree(tree, stop_light=0).to(new_tensor(0).device), pixels, recipe
         self._stop_light, self._source = tree.stop_light, PixelRays(pixels, tree.space.for_rays, tree.about.background)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
@@ -54,16 +64,23 @@ class _Descent:
 
     def step(self, progress: float) -> None:
         views = self._pixels.training_views
-        rays, truth = self._source.batch(to_device(self._pixels.training_blocks(self._steps % views)), BLOCK)
+        corners = to_device(self._pixels.training_blocks(self._steps % views))
+        rays, truth = self._source.batch(corners, BLOCK)
         self._optimiser.zero_grad()
-        (self._tree.trace(rays) - tensor_of(truth))[:, :3].square().sum().backward()  # type: ignore[no-untyped-call]
+        rgba, depth = self._tree.trace(*map(tensor_of, rays))
+        errors = (rgba - tensor_of(truth))[:, :3].square()
+        loss = errors.sum()
+        if self._loss and len(corners):  # a photo may be wholly ignored
+            custom = self._loss.for_batch(self._source, corners, progress, BLOCK)
+            loss = custom.added_to(errors.mean(), rgba, depth, tensor_of(truth)) * errors.numel()
+        loss.backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
         self._steps += 1
         if self._steps % (self._recipe.epochs_a_check * views) == 0:
             self.has_ended = not self.check() or self._steps >= self._recipe.epochs * views
 
     def validate(self) -> float:
-        return self._validation.psnr(self._tree.pixels)
+        return self._validation.psnr(lambda rays: self._tree.draw(self._tree.values(), rays).pixels)
 
     def check(self) -> bool:
         """Whether it has improved."""

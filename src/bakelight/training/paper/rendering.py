@@ -11,6 +11,8 @@ from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.rays import Rays
 from bakelight.scene.interface import Target, Triple
 
+_MIN_ALPHA = 1e-10  # depth's gradient grows as 1/alpha, and for a fainter ray could overflow
+
 
 def encoded(vectors: Tensor, frequencies: int) -> Tensor:
     """The positional encoding: x, then sin(2ˡx) for each l below `frequencies`, then cos(2ˡx)."""
@@ -25,6 +27,13 @@ def middles(edges: Tensor) -> Tensor:
 def compositing_weights(tau: Tensor) -> Tensor:
     """From the optical depths (rays, samples)."""
     return -torch.expm1(-tau) * torch.exp(-pad(tau[:, :-1].cumsum(dim=1), (1, 0)))
+
+
+def expected_depth(weights: Tensor, t: Tensor) -> Tensor:
+    """Σ w·t / Σ w for each ray, and 0 for a miss."""
+    alpha = weights.sum(dim=1)
+    depth = (weights * t).sum(dim=1) / alpha.clamp_min(1e-20)
+    return torch.where(alpha > _MIN_ALPHA, depth, depth.detach())
 
 
 def quantiles_of(edges: Tensor, shares: Tensor, quantiles: Tensor) -> Tensor:
@@ -44,5 +53,5 @@ def drawn(trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, ch
         part = slice(start, start + chunk)
         pixels, weights, t = trace(rays.part(part))
         target.pixels[part] = array_of(pixels.clamp(0, 1))
-        target.depth[part] = array_of((weights * t).sum(dim=1) / pixels[:, 3].clamp_min(1e-20))
+        target.depth[part] = array_of(expected_depth(weights, t))
     return target
