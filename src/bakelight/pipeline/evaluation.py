@@ -16,6 +16,7 @@ from bakelight.capture.reading import CaptureLike
 from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import BakelightError, warn
 from bakelight.pipeline.loading import SceneLike
+from bakelight.pipeline.registration import align_by_known_photos
 from bakelight.pipeline.views import frames_of, open_both
 from bakelight.progress import Report, silent
 from bakelight.public import public
@@ -65,6 +66,8 @@ def evaluate(
     `lpips` adds that, with VGG16 from the folder `weights` or else from the Hugging Face Hub.
     """
     loaded, read = open_both(scene, capture, holdout, downscale, device, masks)
+    with on_device(device):
+        read = align_by_known_photos(loaded, read)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
     lpips = lpips or bool(weights)
@@ -102,7 +105,7 @@ def evaluate(
         version=__version__,
         settings={
             "split": split,
-            "holdout": holdout,
+            "holdout": loaded.about.reading_options(holdout=holdout)["holdout"],
             "downscale": downscale,
             "masks": read.masks,
             "scene": loaded.about.settings,

@@ -18,6 +18,7 @@ from bakelight.errors import BakelightError, choose, warn
 from bakelight.geometry.camera import spread_of
 from bakelight.geometry.rays import camera_table
 from bakelight.pipeline.places import CAPTURE_FOLDER, OBJECT_FOLDER
+from bakelight.pipeline.registration import register
 from bakelight.pipeline.stopping import stopping_cleanly
 from bakelight.pipeline.workspace import occupying
 from bakelight.progress import Progress, Report, silent
@@ -127,8 +128,9 @@ def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
     return digest.hexdigest()[:16]
 
 
-def show_photos(scene: Scene, capture: Capture) -> tuple[Scene, Pixels]:
-    """The scene on record as trained on a capture, and that capture's pixels with the scene's corrections."""
+def show_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, Pixels]:
+    """The scene on record as trained on a capture, and that capture's pixels in its frame, with its corrections."""
+    capture = register(scene, capture, report)
     views = training_views(capture)
     corrections = [view.correction for view in scene.about.recognised(views)]
     return scene.having_seen(views), Pixels.read(capture).corrected(corrections)
