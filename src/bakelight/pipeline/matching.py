@@ -18,6 +18,7 @@ from bakelight.scene.interface import About, Correction, Frame, Scene, triple
 
 _COMPARED_PHOTOS, _COMPARED_SIDE = 12, 96  # small, so that a blurred scene still has the detail that is compared
 _DETAIL = 3  # pixels. Anything broader, such as sky above and ground below, is alike from any viewpoint
+_MIN_SHARPNESS = 0.25  # dividing by less would make chance look like a fit
 _MIN_COVER = 0.005  # of a picture, for the scene to count as in it
 _MATCHED_PHOTOS, _MATCHED_VIEWS, _MATCHED_SIDE = 8, 24, 400
 _LIKELIEST_VIEWS = 3  # for each photo. The others add more wrong matches than right ones
@@ -34,14 +35,18 @@ Grey = NDArray[np.float32]
 
 
 def likeness(scene: Scene, photos: Sequence[Photo]) -> float:
-    """The typical correlation between the photos' detail and that of the scene from their cameras, from -1 to 1.
+    """The typical correlation between the photos' detail and that of the scene from their cameras: 0 if unrelated.
 
-    Only what the scene covers counts, so neither a crop, a background nor an exposure changes it.
+    Only what the scene covers counts, so neither a crop, a background nor an exposure changes it. A blurred scene
+    can explain only a share of the detail, so the correlation is divided by that share, and a fit still gives about 1.
     """
 
     def correlation(photo: Photo, frame: Frame) -> float | None:
         taken, rendered, weights = _details(photo, frame, scene.about)
-        return None if weights.mean() < _MIN_COVER else _correlation(taken, rendered, weights)
+        if weights.mean() < _MIN_COVER:
+            return None
+        sharpness = np.sqrt(np.sum(weights * rendered**2) / (np.sum(weights * taken**2) + 1e-9))
+        return _correlation(taken, rendered, weights) / float(np.clip(sharpness, _MIN_SHARPNESS, 1))
 
     small = [_shrunk(photos[index], _COMPARED_SIDE) for index in some_of(len(photos), _COMPARED_PHOTOS)]
     pairs = [(photo, scene.render(photo.camera)) for photo in small]

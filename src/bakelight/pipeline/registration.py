@@ -18,9 +18,9 @@ from bakelight.pipeline.matching import likeness, locate, refined_camera, same_p
 from bakelight.progress import Progress, Report
 from bakelight.scene.interface import Scene, TrainingView
 
-# Of `likeness`. Photos of another scene or in wrong poses have about 0, and those that fit 0.7 to 0.95, or less
-# in a scene that is hardly trained.
-_MIN_LIKENESS, _SURE_LIKENESS = 0.25, 0.7
+# Of `likeness`. A fit gives 0.75 or more, or 0.5 in a scene that is hardly trained. A turn of 15° gives under 0.2.
+_MIN_LIKENESS, _SURE_LIKENESS = 0.3, 0.8
+_MIN_GAIN = 0.05  # poses that fit already are not moved for less
 _SAME_POSE = 1e-3  # of `pose_gaps`: what rounding in a text file leaves
 _TIMES_SCATTER = 2  # a change of frame moves cameras by more than this many times what it leaves unexplained
 _FITTED_VIEWS, _MIN_RAYS = 24, 100  # plenty for seven numbers
@@ -50,7 +50,8 @@ def register(scene: Scene, capture: Capture, report: Report) -> Capture:
         if similarity := locate(scene, _unproven(best)):
             located = _Candidate(_moved(best.capture, similarity), "features that they share with it", exact=False)
             located = _with_cameras(located, {index: best.capture.photos[index].camera for index in best.proven})
-            fit, best = max((fit, best), (_fit_of(scene, located), located), key=lambda pair: pair[0])
+            if (found := _fit_of(scene, located)) > fit + _MIN_GAIN:
+                fit, best = found, located
     if fit < _MIN_LIKENESS:
         raise BakelightError(
             f"{capture.root}: the photos do not show this scene from their poses, and no change of frame was found "
