@@ -1,9 +1,9 @@
 // Times the viewer's shader and the plain one on the same scene, views and context.
 
-import { wordTexels } from "../../src/bakelight/viewer/web/gl/texels.js";
-import { loadScene } from "../../src/bakelight/viewer/web/loading/load.js";
+import { raysOf } from "../../src/bakelight/viewer/web/camera/view.js";
+import { wordTexels } from "../../src/bakelight/viewer/web/gl/texture_data.js";
+import { loadScene } from "../../src/bakelight/viewer/web/loading/loader.js";
 import { OctreeRenderer } from "../../src/bakelight/viewer/web/octree/renderer.js";
-import { raysOf } from "../../src/bakelight/viewer/web/view.js";
 import descent from "./descent.glsl?text";
 
 /** The viewer's masked nodes as a table of eight children each. @param {Texels} nodes */

@@ -1,4 +1,4 @@
-import { BakeLight } from "./shell/element.js";
+import { BakeLight } from "./element/element.js";
 
 // A page with several pasted snippets runs this script several times.
 if (!customElements.get("bake-light")) customElements.define("bake-light", BakeLight);

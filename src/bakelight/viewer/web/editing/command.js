@@ -1,7 +1,7 @@
 // The `bakelight edit` command that makes a set of edits last.
 
+import { distanceOf, rounded } from "../camera/view.js";
 import { WORLD_AXES, subtract } from "../vector.js";
-import { distanceOf, rounded } from "../view.js";
 
 /** @typedef {{crop?: Crop | null, up?: Vec3, view?: View, title?: string, background?: string}} Edits */
 

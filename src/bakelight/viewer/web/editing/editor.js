@@ -1,20 +1,20 @@
 // The crop-and-orient panel. It shows each edit at once, and the command that would make the edited scene.
 
-import { addSliders, moveFace, showBox } from "../interface/sliders.js";
-import { WHOLE } from "../shell/player.js";
-import { placeOf } from "../shell/pointer.js";
+import { placeOf } from "../camera/pointer.js";
+import { DEGREE, axesOf } from "../camera/view.js";
+import { WHOLE } from "../element/controller.js";
+import { addSliders, moveFace, showBox } from "../ui/sliders.js";
 import { clamp, normalise } from "../vector.js";
-import { DEGREE, axesOf } from "../view.js";
-import { boxAxes, cropOf, edgesOf } from "./box.js";
 import { commandFor } from "./command.js";
-import { normalAt } from "./floor.js";
+import { boxAxes, cropOf, edgesOf } from "./crop_box.js";
+import { normalAt } from "./plane_fit.js";
 
 const CLICK_PIXELS = 5; // a pointer that moves further is turning the scene
 
 /**
  * @typedef {object} Surroundings
  * @property {HTMLElement} surface
- * @property {import("../interface/lines.js").Lines} outline
+ * @property {import("../ui/line_overlay.js").Lines} outline
  * @property {() => string} file the scene's path, for the command
  * @property {(text: string) => void} toast
  * @property {() => void} onChange
@@ -33,7 +33,7 @@ export class Editor {
   /** The opening view before any edit. @type {View | null} */
   #givenHome = null;
 
-  /** @param {HTMLElement} panel @param {import("../shell/player.js").Player} player @param {Surroundings} around */
+  /** @param {HTMLElement} panel @param {import("../element/controller.js").Player} player @param {Surroundings} around */
   constructor(panel, player, around) {
     this.#panel = panel;
     this.#player = player;

@@ -1,7 +1,7 @@
 // The uniforms of crop.glsl.
 
 import { scale, subtract, turned } from "../vector.js";
-import { elements } from "./source.js";
+import { elements } from "./shader_source.js";
 
 /**
  * For a shader whose directions are turned by `rotation`, and whose unit of length is `unit` in the world.

@@ -1,12 +1,12 @@
 // The worker's entry: fetches one scene, decodes it into textures and hands their memory to the page.
 
 import { ViewerError, asViewerError } from "../errors.js";
-import { decodeMerf } from "../merf/decode.js";
-import { decodeOctree } from "../octree/decode.js";
-import { readBake } from "./bake.js";
+import { decodeMerf } from "../merf/decoder.js";
+import { decodeOctree } from "../octree/decoder.js";
+import { readBake } from "./container.js";
 import { readSource } from "./sources.js";
 
-/** @type {Map<string, (manifest: Manifest, arrays: import("./bake.js").Arrays) => {data: unknown, readTextures: () => Textures}>} */
+/** @type {Map<string, (manifest: Manifest, arrays: import("./container.js").Arrays) => {data: unknown, readTextures: () => Textures}>} */
 const DECODERS = new Map(Object.entries({ octree: decodeOctree, merf: decodeMerf }));
 
 /** @param {Source} source @returns {Promise<Scene>} */

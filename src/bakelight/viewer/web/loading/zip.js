@@ -1,7 +1,7 @@
 // Reads the entries of a zip archive held in memory: stored or deflated, with or without zip64 fields.
 
 import { ViewerError, damaged } from "../errors.js";
-import { crc32 } from "./checksum.js";
+import { crc32 } from "./crc32.js";
 
 const END_RECORD = 0x06054b50;
 const ZIP64_LOCATOR = 0x07064b50;

@@ -1,16 +1,16 @@
-// Packs the grid's blocks into the 3D textures that lattice.glsl interpolates.
+// Packs the grid's blocks into the 3D textures that triplane_grid.glsl interpolates.
 //
 // The atlas is a stack of *shelves*, each 9 × 9 texels across and long in z, which is a texture's first axis. A block
 // keeps only its layers of z that rays read, and shares a layer with the block before it on the shelf where they agree.
 // A block's *place* is one word: 1 << 31 | shelf's slice << 22 | shelf's row << 13 | 8 + where its layer 0 would be.
 
-import { ABSENT, BLOCK, SIDE, lowestBit } from "./lattice.js";
+import { ABSENT, BLOCK, SIDE, lowestBit } from "./triplane_grid.js";
 
 const ROWS = SIDE * SIDE;
 const PORTABLE_SIDE = 256; // every graphics card allows 3D textures of this size
 
 /**
- * @param {Uint8Array} blocks @param {import("./lattice.js").Outline} outline @param {Uint16Array} used as in a Layout
+ * @param {Uint8Array} blocks @param {import("./triplane_grid.js").Outline} outline @param {Uint16Array} used as in a Layout
  * @returns {Textures}
  */
 export function atlasTexels(blocks, { table, tableSide, count }, used) {

@@ -1,12 +1,12 @@
 // The three planes as textures, without the margins that no ray reads.
 
-import { elements } from "../gl/source.js";
+import { elements } from "../gl/shader_source.js";
 import { clamp } from "../vector.js";
-import { eachOccupied } from "./lattice.js";
+import { eachOccupied } from "./triplane_grid.js";
 
 /**
  * The planes' indices, on each axis, that are read from the box round the occupied cells.
- * @param {import("./lattice.js").Outline} outline @returns {Box}
+ * @param {import("./triplane_grid.js").Outline} outline @returns {Box}
  */
 export function readableTexels(outline) {
   const { cells, planeSide } = outline;

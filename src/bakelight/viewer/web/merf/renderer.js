@@ -6,9 +6,9 @@ import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
 import { scale, subtract, turned } from "../vector.js";
 import contraction from "./contraction.glsl?text";
-import deferred from "./deferred.glsl?text";
-import lattice from "./lattice.glsl?text";
+import deferred from "./deferred_mlp.glsl?text";
 import march from "./march.glsl?text";
+import lattice from "./triplane_grid.glsl?text";
 
 const SHADERS = {
   vertex: "void main() { gl_Position = vec4(gl_VertexID == 1 ? 3. : -1., gl_VertexID == 2 ? 3. : -1., 0, 1); }",
@@ -35,7 +35,7 @@ export class MerfRenderer {
   #background;
   #uniforms;
 
-  /** @param {WebGL2RenderingContext} gl @param {import("./decode.js").Merf} scene @param {Textures} textures */
+  /** @param {WebGL2RenderingContext} gl @param {import("./decoder.js").Merf} scene @param {Textures} textures */
   constructor(gl, { deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
     this.#gl = gl;
     this.#resources = new Resources(gl, textures, deferred);

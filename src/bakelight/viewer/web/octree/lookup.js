@@ -1,12 +1,12 @@
 // Builds what lookup.glsl reads: a dense grid in place of the tree's upper levels, and the nodes below it.
 //
 // A grid entry is one word.
-//   Empty cell: its skip distances (gl/skipping.js).
+//   Empty cell: its skip distances (gl/skip_distances.js).
 //   Otherwise: index << 8 | levels above the grid << 5 | is a leaf << 4, and a lowest nibble of 0.
 // A node is two words: first inner child << 8 | inner mask, and first leaf << 8 | leaf mask.
 
-import { addSkipDistances } from "../gl/skipping.js";
-import { rowBits, wordTexels } from "../gl/texels.js";
+import { addSkipDistances } from "../gl/skip_distances.js";
+import { rowBits, wordTexels } from "../gl/texture_data.js";
 
 const GRID_LEVEL = 7;
 const IS_LEAF = 16;

@@ -4,17 +4,17 @@ import common from "../gl/common.glsl?text";
 import cropping from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
 import { Resources } from "../gl/resources.js";
-import { elements, unrolled } from "../gl/source.js";
+import { elements, unrolled } from "../gl/shader_source.js";
 import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../vector.js";
-import gaussians from "./gaussians.glsl?text";
-import harmonics from "./harmonics.glsl?text";
+import packed from "./compressed_leaves.glsl?text";
 import lookup from "./lookup.glsl?text";
 import march from "./march.glsl?text";
-import packed from "./packed.glsl?text";
-import { inNdc, inWorld } from "./placements.js";
-import plain from "./plain.glsl?text";
-import space from "./space.glsl?text";
+import plain from "./plain_leaves.glsl?text";
+import { inNdc, inWorld } from "./scene_transform.js";
+import gaussians from "./spherical_gaussians.glsl?text";
+import harmonics from "./spherical_harmonics.glsl?text";
 import tiles from "./tiles.glsl?text";
+import space from "./types.glsl?text";
 
 // Radians. Interpolating a harmonic of degree l over such a tile is wrong by about (l · angle)² / 8 of its amplitude.
 const TILE_ANGLE = 0.04;
@@ -44,7 +44,7 @@ export class OctreeRenderer {
   #uniforms;
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {import("./decode.js").Octree} tree @param {Textures} textures
+   * @param {WebGL2RenderingContext} gl @param {import("./decoder.js").Octree} tree @param {Textures} textures
    * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
   constructor(gl, tree, textures, traversal) {
@@ -122,7 +122,7 @@ export class OctreeRenderer {
   }
 }
 
-/** What gaussians.glsl reads. @param {Float32Array} table rows of λ and μ */
+/** What spherical_gaussians.glsl reads. @param {Float32Array} table rows of λ and μ */
 function gaussianUniforms(table) {
   const lobes = Array.from({ length: table.length / 4 }, (_, b) => [...table.subarray(4 * b, 4 * b + 4)]);
   const means = lobes.map(([sharpness]) => [sharpness ? -Math.expm1(-2 * sharpness) / (2 * sharpness) : 1]);

@@ -13,7 +13,7 @@ export class TrainingPanel {
   /** Each camera's eye, and then the corners of its picture. @type {Vec3[][]} */
   #frusta = [];
 
-  /** @param {HTMLElement} panel @param {import("../interface/lines.js").Lines} lines */
+  /** @param {HTMLElement} panel @param {import("../ui/line_overlay.js").Lines} lines */
   constructor(panel, lines) {
     this.#panel = panel;
     this.#lines = lines;
@@ -21,7 +21,7 @@ export class TrainingPanel {
     this.#toggle.onchange = () => this.showCameras(this.#frusta);
   }
 
-  /** @param {import("./following.js").Status} status */
+  /** @param {import("./poller.js").Status} status */
   show({ scene, state, curve }) {
     const [, seconds, psnr] = curve.at(-1) ?? [];
     this.#write("strong", state === "training" && !scene ? "Waiting for a preview" : STATES[state]);

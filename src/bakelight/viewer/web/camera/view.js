@@ -1,6 +1,6 @@
 // A view (position, target, up, fov): its checks, its rays and its text form.
 
-import { clamp, cross, isPositive, isVector, length, normalise, scale, subtract } from "./vector.js";
+import { clamp, cross, isPositive, isVector, length, normalise, scale, subtract } from "../vector.js";
 
 export const DEGREE = Math.PI / 180;
 

@@ -1,9 +1,9 @@
 // <bake-light>: the attributes, methods and events that pages use. docs/viewer.md is its manual.
 
-import { Interface } from "../interface/interface.js";
+import { isView } from "../camera/view.js";
+import { Interface } from "../ui/ui.js";
 import { WORLD_AXES, isRotation, isVector } from "../vector.js";
-import { isView } from "../view.js";
-import { Player } from "./player.js";
+import { Player } from "./controller.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];

@@ -1,6 +1,6 @@
 // The keyboard, while the picture has the focus. Keys go by their place, so WASD is a cluster on every layout.
 
-/** @typedef {Record<string, import("./rig.js").Motion>} Bindings motion a second */
+/** @typedef {Record<string, import("./controls.js").Motion>} Bindings motion a second */
 
 /** @type {Bindings} */
 const MOTIONS = {
@@ -23,7 +23,7 @@ const ZOOMS = { "+": { zoom: -1.2 }, "=": { zoom: -1.2 }, "-": { zoom: 1.2 } };
 const COMMANDS = { r: "reset", f: "fullscreen", i: "inspect", "?": "help" };
 const TAP_SECONDS = 0.06; // so that a press shorter than a frame still moves
 
-/** @param {HTMLElement} surface @param {import("./rig.js").Rig} rig @param {(command: string) => void} run */
+/** @param {HTMLElement} surface @param {import("./controls.js").Rig} rig @param {(command: string) => void} run */
 export function listenToKeys(surface, rig, run) {
   surface.addEventListener("keydown", (event) => {
     // macOS sends no keyup for keys that are released while ⌘ is down.

@@ -1,9 +1,9 @@
 // Draws the director's view of a scene: whole or in strips, as a snapshot, or as one distance.
 
-import { Target } from "../gl/target.js";
-import { RENDERERS } from "../renderers.js";
+import { raysOf } from "../camera/view.js";
+import { Target } from "../gl/render_target.js";
 import { add, normalise, scale } from "../vector.js";
-import { raysOf } from "../view.js";
+import { RENDERERS } from "./renderers.js";
 
 export class Painter {
   /** @type {Renderer | null} */
@@ -14,8 +14,8 @@ export class Painter {
   #still;
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {import("./stage.js").Director} director
-   * @param {import("./pacing.js").Pacing} pacing
+   * @param {WebGL2RenderingContext} gl @param {import("./render_loop.js").Director} director
+   * @param {import("./dynamic_resolution.js").Pacing} pacing
    */
   constructor(gl, director, pacing) {
     this.#gl = gl;

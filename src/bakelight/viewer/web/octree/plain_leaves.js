@@ -1,11 +1,11 @@
-// Plain leaves, as the textures that plain.glsl reads.
+// Plain leaves, as the textures that plain_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
-import { elements, unrolled } from "../gl/source.js";
-import { rowBits, sizeFor, wordTexels } from "../gl/texels.js";
+import { elements, unrolled } from "../gl/shader_source.js";
+import { rowBits, sizeFor, wordTexels } from "../gl/texture_data.js";
 import { isPositive } from "../vector.js";
 
-/** @type {import("./decode.js").LeafReader} */
+/** @type {import("./decoder.js").LeafReader} */
 export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
   const unit = manifest.octree.density_unit ?? 1;
   if (!isPositive(unit)) throw damaged("Its density has no valid unit");

@@ -12,7 +12,7 @@ const MOST_FAILURES = 4;
 
 /**
  * @param {string} url of the status, beside which are the scene and its cameras
- * @param {import("../shell/player.js").Player} player @param {import("./panel.js").TrainingPanel} panel
+ * @param {import("../element/controller.js").Player} player @param {import("./panel.js").TrainingPanel} panel
  * @param {AbortSignal} signal
  */
 export async function followTraining(url, player, panel, signal) {

@@ -2,9 +2,9 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isRotation, isVector } from "../vector.js";
+import { readPackedLeaves } from "./compressed_leaves.js";
 import { planLookup } from "./lookup.js";
-import { readPackedLeaves } from "./packed.js";
-import { readPlainLeaves } from "./plain.js";
+import { readPlainLeaves } from "./plain_leaves.js";
 import { readTopology } from "./topology.js";
 
 const BASIS = /^(sh|sg)(1|4|9|16|25)$/;
@@ -18,7 +18,7 @@ const LEAF_READERS = new Map([
  * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
  * @typedef {{readTextures: () => Textures, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
- * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {import("../loading/container.js").Arrays} Arrays
  * @typedef {(manifest: Manifest, arrays: Arrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
  */
 

@@ -1,7 +1,7 @@
 // Lines of the world, drawn over the picture as one SVG path that follows the camera.
 
+import { distanceOf, raysOf } from "../camera/view.js";
 import { add, dot, scale, subtract, turned } from "../vector.js";
-import { distanceOf, raysOf } from "../view.js";
 
 const NEAR = 1e-3; // of the distance to the target
 const BEYOND = 1.1; // lines are cut a little outside the picture
@@ -14,7 +14,7 @@ export class Lines {
   /** @type {Drawing | null} */
   #drawing = null;
 
-  /** @param {Element} path @param {import("../shell/element.js").BakeLight} element */
+  /** @param {Element} path @param {import("../element/element.js").BakeLight} element */
   constructor(path, element) {
     this.#path = path;
     this.#element = element;

@@ -1,6 +1,6 @@
 // How a tree's grid lies in the world: as a box, or as a forward-facing camera's frustum.
 
-import { elements } from "../gl/source.js";
+import { elements } from "../gl/shader_source.js";
 import { WORLD_AXES, add, clamp, dot, length, multiply, scale, subtract, turned, unturned } from "../vector.js";
 import ndcShader from "./ndc.glsl?text";
 import worldShader from "./world.glsl?text";
@@ -32,7 +32,7 @@ export function inWorld(grid) {
   };
 }
 
-/** @param {Grid} grid @param {import("./decode.js").Ndc} ndc @returns {Placement} */
+/** @param {Grid} grid @param {import("./decoder.js").Ndc} ndc @returns {Placement} */
 export function inNdc(grid, { rotation, centre, near, focal }) {
   const depth = (2 * near) / Math.max(1 - middleOf(grid).centre[2], 1e-2);
   return {

@@ -1,9 +1,9 @@
 // One viewer's life: loads a scene onto the stage, coarse first, and reports what happens. It has no interface.
 
+import { Rig } from "../camera/controls.js";
 import { asViewerError } from "../errors.js";
-import { loadScene, resolveSource } from "../loading/load.js";
-import { Rig } from "./rig.js";
-import { Stage } from "./stage.js";
+import { loadScene, resolveSource } from "../loading/loader.js";
+import { Stage } from "../rendering/render_loop.js";
 
 export const WHOLE = { low: [0, 0, 0], high: [1, 1, 1] };
 
@@ -159,7 +159,7 @@ export class Player {
     return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
   }
 
-  /** @param {import("./stage.js").Frame} frame */
+  /** @param {import("../rendering/render_loop.js").Frame} frame */
   #onFrame(frame) {
     const arrived = this.#arriving;
     const moved = this.#reportedView && this.#reportedView !== this.rig.view;

@@ -1,7 +1,7 @@
 // Camera moves, as functions from a view to a view. Angles are in radians.
 
 import { add, clamp, cross, dot, normalise, rotate, scale, subtract } from "../vector.js";
-import { DEGREE, axesOf, distanceOf } from "../view.js";
+import { DEGREE, axesOf, distanceOf } from "./view.js";
 
 export const MAX_PITCH = 89 * DEGREE;
 

@@ -1,17 +1,17 @@
 // Everything around the picture: poster, progress, messages, toolbar and input. It follows the element's events.
 
+import { listenToKeys } from "../camera/keyboard.js";
+import { listenToPointers } from "../camera/pointer.js";
 import { Editor } from "../editing/editor.js";
 import { HEADLINES } from "../errors.js";
-import { listenToKeys } from "../shell/keyboard.js";
-import { listenToPointers } from "../shell/pointer.js";
-import { followTraining } from "../training/following.js";
 import { TrainingPanel } from "../training/panel.js";
+import { followTraining } from "../training/poller.js";
 import { add, scale, subtract } from "../vector.js";
 import { Inspector } from "./inspector.js";
-import css from "./interface.css?text";
-import markup from "./interface.html?text";
-import { Lines } from "./lines.js";
-import { copyLink, listenAsPage } from "./standalone.js";
+import { Lines } from "./line_overlay.js";
+import { copyLink, listenAsPage } from "./standalone_page.js";
+import css from "./ui.css?text";
+import markup from "./ui.html?text";
 
 const TOAST_MS = 2200;
 const RETRYABLE = ["network", "context-lost", "memory"];
@@ -19,8 +19,8 @@ const STYLES = new CSSStyleSheet();
 STYLES.replaceSync(css);
 
 /**
- * @typedef {import("../shell/element.js").BakeLight} BakeLight
- * @typedef {import("../shell/player.js").Player} Player
+ * @typedef {import("../element/element.js").BakeLight} BakeLight
+ * @typedef {import("../element/controller.js").Player} Player
  */
 
 export class Interface {
@@ -28,7 +28,7 @@ export class Interface {
   #root;
   #toastTimer = 0;
   #connection = new AbortController();
-  /** @type {import("../shell/settings.js").Settings | null} */
+  /** @type {import("../element/settings.js").Settings | null} */
   #settings = null;
   /** The scene on show, if it is a dropped file, which the poster and label do not describe. @type {File | undefined} */
   #dropped;
@@ -79,7 +79,7 @@ export class Interface {
     on("frame", (frame) => inspector.record(frame));
   }
 
-  /** @param {import("../shell/settings.js").Settings} settings */
+  /** @param {import("../element/settings.js").Settings} settings */
   configure(settings) {
     this.#settings = settings;
     const { label, poster, controls, greedy, standalone, canFly, live } = settings;
@@ -170,7 +170,7 @@ export class Interface {
     this.#editor?.refresh();
   }
 
-  /** @param {import("../shell/player.js").State} state @param {Player} player */
+  /** @param {import("../element/controller.js").State} state @param {Player} player */
   #showState(state, player) {
     const { scene, rig } = player;
     if (state === "loading") this.#showProgress(null);

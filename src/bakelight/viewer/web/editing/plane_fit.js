@@ -13,7 +13,7 @@ const REFITS = 12;
 
 /**
  * The unit normal on the camera's side, or null if nothing is there.
- * @param {import("../shell/stage.js").Stage} stage @param {Vec3} eye @param {number[]} place in [-1, 1]²
+ * @param {import("../rendering/render_loop.js").Stage} stage @param {Vec3} eye @param {number[]} place in [-1, 1]²
  */
 export function normalAt(stage, eye, [x, y]) {
   if (!stage.painter.pointAt(x, y)) return null;

@@ -1,9 +1,9 @@
 // The canvas and its frame loop: a draft while things move, the full picture at rest, and then nothing.
 
 import { ViewerError } from "../errors.js";
-import { Target } from "../gl/target.js";
-import { Pacing } from "./pacing.js";
-import { Painter } from "./painter.js";
+import { Target } from "../gl/render_target.js";
+import { Pacing } from "./dynamic_resolution.js";
+import { Painter } from "./frame_renderer.js";
 
 const REST_MS = 120; // a pause in a drag that is shorter than this is not worth sharpening
 const MAX_PIXEL_RATIO = 2;

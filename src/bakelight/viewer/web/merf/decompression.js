@@ -1,7 +1,7 @@
 // From a packed file's streams to the bytes of its planes and blocks. docs/formats.md specifies the streams.
 
-import { Reader, SYMBOLS, lesser, signed } from "../loading/range.js";
-import { ABSENT, BLOCK, CHANNELS, SIDE, lowestBit } from "./lattice.js";
+import { Reader, SYMBOLS, lesser, signed } from "../loading/rans.js";
+import { ABSENT, BLOCK, CHANNELS, SIDE, lowestBit } from "./triplane_grid.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64];
 const [GRADES, LIVELINESS, SIZES] = [STEPS.length, 8, 3];
@@ -18,9 +18,9 @@ const LIVELY = Uint8Array.from({ length: 4 * SUMS }, (_, marks) => {
   return marks < SUMS ? LIVELINESS - 1 : Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), LIVELINESS - 2);
 });
 
-/** @typedef {import("./lattice.js").Layout} Layout */
+/** @typedef {import("./triplane_grid.js").Layout} Layout */
 
-/** @param {"plane" | "block"} part @param {Layout} layout @param {import("../loading/bake.js").Arrays} arrays */
+/** @param {"plane" | "block"} part @param {Layout} layout @param {import("../loading/container.js").Arrays} arrays */
 export function unpackValues(part, layout, arrays) {
   const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
   const reader = new Reader(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);

@@ -1,6 +1,6 @@
 // The element's attributes, parsed.
 
-import { parseView } from "../view.js";
+import { parseView } from "../camera/view.js";
 
 const SPIN_DEGREES = 15;
 const REDUCED_MOTION = matchMedia("(prefers-reduced-motion: reduce)");

@@ -1,4 +1,4 @@
-// From a packed file's stream to the records that packed.glsl reads. docs/formats.md specifies the stream.
+// From a packed file's stream to the records that compressed_leaves.glsl reads. docs/formats.md specifies the stream.
 //
 // Most children differ from their parent in the first few channels only, and share the records of the others.
 //   A leaf is two words:    density's exponent << 24 | three channels, and its strong record << 8 | density's mantissa.
@@ -6,8 +6,8 @@
 //   A faint record:         the rest, in whole texels.
 
 import { damaged, tooLarge } from "../errors.js";
-import { shortened, wordTexels } from "../gl/texels.js";
-import { Reader, SYMBOLS, lesser, signed } from "../loading/range.js";
+import { shortened, wordTexels } from "../gl/texture_data.js";
+import { Reader, SYMBOLS, lesser, signed } from "../loading/rans.js";
 import { MAX_COUNT } from "./topology.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
@@ -23,7 +23,7 @@ const ROOT_BASE = 0x80808080 | 0;
 const ROOT_LOBES = 0x00808080; // the shader reads a word's top byte as signed
 
 /**
- * @param {import("../loading/bake.js").Arrays} arrays @param {import("./topology.js").Topology} tree
+ * @param {import("../loading/container.js").Arrays} arrays @param {import("./topology.js").Topology} tree
  * @param {number} channels @param {number} rowBits of all three textures
  */
 export function unpackLeaves(arrays, tree, channels, rowBits) {

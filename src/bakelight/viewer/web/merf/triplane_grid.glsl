@@ -1,4 +1,4 @@
-// Reads the occupancy and the values at a point of the unit cube. decode.js, planes.js and atlas.js describe the textures.
+// Reads the occupancy and the values at a point of the unit cube. decoder.js, planes.js and atlas.js describe the textures.
 
 uniform highp isampler3D bricks;
 uniform highp sampler2D planeColours[3], planeFeatures[3];

@@ -1,7 +1,7 @@
 // Mouse, pen and touch.
 
 import { clamp } from "../vector.js";
-import { DEGREE } from "../view.js";
+import { DEGREE } from "./view.js";
 
 const ORBIT_RADIANS = 4; // for a drag across the shorter side
 const WHEEL_UNIT_PIXELS = [1, 30, 400]; // by WheelEvent.deltaMode
@@ -13,7 +13,7 @@ const WHEEL_UNIT_PIXELS = [1, 30, 400]; // by WheelEvent.deltaMode
  * @property {(x: number, y: number) => void} focusAt in [-1, 1]², y upwards
  */
 
-/** @param {HTMLElement} surface @param {import("./rig.js").Rig} rig @param {PointerActions} actions */
+/** @param {HTMLElement} surface @param {import("./controls.js").Rig} rig @param {PointerActions} actions */
 export function listenToPointers(surface, rig, actions) {
   /** @type {Map<number, {x: number, y: number}>} */
   const pointers = new Map();

@@ -1,8 +1,8 @@
 // The camera in motion: eases the visitor's input into the view, inside the page's limits.
 
 import { clamp } from "../vector.js";
-import { DEGREE, distanceOf } from "../view.js";
-import { MAX_PITCH, between, dolly, orbit, pitchOf, shift, turn, yawOf } from "./moves.js";
+import { MAX_PITCH, between, dolly, orbit, pitchOf, shift, turn, yawOf } from "./motions.js";
+import { DEGREE, distanceOf } from "./view.js";
 
 const EASE_SECONDS = 0.06;
 const GLIDE_SECONDS = 0.5;
@@ -37,7 +37,7 @@ export class Rig {
   #spinDirection = 1;
   #spinPause = 0;
 
-  /** @param {() => import("./settings.js").Settings} settings @param {() => void} wake asks for a frame */
+  /** @param {() => import("../element/settings.js").Settings} settings @param {() => void} wake asks for a frame */
   constructor(settings, wake) {
     this.#settings = settings;
     this.#wake = wake;

@@ -4,7 +4,7 @@ import { addSliders, moveFace, showBox } from "./sliders.js";
 
 const RATE_WINDOW_MS = 1000;
 
-/** @typedef {import("../shell/stage.js").Frame} Frame */
+/** @typedef {import("../rendering/render_loop.js").Frame} Frame */
 
 export class Inspector {
   #panel;
@@ -16,8 +16,8 @@ export class Inspector {
   #rate = "–";
 
   /**
-   * @param {HTMLElement} panel @param {import("../shell/element.js").BakeLight} element
-   * @param {import("../shell/player.js").Player} player
+   * @param {HTMLElement} panel @param {import("../element/element.js").BakeLight} element
+   * @param {import("../element/controller.js").Player} player
    */
   constructor(panel, element, player) {
     this.#panel = panel;

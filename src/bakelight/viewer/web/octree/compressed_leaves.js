@@ -1,15 +1,15 @@
-// Packed leaves, as the textures, constants and macros that packed.glsl reads.
+// Packed leaves, as the textures, constants and macros that compressed_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
-import { unrolled } from "../gl/source.js";
-import { rowBits } from "../gl/texels.js";
-import { DENSITY, FIRST_FAINT, FIRST_STRONG, faintTexels, unpackLeaves } from "./unpack.js";
+import { unrolled } from "../gl/shader_source.js";
+import { rowBits } from "../gl/texture_data.js";
+import { DENSITY, FIRST_FAINT, FIRST_STRONG, faintTexels, unpackLeaves } from "./decompression.js";
 
 const MAX_GROUPS = 12;
 
 /** @typedef {{channel: number, tint: number, lobe: Float32Array}} Term */
 
-/** @type {import("./decode.js").LeafReader} */
+/** @type {import("./decoder.js").LeafReader} */
 export const readPackedLeaves = (_, arrays, tree, functions) => {
   const { terms, tints } = readTerms(arrays, functions);
   const mean = arrays.get("mean", "float32", [3, functions]);
@@ -39,7 +39,7 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
 
 /**
  * The terms in the stream's order, and their distinct tints.
- * @param {import("../loading/bake.js").Arrays} arrays @param {number} functions
+ * @param {import("../loading/container.js").Arrays} arrays @param {number} functions
  */
 function readTerms(arrays, functions) {
   const given = arrays.get("tints", "float32", [null, 3]);

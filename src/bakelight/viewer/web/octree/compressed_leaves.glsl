@@ -1,4 +1,4 @@
-// Leaves of bytes, in the records that unpack.js describes.
+// Leaves of bytes, in the records that decompression.js describes.
 //
 //   logit = mean·Y + Σ_tint tint · Σ_term byte · (lobe·Y)
 //

@@ -1,9 +1,9 @@
 // What a viewer does when it is the whole page: it keeps a view in the address, and opens dropped files.
 
-import { formatView, parseView } from "../view.js";
+import { formatView, parseView } from "../camera/view.js";
 
 /**
- * @param {import("../shell/element.js").BakeLight} element @param {AbortSignal} signal
+ * @param {import("../element/element.js").BakeLight} element @param {AbortSignal} signal
  * @param {{onLinkedView: () => void, onDragging: (dragging: boolean) => void, onFile: (file: File) => void}} handlers
  */
 export function listenAsPage(element, signal, { onLinkedView, onDragging, onFile }) {

@@ -1,12 +1,12 @@
 // The worker's half of MERF: from a file's arrays to textures. docs/formats.md describes the arrays.
 
 import { ViewerError, damaged } from "../errors.js";
-import { addSkipDistances } from "../gl/skipping.js";
+import { addSkipDistances } from "../gl/skip_distances.js";
 import { isNumber, isPositive, isRotation, isVector } from "../vector.js";
 import { atlasTexels } from "./atlas.js";
-import { BLOCK, CELL, CHANNELS, SIDE, blockLayout, eachOccupied, numberBlocks, planeLayout } from "./lattice.js";
+import { unpackValues } from "./decompression.js";
 import { planeTexels, readableTexels } from "./planes.js";
-import { unpackValues } from "./unpack.js";
+import { BLOCK, CELL, CHANNELS, SIDE, blockLayout, eachOccupied, numberBlocks, planeLayout } from "./triplane_grid.js";
 
 const MOST_RESOLUTION = 4096;
 const DEFERRED_SHAPE = [56, 16];
@@ -14,8 +14,8 @@ const BRICK = 4;
 
 /**
  * @typedef {ReturnType<typeof decodeMerf>["data"]} Merf
- * @typedef {import("./lattice.js").Outline} Outline
- * @typedef {import("../loading/bake.js").Arrays} Arrays
+ * @typedef {import("./triplane_grid.js").Outline} Outline
+ * @typedef {import("../loading/container.js").Arrays} Arrays
  */
 
 /** @param {Manifest} manifest @param {Arrays} arrays */

@@ -1,8 +1,8 @@
 // The .bake container: a manifest and the raw arrays that it lists.
 
+import { isView } from "../camera/view.js";
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isVector } from "../vector.js";
-import { isView } from "../view.js";
 import { extract, listEntries } from "./zip.js";
 
 const VERSION = 2;
