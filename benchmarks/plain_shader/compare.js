@@ -1,14 +1,14 @@
 // Times the viewer's shader and the plain one on the same scene, views and context.
 
-import { raysOf } from "../../src/bakelight/viewer/web/camera/view.js";
-import { wordTexels } from "../../src/bakelight/viewer/web/gl/texture_data.js";
+import { cameraRays } from "../../src/bakelight/viewer/web/camera/view.js";
+import { allocateIntTexture } from "../../src/bakelight/viewer/web/gl/texture_data.js";
 import { loadScene } from "../../src/bakelight/viewer/web/loading/loader.js";
 import { OctreeRenderer } from "../../src/bakelight/viewer/web/octree/renderer.js";
 import descent from "./descent.glsl?text";
 
-/** The viewer's masked nodes as a table of eight children each. @param {Texels} nodes */
+/** The viewer's masked nodes as a table of eight children each. @param {TextureData} nodes */
 function childTable({ data }) {
-  const table = wordTexels(4 * data.length, 1);
+  const table = allocateIntTexture(4 * data.length, 1);
   for (let node = 0; node < data.length / 2; node++) {
     let [inner, leaf] = [data[2 * node] >>> 8, data[2 * node + 1] >>> 8];
     for (let slot = 0; slot < 8; slot++) {
@@ -26,10 +26,10 @@ async function compareShaders({ url, views, size }) {
   if (!gl) throw new Error("no WebGL2");
   const cube = { low: [0, 0, 0], high: Array(3).fill(2 ** tree.lookup.level) };
   const nodes = childTable(textures.nodes);
-  const whole = { ...tree, lookup: { ...tree.lookup, box: cube, nodeRowBits: Math.log2(nodes.size[0]) } };
+  const whole = { ...tree, lookup: { ...tree.lookup, box: cube, nodeLog2Width: Math.log2(nodes.size[0]) } };
   const renderers = [new OctreeRenderer(gl, tree, textures), new OctreeRenderer(gl, whole, { ...textures, nodes }, descent)];
-  /** @type {Look} */
-  const look = { mode: "colour", crop: null, slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
+  /** @type {RenderOptions} */
+  const options = { mode: "colour", crop: null, slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
   gl.clearColor(background[0], background[1], background[2], 1);
 
   /** @type {(renderer: Renderer, view: View, side: number) => {ms: number, pixels: Uint8Array}} */
@@ -38,7 +38,7 @@ async function compareShaders({ url, views, size }) {
     const start = performance.now();
     gl.viewport(0, 0, side, side);
     gl.clear(gl.COLOR_BUFFER_BIT);
-    renderer.draw(raysOf(view, side, side), look);
+    renderer.draw(cameraRays(view, side, side), options);
     gl.readPixels(0, 0, side, side, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
     return { ms: performance.now() - start, pixels };
   };

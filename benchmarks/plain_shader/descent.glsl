@@ -5,19 +5,19 @@ uniform isampler2D nodes; // a slot holds its child's number, 0 if empty, or -1 
 uniform vec3 eye, toGrid;
 uniform vec4 background;
 
-out vec4 pixel;
+out vec4 fragColour;
 
 void main() {
-  vec3 viewDirection = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
+  vec3 viewDirection = rayDirection(2. * gl_FragCoord.xy / viewportSize - 1.);
   vec3 scaled = viewDirection * toGrid / GRID_SIDE;
   float toWorld = 1. / length(scaled);
-  vec3 origin = eye / GRID_SIDE, direction = scaled * toWorld, inverse = 1. / (direction + 1e-9);
-  float t = max(most(min(-origin * inverse, (1. - origin) * inverse)), 0.);
-  float far = least(max(-origin * inverse, (1. - origin) * inverse));
+  vec3 origin = eye / GRID_SIDE, direction = scaled * toWorld, invDir = 1. / (direction + 1e-9);
+  float t = max(maxComponent(min(-origin * invDir, (1. - origin) * invDir)), 0.);
+  float far = minComponent(max(-origin * invDir, (1. - origin) * invDir));
   shadePixel(viewDirection);
 
   vec3 sum = vec3(0);
-  float light = 1.;
+  float transmittance = 1.;
   while (t < far) {
     vec3 point = clamp(origin + t * direction, 0., 1. - 1e-6);
     float side = 1.;
@@ -27,21 +27,21 @@ void main() {
       point = 2. * point - upper;
       side *= 0.5;
       int slot = 8 * child + int(dot(upper, vec3(4, 2, 1)));
-      child = texelFetch(nodes, TEXEL(slot, NODE_ROW_BITS), 0).r;
+      child = texelFetch(nodes, TEXEL(slot, NODE_LOG2_WIDTH), 0).r;
     } while (child > 0);
-    float segment = side * least(max(-point * inverse, (1. - point) * inverse)) + 1e-5;
+    float segment = side * minComponent(max(-point * invDir, (1. - point) * invDir)) + 1e-5;
     if (child < 0) {
       ivec2 leaf = leafAt(-1 - child);
-      float weight = light * (1. - exp(-densityOf(leaf) * segment * toWorld));
+      float weight = transmittance * (1. - exp(-densityOf(leaf) * segment * toWorld));
       sum += weight / (1. + exp(-logitOf(leaf)));
-      light -= weight;
-      if (light <= 0.01) {
-        sum /= 1. - light;
-        light = 0.;
+      transmittance -= weight;
+      if (transmittance <= 0.01) {
+        sum /= 1. - transmittance;
+        transmittance = 0.;
         break;
       }
     }
     t += segment;
   }
-  pixel = vec4(sum, 1. - light) + light * background;
+  fragColour = vec4(sum, 1. - transmittance) + transmittance * background;
 }

@@ -12,18 +12,18 @@ type Box = { low: Vec3; high: Vec3 };
 type View = { position: Vec3; target: Vec3; up: Vec3; fov: number };
 
 /** The ray through (x, y) in [-1, 1]², y upwards, leaves `origin` along forward + x·right + y·up. `size` is in pixels. */
-type Rays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: number[] };
+type CameraRays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: number[] };
 
 type Mode = "colour" | "diffuse" | "view-dependent" | "features" | "depth" | "cells";
 
 /** A box whose corners are measured from the world's origin along its own three unit axes. */
 type Crop = Box & { axes: Vec3[] };
 
-/** The part of the world that a scene fills or, if it is `endless`, where it has its detail. */
-type Extent = { centre: Vec3; axes: Vec3[]; radii: Vec3; endless: boolean };
+/** The part of the world that a scene fills or, if it is `unbounded`, where it has its detail. */
+type SceneBounds = { centre: Vec3; axes: Vec3[]; halfSize: Vec3; unbounded: boolean };
 
 /** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
-type Look = { mode: Mode; slice: Box; crop: Crop | null; background: number[] };
+type RenderOptions = { mode: Mode; slice: Box; crop: Crop | null; background: number[] };
 
 type Manifest = {
   format: string;
@@ -53,15 +53,15 @@ type Source = { name: string } & ({ url: string } | { base64: string } | { blob:
 interface Renderer {
   /** Those that it can draw. In any other it draws the colour. */
   readonly modes: string[];
-  readonly extent: Extent;
+  readonly bounds: SceneBounds;
   /** Bytes held on the GPU. */
   readonly bytes: number;
   /** Labelled values for the inspect panel. */
-  readonly facts: Record<string, string>;
+  readonly stats: Record<string, string>;
   /** Draw over the whole viewport, which is already cleared to the background. */
-  draw(rays: Rays, look: Look): void;
+  draw(rays: CameraRays, options: RenderOptions): void;
   /** Write the world distance along the central ray (0 for a miss) as the four bytes of a float32. */
-  drawDistance(rays: Rays, look: Look): void;
+  drawDistance(rays: CameraRays, options: RenderOptions): void;
   dispose(): void;
 }
 
@@ -69,11 +69,11 @@ interface Renderer {
 type Defines = Record<string, string | number>;
 
 /** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
-type Texels = {
+type TextureData = {
   format: "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGBA32I";
   size: number[];
   data: Uint8Array | Uint16Array | Int32Array;
 };
 
 /** By the names of their samplers. */
-type Textures = Record<string, Texels>;
+type Textures = Record<string, TextureData>;

@@ -36,10 +36,10 @@ export function rotate(a, axis, angle) {
 export const WORLD_AXES = [[1, 0, 0], [0, 1, 0], [0, 0, 1]];
 
 /** A vector's components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
-export const turned = (axes, a) => axes.map((axis) => dot(axis, a));
+export const toBasis = (axes, a) => axes.map((axis) => dot(axis, a));
 
 /** The vector that has these components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
-export const unturned = (axes, a) => axes.map((axis, index) => scale(axis, a[index])).reduce(add);
+export const fromBasis = (axes, a) => axes.map((axis, index) => scale(axis, a[index])).reduce(add);
 
 /** A number that is still finite as a shader's float. @param {unknown} value */
 export function isNumber(value) {
@@ -59,5 +59,5 @@ export function isVector(value) {
 /** Three unit vectors at right angles. @param {any} rows */
 export function isRotation(rows) {
   if (!Array.isArray(rows) || rows.length !== 3 || !rows.every(isVector)) return false;
-  return rows.every((row, index) => length(subtract(turned(rows, row), WORLD_AXES[index])) < 0.05);
+  return rows.every((row, index) => length(subtract(toBasis(rows, row), WORLD_AXES[index])) < 0.05);
 }

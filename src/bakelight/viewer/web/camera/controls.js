@@ -2,7 +2,7 @@
 
 import { clamp } from "../vector.js";
 import { MAX_PITCH, between, dolly, orbit, pitchOf, shift, turn, yawOf } from "./motions.js";
-import { DEGREE, distanceOf } from "./view.js";
+import { DEGREE, targetDistance } from "./view.js";
 
 const EASE_SECONDS = 0.06;
 const GLIDE_SECONDS = 0.5;
@@ -100,7 +100,7 @@ export class Rig {
       this.view = shift(turn(this.view, yaw, allowedPitch), [step[0], step[1], step[2] - zoom]);
       return;
     }
-    const distance = Math.log(distanceOf(this.view) / distanceOf(this.home));
+    const distance = Math.log(targetDistance(this.view) / targetDistance(this.home));
     const factor = Math.exp(allowed(zoom, distance, limits.distance.map(Math.log)));
     this.view = dolly(orbit(this.view, this.#allowedYaw(yaw), allowedPitch), factor);
     if (canPan) this.view = shift(this.view, [step[0], step[1], canFly ? step[2] : 0]);

@@ -1,7 +1,7 @@
 // Camera moves, as functions from a view to a view. Angles are in radians.
 
 import { add, clamp, cross, dot, normalise, rotate, scale, subtract } from "../vector.js";
-import { DEGREE, axesOf, distanceOf } from "./view.js";
+import { DEGREE, cameraAxes, targetDistance } from "./view.js";
 
 export const MAX_PITCH = 89 * DEGREE;
 
@@ -15,13 +15,13 @@ export function pitchOf(view) {
 
 /** How far the camera has gone round from `home`, anticlockwise seen from above. @param {View} view @param {View} home */
 export function yawOf(view, home) {
-  const [from, to] = [axesOf(home).right, axesOf(view).right];
+  const [from, to] = [cameraAxes(home).right, cameraAxes(view).right];
   return Math.atan2(dot(cross(from, to), normalise(view.up)), dot(from, to));
 }
 
 /** Swings the camera round its target. @param {View} view @param {number} yaw @param {number} pitch */
 export function orbit(view, yaw, pitch) {
-  const offset = rotate(rotate(offsetOf(view), axesOf(view).right, -pitch), normalise(view.up), yaw);
+  const offset = rotate(rotate(offsetOf(view), cameraAxes(view).right, -pitch), normalise(view.up), yaw);
   return { ...view, position: add(view.target, offset) };
 }
 
@@ -37,8 +37,8 @@ export function dolly(view, factor) {
 
 /** Moves camera and target along the camera's axes, in units of their distance. @param {View} view @param {Vec3} by */
 export function shift(view, [x, y, z]) {
-  const { right, up, forward } = axesOf(view);
-  const step = scale(add(scale(right, x), add(scale(up, y), scale(forward, z))), distanceOf(view));
+  const { right, up, forward } = cameraAxes(view);
+  const step = scale(add(scale(right, x), add(scale(up, y), scale(forward, z))), targetDistance(view));
   return { ...view, position: add(view.position, step), target: add(view.target, step) };
 }
 
@@ -48,8 +48,8 @@ export function shift(view, [x, y, z]) {
  */
 export function between(from, to, fraction) {
   const start = { ...from, up: to.up };
-  const turned = orbit(start, fraction * yawOf(to, start), fraction * (pitchOf(to) - pitchOf(start)));
-  const offset = offsetOf(dolly(turned, (distanceOf(to) / distanceOf(from)) ** fraction));
+  const rotated = orbit(start, fraction * yawOf(to, start), fraction * (pitchOf(to) - pitchOf(start)));
+  const offset = offsetOf(dolly(rotated, (targetDistance(to) / targetDistance(from)) ** fraction));
   const target = add(from.target, scale(subtract(to.target, from.target), fraction));
   return { position: add(target, offset), target, up: to.up, fov: from.fov + fraction * (to.fov - from.fov) };
 }

@@ -7,16 +7,16 @@ export const DEGREE = Math.PI / 180;
 /** @param {any} view */
 export function isView(view) {
   const vectors = [view?.position, view?.target, view?.up].every(isVector);
-  return vectors && [distanceOf(view), length(view.up), view.fov].every(isPositive) && view.fov < 180;
+  return vectors && [targetDistance(view), length(view.up), view.fov].every(isPositive) && view.fov < 180;
 }
 
 /** @param {View} view */
-export function distanceOf(view) {
+export function targetDistance(view) {
   return length(subtract(view.target, view.position));
 }
 
 /** The camera's unit axes in the world. @param {View} view */
-export function axesOf(view) {
+export function cameraAxes(view) {
   const forward = normalise(subtract(view.target, view.position));
   // Looking straight along `up` leaves the roll open, so a world axis settles it.
   const sides = [normalise(view.up), [0, 1, 0], [0, 0, 1]].map((up) => cross(forward, up));
@@ -24,16 +24,16 @@ export function axesOf(view) {
   return { right, up: cross(right, forward), forward };
 }
 
-/** @param {View} view @param {number} width @param {number} height @returns {Rays} */
-export function raysOf(view, width, height) {
-  const { right, up, forward } = axesOf(view);
-  const reach = Math.tan((view.fov * DEGREE) / 2) / Math.min(width, height);
+/** @param {View} view @param {number} width @param {number} height @returns {CameraRays} */
+export function cameraRays(view, width, height) {
+  const { right, up, forward } = cameraAxes(view);
+  const tanPerPixel = Math.tan((view.fov * DEGREE) / 2) / Math.min(width, height);
   const size = [width, height];
-  return { origin: view.position, right: scale(right, reach * width), up: scale(up, reach * height), forward, size };
+  return { origin: view.position, right: scale(right, tanPerPixel * width), up: scale(up, tanPerPixel * height), forward, size };
 }
 
 /** To a 100,000th of `unit`. @param {number[]} values @param {number} unit */
-export function rounded(values, unit) {
+export function roundToUnit(values, unit) {
   return values.map((value) => Number(value.toFixed(clamp(Math.ceil(5 - Math.log10(unit)), 0, 100))));
 }
 
@@ -42,8 +42,8 @@ export function rounded(values, unit) {
  * @param {View} view
  */
 export function formatView(view) {
-  const places = rounded([...view.position, ...view.target], distanceOf(view));
-  return [...places, ...rounded([...normalise(view.up), view.fov], 1)].join(",");
+  const points = roundToUnit([...view.position, ...view.target], targetDistance(view));
+  return [...points, ...roundToUnit([...normalise(view.up), view.fov], 1)].join(",");
 }
 
 /** @param {string | null} text @returns {View | null} null unless `text` is a valid view */

@@ -1,6 +1,6 @@
 // The `bakelight edit` command that makes a set of edits last.
 
-import { distanceOf, rounded } from "../camera/view.js";
+import { roundToUnit, targetDistance } from "../camera/view.js";
 import { WORLD_AXES, subtract } from "../vector.js";
 
 /** @typedef {{crop?: Crop | null, up?: Vec3, view?: View, title?: string, background?: string}} Edits */
@@ -8,12 +8,12 @@ import { WORLD_AXES, subtract } from "../vector.js";
 /** Null if nothing has changed. @param {string} file @param {Edits} edits */
 export function commandFor(file, { crop, up, view, title, background }) {
   // Far from the origin, a small error in an axis moves the box a long way.
-  const axes = crop && rounded(crop.axes.flat(), Math.min(1, leastSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
+  const axes = crop && roundToUnit(crop.axes.flat(), Math.min(1, leastSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
   const values = {
-    box: crop && rounded([...crop.low, ...crop.high], leastSide(crop)),
+    box: crop && roundToUnit([...crop.low, ...crop.high], leastSide(crop)),
     "box-axes": String(axes) === String(WORLD_AXES) ? null : axes,
-    up: up && rounded(up, 1),
-    view: view && [...rounded([...view.position, ...view.target], distanceOf(view)), ...rounded([view.fov], 1)],
+    up: up && roundToUnit(up, 1),
+    view: view && [...roundToUnit([...view.position, ...view.target], targetDistance(view)), ...roundToUnit([view.fov], 1)],
     title,
     background,
   };

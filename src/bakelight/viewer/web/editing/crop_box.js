@@ -1,12 +1,12 @@
 // From the sliders' fractions to a box of the world.
 
-import { cross, dot, length, normalise, rotate, scale, turned, unturned } from "../vector.js";
+import { cross, dot, fromBasis, length, normalise, rotate, scale, toBasis } from "../vector.js";
 
 const FURTHEST = 1000; // radii of an endless scene; MERF's rays stop there
 
 /**
  * The scene's own axes, with the nearest of them tilted onto `up` if that is given, and then turned about it.
- * @param {Extent} extent @param {Vec3} up @param {{tilt: boolean, turn: number}} options radians
+ * @param {SceneBounds} bounds @param {Vec3} up @param {{tilt: boolean, turn: number}} options radians
  */
 export function boxAxes({ axes }, up, { tilt, turn }) {
   const nearest = axes.reduce((best, axis) => (Math.abs(dot(axis, up)) > Math.abs(dot(best, up)) ? axis : best));
@@ -18,13 +18,13 @@ export function boxAxes({ axes }, up, { tilt, turn }) {
 
 /**
  * From 0 to 1 holds the whole scene, however the axes lie.
- * @param {Extent} extent @param {Vec3[]} axes @param {Box} fractions
+ * @param {SceneBounds} bounds @param {Vec3[]} axes @param {Box} fractions
  */
-export function cropOf(extent, axes, fractions) {
-  const middle = turned(axes, extent.centre);
-  const reaches = axes.map((axis) => dot(turned(extent.axes, axis).map(Math.abs), extent.radii));
+export function cropOf(bounds, axes, fractions) {
+  const middle = toBasis(axes, bounds.centre);
+  const reaches = axes.map((axis) => dot(toBasis(bounds.axes, axis).map(Math.abs), bounds.halfSize));
   const [low, high] = [fractions.low, fractions.high].map((corner) =>
-    corner.map((part, axis) => middle[axis] + reaches[axis] * (extent.endless ? expanded(4 * part - 2) : 2 * part - 1)),
+    corner.map((part, axis) => middle[axis] + reaches[axis] * (bounds.unbounded ? expanded(4 * part - 2) : 2 * part - 1)),
   );
   return { axes, low, high };
 }
@@ -36,7 +36,7 @@ function expanded(x) {
 
 /** The twelve edges, in the world. @param {Crop} crop */
 export function edgesOf({ axes, low, high }) {
-  const corner = (/** @type {number} */ bits) => unturned(axes, low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)));
+  const corner = (/** @type {number} */ bits) => fromBasis(axes, low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)));
   return [0, 1, 2, 3, 4, 5, 6, 7].flatMap((bits) =>
     [1, 2, 4].filter((bit) => !(bits & bit)).map((bit) => [corner(bits), corner(bits | bit)]),
   );

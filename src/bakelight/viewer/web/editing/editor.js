@@ -1,7 +1,7 @@
 // The crop-and-orient panel. It shows each edit at once, and the command that would make the edited scene.
 
 import { placeOf } from "../camera/pointer.js";
-import { DEGREE, axesOf } from "../camera/view.js";
+import { DEGREE, cameraAxes } from "../camera/view.js";
 import { WHOLE } from "../element/controller.js";
 import { addSliders, moveFace, showBox } from "../ui/sliders.js";
 import { clamp, normalise } from "../vector.js";
@@ -44,7 +44,7 @@ export class Editor {
     /** @type {Record<string, (value: string) => void>} */
     const actions = {
       floor: () => this.#pick(!this.#picking),
-      level: () => this.#change({ up: axesOf(player.rig.view).up }),
+      level: () => this.#change({ up: cameraAxes(player.rig.view).up }),
       axis: (value) => this.#change({ up: value.split(",").map(Number) }),
       keep: () => this.#change({ view: player.rig.view }),
       copy: () => this.#copy(),
@@ -121,10 +121,10 @@ export class Editor {
   }
 
   #box() {
-    const extent = this.#player.stage?.renderer?.extent;
-    if (!extent) return null;
+    const bounds = this.#player.stage?.renderer?.bounds;
+    if (!bounds) return null;
     const up = normalise(this.#edits.up ?? (this.#givenHome ?? this.#player.rig.home).up);
-    return cropOf(extent, boxAxes(extent, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }), this.#fractions);
+    return cropOf(bounds, boxAxes(bounds, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }), this.#fractions);
   }
 
   /** @param {boolean} picking */

@@ -2,7 +2,7 @@
 //
 // A plane is the n for which n·p = 1, with p measured from the eye. So n·p − 1 is a point's relative error in depth.
 
-import { add, cross, dot, isVector, length, normalise, scale, subtract, unturned } from "../vector.js";
+import { add, cross, dot, fromBasis, isVector, length, normalise, scale, subtract } from "../vector.js";
 
 const REACH = 0.6; // of the furthest ray, in halves of the picture's shorter side
 const RAYS = 128;
@@ -58,5 +58,5 @@ function refitted(plane, points) {
 
 /** By Cramer's rule. @param {Vec3[]} rows @param {Vec3} values */
 function solved([a, b, c], values) {
-  return scale(unturned([cross(b, c), cross(c, a), cross(a, b)], values), 1 / dot(a, cross(b, c)));
+  return scale(fromBasis([cross(b, c), cross(c, a), cross(a, b)], values), 1 / dot(a, cross(b, c)));
 }

@@ -115,8 +115,8 @@ export class Player {
   /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} [onProgress] */
   async #fetch(src, signal, onProgress) {
     // A context and a shader take a while to make, so they are made while the worker is busy.
-    const onOutline = (/** @type {Scene} */ outline) => this.stage?.painter.rehearse(outline);
-    const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onOutline }));
+    const onHeader = (/** @type {Scene} */ header) => this.stage?.painter.rehearse(header);
+    const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onHeader }));
     const staging = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureStage());
     return (await Promise.all([decoding, staging]))[0];
   }
@@ -145,7 +145,7 @@ export class Player {
     this.stage = new Stage({
       advance: (seconds) => this.rig.advance(seconds),
       view: () => this.rig.view,
-      look: () => this.#look(),
+      options: () => this.#options(),
       onFrame: (frame) => this.#onFrame(frame),
       onError: (error) => this.#fail(error),
       onRestored: () => (this.dispose(), this.retry()),
@@ -153,8 +153,8 @@ export class Player {
     this.#surface.append(this.stage.canvas);
   }
 
-  /** @returns {Look} */
-  #look() {
+  /** @returns {RenderOptions} */
+  #options() {
     const opaque = this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
     return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
   }

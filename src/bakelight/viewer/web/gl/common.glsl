@@ -3,20 +3,20 @@
 precision highp float;
 precision highp int;
 
-const float OPAQUE_BELOW = 0.01; // of the light left
+const float MIN_TRANSMITTANCE = 0.01; // of the light left
 
 uniform vec3 right, up, forward;
-uniform vec2 pictureSize;
+uniform vec2 viewportSize;
 
-vec3 directionAt(vec2 place) { return normalize(forward + place.x * right + place.y * up); }
+vec3 rayDirection(vec2 screenPos) { return normalize(forward + screenPos.x * right + screenPos.y * up); }
 
-float least(vec3 v) { return min(min(v.x, v.y), v.z); }
-float most(vec3 v) { return max(max(v.x, v.y), v.z); }
+float minComponent(vec3 v) { return min(min(v.x, v.y), v.z); }
+float maxComponent(vec3 v) { return max(max(v.x, v.y), v.z); }
 
 // Where a word of eight skips holds that for the octant in which a ray heads.
-int skipShiftOf(vec3 ahead) { return 28 - int(dot(ahead, vec3(16, 8, 4))); }
+int octantShift(vec3 dirPositive) { return 28 - int(dot(dirPositive, vec3(16, 8, 4))); }
 
-vec3 hueOf(float angle) { return 0.68 + 0.3 * cos(angle + vec3(0.7, 2.8, 4.9)); }
+vec3 hueColour(float angle) { return 0.68 + 0.3 * cos(angle + vec3(0.7, 2.8, 4.9)); }
 
 // Pale yellow through red to dark violet, ever darker, so that it also reads in grey.
 vec3 depthColour(float x) {
@@ -26,7 +26,7 @@ vec3 depthColour(float x) {
 }
 
 // A factor that shows a colour's lightness through another hue.
-float brightnessOf(vec3 colour) { return mix(0.5, 1.15, sqrt(dot(colour, vec3(0.3, 0.6, 0.1)))); }
+float shadingFactor(vec3 colour) { return mix(0.5, 1.15, sqrt(dot(colour, vec3(0.3, 0.6, 0.1)))); }
 
-vec4 bytesOf(float value) { return vec4((uvec4(floatBitsToUint(value)) >> uvec4(0, 8, 16, 24)) & 255u) / 255.; }
+vec4 encodeFloat(float value) { return vec4((uvec4(floatBitsToUint(value)) >> uvec4(0, 8, 16, 24)) & 255u) / 255.; }
 

@@ -1,7 +1,7 @@
 // The uniforms of crop.glsl.
 
-import { scale, subtract, turned } from "../vector.js";
-import { elements } from "./shader_source.js";
+import { scale, subtract, toBasis } from "../vector.js";
+import { arrayUniforms } from "./shader_source.js";
 
 /**
  * For a shader whose directions are turned by `rotation`, and whose unit of length is `unit` in the world.
@@ -10,6 +10,6 @@ import { elements } from "./shader_source.js";
  */
 export function cropUniforms(crop, eye, rotation, unit) {
   if (!crop) return {};
-  const [cropLow, cropHigh] = [crop.low, crop.high].map((corner) => scale(subtract(corner, turned(crop.axes, eye)), 1 / unit));
-  return { cropLow, cropHigh, ...elements("cropAxes", crop.axes.map((axis) => turned(rotation, axis))) };
+  const [cropLow, cropHigh] = [crop.low, crop.high].map((corner) => scale(subtract(corner, toBasis(crop.axes, eye)), 1 / unit));
+  return { cropLow, cropHigh, ...arrayUniforms("cropAxes", crop.axes.map((axis) => toBasis(rotation, axis))) };
 }

@@ -1,6 +1,6 @@
 // An off-screen picture.
 
-export class Target {
+export class RenderTarget {
   #gl;
   #framebuffer;
   #colour;
@@ -26,7 +26,7 @@ export class Target {
   }
 
   /** Stretches the bound picture over the canvas. */
-  show() {
+  blitToCanvas() {
     const gl = this.#gl;
     const { drawingBufferWidth, drawingBufferHeight } = gl;
     gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, null);
@@ -35,7 +35,7 @@ export class Target {
   }
 
   /** The bound picture: premultiplied RGBA, bottom row first. */
-  read() {
+  readPixels() {
     const pixels = new Uint8Array(4 * this.width * this.height);
     this.#gl.readPixels(0, 0, this.width, this.height, this.#gl.RGBA, this.#gl.UNSIGNED_BYTE, pixels);
     return pixels;
@@ -44,15 +44,15 @@ export class Target {
   /** The bound picture as a PNG. */
   toBlob() {
     const { width, height } = this;
-    const pixels = this.read();
+    const pixels = this.readPixels();
     const image = new ImageData(width, height);
     const { data } = image;
     for (let row = 0; row < height; row++) {
       data.set(pixels.subarray(4 * row * width, 4 * (row + 1) * width), 4 * (height - 1 - row) * width);
     }
-    for (let at = 0; at < data.length; at += 4) {
-      const alpha = data[at + 3];
-      if (alpha < 255) for (let channel = at; channel < at + 3; channel++) data[channel] = (255 * data[channel]) / alpha;
+    for (let offset = 0; offset < data.length; offset += 4) {
+      const alpha = data[offset + 3];
+      if (alpha < 255) for (let channel = offset; channel < offset + 3; channel++) data[channel] = (255 * data[channel]) / alpha;
     }
     const canvas = new OffscreenCanvas(width, height);
     canvas.getContext("2d")?.putImageData(image, 0, 0);

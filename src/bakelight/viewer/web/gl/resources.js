@@ -12,26 +12,26 @@ const FORMATS = /** @type {const} */ ({
   RGBA32I: ["RGBA_INTEGER", "INT"],
 });
 
-export class Resources {
+export class GpuResources {
   bytes = 0;
   #gl;
   /** @type {Map<string, {target: number, texture: WebGLTexture}>} */
   #textures = new Map();
   /** @type {WebGLBuffer | null} */
-  #constants = null;
+  #uniformBlock = null;
 
   /**
    * @param {WebGL2RenderingContext} gl @param {Textures} textures by the sampler's name
-   * @param {Float32Array} constants the contents of the shaders' one uniform block
+   * @param {Float32Array} uniformBlock the contents of the shaders' one uniform block
    */
-  constructor(gl, textures, constants) {
+  constructor(gl, textures, uniformBlock) {
     this.#gl = gl;
     try {
       for (const [name, texels] of Object.entries(textures)) this.#upload(name, texels);
-      this.#constants = gl.createBuffer();
-      gl.bindBuffer(gl.UNIFORM_BUFFER, this.#constants);
-      gl.bufferData(gl.UNIFORM_BUFFER, constants, gl.STATIC_DRAW);
-      this.bytes += constants.byteLength;
+      this.#uniformBlock = gl.createBuffer();
+      gl.bindBuffer(gl.UNIFORM_BUFFER, this.#uniformBlock);
+      gl.bufferData(gl.UNIFORM_BUFFER, uniformBlock, gl.STATIC_DRAW);
+      this.bytes += uniformBlock.byteLength;
       if (gl.getError() === gl.OUT_OF_MEMORY) throw tooLarge("The graphics card has too little memory");
     } catch (error) {
       this.dispose();
@@ -39,7 +39,7 @@ export class Resources {
     }
   }
 
-  /** @param {string} name @param {Texels} texels */
+  /** @param {string} name @param {TextureData} texels */
   #upload(name, { format, size, data }) {
     const gl = this.#gl;
     const [width, height, depth] = size;
@@ -54,7 +54,7 @@ export class Resources {
     this.#textures.set(name, { target, texture });
     gl.bindTexture(target, texture);
     const filter = format === "RGBA8" ? gl.LINEAR : gl.NEAREST;
-    for (const way of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, way, filter);
+    for (const parameter of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(target, parameter, filter);
     for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R]) {
       gl.texParameteri(target, axis, gl.CLAMP_TO_EDGE);
     }
@@ -69,16 +69,16 @@ export class Resources {
    * @param {import("./programs.js").Shaders} shaders @param {Defines} defines
    * @param {Record<string, number[]>} values vectors of one to four floats
    */
-  use(shaders, defines, values) {
+  bindProgram(shaders, defines, values) {
     const gl = this.#gl;
     const { uniforms, samplers } = useProgram(gl, shaders, defines);
-    gl.bindBufferBase(gl.UNIFORM_BUFFER, 0, this.#constants);
+    gl.bindBufferBase(gl.UNIFORM_BUFFER, 0, this.#uniformBlock);
     samplers.forEach((name, unit) => {
-      const given = this.#textures.get(name);
+      const entry = this.#textures.get(name);
       gl.activeTexture(gl.TEXTURE0 + unit);
       // A rehearsal has no textures, and must not meet those of the scene on show, whose types may differ.
       for (const target of [gl.TEXTURE_2D, gl.TEXTURE_3D]) {
-        gl.bindTexture(target, target === given?.target ? given.texture : null);
+        gl.bindTexture(target, target === entry?.target ? entry.texture : null);
       }
     });
     const setters = [gl.uniform1fv, gl.uniform2fv, gl.uniform3fv, gl.uniform4fv];
@@ -87,6 +87,6 @@ export class Resources {
 
   dispose() {
     for (const { texture } of this.#textures.values()) this.#gl.deleteTexture(texture);
-    this.#gl.deleteBuffer(this.#constants);
+    this.#gl.deleteBuffer(this.#uniformBlock);
   }
 }

@@ -4,11 +4,11 @@
  * A macro body that applies its argument F to 0 … count − 1, so that every index is a constant.
  * @param {number} count
  */
-export function unrolled(count) {
+export function unrolledMacro(count) {
   return Array.from({ length: count }, (_, index) => `F(${index})`).join(" ");
 }
 
 /** An array for a shader, as its elements by name. @template T @param {string} name @param {T[]} values */
-export function elements(name, values) {
+export function arrayUniforms(name, values) {
   return Object.fromEntries(values.map((value, index) => [`${name}[${index}]`, value]));
 }

@@ -1,30 +1,30 @@
 // Lays long arrays out as 2D textures. Runs in the worker, so nothing here touches WebGL.
 
 /** Rows are 2^bits wide: the least that keeps the texture no taller than wide. @param {number} count */
-export function rowBits(count) {
+export function log2Width(count) {
   return Math.ceil(Math.log2(Math.max(count, 1)) / 2);
 }
 
 /** @param {number} count @returns {number[]} width and height */
-export function sizeFor(count, bits = rowBits(count)) {
-  return [2 ** bits, Math.max(1, Math.ceil(count / 2 ** bits))];
+export function textureSize(count, widthBits = log2Width(count)) {
+  return [2 ** widthBits, Math.max(1, Math.ceil(count / 2 ** widthBits))];
 }
 
 /**
  * Zeroed texels of one, two or four 32-bit words. Graphics cards have none of three.
  * @param {number} count @param {number} words
  */
-export function wordTexels(count, words, bits = rowBits(count)) {
-  const size = sizeFor(count, bits);
+export function allocateIntTexture(count, words, widthBits = log2Width(count)) {
+  const size = textureSize(count, widthBits);
   const format = /** @type {const} */ (["R32I", "RG32I", "RGBA32I"])[Math.log2(words)];
   return { format, size, data: new Int32Array(size[0] * size[1] * words) };
 }
 
 /**
  * The rows that hold the first `count` texels, in the same memory.
- * @param {Texels} texels @param {number} count @returns {Texels}
+ * @param {TextureData} texels @param {number} count @returns {TextureData}
  */
-export function shortened({ format, size: [width, height], data }, count) {
+export function truncateTexture({ format, size: [width, height], data }, count) {
   const rows = Math.ceil(count / width);
   return { format, size: [width, rows], data: data.subarray(0, (data.length / height) * rows) };
 }

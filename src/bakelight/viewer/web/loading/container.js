@@ -17,13 +17,13 @@ const ARRAY_TYPES = {
 };
 
 /** The arrays of a file, handed out only in the type and shape that the caller expects. */
-export class Arrays {
-  #described;
+export class BakeArrays {
+  #descriptors;
   #contents;
 
-  /** @param {Manifest["arrays"]} described @param {Map<string, ArrayBuffer>} contents */
-  constructor(described, contents) {
-    this.#described = described;
+  /** @param {Manifest["arrays"]} descriptors @param {Map<string, ArrayBuffer>} contents */
+  constructor(descriptors, contents) {
+    this.#descriptors = descriptors;
     this.#contents = contents;
   }
 
@@ -33,17 +33,17 @@ export class Arrays {
    * @returns {(typeof ARRAY_TYPES)[T]["prototype"]}
    */
   get(name, dtype, shape) {
-    const found = this.#described[name];
+    const descriptor = this.#descriptors[name];
     const buffer = this.#contents.get(name);
     if (!buffer) throw damaged(`The array “${name}” is missing`);
-    const fits =
-      found?.dtype === dtype &&
-      Array.isArray(found.shape) &&
-      found.shape.every(Number.isInteger) &&
-      found.shape.length === shape.length &&
-      shape.every((length, axis) => length === null || length === found.shape[axis]) &&
-      found.shape.reduce((a, b) => a * b, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) === buffer.byteLength;
-    if (!fits) throw damaged(`The array “${name}” has the wrong type or size`);
+    const valid =
+      descriptor?.dtype === dtype &&
+      Array.isArray(descriptor.shape) &&
+      descriptor.shape.every(Number.isInteger) &&
+      descriptor.shape.length === shape.length &&
+      shape.every((length, axis) => length === null || length === descriptor.shape[axis]) &&
+      descriptor.shape.reduce((a, b) => a * b, ARRAY_TYPES[dtype].BYTES_PER_ELEMENT) === buffer.byteLength;
+    if (!valid) throw damaged(`The array “${name}” has the wrong type or size`);
     return new ARRAY_TYPES[dtype](buffer);
   }
 }
@@ -57,24 +57,24 @@ export async function readBake(bytes) {
     const entry = entries.get(`${name}.bin`);
     if (entry) contents.set(name, (await extract(entry)).buffer);
   }
-  return { manifest, arrays: new Arrays(manifest.arrays, contents) };
+  return { manifest, arrays: new BakeArrays(manifest.arrays, contents) };
 }
 
-/** @param {import("./zip.js").Entry | undefined} entry @returns {Promise<Manifest>} */
+/** @param {import("./zip.js").ZipEntry | undefined} entry @returns {Promise<Manifest>} */
 async function readManifest(entry) {
-  const foreign = new ViewerError("unsupported", "It is not a .bake file. Convert it with “bakelight compress”.");
-  if (!entry) throw foreign;
+  const notBake = new ViewerError("unsupported", "It is not a .bake file. Convert it with “bakelight compress”.");
+  if (!entry) throw notBake;
   const manifest = await new Response(await extract(entry)).json().catch(() => {
     throw damaged("Its manifest is not JSON");
   });
-  if (manifest?.format !== "bakelight") throw foreign;
+  if (manifest?.format !== "bakelight") throw notBake;
   if (isPositive(manifest.version) && manifest.version > VERSION) {
     const versions = `It has format version ${manifest.version}, and this viewer reads up to ${VERSION}.`;
     throw new ViewerError("unsupported", `${versions} Export the page again with a newer Bakelight.`);
   }
-  const versioned = Number.isInteger(manifest.version) && manifest.version >= 1;
-  const described = typeof manifest.method === "string" && manifest.arrays instanceof Object;
-  if (!versioned || !described || !isVector(manifest.background) || !isView(manifest.view)) {
+  const hasVersion = Number.isInteger(manifest.version) && manifest.version >= 1;
+  const hasContents = typeof manifest.method === "string" && manifest.arrays instanceof Object;
+  if (!hasVersion || !hasContents || !isVector(manifest.background) || !isView(manifest.view)) {
     throw damaged("Its manifest lacks a valid version, method, list of arrays, background or view");
   }
   return manifest;

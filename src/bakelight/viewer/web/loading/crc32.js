@@ -8,7 +8,7 @@ const TABLE = new Int32Array(8 * 256).map((_, index) => {
 });
 
 /** @param {number} word @param {number} row of its last byte */
-function ofWord(word, row) {
+function crcOfWord(word, row) {
   const low = TABLE[256 * (row + 3) + (word & 255)] ^ TABLE[256 * (row + 2) + ((word >> 8) & 255)];
   return low ^ TABLE[256 * (row + 1) + ((word >> 16) & 255)] ^ TABLE[256 * row + (word >>> 24)];
 }
@@ -17,7 +17,7 @@ function ofWord(word, row) {
 export function crc32(bytes) {
   const words = new Int32Array(bytes.buffer, 0, 2 * Math.floor(bytes.length / 8));
   let crc = -1;
-  for (let i = 0; i < words.length; i += 2) crc = ofWord(words[i] ^ crc, 4) ^ ofWord(words[i + 1], 0);
+  for (let i = 0; i < words.length; i += 2) crc = crcOfWord(words[i] ^ crc, 4) ^ crcOfWord(words[i + 1], 0);
   for (let i = words.byteLength; i < bytes.length; i++) crc = (crc >>> 8) ^ TABLE[(crc ^ bytes[i]) & 255];
   return ~crc >>> 0;
 }

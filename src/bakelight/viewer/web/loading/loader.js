@@ -7,16 +7,16 @@ import workerScript from "./worker.js?text";
 const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/javascript" }));
 
 /**
- * @typedef {object} Listeners
+ * @typedef {object} LoadCallbacks
  * @property {(fraction: number) => void} [onProgress]
- * @property {(scene: Scene) => void} [onOutline] gets the scene without its textures, which take longest
+ * @property {(scene: Scene) => void} [onHeader] gets the scene without its textures, which take longest
  */
 
 /**
- * @param {Source} source @param {AbortSignal} signal @param {Listeners} listeners
+ * @param {Source} source @param {AbortSignal} signal @param {LoadCallbacks} callbacks
  * @returns {Promise<Scene>}
  */
-export async function loadScene(source, signal, { onProgress, onOutline }) {
+export async function loadScene(source, signal, { onProgress, onHeader }) {
   signal.throwIfAborted();
   const worker = new Worker(WORKER_URL);
   const settled = new AbortController(); // a listener that stayed would hold the scene, through `reject`
@@ -27,10 +27,10 @@ export async function loadScene(source, signal, { onProgress, onOutline }) {
         const remedy = "If this site has a Content Security Policy, it must allow “worker-src blob:”.";
         reject(new ViewerError("internal", `The decoder could not start. ${remedy}`));
       };
-      worker.onmessage = ({ data: { scene, failure, outline, progress } }) => {
+      worker.onmessage = ({ data: { scene, failure, header, progress } }) => {
         if (scene) resolve(scene);
         else if (failure) reject(new ViewerError(failure.code, `${source.name}: ${failure.message}`));
-        else if (outline) onOutline?.(outline);
+        else if (header) onHeader?.(header);
         else onProgress?.(progress);
       };
       worker.postMessage(source);

@@ -7,12 +7,12 @@ import { damaged } from "../errors.js";
 
 export const SYMBOLS = 256;
 const SLOTS = 4096;
-const LEAST_STATE = 1 << 23;
-const GUESSES = 128; // for each context: few enough to stay in the cache
-const SLOTS_A_GUESS = SLOTS / GUESSES;
+const MIN_STATE = 1 << 23;
+const BUCKETS = 128; // for each context: few enough to stay in the cache
+const SLOTS_PER_BUCKET = SLOTS / BUCKETS;
 
 /** Reads symbols from an rANS stream with a fixed table for each context. */
-export class Reader {
+export class RansDecoder {
   /** @param {Uint8Array} stream @param {Uint16Array} frequencies */
   constructor(stream, frequencies) {
     // A refill looks at two bytes whether or not it needs them.
@@ -24,20 +24,20 @@ export class Reader {
     // In an array, because an engine would keep a field of 31 bits as a float.
     this.state = Int32Array.of(this.stream.getInt32(0));
     /** The span of every 32nd slot, and the span that follows each symbol's. */
-    this.guesses = new Int32Array((frequencies.length / SYMBOLS) * GUESSES).fill((SLOTS - 1) << 20);
-    this.following = new Int32Array(frequencies.length);
-    for (let first = 0; first < frequencies.length; first += SYMBOLS) this.#tabulate(frequencies, first);
+    this.bucketSpans = new Int32Array((frequencies.length / SYMBOLS) * BUCKETS).fill((SLOTS - 1) << 20);
+    this.nextSpans = new Int32Array(frequencies.length);
+    for (let row = 0; row < frequencies.length; row += SYMBOLS) this.#buildTables(frequencies, row);
   }
 
-  /** @param {Uint16Array} frequencies @param {number} first */
-  #tabulate(frequencies, first) {
+  /** @param {Uint16Array} frequencies @param {number} row */
+  #buildTables(frequencies, row) {
     let start = 0;
-    for (let symbol = 0, previous = -1, guess = (first / SYMBOLS) * GUESSES; symbol < SYMBOLS; symbol++) {
-      const frequency = frequencies[first + symbol];
+    for (let symbol = 0, previous = -1, bucket = (row / SYMBOLS) * BUCKETS; symbol < SYMBOLS; symbol++) {
+      const frequency = frequencies[row + symbol];
       if (!frequency) continue;
       const span = ((frequency - 1) << 20) | (start << 8) | symbol;
-      if (previous >= 0) this.following[first + previous] = span;
-      this.guesses.fill(span, guess + Math.ceil(start / SLOTS_A_GUESS), guess + Math.ceil((start + frequency) / SLOTS_A_GUESS));
+      if (previous >= 0) this.nextSpans[row + previous] = span;
+      this.bucketSpans.fill(span, bucket + Math.ceil(start / SLOTS_PER_BUCKET), bucket + Math.ceil((start + frequency) / SLOTS_PER_BUCKET));
       start += frequency;
       previous = symbol;
     }
@@ -48,23 +48,23 @@ export class Reader {
   read(context) {
     const state = this.state[0];
     const slot = state & 4095;
-    let span = this.guesses[(context << 7) | (slot >> 5)];
-    while (slot - ((span >> 8) & 4095) > span >>> 20) span = this.following[(context << 8) | (span & 255)];
-    const rest = (Math.imul((span >>> 20) + 1, state >> 12) + slot - ((span >> 8) & 4095)) | 0;
-    const refill = (Math.clz32(rest) - 1) & 24;
+    let span = this.bucketSpans[(context << 7) | (slot >> 5)];
+    while (slot - ((span >> 8) & 4095) > span >>> 20) span = this.nextSpans[(context << 8) | (span & 255)];
+    const decoded = (Math.imul((span >>> 20) + 1, state >> 12) + slot - ((span >> 8) & 4095)) | 0;
+    const refillBits = (Math.clz32(decoded) - 1) & 24;
     if (this.position > this.length) throw damaged("Its stream ends too soon");
-    this.state[0] = (rest << refill) | (this.stream.getUint16(this.position) >> (16 - refill));
-    this.position += refill >> 3;
+    this.state[0] = (decoded << refillBits) | (this.stream.getUint16(this.position) >> (16 - refillBits));
+    this.position += refillBits >> 3;
     return span & 255;
   }
 
-  requireEnd() {
-    if (this.position !== this.length || this.state[0] !== LEAST_STATE) throw damaged("Its stream does not end well");
+  checkEnd() {
+    if (this.position !== this.length || this.state[0] !== MIN_STATE) throw damaged("Its stream does not end well");
   }
 }
 
 /** Symbols 0, 1, 2, 3… stand for 0, −1, 1, −2… @param {number} symbol */
-export function signed(symbol) {
+export function zigzagDecode(symbol) {
   return (symbol >> 1) ^ -(symbol & 1);
 }
 
@@ -72,6 +72,6 @@ export function signed(symbol) {
  * The smaller of two integers. Math.min is a branch, which residuals make unpredictable.
  * @param {number} a @param {number} b
  */
-export function lesser(a, b) {
+export function branchlessMin(a, b) {
   return (b + ((a - b) & ((a - b) >> 31))) | 0;
 }

@@ -27,8 +27,8 @@ function fromBase64(text) {
 /** @param {string} url @param {(fraction: number) => void} onProgress */
 async function download(url, onProgress) {
   const stalled = new AbortController();
-  const watch = () => setTimeout(() => stalled.abort(), 1000 * STALL_SECONDS);
-  let timer = watch();
+  const startTimer = () => setTimeout(() => stalled.abort(), 1000 * STALL_SECONDS);
+  let timer = startTimer();
   /** @type {Uint8Array[]} */
   const chunks = [];
   let received = 0;
@@ -41,23 +41,23 @@ async function download(url, onProgress) {
     const reader = response.body.getReader();
     for (let part = await reader.read(); !part.done; part = await reader.read()) {
       clearTimeout(timer);
-      timer = watch();
+      timer = startTimer();
       chunks.push(part.value);
       received += part.value.length;
       if (total) onProgress(Math.min(received / total, 1));
     }
   } catch (error) {
-    throw error instanceof ViewerError ? error : new ViewerError("network", explain(url, stalled.signal.aborted));
+    throw error instanceof ViewerError ? error : new ViewerError("network", describeFailure(url, stalled.signal.aborted));
   } finally {
     clearTimeout(timer);
   }
   const bytes = new Uint8Array(received);
-  chunks.reduce((at, chunk) => (bytes.set(chunk, at), at + chunk.length), 0);
+  chunks.reduce((offset, chunk) => (bytes.set(chunk, offset), offset + chunk.length), 0);
   return bytes;
 }
 
 /** Browsers do not say why a fetch failed, so name the likely causes. @param {string} url @param {boolean} stalled */
-function explain(url, stalled) {
+function describeFailure(url, stalled) {
   if (stalled) return `Nothing arrived for ${STALL_SECONDS} seconds. Check the connection.`;
   if (url.startsWith("file:")) {
     return "A page opened from disk may not read other files. Put the folder on a web server, or export one HTML file.";

@@ -6,7 +6,7 @@ import { decodeOctree } from "../octree/decoder.js";
 import { readBake } from "./container.js";
 import { readSource } from "./sources.js";
 
-/** @type {Map<string, (manifest: Manifest, arrays: import("./container.js").Arrays) => {data: unknown, readTextures: () => Textures}>} */
+/** @type {Map<string, (manifest: Manifest, arrays: import("./container.js").BakeArrays) => {data: unknown, buildTextures: () => Textures}>} */
 const DECODERS = new Map(Object.entries({ octree: decodeOctree, merf: decodeMerf }));
 
 /** @param {Source} source @returns {Promise<Scene>} */
@@ -20,10 +20,10 @@ async function decode(source) {
     throw new ViewerError("unsupported", `It uses the method “${method}”, which this viewer lacks. ${remedy}`);
   }
   const walkThrough = manifest.walk_through === true;
-  const { data, readTextures } = decoder(manifest, arrays);
-  const outline = { method, background, view, walkThrough, fileBytes: bytes.length, data, textures: {} };
-  postMessage({ outline });
-  return { ...outline, textures: readTextures() };
+  const { data, buildTextures } = decoder(manifest, arrays);
+  const header = { method, background, view, walkThrough, fileBytes: bytes.length, data, textures: {} };
+  postMessage({ header });
+  return { ...header, textures: buildTextures() };
 }
 
 onmessage = async ({ data: source }) => {

@@ -7,15 +7,15 @@ const END_RECORD = 0x06054b50;
 const ZIP64_LOCATOR = 0x07064b50;
 const DIRECTORY_ENTRY = 0x02014b50;
 const ZIP64_FIELD = 1;
-const SEE_ZIP64 = 0xffffffff;
+const ZIP64_SENTINEL = 0xffffffff;
 const STORED = 0;
 const DEFLATED = 8;
-const MOST_INFLATION = 1032; // no deflate stream does better
-const PIECE = 1 << 16;
+const MAX_DEFLATE_RATIO = 1032; // no deflate stream does better
+const CHUNK_BYTES = 1 << 16;
 
-/** @typedef {{name: string, method: number, crc: number, size: number, packed: Uint8Array<ArrayBuffer>}} Entry */
+/** @typedef {{name: string, method: number, crc: number, size: number, compressed: Uint8Array<ArrayBuffer>}} ZipEntry */
 
-/** @param {Uint8Array<ArrayBuffer>} bytes @returns {Map<string, Entry>} */
+/** @param {Uint8Array<ArrayBuffer>} bytes @returns {Map<string, ZipEntry>} */
 export function listEntries(bytes) {
   if (bytes[0] !== 0x50 || bytes[1] !== 0x4b) throw new ViewerError("unsupported", "It is not a .bake file.");
   try {
@@ -28,57 +28,57 @@ export function listEntries(bytes) {
 /** Throws a RangeError wherever the directory points outside the file. @param {Uint8Array<ArrayBuffer>} bytes */
 function readDirectory(bytes) {
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const u16 = (/** @type {number} */ at) => view.getUint16(at, true);
-  const u32 = (/** @type {number} */ at) => view.getUint32(at, true);
-  const u64 = (/** @type {number} */ at) => Number(view.getBigUint64(at, true));
+  const u16 = (/** @type {number} */ offset) => view.getUint16(offset, true);
+  const u32 = (/** @type {number} */ offset) => view.getUint32(offset, true);
+  const u64 = (/** @type {number} */ offset) => Number(view.getBigUint64(offset, true));
 
   let end = bytes.length - 22;
   while (u32(end) !== END_RECORD) end--;
-  let at = end >= 20 && u32(end - 20) === ZIP64_LOCATOR ? u64(u64(end - 12) + 48) : u32(end + 16);
+  let offset = end >= 20 && u32(end - 20) === ZIP64_LOCATOR ? u64(u64(end - 12) + 48) : u32(end + 16);
 
   const entries = new Map();
-  while (u32(at) === DIRECTORY_ENTRY) {
-    const extraStart = at + 46 + u16(at + 28);
-    const extraEnd = extraStart + u16(at + 30);
-    let fields = [u32(at + 24), u32(at + 20), u32(at + 42)];
+  while (u32(offset) === DIRECTORY_ENTRY) {
+    const extraStart = offset + 46 + u16(offset + 28);
+    const extraEnd = extraStart + u16(offset + 30);
+    let fields = [u32(offset + 24), u32(offset + 20), u32(offset + 42)];
     for (let extra = extraStart; extra < extraEnd; extra += 4 + u16(extra + 2)) {
       let next = 0;
-      if (u16(extra) === ZIP64_FIELD) fields = fields.map((n) => (n === SEE_ZIP64 ? u64(extra + 4 + 8 * next++) : n));
+      if (u16(extra) === ZIP64_FIELD) fields = fields.map((n) => (n === ZIP64_SENTINEL ? u64(extra + 4 + 8 * next++) : n));
     }
-    const [size, packedSize, header] = fields;
+    const [size, compressedSize, header] = fields;
     const start = header + 30 + u16(header + 26) + u16(header + 28);
-    const name = new TextDecoder().decode(bytes.subarray(at + 46, extraStart));
-    const packed = bytes.subarray(start, start + packedSize);
-    entries.set(name, { name, method: u16(at + 10), crc: u32(at + 16), size, packed });
-    at = extraEnd + u16(at + 32);
+    const name = new TextDecoder().decode(bytes.subarray(offset + 46, extraStart));
+    const compressed = bytes.subarray(start, start + compressedSize);
+    entries.set(name, { name, method: u16(offset + 10), crc: u32(offset + 16), size, compressed });
+    offset = extraEnd + u16(offset + 32);
   }
   // Entries that share their bytes could make a small file unpack to any size.
-  if ([...entries.values()].reduce((sum, { packed }) => sum + packed.length, 0) > bytes.length) throw new RangeError();
+  if ([...entries.values()].reduce((sum, { compressed }) => sum + compressed.length, 0) > bytes.length) throw new RangeError();
   return entries;
 }
 
-/** The entry's contents, checked, in a buffer of their own. @param {Entry} entry */
+/** The entry's contents, checked, in a buffer of their own. @param {ZipEntry} entry */
 export async function extract(entry) {
   if (entry.method !== STORED && entry.method !== DEFLATED) throw damaged(`${entry.name} has an unknown compression`);
-  const contents = entry.method === STORED ? entry.packed.slice() : await inflate(entry);
+  const contents = entry.method === STORED ? entry.compressed.slice() : await inflate(entry);
   if (contents.length !== entry.size || crc32(contents) !== entry.crc) throw damaged(`${entry.name} fails its checksum`);
   return contents;
 }
 
-/** @param {Entry} entry */
-async function inflate({ name, size, packed }) {
+/** @param {ZipEntry} entry */
+async function inflate({ name, size, compressed }) {
   const broken = damaged(`${name} cannot be decompressed`);
-  if (size > MOST_INFLATION * packed.length) throw broken;
+  if (size > MAX_DEFLATE_RATIO * compressed.length) throw broken;
   const contents = new Uint8Array(size);
-  let filled = 0;
+  let written = 0;
   const write = (/** @type {Uint8Array} */ chunk) => {
-    contents.set(chunk, filled);
-    filled += chunk.length;
+    contents.set(chunk, written);
+    written += chunk.length;
   };
   const source = new ReadableStream({
     start(queue) {
       // In pieces, since each is inflated whole before its size can be checked.
-      for (let at = 0; at < packed.length; at += PIECE) queue.enqueue(packed.subarray(at, at + PIECE));
+      for (let offset = 0; offset < compressed.length; offset += CHUNK_BYTES) queue.enqueue(compressed.subarray(offset, offset + CHUNK_BYTES));
       queue.close();
     },
   });

@@ -16,7 +16,7 @@ struct Segment {
 vec3 outwardAxis(vec3 point) {
   vec3 size = abs(point);
   vec3 chosen = size.x >= size.y && size.x >= size.z ? vec3(1, 0, 0) : size.y >= size.z ? vec3(0, 1, 0) : vec3(0, 0, 1);
-  return most(size) > 1. ? chosen * sign(point) : vec3(0);
+  return maxComponent(size) > 1. ? chosen * sign(point) : vec3(0);
 }
 
 // The t at which room + t·slope falls to 0.
@@ -30,7 +30,7 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   float speed = dot(axis, direction);
   vec4 inwards = runsOut(reach - vec4(start, 1), speed - vec4(direction, 0));
   vec4 outwards = runsOut(vec4(reach + start, FURTHEST - reach), vec4(speed + direction, -speed));
-  float toBorder = min(least(min(inwards.xyz, outwards.xyz)), inwards.w);
+  float toBorder = min(minComponent(min(inwards.xyz, outwards.xyz)), inwards.w);
   float travelled = max(min(toBorder, outwards.w), nudge);
   float first = 1. / max(reach, 0.5), last = 1. / max(reach + speed * travelled, 0.5);
   vec3 contracted = (start - axis) * first + axis;

@@ -15,10 +15,10 @@ const BRICK = 4;
 /**
  * @typedef {ReturnType<typeof decodeMerf>["data"]} Merf
  * @typedef {import("./triplane_grid.js").Outline} Outline
- * @typedef {import("../loading/container.js").Arrays} Arrays
+ * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
  */
 
-/** @param {Manifest} manifest @param {Arrays} arrays */
+/** @param {Manifest} manifest @param {BakeArrays} arrays */
 export function decodeMerf(manifest, arrays) {
   const { rotation, centre, radius, step, near, encoding, plane_resolution, grid_resolution } = manifest.merf ?? {};
   if (typeof encoding !== "string") throw damaged("Its lattice has no encoding");
@@ -38,7 +38,7 @@ export function decodeMerf(manifest, arrays) {
     planeBox,
     deferred: arrays.get("deferred", "float32", DEFERRED_SHAPE),
   };
-  const readTextures = () => {
+  const buildTextures = () => {
     const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
     return {
       bricks: brickTexels(outline),
@@ -46,10 +46,10 @@ export function decodeMerf(manifest, arrays) {
       ...(outline.tableSide ? atlasTexels(blocks, outline, used) : {}),
     };
   };
-  return { data, readTextures };
+  return { data, buildTextures };
 }
 
-/** @param {number} planeSide @param {number} gridSide @param {Arrays} arrays */
+/** @param {number} planeSide @param {number} gridSide @param {BakeArrays} arrays */
 function readOutline(planeSide, gridSide, arrays) {
   const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MOST_RESOLUTION && side % BLOCK === 0);
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
@@ -60,7 +60,7 @@ function readOutline(planeSide, gridSide, arrays) {
   return { planeSide, tableSide, cells, occupancy, ...numberBlocks(flags("present", tableSide), tableSide) };
 }
 
-/** @typedef {(outline: Outline, arrays: Arrays) => Values} ValueReader */
+/** @typedef {(outline: Outline, arrays: BakeArrays) => Values} ValueReader */
 /** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} Values with the blocks' use, as in a Layout */
 
 /** @type {ValueReader} */
@@ -79,7 +79,7 @@ const readPacked = (outline, arrays) => {
 
 /**
  * A texel for each 4³ cells, indexed [z][y][x]: the skip distances, and two words of occupancy bits (16x + 4y + z).
- * @param {Outline} outline @returns {Texels}
+ * @param {Outline} outline @returns {TextureData}
  */
 function brickTexels(outline) {
   const side = Math.ceil(outline.cells / BRICK);

@@ -1,6 +1,6 @@
 // From a packed file's streams to the bytes of its planes and blocks. docs/formats.md specifies the streams.
 
-import { Reader, SYMBOLS, lesser, signed } from "../loading/rans.js";
+import { RansDecoder, SYMBOLS, branchlessMin, zigzagDecode } from "../loading/rans.js";
 import { ABSENT, BLOCK, CHANNELS, SIDE, lowestBit } from "./triplane_grid.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64];
@@ -20,10 +20,10 @@ const LIVELY = Uint8Array.from({ length: 4 * SUMS }, (_, marks) => {
 
 /** @typedef {import("./triplane_grid.js").Layout} Layout */
 
-/** @param {"plane" | "block"} part @param {Layout} layout @param {import("../loading/container.js").Arrays} arrays */
+/** @param {"plane" | "block"} part @param {Layout} layout @param {import("../loading/container.js").BakeArrays} arrays */
 export function unpackValues(part, layout, arrays) {
   const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
-  const reader = new Reader(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
+  const reader = new RansDecoder(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
   return new Walk(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), reader).run();
 }
 
@@ -48,7 +48,7 @@ class Walk {
   steps = new Int32Array(CHANNELS);
   extent = 0;
 
-  /** @param {Layout} layout @param {Int32Array} model @param {Reader} reader */
+  /** @param {Layout} layout @param {Int32Array} model @param {RansDecoder} reader */
   constructor(layout, model, reader) {
     const count = layout.used.length * layout.tile;
     this.layout = layout;
@@ -67,7 +67,7 @@ class Walk {
         for (let left = 0; left < shape[3]; left += tile) this.readTile(box, top, left);
       }
     }
-    this.reader.requireEnd();
+    this.reader.checkEnd();
     return new Uint8Array(this.bytes.buffer);
   }
 
@@ -125,9 +125,9 @@ class Walk {
     const extent = Math.min(reader.read(EXTENT_CONTEXTS + lively * (CHANNELS + 1) + this.extent), CHANNELS);
     let size = 0, c0 = 32, c1 = 32, c2 = 32, c3 = 32, c4 = 32, c5 = 32, c6 = 32, c7 = 32;
     for (let term = 0, row = 0; term < extent; term++, row += CHANNELS) {
-      const context = ((term * LIVELINESS + lively) * SIZES + lesser((size + 1) >> 1, SIZES - 1)) * 2;
+      const context = ((term * LIVELINESS + lively) * SIZES + branchlessMin((size + 1) >> 1, SIZES - 1)) * 2;
       const symbol = reader.read(TERM_CONTEXTS + context + (term === extent - 1 ? 1 : 0));
-      const length = Math.imul(signed(symbol), steps[term]);
+      const length = Math.imul(zigzagDecode(symbol), steps[term]);
       size += (symbol + 1) >> 1;
       c0 = (c0 + Math.imul(basis[row], length)) | 0;
       c1 = (c1 + Math.imul(basis[row + 1], length)) | 0;

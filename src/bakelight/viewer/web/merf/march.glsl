@@ -20,44 +20,44 @@ uniform vec3 clipLow, clipHigh; // in the unit cube
 uniform vec3 ownBackground;     // what the deferred MLP sees behind the scene, even on a transparent page
 uniform vec4 background;        // premultiplied
 
-out vec4 pixel;
+out vec4 fragColour;
 
 // A hue for each block of the grid, and dark lines between them.
 vec3 blockColour(vec3 point, vec3 colour) {
   vec3 place = point * (GRID_SIDE > 0 ? float(GRID_SIDE) / 8. : CELLS_ACROSS) - (GRID_SIDE > 0 ? 1. / 16. : 0.);
-  vec3 hue = hueOf(dot(floor(place), vec3(1.7, 2.9, 4.3)));
+  vec3 hue = hueColour(dot(floor(place), vec3(1.7, 2.9, 4.3)));
   vec3 toFace = 0.5 - abs(fract(place) - 0.5);
-  return min(hue * mix(0.5, 1., step(0.03, least(toFace))) * brightnessOf(colour), 1.);
+  return min(hue * mix(0.5, 1., step(0.03, minComponent(toFace))) * shadingFactor(colour), 1.);
 }
 
 void main() {
-  vec3 direction = directionAt(2. * gl_FragCoord.xy / pictureSize - 1.);
+  vec3 direction = rayDirection(2. * gl_FragCoord.xy / viewportSize - 1.);
   float stride = stepInCells * 0.5 / CELLS_ACROSS;
-  float light = 1., index = 0.5, passed = 0., t = near, weightedT = 0.;
+  float transmittance = 1., index = 0.5, passed = 0., t = near, weightedT = 0.;
   vec3 colour = vec3(0);
   vec4 features = vec4(0);
 #if CROPPED
-  vec2 span = cropSpan(direction);
+  vec2 cropRange = intersectCrop(direction);
 #endif
 
-  for (int count = 0; count < MOST_SEGMENTS && light > OPAQUE_BELOW; count++) {
+  for (int count = 0; count < MOST_SEGMENTS && transmittance > MIN_TRANSMITTANCE; count++) {
     Segment segment = segmentFrom(eye, direction, t);
-    vec3 ahead = step(0., segment.direction), slowness = 1. / max(abs(segment.direction), 1e-9);
+    vec3 dirPositive = step(0., segment.direction), invAbsDir = 1. / max(abs(segment.direction), 1e-9);
     float end = min(segment.size, LONGEST_SEGMENT);
 #if CROPPED
     // Samples keep their places, so that what stays in the box looks as it did.
-    index += max(ceil((passed + sizeUpTo(segment, span.x)) / stride - index), 0.);
-    end = min(end, sizeUpTo(segment, span.y));
+    index += max(ceil((passed + sizeUpTo(segment, cropRange.x)) / stride - index), 0.);
+    end = min(end, sizeUpTo(segment, cropRange.y));
 #endif
     float s = index * stride - passed;
-    while (s < end && light > OPAQUE_BELOW) {
+    while (s < end && transmittance > MIN_TRANSMITTANCE) {
       // Crossing empty space has a loop of its own, so that neighbouring rays reach the costly part together.
       vec3 point, place;
       float clear, at;
       do {
         at = s;
         point = (segment.start + s * segment.direction) * 0.25 + 0.5;
-        clear = clearAhead(point, ahead, slowness);
+        clear = clearAhead(point, dirPositive, invAbsDir);
 #if SLICED
         if (clamp(point, clipLow, clipHigh) != point) clear = max(clear, 0.);
 #endif
@@ -71,8 +71,8 @@ void main() {
         vec4 raw = colourAndDensityAt(point, place);
         float alpha = 1. - exp(-exp(DENSITY_RANGE * raw.a - 1.) * extent);
         if (alpha > LEAST_ALPHA) {
-          float weight = light * alpha;
-          light -= weight;
+          float weight = transmittance * alpha;
+          transmittance -= weight;
           weightedT += weight * (segment.tStart + at * segment.tSlope * reach);
 #if OUTPUT == CELLS
           colour += weight * blockColour(point, sigmoid(FEATURE_RANGE * raw).rgb);
@@ -88,12 +88,12 @@ void main() {
     t = segment.tEnd;
   }
 
-  float alpha = light > OPAQUE_BELOW ? 1. - light : 1., share = alpha / max(1. - light, 1e-6);
-  float depth = weightedT / max(1. - light, 1e-6);
+  float alpha = transmittance > MIN_TRANSMITTANCE ? 1. - transmittance : 1., share = alpha / max(1. - transmittance, 1e-6);
+  float depth = weightedT / max(1. - transmittance, 1e-6);
   colour *= share;
   features *= share;
 #if OUTPUT == DISTANCE
-  pixel = bytesOf(alpha > 0.5 ? depth * radius : 0.);
+  fragColour = encodeFloat(alpha > 0.5 ? depth * radius : 0.);
 #else
 #if OUTPUT == COLOUR || OUTPUT == SPECULAR
   vec3 shine = specular(colour + (1. - alpha) * ownBackground, features, direction);
@@ -103,7 +103,7 @@ void main() {
 #elif OUTPUT == DEPTH
   colour = alpha * depthColour(log(max(depth / (0.5 * max(length(eye), 1.)), 1.)) / log(16.));
 #endif
-  pixel = vec4(colour, alpha) + (1. - alpha) * background;
-  pixel.rgb = min(pixel.rgb, pixel.a); // WebGL leaves open how a colour above its alpha is composited
+  fragColour = vec4(colour, alpha) + (1. - alpha) * background;
+  fragColour.rgb = min(fragColour.rgb, fragColour.a); // WebGL leaves open how a colour above its alpha is composited
 #endif
 }

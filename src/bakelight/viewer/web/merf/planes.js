@@ -1,6 +1,6 @@
 // The three planes as textures, without the margins that no ray reads.
 
-import { elements } from "../gl/shader_source.js";
+import { arrayUniforms } from "../gl/shader_source.js";
 import { clamp } from "../vector.js";
 import { eachOccupied } from "./triplane_grid.js";
 
@@ -36,8 +36,8 @@ export function planeTexels(planes, side, { low, high }) {
         const start = (plane * side + low[down] + row) * side + low[across];
         for (let column = 0; column < size[0]; column++) texels[to++] = words[2 * (start + column) + half];
       }
-      return /** @type {Texels} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });
+      return /** @type {TextureData} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });
     }),
   );
-  return { ...elements("planeColours", colours), ...elements("planeFeatures", features) };
+  return { ...arrayUniforms("planeColours", colours), ...arrayUniforms("planeFeatures", features) };
 }

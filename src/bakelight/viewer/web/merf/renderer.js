@@ -1,10 +1,10 @@
 // The page's half of MERF: holds the textures and draws them.
 
 import common from "../gl/common.glsl?text";
-import cropping from "../gl/crop.glsl?text";
+import cropShader from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
-import { Resources } from "../gl/resources.js";
-import { scale, subtract, turned } from "../vector.js";
+import { GpuResources } from "../gl/resources.js";
+import { scale, subtract, toBasis } from "../vector.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred_mlp.glsl?text";
 import march from "./march.glsl?text";
@@ -12,7 +12,7 @@ import lattice from "./triplane_grid.glsl?text";
 
 const SHADERS = {
   vertex: "void main() { gl_Position = vec4(gl_VertexID == 1 ? 3. : -1., gl_VertexID == 2 ? 3. : -1., 0, 1); }",
-  fragment: common + cropping + contraction + lattice + deferred + march,
+  fragment: common + cropShader + contraction + lattice + deferred + march,
 };
 
 /** What march.glsl outputs in each mode. */
@@ -38,7 +38,7 @@ export class MerfRenderer {
   /** @param {WebGL2RenderingContext} gl @param {import("./decoder.js").Merf} scene @param {Textures} textures */
   constructor(gl, { deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
     this.#gl = gl;
-    this.#resources = new Resources(gl, textures, deferred);
+    this.#resources = new GpuResources(gl, textures, deferred);
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
     this.#placement = placement;
     this.#background = background;
@@ -49,40 +49,40 @@ export class MerfRenderer {
       atlasScale: (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side),
     };
     const { centre, rotation, radius } = placement;
-    this.extent = { centre, axes: rotation, radii: [radius, radius, radius], endless: true };
+    this.bounds = { centre, axes: rotation, halfSize: [radius, radius, radius], unbounded: true };
     this.bytes = this.#resources.bytes;
-    this.facts = {
+    this.stats = {
       Planes: planes ? `3 × ${planes}²` : "none",
       Grid: grid ? `${grid}³, ${blocks.toLocaleString("en")} blocks` : "none",
     };
   }
 
-  /** @param {Rays} rays @param {Look} look */
-  draw(rays, look) {
-    this.#march(rays, look, OUTPUTS[look.mode]);
+  /** @param {CameraRays} rays @param {RenderOptions} options */
+  draw(rays, options) {
+    this.#march(rays, options, OUTPUTS[options.mode]);
   }
 
-  /** @param {Rays} rays @param {Look} look */
-  drawDistance(rays, look) {
-    this.#march(rays, look, "DISTANCE");
+  /** @param {CameraRays} rays @param {RenderOptions} options */
+  drawDistance(rays, options) {
+    this.#march(rays, options, "DISTANCE");
   }
 
   dispose() {
     this.#resources.dispose();
   }
 
-  /** @param {Rays} rays @param {Look} look @param {string} output */
+  /** @param {CameraRays} rays @param {RenderOptions} options @param {string} output */
   #march(rays, { slice, crop, background }, output) {
     const { rotation, centre, radius, step, near } = this.#placement;
     const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
-    this.#resources.use(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
+    this.#resources.bindProgram(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
       ...this.#uniforms,
       ...cropUniforms(crop, rays.origin, rotation, radius),
-      right: turned(rotation, rays.right),
-      up: turned(rotation, rays.up),
-      forward: turned(rotation, rays.forward),
-      pictureSize: rays.size,
-      eye: scale(turned(rotation, subtract(rays.origin, centre)), 1 / radius),
+      right: toBasis(rotation, rays.right),
+      up: toBasis(rotation, rays.up),
+      forward: toBasis(rotation, rays.forward),
+      viewportSize: rays.size,
+      eye: scale(toBasis(rotation, subtract(rays.origin, centre)), 1 / radius),
       radius: [radius],
       stepInCells: [step],
       near: [near],

@@ -11,17 +11,17 @@ const float CELLS_ACROSS = float(OCCUPANCY_SIDE);
 const float ARRAYS = (PLANE_SIDE > 0 ? 3. : 0.) + (GRID_SIDE > 0 ? 1. : 0.);
 
 // Negative in an occupied cell. Elsewhere, the contracted distance for which the ray is sure to stay in empty ones.
-float clearAhead(vec3 point, vec3 ahead, vec3 slowness) {
+float clearAhead(vec3 point, vec3 dirPositive, vec3 invAbsDir) {
   vec3 place = point * CELLS_ACROSS;
   ivec3 cell = clamp(ivec3(place), 0, OCCUPANCY_SIDE - 1);
   ivec3 brick = texelFetch(bricks, cell >> 2, 0).xyz;
   if ((brick.y | brick.z) == 0) {
-    float further = float(((brick.x >> skipShiftOf(ahead)) & 15) - 1);
-    return 16. / CELLS_ACROSS * least((abs(ahead - (0.25 * place - vec3(cell >> 2))) + further) * slowness);
+    float further = float(((brick.x >> octantShift(dirPositive)) & 15) - 1);
+    return 16. / CELLS_ACROSS * minComponent((abs(dirPositive - (0.25 * place - vec3(cell >> 2))) + further) * invAbsDir);
   }
   int bit = 16 * (cell.x & 1) + 4 * (cell.y & 3) + (cell.z & 3);
   if (((((cell.x & 2) == 0 ? brick.y : brick.z) >> bit) & 1) != 0) return -1.;
-  return 4. / CELLS_ACROSS * least(abs(ahead - (place - vec3(cell))) * slowness);
+  return 4. / CELLS_ACROSS * minComponent(abs(dirPositive - (place - vec3(cell))) * invAbsDir);
 }
 
 // The point's place in the atlas. False if its block is absent.

@@ -29,7 +29,7 @@ void shadeCorner(vec3 direction) {
 }
 #endif
 
-ivec2 leafAt(int index) { return texelFetch(leaves, TEXEL(index, LEAF_ROW_BITS), 0).rg; }
+ivec2 leafAt(int index) { return texelFetch(leaves, TEXEL(index, LEAF_LOG2_WIDTH), 0).rg; }
 
 float densityOf(ivec2 leaf) { return intBitsToFloat(((leaf.x >> 1) & 0x7f800000) | ((leaf.y & 255) << 15)); }
 
@@ -42,10 +42,10 @@ vec3 logitOf(ivec2 leaf) {
 #define ADD(term, at, tint) amounts[tint] += float(words[at / 16][at / 4 % 4] & BYTES[at % 4]) * folded[term / 4][term % 4];
   words[0].x = leaf.x;
   EACH_BASE_TERM(ADD)
-  words[0] = texelFetch(strong, TEXEL(indexIn(leaf.y), LEAF_ROW_BITS), 0);
+  words[0] = texelFetch(strong, TEXEL(indexIn(leaf.y), LEAF_LOG2_WIDTH), 0);
   EACH_STRONG_TERM(ADD)
   int first = FAINT_TEXELS * words[0].w;
-#define FETCH(n) words[n] = texelFetch(faint, TEXEL(first + n, LEAF_ROW_BITS), 0);
+#define FETCH(n) words[n] = texelFetch(faint, TEXEL(first + n, LEAF_LOG2_WIDTH), 0);
 #if FAINT_TEXELS > 0
   FETCH(0)
 #endif

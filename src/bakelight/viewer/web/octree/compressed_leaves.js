@@ -1,8 +1,8 @@
 // Packed leaves, as the textures, constants and macros that compressed_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
-import { unrolled } from "../gl/shader_source.js";
-import { rowBits } from "../gl/texture_data.js";
+import { unrolledMacro } from "../gl/shader_source.js";
+import { log2Width } from "../gl/texture_data.js";
 import { DENSITY, FIRST_FAINT, FIRST_STRONG, faintTexels, unpackLeaves } from "./decompression.js";
 
 const MAX_GROUPS = 12;
@@ -13,7 +13,7 @@ const MAX_GROUPS = 12;
 export const readPackedLeaves = (_, arrays, tree, functions) => {
   const { terms, tints } = readTerms(arrays, functions);
   const mean = arrays.get("mean", "float32", [3, functions]);
-  const bits = rowBits(tree.firstLeaf.length + tree.leaves);
+  const bits = log2Width(tree.firstLeaf.length + tree.leaves);
   /** @type {(first: number, end: number) => string} */
   const eachTerm = (first, end) =>
     terms
@@ -21,15 +21,15 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
       .join("");
   const fours = Math.ceil(terms.length / 4);
   return {
-    readTextures: () => unpackLeaves(arrays, tree, terms.length + 1, bits),
-    constants: codebook(terms, tints, mean),
+    buildTextures: () => unpackLeaves(arrays, tree, terms.length + 1, bits),
+    uniformBlock: codebook(terms, tints, mean),
     defines: {
-      LEAF_ROW_BITS: bits,
+      LEAF_LOG2_WIDTH: bits,
       FAINT_TEXELS: faintTexels(terms.length + 1),
       FOURS: fours,
       TINTS: tints.length,
-      "EACH_FOUR(F)": unrolled(fours),
-      "EACH_TINT(F)": unrolled(tints.length),
+      "EACH_FOUR(F)": unrolledMacro(fours),
+      "EACH_TINT(F)": unrolledMacro(tints.length),
       "EACH_BASE_TERM(F)": eachTerm(0, DENSITY),
       "EACH_STRONG_TERM(F)": eachTerm(FIRST_STRONG, FIRST_FAINT),
       "EACH_FAINT_TERM(F)": eachTerm(FIRST_FAINT, Infinity),
@@ -39,7 +39,7 @@ export const readPackedLeaves = (_, arrays, tree, functions) => {
 
 /**
  * The terms in the stream's order, and their distinct tints.
- * @param {import("../loading/container.js").Arrays} arrays @param {number} functions
+ * @param {import("../loading/container.js").BakeArrays} arrays @param {number} functions
  */
 function readTerms(arrays, functions) {
   const given = arrays.get("tints", "float32", [null, 3]);

@@ -17,12 +17,12 @@ const LEAF_READERS = new Map([
 /**
  * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
- * @typedef {{readTextures: () => Textures, constants: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
- * @typedef {import("../loading/container.js").Arrays} Arrays
- * @typedef {(manifest: Manifest, arrays: Arrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
+ * @typedef {{buildTextures: () => Textures, uniformBlock: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
+ * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
+ * @typedef {(manifest: Manifest, arrays: BakeArrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
  */
 
-/** @param {Manifest} manifest @param {Arrays} arrays */
+/** @param {Manifest} manifest @param {BakeArrays} arrays */
 export function decodeOctree(manifest, arrays) {
   /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed", ndc?: Ndc}} */
   const { scale, offset, basis, encoding, ndc } = manifest.octree ?? {};
@@ -37,12 +37,12 @@ export function decodeOctree(manifest, arrays) {
   const functions = Number(size);
   const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [functions, 4]) : null;
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
-  const { readTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
-  const { readTextures: readLookupTextures, ...lookup } = planLookup(tree);
+  const { buildTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
+  const { buildTextures: readLookupTextures, ...lookup } = planLookup(tree);
   const { depth, leaves: count } = tree;
   return {
     data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup },
-    readTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
+    buildTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
   };
 }
 

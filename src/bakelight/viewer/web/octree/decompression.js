@@ -6,8 +6,8 @@
 //   A faint record:         the rest, in whole texels.
 
 import { damaged, tooLarge } from "../errors.js";
-import { shortened, wordTexels } from "../gl/texture_data.js";
-import { Reader, SYMBOLS, lesser, signed } from "../loading/rans.js";
+import { allocateIntTexture, truncateTexture } from "../gl/texture_data.js";
+import { RansDecoder, SYMBOLS, branchlessMin, zigzagDecode } from "../loading/rans.js";
 import { MAX_COUNT } from "./topology.js";
 
 const STEPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
@@ -23,22 +23,22 @@ const ROOT_BASE = 0x80808080 | 0;
 const ROOT_LOBES = 0x00808080; // the shader reads a word's top byte as signed
 
 /**
- * @param {import("../loading/container.js").Arrays} arrays @param {import("./topology.js").Topology} tree
- * @param {number} channels @param {number} rowBits of all three textures
+ * @param {import("../loading/container.js").BakeArrays} arrays @param {import("./topology.js").Topology} tree
+ * @param {number} channels @param {number} log2Width of all three textures
  */
-export function unpackLeaves(arrays, tree, channels, rowBits) {
+export function unpackLeaves(arrays, tree, channels, log2Width) {
   const given = arrays.get("shifts", "uint8", [channels - 1]);
   const shifts = [...given.subarray(0, DENSITY), 0, ...given.subarray(DENSITY)];
   const densities = densityBits(arrays.get("density_table", "float32", [256]));
-  const reader = new Reader(arrays.get("stream", "uint8", [null]), arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
-  const walk = new Walk(tree, reader, shifts, densities, rowBits);
+  const reader = new RansDecoder(arrays.get("stream", "uint8", [null]), arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
+  const walk = new Walk(tree, reader, shifts, densities, log2Width);
   for (let node = 0; node < tree.firstLeaf.length; node++) walk.readChildren(node);
-  reader.requireEnd();
+  reader.checkEnd();
   if (walk.strongCount > MAX_COUNT) throw tooLarge(`It has ${tree.leaves.toLocaleString("en")} leaves`);
   return {
     leaves: walk.leaves,
-    strong: shortened(walk.strong, walk.strongCount),
-    faint: shortened(walk.faint, (walk.faintCount * walk.faintWords) / 4),
+    strong: truncateTexture(walk.strong, walk.strongCount),
+    faint: truncateTexture(walk.faint, (walk.faintCount * walk.faintWords) / 4),
   };
 }
 
@@ -56,10 +56,10 @@ class Walk {
   faintCount = 1;
 
   /**
-   * @param {import("./topology.js").Topology} tree @param {Reader} reader @param {number[]} shifts
-   * @param {Int32Array} densities @param {number} rowBits
+   * @param {import("./topology.js").Topology} tree @param {RansDecoder} reader @param {number[]} shifts
+   * @param {Int32Array} densities @param {number} log2Width
    */
-  constructor(tree, reader, shifts, densities, rowBits) {
+  constructor(tree, reader, shifts, densities, log2Width) {
     this.tree = tree;
     this.reader = reader;
     this.densities = densities;
@@ -71,9 +71,9 @@ class Walk {
     this.faintWords = 4 * Math.max(faintTexels(this.channels), 1);
     // Room for a record each. What is never written takes no memory.
     const rows = tree.firstLeaf.length + tree.leaves;
-    this.leaves = wordTexels(tree.leaves, 2, rowBits);
-    this.strong = wordTexels(rows, 4, rowBits);
-    this.faint = wordTexels((rows * this.faintWords) / 4, 4, rowBits);
+    this.leaves = allocateIntTexture(tree.leaves, 2, log2Width);
+    this.strong = allocateIntTexture(rows, 4, log2Width);
+    this.faint = allocateIntTexture((rows * this.faintWords) / 4, 4, log2Width);
     this.strongBytes = new Uint8Array(this.strong.data.buffer);
     this.faintBytes = new Uint8Array(this.faint.data.buffer);
     /** Each node's first four channels, and its strong record. */
@@ -100,8 +100,8 @@ class Walk {
         const change = this.readChange(channel, isLeaf * KINDS + channel, grades[(channel + 1) >> 2]);
         base |= (((parent >> (8 * channel)) + change) & 255) << (8 * channel);
       }
-      const context = (isLeaf * GRADES + grades[2]) * EXTENTS + lesser(this.extent, EXTENTS - 1);
-      this.extent = reader.read(EXTENT_CONTEXTS + context * ACTIVITIES + lesser((this.activity + 1) >> 1, ACTIVITIES - 1));
+      const context = (isLeaf * GRADES + grades[2]) * EXTENTS + branchlessMin(this.extent, EXTENTS - 1);
+      this.extent = reader.read(EXTENT_CONTEXTS + context * ACTIVITIES + branchlessMin((this.activity + 1) >> 1, ACTIVITIES - 1));
       const record = this.extent ? this.readLobes(nodes[2 * node + 1], isLeaf) : nodes[2 * node + 1];
       if (isLeaf) {
         const density = densities[base >>> 24];
@@ -132,7 +132,7 @@ class Walk {
         bytes = this.faintBytes;
         at = 4 * to;
       }
-      bytes[at++] += this.readChange(channel, isLeaf * KINDS + lesser(3 + (channel >> 2), KINDS - 1), this.grades[2]);
+      bytes[at++] += this.readChange(channel, isLeaf * KINDS + branchlessMin(3 + (channel >> 2), KINDS - 1), this.grades[2]);
     }
     return record;
   }
@@ -141,10 +141,10 @@ class Walk {
   readChange(channel, kind, grade) {
     const { history, activity } = this;
     const context = (kind * (GRADES / 2) + (grade >> 1)) * NEIGHBOURS + (history[channel] & 255);
-    const symbol = this.reader.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + lesser((activity + 1) >> 1, ACTIVITIES - 1));
+    const symbol = this.reader.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + branchlessMin((activity + 1) >> 1, ACTIVITIES - 1));
     const size = (symbol + 1) >> 1;
-    history[channel] = (size << 8) | lesser((history[channel] >> 8) + size, NEIGHBOURS - 1);
+    history[channel] = (size << 8) | branchlessMin((history[channel] >> 8) + size, NEIGHBOURS - 1);
     this.activity = ((3 * activity) >> 2) + 2 * size;
-    return Math.imul(signed(symbol), this.steps[(grade << 6) | channel]);
+    return Math.imul(zigzagDecode(symbol), this.steps[(grade << 6) | channel]);
   }
 }

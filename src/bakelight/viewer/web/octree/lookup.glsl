@@ -8,7 +8,7 @@ uniform vec3 toGrid; // the scale of each axis of the tree's own space
 
 int skipShift; // where this ray's octant keeps its nibble
 
-void prepareLookup(Ray ray) { skipShift = skipShiftOf(ray.ahead); }
+void prepareLookup(Ray ray) { skipShift = octantShift(ray.dirPositive); }
 
 int popcount(int byte) {
   byte -= (byte >> 1) & 0x55;
@@ -31,7 +31,7 @@ Cell locate(Ray ray, float t) {
   float beyond = occupied ? 0. : float(((entry >> skipShift) & 15) - 1);
 
   while (inner) {
-    ivec2 node = texelFetch(nodes, TEXEL(index, NODE_ROW_BITS), 0).rg;
+    ivec2 node = texelFetch(nodes, TEXEL(index, NODE_LOG2_WIDTH), 0).rg;
     vec3 upper = step(0.5, within);
     within = 2. * within - upper;
     side *= 0.5;
@@ -41,6 +41,6 @@ Cell locate(Ray ray, float t) {
     occupied = (children & slot) != 0;
     index = indexIn(children) + popcount(children & (slot - 1));
   }
-  float exit = side * least((abs(ray.ahead - within) + beyond) * ray.slowness);
+  float exit = side * minComponent((abs(ray.dirPositive - within) + beyond) * ray.invAbsDir);
   return Cell(occupied ? index : EMPTY, side, within, exit);
 }

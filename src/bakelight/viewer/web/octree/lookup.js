@@ -6,7 +6,7 @@
 // A node is two words: first inner child << 8 | inner mask, and first leaf << 8 | leaf mask.
 
 import { addSkipDistances } from "../gl/skip_distances.js";
-import { rowBits, wordTexels } from "../gl/texture_data.js";
+import { allocateIntTexture, log2Width } from "../gl/texture_data.js";
 
 const GRID_LEVEL = 7;
 const IS_LEAF = 16;
@@ -25,12 +25,12 @@ export function planLookup(tree) {
     level,
     box,
     hasCoarseLeaves: blocks.some(({ side }) => side > 1),
-    nodeRowBits: rowBits(tree.firstInner.length),
-    readTextures: () => ({ grid: gridTexels(blocks, box), nodes: nodeTexels(tree) }),
+    nodeLog2Width: log2Width(tree.firstInner.length),
+    buildTextures: () => ({ grid: gridTexels(blocks, box), nodes: nodeTexels(tree) }),
   };
 }
 
-/** @param {Block[]} blocks @param {Box} box @returns {Texels} */
+/** @param {Block[]} blocks @param {Box} box @returns {TextureData} */
 function gridTexels(blocks, { low, high }) {
   const size = high.map((value, axis) => value - low[axis]);
   const entries = new Int32Array(size[0] * size[1] * size[2]);
@@ -81,9 +81,9 @@ function boundsOf(blocks) {
   };
 }
 
-/** @param {Topology} tree @returns {Texels} */
+/** @param {Topology} tree @returns {TextureData} */
 function nodeTexels({ masks, firstInner, firstLeaf }) {
-  const texels = wordTexels(firstInner.length, 2);
+  const texels = allocateIntTexture(firstInner.length, 2);
   for (let node = 0; node < firstInner.length; node++) {
     texels.data[2 * node] = (firstInner[node] << 8) | masks[2 * node];
     texels.data[2 * node + 1] = (firstLeaf[node] << 8) | masks[2 * node + 1];

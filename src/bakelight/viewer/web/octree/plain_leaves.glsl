@@ -9,7 +9,7 @@ void shadeCorner(vec3 direction) {}
 
 void shadePixel(vec3 direction) { evaluateBasis(direction); }
 
-ivec2 leafAt(int index) { return TEXEL(index, LEAF_ROW_BITS); }
+ivec2 leafAt(int index) { return TEXEL(index, LEAF_LOG2_WIDTH); }
 
 float densityOf(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
 

@@ -1,8 +1,8 @@
 // Plain leaves, as the textures that plain_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
-import { elements, unrolled } from "../gl/shader_source.js";
-import { rowBits, sizeFor, wordTexels } from "../gl/texture_data.js";
+import { arrayUniforms, unrolledMacro } from "../gl/shader_source.js";
+import { allocateIntTexture, log2Width, textureSize } from "../gl/texture_data.js";
 import { isPositive } from "../vector.js";
 
 /** @type {import("./decoder.js").LeafReader} */
@@ -13,18 +13,18 @@ export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) 
   const coefficients = arrays.get("coefficients", "float16", [count, 3, functions]);
   const planes = Math.ceil((3 * functions) / 8);
   return {
-    readTextures: () => ({
+    buildTextures: () => ({
       density: halfTexels(density),
-      ...elements("planes", splitIntoPlanes(coefficients, count, 3 * functions)),
+      ...arrayUniforms("planes", splitIntoPlanes(coefficients, count, 3 * functions)),
     }),
-    constants: new Float32Array(4).fill(unit),
-    defines: { LEAF_ROW_BITS: rowBits(count), PLANES: planes, "EACH_PLANE(F)": unrolled(planes) },
+    uniformBlock: new Float32Array(4).fill(unit),
+    defines: { LEAF_LOG2_WIDTH: log2Width(count), PLANES: planes, "EACH_PLANE(F)": unrolledMacro(planes) },
   };
 };
 
-/** @param {Uint16Array} halves @returns {Texels} */
+/** @param {Uint16Array} halves @returns {TextureData} */
 function halfTexels(halves) {
-  const size = sizeFor(halves.length);
+  const size = textureSize(halves.length);
   const data = new Uint16Array(size[0] * size[1]);
   data.set(halves);
   return { format: "R16F", size, data };
@@ -34,13 +34,13 @@ function halfTexels(halves) {
  * Splits `count` records into planes of 16 bytes, the last one narrower. Record i is texel i of every plane, so a
  * shader finds its address once, and the size of a texture does not grow with the size of a record.
  * @param {Uint16Array} records @param {number} count @param {number} stride 16-bit units a record
- * @returns {Texels[]}
+ * @returns {TextureData[]}
  */
 function splitIntoPlanes(records, count, stride) {
   return Array.from({ length: Math.ceil(stride / 8) }, (_, index) => {
     const used = Math.min(8, stride - 8 * index);
     const words = used > 4 ? 4 : Math.ceil(used / 2);
-    const plane = wordTexels(count, words);
+    const plane = allocateIntTexture(count, words);
     const units = new Uint16Array(plane.data.buffer);
     for (let record = 0; record < count; record++) {
       const from = record * stride + 8 * index;

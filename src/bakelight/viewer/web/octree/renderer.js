@@ -1,10 +1,10 @@
 // The page's half of the octree method: holds the textures and draws them.
 
 import common from "../gl/common.glsl?text";
-import cropping from "../gl/crop.glsl?text";
+import cropShader from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
-import { Resources } from "../gl/resources.js";
-import { elements, unrolled } from "../gl/shader_source.js";
+import { GpuResources } from "../gl/resources.js";
+import { arrayUniforms, unrolledMacro } from "../gl/shader_source.js";
 import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../vector.js";
 import packed from "./compressed_leaves.glsl?text";
 import lookup from "./lookup.glsl?text";
@@ -48,30 +48,30 @@ export class OctreeRenderer {
    * @param {string} [traversal] GLSL in place of lookup.glsl and march.glsl, for benchmarks to compare with
    */
   constructor(gl, tree, textures, traversal) {
-    const { constants, defines } = tree.leaves;
-    const { level, box, hasCoarseLeaves, nodeRowBits } = tree.lookup;
+    const { uniformBlock, defines } = tree.leaves;
+    const { level, box, hasCoarseLeaves, nodeLog2Width } = tree.lookup;
     const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
     this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
     this.#gl = gl;
-    this.#resources = new Resources(gl, textures, constants);
+    this.#resources = new GpuResources(gl, textures, uniformBlock);
     const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
     this.#shaders = {
       vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
-      fragment: `#define VARYING in\n${shading}${traversal ?? cropping + lookup + this.#placement.shader + march}`,
+      fragment: `#define VARYING in\n${shading}${traversal ?? cropShader + lookup + this.#placement.shader + march}`,
     };
     this.#defines = {
       GRID_LEVEL: level,
       COARSE_LEAVES: Number(hasCoarseLeaves),
-      NODE_ROW_BITS: nodeRowBits,
+      NODE_LOG2_WIDTH: nodeLog2Width,
       FUNCTIONS: tree.functions,
-      "EACH_FUNCTION(F)": unrolled(tree.functions),
+      "EACH_FUNCTION(F)": unrolledMacro(tree.functions),
       ...defines,
     };
     this.#box = box;
     this.#uniforms = { toGrid: inGrid.scale, ...(tree.gaussians && gaussianUniforms(tree.gaussians)) };
-    this.extent = this.#placement.extent;
+    this.bounds = this.#placement.bounds;
     this.bytes = this.#resources.bytes;
-    this.facts = {
+    this.stats = {
       Leaves: tree.count.toLocaleString("en"),
       "Finest grid": `${2 ** tree.depth}³`,
       Colour: `${tree.basis.toUpperCase()}, ${tree.encoding}`,
@@ -79,21 +79,21 @@ export class OctreeRenderer {
     };
   }
 
-  /** @param {Rays} rays @param {Look} look */
-  draw(rays, look) {
-    this.#march(rays, look, MODES[look.mode] ?? MODES.colour);
+  /** @param {CameraRays} rays @param {RenderOptions} options */
+  draw(rays, options) {
+    this.#march(rays, options, MODES[options.mode] ?? MODES.colour);
   }
 
-  /** @param {Rays} rays @param {Look} look */
-  drawDistance(rays, look) {
-    this.#march(rays, look, { output: "DISTANCE", bands: [1, 1] });
+  /** @param {CameraRays} rays @param {RenderOptions} options */
+  drawDistance(rays, options) {
+    this.#march(rays, options, { output: "DISTANCE", bands: [1, 1] });
   }
 
   dispose() {
     this.#resources.dispose();
   }
 
-  /** @param {Rays} rays @param {Look} look @param {{output: string, bands: number[]}} mode */
+  /** @param {CameraRays} rays @param {RenderOptions} options @param {{output: string, bands: number[]}} mode */
   #march(rays, { slice, crop, background }, { output, bands }) {
     const { low, high } = this.#box;
     const [clipLow, clipHigh] = [slice.low, slice.high].map((part) => add(low, multiply(part, subtract(high, low))));
@@ -101,7 +101,7 @@ export class OctreeRenderer {
     const [columns, rows] = [rays.right, rays.up].map((reach, axis) =>
       clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(reach)) / TILE_ANGLE), 1, MAX_TILES),
     );
-    this.#resources.use(this.#shaders, { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 }, {
+    this.#resources.bindProgram(this.#shaders, { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 }, {
       ...this.#uniforms,
       ...this.#placement.uniforms(rays.origin),
       ...cropUniforms(crop, rays.origin, WORLD_AXES, 1),
@@ -110,7 +110,7 @@ export class OctreeRenderer {
       right: rays.right,
       up: rays.up,
       forward: rays.forward,
-      pictureSize: rays.size,
+      viewportSize: rays.size,
       gridLow: low,
       gridHigh: high.map((edge) => edge * (1 - 2 ** -23)), // just inside the last cell
       clipLow,
@@ -126,5 +126,5 @@ export class OctreeRenderer {
 function gaussianUniforms(table) {
   const lobes = Array.from({ length: table.length / 4 }, (_, b) => [...table.subarray(4 * b, 4 * b + 4)]);
   const means = lobes.map(([sharpness]) => [sharpness ? -Math.expm1(-2 * sharpness) / (2 * sharpness) : 1]);
-  return { ...elements("gaussians", lobes), ...elements("lobeMeans", means) };
+  return { ...arrayUniforms("gaussians", lobes), ...arrayUniforms("lobeMeans", means) };
 }

@@ -1,7 +1,7 @@
 // How a tree's grid lies in the world: as a box, or as a forward-facing camera's frustum.
 
-import { elements } from "../gl/shader_source.js";
-import { WORLD_AXES, add, clamp, dot, length, multiply, scale, subtract, turned, unturned } from "../vector.js";
+import { arrayUniforms } from "../gl/shader_source.js";
+import { WORLD_AXES, add, clamp, dot, fromBasis, length, multiply, scale, subtract, toBasis } from "../vector.js";
 import ndcShader from "./ndc.glsl?text";
 import worldShader from "./world.glsl?text";
 
@@ -13,19 +13,19 @@ const WHOLE_SCREEN = [-1, -1, 1, 1];
  *
  * @typedef {object} Placement
  * @property {string} shader
- * @property {Extent} extent
+ * @property {SceneBounds} bounds
  * @property {(eye: Vec3) => Record<string, number[]>} uniforms
- * @property {(rays: Rays, part: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
+ * @property {(rays: CameraRays, part: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
  */
 
 /** @param {Grid} grid @returns {Placement} */
 export function inWorld(grid) {
-  const { centre, radii } = middleOf(grid);
+  const { centre, halfSize } = middleOf(grid);
   return {
     shader: worldShader,
-    extent: { centre, radii, axes: WORLD_AXES, endless: false },
+    bounds: { centre, halfSize, axes: WORLD_AXES, unbounded: false },
     uniforms(eye) {
-      const [middle, radius] = [length(subtract(centre, eye)), 0.6 * length(radii)];
+      const [middle, radius] = [length(subtract(centre, eye)), 0.6 * length(halfSize)];
       return { eye: add(grid.offset, multiply(eye, grid.scale)), depthRange: [Math.max(middle - radius, 0), middle + radius] };
     },
     rectangle: (rays, part) => screenRectangle(rays, fromGrid(grid, part.low), fromGrid(grid, part.high)),
@@ -37,15 +37,15 @@ export function inNdc(grid, { rotation, centre, near, focal }) {
   const depth = (2 * near) / Math.max(1 - middleOf(grid).centre[2], 1e-2);
   return {
     shader: ndcShader,
-    extent: {
-      centre: add(centre, unturned(rotation, [0, 0, depth])),
-      radii: [depth / focal[0], depth / focal[1], depth / 2],
+    bounds: {
+      centre: add(centre, fromBasis(rotation, [0, 0, depth])),
+      halfSize: [depth / focal[0], depth / focal[1], depth / 2],
       axes: rotation,
-      endless: true,
+      unbounded: true,
     },
     uniforms: (eye) => ({
-      eye: scale(turned(rotation, subtract(eye, centre)), 1 / near),
-      ...elements("referenceAxes", rotation),
+      eye: scale(toBasis(rotation, subtract(eye, centre)), 1 / near),
+      ...arrayUniforms("referenceAxes", rotation),
       focal,
       near: [near],
       gridOffset: grid.offset,
@@ -62,10 +62,10 @@ function fromGrid(grid, point) {
 /** The leaves' box in the tree's own space. @param {Grid} grid */
 function middleOf(grid) {
   const [low, high] = [fromGrid(grid, grid.box.low), fromGrid(grid, grid.box.high)];
-  return { centre: scale(add(low, high), 0.5), radii: scale(subtract(high, low), 0.5) };
+  return { centre: scale(add(low, high), 0.5), halfSize: scale(subtract(high, low), 0.5) };
 }
 
-/** @param {Rays} rays @param {Vec3} low @param {Vec3} high */
+/** @param {CameraRays} rays @param {Vec3} low @param {Vec3} high */
 function screenRectangle({ origin, right, up, forward }, low, high) {
   const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => origin.map((eye, axis) => ((bits >> axis) & 1 ? high : low)[axis] - eye));
   if (corners.some((corner) => dot(corner, forward) <= 0)) return WHOLE_SCREEN;

@@ -5,7 +5,7 @@ uniform vec2 tiles;     // columns and rows
 
 void main() {
   vec2 corner = vec2(gl_VertexID >> 1, gl_InstanceID + (gl_VertexID & 1));
-  vec2 place = mix(rectangle.xy, rectangle.zw, corner / tiles);
-  shadeCorner(directionAt(place));
-  gl_Position = vec4(place, 0, 1);
+  vec2 screenPos = mix(rectangle.xy, rectangle.zw, corner / tiles);
+  shadeCorner(rayDirection(screenPos));
+  gl_Position = vec4(screenPos, 0, 1);
 }

@@ -11,8 +11,8 @@ const int EMPTY = -1;
 struct Ray {
   vec3 origin;
   vec3 direction; // unit
-  vec3 ahead;     // 1 where the direction is positive, else 0: the corner of a unit cell that the ray heads for
-  vec3 slowness;  // 1 / |direction|
+  vec3 dirPositive;     // 1 where the direction is positive, else 0: the corner of a unit cell that the ray heads for
+  vec3 invAbsDir;  // 1 / |direction|
 };
 
 struct Cell {
@@ -22,7 +22,7 @@ struct Cell {
   float exit;  // length from that point to where the ray leaves the cell, or the empty space around it
 };
 
-#define TEXEL(index, rowBits) ivec2((index) & ((1 << rowBits) - 1), (index) >> rowBits)
+#define TEXEL(index, log2Width) ivec2((index) & ((1 << log2Width) - 1), (index) >> log2Width)
 
 int indexIn(int word) { return int(uint(word) >> 8); }
 

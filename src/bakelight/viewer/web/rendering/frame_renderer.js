@@ -1,7 +1,7 @@
 // Draws the director's view of a scene: whole or in strips, as a snapshot, or as one distance.
 
-import { raysOf } from "../camera/view.js";
-import { Target } from "../gl/render_target.js";
+import { cameraRays } from "../camera/view.js";
+import { RenderTarget } from "../gl/render_target.js";
 import { add, normalise, scale } from "../vector.js";
 import { RENDERERS } from "./renderers.js";
 
@@ -21,7 +21,7 @@ export class Painter {
     this.#gl = gl;
     this.#director = director;
     this.#pacing = pacing;
-    this.#still = new Target(gl);
+    this.#still = new RenderTarget(gl);
     this.maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
     gl.disable(gl.DITHER); // distances are read back as bytes
   }
@@ -33,14 +33,14 @@ export class Painter {
     this.renderer = scene && new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
   }
 
-  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} outline */
+  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} header */
   rehearse({ method, data, view }) {
     let renderer;
     try {
       renderer = new RENDERERS[method](this.#gl, data, {});
       this.#still.bind(1, 1);
       this.#gl.viewport(0, 0, 1, 1);
-      renderer.draw(raysOf(view, 1, 1), this.#director.look());
+      renderer.draw(cameraRays(view, 1, 1), this.#director.options());
       this.#gl.flush();
     } catch {
       // The scene itself will fail in the same way, and that is reported.
@@ -66,13 +66,13 @@ export class Painter {
 
   /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
   pointAt(x, y) {
-    const rays = raysOf(this.#director.view(), this.#gl.canvas.width, this.#gl.canvas.height);
+    const rays = cameraRays(this.#director.view(), this.#gl.canvas.width, this.#gl.canvas.height);
     const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));
     this.#still.bind(1, 1);
     this.#begin(1, 1, [0, 0, 0, 0]);
-    const pencil = raysOf({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
-    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.look());
-    const [distance] = new Float32Array(this.#still.read().buffer);
+    const pencil = cameraRays({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
+    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.options());
+    const [distance] = new Float32Array(this.#still.readPixels().buffer);
     return distance > 0 ? add(rays.origin, scale(forward, distance)) : null;
   }
 
@@ -97,8 +97,8 @@ export class Painter {
 
   /** @param {number} width @param {number} height */
   draw(width, height) {
-    const look = this.#director.look();
-    this.#begin(width, height, look.background);
-    this.renderer?.draw(raysOf(this.#director.view(), width, height), look);
+    const options = this.#director.options();
+    this.#begin(width, height, options.background);
+    this.renderer?.draw(cameraRays(this.#director.view(), width, height), options);
   }
 }

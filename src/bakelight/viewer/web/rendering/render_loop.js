@@ -1,7 +1,7 @@
 // The canvas and its frame loop: a draft while things move, the full picture at rest, and then nothing.
 
 import { ViewerError } from "../errors.js";
-import { Target } from "../gl/render_target.js";
+import { RenderTarget } from "../gl/render_target.js";
 import { Pacing } from "./dynamic_resolution.js";
 import { Painter } from "./frame_renderer.js";
 
@@ -15,7 +15,7 @@ const MAX_STEP_SECONDS = 0.25;
  * @typedef {object} Director what the stage asks of its owner
  * @property {(seconds: number) => boolean} advance moves the camera on, and says whether it moved
  * @property {() => View} view
- * @property {() => Look} look
+ * @property {() => RenderOptions} options
  * @property {(frame: Frame) => void} onFrame a whole picture is on the canvas
  * @property {(error: unknown) => void} onError
  * @property {() => void} onRestored a lost context could be had again
@@ -39,12 +39,12 @@ export class Stage {
 
   /** @param {Director} director */
   constructor(director) {
-    const options = { antialias: false, depth: false, preserveDrawingBuffer: true };
-    const gl = /** @type {WebGL2RenderingContext | null} */ (this.canvas.getContext("webgl2", options));
+    const contextAttributes = { antialias: false, depth: false, preserveDrawingBuffer: true };
+    const gl = /** @type {WebGL2RenderingContext | null} */ (this.canvas.getContext("webgl2", contextAttributes));
     if (!gl) throw new ViewerError("webgl", "It needs WebGL 2. Turn on hardware acceleration, or try another browser.");
     this.#gl = gl;
     this.#director = director;
-    this.#draft = new Target(gl);
+    this.#draft = new RenderTarget(gl);
     this.painter = new Painter(gl, director, this.#pacing);
     this.#resizes.observe(this.canvas);
     const { signal } = this.#listening;
@@ -147,7 +147,7 @@ export class Stage {
       if (sharp) this.#gl.bindFramebuffer(this.#gl.FRAMEBUFFER, null);
       else this.#draft.bind(width, height);
       this.painter.draw(width, height);
-      if (!sharp) this.#draft.show();
+      if (!sharp) this.#draft.blitToCanvas();
     });
     if (milliseconds === null) return;
     this.#pacing.record(width * height, milliseconds);

@@ -51,16 +51,16 @@ export class Inspector {
     }
     showBox(this.#panel, slice);
     const { width, height, milliseconds } = this.#frame;
-    const facts = {
+    const stats = {
       "In motion": this.#rate,
       "Last frame": `${width} × ${height}, ${Math.round(milliseconds)} ms`,
-      ...stage.renderer.facts,
+      ...stage.renderer.stats,
       File: megabytes(scene.fileBytes),
       "GPU memory": megabytes(stage.renderer.bytes),
     };
     const cell = (/** @type {string} */ tag, /** @type {string} */ textContent) =>
       Object.assign(document.createElement(tag), { textContent });
-    const rows = Object.entries(facts).flatMap(([name, value]) => [cell("dt", name), cell("dd", value)]);
+    const rows = Object.entries(stats).flatMap(([name, value]) => [cell("dt", name), cell("dd", value)]);
     this.#panel.querySelector("dl")?.replaceChildren(...rows);
   }
 }

@@ -1,7 +1,7 @@
 // Lines of the world, drawn over the picture as one SVG path that follows the camera.
 
-import { distanceOf, raysOf } from "../camera/view.js";
-import { add, dot, scale, subtract, turned } from "../vector.js";
+import { cameraRays, targetDistance } from "../camera/view.js";
+import { add, dot, scale, subtract, toBasis } from "../vector.js";
 
 const NEAR = 1e-3; // of the distance to the target
 const BEYOND = 1.1; // lines are cut a little outside the picture
@@ -26,10 +26,10 @@ export class Lines {
     this.#drawing = drawing;
     const view = drawing && this.#element.getCamera();
     if (!drawing || !view) return this.#path.removeAttribute("d");
-    const { right, up, forward } = raysOf(view, this.#element.clientWidth || 1, this.#element.clientHeight || 1);
+    const { right, up, forward } = cameraRays(view, this.#element.clientWidth || 1, this.#element.clientHeight || 1);
     const axes = [scale(right, 1 / dot(right, right)), scale(up, -1 / dot(up, up)), forward];
     const strokes = drawing(view).map((ends) => {
-      const seen = clipped(ends.map((end) => turned(axes, subtract(end, view.position))), NEAR * distanceOf(view));
+      const seen = clipped(ends.map((end) => toBasis(axes, subtract(end, view.position))), NEAR * targetDistance(view));
       return seen.map(([x, y, z], index) => `${"ML"[index]}${(x / z).toFixed(4)} ${(y / z).toFixed(4)}`).join("");
     });
     this.#path.setAttribute("d", strokes.join(""));
