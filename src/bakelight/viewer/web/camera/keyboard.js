@@ -16,27 +16,27 @@ const MOTIONS = {
   KeyE: { up: 0.6 },
 };
 /** @type {Bindings} */
-const SHIFTED = { ArrowLeft: { right: 0.5 }, ArrowRight: { right: -0.5 }, ArrowUp: { up: -0.5 }, ArrowDown: { up: 0.5 } };
+const SHIFT_MOTIONS = { ArrowLeft: { right: 0.5 }, ArrowRight: { right: -0.5 }, ArrowUp: { up: -0.5 }, ArrowDown: { up: 0.5 } };
 /** These and the commands go by the character. @type {Bindings} */
 const ZOOMS = { "+": { zoom: -1.2 }, "=": { zoom: -1.2 }, "-": { zoom: 1.2 } };
 /** @type {Record<string, string>} */
 const COMMANDS = { r: "reset", f: "fullscreen", i: "inspect", "?": "help" };
 const TAP_SECONDS = 0.06; // so that a press shorter than a frame still moves
 
-/** @param {HTMLElement} surface @param {import("./controls.js").Rig} rig @param {(command: string) => void} run */
-export function listenToKeys(surface, rig, run) {
+/** @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {(command: string) => void} run */
+export function attachKeyboard(surface, controls, run) {
   surface.addEventListener("keydown", (event) => {
     // macOS sends no keyup for keys that are released while ⌘ is down.
-    if (event.ctrlKey || event.metaKey || event.altKey) return rig.held.clear();
-    const motion = (event.shiftKey && SHIFTED[event.code]) || MOTIONS[event.code] || ZOOMS[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey) return controls.heldKeys.clear();
+    const motion = (event.shiftKey && SHIFT_MOTIONS[event.code]) || MOTIONS[event.code] || ZOOMS[event.key];
     const command = COMMANDS[event.key.toLowerCase()];
     if (motion || command) event.preventDefault();
     if (event.repeat) return;
     if (motion) {
-      rig.held.set(event.code, motion);
-      rig.push(motion, TAP_SECONDS);
+      controls.heldKeys.set(event.code, motion);
+      controls.addInput(motion, TAP_SECONDS);
     } else if (command) run(command);
   });
-  surface.addEventListener("keyup", (event) => rig.held.delete(event.code));
-  surface.addEventListener("blur", () => rig.held.clear());
+  surface.addEventListener("keyup", (event) => controls.heldKeys.delete(event.code));
+  surface.addEventListener("blur", () => controls.heldKeys.clear());
 }

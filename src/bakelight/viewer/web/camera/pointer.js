@@ -9,17 +9,17 @@ const WHEEL_UNIT_PIXELS = [1, 30, 400]; // by WheelEvent.deltaMode
 /**
  * @typedef {object} PointerActions
  * @property {() => boolean} ownsWheel false where the wheel belongs to the page
- * @property {() => void} onWheelPassed
+ * @property {() => void} onWheelIgnored
  * @property {(x: number, y: number) => void} focusAt in [-1, 1]², y upwards
  */
 
-/** @param {HTMLElement} surface @param {import("./controls.js").Rig} rig @param {PointerActions} actions */
-export function listenToPointers(surface, rig, actions) {
+/** @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {PointerActions} actions */
+export function attachPointers(surface, controls, actions) {
   /** @type {Map<number, {x: number, y: number}>} */
   const pointers = new Map();
 
   /** The pointers' centre, and their mean distance from it. */
-  const measure = () => {
+  const centroid = () => {
     const points = [...pointers.values()];
     const mean = (/** @type {number[]} */ values) => values.reduce((a, b) => a + b) / values.length;
     const [x, y] = [mean(points.map((point) => point.x)), mean(points.map((point) => point.y))];
@@ -36,18 +36,18 @@ export function listenToPointers(surface, rig, actions) {
 
   surface.addEventListener("pointermove", (event) => {
     if (!pointers.has(event.pointerId)) return;
-    const before = measure();
+    const before = centroid();
     pointers.set(event.pointerId, { x: event.clientX, y: event.clientY });
-    const after = measure();
+    const after = centroid();
     const side = Math.min(surface.clientWidth, surface.clientHeight);
     const [dx, dy] = [(after.x - before.x) / side, (after.y - before.y) / side];
     // Panning and looking around keep the scene under the pointer.
-    const span = 2 * Math.tan((rig.view.fov * DEGREE) / 2);
+    const viewHeight = 2 * Math.tan((controls.view.fov * DEGREE) / 2);
     if (pointers.size > 1 || event.buttons > 1 || event.shiftKey) {
       const zoom = before.spread && after.spread ? Math.log(before.spread / after.spread) : 0;
-      rig.push({ right: -dx * span, up: dy * span, zoom });
+      controls.addInput({ right: -dx * viewHeight, up: dy * viewHeight, zoom });
     } else {
-      rig.push({ yaw: -dx, pitch: dy }, rig.flying ? -span : ORBIT_RADIANS);
+      controls.addInput({ yaw: -dx, pitch: dy }, controls.flying ? -viewHeight : ORBIT_RADIANS);
     }
   });
 
@@ -57,19 +57,19 @@ export function listenToPointers(surface, rig, actions) {
   }, { passive: false });
 
   surface.addEventListener("wheel", (event) => {
-    if (!actions.ownsWheel() && !event.ctrlKey && !event.metaKey) return actions.onWheelPassed();
+    if (!actions.ownsWheel() && !event.ctrlKey && !event.metaKey) return actions.onWheelIgnored();
     event.preventDefault();
     // A pinch on a trackpad arrives as small steps of the wheel with Ctrl held.
-    const rate = event.ctrlKey ? 0.01 : 0.0015;
-    rig.push({ zoom: clamp(event.deltaY * WHEEL_UNIT_PIXELS[event.deltaMode] * rate, -0.25, 0.25) });
+    const zoomPerPixel = event.ctrlKey ? 0.01 : 0.0015;
+    controls.addInput({ zoom: clamp(event.deltaY * WHEEL_UNIT_PIXELS[event.deltaMode] * zoomPerPixel, -0.25, 0.25) });
   }, { passive: false });
 
-  surface.addEventListener("dblclick", (event) => actions.focusAt(...placeOf(event, surface)));
+  surface.addEventListener("dblclick", (event) => actions.focusAt(...screenPosition(event, surface)));
   surface.addEventListener("contextmenu", (event) => event.preventDefault());
 }
 
 /** In [-1, 1]², y upwards. @param {MouseEvent} event @param {HTMLElement} surface @returns {[number, number]} */
-export function placeOf(event, surface) {
+export function screenPosition(event, surface) {
   const { left, top, width, height } = surface.getBoundingClientRect();
   return [(2 * (event.clientX - left)) / width - 1, 1 - (2 * (event.clientY - top)) / height];
 }

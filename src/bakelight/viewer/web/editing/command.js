@@ -6,24 +6,24 @@ import { WORLD_AXES, subtract } from "../vector.js";
 /** @typedef {{crop?: Crop | null, up?: Vec3, view?: View, title?: string, background?: string}} Edits */
 
 /** Null if nothing has changed. @param {string} file @param {Edits} edits */
-export function commandFor(file, { crop, up, view, title, background }) {
+export function editCommand(file, { crop, up, view, title, background }) {
   // Far from the origin, a small error in an axis moves the box a long way.
-  const axes = crop && roundToUnit(crop.axes.flat(), Math.min(1, leastSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
+  const axes = crop && roundToUnit(crop.axes.flat(), Math.min(1, minSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
   const values = {
-    box: crop && roundToUnit([...crop.low, ...crop.high], leastSide(crop)),
+    box: crop && roundToUnit([...crop.low, ...crop.high], minSide(crop)),
     "box-axes": String(axes) === String(WORLD_AXES) ? null : axes,
     up: up && roundToUnit(up, 1),
     view: view && [...roundToUnit([...view.position, ...view.target], targetDistance(view)), ...roundToUnit([view.fov], 1)],
     title,
     background,
   };
-  const flags = Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${quoted(String(value))}`] : []));
+  const flags = Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${shellQuote(String(value))}`] : []));
   const output = /(^|[\\/])edited\.bake$/.test(file) ? "edited-again.bake" : "edited.bake";
-  return flags.length ? ["bakelight edit", quoted(file.replace(/^-/, "./-")), "-o", output, ...flags].join(" ") : null;
+  return flags.length ? ["bakelight edit", shellQuote(file.replace(/^-/, "./-")), "-o", output, ...flags].join(" ") : null;
 }
 
 /** @param {Box} box */
-function leastSide({ low, high }) {
+function minSide({ low, high }) {
   return Math.min(...subtract(high, low));
 }
 
@@ -32,7 +32,7 @@ function leastSide({ low, high }) {
  * A terminal would act on a control character before the shell saw it, so those become spaces.
  * @param {string} text
  */
-function quoted(text) {
+function shellQuote(text) {
   if (/^[\w.,/+-]+$|^#[\da-f]{6}$/.test(text)) return text;
   return `'${text.replace(/\p{Cc}/gu, " ").replace(/['\\]/g, "'\\$&'")}'`;
 }

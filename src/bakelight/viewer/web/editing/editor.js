@@ -1,20 +1,20 @@
 // The crop-and-orient panel. It shows each edit at once, and the command that would make the edited scene.
 
-import { placeOf } from "../camera/pointer.js";
+import { screenPosition } from "../camera/pointer.js";
 import { DEGREE, cameraAxes } from "../camera/view.js";
-import { WHOLE } from "../element/controller.js";
-import { addSliders, moveFace, showBox } from "../ui/sliders.js";
+import { UNIT_BOX } from "../element/controller.js";
+import { addSliders, moveFace, setSliders } from "../ui/sliders.js";
 import { clamp, normalise } from "../vector.js";
-import { commandFor } from "./command.js";
-import { boxAxes, cropOf, edgesOf } from "./crop_box.js";
-import { normalAt } from "./plane_fit.js";
+import { editCommand } from "./command.js";
+import { boxEdges, cropAxes, cropFromSliders } from "./crop_box.js";
+import { pickNormal } from "./plane_fit.js";
 
 const CLICK_PIXELS = 5; // a pointer that moves further is turning the scene
 
 /**
- * @typedef {object} Surroundings
+ * @typedef {object} EditorContext
  * @property {HTMLElement} surface
- * @property {import("../ui/line_overlay.js").Lines} outline
+ * @property {import("../ui/line_overlay.js").LineOverlay} outline
  * @property {() => string} file the scene's path, for the command
  * @property {(text: string) => void} toast
  * @property {() => void} onChange
@@ -22,40 +22,40 @@ const CLICK_PIXELS = 5; // a pointer that moves further is turning the scene
 
 export class Editor {
   #panel;
-  #player;
-  #around;
+  #controller;
+  #context;
   #code;
   /** @type {import("./command.js").Edits} */
   #edits = {};
-  #fractions = WHOLE;
+  #fractions = UNIT_BOX;
   #turn = 0;
   #picking = false;
   /** The opening view before any edit. @type {View | null} */
-  #givenHome = null;
+  #originalHome = null;
 
-  /** @param {HTMLElement} panel @param {import("../element/controller.js").Player} player @param {Surroundings} around */
-  constructor(panel, player, around) {
+  /** @param {HTMLElement} panel @param {import("../element/controller.js").ViewerController} controller @param {EditorContext} context */
+  constructor(panel, controller, context) {
     this.#panel = panel;
-    this.#player = player;
-    this.#around = around;
+    this.#controller = controller;
+    this.#context = context;
     this.#code = /** @type {HTMLElement} */ (panel.querySelector("code"));
     addSliders(panel, "Crop");
     panel.addEventListener("input", (event) => this.#onInput(/** @type {HTMLInputElement} */ (event.target)));
     /** @type {Record<string, (value: string) => void>} */
     const actions = {
-      floor: () => this.#pick(!this.#picking),
-      level: () => this.#change({ up: cameraAxes(player.rig.view).up }),
-      axis: (value) => this.#change({ up: value.split(",").map(Number) }),
-      keep: () => this.#change({ view: player.rig.view }),
+      floor: () => this.#setPicking(!this.#picking),
+      level: () => this.#applyEdits({ up: cameraAxes(controller.controls.view).up }),
+      axis: (value) => this.#applyEdits({ up: value.split(",").map(Number) }),
+      keep: () => this.#applyEdits({ view: controller.controls.view }),
       copy: () => this.#copy(),
       undo: () => this.undo(),
     };
     for (const button of panel.querySelectorAll("button")) button.addEventListener("click", () => actions[button.name](button.value));
     let pressed = [0, 0];
-    around.surface.addEventListener("pointerdown", (event) => (pressed = [event.x, event.y]));
-    around.surface.addEventListener("click", (event) => {
-      const still = Math.hypot(event.x - pressed[0], event.y - pressed[1]) < CLICK_PIXELS;
-      if (this.#picking && still) this.#levelAt(placeOf(event, around.surface));
+    context.surface.addEventListener("pointerdown", (event) => (pressed = [event.x, event.y]));
+    context.surface.addEventListener("click", (event) => {
+      const isClick = Math.hypot(event.x - pressed[0], event.y - pressed[1]) < CLICK_PIXELS;
+      if (this.#picking && isClick) this.#levelAt(screenPosition(event, context.surface));
     });
   }
 
@@ -64,30 +64,30 @@ export class Editor {
   }
 
   undo() {
-    if (!this.#givenHome) return;
-    [this.#edits, this.#fractions, this.#turn] = [{}, WHOLE, 0];
-    this.#change({});
-    this.#givenHome = null;
+    if (!this.#originalHome) return;
+    [this.#edits, this.#fractions, this.#turn] = [{}, UNIT_BOX, 0];
+    this.#applyEdits({});
+    this.#originalHome = null;
   }
 
   /** A scene that is shown anew, after its preview or a lost context, comes with its own opening view. */
   reapply() {
-    if (this.#givenHome) this.#change({});
+    if (this.#originalHome) this.#applyEdits({});
   }
 
   refresh() {
-    const { scene } = this.#player;
+    const { scene } = this.#controller;
     const { up, view, title, background, crop } = this.#edits;
     const open = scene && !this.#panel.hidden;
-    const box = open && (crop ?? this.#box());
+    const box = open && (crop ?? this.#cropBox());
     this.#picking &&= Boolean(open);
-    this.#around.surface.classList.toggle("picking", this.#picking);
-    this.#around.outline.show(box ? () => edgesOf(box) : null);
+    this.#context.surface.classList.toggle("picking", this.#picking);
+    this.#context.outline.show(box ? () => boxEdges(box) : null);
     if (!open) return;
-    showBox(this.#panel, this.#fractions);
-    const command = commandFor(this.#around.file(), this.#edits);
+    setSliders(this.#panel, this.#fractions);
+    const command = editCommand(this.#context.file(), this.#edits);
     /** @type {Record<string, string>} */
-    const values = { turn: String(this.#turn), title: title ?? "", background: background ?? hexOf(scene.background) };
+    const values = { turn: String(this.#turn), title: title ?? "", background: background ?? toHex(scene.background) };
     for (const input of this.#panel.querySelectorAll("input")) {
       if (input.name in values && input.value !== values[input.name]) input.value = values[input.name];
     }
@@ -103,58 +103,58 @@ export class Editor {
   #onInput(input) {
     if (input.name === "turn") this.#turn = input.valueAsNumber;
     else if (input.type === "range") this.#fractions = moveFace(this.#fractions, input);
-    this.#change(input.type === "range" ? {} : { [input.name]: input.value });
+    this.#applyEdits(input.type === "range" ? {} : { [input.name]: input.value });
   }
 
   /** @param {import("./command.js").Edits} edits */
-  #change(edits) {
-    const player = this.#player;
-    const home = (this.#givenHome ??= player.rig.home);
+  #applyEdits(edits) {
+    const controller = this.#controller;
+    const home = (this.#originalHome ??= controller.controls.home);
     const { up = home.up, view = home, background } = Object.assign(this.#edits, edits);
-    const cropped = JSON.stringify(this.#fractions) !== JSON.stringify(WHOLE);
-    player.crop = this.#edits.crop = cropped ? this.#box() : null;
-    player.background = background ? [1, 3, 5].map((at) => parseInt(background.slice(at, at + 2), 16) / 255) : null;
-    player.rig.home = { ...view, up };
-    if (player.scene) player.setCamera({ up }, false);
-    this.#around.onChange();
+    const cropped = JSON.stringify(this.#fractions) !== JSON.stringify(UNIT_BOX);
+    controller.crop = this.#edits.crop = cropped ? this.#cropBox() : null;
+    controller.background = background ? [1, 3, 5].map((offset) => parseInt(background.slice(offset, offset + 2), 16) / 255) : null;
+    controller.controls.home = { ...view, up };
+    if (controller.scene) controller.setCamera({ up }, false);
+    this.#context.onChange();
     this.refresh();
   }
 
-  #box() {
-    const bounds = this.#player.stage?.renderer?.bounds;
+  #cropBox() {
+    const bounds = this.#controller.renderLoop?.renderer?.bounds;
     if (!bounds) return null;
-    const up = normalise(this.#edits.up ?? (this.#givenHome ?? this.#player.rig.home).up);
-    return cropOf(bounds, boxAxes(bounds, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }), this.#fractions);
+    const up = normalise(this.#edits.up ?? (this.#originalHome ?? this.#controller.controls.home).up);
+    return cropFromSliders(bounds, cropAxes(bounds, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }), this.#fractions);
   }
 
   /** @param {boolean} picking */
-  #pick(picking) {
+  #setPicking(picking) {
     this.#picking = picking;
-    if (picking) this.#around.toast("Click something flat that should face upwards");
+    if (picking) this.#context.toast("Click something flat that should face upwards");
     this.refresh();
   }
 
-  /** @param {number[]} place */
-  #levelAt(place) {
-    const { stage, rig } = this.#player;
-    const up = stage && normalAt(stage, rig.view.position, place);
-    if (!up) return this.#around.toast("There is no surface there");
+  /** @param {number[]} screenPos */
+  #levelAt(screenPos) {
+    const { renderLoop, controls } = this.#controller;
+    const up = renderLoop && pickNormal(renderLoop, controls.view.position, screenPos);
+    if (!up) return this.#context.toast("There is no surface there");
     this.#picking = false;
-    this.#change({ up });
+    this.#applyEdits({ up });
   }
 
   async #copy() {
     try {
       await navigator.clipboard.writeText(this.#code.textContent ?? "");
-      this.#around.toast("Command copied");
+      this.#context.toast("Command copied");
     } catch {
       getSelection()?.selectAllChildren(this.#code); // plain http and most frames have no clipboard
-      this.#around.toast("Press Ctrl+C or ⌘C to copy the command");
+      this.#context.toast("Press Ctrl+C or ⌘C to copy the command");
     }
   }
 }
 
 /** @param {Vec3} colour */
-function hexOf(colour) {
-  return `#${colour.map((part) => Math.round(255 * clamp(part, 0, 1)).toString(16).padStart(2, "0")).join("")}`;
+function toHex(colour) {
+  return `#${colour.map((channel) => Math.round(255 * clamp(channel, 0, 1)).toString(16).padStart(2, "0")).join("")}`;
 }

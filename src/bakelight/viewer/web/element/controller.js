@@ -1,72 +1,72 @@
 // One viewer's life: loads a scene onto the stage, coarse first, and reports what happens. It has no interface.
 
-import { Rig } from "../camera/controls.js";
+import { CameraControls } from "../camera/controls.js";
 import { asViewerError } from "../errors.js";
 import { loadScene, resolveSource } from "../loading/loader.js";
-import { Stage } from "../rendering/render_loop.js";
+import { RenderLoop } from "../rendering/render_loop.js";
 
-export const WHOLE = { low: [0, 0, 0], high: [1, 1, 1] };
+export const UNIT_BOX = { low: [0, 0, 0], high: [1, 1, 1] };
 
 /**
  * @typedef {"idle" | "loading" | "preview" | "ready" | "error"} State
- * @typedef {{src: string | Blob, preview?: string | null}} Job
+ * @typedef {{src: string | Blob, preview?: string | null}} LoadRequest
  */
 
-export class Player {
+export class ViewerController {
   /** @type {State} */
   state = "idle";
   /** @type {Mode} */
   mode = "colour";
   /** @type {Box} */
-  slice = WHOLE;
+  slice = UNIT_BOX;
   /** @type {Crop | null} */
   crop = null;
   /** In place of the scene's own. @type {Vec3 | null} */
   background = null;
-  /** @type {Stage | null} */
-  stage = null;
+  /** @type {RenderLoop | null} */
+  renderLoop = null;
   /** What is on the stage, without its arrays. @type {Omit<Scene, "data" | "textures"> | null} */
   scene = null;
-  rig;
+  controls;
   #surface;
   #settings;
-  #report;
+  #emit;
   #loading = new AbortController();
-  /** @type {Job | null} */
-  #job = null;
+  /** @type {LoadRequest | null} */
+  #request = null;
   /** The state to enter once the stage has drawn its new scene. @type {State | null} */
-  #arriving = null;
+  #pendingState = null;
   /** Camera settings to apply when the next scene opens. @type {Partial<View> | null} */
-  #wanted = null;
+  #pendingView = null;
   /** @type {View | null} */
   #reportedView = null;
   /** Where the camera was when the scene failed. @type {View | null} */
-  #interruptedView = null;
+  #viewBeforeError = null;
 
   /**
    * @param {HTMLElement} surface holds the canvas @param {() => import("./settings.js").Settings} settings
-   * @param {(type: string, detail?: any) => void} report
+   * @param {(type: string, detail?: any) => void} emit
    */
-  constructor(surface, settings, report) {
+  constructor(surface, settings, emit) {
     this.#surface = surface;
     this.#settings = settings;
-    this.#report = report;
-    this.rig = new Rig(settings, () => this.stage?.invalidate());
+    this.#emit = emit;
+    this.controls = new CameraControls(settings, () => this.renderLoop?.invalidate());
   }
 
-  /** Failures are reported, not thrown. @param {Job} job */
-  async load(job) {
-    if (job === this.#job) this.#wanted ??= this.#interruptedView;
-    this.#interruptedView = null;
-    const signal = this.#begin(job);
+  /** Failures are reported, not thrown. @param {LoadRequest} request */
+  async load(request) {
+    if (request === this.#request) this.#pendingView ??= this.#viewBeforeError;
+    this.#viewBeforeError = null;
+    const signal = this.#beginRequest(request);
     this.#unload("loading");
     try {
-      if (job.preview) {
+      if (request.preview) {
         // A preview is a courtesy: if it fails, the scene itself may still load, or say what is wrong.
-        const preview = this.#fetch(job.preview, signal).catch(() => null);
+        const preview = this.#fetch(request.preview, signal).catch(() => null);
         await this.#present(preview, "preview", signal);
       }
-      const scene = this.#fetch(job.src, signal, (fraction) => this.#report("progress", { fraction }));
+      const scene = this.#fetch(request.src, signal, (fraction) => this.#emit("progress", { fraction }));
       await this.#present(scene, "ready", signal);
     } catch (error) {
       if (!signal.aborted) this.#fail(error);
@@ -76,7 +76,7 @@ export class Player {
   /** Puts a newer state of the scene in its place, under the same camera. The old one stays until then. @param {Blob} src */
   async replace(src) {
     if (!this.scene) return this.load({ src });
-    const signal = this.#begin({ src });
+    const signal = this.#beginRequest({ src });
     try {
       await this.#present(this.#fetch(src, signal), "ready", signal);
     } catch (error) {
@@ -86,111 +86,111 @@ export class Player {
 
   /** Loads the same scene again, where the camera was. */
   retry() {
-    if (this.#job) this.load(this.#job);
+    if (this.#request) this.load(this.#request);
   }
 
   /** @param {Partial<View>} view @param {boolean} animate */
   setCamera(view, animate) {
-    if (!this.scene) this.#wanted = { ...this.#wanted, ...view };
-    else if (animate) this.rig.glide({ ...this.rig.view, ...view });
-    else this.rig.jump({ ...this.rig.view, ...view });
-    this.stage?.invalidate();
+    if (!this.scene) this.#pendingView = { ...this.#pendingView, ...view };
+    else if (animate) this.controls.animateTo({ ...this.controls.view, ...view });
+    else this.controls.jumpTo({ ...this.controls.view, ...view });
+    this.renderLoop?.invalidate();
   }
 
   dispose() {
     this.#loading.abort();
-    this.stage?.dispose();
-    this.stage = null;
+    this.renderLoop?.dispose();
+    this.renderLoop = null;
     this.#unload("idle");
   }
 
-  /** Gives up any earlier job. @param {Job} job */
-  #begin(job) {
+  /** Gives up any earlier job. @param {LoadRequest} request */
+  #beginRequest(request) {
     this.#loading.abort();
     this.#loading = new AbortController();
-    this.#job = job;
+    this.#request = request;
     return this.#loading.signal;
   }
 
   /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} [onProgress] */
   async #fetch(src, signal, onProgress) {
     // A context and a shader take a while to make, so they are made while the worker is busy.
-    const onHeader = (/** @type {Scene} */ header) => this.stage?.painter.rehearse(header);
+    const onHeader = (/** @type {Scene} */ header) => this.renderLoop?.frameRenderer.warmUp(header);
     const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onHeader }));
-    const staging = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureStage());
-    return (await Promise.all([decoding, staging]))[0];
+    const creatingContext = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureRenderLoop());
+    return (await Promise.all([decoding, creatingContext]))[0];
   }
 
-  /** @param {Promise<Scene | null>} coming @param {State} state @param {AbortSignal} signal */
-  async #present(coming, state, signal) {
-    const scene = await coming;
+  /** @param {Promise<Scene | null>} pendingScene @param {State} state @param {AbortSignal} signal */
+  async #present(pendingScene, state, signal) {
+    const scene = await pendingScene;
     signal.throwIfAborted();
     if (!scene) return;
     const { data, textures, ...description } = scene;
-    this.rig.home = this.#settings().view ?? scene.view;
+    this.controls.home = this.#settings().view ?? scene.view;
     if (!this.scene) {
-      this.rig.jump({ ...this.rig.home, ...this.#wanted });
-      this.rig.flying = scene.walkThrough && this.#settings().canFly;
+      this.controls.jumpTo({ ...this.controls.home, ...this.#pendingView });
+      this.controls.flying = scene.walkThrough && this.#settings().canFly;
     }
-    this.#wanted = null;
+    this.#pendingView = null;
     this.scene = description;
-    this.#arriving = state;
-    this.stage?.show(scene);
+    this.#pendingState = state;
+    this.renderLoop?.setScene(scene);
   }
 
-  #ensureStage() {
-    if (this.stage && !this.stage.lost) return;
-    this.stage?.dispose();
-    this.stage = null; // in case the next line throws
-    this.stage = new Stage({
-      advance: (seconds) => this.rig.advance(seconds),
-      view: () => this.rig.view,
-      options: () => this.#options(),
+  #ensureRenderLoop() {
+    if (this.renderLoop && !this.renderLoop.lost) return;
+    this.renderLoop?.dispose();
+    this.renderLoop = null; // in case the next line throws
+    this.renderLoop = new RenderLoop({
+      advance: (seconds) => this.controls.advance(seconds),
+      view: () => this.controls.view,
+      options: () => this.#renderOptions(),
       onFrame: (frame) => this.#onFrame(frame),
       onError: (error) => this.#fail(error),
       onRestored: () => (this.dispose(), this.retry()),
     });
-    this.#surface.append(this.stage.canvas);
+    this.#surface.append(this.renderLoop.canvas);
   }
 
   /** @returns {RenderOptions} */
-  #options() {
+  #renderOptions() {
     const opaque = this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
     return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
   }
 
-  /** @param {import("../rendering/render_loop.js").Frame} frame */
+  /** @param {import("../rendering/render_loop.js").FrameInfo} frame */
   #onFrame(frame) {
-    const arrived = this.#arriving;
-    const moved = this.#reportedView && this.#reportedView !== this.rig.view;
-    this.#arriving = null;
-    this.#reportedView = this.rig.view;
-    if (arrived) this.#enter(arrived);
-    if (arrived === "ready") this.#report("load");
-    if (moved) this.#report("camerachange", structuredClone(this.rig.view));
-    this.#report("frame", frame);
+    const newState = this.#pendingState;
+    const moved = this.#reportedView && this.#reportedView !== this.controls.view;
+    this.#pendingState = null;
+    this.#reportedView = this.controls.view;
+    if (newState) this.#setState(newState);
+    if (newState === "ready") this.#emit("load");
+    if (moved) this.#emit("camerachange", structuredClone(this.controls.view));
+    this.#emit("frame", frame);
   }
 
   /** @param {unknown} error */
   #fail(error) {
     const { code, message } = asViewerError(error);
     this.#loading.abort();
-    if (this.scene) this.#interruptedView = this.rig.view;
+    if (this.scene) this.#viewBeforeError = this.controls.view;
     this.#unload("error");
-    this.#report("error", { code, message });
+    this.#emit("error", { code, message });
   }
 
   /** @param {State} state */
   #unload(state) {
-    this.stage?.clear();
-    this.scene = this.#arriving = this.#reportedView = null;
-    this.#enter(state);
+    this.renderLoop?.clear();
+    this.scene = this.#pendingState = this.#reportedView = null;
+    this.#setState(state);
   }
 
   /** @param {State} state */
-  #enter(state) {
+  #setState(state) {
     if (state === this.state) return;
     this.state = state;
-    this.#report("statechange", { state });
+    this.#emit("statechange", { state });
   }
 }

@@ -1,47 +1,47 @@
 // <bake-light>: the attributes, methods and events that pages use. docs/viewer.md is its manual.
 
 import { isView } from "../camera/view.js";
-import { Interface } from "../ui/ui.js";
+import { ViewerUi } from "../ui/ui.js";
 import { WORLD_AXES, isRotation, isVector } from "../vector.js";
-import { Player } from "./controller.js";
+import { ViewerController } from "./controller.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
 /** The state in which a change to an attribute starts the load again. @type {Record<string, string>} */
-const RESTARTS_WHILE = { loading: "idle", preview: "loading" };
+const RELOAD_IN_STATE = { loading: "idle", preview: "loading" };
 const LAZY_MARGIN = "300px";
 
 export class BakeLight extends HTMLElement {
   static observedAttributes = ATTRIBUTES;
 
   #settings = readSettings(this);
-  #interface = new Interface(this);
-  #player = new Player(this.#interface.surface, () => this.#settings, (type, detail) => this.#report(type, detail));
+  #ui = new ViewerUi(this);
+  #controller = new ViewerController(this.#ui.surface, () => this.#settings, (type, detail) => this.#emit(type, detail));
   #connected = false;
-  #approach = new IntersectionObserver((seen) => seen.at(-1)?.isIntersecting && this.load(), { rootMargin: LAZY_MARGIN });
-  #visibility = new IntersectionObserver((seen) => {
-    this.#player.rig.visible = Boolean(seen.at(-1)?.isIntersecting);
-    if (this.#settings.spin) this.#player.stage?.invalidate();
+  #lazyObserver = new IntersectionObserver((entries) => entries.at(-1)?.isIntersecting && this.load(), { rootMargin: LAZY_MARGIN });
+  #visibilityObserver = new IntersectionObserver((entries) => {
+    this.#controller.controls.visible = Boolean(entries.at(-1)?.isIntersecting);
+    if (this.#settings.autoRotateSpeed) this.#controller.renderLoop?.invalidate();
   });
 
   constructor() {
     super();
-    this.#interface.control(this.#player);
+    this.#ui.attach(this.#controller);
   }
 
   connectedCallback() {
     this.#connected = true;
     this.setAttribute("state", this.state);
-    this.#visibility.observe(this);
-    this.#interface.configure(this.#settings);
-    this.#interface.connect(this.#player);
+    this.#visibilityObserver.observe(this);
+    this.#ui.configure(this.#settings);
+    this.#ui.connect(this.#controller);
     this.#start();
   }
 
   disconnectedCallback() {
     this.#connected = false;
-    this.#visibility.disconnect();
-    this.#interface.disconnect();
+    this.#visibilityObserver.disconnect();
+    this.#ui.disconnect();
     this.dispose();
   }
 
@@ -50,66 +50,66 @@ export class BakeLight extends HTMLElement {
     if (before === after) return;
     this.#settings = readSettings(this);
     if (!this.#connected) return;
-    this.#interface.configure(this.#settings);
-    const { scene, rig, stage } = this.#player;
-    if (name === "src" || RESTARTS_WHILE[name] === this.state) this.#start();
-    else if (name === "view" && scene) this.setCamera((rig.home = this.#settings.view ?? scene.view));
-    else if (scene) stage?.invalidate();
+    this.#ui.configure(this.#settings);
+    const { scene, controls, renderLoop } = this.#controller;
+    if (name === "src" || RELOAD_IN_STATE[name] === this.state) this.#start();
+    else if (name === "view" && scene) this.setCamera((controls.home = this.#settings.view ?? scene.view));
+    else if (scene) renderLoop?.invalidate();
   }
 
   get state() {
-    return this.#player.state;
+    return this.#controller.state;
   }
 
   /** Facts about the scene on show, or null. */
   get info() {
-    const { scene, stage } = this.#player;
-    if (!scene || !stage?.renderer) return null;
-    return { method: scene.method, fileBytes: scene.fileBytes, gpuBytes: stage.renderer.bytes };
+    const { scene, renderLoop } = this.#controller;
+    if (!scene || !renderLoop?.renderer) return null;
+    return { method: scene.method, fileBytes: scene.fileBytes, gpuBytes: renderLoop.renderer.bytes };
   }
 
   /** Shows a URL or a file; by default the `src` attribute, now even if lazy. @param {string | Blob} [source] */
   load(source) {
-    this.#approach.disconnect();
+    this.#lazyObserver.disconnect();
     const src = source ?? this.getAttribute("src");
-    if (src) this.#player.load({ src, preview: source ? null : this.getAttribute("preview") });
+    if (src) this.#controller.load({ src, preview: source ? null : this.getAttribute("preview") });
     else this.dispose();
   }
 
   /** Stops loading and frees the GPU. `load()` brings the scene back. */
   dispose() {
-    this.#approach.disconnect();
-    this.#player.dispose();
+    this.#lazyObserver.disconnect();
+    this.#controller.dispose();
   }
 
   getCamera() {
-    return this.#player.scene ? structuredClone(this.#player.rig.view) : null;
+    return this.#controller.scene ? structuredClone(this.#controller.controls.view) : null;
   }
 
   /** @param {Partial<View>} camera */
   setCamera(camera, { animate = false } = {}) {
     // Before a scene opens, the parts that are left out are unknown: check against ones that cannot clash.
-    const rest = this.getCamera() ?? { ...this.#player.rig.view, position: [1e30, 0, 0], target: [-1e30, 0, 0] };
-    if (!isView({ ...rest, ...camera })) {
+    const defaults = this.getCamera() ?? { ...this.#controller.controls.view, position: [1e30, 0, 0], target: [-1e30, 0, 0] };
+    if (!isView({ ...defaults, ...camera })) {
       throw new TypeError("A camera has a position, a different target and an up, each [x, y, z], and a fov in degrees.");
     }
-    this.#player.setCamera(structuredClone(camera), animate);
+    this.#controller.setCamera(structuredClone(camera), animate);
   }
 
   resetCamera({ animate = true } = {}) {
-    if (this.#player.scene) this.setCamera(this.#player.rig.home, { animate });
+    if (this.#controller.scene) this.setCamera(this.#controller.controls.home, { animate });
   }
 
   /** Chooses what to draw, and which part of the scene's box. @param {{mode?: Mode, slice?: Box}} options */
-  inspect({ mode = this.#player.mode, slice = this.#player.slice }) {
+  inspect({ mode = this.#controller.mode, slice = this.#controller.slice }) {
     if (!MODES.includes(mode)) throw new TypeError(`The mode must be one of: ${MODES.join(", ")}.`);
     const ordered = (/** @type {number} */ low, /** @type {number} */ axis) =>
       0 <= low && low <= slice.high[axis] && slice.high[axis] <= 1;
     if (!isVector(slice.low) || !isVector(slice.high) || !slice.low.every(ordered)) {
       throw new TypeError("A slice is {low: [x, y, z], high: [x, y, z]}, with 0 ≤ low ≤ high ≤ 1.");
     }
-    Object.assign(this.#player, { mode, slice: structuredClone(slice) });
-    this.#player.stage?.invalidate();
+    Object.assign(this.#controller, { mode, slice: structuredClone(slice) });
+    this.#controller.renderLoop?.invalidate();
   }
 
   /** Hides what lies outside a box of the world; null shows all again. @param {Box & {axes?: Vec3[]} | null} box */
@@ -119,27 +119,27 @@ export class BakeLight extends HTMLElement {
     if (crop && !(ordered(crop) && isRotation(crop.axes))) {
       throw new TypeError("A box is {low: [x, y, z], high: [x, y, z]} with low ≤ high, and may have three unit axes at right angles.");
     }
-    this.#player.crop = crop;
-    this.#player.stage?.invalidate();
+    this.#controller.crop = crop;
+    this.#controller.renderLoop?.invalidate();
   }
 
   /** The present view as a PNG, at full quality. @param {{width?: number, height?: number}} size */
   async snapshot({ width, height } = {}) {
-    const { stage } = this.#player;
-    if (!stage?.renderer) throw new Error("There is no scene to take a snapshot of. Wait for the “load” event.");
-    const aspect = stage.canvas.width / stage.canvas.height;
-    width ??= height ? Math.round(height * aspect) : stage.canvas.width;
-    return stage.painter.snapshot(width, height ?? Math.round(width / aspect));
+    const { renderLoop } = this.#controller;
+    if (!renderLoop?.renderer) throw new Error("There is no scene to take a snapshot of. Wait for the “load” event.");
+    const aspect = renderLoop.canvas.width / renderLoop.canvas.height;
+    width ??= height ? Math.round(height * aspect) : renderLoop.canvas.width;
+    return renderLoop.frameRenderer.snapshot(width, height ?? Math.round(width / aspect));
   }
 
   #start() {
     if (!this.#settings.lazy) return this.load();
     this.dispose();
-    this.#approach.observe(this);
+    this.#lazyObserver.observe(this);
   }
 
   /** @param {string} type @param {any} detail */
-  #report(type, detail) {
+  #emit(type, detail) {
     if (type === "statechange") this.setAttribute("state", detail.state);
     this.dispatchEvent(new CustomEvent(type, { detail }));
   }

@@ -2,7 +2,7 @@
 
 import { parseView } from "../camera/view.js";
 
-const SPIN_DEGREES = 15;
+const DEFAULT_DEGREES_PER_SECOND = 15;
 const REDUCED_MOTION = matchMedia("(prefers-reduced-motion: reduce)");
 
 export const ATTRIBUTES = [
@@ -22,15 +22,15 @@ export function readSettings(element) {
     if (text && value === null) console.warn(`<bake-light>: ${name}="${text}" is ignored. It takes ${expected}.`);
     return value;
   };
-  /** @type {(name: string, least: number, most: number) => number[] | null} */
-  const range = (name, least, most) =>
-    read(name, `two numbers from ${least} to ${most}, the smaller first`, (text) => {
-      const ends = text.trim().split(/[\s,]+/).map(Number);
-      return ends.length === 2 && least <= ends[0] && ends[0] <= ends[1] && ends[1] <= most ? ends : null;
+  /** @type {(name: string, min: number, max: number) => number[] | null} */
+  const range = (name, min, max) =>
+    read(name, `two numbers from ${min} to ${max}, the smaller first`, (text) => {
+      const limits = text.trim().split(/[\s,]+/).map(Number);
+      return limits.length === 2 && min <= limits[0] && limits[0] <= limits[1] && limits[1] <= max ? limits : null;
     });
 
   const [pitch, yaw, distance] = [range("pitch-limits", -90, 90), range("yaw-limits", -180, 180), range("distance-limits", 0, Infinity)];
-  const spin = read("auto-rotate", "degrees a second", (text) => (Number.isFinite(Number(text)) ? Number(text) : null));
+  const autoRotateSpeed = read("auto-rotate", "degrees a second", (text) => (Number.isFinite(Number(text)) ? Number(text) : null));
   const ownsWindow = has("standalone") && window.top === window;
   return {
     label: element.getAttribute("label") ?? "",
@@ -39,13 +39,13 @@ export function readSettings(element) {
     poster: element.getAttribute("poster"),
     view: read("view", "ten numbers: position, target, up and field of view", parseView),
     lazy: element.getAttribute("loading") === "lazy",
-    controls: element.getAttribute("controls") !== "none",
+    showUi: element.getAttribute("controls") !== "none",
     transparent: has("transparent"),
     standalone: has("standalone"),
     ownsWindow,
-    greedy: ownsWindow || element.getAttribute("gestures") === "greedy",
+    capturesGestures: ownsWindow || element.getAttribute("gestures") === "greedy",
     reducedMotion: REDUCED_MOTION.matches,
-    spin: has("auto-rotate") && !REDUCED_MOTION.matches ? (spin ?? SPIN_DEGREES) : 0,
+    autoRotateSpeed: has("auto-rotate") && !REDUCED_MOTION.matches ? (autoRotateSpeed ?? DEFAULT_DEGREES_PER_SECOND) : 0,
     limits: { pitch: pitch ?? [-90, 90], yaw: yaw ?? [-Infinity, Infinity], distance: distance ?? [0.01, 20] },
     canPan: !has("no-pan"),
     canFly: !has("no-pan") && !pitch && !yaw && !distance,

@@ -5,42 +5,42 @@ import { RenderTarget } from "../gl/render_target.js";
 import { add, normalise, scale } from "../vector.js";
 import { RENDERERS } from "./renderers.js";
 
-export class Painter {
+export class FrameRenderer {
   /** @type {Renderer | null} */
   renderer = null;
   #gl;
-  #director;
-  #pacing;
-  #still;
+  #host;
+  #resolution;
+  #offscreen;
 
   /**
-   * @param {WebGL2RenderingContext} gl @param {import("./render_loop.js").Director} director
-   * @param {import("./dynamic_resolution.js").Pacing} pacing
+   * @param {WebGL2RenderingContext} gl @param {import("./render_loop.js").RenderHost} host
+   * @param {import("./dynamic_resolution.js").DynamicResolution} resolution
    */
-  constructor(gl, director, pacing) {
+  constructor(gl, host, resolution) {
     this.#gl = gl;
-    this.#director = director;
-    this.#pacing = pacing;
-    this.#still = new RenderTarget(gl);
+    this.#host = host;
+    this.#resolution = resolution;
+    this.#offscreen = new RenderTarget(gl);
     this.maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
     gl.disable(gl.DITHER); // distances are read back as bytes
   }
 
   /** Frees the scene that it had first, so that the two are never on the GPU together. @param {Scene | null} scene */
-  take(scene) {
+  setScene(scene) {
     this.renderer?.dispose();
     this.renderer = null; // in case the next line throws
     this.renderer = scene && new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
   }
 
   /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} header */
-  rehearse({ method, data, view }) {
+  warmUp({ method, data, view }) {
     let renderer;
     try {
       renderer = new RENDERERS[method](this.#gl, data, {});
-      this.#still.bind(1, 1);
+      this.#offscreen.bind(1, 1);
       this.#gl.viewport(0, 0, 1, 1);
-      renderer.draw(cameraRays(view, 1, 1), this.#director.options());
+      renderer.draw(cameraRays(view, 1, 1), this.#host.options());
       this.#gl.flush();
     } catch {
       // The scene itself will fail in the same way, and that is reported.
@@ -53,31 +53,31 @@ export class Painter {
     if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= this.maxSide)) {
       throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.maxSide}.`);
     }
-    this.#still.bind(width, height);
+    this.#offscreen.bind(width, height);
     // Systems reset a graphics card that spends seconds on one command.
-    for (let top = 0, rows = this.#pacing.stripRows(width); top < height; top += rows) {
+    for (let top = 0, rows = this.#resolution.stripRows(width); top < height; top += rows) {
       this.drawStrip(width, height, top, rows);
       this.#gl.flush();
     }
-    const blob = this.#still.toBlob();
-    this.#still.bind(1, 1); // frees the memory
+    const blob = this.#offscreen.toBlob();
+    this.#offscreen.bind(1, 1); // frees the memory
     return blob;
   }
 
   /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
-  pointAt(x, y) {
-    const rays = cameraRays(this.#director.view(), this.#gl.canvas.width, this.#gl.canvas.height);
+  pickPoint(x, y) {
+    const rays = cameraRays(this.#host.view(), this.#gl.canvas.width, this.#gl.canvas.height);
     const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));
-    this.#still.bind(1, 1);
-    this.#begin(1, 1, [0, 0, 0, 0]);
-    const pencil = cameraRays({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
-    this.renderer?.drawDistance({ ...pencil, origin: rays.origin }, this.#director.options());
-    const [distance] = new Float32Array(this.#still.readPixels().buffer);
+    this.#offscreen.bind(1, 1);
+    this.#clearViewport(1, 1, [0, 0, 0, 0]);
+    const pickRays = cameraRays({ position: [0, 0, 0], target: forward, up: rays.up, fov: 1 }, 1, 1);
+    this.renderer?.drawDistance({ ...pickRays, origin: rays.origin }, this.#host.options());
+    const [distance] = new Float32Array(this.#offscreen.readPixels().buffer);
     return distance > 0 ? add(rays.origin, scale(forward, distance)) : null;
   }
 
   /** @param {number} width @param {number} height @param {number[]} colour */
-  #begin(width, height, [red, green, blue, alpha]) {
+  #clearViewport(width, height, [red, green, blue, alpha]) {
     this.#gl.viewport(0, 0, width, height);
     this.#gl.clearColor(red, green, blue, alpha);
     this.#gl.clear(this.#gl.COLOR_BUFFER_BIT);
@@ -97,8 +97,8 @@ export class Painter {
 
   /** @param {number} width @param {number} height */
   draw(width, height) {
-    const options = this.#director.options();
-    this.#begin(width, height, options.background);
-    this.renderer?.draw(cameraRays(this.#director.view(), width, height), options);
+    const options = this.#host.options();
+    this.#clearViewport(width, height, options.background);
+    this.renderer?.draw(cameraRays(this.#host.view(), width, height), options);
   }
 }

@@ -3,66 +3,66 @@
 import { length, subtract } from "../vector.js";
 
 const STATES = { training: "Training", finished: "Training has ended", stopped: "Training has stopped" };
-const LEAST_DECIBELS = 1; // the curve's height, so that noise on a level one looks like noise
-const CLEARANCE = 8; // frusta that are fewer of their own lengths from the eye would only block the view
+const MIN_PSNR_RANGE = 1; // the curve's height, so that noise on a level one looks like noise
+const MIN_FRUSTUM_DISTANCE = 8; // frusta that are fewer of their own lengths from the eye would only block the view
 
 export class TrainingPanel {
   #panel;
-  #lines;
+  #overlay;
   #toggle;
   /** Each camera's eye, and then the corners of its picture. @type {Vec3[][]} */
   #frusta = [];
 
-  /** @param {HTMLElement} panel @param {import("../ui/line_overlay.js").Lines} lines */
-  constructor(panel, lines) {
+  /** @param {HTMLElement} panel @param {import("../ui/line_overlay.js").LineOverlay} overlay */
+  constructor(panel, overlay) {
     this.#panel = panel;
-    this.#lines = lines;
+    this.#overlay = overlay;
     this.#toggle = /** @type {HTMLInputElement} */ (panel.querySelector("input"));
     this.#toggle.onchange = () => this.showCameras(this.#frusta);
   }
 
-  /** @param {import("./poller.js").Status} status */
+  /** @param {import("./poller.js").TrainingStatus} status */
   show({ scene, state, curve }) {
     const [, seconds, psnr] = curve.at(-1) ?? [];
-    this.#write("strong", state === "training" && !scene ? "Waiting for a preview" : STATES[state]);
-    this.#write("header span", psnr === undefined ? "" : `${psnr.toFixed(2)} dB`);
-    this.#write("footer span", seconds === undefined ? "" : `PSNR over ${clockTime(seconds)}`);
-    this.#panel.querySelector("path")?.setAttribute("d", pathOf(curve));
+    this.#setText("strong", state === "training" && !scene ? "Waiting for a preview" : STATES[state]);
+    this.#setText("header span", psnr === undefined ? "" : `${psnr.toFixed(2)} dB`);
+    this.#setText("footer span", seconds === undefined ? "" : `PSNR over ${formatTime(seconds)}`);
+    this.#panel.querySelector("path")?.setAttribute("d", curvePath(curve));
     this.#panel.hidden = false;
   }
 
   /** @param {Vec3[][]} frusta */
   showCameras(frusta) {
     this.#frusta = frusta;
-    this.#lines.show(this.#toggle.checked ? (view) => frusta.flatMap((frustum) => edgesOf(frustum, view)) : null);
+    this.#overlay.show(this.#toggle.checked ? (view) => frusta.flatMap((frustum) => frustumEdges(frustum, view)) : null);
   }
 
   /** Only on a change, since a screen reader would repeat it. @param {string} selector @param {string} text */
-  #write(selector, text) {
-    const part = this.#panel.querySelector(selector);
-    if (part && part.textContent !== text) part.textContent = text;
+  #setText(selector, text) {
+    const node = this.#panel.querySelector(selector);
+    if (node && node.textContent !== text) node.textContent = text;
   }
 }
 
 /** @param {Vec3[]} frustum @param {View} view */
-function edgesOf([eye, ...corners], view) {
-  if (length(subtract(eye, view.position)) < CLEARANCE * length(subtract(corners[0], eye))) return [];
+function frustumEdges([eye, ...corners], view) {
+  if (length(subtract(eye, view.position)) < MIN_FRUSTUM_DISTANCE * length(subtract(corners[0], eye))) return [];
   return corners.flatMap((corner, index) => [[eye, corner], [corner, corners[(index + 1) % corners.length]]]);
 }
 
 /** In a square of 100, with a gap between stages: they validate different models. @param {[string, number, number][]} curve */
-function pathOf(curve) {
+function curvePath(curve) {
   const scores = curve.map(([, , psnr]) => psnr);
-  const [least, end] = [Math.min(...scores), curve.at(-1)?.[1] || 1];
-  const height = Math.max(Math.max(...scores) - least, LEAST_DECIBELS);
+  const [minPsnr, end] = [Math.min(...scores), curve.at(-1)?.[1] || 1];
+  const height = Math.max(Math.max(...scores) - minPsnr, MIN_PSNR_RANGE);
   const steps = curve.map(([stage, seconds, psnr], index) => {
-    const point = `${((100 * seconds) / end).toFixed(2)} ${(100 - (100 * (psnr - least)) / height).toFixed(2)}`;
+    const point = `${((100 * seconds) / end).toFixed(2)} ${(100 - (100 * (psnr - minPsnr)) / height).toFixed(2)}`;
     return stage === curve[index - 1]?.[0] ? `L${point}` : `M${point}h0`;
   });
   return steps.join("");
 }
 
 /** @param {number} seconds */
-function clockTime(seconds) {
+function formatTime(seconds) {
   return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 }

@@ -1,10 +1,10 @@
 // Follows a job that is training: asks its server how it stands, and swaps in each new scene.
 
 const POLL_MS = 700;
-const MOST_FAILURES = 4;
+const MAX_FAILURES = 4;
 
 /**
- * @typedef {object} Status
+ * @typedef {object} TrainingStatus
  * @property {number} scene counts the scenes so far
  * @property {"training" | "finished" | "stopped"} state stopped if the server has gone
  * @property {[string, number, number][]} curve the stage, seconds and PSNR of each validation
@@ -12,31 +12,31 @@ const MOST_FAILURES = 4;
 
 /**
  * @param {string} url of the status, beside which are the scene and its cameras
- * @param {import("../element/controller.js").Player} player @param {import("./panel.js").TrainingPanel} panel
+ * @param {import("../element/controller.js").ViewerController} controller @param {import("./panel.js").TrainingPanel} panel
  * @param {AbortSignal} signal
  */
-export async function followTraining(url, player, panel, signal) {
+export async function pollTraining(url, controller, panel, signal) {
   const get = async (/** @type {string} */ name) => {
     const response = await fetch(new URL(name, new URL(url, document.baseURI)), { signal });
     if (!response.ok) throw new Error(`${name}: ${response.status}`);
     return response;
   };
-  /** @type {Status} */
+  /** @type {TrainingStatus} */
   let status = { scene: 0, state: "training", curve: [] };
   for (let failures = 0; status.state === "training" && !signal.aborted; ) {
     try {
       // Previews cost training time, so a tab that is out of sight asks for none. It still takes the last scene.
-      /** @type {Status} */
+      /** @type {TrainingStatus} */
       const latest = await (await get(document.hidden ? "?hidden" : "")).json();
       const isNew = latest.scene !== status.scene;
       const cameras = isNew ? await (await get("cameras.json")).json() : null;
       const scene = isNew ? await (await get("scene.bake")).blob() : null;
       if (latest.state !== "training") get("?goodbye").catch(() => {}); // the job waits for this before it exits
-      if (scene) await player.replace(scene);
+      if (scene) await controller.replace(scene);
       if (cameras) panel.showCameras(cameras);
       [status, failures] = [latest, 0];
     } catch {
-      if (++failures === MOST_FAILURES) status.state = "stopped";
+      if (++failures === MAX_FAILURES) status.state = "stopped";
     }
     panel.show(status);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));

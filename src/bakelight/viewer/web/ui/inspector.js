@@ -1,62 +1,62 @@
 // The inspect panel: what to draw, the slicing box, the frame rate and facts about the scene.
 
-import { addSliders, moveFace, showBox } from "./sliders.js";
+import { addSliders, moveFace, setSliders } from "./sliders.js";
 
-const RATE_WINDOW_MS = 1000;
+const FPS_WINDOW_MS = 1000;
 
-/** @typedef {import("../rendering/render_loop.js").Frame} Frame */
+/** @typedef {import("../rendering/render_loop.js").FrameInfo} FrameInfo */
 
 export class Inspector {
   #panel;
-  #player;
+  #controller;
   /** When the latest frames were finished. @type {number[]} */
-  #times = [];
-  /** @type {Frame | null} */
+  #frameTimes = [];
+  /** @type {FrameInfo | null} */
   #frame = null;
-  #rate = "–";
+  #fpsText = "–";
 
   /**
    * @param {HTMLElement} panel @param {import("../element/element.js").BakeLight} element
-   * @param {import("../element/controller.js").Player} player
+   * @param {import("../element/controller.js").ViewerController} controller
    */
-  constructor(panel, element, player) {
+  constructor(panel, element, controller) {
     this.#panel = panel;
-    this.#player = player;
+    this.#controller = controller;
     addSliders(panel, "Slice");
     panel.addEventListener("input", (event) => {
       const input = /** @type {HTMLInputElement} */ (event.target);
       if (input.name === "mode") element.inspect({ mode: /** @type {Mode} */ (input.value) });
-      else element.inspect({ slice: moveFace(player.slice, input) });
+      else element.inspect({ slice: moveFace(controller.slice, input) });
       this.refresh();
     });
   }
 
-  /** @param {Frame} frame */
+  /** @param {FrameInfo} frame */
   record(frame) {
     const now = performance.now();
     this.#frame = frame;
-    this.#times = [...this.#times.filter((time) => now - time < RATE_WINDOW_MS), now];
-    const intervals = this.#times.length - 1;
-    if (intervals >= 3) this.#rate = `${Math.round((1000 * intervals) / (now - this.#times[0]))} fps`;
+    this.#frameTimes = [...this.#frameTimes.filter((time) => now - time < FPS_WINDOW_MS), now];
+    const intervals = this.#frameTimes.length - 1;
+    if (intervals >= 3) this.#fpsText = `${Math.round((1000 * intervals) / (now - this.#frameTimes[0]))} fps`;
     this.refresh();
   }
 
   refresh() {
-    const { mode, slice, scene, stage } = this.#player;
-    if (this.#panel.hidden || !scene || !stage?.renderer || !this.#frame) return;
+    const { mode, slice, scene, renderLoop } = this.#controller;
+    if (this.#panel.hidden || !scene || !renderLoop?.renderer || !this.#frame) return;
     for (const input of this.#panel.querySelectorAll("input")) {
       if (input.name !== "mode") continue;
       input.checked = input.value === mode;
-      input.parentElement?.toggleAttribute("hidden", !stage.renderer.modes.includes(input.value));
+      input.parentElement?.toggleAttribute("hidden", !renderLoop.renderer.modes.includes(input.value));
     }
-    showBox(this.#panel, slice);
+    setSliders(this.#panel, slice);
     const { width, height, milliseconds } = this.#frame;
     const stats = {
-      "In motion": this.#rate,
+      "In motion": this.#fpsText,
       "Last frame": `${width} × ${height}, ${Math.round(milliseconds)} ms`,
-      ...stage.renderer.stats,
+      ...renderLoop.renderer.stats,
       File: megabytes(scene.fileBytes),
-      "GPU memory": megabytes(stage.renderer.bytes),
+      "GPU memory": megabytes(renderLoop.renderer.bytes),
     };
     const cell = (/** @type {string} */ tag, /** @type {string} */ textContent) =>
       Object.assign(document.createElement(tag), { textContent });

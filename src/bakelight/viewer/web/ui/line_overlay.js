@@ -4,33 +4,33 @@ import { cameraRays, targetDistance } from "../camera/view.js";
 import { add, dot, scale, subtract, toBasis } from "../vector.js";
 
 const NEAR = 1e-3; // of the distance to the target
-const BEYOND = 1.1; // lines are cut a little outside the picture
+const GUARD_BAND = 1.1; // lines are cut a little outside the picture
 
-/** @typedef {(view: View) => Vec3[][]} Drawing the pairs of points to join, for a camera */
+/** @typedef {(view: View) => Vec3[][]} LineSource the pairs of points to join, for a camera */
 
-export class Lines {
+export class LineOverlay {
   #path;
   #element;
-  /** @type {Drawing | null} */
-  #drawing = null;
+  /** @type {LineSource | null} */
+  #source = null;
 
   /** @param {Element} path @param {import("../element/element.js").BakeLight} element */
   constructor(path, element) {
     this.#path = path;
     this.#element = element;
-    element.addEventListener("frame", () => this.#drawing && this.show(this.#drawing));
+    element.addEventListener("frame", () => this.#source && this.show(this.#source));
   }
 
-  /** @param {Drawing | null} drawing */
-  show(drawing) {
-    this.#drawing = drawing;
-    const view = drawing && this.#element.getCamera();
-    if (!drawing || !view) return this.#path.removeAttribute("d");
+  /** @param {LineSource | null} source */
+  show(source) {
+    this.#source = source;
+    const view = source && this.#element.getCamera();
+    if (!source || !view) return this.#path.removeAttribute("d");
     const { right, up, forward } = cameraRays(view, this.#element.clientWidth || 1, this.#element.clientHeight || 1);
     const axes = [scale(right, 1 / dot(right, right)), scale(up, -1 / dot(up, up)), forward];
-    const strokes = drawing(view).map((ends) => {
-      const seen = clipped(ends.map((end) => toBasis(axes, subtract(end, view.position))), NEAR * targetDistance(view));
-      return seen.map(([x, y, z], index) => `${"ML"[index]}${(x / z).toFixed(4)} ${(y / z).toFixed(4)}`).join("");
+    const strokes = source(view).map((ends) => {
+      const visible = clipToFrustum(ends.map((end) => toBasis(axes, subtract(end, view.position))), NEAR * targetDistance(view));
+      return visible.map(([x, y, z], index) => `${"ML"[index]}${(x / z).toFixed(4)} ${(y / z).toFixed(4)}`).join("");
     });
     this.#path.setAttribute("d", strokes.join(""));
   }
@@ -40,14 +40,14 @@ export class Lines {
  * The part of a line that is in sight, if any. Points are at (x/z, y/z) on screen.
  * @param {Vec3[]} ends @param {number} near
  */
-function clipped([from, to], near) {
-  const room = (/** @type {Vec3} */ [x, y, z]) => [z - near, ...[x, -x, y, -y].map((side) => BEYOND * z - side)];
-  const after = room(to);
-  let [first, last] = [0, 1];
-  room(from).forEach((before, wall) => {
-    const crossing = before / (before - after[wall]);
-    if (before < 0) first = after[wall] < 0 ? Infinity : Math.max(first, crossing);
-    else if (after[wall] < 0) last = Math.min(last, crossing);
+function clipToFrustum([from, to], near) {
+  const planeDistances = (/** @type {Vec3} */ [x, y, z]) => [z - near, ...[x, -x, y, -y].map((side) => GUARD_BAND * z - side)];
+  const toDistances = planeDistances(to);
+  let [tMin, tMax] = [0, 1];
+  planeDistances(from).forEach((fromDistance, plane) => {
+    const crossing = fromDistance / (fromDistance - toDistances[plane]);
+    if (fromDistance < 0) tMin = toDistances[plane] < 0 ? Infinity : Math.max(tMin, crossing);
+    else if (toDistances[plane] < 0) tMax = Math.min(tMax, crossing);
   });
-  return first < last ? [first, last].map((part) => add(from, scale(subtract(to, from), part))) : [];
+  return tMin < tMax ? [tMin, tMax].map((t) => add(from, scale(subtract(to, from), t))) : [];
 }

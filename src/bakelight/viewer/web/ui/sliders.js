@@ -1,6 +1,6 @@
 // Three pairs of sliders that set a box, in fractions from 0 to 1.
 
-const LEAST_SIDE = 0.01;
+const MIN_SIDE = 0.01;
 
 /** Fills the panel's place for them. @param {HTMLElement} panel @param {string} name for screen readers */
 export function addSliders(panel, name) {
@@ -13,7 +13,7 @@ export function addSliders(panel, name) {
 }
 
 /** @param {HTMLElement} panel @param {Box} box */
-export function showBox(panel, box) {
+export function setSliders(panel, box) {
   for (const input of panel.querySelectorAll("input")) {
     if (input.name !== "low" && input.name !== "high") continue;
     input.value = String(box[input.name][Number(input.dataset.axis)]);
@@ -25,7 +25,7 @@ export function showBox(panel, box) {
 export function moveFace(box, slider) {
   const { low, high } = structuredClone(box);
   const axis = Number(slider.dataset.axis);
-  if (slider.name === "low") low[axis] = Math.max(0, Math.min(slider.valueAsNumber, high[axis] - LEAST_SIDE));
-  else high[axis] = Math.min(1, Math.max(slider.valueAsNumber, low[axis] + LEAST_SIDE));
+  if (slider.name === "low") low[axis] = Math.max(0, Math.min(slider.valueAsNumber, high[axis] - MIN_SIDE));
+  else high[axis] = Math.min(1, Math.max(slider.valueAsNumber, low[axis] + MIN_SIDE));
   return { low, high };
 }

@@ -6,7 +6,7 @@ import { formatView, parseView } from "../camera/view.js";
  * @param {import("../element/element.js").BakeLight} element @param {AbortSignal} signal
  * @param {{onLinkedView: () => void, onDragging: (dragging: boolean) => void, onFile: (file: File) => void}} handlers
  */
-export function listenAsPage(element, signal, { onLinkedView, onDragging, onFile }) {
+export function attachPageHandlers(element, signal, { onLinkedView, onDragging, onFile }) {
   const followLink = () => {
     const view = parseView(new URLSearchParams(location.hash.slice(1)).get("view"));
     if (!view) return;

@@ -1,15 +1,15 @@
 // Everything around the picture: poster, progress, messages, toolbar and input. It follows the element's events.
 
-import { listenToKeys } from "../camera/keyboard.js";
-import { listenToPointers } from "../camera/pointer.js";
+import { attachKeyboard } from "../camera/keyboard.js";
+import { attachPointers } from "../camera/pointer.js";
 import { Editor } from "../editing/editor.js";
 import { HEADLINES } from "../errors.js";
 import { TrainingPanel } from "../training/panel.js";
-import { followTraining } from "../training/poller.js";
+import { pollTraining } from "../training/poller.js";
 import { add, scale, subtract } from "../vector.js";
 import { Inspector } from "./inspector.js";
-import { Lines } from "./line_overlay.js";
-import { copyLink, listenAsPage } from "./standalone_page.js";
+import { LineOverlay } from "./line_overlay.js";
+import { attachPageHandlers, copyLink } from "./standalone_page.js";
 import css from "./ui.css?text";
 import markup from "./ui.html?text";
 
@@ -20,10 +20,10 @@ STYLES.replaceSync(css);
 
 /**
  * @typedef {import("../element/element.js").BakeLight} BakeLight
- * @typedef {import("../element/controller.js").Player} Player
+ * @typedef {import("../element/controller.js").ViewerController} ViewerController
  */
 
-export class Interface {
+export class ViewerUi {
   #element;
   #root;
   #toastTimer = 0;
@@ -31,7 +31,7 @@ export class Interface {
   /** @type {import("../element/settings.js").Settings | null} */
   #settings = null;
   /** The scene on show, if it is a dropped file, which the poster and label do not describe. @type {File | undefined} */
-  #dropped;
+  #droppedFile;
   /** @type {Editor | null} */
   #editor = null;
 
@@ -41,39 +41,39 @@ export class Interface {
     this.#root = element.attachShadow({ mode: "open" });
     this.#root.adoptedStyleSheets = [STYLES];
     this.#root.innerHTML = markup;
-    this.surface = this.#part("surface");
+    this.surface = this.#byId("surface");
   }
 
-  /** @param {Player} player */
-  control(player) {
+  /** @param {ViewerController} controller */
+  attach(controller) {
     const element = this.#element;
-    const inspector = new Inspector(this.#part("inspect"), element, player);
-    this.#editor = new Editor(this.#part("edit"), player, {
+    const inspector = new Inspector(this.#byId("inspect"), element, controller);
+    this.#editor = new Editor(this.#byId("edit"), controller, {
       surface: this.surface,
-      outline: new Lines(this.#part("outline"), element),
-      file: () => this.#dropped?.name ?? this.#settings?.file ?? "",
+      outline: new LineOverlay(this.#byId("outline"), element),
+      file: () => this.#droppedFile?.name ?? this.#settings?.file ?? "",
       toast: (text) => this.#toast(text),
-      onChange: () => this.#showLabel(player),
+      onChange: () => this.#showLabel(controller),
     });
-    const commands = this.#commands(player, inspector);
+    const commands = this.#commands(controller, inspector);
     for (const button of this.#root.querySelectorAll("button")) {
       if (button.closest("#edit")) continue;
       button.addEventListener("click", () => commands[button.name]());
       if (button.title) button.setAttribute("aria-label", button.title);
     }
-    listenToKeys(this.surface, player.rig, (name) => (name === "reset" || this.#settings?.controls) && commands[name]());
-    listenToPointers(this.surface, player.rig, {
-      ownsWheel: () => Boolean(this.#settings?.greedy) || element.matches(":fullscreen"),
-      onWheelPassed: () => this.#toast("Hold Ctrl or ⌘ and scroll to zoom"),
-      focusAt: (x, y) => this.#focusAt(player, x, y),
+    attachKeyboard(this.surface, controller.controls, (name) => (name === "reset" || this.#settings?.showUi) && commands[name]());
+    attachPointers(this.surface, controller.controls, {
+      ownsWheel: () => Boolean(this.#settings?.capturesGestures) || element.matches(":fullscreen"),
+      onWheelIgnored: () => this.#toast("Hold Ctrl or ⌘ and scroll to zoom"),
+      focusAt: (x, y) => this.#focusAt(controller, x, y),
     });
-    this.#part("frame").addEventListener("keydown", (event) => event.key === "Escape" && this.#openPanel(null));
-    this.#part("picture").addEventListener("error", () => (this.#part("picture").hidden = true));
+    this.#byId("frame").addEventListener("keydown", (event) => event.key === "Escape" && this.#openPanel(null));
+    this.#byId("picture").addEventListener("error", () => (this.#byId("picture").hidden = true));
 
     /** @type {(type: string, handler: (detail: any) => void) => void} */
     const on = (type, handler) =>
       element.addEventListener(type, (event) => handler(/** @type {CustomEvent} */ (event).detail));
-    on("statechange", ({ state }) => this.#showState(state, player));
+    on("statechange", ({ state }) => this.#showState(state, controller));
     on("progress", ({ fraction }) => this.#showProgress(fraction));
     on("error", ({ code, message }) => this.#showError(code, message));
     on("frame", (frame) => inspector.record(frame));
@@ -82,32 +82,32 @@ export class Interface {
   /** @param {import("../element/settings.js").Settings} settings */
   configure(settings) {
     this.#settings = settings;
-    const { label, poster, controls, greedy, standalone, canFly, live } = settings;
-    this.#part("frame").classList.toggle("bare", !controls);
-    this.surface.classList.toggle("greedy", greedy);
+    const { label, poster, showUi, capturesGestures, standalone, canFly, live } = settings;
+    this.#byId("frame").classList.toggle("bare", !showUi);
+    this.surface.classList.toggle("greedy", capturesGestures);
     this.surface.setAttribute("aria-label", `${label || "3D scene"}. Arrow keys turn it; plus and minus zoom.`);
-    this.#part("label").textContent = this.#title();
-    this.#part("poster").hidden = Boolean(this.#dropped);
-    this.#part("picture").hidden = !poster;
-    if (poster) this.#part("picture").setAttribute("src", poster);
+    this.#byId("label").textContent = this.#title();
+    this.#byId("poster").hidden = Boolean(this.#droppedFile);
+    this.#byId("picture").hidden = !poster;
+    if (poster) this.#byId("picture").setAttribute("src", poster);
     this.#button("fly").hidden = !canFly;
     this.#button("edit").hidden = !standalone || Boolean(live);
     this.#button("link").hidden = !standalone;
     this.#button("fullscreen").hidden = !document.fullscreenEnabled;
   }
 
-  /** @param {Player} player */
-  connect(player) {
+  /** @param {ViewerController} controller */
+  connect(controller) {
     this.#connection = new AbortController();
     if (this.#settings?.live) {
-      const panel = new TrainingPanel(this.#part("training"), new Lines(this.#part("frusta"), this.#element));
-      followTraining(this.#settings.live, player, panel, this.#connection.signal);
+      const panel = new TrainingPanel(this.#byId("training"), new LineOverlay(this.#byId("frusta"), this.#element));
+      pollTraining(this.#settings.live, controller, panel, this.#connection.signal);
     }
     if (!this.#settings?.standalone) return;
     const opensFiles = !this.#settings.live; // the next preview would replace them
-    listenAsPage(this.#element, this.#connection.signal, {
-      onLinkedView: () => (this.#part("poster").hidden = true),
-      onDragging: (dragging) => (this.#part("drop").hidden = !(dragging && opensFiles)),
+    attachPageHandlers(this.#element, this.#connection.signal, {
+      onLinkedView: () => (this.#byId("poster").hidden = true),
+      onDragging: (dragging) => (this.#byId("drop").hidden = !(dragging && opensFiles)),
       onFile: (file) => opensFiles && this.#open(file),
     });
   }
@@ -116,26 +116,26 @@ export class Interface {
     this.#connection.abort();
   }
 
-  /** What each button does, by its name. @param {Player} player @param {Inspector} inspector */
-  #commands(player, inspector) {
-    const { rig } = player;
+  /** What each button does, by its name. @param {ViewerController} controller @param {Inspector} inspector */
+  #commands(controller, inspector) {
+    const { controls } = controller;
     const element = this.#element;
     /** @type {Record<string, () => void>} */
     const commands = {
       reset: () => element.resetCamera(),
       fly: () => {
-        rig.flying = !rig.flying;
-        this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
-        this.#toast(rig.flying ? "Flying: drag to look, and pinch, scroll or W A S D to move" : "Orbiting");
+        controls.flying = !controls.flying;
+        this.#button("fly").setAttribute("aria-pressed", String(controls.flying));
+        this.#toast(controls.flying ? "Flying: drag to look, and pinch, scroll or W A S D to move" : "Orbiting");
         this.surface.focus();
       },
       inspect: () => (this.#openPanel("inspect"), inspector.refresh()),
       edit: () => this.#openPanel("edit"),
       help: () => this.#openPanel("help"),
-      screenshot: async () => download(await element.snapshot(), `${this.#part("label").textContent || "scene"}.png`),
-      link: async () => this.#toast(await copyLink(rig.view)),
+      screenshot: async () => download(await element.snapshot(), `${this.#byId("label").textContent || "scene"}.png`),
+      link: async () => this.#toast(await copyLink(controls.view)),
       fullscreen: () => (element.matches(":fullscreen") ? document.exitFullscreen() : element.requestFullscreen?.()),
-      retry: () => player.retry(),
+      retry: () => controller.retry(),
       back: () => this.#open(undefined),
     };
     return commands;
@@ -143,7 +143,7 @@ export class Interface {
 
   /** A dropped file, or the page's own scene. @param {File | undefined} file */
   #open(file) {
-    this.#dropped = file;
+    this.#droppedFile = file;
     this.#editor?.undo();
     if (this.#settings) this.configure(this.#settings);
     this.#element.load(file);
@@ -151,68 +151,68 @@ export class Interface {
 
   /**
    * Makes the surface under the pointer the centre of the orbit, and moves towards it.
-   * @param {Player} player @param {number} x @param {number} y
+   * @param {ViewerController} controller @param {number} x @param {number} y
    */
-  #focusAt({ stage, rig }, x, y) {
+  #focusAt({ renderLoop, controls }, x, y) {
     if (!this.#settings?.canFly) return;
-    const target = stage?.painter.pointAt(x, y);
+    const target = renderLoop?.frameRenderer.pickPoint(x, y);
     if (!target) return this.#element.resetCamera();
-    rig.glide({ ...rig.view, target, position: add(target, scale(subtract(rig.view.position, target), 0.7)) });
+    controls.animateTo({ ...controls.view, target, position: add(target, scale(subtract(controls.view.position, target), 0.7)) });
   }
 
-  /** Opens one panel, or closes it if it is open, and closes the other. @param {string | null} wanted */
-  #openPanel(wanted) {
+  /** Opens one panel, or closes it if it is open, and closes the other. @param {string | null} panelName */
+  #openPanel(panelName) {
     for (const name of ["inspect", "edit", "help"]) {
-      const panel = this.#part(name);
-      panel.hidden = name !== wanted || !panel.hidden;
+      const panel = this.#byId(name);
+      panel.hidden = name !== panelName || !panel.hidden;
       this.#button(name).setAttribute("aria-expanded", String(!panel.hidden));
     }
     this.#editor?.refresh();
   }
 
-  /** @param {import("../element/controller.js").State} state @param {Player} player */
-  #showState(state, player) {
-    const { scene, rig } = player;
+  /** @param {import("../element/controller.js").State} state @param {ViewerController} controller */
+  #showState(state, controller) {
+    const { scene, controls } = controller;
     if (state === "loading") this.#showProgress(null);
     this.#editor?.refresh();
     if (!scene) return;
     this.#editor?.reapply();
-    this.#button("fly").setAttribute("aria-pressed", String(rig.flying));
+    this.#button("fly").setAttribute("aria-pressed", String(controls.flying));
     if (this.#settings?.ownsWindow) this.surface.focus();
-    this.#showLabel(player);
+    this.#showLabel(controller);
   }
 
   #title() {
-    return this.#editor?.title || (this.#dropped?.name ?? this.#settings?.label ?? "");
+    return this.#editor?.title || (this.#droppedFile?.name ?? this.#settings?.label ?? "");
   }
 
-  /** @param {Player} player */
+  /** @param {ViewerController} controller */
   #showLabel({ scene, background }) {
     const [red, green, blue] = background ?? scene?.background ?? [1, 1, 1];
-    this.#part("label").textContent = this.#title();
-    this.#part("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);
+    this.#byId("label").textContent = this.#title();
+    this.#byId("frame").classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue < 0.5);
   }
 
   /** @param {number | null} fraction null while it is unknown */
   #showProgress(fraction) {
     const known = fraction !== null && fraction < 1;
-    const bar = this.#part("bar");
+    const bar = this.#byId("bar");
     bar.classList.toggle("known", known);
     bar.style.setProperty("--fraction", String(fraction ?? 0));
-    this.#part("status").textContent = known ? `Loading ${Math.floor(100 * fraction)}%` : fraction ? "Preparing" : "Loading";
+    this.#byId("status").textContent = known ? `Loading ${Math.floor(100 * fraction)}%` : fraction ? "Preparing" : "Loading";
   }
 
   /** @param {keyof typeof HEADLINES} code @param {string} message */
   #showError(code, message) {
-    this.#part("headline").textContent = HEADLINES[code];
-    this.#part("explanation").textContent = message;
+    this.#byId("headline").textContent = HEADLINES[code];
+    this.#byId("explanation").textContent = message;
     this.#button("retry").hidden = !RETRYABLE.includes(code);
-    this.#button("back").hidden = !this.#dropped;
+    this.#button("back").hidden = !this.#droppedFile;
   }
 
   /** @param {string} text */
   #toast(text) {
-    const toast = this.#part("toast");
+    const toast = this.#byId("toast");
     toast.textContent = text;
     toast.classList.add("shown");
     clearTimeout(this.#toastTimer);
@@ -220,7 +220,7 @@ export class Interface {
   }
 
   /** @param {string} id */
-  #part(id) {
+  #byId(id) {
     return /** @type {HTMLElement} */ (this.#root.getElementById(id));
   }
 
