@@ -13,12 +13,12 @@ void main() {
   float toWorld = 1. / length(scaled);
   vec3 origin = eye / GRID_SIDE, direction = scaled * toWorld, invDir = 1. / (direction + 1e-9);
   float t = max(maxComponent(min(-origin * invDir, (1. - origin) * invDir)), 0.);
-  float far = minComponent(max(-origin * invDir, (1. - origin) * invDir));
-  shadePixel(viewDirection);
+  float tMax = minComponent(max(-origin * invDir, (1. - origin) * invDir));
+  prepareFragment(viewDirection);
 
   vec3 sum = vec3(0);
   float transmittance = 1.;
-  while (t < far) {
+  while (t < tMax) {
     vec3 point = clamp(origin + t * direction, 0., 1. - 1e-6);
     float side = 1.;
     int child = 0;
@@ -31,9 +31,9 @@ void main() {
     } while (child > 0);
     float segment = side * minComponent(max(-point * invDir, (1. - point) * invDir)) + 1e-5;
     if (child < 0) {
-      ivec2 leaf = leafAt(-1 - child);
-      float weight = transmittance * (1. - exp(-densityOf(leaf) * segment * toWorld));
-      sum += weight / (1. + exp(-logitOf(leaf)));
+      ivec2 leaf = fetchLeaf(-1 - child);
+      float weight = transmittance * (1. - exp(-leafDensity(leaf) * segment * toWorld));
+      sum += weight / (1. + exp(-leafLogit(leaf)));
       transmittance -= weight;
       if (transmittance <= 0.01) {
         sum /= 1. - transmittance;

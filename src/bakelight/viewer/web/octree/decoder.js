@@ -2,24 +2,24 @@
 
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isRotation, isVector } from "../vector.js";
-import { readPackedLeaves } from "./compressed_leaves.js";
-import { planLookup } from "./lookup.js";
+import { readCompressedLeaves } from "./compressed_leaves.js";
+import { prepareLookup } from "./lookup.js";
 import { readPlainLeaves } from "./plain_leaves.js";
 import { readTopology } from "./topology.js";
 
 const BASIS = /^(sh|sg)(1|4|9|16|25)$/;
 const LEAF_READERS = new Map([
   ["sh plain", readPlainLeaves],
-  ["sh packed", readPackedLeaves],
+  ["sh packed", readCompressedLeaves],
   ["sg plain", readPlainLeaves],
 ]);
 
 /**
  * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
- * @typedef {{buildTextures: () => Textures, uniformBlock: Float32Array, defines: Defines}} Leaves what an encoding's shader needs
+ * @typedef {{buildTextures: () => Textures, uniformBlock: Float32Array, defines: Defines}} LeafData what an encoding's shader needs
  * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
- * @typedef {(manifest: Manifest, arrays: BakeArrays, tree: import("./topology.js").Topology, functions: number) => Leaves} LeafReader
+ * @typedef {(manifest: Manifest, arrays: BakeArrays, tree: import("./topology.js").Topology, basisSize: number) => LeafData} LeafReader
  */
 
 /** @param {Manifest} manifest @param {BakeArrays} arrays */
@@ -34,15 +34,15 @@ export function decodeOctree(manifest, arrays) {
   if (!readLeaves) {
     throw new ViewerError("unsupported", `This viewer cannot draw “${encoding}” leaves in the basis “${basis}”.`);
   }
-  const functions = Number(size);
-  const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [functions, 4]) : null;
+  const basisSize = Number(size);
+  const gaussians = family === "sg" ? arrays.get("gaussians", "float32", [basisSize, 4]) : null;
   const tree = readTopology(arrays.get("nodes", "uint8", [null, 2]));
-  const { buildTextures: readLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, functions);
-  const { buildTextures: readLookupTextures, ...lookup } = planLookup(tree);
+  const { buildTextures: buildLeafTextures, ...leaves } = readLeaves(manifest, arrays, tree, basisSize);
+  const { buildTextures: buildLookupTextures, ...lookup } = prepareLookup(tree);
   const { depth, leaves: count } = tree;
   return {
-    data: { scale, offset, ndc, basis, encoding, functions, gaussians, depth, count, leaves, lookup },
-    buildTextures: () => ({ ...readLeafTextures(), ...readLookupTextures() }),
+    data: { scale, offset, ndc, basis, encoding, basisSize, gaussians, depth, count, leaves, lookup },
+    buildTextures: () => ({ ...buildLeafTextures(), ...buildLookupTextures() }),
   };
 }
 

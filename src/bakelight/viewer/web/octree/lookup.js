@@ -13,28 +13,28 @@ const IS_LEAF = 16;
 
 /**
  * @typedef {import("./topology.js").Topology} Topology
- * @typedef {{x: number, y: number, z: number, side: number, entry: number}} Block cells that share an entry
+ * @typedef {{x: number, y: number, z: number, side: number, entry: number}} CellRange cells that share an entry
  */
 
 /** @param {Topology} tree */
-export function planLookup(tree) {
+export function prepareLookup(tree) {
   const level = Math.min(GRID_LEVEL, tree.depth);
-  const blocks = occupiedBlocks(tree, level);
-  const box = boundsOf(blocks);
+  const ranges = occupiedRanges(tree, level);
+  const box = boundingBox(ranges);
   return {
     level,
     box,
-    hasCoarseLeaves: blocks.some(({ side }) => side > 1),
+    hasCoarseLeaves: ranges.some(({ side }) => side > 1),
     nodeLog2Width: log2Width(tree.firstInner.length),
-    buildTextures: () => ({ grid: gridTexels(blocks, box), nodes: nodeTexels(tree) }),
+    buildTextures: () => ({ grid: gridTexture(ranges, box), nodes: nodeTexture(tree) }),
   };
 }
 
-/** @param {Block[]} blocks @param {Box} box @returns {TextureData} */
-function gridTexels(blocks, { low, high }) {
+/** @param {CellRange[]} ranges @param {Box} box @returns {TextureData} */
+function gridTexture(ranges, { low, high }) {
   const size = high.map((value, axis) => value - low[axis]);
   const entries = new Int32Array(size[0] * size[1] * size[2]);
-  for (const { x, y, z, side, entry } of blocks) {
+  for (const { x, y, z, side, entry } of ranges) {
     for (let k = z - low[2]; k < z - low[2] + side; k++) {
       for (let j = y - low[1]; j < y - low[1] + side; j++) {
         const start = (k * size[1] + j) * size[0] + x - low[0];
@@ -47,12 +47,12 @@ function gridTexels(blocks, { low, high }) {
 }
 
 /** The leaves down to `gridLevel` and the nodes at it. @param {Topology} tree @param {number} gridLevel */
-function occupiedBlocks({ masks, firstInner, firstLeaf }, gridLevel) {
-  /** @type {Block[]} */
-  const blocks = [];
-  /** @type {(node: number, above: number, x0: number, y0: number, z0: number) => void} */
-  const visit = (node, above, x0, y0, z0) => {
-    const side = 1 << above;
+function occupiedRanges({ masks, firstInner, firstLeaf }, gridLevel) {
+  /** @type {CellRange[]} */
+  const ranges = [];
+  /** @type {(node: number, levelsAbove: number, x0: number, y0: number, z0: number) => void} */
+  const visit = (node, levelsAbove, x0, y0, z0) => {
+    const side = 1 << levelsAbove;
     let inner = firstInner[node];
     let leaf = firstLeaf[node];
     for (let slot = 0; slot < 8; slot++) {
@@ -60,33 +60,33 @@ function occupiedBlocks({ masks, firstInner, firstLeaf }, gridLevel) {
       const y = y0 + ((slot >> 1) & 1) * side;
       const z = z0 + (slot & 1) * side;
       if ((masks[2 * node + 1] >> slot) & 1) {
-        blocks.push({ x, y, z, side, entry: (leaf++ << 8) | (above << 5) | IS_LEAF });
+        ranges.push({ x, y, z, side, entry: (leaf++ << 8) | (levelsAbove << 5) | IS_LEAF });
       } else if ((masks[2 * node] >> slot) & 1) {
-        if (above > 0) visit(inner++, above - 1, x, y, z);
-        else blocks.push({ x, y, z, side, entry: inner++ << 8 });
+        if (levelsAbove > 0) visit(inner++, levelsAbove - 1, x, y, z);
+        else ranges.push({ x, y, z, side, entry: inner++ << 8 });
       }
     }
   };
   visit(0, gridLevel - 1, 0, 0, 0);
-  return blocks;
+  return ranges;
 }
 
-/** @param {Block[]} blocks @returns {Box} */
-function boundsOf(blocks) {
-  if (blocks.length === 0) return { low: [0, 0, 0], high: [1, 1, 1] };
+/** @param {CellRange[]} ranges @returns {Box} */
+function boundingBox(ranges) {
+  if (ranges.length === 0) return { low: [0, 0, 0], high: [1, 1, 1] };
   const axes = /** @type {const} */ (["x", "y", "z"]);
   return {
-    low: axes.map((axis) => blocks.reduce((least, block) => Math.min(least, block[axis]), Infinity)),
-    high: axes.map((axis) => blocks.reduce((most, block) => Math.max(most, block[axis] + block.side), 0)),
+    low: axes.map((axis) => ranges.reduce((min, range) => Math.min(min, range[axis]), Infinity)),
+    high: axes.map((axis) => ranges.reduce((max, range) => Math.max(max, range[axis] + range.side), 0)),
   };
 }
 
 /** @param {Topology} tree @returns {TextureData} */
-function nodeTexels({ masks, firstInner, firstLeaf }) {
-  const texels = allocateIntTexture(firstInner.length, 2);
+function nodeTexture({ masks, firstInner, firstLeaf }) {
+  const texture = allocateIntTexture(firstInner.length, 2);
   for (let node = 0; node < firstInner.length; node++) {
-    texels.data[2 * node] = (firstInner[node] << 8) | masks[2 * node];
-    texels.data[2 * node + 1] = (firstLeaf[node] << 8) | masks[2 * node + 1];
+    texture.data[2 * node] = (firstInner[node] << 8) | masks[2 * node];
+    texture.data[2 * node + 1] = (firstLeaf[node] << 8) | masks[2 * node + 1];
   }
-  return texels;
+  return texture;
 }

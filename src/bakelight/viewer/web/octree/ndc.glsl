@@ -9,28 +9,28 @@ uniform vec3 gridOffset;
 
 float startZ() { return 1. - 2. / max(eye.z, 1.); }
 
-Course courseOf(vec3 direction) {
+MarchParams marchParams(vec3 direction) {
   vec3 d = direction * mat3(referenceAxes[0], referenceAxes[1], referenceAxes[2]);
   vec2 slope = d.xy / max(d.z, 1e-6);
   float z = max(eye.z, 1.); // an eye behind the near plane slides up to it
   vec3 start = vec3(focal * (eye.xy + (z - eye.z) * slope) / z, startZ());
-  return Course(gridOffset + start * toGrid, normalize(vec3(focal * slope, 1) - start), d.z, d.z > 1e-6);
+  return MarchParams(gridOffset + start * toGrid, normalize(vec3(focal * slope, 1) - start), d.z, d.z > 1e-6);
 }
 
-float distanceAt(Course course, float along) {
-  float z = 2. / max(1. - startZ() - along * course.direction.z, 1e-4);
-  return near * (z - eye.z) / course.advance;
+float toWorldDistance(MarchParams params, float treeDistance) {
+  float z = 2. / max(1. - startZ() - treeDistance * params.direction.z, 1e-4);
+  return near * (z - eye.z) / params.cosToAxis;
 }
 
-float alongAt(Course course, float worldDistance) {
-  float z = max(eye.z + worldDistance * course.advance / near, 1.);
-  return (1. - 2. / z - startZ()) / course.direction.z;
+float toTreeDistance(MarchParams params, float worldDistance) {
+  float z = max(eye.z + worldDistance * params.cosToAxis / near, 1.);
+  return (1. - 2. / z - startZ()) / params.direction.z;
 }
 
 // By disparity, as the tree's cells are spaced.
-float depthAt(Course course, float along) {
-  return (course.origin.z + along * course.direction.z * toGrid.z - gridLow.z) / (gridHigh.z - gridLow.z);
+float normalisedDepth(MarchParams params, float treeDistance) {
+  return (params.origin.z + treeDistance * params.direction.z * toGrid.z - gridLow.z) / (gridHigh.z - gridLow.z);
 }
 
 // Rays from near the reference camera are parallel.
-float spreadAt(float t) { return focal.y * toGrid.y; }
+float footprintPerRadian(float t) { return focal.y * toGrid.y; }

@@ -5,19 +5,19 @@ uniform isampler2D planes[PLANES];
 
 layout(std140) uniform Units { vec4 densityUnit; };
 
-void shadeCorner(vec3 direction) {}
+void prepareVertex(vec3 direction) {}
 
-void shadePixel(vec3 direction) { evaluateBasis(direction); }
+void prepareFragment(vec3 direction) { evaluateBasis(direction); }
 
-ivec2 leafAt(int index) { return TEXEL(index, LEAF_LOG2_WIDTH); }
+ivec2 fetchLeaf(int index) { return TEXEL(index, LEAF_LOG2_WIDTH); }
 
-float densityOf(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
+float leafDensity(ivec2 texel) { return densityUnit.x * texelFetch(density, texel, 0).r; }
 
-vec3 logitOf(ivec2 texel) {
+vec3 leafLogit(ivec2 texel) {
   ivec4 words[PLANES];
 #define FETCH(p) words[p] = texelFetch(planes[p], texel, 0);
   EACH_PLANE(FETCH)
 #define COEFFICIENT(i) unpackHalf2x16(uint(words[(i) / 8][(i) / 2 % 4]))[(i) % 2]
-#define TERM(b) + Y[b] * vec3(COEFFICIENT(b), COEFFICIENT(FUNCTIONS + b), COEFFICIENT(2 * FUNCTIONS + b))
-  return vec3(0) EACH_FUNCTION(TERM);
+#define TERM(b) + Y[b] * vec3(COEFFICIENT(b), COEFFICIENT(BASIS_SIZE + b), COEFFICIENT(2 * BASIS_SIZE + b))
+  return vec3(0) EACH_BASIS(TERM);
 }

@@ -6,16 +6,16 @@ import { allocateIntTexture, log2Width, textureSize } from "../gl/texture_data.j
 import { isPositive } from "../vector.js";
 
 /** @type {import("./decoder.js").LeafReader} */
-export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) => {
+export const readPlainLeaves = (manifest, arrays, { leaves: count }, basisSize) => {
   const unit = manifest.octree.density_unit ?? 1;
   if (!isPositive(unit)) throw damaged("Its density has no valid unit");
   const density = arrays.get("density", "float16", [count]);
-  const coefficients = arrays.get("coefficients", "float16", [count, 3, functions]);
-  const planes = Math.ceil((3 * functions) / 8);
+  const coefficients = arrays.get("coefficients", "float16", [count, 3, basisSize]);
+  const planes = Math.ceil((3 * basisSize) / 8);
   return {
     buildTextures: () => ({
-      density: halfTexels(density),
-      ...arrayUniforms("planes", splitIntoPlanes(coefficients, count, 3 * functions)),
+      density: halfTexture(density),
+      ...arrayUniforms("planes", splitIntoPlanes(coefficients, count, 3 * basisSize)),
     }),
     uniformBlock: new Float32Array(4).fill(unit),
     defines: { LEAF_LOG2_WIDTH: log2Width(count), PLANES: planes, "EACH_PLANE(F)": unrolledMacro(planes) },
@@ -23,7 +23,7 @@ export const readPlainLeaves = (manifest, arrays, { leaves: count }, functions) 
 };
 
 /** @param {Uint16Array} halves @returns {TextureData} */
-function halfTexels(halves) {
+function halfTexture(halves) {
   const size = textureSize(halves.length);
   const data = new Uint16Array(size[0] * size[1]);
   data.set(halves);

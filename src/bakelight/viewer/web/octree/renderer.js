@@ -6,15 +6,15 @@ import { cropUniforms } from "../gl/crop.js";
 import { GpuResources } from "../gl/resources.js";
 import { arrayUniforms, unrolledMacro } from "../gl/shader_source.js";
 import { WORLD_AXES, add, clamp, length, multiply, scale, subtract } from "../vector.js";
-import packed from "./compressed_leaves.glsl?text";
+import compressed from "./compressed_leaves.glsl?text";
 import lookup from "./lookup.glsl?text";
 import march from "./march.glsl?text";
 import plain from "./plain_leaves.glsl?text";
-import { inNdc, inWorld } from "./scene_transform.js";
+import { ndcTransform, worldTransform } from "./scene_transform.js";
 import gaussians from "./spherical_gaussians.glsl?text";
 import harmonics from "./spherical_harmonics.glsl?text";
 import tiles from "./tiles.glsl?text";
-import space from "./types.glsl?text";
+import types from "./types.glsl?text";
 
 // Radians. Interpolating a harmonic of degree l over such a tile is wrong by about (l · angle)² / 8 of its amplitude.
 const TILE_ANGLE = 0.04;
@@ -22,14 +22,14 @@ const MAX_TILES = 128;
 
 /**
  * What march.glsl outputs in each mode, and the weights of the basis's mean over all directions and of the rest.
- * @type {Record<string, {output: string, bands: number[]}>}
+ * @type {Record<string, {output: string, bandWeights: number[]}>}
  */
 const MODES = {
-  colour: { output: "COLOUR", bands: [1, 1] },
-  diffuse: { output: "COLOUR", bands: [1, 0] },
-  "view-dependent": { output: "COLOUR", bands: [0, 1] },
-  depth: { output: "DEPTH", bands: [1, 1] },
-  cells: { output: "CELLS", bands: [1, 0] },
+  colour: { output: "COLOUR", bandWeights: [1, 1] },
+  diffuse: { output: "COLOUR", bandWeights: [1, 0] },
+  "view-dependent": { output: "COLOUR", bandWeights: [0, 1] },
+  depth: { output: "DEPTH", bandWeights: [1, 1] },
+  cells: { output: "CELLS", bandWeights: [1, 0] },
 };
 
 /** @implements {Renderer} */
@@ -40,7 +40,7 @@ export class OctreeRenderer {
   #shaders;
   #defines;
   #box;
-  #placement;
+  #transform;
   #uniforms;
 
   /**
@@ -51,28 +51,28 @@ export class OctreeRenderer {
     const { uniformBlock, defines } = tree.leaves;
     const { level, box, hasCoarseLeaves, nodeLog2Width } = tree.lookup;
     const inGrid = { scale: scale(tree.scale, 2 ** level), offset: scale(tree.offset, 2 ** level), box };
-    this.#placement = tree.ndc ? inNdc(inGrid, tree.ndc) : inWorld(inGrid);
+    this.#transform = tree.ndc ? ndcTransform(inGrid, tree.ndc) : worldTransform(inGrid);
     this.#gl = gl;
     this.#resources = new GpuResources(gl, textures, uniformBlock);
-    const shading = common + space + (tree.gaussians ? gaussians : harmonics) + { plain, packed }[tree.encoding];
+    const shading = common + types + (tree.gaussians ? gaussians : harmonics) + { plain, packed: compressed }[tree.encoding];
     this.#shaders = {
-      vertex: `#define CORNERS\n#define VARYING out\n${shading}${tiles}`,
-      fragment: `#define VARYING in\n${shading}${traversal ?? cropShader + lookup + this.#placement.shader + march}`,
+      vertex: `#define VERTEX_SHADER\n#define VARYING out\n${shading}${tiles}`,
+      fragment: `#define VARYING in\n${shading}${traversal ?? cropShader + lookup + this.#transform.shader + march}`,
     };
     this.#defines = {
       GRID_LEVEL: level,
       COARSE_LEAVES: Number(hasCoarseLeaves),
       NODE_LOG2_WIDTH: nodeLog2Width,
-      FUNCTIONS: tree.functions,
-      "EACH_FUNCTION(F)": unrolledMacro(tree.functions),
+      BASIS_SIZE: tree.basisSize,
+      "EACH_BASIS(F)": unrolledMacro(tree.basisSize),
       ...defines,
     };
     this.#box = box;
     this.#uniforms = { toGrid: inGrid.scale, ...(tree.gaussians && gaussianUniforms(tree.gaussians)) };
-    this.bounds = this.#placement.bounds;
+    this.bounds = this.#transform.bounds;
     this.bytes = this.#resources.bytes;
     this.stats = {
-      Leaves: tree.count.toLocaleString("en"),
+      LeafData: tree.count.toLocaleString("en"),
       "Finest grid": `${2 ** tree.depth}³`,
       Colour: `${tree.basis.toUpperCase()}, ${tree.encoding}`,
       ...(tree.ndc && { Space: "forward-facing (NDC)" }),
@@ -86,24 +86,24 @@ export class OctreeRenderer {
 
   /** @param {CameraRays} rays @param {RenderOptions} options */
   drawDistance(rays, options) {
-    this.#march(rays, options, { output: "DISTANCE", bands: [1, 1] });
+    this.#march(rays, options, { output: "DISTANCE", bandWeights: [1, 1] });
   }
 
   dispose() {
     this.#resources.dispose();
   }
 
-  /** @param {CameraRays} rays @param {RenderOptions} options @param {{output: string, bands: number[]}} mode */
-  #march(rays, { slice, crop, background }, { output, bands }) {
+  /** @param {CameraRays} rays @param {RenderOptions} options @param {{output: string, bandWeights: number[]}} mode */
+  #march(rays, { slice, crop, background }, { output, bandWeights }) {
     const { low, high } = this.#box;
-    const [clipLow, clipHigh] = [slice.low, slice.high].map((part) => add(low, multiply(part, subtract(high, low))));
-    const rectangle = this.#placement.rectangle(rays, { low: clipLow, high: clipHigh });
-    const [columns, rows] = [rays.right, rays.up].map((reach, axis) =>
-      clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(reach)) / TILE_ANGLE), 1, MAX_TILES),
+    const [clipLow, clipHigh] = [slice.low, slice.high].map((fraction) => add(low, multiply(fraction, subtract(high, low))));
+    const rectangle = this.#transform.rectangle(rays, { low: clipLow, high: clipHigh });
+    const [columns, rows] = [rays.right, rays.up].map((halfAxis, axis) =>
+      clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(halfAxis)) / TILE_ANGLE), 1, MAX_TILES),
     );
     this.#resources.bindProgram(this.#shaders, { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 }, {
       ...this.#uniforms,
-      ...this.#placement.uniforms(rays.origin),
+      ...this.#transform.uniforms(rays.origin),
       ...cropUniforms(crop, rays.origin, WORLD_AXES, 1),
       rectangle,
       tiles: [columns, rows],
@@ -115,7 +115,7 @@ export class OctreeRenderer {
       gridHigh: high.map((edge) => edge * (1 - 2 ** -23)), // just inside the last cell
       clipLow,
       clipHigh,
-      bands,
+      bandWeights,
       background,
     });
     this.#gl.drawArraysInstanced(this.#gl.TRIANGLE_STRIP, 0, 2 * (columns + 1), rows);

@@ -9,32 +9,32 @@ const WHOLE_SCREEN = [-1, -1, 1, 1];
 
 /**
  * A point p of the tree's own space is at offset + scale ⊙ p in grid space, where `box` holds the leaves.
- * @typedef {{scale: Vec3, offset: Vec3, box: Box}} Grid
+ * @typedef {{scale: Vec3, offset: Vec3, box: Box}} GridMapping
  *
- * @typedef {object} Placement
+ * @typedef {object} SceneTransform
  * @property {string} shader
  * @property {SceneBounds} bounds
  * @property {(eye: Vec3) => Record<string, number[]>} uniforms
- * @property {(rays: CameraRays, part: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
+ * @property {(rays: CameraRays, clipBox: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
  */
 
-/** @param {Grid} grid @returns {Placement} */
-export function inWorld(grid) {
-  const { centre, halfSize } = middleOf(grid);
+/** @param {GridMapping} grid @returns {SceneTransform} */
+export function worldTransform(grid) {
+  const { centre, halfSize } = leafBounds(grid);
   return {
     shader: worldShader,
     bounds: { centre, halfSize, axes: WORLD_AXES, unbounded: false },
     uniforms(eye) {
-      const [middle, radius] = [length(subtract(centre, eye)), 0.6 * length(halfSize)];
-      return { eye: add(grid.offset, multiply(eye, grid.scale)), depthRange: [Math.max(middle - radius, 0), middle + radius] };
+      const [distance, radius] = [length(subtract(centre, eye)), 0.6 * length(halfSize)];
+      return { eye: add(grid.offset, multiply(eye, grid.scale)), depthRange: [Math.max(distance - radius, 0), distance + radius] };
     },
-    rectangle: (rays, part) => screenRectangle(rays, fromGrid(grid, part.low), fromGrid(grid, part.high)),
+    rectangle: (rays, clipBox) => screenRectangle(rays, fromGrid(grid, clipBox.low), fromGrid(grid, clipBox.high)),
   };
 }
 
-/** @param {Grid} grid @param {import("./decoder.js").Ndc} ndc @returns {Placement} */
-export function inNdc(grid, { rotation, centre, near, focal }) {
-  const depth = (2 * near) / Math.max(1 - middleOf(grid).centre[2], 1e-2);
+/** @param {GridMapping} grid @param {import("./decoder.js").Ndc} ndc @returns {SceneTransform} */
+export function ndcTransform(grid, { rotation, centre, near, focal }) {
+  const depth = (2 * near) / Math.max(1 - leafBounds(grid).centre[2], 1e-2);
   return {
     shader: ndcShader,
     bounds: {
@@ -54,13 +54,13 @@ export function inNdc(grid, { rotation, centre, near, focal }) {
   };
 }
 
-/** @param {Grid} grid @param {Vec3} point */
+/** @param {GridMapping} grid @param {Vec3} point */
 function fromGrid(grid, point) {
   return point.map((value, axis) => (value - grid.offset[axis]) / grid.scale[axis]);
 }
 
-/** The leaves' box in the tree's own space. @param {Grid} grid */
-function middleOf(grid) {
+/** The leaves' box in the tree's own space. @param {GridMapping} grid */
+function leafBounds(grid) {
   const [low, high] = [fromGrid(grid, grid.box.low), fromGrid(grid, grid.box.high)];
   return { centre: scale(add(low, high), 0.5), halfSize: scale(subtract(high, low), 0.5) };
 }

@@ -1,26 +1,26 @@
 // Real spherical harmonics in the order and with the signs of the PlenOctree files.
 
-uniform vec2 bands; // weights of the constant function and of all the others
+uniform vec2 bandWeights; // weights of the constant function and of all the others
 
-float Y[FUNCTIONS];
+float Y[BASIS_SIZE];
 
 void evaluateBasis(vec3 direction) {
   float x = direction.x, y = direction.y, z = direction.z;
-  float xx = x * x, yy = y * y, zz = z * z, k = bands.y;
-  Y[0] = bands.x * 0.2820947918;
-#if FUNCTIONS > 1
+  float xx = x * x, yy = y * y, zz = z * z, k = bandWeights.y;
+  Y[0] = bandWeights.x * 0.2820947918;
+#if BASIS_SIZE > 1
   Y[1] = k * -0.4886025119 * y;
   Y[2] = k * 0.4886025119 * z;
   Y[3] = k * -0.4886025119 * x;
 #endif
-#if FUNCTIONS > 4
+#if BASIS_SIZE > 4
   Y[4] = k * 1.0925484306 * x * y;
   Y[5] = k * -1.0925484306 * y * z;
   Y[6] = k * 0.3153915653 * (3. * zz - 1.);
   Y[7] = k * -1.0925484306 * x * z;
   Y[8] = k * 0.5462742153 * (xx - yy);
 #endif
-#if FUNCTIONS > 9
+#if BASIS_SIZE > 9
   Y[9] = k * -0.5900435899 * y * (3. * xx - yy);
   Y[10] = k * 2.8906114426 * x * y * z;
   Y[11] = k * -0.4570457995 * y * (5. * zz - 1.);
@@ -29,7 +29,7 @@ void evaluateBasis(vec3 direction) {
   Y[14] = k * 1.4453057213 * z * (xx - yy);
   Y[15] = k * -0.5900435899 * x * (xx - 3. * yy);
 #endif
-#if FUNCTIONS > 16
+#if BASIS_SIZE > 16
   Y[16] = k * 2.5033429418 * x * y * (xx - yy);
   Y[17] = k * -1.7701307698 * y * z * (3. * xx - yy);
   Y[18] = k * 0.9461746958 * x * y * (7. * zz - 1.);

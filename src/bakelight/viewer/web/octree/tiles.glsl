@@ -6,6 +6,6 @@ uniform vec2 tiles;     // columns and rows
 void main() {
   vec2 corner = vec2(gl_VertexID >> 1, gl_InstanceID + (gl_VertexID & 1));
   vec2 screenPos = mix(rectangle.xy, rectangle.zw, corner / tiles);
-  shadeCorner(rayDirection(screenPos));
+  prepareVertex(rayDirection(screenPos));
   gl_Position = vec4(screenPos, 0, 1);
 }

@@ -18,18 +18,18 @@ struct Ray {
 struct Cell {
   int leaf;    // or EMPTY
   float side;
-  vec3 within; // the point that was looked up, in [0, 1)³ of the cell
-  float exit;  // length from that point to where the ray leaves the cell, or the empty space around it
+  vec3 localPos; // the point that was looked up, in [0, 1)³ of the cell
+  float exitDistance;  // length from that point to where the ray leaves the cell, or the empty space around it
 };
 
 #define TEXEL(index, log2Width) ivec2((index) & ((1 << log2Width) - 1), (index) >> log2Width)
 
-int indexIn(int word) { return int(uint(word) >> 8); }
+int wordIndex(int word) { return int(uint(word) >> 8); }
 
 // A pixel's ray in the tree's own space: the world, or a forward-facing tree's NDC. Density is per unit length of it.
-struct Course {
+struct MarchParams {
   vec3 origin;    // grid space
   vec3 direction; // unit, in the tree's own space
-  float advance;  // the world direction's part along a reference camera's axis
-  bool enters;
+  float cosToAxis;  // the world direction's part along a reference camera's axis
+  bool valid;
 };
