@@ -3,18 +3,18 @@
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skip_distances.js";
 import { isNumber, isPositive, isRotation, isVector } from "../vector.js";
-import { atlasTexels } from "./atlas.js";
-import { unpackValues } from "./decompression.js";
-import { planeTexels, readableTexels } from "./planes.js";
-import { BLOCK, CELL, CHANNELS, SIDE, blockLayout, eachOccupied, numberBlocks, planeLayout } from "./triplane_grid.js";
+import { atlasTextures } from "./atlas.js";
+import { decompressValues } from "./decompression.js";
+import { planeTextures, usedPlaneBox } from "./planes.js";
+import { BLOCK_SIDE, CELL_SIDE, CHANNELS, PADDED_BLOCK, blockLayout, forEachOccupied, numberBlocks, planeLayout } from "./triplane_grid.js";
 
-const MOST_RESOLUTION = 4096;
+const MAX_RESOLUTION = 4096;
 const DEFERRED_SHAPE = [56, 16];
-const BRICK = 4;
+const BRICK_SIDE = 4;
 
 /**
  * @typedef {ReturnType<typeof decodeMerf>["data"]} Merf
- * @typedef {import("./triplane_grid.js").Outline} Outline
+ * @typedef {import("./triplane_grid.js").TriplaneGrid} TriplaneGrid
  * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
  */
 
@@ -25,67 +25,67 @@ export function decodeMerf(manifest, arrays) {
   if (encoding !== "plain" && encoding !== "packed") {
     throw new ViewerError("unsupported", `This viewer cannot draw a lattice with the encoding “${encoding}”.`);
   }
-  const placed = isRotation(rotation) && isVector(centre) && isPositive(radius);
-  const sampled = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
-  if (!placed || !sampled) throw damaged("Its lattice has no valid place or step");
-  const outline = readOutline(plane_resolution, grid_resolution, arrays);
-  const planeBox = readableTexels(outline);
+  const validTransform = isRotation(rotation) && isVector(centre) && isPositive(radius);
+  const validSampling = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
+  if (!validTransform || !validSampling) throw damaged("Its lattice has no valid place or step");
+  const grid = readTriplaneGrid(plane_resolution, grid_resolution, arrays);
+  const planeBox = usedPlaneBox(grid);
   const data = {
     /** @type {{rotation: Vec3[], centre: Vec3, radius: number, step: number, near: number}} */
-    placement: { rotation, centre, radius, step, near },
+    transform: { rotation, centre, radius, step, near },
     background: manifest.background,
-    sizes: { planes: outline.planeSide, grid: BLOCK * outline.tableSide, cells: outline.cells, blocks: outline.count },
+    sizes: { planes: grid.planeSide, grid: BLOCK_SIDE * grid.tableSide, cells: grid.cells, blocks: grid.count },
     planeBox,
     deferred: arrays.get("deferred", "float32", DEFERRED_SHAPE),
   };
   const buildTextures = () => {
-    const { planes, blocks, used } = (encoding === "packed" ? readPacked : readPlain)(outline, arrays);
+    const { planes, blocks, used } = (encoding === "packed" ? readCompressed : readPlain)(grid, arrays);
     return {
-      bricks: brickTexels(outline),
-      ...(outline.planeSide ? planeTexels(planes, outline.planeSide, planeBox) : {}),
-      ...(outline.tableSide ? atlasTexels(blocks, outline, used) : {}),
+      bricks: brickTexture(grid),
+      ...(grid.planeSide ? planeTextures(planes, grid.planeSide, planeBox) : {}),
+      ...(grid.tableSide ? atlasTextures(blocks, grid, used) : {}),
     };
   };
   return { data, buildTextures };
 }
 
 /** @param {number} planeSide @param {number} gridSide @param {BakeArrays} arrays */
-function readOutline(planeSide, gridSide, arrays) {
-  const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MOST_RESOLUTION && side % BLOCK === 0);
+function readTriplaneGrid(planeSide, gridSide, arrays) {
+  const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MAX_RESOLUTION && side % BLOCK_SIDE === 0);
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
-  const [cells, tableSide] = [Math.max(planeSide, gridSide) / CELL, gridSide / BLOCK];
+  const [cells, tableSide] = [Math.max(planeSide, gridSide) / CELL_SIDE, gridSide / BLOCK_SIDE];
   /** @type {(name: string, side: number) => Uint8Array} */
-  const flags = (name, side) => arrays.get(name, "uint8", [Math.ceil(side ** 3 / 8)]);
-  const occupancy = flags("occupancy", cells);
-  return { planeSide, tableSide, cells, occupancy, ...numberBlocks(flags("present", tableSide), tableSide) };
+  const readBits = (name, side) => arrays.get(name, "uint8", [Math.ceil(side ** 3 / 8)]);
+  const occupancy = readBits("occupancy", cells);
+  return { planeSide, tableSide, cells, occupancy, ...numberBlocks(readBits("present", tableSide), tableSide) };
 }
 
-/** @typedef {(outline: Outline, arrays: BakeArrays) => Values} ValueReader */
-/** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} Values with the blocks' use, as in a Layout */
+/** @typedef {(grid: TriplaneGrid, arrays: BakeArrays) => GridValues} ValueReader */
+/** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} GridValues with the blocks' use, as in a Layout */
 
 /** @type {ValueReader} */
-const readPlain = (outline, arrays) => ({
-  planes: arrays.get("planes", "uint8", [3, outline.planeSide, outline.planeSide, CHANNELS]),
-  blocks: arrays.get("blocks", "uint8", [outline.count, SIDE, SIDE, SIDE, CHANNELS]),
-  used: blockLayout(outline).used,
+const readPlain = (grid, arrays) => ({
+  planes: arrays.get("planes", "uint8", [3, grid.planeSide, grid.planeSide, CHANNELS]),
+  blocks: arrays.get("blocks", "uint8", [grid.count, PADDED_BLOCK, PADDED_BLOCK, PADDED_BLOCK, CHANNELS]),
+  used: blockLayout(grid).used,
 });
 
 /** @type {ValueReader} */
-const readPacked = (outline, arrays) => {
-  const layout = blockLayout(outline);
-  const planes = unpackValues("plane", planeLayout(outline), arrays);
-  return { planes, blocks: unpackValues("block", layout, arrays), used: layout.used };
+const readCompressed = (grid, arrays) => {
+  const layout = blockLayout(grid);
+  const planes = decompressValues("plane", planeLayout(grid), arrays);
+  return { planes, blocks: decompressValues("block", layout, arrays), used: layout.used };
 };
 
 /**
  * A texel for each 4³ cells, indexed [z][y][x]: the skip distances, and two words of occupancy bits (16x + 4y + z).
- * @param {Outline} outline @returns {TextureData}
+ * @param {TriplaneGrid} grid @returns {TextureData}
  */
-function brickTexels(outline) {
-  const side = Math.ceil(outline.cells / BRICK);
+function brickTexture(grid) {
+  const side = Math.ceil(grid.cells / BRICK_SIDE);
   const data = new Int32Array(4 * side ** 3);
   const skips = new Int32Array(side ** 3);
-  eachOccupied(outline, (x, y, z) => {
+  forEachOccupied(grid, (x, y, z) => {
     const brick = ((z >> 2) * side + (y >> 2)) * side + (x >> 2);
     data[4 * brick + 1 + ((x >> 1) & 1)] |= 1 << (16 * (x & 1) + 4 * (y & 3) + (z & 3));
     skips[brick] = 1;

@@ -2,16 +2,16 @@
 
 import { arrayUniforms } from "../gl/shader_source.js";
 import { clamp } from "../vector.js";
-import { eachOccupied } from "./triplane_grid.js";
+import { forEachOccupied } from "./triplane_grid.js";
 
 /**
  * The planes' indices, on each axis, that are read from the box round the occupied cells.
- * @param {import("./triplane_grid.js").Outline} outline @returns {Box}
+ * @param {import("./triplane_grid.js").TriplaneGrid} grid @returns {Box}
  */
-export function readableTexels(outline) {
-  const { cells, planeSide } = outline;
+export function usedPlaneBox(grid) {
+  const { cells, planeSide } = grid;
   const [first, last] = [Array(3).fill(cells - 1), Array(3).fill(0)];
-  eachOccupied(outline, (...cell) => {
+  forEachOccupied(grid, (...cell) => {
     for (let axis = 0; axis < 3; axis++) {
       first[axis] = Math.min(first[axis], cell[axis]);
       last[axis] = Math.max(last[axis], cell[axis]);
@@ -26,14 +26,14 @@ export function readableTexels(outline) {
  * Colour with density, and features, of each plane within a box.
  * @param {Uint8Array} planes @param {number} side @param {Box} box
  */
-export function planeTexels(planes, side, { low, high }) {
+export function planeTextures(planes, side, { low, high }) {
   const words = new Int32Array(planes.buffer);
   const [colours, features] = [0, 1].map((half) =>
-    [[1, 2], [0, 2], [0, 1]].map(([down, across], plane) => {
-      const size = [high[across] - low[across], high[down] - low[down]];
+    [[1, 2], [0, 2], [0, 1]].map(([rowAxis, columnAxis], plane) => {
+      const size = [high[columnAxis] - low[columnAxis], high[rowAxis] - low[rowAxis]];
       const texels = new Int32Array(size[0] * size[1]);
       for (let row = 0, to = 0; row < size[1]; row++) {
-        const start = (plane * side + low[down] + row) * side + low[across];
+        const start = (plane * side + low[rowAxis] + row) * side + low[columnAxis];
         for (let column = 0; column < size[0]; column++) texels[to++] = words[2 * (start + column) + half];
       }
       return /** @type {TextureData} */ ({ format: "RGBA8", size, data: new Uint8Array(texels.buffer) });

@@ -8,11 +8,11 @@ import { scale, subtract, toBasis } from "../vector.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred_mlp.glsl?text";
 import march from "./march.glsl?text";
-import lattice from "./triplane_grid.glsl?text";
+import triplaneGrid from "./triplane_grid.glsl?text";
 
 const SHADERS = {
   vertex: "void main() { gl_Position = vec4(gl_VertexID == 1 ? 3. : -1., gl_VertexID == 2 ? 3. : -1., 0, 1); }",
-  fragment: common + cropShader + contraction + lattice + deferred + march,
+  fragment: common + cropShader + contraction + triplaneGrid + deferred + march,
 };
 
 /** What march.glsl outputs in each mode. */
@@ -31,24 +31,24 @@ export class MerfRenderer {
   #gl;
   #resources;
   #defines;
-  #placement;
+  #transform;
   #background;
   #uniforms;
 
   /** @param {WebGL2RenderingContext} gl @param {import("./decoder.js").Merf} scene @param {Textures} textures */
-  constructor(gl, { deferred, placement, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
+  constructor(gl, { deferred, transform, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
     this.#gl = gl;
     this.#resources = new GpuResources(gl, textures, deferred);
     this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
-    this.#placement = placement;
+    this.#transform = transform;
     this.#background = background;
-    const kept = subtract(planeBox.high, planeBox.low);
+    const croppedSize = subtract(planeBox.high, planeBox.low);
     this.#uniforms = {
-      planeScale: kept.map((side) => planes / side),
-      planeOffset: kept.map((side, axis) => -planeBox.low[axis] / side),
+      planeScale: croppedSize.map((side) => planes / side),
+      planeOffset: croppedSize.map((side, axis) => -planeBox.low[axis] / side),
       atlasScale: (textures.atlasColours?.size ?? [1, 1, 1]).map((side) => 1 / side),
     };
-    const { centre, rotation, radius } = placement;
+    const { centre, rotation, radius } = transform;
     this.bounds = { centre, axes: rotation, halfSize: [radius, radius, radius], unbounded: true };
     this.bytes = this.#resources.bytes;
     this.stats = {
@@ -73,8 +73,8 @@ export class MerfRenderer {
 
   /** @param {CameraRays} rays @param {RenderOptions} options @param {string} output */
   #march(rays, { slice, crop, background }, output) {
-    const { rotation, centre, radius, step, near } = this.#placement;
-    const sliced = slice.low.some((part) => part > 0) || slice.high.some((part) => part < 1);
+    const { rotation, centre, radius, step, near } = this.#transform;
+    const sliced = slice.low.some((fraction) => fraction > 0) || slice.high.some((fraction) => fraction < 1);
     this.#resources.bindProgram(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
       ...this.#uniforms,
       ...cropUniforms(crop, rays.origin, rotation, radius),
@@ -88,7 +88,7 @@ export class MerfRenderer {
       near: [near],
       clipLow: slice.low,
       clipHigh: slice.high,
-      ownBackground: background[3] ? background.slice(0, 3) : this.#background,
+      sceneBackground: background[3] ? background.slice(0, 3) : this.#background,
       background,
     });
     this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);

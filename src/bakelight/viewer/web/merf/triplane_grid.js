@@ -3,13 +3,13 @@
 import { clamp } from "../vector.js";
 
 export const CHANNELS = 8;
-export const BLOCK = 8;
-export const SIDE = BLOCK + 1; // with its apron
-export const CELL = 8; // texels along a side of an occupancy cell
+export const BLOCK_SIDE = 8;
+export const PADDED_BLOCK = BLOCK_SIDE + 1; // with its apron
+export const CELL_SIDE = 8; // texels along a side of an occupancy cell
 export const ABSENT = -1;
 
 /**
- * @typedef {object} Outline
+ * @typedef {object} TriplaneGrid
  * @property {number} planeSide
  * @property {number} tableSide in blocks
  * @property {number} cells across the occupancy grid
@@ -17,24 +17,24 @@ export const ABSENT = -1;
  * @property {Int32Array} table each block's number, or ABSENT
  * @property {number} count of blocks
  *
- * @typedef {object} Layout planes and blocks alike, as boxes of values that are walked in square tiles
+ * @typedef {object} ValueLayout planes and blocks alike, as boxes of values that are walked in square tiles
  * @property {number[]} shape boxes, x, y and z
  * @property {number} tile
  * @property {Uint16Array} used for each row of a tile, a bit for each z
- * @property {Int32Array} below for each box and axis, the box whose apron its first layer repeats, or ABSENT
+ * @property {Int32Array} previousBlocks for each box and axis, the box whose apron its first layer repeats, or ABSENT
  *
- * @typedef {{cell: number, indices: number}[]} Readers
+ * @typedef {{cell: number, indices: number}[]} Footprints
  */
 
 /** @param {Uint8Array} bits @param {number} index */
-function flagAt(bits, index) {
+function bitAt(bits, index) {
   return (bits[index >> 3] >> (index & 7)) & 1;
 }
 
 /** @param {Uint8Array} present @param {number} side */
 export function numberBlocks(present, side) {
   let count = 0;
-  const table = new Int32Array(side ** 3).map((_, entry) => (flagAt(present, entry) ? count++ : ABSENT));
+  const table = new Int32Array(side ** 3).map((_, entry) => (bitAt(present, entry) ? count++ : ABSENT));
   return { table, count };
 }
 
@@ -43,28 +43,28 @@ export function numberBlocks(present, side) {
  * that it reads.
  * @param {number} side @param {number} cells @param {number} tile
  */
-function readersAlong(side, cells, tile) {
+function axisFootprints(side, cells, tile) {
   const cellAt = (/** @type {number} */ edge) => clamp(Math.floor(edge / (2 * side)), 0, cells - 1);
-  return Array.from({ length: side / BLOCK }, (_, place) => {
+  return Array.from({ length: side / BLOCK_SIDE }, (_, position) => {
     /** @type {Map<number, number>} */
-    const readers = new Map();
-    for (let bit = 0, index = BLOCK * place; bit < tile; bit++, index++) {
+    const footprints = new Map();
+    for (let bit = 0, index = BLOCK_SIDE * position; bit < tile; bit++, index++) {
       for (let cell = cellAt((2 * index - 1) * cells); cell <= cellAt((2 * index + 3) * cells - 1); cell++) {
-        readers.set(cell, (readers.get(cell) ?? 0) | (1 << bit));
+        footprints.set(cell, (footprints.get(cell) ?? 0) | (1 << bit));
       }
     }
-    return Array.from(readers, ([cell, indices]) => ({ cell, indices }));
+    return Array.from(footprints, ([cell, indices]) => ({ cell, indices }));
   });
 }
 
 /**
  * The indices that are read from occupied cells of one line.
- * @type {(readers: Readers, flags: Uint8Array, line: number) => number}
+ * @type {(footprints: Footprints, flags: Uint8Array, line: number) => number}
  */
-function readIn(readers, flags, line) {
-  let read = 0;
-  for (const { cell, indices } of readers) read |= indices & -flagAt(flags, line + cell);
-  return read;
+function usedIndices(footprints, flags, line) {
+  let mask = 0;
+  for (const { cell, indices } of footprints) mask |= indices & -bitAt(flags, line + cell);
+  return mask;
 }
 
 /** @param {number} bits */
@@ -74,9 +74,9 @@ export function lowestBit(bits) {
 
 /**
  * Calls `visit` with the x, y and z of each occupied cell.
- * @type {(outline: Outline, visit: (...cell: Vec3) => void) => void}
+ * @type {(grid: TriplaneGrid, visit: (...cell: Vec3) => void) => void}
  */
-export function eachOccupied({ occupancy, cells }, visit) {
+export function forEachOccupied({ occupancy, cells }, visit) {
   for (let byte = 0; byte < occupancy.length; byte++) {
     for (let bits = occupancy[byte]; bits; bits &= bits - 1) {
       const index = 8 * byte + lowestBit(bits);
@@ -85,47 +85,47 @@ export function eachOccupied({ occupancy, cells }, visit) {
   }
 }
 
-/** @param {Outline} outline @returns {Layout} */
-export function planeLayout(outline) {
-  const { planeSide: side, cells } = outline;
-  const shadows = new Uint8Array(Math.ceil((3 * cells * cells) / 8));
-  const shade = (/** @type {number} */ index) => (shadows[index >> 3] |= 1 << (index & 7));
-  eachOccupied(outline, (x, y, z) => (shade(y * cells + z), shade((cells + x) * cells + z), shade((2 * cells + x) * cells + y)));
-  const readers = readersAlong(side, cells, BLOCK);
-  const tiles = readers.length;
+/** @param {TriplaneGrid} grid @returns {ValueLayout} */
+export function planeLayout(grid) {
+  const { planeSide: side, cells } = grid;
+  const projections = new Uint8Array(Math.ceil((3 * cells * cells) / 8));
+  const setBit = (/** @type {number} */ index) => (projections[index >> 3] |= 1 << (index & 7));
+  forEachOccupied(grid, (x, y, z) => (setBit(y * cells + z), setBit((cells + x) * cells + z), setBit((2 * cells + x) * cells + y)));
+  const footprints = axisFootprints(side, cells, BLOCK_SIDE);
+  const tiles = footprints.length;
   const used = new Uint16Array(3 * side * tiles);
   for (let band = 0; band < 3 * tiles; band++) {
-    for (const { cell, indices } of readers[band % tiles]) {
+    for (const { cell, indices } of footprints[band % tiles]) {
       for (let tile = 0; tile < tiles; tile++) {
-        const read = readIn(readers[tile], shadows, (Math.floor(band / tiles) * cells + cell) * cells);
-        for (let ys = indices; ys; ys &= ys - 1) used[(BLOCK * band + lowestBit(ys)) * tiles + tile] |= read;
+        const mask = usedIndices(footprints[tile], projections, (Math.floor(band / tiles) * cells + cell) * cells);
+        for (let ys = indices; ys; ys &= ys - 1) used[(BLOCK_SIDE * band + lowestBit(ys)) * tiles + tile] |= mask;
       }
     }
   }
-  return { shape: [3, 1, side, side], tile: BLOCK, used, below: new Int32Array(9).fill(ABSENT) };
+  return { shape: [3, 1, side, side], tile: BLOCK_SIDE, used, previousBlocks: new Int32Array(9).fill(ABSENT) };
 }
 
-/** @param {Outline} outline @returns {Layout} */
+/** @param {TriplaneGrid} grid @returns {ValueLayout} */
 export function blockLayout({ table, tableSide, count, occupancy, cells }) {
-  const readers = readersAlong(BLOCK * tableSide, cells, SIDE);
-  const used = new Uint16Array(count * SIDE * SIDE);
-  const below = new Int32Array(3 * count);
+  const footprints = axisFootprints(BLOCK_SIDE * tableSide, cells, PADDED_BLOCK);
+  const used = new Uint16Array(count * PADDED_BLOCK * PADDED_BLOCK);
+  const previousBlocks = new Int32Array(3 * count);
   const strides = [tableSide ** 2, tableSide, 1];
   table.forEach((block, entry) => {
     if (block === ABSENT) return;
     const [alongX, alongY, alongZ] = strides.map((stride, axis) => {
-      const place = Math.floor(entry / stride) % tableSide;
-      below[3 * block + axis] = place ? table[entry - stride] : ABSENT;
-      return readers[place];
+      const position = Math.floor(entry / stride) % tableSide;
+      previousBlocks[3 * block + axis] = position ? table[entry - stride] : ABSENT;
+      return footprints[position];
     });
     for (const x of alongX) {
       for (const y of alongY) {
-        const read = readIn(alongZ, occupancy, (x.cell * cells + y.cell) * cells);
-        for (let xs = read && x.indices; xs; xs &= xs - 1) {
-          for (let ys = y.indices; ys; ys &= ys - 1) used[(block * SIDE + lowestBit(xs)) * SIDE + lowestBit(ys)] |= read;
+        const mask = usedIndices(alongZ, occupancy, (x.cell * cells + y.cell) * cells);
+        for (let xs = mask && x.indices; xs; xs &= xs - 1) {
+          for (let ys = y.indices; ys; ys &= ys - 1) used[(block * PADDED_BLOCK + lowestBit(xs)) * PADDED_BLOCK + lowestBit(ys)] |= mask;
         }
       }
     }
   });
-  return { shape: [count, SIDE, SIDE, SIDE], tile: SIDE, used, below };
+  return { shape: [count, PADDED_BLOCK, PADDED_BLOCK, PADDED_BLOCK], tile: PADDED_BLOCK, used, previousBlocks };
 }
