@@ -6,7 +6,7 @@ import { loadScene } from "../../src/bakelight/viewer/web/loading/loader.js";
 import { OctreeRenderer } from "../../src/bakelight/viewer/web/octree/renderer.js";
 import descent from "./descent.glsl?text";
 
-/** The viewer's masked nodes as a table of eight children each. @param {TextureData} nodes */
+/** Expands the viewer's masked nodes into a table of eight children per node. @param {TextureData} nodes */
 function childTable({ data }) {
   const table = allocateIntTexture(4 * data.length, 1);
   for (let node = 0; node < data.length / 2; node++) {

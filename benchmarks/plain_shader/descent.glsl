@@ -1,5 +1,5 @@
-// The yardstick: the paper's traversal as written. Every step descends from the root through a table of eight
-// children a node, across the whole unit cube. The leaves are stored and shaded as in the viewer.
+// The baseline: the paper's traversal as written. Every step descends from the root through a table of eight children
+// per node, across the whole unit cube. The leaves are stored and shaded as in the viewer.
 
 uniform isampler2D nodes; // a slot holds its child's number, 0 if empty, or -1 - leaf
 uniform vec3 eye, toGrid;

@@ -1,4 +1,4 @@
-// Every failure reaches the visitor as a ViewerError: a code for scripts, a headline and a remedy for people.
+// ViewerError, the one error type that users see: a code for scripts, and a headline and a remedy for people.
 
 export const HEADLINES = {
   webgl: "This browser cannot show 3D scenes",
@@ -18,17 +18,17 @@ export class ViewerError extends Error {
   }
 }
 
-/** @param {string} cause */
+/** Returns the error for a corrupt scene file. @param {string} cause */
 export function damaged(cause) {
   return new ViewerError("damaged", `${cause}. Export or copy it again.`);
 }
 
-/** @param {string} cause */
+/** Returns the error for a scene that exceeds the device's memory or limits. @param {string} cause */
 export function tooLarge(cause) {
   return new ViewerError("memory", `${cause}. Close other tabs, or make a smaller file with “bakelight compress”.`);
 }
 
-/** @param {unknown} error */
+/** Converts any thrown value to a ViewerError. @param {unknown} error */
 export function asViewerError(error) {
   if (error instanceof ViewerError) return error;
   // Browsers report a failed allocation as a RangeError.

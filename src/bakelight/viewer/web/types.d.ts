@@ -1,4 +1,4 @@
-// The types that the shell and the methods share. Only the type checker reads this file.
+// Types shared by the viewer and the methods' decoders and renderers. Only the type checker reads this file.
 
 declare module "*?text" {
   const text: string;
@@ -16,10 +16,10 @@ type CameraRays = { origin: Vec3; right: Vec3; up: Vec3; forward: Vec3; size: nu
 
 type Mode = "colour" | "diffuse" | "view-dependent" | "features" | "depth" | "cells";
 
-/** A box whose corners are measured from the world's origin along its own three unit axes. */
+/** An oriented box. Its corners are measured from the world origin along its own three unit axes. */
 type Crop = Box & { axes: Vec3[] };
 
-/** The part of the world that a scene fills or, if it is `unbounded`, where it has its detail. */
+/** The oriented box that a scene fills. For an `unbounded` scene, it is the region with full detail. */
 type SceneBounds = { centre: Vec3; axes: Vec3[]; halfSize: Vec3; unbounded: boolean };
 
 /** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
@@ -35,7 +35,7 @@ type Manifest = {
   [method: string]: any;
 };
 
-/** What the worker makes of a file. `data` and `textures` belong to the method's renderer. */
+/** A decoded scene, as the worker returns it. Only the method's renderer reads `data` and `textures`. */
 type Scene = {
   method: string;
   background: Vec3;
@@ -49,9 +49,9 @@ type Scene = {
 /** A URL to fetch, the text of an inline scene, or a file. */
 type Source = { name: string } & ({ url: string } | { base64: string } | { blob: Blob });
 
-/** What the shell asks of a method. */
+/** The interface that each method's renderer implements. */
 interface Renderer {
-  /** Those that it can draw. In any other it draws the colour. */
+  /** The supported modes. Any other mode is drawn as "colour". */
   readonly modes: string[];
   readonly bounds: SceneBounds;
   /** Bytes held on the GPU. */
@@ -65,15 +65,15 @@ interface Renderer {
   dispose(): void;
 }
 
-/** A shader's macros. */
+/** A shader's #define macros, by name. */
 type Defines = Record<string, string | number>;
 
-/** One texture's worth of texels, padded to whole rows. RGBA8 is interpolated, and the others are not. */
+/** One texture's contents, padded to whole rows. RGBA8 is filtered linearly, and the others are not filtered. */
 type TextureData = {
   format: "RGBA8" | "R16F" | "R32I" | "RG32I" | "RGBA32I";
   size: number[];
   data: Uint8Array | Uint16Array | Int32Array;
 };
 
-/** By the names of their samplers. */
+/** Texture contents, keyed by sampler name. */
 type Textures = Record<string, TextureData>;

@@ -1,4 +1,4 @@
-// Three-vectors as plain arrays.
+// 3D vector maths on plain arrays, and validation of numbers read from files.
 
 /** @type {(a: Vec3, b: Vec3) => Vec3} */
 export const add = (a, b) => a.map((value, axis) => value + b[axis]);
@@ -35,13 +35,13 @@ export function rotate(a, axis, angle) {
 
 export const WORLD_AXES = [[1, 0, 0], [0, 1, 0], [0, 0, 1]];
 
-/** A vector's components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
+/** Returns a vector's components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
 export const toBasis = (axes, a) => axes.map((axis) => dot(axis, a));
 
-/** The vector that has these components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
+/** Returns the vector with these components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
 export const fromBasis = (axes, a) => axes.map((axis, index) => scale(axis, a[index])).reduce(add);
 
-/** A number that is still finite as a shader's float. @param {unknown} value */
+/** Whether a value is a number that stays finite as a float32. @param {unknown} value */
 export function isNumber(value) {
   return typeof value === "number" && Number.isFinite(Math.fround(value));
 }
@@ -56,7 +56,7 @@ export function isVector(value) {
   return Array.isArray(value) && value.length === 3 && value.every(isNumber);
 }
 
-/** Three unit vectors at right angles. @param {any} rows */
+/** Whether a value is three orthonormal rows. @param {any} rows */
 export function isRotation(rows) {
   if (!Array.isArray(rows) || rows.length !== 3 || !rows.every(isVector)) return false;
   return rows.every((row, index) => length(subtract(toBasis(rows, row), WORLD_AXES[index])) < 0.05);

@@ -1,4 +1,4 @@
-// The camera in motion: eases the visitor's input into the view, inside the page's limits.
+// Orbit and fly camera controls, with damping, animated transitions, auto-rotation and the page's limits.
 
 import { clamp } from "../vector.js";
 import { MAX_PITCH, dolly, interpolateViews, lookAround, orbit, pitchAngle, translate, yawAngle } from "./motions.js";
@@ -26,7 +26,7 @@ export class CameraControls {
   flying = false;
   /** Auto-rotation only runs on screen. */
   visible = false;
-  /** Motions a second, by the key that is held for them. @type {Map<string, Motion>} */
+  /** The motion per second of each key that is held down. @type {Map<string, Motion>} */
   heldKeys = new Map();
   #settings;
   #requestFrame;
@@ -37,13 +37,16 @@ export class CameraControls {
   #autoRotateSign = 1;
   #autoRotateTimer = 0;
 
-  /** @param {() => import("../element/settings.js").Settings} settings @param {() => void} requestFrame asks for a frame */
+  /** @param {() => import("../element/settings.js").Settings} settings @param {() => void} requestFrame */
   constructor(settings, requestFrame) {
     this.#settings = settings;
     this.#requestFrame = requestFrame;
   }
 
-  /** @param {Motion} motion @param {number} gain */
+  /**
+   * Queues a motion, which is applied with damping over the next frames.
+   * @param {Motion} motion @param {number} gain
+   */
   addInput(motion, gain = 1) {
     for (const [name, amount] of Object.entries(motion)) this.#pending[name] = (this.#pending[name] ?? 0) + amount * gain;
     this.#transition = null;
@@ -51,14 +54,14 @@ export class CameraControls {
     this.#requestFrame();
   }
 
-  /** Goes straight to a view, whatever the limits. @param {View} view */
+  /** Sets the view at once, ignoring the limits. @param {View} view */
   jumpTo(view) {
     this.view = view;
     this.#pending = {};
     this.#transition = null;
   }
 
-  /** @param {View} to */
+  /** Starts an animated transition to a view. @param {View} to */
   animateTo(to) {
     this.#pending = {};
     this.#transition = { from: this.view, to, progress: this.#settings().reducedMotion ? 1 : 0 };
@@ -83,10 +86,10 @@ export class CameraControls {
     else this.view = interpolateViews(transition.from, transition.to, 1 - (1 - transition.progress) ** 3);
   }
 
-  /** @param {number} seconds */
+  /** Applies part of the pending input, with exponential damping. @param {number} seconds */
   #applyInput(seconds) {
     const decay = Math.exp(-seconds / DAMPING_SECONDS);
-    // The last step takes all that is left, so that none of it joins the next gesture.
+    // The last step applies all remaining input, so that none carries into the next gesture.
     const fraction = Object.values(this.#pending).every((amount) => Math.abs(amount) * decay < MIN_PENDING_INPUT) ? 1 : 1 - decay;
     const [yaw, pitch, zoom, ...step] = ["yaw", "pitch", "zoom", "right", "up", "forward"].map((name) => {
       const amount = this.#pending[name] ?? 0;
@@ -106,7 +109,7 @@ export class CameraControls {
     if (canPan) this.view = translate(this.view, [step[0], step[1], canFly ? step[2] : 0]);
   }
 
-  /** Turns at a steady rate, and back again at a yaw limit. @param {number} seconds */
+  /** Orbits at a constant speed, and reverses at a yaw limit. @param {number} seconds */
   #autoRotate(seconds) {
     const requested = this.#autoRotateSign * this.#settings().autoRotateSpeed * DEGREE * seconds;
     const yaw = this.#clampYaw(requested);
@@ -129,7 +132,7 @@ export class CameraControls {
 }
 
 /**
- * As much of `delta` as keeps `value` in range. A value that starts outside may only come back.
+ * Limits `delta` so that `value` stays in range. A value outside the range may only move towards it.
  * @param {number} delta @param {number} value @param {number[]} range
  */
 function clampDelta(delta, value, [low, high]) {

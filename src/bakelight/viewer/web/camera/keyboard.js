@@ -1,6 +1,7 @@
-// The keyboard, while the picture has the focus. Keys go by their place, so WASD is a cluster on every layout.
+// Maps keys to camera motions and commands while the canvas has focus. Motion keys match by physical position, so WASD
+// is a cluster on every layout.
 
-/** @typedef {Record<string, import("./controls.js").Motion>} Bindings motion a second */
+/** @typedef {Record<string, import("./controls.js").Motion>} Bindings motion per second */
 
 /** @type {Bindings} */
 const MOTIONS = {
@@ -17,13 +18,16 @@ const MOTIONS = {
 };
 /** @type {Bindings} */
 const SHIFT_MOTIONS = { ArrowLeft: { right: 0.5 }, ArrowRight: { right: -0.5 }, ArrowUp: { up: -0.5 }, ArrowDown: { up: 0.5 } };
-/** These and the commands go by the character. @type {Bindings} */
+/** Zoom keys and commands match by character. @type {Bindings} */
 const ZOOMS = { "+": { zoom: -1.2 }, "=": { zoom: -1.2 }, "-": { zoom: 1.2 } };
 /** @type {Record<string, string>} */
 const COMMANDS = { r: "reset", f: "fullscreen", i: "inspect", "?": "help" };
 const TAP_SECONDS = 0.06; // so that a press shorter than a frame still moves
 
-/** @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {(command: string) => void} run */
+/**
+ * Attaches the key handlers. `run` is called with a command's name.
+ * @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {(command: string) => void} run
+ */
 export function attachKeyboard(surface, controls, run) {
   surface.addEventListener("keydown", (event) => {
     // macOS sends no keyup for keys that are released while ⌘ is down.

@@ -1,4 +1,4 @@
-// Camera moves, as functions from a view to a view. Angles are in radians.
+// Camera motions, as pure functions from a view to a view. Angles are in radians.
 
 import { add, clamp, cross, dot, normalise, rotate, scale, subtract } from "../vector.js";
 import { DEGREE, cameraAxes, targetDistance } from "./view.js";
@@ -8,24 +8,27 @@ export const MAX_PITCH = 89 * DEGREE;
 /** @type {(view: View) => Vec3} */
 const targetOffset = (view) => subtract(view.position, view.target);
 
-/** How far the camera is above the target's horizon. @param {View} view */
+/** Returns the camera's elevation above the target's horizon. @param {View} view */
 export function pitchAngle(view) {
   return Math.asin(clamp(dot(normalise(targetOffset(view)), normalise(view.up)), -1, 1));
 }
 
-/** How far the camera has gone round from `home`, anticlockwise seen from above. @param {View} view @param {View} home */
+/** Returns the camera's azimuth from `home`, anticlockwise seen from above. @param {View} view @param {View} home */
 export function yawAngle(view, home) {
   const [from, to] = [cameraAxes(home).right, cameraAxes(view).right];
   return Math.atan2(dot(cross(from, to), normalise(view.up)), dot(from, to));
 }
 
-/** Swings the camera round its target. @param {View} view @param {number} yaw @param {number} pitch */
+/** Rotates the camera around its target. @param {View} view @param {number} yaw @param {number} pitch */
 export function orbit(view, yaw, pitch) {
   const offset = rotate(rotate(targetOffset(view), cameraAxes(view).right, -pitch), normalise(view.up), yaw);
   return { ...view, position: add(view.target, offset) };
 }
 
-/** Turns the camera as `orbit` does, but on the spot. @param {View} view @param {number} yaw @param {number} pitch */
+/**
+ * Rotates the camera as `orbit` does, but around its own position.
+ * @param {View} view @param {number} yaw @param {number} pitch
+ */
 export function lookAround(view, yaw, pitch) {
   return { ...view, target: subtract(view.position, targetOffset(orbit(view, yaw, pitch))) };
 }
@@ -43,7 +46,7 @@ export function translate(view, [x, y, z]) {
 }
 
 /**
- * Part of the way between two views, going round the target rather than through it.
+ * Interpolates two views, orbiting around the target rather than passing through it.
  * @param {View} from @param {View} to @param {number} fraction @returns {View}
  */
 export function interpolateViews(from, to, fraction) {

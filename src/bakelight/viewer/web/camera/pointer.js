@@ -1,4 +1,4 @@
-// Mouse, pen and touch.
+// Maps mouse, pen and touch input to camera motions.
 
 import { clamp } from "../vector.js";
 import { DEGREE } from "./view.js";
@@ -8,17 +8,20 @@ const WHEEL_UNIT_PIXELS = [1, 30, 400]; // by WheelEvent.deltaMode
 
 /**
  * @typedef {object} PointerActions
- * @property {() => boolean} ownsWheel false where the wheel belongs to the page
+ * @property {() => boolean} ownsWheel false if the wheel should scroll the page
  * @property {() => void} onWheelIgnored
  * @property {(x: number, y: number) => void} focusAt in [-1, 1]², y upwards
  */
 
-/** @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {PointerActions} actions */
+/**
+ * Attaches the drag, pinch, wheel and double-click handlers.
+ * @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {PointerActions} actions
+ */
 export function attachPointers(surface, controls, actions) {
   /** @type {Map<number, {x: number, y: number}>} */
   const pointers = new Map();
 
-  /** The pointers' centre, and their mean distance from it. */
+  /** Returns the pointers' centre, and their mean distance from it. */
   const centroid = () => {
     const points = [...pointers.values()];
     const mean = (/** @type {number[]} */ values) => values.reduce((a, b) => a + b) / values.length;
@@ -68,7 +71,10 @@ export function attachPointers(surface, controls, actions) {
   surface.addEventListener("contextmenu", (event) => event.preventDefault());
 }
 
-/** In [-1, 1]², y upwards. @param {MouseEvent} event @param {HTMLElement} surface @returns {[number, number]} */
+/**
+ * Returns an event's position in [-1, 1]², y upwards.
+ * @param {MouseEvent} event @param {HTMLElement} surface @returns {[number, number]}
+ */
 export function screenPosition(event, surface) {
   const { left, top, width, height } = surface.getBoundingClientRect();
   return [(2 * (event.clientX - left)) / width - 1, 1 - (2 * (event.clientY - top)) / height];

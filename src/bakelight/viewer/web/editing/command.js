@@ -1,11 +1,11 @@
-// The `bakelight edit` command that makes a set of edits last.
+// Builds the `bakelight edit` command line that applies the panel's edits to the file.
 
 import { roundToUnit, targetDistance } from "../camera/view.js";
 import { WORLD_AXES, subtract } from "../vector.js";
 
 /** @typedef {{crop?: Crop | null, up?: Vec3, view?: View, title?: string, background?: string}} Edits */
 
-/** Null if nothing has changed. @param {string} file @param {Edits} edits */
+/** Returns the command, or null if nothing was edited. @param {string} file @param {Edits} edits */
 export function editCommand(file, { crop, up, view, title, background }) {
   // Far from the origin, a small error in an axis moves the box a long way.
   const axes = crop && roundToUnit(crop.axes.flat(), Math.min(1, minSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
@@ -28,8 +28,8 @@ function minSide({ low, high }) {
 }
 
 /**
- * One word for sh, bash, zsh or fish. Quotes and backslashes go outside the quotes, where all four read them alike.
- * A terminal would act on a control character before the shell saw it, so those become spaces.
+ * Quotes text as one word for sh, bash, zsh or fish. Quotes and backslashes go outside the quotes, where all four read
+ * them alike. Control characters become spaces, because a terminal would act on them.
  * @param {string} text
  */
 function shellQuote(text) {

@@ -1,11 +1,12 @@
-// From the sliders' fractions to a box of the world.
+// Converts the crop sliders' fractions to an oriented box in world space.
 
 import { cross, dot, fromBasis, length, normalise, rotate, scale, toBasis } from "../vector.js";
 
-const MAX_DISTANCE = 1000; // radii of an endless scene; MERF's rays stop there
+const MAX_DISTANCE = 1000; // in half-sizes of an unbounded scene; MERF's rays stop there
 
 /**
- * The scene's own axes, with the nearest of them tilted onto `up` if that is given, and then turned about it.
+ * Returns the box's axes: the scene's own, optionally tilted so that the nearest lies along `up`, and then rotated
+ * about it by `turn`.
  * @param {SceneBounds} bounds @param {Vec3} up @param {{tilt: boolean, turn: number}} options radians
  */
 export function cropAxes({ axes }, up, { tilt, turn }) {
@@ -17,7 +18,7 @@ export function cropAxes({ axes }, up, { tilt, turn }) {
 }
 
 /**
- * From 0 to 1 holds the whole scene, however the axes lie.
+ * Returns the crop box for the sliders' fractions. The range 0 to 1 covers the whole scene, whatever the axes.
  * @param {SceneBounds} bounds @param {Vec3[]} axes @param {Box} fractions
  */
 export function cropFromSliders(bounds, axes, fractions) {
@@ -29,12 +30,15 @@ export function cropFromSliders(bounds, axes, fractions) {
   return { axes, low, high };
 }
 
-/** Undoes MERF's contraction, so that half of a slider spans the core and its ends the horizon. @param {number} x */
+/**
+ * Inverts MERF's contraction, so that a slider's middle half spans the core and its ends reach the horizon.
+ * @param {number} x
+ */
 function uncontract(x) {
   return Math.abs(x) <= 1 ? x : Math.sign(x) * Math.min(1 / (2 - Math.abs(x)), MAX_DISTANCE);
 }
 
-/** The twelve edges, in the world. @param {Crop} crop */
+/** Returns the box's twelve edges in world space. @param {Crop} crop */
 export function boxEdges({ axes, low, high }) {
   const corner = (/** @type {number} */ bits) => fromBasis(axes, low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)));
   return [0, 1, 2, 3, 4, 5, 6, 7].flatMap((bits) =>

@@ -1,4 +1,4 @@
-// The crop-and-orient panel. It shows each edit at once, and the command that would make the edited scene.
+// The crop-and-orient panel. It previews each edit, and shows the command that would save the edited scene.
 
 import { screenPosition } from "../camera/pointer.js";
 import { DEGREE, cameraAxes } from "../camera/view.js";
@@ -9,7 +9,7 @@ import { editCommand } from "./command.js";
 import { boxEdges, cropAxes, cropFromSliders } from "./crop_box.js";
 import { pickNormal } from "./plane_fit.js";
 
-const CLICK_PIXELS = 5; // a pointer that moves further is turning the scene
+const CLICK_PIXELS = 5; // a longer movement is a drag
 
 /**
  * @typedef {object} EditorContext
@@ -48,6 +48,7 @@ export class Editor {
       axis: (value) => this.#applyEdits({ up: value.split(",").map(Number) }),
       keep: () => this.#applyEdits({ view: controller.controls.view }),
       copy: () => this.#copy(),
+      /** Discards all edits. */
       undo: () => this.undo(),
     };
     for (const button of panel.querySelectorAll("button")) button.addEventListener("click", () => actions[button.name](button.value));
@@ -70,11 +71,12 @@ export class Editor {
     this.#originalHome = null;
   }
 
-  /** A scene that is shown anew, after its preview or a lost context, comes with its own opening view. */
+  /** Applies the edits again after a scene reloads, which resets its opening view. */
   reapply() {
     if (this.#originalHome) this.#applyEdits({});
   }
 
+  /** Updates the panel and the box's outline from the current edits. */
   refresh() {
     const { scene } = this.#controller;
     const { up, view, title, background, crop } = this.#edits;
@@ -134,7 +136,7 @@ export class Editor {
     this.refresh();
   }
 
-  /** @param {number[]} screenPos */
+  /** Sets up to the normal of the surface at a screen position. @param {number[]} screenPos */
   #levelAt(screenPos) {
     const { renderLoop, controls } = this.#controller;
     const up = renderLoop && pickNormal(renderLoop, controls.view.position, screenPos);

@@ -1,18 +1,18 @@
-// Which way a surface faces, from the distances seen round a place in the picture.
+// Estimates a surface normal by robustly fitting a plane to points picked around a screen position.
 //
-// A plane is the n for which n·p = 1, with p measured from the eye. So n·p − 1 is a point's relative error in depth.
+// A plane is stored as n, with n·p = 1 and p relative to the eye. So n·p − 1 is a point's relative depth error.
 
 import { add, cross, dot, fromBasis, isVector, length, normalise, scale, subtract } from "../vector.js";
 
-const PICK_RADIUS = 0.6; // of the furthest ray, in halves of the picture's shorter side
+const PICK_RADIUS = 0.6; // in units of half the image's shorter side
 const RAY_COUNT = 128;
-const SEED_POINTS = 32; // points that choose the surface. The others only steady it
+const SEED_POINTS = 32; // the innermost points choose the plane, and the others only refine it
 const GOLDEN_ANGLE = 2.39996;
 const TOLERANCE = 0.006;
 const IRLS_ITERATIONS = 12;
 
 /**
- * The unit normal on the camera's side, or null if nothing is there.
+ * Returns the unit normal that faces the camera, or null if there is no surface.
  * @param {import("../rendering/render_loop.js").RenderLoop} renderLoop @param {Vec3} eye @param {number[]} screenPos in [-1, 1]²
  */
 export function pickNormal(renderLoop, eye, [x, y]) {
@@ -29,12 +29,18 @@ export function pickNormal(renderLoop, eye, [x, y]) {
   return isVector(normal) ? normal : null;
 }
 
-/** From 1 on the plane to nearly 0 for what stands on it or floats above it. @param {Vec3} plane @param {Vec3} point */
+/**
+ * Returns the Geman-McClure weight of a point: 1 on the plane, and nearly 0 for an outlier.
+ * @param {Vec3} plane @param {Vec3} point
+ */
 function inlierWeight(plane, point) {
   return 1 / (1 + ((dot(plane, point) - 1) / TOLERANCE) ** 2) ** 2;
 }
 
-/** Of the planes through any three of the points, the one that most agree with. @param {Vec3[]} points */
+/**
+ * Tries the plane through every three points, and returns the one with the most inlier weight.
+ * @param {Vec3[]} points
+ */
 function consensusPlane(points) {
   let [best, maxScore] = [/** @type {Vec3 | null} */ (null), 0];
   for (const [i, a] of points.entries()) {
@@ -49,14 +55,17 @@ function consensusPlane(points) {
   return best;
 }
 
-/** Weighted least squares in disparity, which keeps the noise on one side. @param {Vec3} plane @param {Vec3[]} points */
+/**
+ * Runs one step of reweighted least squares on disparity, so that the noise is only on the right-hand side.
+ * @param {Vec3} plane @param {Vec3[]} points
+ */
 function refitPlane(plane, points) {
   const weightedSum = (/** @type {(point: Vec3) => number} */ factor) =>
     points.map((point) => scale(normalise(point), inlierWeight(plane, point) * factor(point))).reduce(add);
   return solve3x3([0, 1, 2].map((axis) => weightedSum((point) => point[axis] / length(point))), weightedSum((point) => 1 / length(point)));
 }
 
-/** By Cramer's rule. @param {Vec3[]} rows @param {Vec3} values */
+/** Solves a 3 × 3 linear system by Cramer's rule. @param {Vec3[]} rows @param {Vec3} values */
 function solve3x3([a, b, c], values) {
   return scale(fromBasis([cross(b, c), cross(c, a), cross(a, b)], values), 1 / dot(a, cross(b, c)));
 }

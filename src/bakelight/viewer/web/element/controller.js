@@ -1,4 +1,5 @@
-// One viewer's life: loads a scene onto the stage, coarse first, and reports what happens. It has no interface.
+// The viewer's state machine. It loads the preview and then the scene, owns the camera controls and the render loop,
+// and emits the element's events. It has no user interface.
 
 import { CameraControls } from "../camera/controls.js";
 import { asViewerError } from "../errors.js";
@@ -21,11 +22,11 @@ export class ViewerController {
   slice = UNIT_BOX;
   /** @type {Crop | null} */
   crop = null;
-  /** In place of the scene's own. @type {Vec3 | null} */
+  /** Overrides the scene's background colour. @type {Vec3 | null} */
   background = null;
   /** @type {RenderLoop | null} */
   renderLoop = null;
-  /** What is on the stage, without its arrays. @type {Omit<Scene, "data" | "textures"> | null} */
+  /** The displayed scene's metadata. @type {Omit<Scene, "data" | "textures"> | null} */
   scene = null;
   controls;
   #surface;
@@ -34,7 +35,7 @@ export class ViewerController {
   #loading = new AbortController();
   /** @type {LoadRequest | null} */
   #request = null;
-  /** The state to enter once the stage has drawn its new scene. @type {State | null} */
+  /** The state to enter once the new scene's first frame is drawn. @type {State | null} */
   #pendingState = null;
   /** Camera settings to apply when the next scene opens. @type {Partial<View> | null} */
   #pendingView = null;
@@ -54,7 +55,7 @@ export class ViewerController {
     this.controls = new CameraControls(settings, () => this.renderLoop?.invalidate());
   }
 
-  /** Failures are reported, not thrown. @param {LoadRequest} request */
+  /** Loads a scene. A failure is emitted as an "error" event, not thrown. @param {LoadRequest} request */
   async load(request) {
     if (request === this.#request) this.#pendingView ??= this.#viewBeforeError;
     this.#viewBeforeError = null;
@@ -62,7 +63,7 @@ export class ViewerController {
     this.#unload("loading");
     try {
       if (request.preview) {
-        // A preview is a courtesy: if it fails, the scene itself may still load, or say what is wrong.
+        // Ignore a failed preview: the scene itself may still load, or will report its own error.
         const preview = this.#fetch(request.preview, signal).catch(() => null);
         await this.#present(preview, "preview", signal);
       }
@@ -73,7 +74,7 @@ export class ViewerController {
     }
   }
 
-  /** Puts a newer state of the scene in its place, under the same camera. The old one stays until then. @param {Blob} src */
+  /** Swaps in a newer version of the scene and keeps the camera. The old one is shown meanwhile. @param {Blob} src */
   async replace(src) {
     if (!this.scene) return this.load({ src });
     const signal = this.#beginRequest({ src });
@@ -84,7 +85,7 @@ export class ViewerController {
     }
   }
 
-  /** Loads the same scene again, where the camera was. */
+  /** Reloads the last scene and restores the camera. */
   retry() {
     if (this.#request) this.load(this.#request);
   }
@@ -104,7 +105,7 @@ export class ViewerController {
     this.#unload("idle");
   }
 
-  /** Gives up any earlier job. @param {LoadRequest} request */
+  /** Aborts any earlier request, and returns the new one's abort signal. @param {LoadRequest} request */
   #beginRequest(request) {
     this.#loading.abort();
     this.#loading = new AbortController();
@@ -114,7 +115,7 @@ export class ViewerController {
 
   /** @param {string | Blob} src @param {AbortSignal} signal @param {(fraction: number) => void} [onProgress] */
   async #fetch(src, signal, onProgress) {
-    // A context and a shader take a while to make, so they are made while the worker is busy.
+    // Creating the context and compiling shaders are slow, so they overlap with the worker's decoding.
     const onHeader = (/** @type {Scene} */ header) => this.renderLoop?.frameRenderer.warmUp(header);
     const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onHeader }));
     const creatingContext = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureRenderLoop());

@@ -1,4 +1,4 @@
-// <bake-light>: the attributes, methods and events that pages use. docs/viewer.md is its manual.
+// The <bake-light> custom element: its public attributes, methods and events. docs/viewer.md documents them.
 
 import { isView } from "../camera/view.js";
 import { ViewerUi } from "../ui/ui.js";
@@ -7,7 +7,7 @@ import { ViewerController } from "./controller.js";
 import { ATTRIBUTES, readSettings } from "./settings.js";
 
 const MODES = ["colour", "diffuse", "view-dependent", "features", "depth", "cells"];
-/** The state in which a change to an attribute starts the load again. @type {Record<string, string>} */
+/** For each attribute, the state in which changing it restarts loading. @type {Record<string, string>} */
 const RELOAD_IN_STATE = { loading: "idle", preview: "loading" };
 const LAZY_MARGIN = "300px";
 
@@ -61,14 +61,17 @@ export class BakeLight extends HTMLElement {
     return this.#controller.state;
   }
 
-  /** Facts about the scene on show, or null. */
+  /** The displayed scene's method and sizes, or null. */
   get info() {
     const { scene, renderLoop } = this.#controller;
     if (!scene || !renderLoop?.renderer) return null;
     return { method: scene.method, fileBytes: scene.fileBytes, gpuBytes: renderLoop.renderer.bytes };
   }
 
-  /** Shows a URL or a file; by default the `src` attribute, now even if lazy. @param {string | Blob} [source] */
+  /**
+   * Loads a URL or a file. The default is the `src` attribute, even with lazy loading.
+   * @param {string | Blob} [source]
+   */
   load(source) {
     this.#lazyObserver.disconnect();
     const src = source ?? this.getAttribute("src");
@@ -88,7 +91,7 @@ export class BakeLight extends HTMLElement {
 
   /** @param {Partial<View>} camera */
   setCamera(camera, { animate = false } = {}) {
-    // Before a scene opens, the parts that are left out are unknown: check against ones that cannot clash.
+    // Before a scene loads, the omitted fields are unknown. Validate with defaults that cannot conflict.
     const defaults = this.getCamera() ?? { ...this.#controller.controls.view, position: [1e30, 0, 0], target: [-1e30, 0, 0] };
     if (!isView({ ...defaults, ...camera })) {
       throw new TypeError("A camera has a position, a different target and an up, each [x, y, z], and a fov in degrees.");
@@ -100,7 +103,7 @@ export class BakeLight extends HTMLElement {
     if (this.#controller.scene) this.setCamera(this.#controller.controls.home, { animate });
   }
 
-  /** Chooses what to draw, and which part of the scene's box. @param {{mode?: Mode, slice?: Box}} options */
+  /** Sets the render mode and the slicing box. @param {{mode?: Mode, slice?: Box}} options */
   inspect({ mode = this.#controller.mode, slice = this.#controller.slice }) {
     if (!MODES.includes(mode)) throw new TypeError(`The mode must be one of: ${MODES.join(", ")}.`);
     const ordered = (/** @type {number} */ low, /** @type {number} */ axis) =>
@@ -112,7 +115,7 @@ export class BakeLight extends HTMLElement {
     this.#controller.renderLoop?.invalidate();
   }
 
-  /** Hides what lies outside a box of the world; null shows all again. @param {Box & {axes?: Vec3[]} | null} box */
+  /** Hides everything outside a world-space box. Null removes the crop. @param {Box & {axes?: Vec3[]} | null} box */
   crop(box) {
     const crop = box && structuredClone({ low: box.low, high: box.high, axes: box.axes ?? WORLD_AXES });
     const ordered = (/** @type {Box} */ { low, high }) => [low, high].every(isVector) && low.every((end, axis) => end <= high[axis]);
@@ -123,7 +126,7 @@ export class BakeLight extends HTMLElement {
     this.#controller.renderLoop?.invalidate();
   }
 
-  /** The present view as a PNG, at full quality. @param {{width?: number, height?: number}} size */
+  /** Renders the current view to a PNG at full quality. @param {{width?: number, height?: number}} size */
   async snapshot({ width, height } = {}) {
     const { renderLoop } = this.#controller;
     if (!renderLoop?.renderer) throw new Error("There is no scene to take a snapshot of. Wait for the “load” event.");

@@ -1,4 +1,4 @@
-// The element's attributes, parsed.
+// Parses the element's attributes into settings.
 
 import { parseView } from "../camera/view.js";
 
@@ -12,7 +12,7 @@ export const ATTRIBUTES = [
 
 /** @typedef {ReturnType<typeof readSettings>} Settings */
 
-/** A value that makes no sense is reported on the console, and the default is used. @param {HTMLElement} element */
+/** Reads the attributes. An invalid value logs a warning and takes its default. @param {HTMLElement} element */
 export function readSettings(element) {
   const has = (/** @type {string} */ name) => element.hasAttribute(name);
   /** @type {<T>(name: string, expected: string, parse: (text: string) => T | null) => T | null} */

@@ -1,9 +1,9 @@
-// The box that a scene is cropped to. It may be turned, and its corners are measured from the eye along its axes.
+// The oriented crop box. Its corners are relative to the eye, along the box's own axes.
 
 uniform vec3 cropAxes[3];
 uniform vec3 cropLow, cropHigh;
 
-// The distances between which a ray from the eye is in the box. The second is the smaller if it never is.
+// Returns the entry and exit distances of a ray from the eye. On a miss, exit is less than entry.
 vec2 intersectCrop(vec3 direction) {
   vec3 localDir = direction * mat3(cropAxes[0], cropAxes[1], cropAxes[2]);
   vec3 invDir = (2. * step(0., localDir) - 1.) / max(abs(localDir), 1e-9);

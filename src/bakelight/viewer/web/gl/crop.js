@@ -4,7 +4,7 @@ import { scale, subtract, toBasis } from "../vector.js";
 import { arrayUniforms } from "./shader_source.js";
 
 /**
- * For a shader whose directions are turned by `rotation`, and whose unit of length is `unit` in the world.
+ * Transforms a crop box into a shader's space, given that space's `rotation` and its `unit` of length in world units.
  * @param {Crop | null} crop @param {Vec3} eye in the world @param {Vec3[]} rotation @param {number} unit
  * @returns {Record<string, number[]>}
  */

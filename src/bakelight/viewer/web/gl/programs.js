@@ -1,4 +1,4 @@
-// A context's shader programs. They outlive a scene, so that one can be compiled before the scene's textures exist.
+// An LRU cache of shader programs for each context. Programs outlive scenes, so they can be compiled during decoding.
 
 import { ViewerError } from "../errors.js";
 
@@ -12,10 +12,13 @@ const MAX_CACHED_PROGRAMS = 16;
  * @property {string[]} samplers in the order of their texture units
  */
 
-/** By their source, the last used last. @type {WeakMap<WebGL2RenderingContext, Map<string, Program>>} */
+/** Programs by source text, most recently used last. @type {WeakMap<WebGL2RenderingContext, Map<string, Program>>} */
 const CACHES = new WeakMap();
 
-/** Makes a program current. @param {WebGL2RenderingContext} gl @param {Shaders} shaders @param {Defines} defines */
+/**
+ * Makes a program current, compiling it unless it is cached.
+ * @param {WebGL2RenderingContext} gl @param {Shaders} shaders @param {Defines} defines
+ */
 export function useProgram(gl, { vertex, fragment }, defines) {
   const macros = Object.entries(defines).map(([name, value]) => `#define ${name} ${value}\n`);
   const sources = [vertex, fragment].map((body) => `#version 300 es\n${macros.join("")}${body}`);
@@ -34,7 +37,10 @@ export function useProgram(gl, { vertex, fragment }, defines) {
   return entry;
 }
 
-/** @param {WebGL2RenderingContext} gl @param {string[]} sources of the vertex and the fragment shader */
+/**
+ * Compiles and links a program.
+ * @param {WebGL2RenderingContext} gl @param {string[]} sources of the vertex and the fragment shader
+ */
 function link(gl, sources) {
   const program = gl.createProgram();
   const shaders = [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].flatMap((type, index) => {
@@ -55,7 +61,7 @@ function link(gl, sources) {
 }
 
 /**
- * Finds the uniforms, an array's by their elements, and gives each sampler a unit.
+ * Looks up a program's uniforms, with one entry per array element, and assigns each sampler a texture unit.
  * @param {WebGL2RenderingContext} gl @param {WebGLProgram} program
  */
 function reflect(gl, program) {
@@ -69,7 +75,7 @@ function reflect(gl, program) {
     for (let element = 0; uniform && element < uniform.size; element++) {
       const name = uniform.name.replace("[0]", `[${element}]`);
       const location = gl.getUniformLocation(program, name);
-      if (!location) break; // it is in a block
+      if (!location) break; // members of a uniform block have no location
       if (samplerTypes.includes(uniform.type)) gl.uniform1i(location, reflection.samplers.push(name) - 1);
       else reflection.uniforms.set(name, location);
     }

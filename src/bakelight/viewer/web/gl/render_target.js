@@ -1,4 +1,4 @@
-// An off-screen picture.
+// An off-screen RGBA8 framebuffer.
 
 export class RenderTarget {
   #gl;
@@ -14,7 +14,7 @@ export class RenderTarget {
     this.#colour = gl.createRenderbuffer();
   }
 
-  /** Directs drawing here, at this size. @param {number} width @param {number} height */
+  /** Binds the framebuffer, and resizes it if needed. @param {number} width @param {number} height */
   bind(width, height) {
     const gl = this.#gl;
     gl.bindFramebuffer(gl.FRAMEBUFFER, this.#framebuffer);
@@ -25,7 +25,7 @@ export class RenderTarget {
     Object.assign(this, { width, height });
   }
 
-  /** Stretches the bound picture over the canvas. */
+  /** Scales the image up to fill the canvas. The target must be bound. */
   blitToCanvas() {
     const gl = this.#gl;
     const { drawingBufferWidth, drawingBufferHeight } = gl;
@@ -34,14 +34,14 @@ export class RenderTarget {
     gl.blitFramebuffer(...corners, gl.COLOR_BUFFER_BIT, gl.LINEAR);
   }
 
-  /** The bound picture: premultiplied RGBA, bottom row first. */
+  /** Reads premultiplied RGBA, bottom row first. The target must be bound. */
   readPixels() {
     const pixels = new Uint8Array(4 * this.width * this.height);
     this.#gl.readPixels(0, 0, this.width, this.height, this.#gl.RGBA, this.#gl.UNSIGNED_BYTE, pixels);
     return pixels;
   }
 
-  /** The bound picture as a PNG. */
+  /** Encodes the image as a PNG. The target must be bound. */
   toBlob() {
     const { width, height } = this;
     const pixels = this.readPixels();

@@ -1,9 +1,9 @@
-// The textures and constants of one scene: counted, bound by name, and freed together.
+// One scene's textures and uniform buffer. They are uploaded together, bound by sampler name and freed together.
 
 import { tooLarge } from "../errors.js";
 import { useProgram } from "./programs.js";
 
-/** Internal format: layout and component type. */
+/** The pixel format and component type of each internal format. */
 const FORMATS = /** @type {const} */ ({
   RGBA8: ["RGBA", "UNSIGNED_BYTE"],
   R16F: ["RED", "HALF_FLOAT"],
@@ -44,7 +44,7 @@ export class GpuResources {
     const gl = this.#gl;
     const [width, height, depth] = size;
     const limit = gl.getParameter(depth ? gl.MAX_3D_TEXTURE_SIZE : gl.MAX_TEXTURE_SIZE);
-    if (gl.isContextLost()) return; // which the stage is about to hear of
+    if (gl.isContextLost()) return; // the render loop reports the lost context
     if (Math.max(...size) > limit) {
       throw tooLarge(`It needs textures ${Math.max(...size)} wide, and the graphics card allows ${limit}`);
     }
@@ -65,7 +65,7 @@ export class GpuResources {
   }
 
   /**
-   * Makes a program current, with the textures and the given float uniforms. It is compiled on first use.
+   * Makes a program current, binds the textures and sets the given float uniforms.
    * @param {import("./programs.js").Shaders} shaders @param {Defines} defines
    * @param {Record<string, number[]>} values vectors of one to four floats
    */
@@ -76,7 +76,7 @@ export class GpuResources {
     samplers.forEach((name, unit) => {
       const entry = this.#textures.get(name);
       gl.activeTexture(gl.TEXTURE0 + unit);
-      // A rehearsal has no textures, and must not meet those of the scene on show, whose types may differ.
+      // A warm-up draw has no textures. Unbind those of the displayed scene, whose types may differ.
       for (const target of [gl.TEXTURE_2D, gl.TEXTURE_3D]) {
         gl.bindTexture(target, target === entry?.target ? entry.texture : null);
       }

@@ -1,17 +1,23 @@
 // Lays long arrays out as 2D textures. Runs in the worker, so nothing here touches WebGL.
 
-/** Rows are 2^bits wide: the least that keeps the texture no taller than wide. @param {number} count */
+/**
+ * Returns log2 of the narrowest power-of-two width at which `count` texels are no taller than wide.
+ * @param {number} count
+ */
 export function log2Width(count) {
   return Math.ceil(Math.log2(Math.max(count, 1)) / 2);
 }
 
-/** @param {number} count @returns {number[]} width and height */
+/**
+ * Returns the size of a 2D texture that holds `count` texels.
+ * @param {number} count @returns {number[]} width and height
+ */
 export function textureSize(count, widthBits = log2Width(count)) {
   return [2 ** widthBits, Math.max(1, Math.ceil(count / 2 ** widthBits))];
 }
 
 /**
- * Zeroed texels of one, two or four 32-bit words. Graphics cards have none of three.
+ * Allocates `count` zeroed texels of one, two or four 32-bit words. GPUs have no three-word format.
  * @param {number} count @param {number} words
  */
 export function allocateIntTexture(count, words, widthBits = log2Width(count)) {
@@ -21,7 +27,7 @@ export function allocateIntTexture(count, words, widthBits = log2Width(count)) {
 }
 
 /**
- * The rows that hold the first `count` texels, in the same memory.
+ * Returns a view of the rows that hold the first `count` texels, without copying.
  * @param {TextureData} texels @param {number} count @returns {TextureData}
  */
 export function truncateTexture({ format, size: [width, height], data }, count) {

@@ -1,4 +1,4 @@
-// The .bake container: a manifest and the raw arrays that it lists.
+// Reads the .bake container: a zip of a manifest and the raw arrays that it lists.
 
 import { isView } from "../camera/view.js";
 import { ViewerError, damaged } from "../errors.js";
@@ -16,7 +16,7 @@ const ARRAY_TYPES = {
   float32: Float32Array,
 };
 
-/** The arrays of a file, handed out only in the type and shape that the caller expects. */
+/** A file's arrays. `get` checks each against the type and shape that the caller expects. */
 export class BakeArrays {
   #descriptors;
   #contents;
@@ -48,7 +48,7 @@ export class BakeArrays {
   }
 }
 
-/** @param {Uint8Array<ArrayBuffer>} bytes */
+/** Unzips a .bake file and validates its manifest. @param {Uint8Array<ArrayBuffer>} bytes */
 export async function readBake(bytes) {
   const entries = listEntries(bytes);
   const manifest = await readManifest(entries.get("manifest.json"));

@@ -1,4 +1,4 @@
-// Zip's CRC-32, eight bytes at a time.
+// The CRC-32 of zip files, computed eight bytes at a time (slicing-by-8).
 
 /** Row n holds the checksums of a byte that is followed by n zeros. */
 const TABLE = new Int32Array(8 * 256).map((_, index) => {

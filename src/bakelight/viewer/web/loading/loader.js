@@ -1,25 +1,26 @@
-// Decodes a scene off the main thread.
+// Loads a scene in a web worker, off the main thread.
 
 import { ViewerError } from "../errors.js";
 import workerScript from "./worker.js?text";
 
-// A blob, because a worker's script may come neither from file:// nor from another origin.
+// The script is a blob, because a worker may be loaded neither from file:// nor from another origin.
 const WORKER_URL = URL.createObjectURL(new Blob([workerScript], { type: "text/javascript" }));
 
 /**
  * @typedef {object} LoadCallbacks
  * @property {(fraction: number) => void} [onProgress]
- * @property {(scene: Scene) => void} [onHeader] gets the scene without its textures, which take longest
+ * @property {(scene: Scene) => void} [onHeader] receives the scene early, before its textures are decoded
  */
 
 /**
+ * Fetches and decodes a scene in a new worker.
  * @param {Source} source @param {AbortSignal} signal @param {LoadCallbacks} callbacks
  * @returns {Promise<Scene>}
  */
 export async function loadScene(source, signal, { onProgress, onHeader }) {
   signal.throwIfAborted();
   const worker = new Worker(WORKER_URL);
-  const settled = new AbortController(); // a listener that stayed would hold the scene, through `reject`
+  const settled = new AbortController(); // removes the abort listener, which would keep the scene alive
   try {
     return await new Promise((resolve, reject) => {
       signal.addEventListener("abort", () => reject(signal.reason), { signal: settled.signal });
@@ -42,7 +43,7 @@ export async function loadScene(source, signal, { onProgress, onHeader }) {
 }
 
 /**
- * What a `src` stands for: a file, a URL, or “#id” for an element of this page that holds the scene as base64.
+ * Resolves a `src`: a file, a URL, or “#id” for an element of this page that holds the scene as base64.
  * @param {string | Blob} src @returns {Promise<Source>}
  */
 export async function resolveSource(src) {

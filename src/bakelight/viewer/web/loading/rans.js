@@ -1,4 +1,4 @@
-// The range coder of compressed scenes. docs/formats.md specifies it.
+// The rANS decoder for compressed scenes. docs/formats.md specifies the stream.
 //
 // The state's low 12 bits are a *slot*, and each symbol of a context has a *span* of slots. A span is one word:
 // (frequency − 1) << 20 | first slot << 8 | symbol.
@@ -8,22 +8,22 @@ import { damaged } from "../errors.js";
 export const SYMBOLS = 256;
 const SLOTS = 4096;
 const MIN_STATE = 1 << 23;
-const BUCKETS = 128; // for each context: few enough to stay in the cache
+const BUCKETS = 128; // per context; few enough to stay in the CPU cache
 const SLOTS_PER_BUCKET = SLOTS / BUCKETS;
 
 /** Reads symbols from an rANS stream with a fixed table for each context. */
 export class RansDecoder {
   /** @param {Uint8Array} stream @param {Uint16Array} frequencies */
   constructor(stream, frequencies) {
-    // A refill looks at two bytes whether or not it needs them.
+    // Pad the stream, because renormalisation always reads two bytes.
     const padded = new Uint8Array(stream.length + 4);
     padded.set(stream);
     this.stream = new DataView(padded.buffer);
     this.length = stream.length;
     this.position = 4;
-    // In an array, because an engine would keep a field of 31 bits as a float.
+    // The state is in a typed array, because JavaScript engines would store a 31-bit field as a float.
     this.state = Int32Array.of(this.stream.getInt32(0));
-    /** The span of every 32nd slot, and the span that follows each symbol's. */
+    /** `bucketSpans` has the span at every 32nd slot. A search goes on from there through `nextSpans`. */
     this.bucketSpans = new Int32Array((frequencies.length / SYMBOLS) * BUCKETS).fill((SLOTS - 1) << 20);
     this.nextSpans = new Int32Array(frequencies.length);
     for (let row = 0; row < frequencies.length; row += SYMBOLS) this.#buildTables(frequencies, row);
@@ -44,7 +44,7 @@ export class RansDecoder {
     if (start !== SLOTS && start !== 0) throw damaged("Its stream's tables do not add up");
   }
 
-  /** Its branches nearly always go the same way, which is what makes it quick. @param {number} context */
+  /** Decodes one symbol. Its branches are kept predictable, for speed. @param {number} context */
   read(context) {
     const state = this.state[0];
     const slot = state & 4095;
@@ -58,18 +58,19 @@ export class RansDecoder {
     return span & 255;
   }
 
+  /** Throws unless the whole stream was consumed and the state is back at its initial value. */
   checkEnd() {
     if (this.position !== this.length || this.state[0] !== MIN_STATE) throw damaged("Its stream does not end well");
   }
 }
 
-/** Symbols 0, 1, 2, 3… stand for 0, −1, 1, −2… @param {number} symbol */
+/** Maps the symbols 0, 1, 2, 3… to 0, −1, 1, −2… @param {number} symbol */
 export function zigzagDecode(symbol) {
   return (symbol >> 1) ^ -(symbol & 1);
 }
 
 /**
- * The smaller of two integers. Math.min is a branch, which residuals make unpredictable.
+ * Returns the smaller of two integers. Math.min compiles to a branch, which mispredicts on residuals.
  * @param {number} a @param {number} b
  */
 export function branchlessMin(a, b) {

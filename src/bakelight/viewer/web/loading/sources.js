@@ -1,10 +1,13 @@
-// Turns a source into bytes.
+// Reads the bytes of a source: a URL, a Blob or inline base64.
 
 import { ViewerError, damaged } from "../errors.js";
 
 const STALL_SECONDS = 30;
 
-/** @param {Source} source @param {(fraction: number) => void} onProgress */
+/**
+ * Returns a source's bytes, and reports the progress of a download.
+ * @param {Source} source @param {(fraction: number) => void} onProgress
+ */
 export async function readSource(source, onProgress) {
   if ("url" in source) return download(source.url, onProgress);
   if ("blob" in source) return new Uint8Array(await source.blob.arrayBuffer());

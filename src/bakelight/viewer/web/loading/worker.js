@@ -1,4 +1,4 @@
-// The worker's entry: fetches one scene, decodes it into textures and hands their memory to the page.
+// The worker's entry point. It fetches one scene, decodes it into texture data and transfers that to the page.
 
 import { ViewerError, asViewerError } from "../errors.js";
 import { decodeMerf } from "../merf/decoder.js";

@@ -10,12 +10,15 @@ const ZIP64_FIELD = 1;
 const ZIP64_SENTINEL = 0xffffffff;
 const STORED = 0;
 const DEFLATED = 8;
-const MAX_DEFLATE_RATIO = 1032; // no deflate stream does better
+const MAX_DEFLATE_RATIO = 1032; // the highest ratio that deflate can reach
 const CHUNK_BYTES = 1 << 16;
 
 /** @typedef {{name: string, method: number, crc: number, size: number, compressed: Uint8Array<ArrayBuffer>}} ZipEntry */
 
-/** @param {Uint8Array<ArrayBuffer>} bytes @returns {Map<string, ZipEntry>} */
+/**
+ * Returns the archive's entries by name, without decompressing them.
+ * @param {Uint8Array<ArrayBuffer>} bytes @returns {Map<string, ZipEntry>}
+ */
 export function listEntries(bytes) {
   if (bytes[0] !== 0x50 || bytes[1] !== 0x4b) throw new ViewerError("unsupported", "It is not a .bake file.");
   try {
@@ -25,7 +28,10 @@ export function listEntries(bytes) {
   }
 }
 
-/** Throws a RangeError wherever the directory points outside the file. @param {Uint8Array<ArrayBuffer>} bytes */
+/**
+ * Parses the central directory. Throws a RangeError if it points outside the file.
+ * @param {Uint8Array<ArrayBuffer>} bytes
+ */
 function readDirectory(bytes) {
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const u16 = (/** @type {number} */ offset) => view.getUint16(offset, true);
@@ -52,12 +58,12 @@ function readDirectory(bytes) {
     entries.set(name, { name, method: u16(offset + 10), crc: u32(offset + 16), size, compressed });
     offset = extraEnd + u16(offset + 32);
   }
-  // Entries that share their bytes could make a small file unpack to any size.
+  // Overlapping entries could make a small file inflate to any size (a zip bomb).
   if ([...entries.values()].reduce((sum, { compressed }) => sum + compressed.length, 0) > bytes.length) throw new RangeError();
   return entries;
 }
 
-/** The entry's contents, checked, in a buffer of their own. @param {ZipEntry} entry */
+/** Returns an entry's contents in a new buffer, after checking their size and CRC. @param {ZipEntry} entry */
 export async function extract(entry) {
   if (entry.method !== STORED && entry.method !== DEFLATED) throw damaged(`${entry.name} has an unknown compression`);
   const contents = entry.method === STORED ? entry.compressed.slice() : await inflate(entry);
@@ -77,7 +83,7 @@ async function inflate({ name, size, compressed }) {
   };
   const source = new ReadableStream({
     start(queue) {
-      // In pieces, since each is inflated whole before its size can be checked.
+      // Feed small chunks, because each is inflated whole before its size can be checked.
       for (let offset = 0; offset < compressed.length; offset += CHUNK_BYTES) queue.enqueue(compressed.subarray(offset, offset + CHUNK_BYTES));
       queue.close();
     },

@@ -1,16 +1,17 @@
-// Packs the grid's blocks into the 3D textures that triplane_grid.glsl interpolates.
+// Packs the sparse grid's blocks into the 3D texture atlas that triplane_grid.glsl samples.
 //
 // The atlas is a stack of *shelves*, each 9 × 9 texels across and long in z, which is a texture's first axis. A block
 // keeps only its layers of z that rays read, and shares a layer with the block before it on the shelf where they agree.
-// A block's *place* is one word: 1 << 31 | shelf's slice << 22 | shelf's row << 13 | 8 + where its layer 0 would be.
+// An indirection entry is one word: 1 << 31 | shelf's slice << 22 | shelf's row << 13 | 8 + where its layer 0 would be.
 
 import { ABSENT, BLOCK_SIDE, PADDED_BLOCK, lowestBit } from "./triplane_grid.js";
 
 const ROWS = PADDED_BLOCK * PADDED_BLOCK;
-const PORTABLE_TEXTURE_SIDE = 256; // every graphics card allows 3D textures of this size
+const PORTABLE_TEXTURE_SIDE = 256; // every WebGL 2 device allows 3D textures of this size
 
 /**
- * @param {Uint8Array} blocks @param {import("./triplane_grid.js").TriplaneGrid} grid @param {Uint16Array} used as in a Layout
+ * Builds the atlas and its indirection texture.
+ * @param {Uint8Array} blocks @param {import("./triplane_grid.js").TriplaneGrid} grid @param {Uint16Array} used as in ValueLayout
  * @returns {Textures}
  */
 export function atlasTextures(blocks, { table, tableSide, count }, used) {
@@ -18,7 +19,7 @@ export function atlasTextures(blocks, { table, tableSide, count }, used) {
   const layerRanges = Array.from({ length: count }, (_, block) => usedLayers(used, block));
   const sharesLayer = layerRanges.map(({ first }, block) => block > 0 && sameLayer(words, block - 1, layerRanges[block - 1].last, block, first));
   const layers = layerRanges.reduce((sum, { first, last }, block) => sum + last - first + (sharesLayer[block] ? 0 : 1), 0);
-  // A cube, but with the longest shelves that every card allows where its other sides would come close to that.
+  // Aim for a cube. Near the portable limit, use the longest portable shelves so the other sides stay within it.
   const side = Math.max(Math.ceil(Math.cbrt(layers * ROWS)), PADDED_BLOCK);
   const length = side > 0.9 * PORTABLE_TEXTURE_SIDE ? Math.max(side, PORTABLE_TEXTURE_SIDE) : side;
 
@@ -54,7 +55,7 @@ export function atlasTextures(blocks, { table, tableSide, count }, used) {
   };
 }
 
-/** @param {Uint16Array} used @param {number} block */
+/** Returns the first and last z layer of a block that rays can read. @param {Uint16Array} used @param {number} block */
 function usedLayers(used, block) {
   let layers = 0;
   for (let row = 0; row < ROWS; row++) layers |= used[block * ROWS + row];

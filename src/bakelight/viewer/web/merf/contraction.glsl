@@ -1,9 +1,10 @@
-// A ray in contracted space: straight within the core and within each of the six regions around it.
+// MERF's piecewise-projective contraction. A ray stays straight within the core and within each of the six regions
+// around it, so it is marched as a few segments.
 
 const float MAX_DISTANCE = 1000.;
-const float EPSILON = 1e-5; // takes a ray off the border between two regions
+const float EPSILON = 1e-5; // moves a ray off the border between two regions
 
-// With M the distance along the region's axis (1 in the core), both 1/M and t/M are linear in the contracted distance.
+// With M the max norm of the point (1 in the core), both 1/M and t/M are linear in the contracted distance.
 struct Segment {
   vec3 start;
   vec3 direction; // unit
@@ -13,15 +14,17 @@ struct Segment {
   bool isLast;
 };
 
+// Returns the signed axis of a point's region, or zero in the core.
 vec3 dominantAxis(vec3 point) {
   vec3 magnitude = abs(point);
   vec3 chosen = magnitude.x >= magnitude.y && magnitude.x >= magnitude.z ? vec3(1, 0, 0) : magnitude.y >= magnitude.z ? vec3(0, 1, 0) : vec3(0, 0, 1);
   return maxComponent(magnitude) > 1. ? chosen * sign(point) : vec3(0);
 }
 
-// The t at which room + t·slope falls to 0.
+// Returns the t at which margin + t·slope falls to 0.
 vec4 timeToZero(vec4 margin, vec4 slope) { return mix(vec4(1e9), margin / -min(slope, -EPSILON), lessThan(slope, vec4(-EPSILON))); }
 
+// Returns the segment of a ray that starts at distance t.
 Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   vec3 start = origin + direction * t;
   float epsilon = EPSILON * (1. + t);
@@ -42,7 +45,7 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   );
 }
 
-// How much of a segment lies before the distance t along its ray.
+// Returns the contracted length of the part of a segment before distance t along its ray.
 float lengthUpTo(Segment segment, float t) {
   if (t >= segment.tEnd) return segment.contractedLength;
   float tOffset = max(t - segment.tStart, 0.);

@@ -1,4 +1,4 @@
-// The worker's half of MERF: from a file's arrays to textures. docs/formats.md describes the arrays.
+// MERF's decoder, which runs in the worker. It turns a file's arrays (see docs/formats.md) into texture data.
 
 import { ViewerError, damaged } from "../errors.js";
 import { addSkipDistances } from "../gl/skip_distances.js";
@@ -18,7 +18,10 @@ const BRICK_SIDE = 4;
  * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
  */
 
-/** @param {Manifest} manifest @param {BakeArrays} arrays */
+/**
+ * Validates the scene, and returns its description and a function that builds its textures.
+ * @param {Manifest} manifest @param {BakeArrays} arrays
+ */
 export function decodeMerf(manifest, arrays) {
   const { rotation, centre, radius, step, near, encoding, plane_resolution, grid_resolution } = manifest.merf ?? {};
   if (typeof encoding !== "string") throw damaged("Its lattice has no encoding");
@@ -49,7 +52,10 @@ export function decodeMerf(manifest, arrays) {
   return { data, buildTextures };
 }
 
-/** @param {number} planeSide @param {number} gridSide @param {BakeArrays} arrays */
+/**
+ * Reads the resolutions, the occupancy and the block table.
+ * @param {number} planeSide @param {number} gridSide @param {BakeArrays} arrays
+ */
 function readTriplaneGrid(planeSide, gridSide, arrays) {
   const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MAX_RESOLUTION && side % BLOCK_SIDE === 0);
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
@@ -61,7 +67,7 @@ function readTriplaneGrid(planeSide, gridSide, arrays) {
 }
 
 /** @typedef {(grid: TriplaneGrid, arrays: BakeArrays) => GridValues} ValueReader */
-/** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} GridValues with the blocks' use, as in a Layout */
+/** @typedef {{planes: Uint8Array, blocks: Uint8Array, used: Uint16Array}} GridValues `used` is as in ValueLayout */
 
 /** @type {ValueReader} */
 const readPlain = (grid, arrays) => ({
@@ -78,7 +84,8 @@ const readCompressed = (grid, arrays) => {
 };
 
 /**
- * A texel for each 4³ cells, indexed [z][y][x]: the skip distances, and two words of occupancy bits (16x + 4y + z).
+ * Builds one texel per brick of 4³ occupancy cells, indexed [z][y][x]. It holds the skip distances, and two words of
+ * occupancy bits (16x + 4y + z).
  * @param {TriplaneGrid} grid @returns {TextureData}
  */
 function brickTexture(grid) {

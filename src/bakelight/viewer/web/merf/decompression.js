@@ -1,4 +1,5 @@
-// From a packed file's streams to the bytes of its planes and blocks. docs/formats.md specifies the streams.
+// Decodes a compressed MERF scene's rANS streams into its planes and blocks. docs/formats.md specifies the streams. A
+// *grade* indexes the quantiser steps, and an *extent* counts a value's coded transform coefficients.
 
 import { RansDecoder, SYMBOLS, branchlessMin, zigzagDecode } from "../loading/rans.js";
 import { ABSENT, BLOCK_SIDE, CHANNELS, PADDED_BLOCK, lowestBit } from "./triplane_grid.js";
@@ -8,11 +9,14 @@ const [GRADES, ACTIVITIES, MAGNITUDES] = [STEPS.length, 8, 3];
 const EXTENT_CONTEXTS = CHANNELS * GRADES;
 const TERM_CONTEXTS = EXTENT_CONTEXTS + ACTIVITIES * (CHANNELS + 1);
 const CONTEXTS = TERM_CONTEXTS + CHANNELS * ACTIVITIES * MAGNITUDES * 2;
-const [SLOPE, BASIS] = [CHANNELS, 2 * CHANNELS]; // where these start in a model, after the centre
+const [SLOPE, BASIS] = [CHANNELS, 2 * CHANNELS]; // offsets in a model, which starts with the centre
 const RECIPROCALS = [0, 256, 128, 85];
-const SUM_RANGE = 1024; // more than three bytes add up to
+const SUM_RANGE = 1024; // exceeds any sum of three bytes
 
-/** A value's *mark* is SUM_RANGE + its size, or 0 if it is not in use. This is `activity` for each sum of three marks. */
+/**
+ * Maps the sum of three neighbours' tags to an activity context. A value's *tag* is SUM_RANGE + its magnitude, or 0 if
+ * it is unused, so the sum also counts the neighbours.
+ */
 const ACTIVITY_TABLE = Uint8Array.from({ length: 4 * SUM_RANGE }, (_, tags) => {
   const mean = ((tags % SUM_RANGE) * RECIPROCALS[Math.floor(tags / SUM_RANGE)]) >> 7;
   return tags < SUM_RANGE ? ACTIVITIES - 1 : Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), ACTIVITIES - 2);
@@ -20,14 +24,17 @@ const ACTIVITY_TABLE = Uint8Array.from({ length: 4 * SUM_RANGE }, (_, tags) => {
 
 /** @typedef {import("./triplane_grid.js").ValueLayout} ValueLayout */
 
-/** @param {"plane" | "block"} part @param {ValueLayout} layout @param {import("../loading/container.js").BakeArrays} arrays */
+/**
+ * Decodes the planes or the blocks, as eight bytes per value.
+ * @param {"plane" | "block"} part @param {ValueLayout} layout @param {import("../loading/container.js").BakeArrays} arrays
+ */
 export function decompressValues(part, layout, arrays) {
   const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
   const rans = new RansDecoder(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
   return new ValueDecoder(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), rans).run();
 }
 
-/** The byte that is predicted, by [number of neighbours][channel][their sum]. @param {Int32Array} model */
+/** Tabulates the predicted byte, indexed [number of neighbours][channel][their sum]. @param {Int32Array} model */
 function predictions(model) {
   return new Int16Array(4 * CHANNELS * SUM_RANGE).map((_, index) => {
     const [neighbours, channel, sum] = [Math.floor(index / (CHANNELS * SUM_RANGE)), Math.floor(index / SUM_RANGE) % CHANNELS, index % SUM_RANGE];
@@ -37,12 +44,13 @@ function predictions(model) {
 }
 
 /**
- * Two channels of three words, added up in the halves of one.
+ * Sums two channels of three words at once, in the two halves of the result.
  * @type {(words: Int32Array, ...indicesAndShift: number[]) => number}
  */
 const sumChannelPairs = (words, a, b, c, shift) =>
   ((words[a] >> shift) & 0xff00ff) + ((words[b] >> shift) & 0xff00ff) + ((words[c] >> shift) & 0xff00ff);
 
+/** Decodes values tile by tile, predicting each from up to three earlier neighbours. */
 class ValueDecoder {
   grades = new Int32Array(CHANNELS);
   steps = new Int32Array(CHANNELS);
@@ -75,7 +83,7 @@ class ValueDecoder {
   readTile(box, top, left) {
     const { shape, tile, used, previousBlocks } = this.layout;
     const [, depth, rows, columns] = shape;
-    // How far away the apron is that each first layer repeats, or 0.
+    // For each axis, the index offset to the apron that this block's first layer repeats, or 0.
     const [xApron, yApron, zApron] = [PADDED_BLOCK * PADDED_BLOCK, PADDED_BLOCK, 1].map((stride, axis) => {
       const other = previousBlocks[3 * box + axis];
       return other === ABSENT ? 0 : ((other - box) * PADDED_BLOCK * PADDED_BLOCK * PADDED_BLOCK + BLOCK_SIDE * stride) | 0;
@@ -91,7 +99,7 @@ class ValueDecoder {
           const z = lowestBit(zs);
           const index = start + z;
           const apron = rowApron || (z === 0 ? zApron : 0);
-          // A value is still zeros, like those not in use, so it can stand for a neighbour beyond the edge.
+          // The current value is still zero, like an unused one, so it stands in for a neighbour beyond the edge.
           if (apron) this.copyValue(index, index + apron);
           else this.readValue(index, x ? index - rows * columns : index, y ? index - columns : index, left + z ? index - 1 : index);
         }
@@ -115,7 +123,7 @@ class ValueDecoder {
   }
 
   /**
-   * The channels are written out, so that they stay in registers.
+   * Decodes one value, given its neighbours a, b and c. The channels are unrolled so that they stay in registers.
    * @type {(index: number, a: number, b: number, c: number) => void}
    */
   readValue(index, a, b, c) {

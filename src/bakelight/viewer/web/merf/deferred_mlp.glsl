@@ -1,4 +1,4 @@
-// The deferred MLP. Its weights are rows of 16, as in the file.
+// The deferred MLP, which adds view-dependent colour once per pixel. Each mat4 holds one row of 16 weights.
 
 layout(std140) uniform DeferredMlp { mat4 rows[56]; };
 
@@ -11,7 +11,7 @@ float dot16(mat4 a, mat4 b) { return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2
 
 vec3 specular(vec3 colour, vec4 features, vec3 direction) {
   mat4 hidden1 = rows[FIRST_BIAS] + linear(0, colour) + linear(3, features) + linear(DIRECTION, direction);
-  // With no loops, every row has a constant address.
+  // The loops are unrolled, so that every row has a constant address.
 #define ENCODING(row, f, l) + linear(row + 3 * l, f(float(1 << l) * direction))
 #define OCTAVE(l) ENCODING(SINES, sin, l) ENCODING(COSINES, cos, l)
   hidden1 = relu(hidden1 OCTAVE(0) OCTAVE(1) OCTAVE(2) OCTAVE(3));

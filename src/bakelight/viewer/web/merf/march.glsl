@@ -14,7 +14,7 @@ const float MAX_SEGMENT_LENGTH = 7.; // the cube's diagonal; only rounding gives
 const int MAX_SEGMENTS = 16; // a ray has five, and a few more of no length where it grazes a border
 
 uniform vec3 eye;               // in the scene's frame, as are the camera's axes
-uniform float radius;           // world units in one of the scene's
+uniform float radius;           // world units per scene unit
 uniform float stepInCells, near;
 uniform vec3 clipLow, clipHigh; // in the unit cube
 uniform vec3 sceneBackground;     // what the deferred MLP sees behind the scene, even on a transparent page
@@ -22,7 +22,7 @@ uniform vec4 background;        // premultiplied
 
 out vec4 fragColour;
 
-// A hue for each block of the grid, and dark lines between them.
+// Colours each grid block with its own hue, with dark lines between blocks.
 vec3 blockColour(vec3 point, vec3 colour) {
   vec3 blockCoord = point * (GRID_SIDE > 0 ? float(GRID_SIDE) / 8. : OCCUPANCY_CELLS) - (GRID_SIDE > 0 ? 1. / 16. : 0.);
   vec3 hue = hueColour(dot(floor(blockCoord), vec3(1.7, 2.9, 4.3)));
@@ -45,13 +45,13 @@ void main() {
     vec3 dirPositive = step(0., segment.direction), invAbsDir = 1. / max(abs(segment.direction), 1e-9);
     float end = min(segment.contractedLength, MAX_SEGMENT_LENGTH);
 #if CROPPED
-    // Samples keep their places, so that what stays in the box looks as it did.
+    // Cropping does not move the samples, so the inside of the box looks the same.
     sampleIndex += max(ceil((segmentOffset + lengthUpTo(segment, cropRange.x)) / stepSize - sampleIndex), 0.);
     end = min(end, lengthUpTo(segment, cropRange.y));
 #endif
     float s = sampleIndex * stepSize - segmentOffset;
     while (s < end && transmittance > MIN_TRANSMITTANCE) {
-      // Crossing empty space has a loop of its own, so that neighbouring rays reach the costly part together.
+      // Empty-space skipping has its own loop, so that neighbouring rays reach the costly sampling together.
       vec3 point, atlasCoord;
       float skip, sSample;
       do {
@@ -61,7 +61,7 @@ void main() {
 #if SLICED
         if (clamp(point, clipLow, clipHigh) != point) skip = max(skip, 0.);
 #endif
-        // A little short, so that rounding never takes a leap past a sample on a cell's wall.
+        // Skip slightly short, so that rounding never jumps over a sample on a cell boundary.
         sampleIndex += floor(max(min(skip, segment.contractedLength - s) / stepSize - 0.01, 0.)) + 1.;
         s = sampleIndex * stepSize - segmentOffset;
       } while (skip >= 0. && s < end);

@@ -1,11 +1,11 @@
-// The three planes as textures, without the margins that no ray reads.
+// Builds the three planes' textures, cropped to the part that rays can read.
 
 import { arrayUniforms } from "../gl/shader_source.js";
 import { clamp } from "../vector.js";
 import { forEachOccupied } from "./triplane_grid.js";
 
 /**
- * The planes' indices, on each axis, that are read from the box round the occupied cells.
+ * Returns the range of plane texels, on each axis, that covers the occupied cells.
  * @param {import("./triplane_grid.js").TriplaneGrid} grid @returns {Box}
  */
 export function usedPlaneBox(grid) {
@@ -23,7 +23,7 @@ export function usedPlaneBox(grid) {
 }
 
 /**
- * Colour with density, and features, of each plane within a box.
+ * Crops each plane to a box, and splits it into a colour-and-density texture and a feature texture.
  * @param {Uint8Array} planes @param {number} side @param {Box} box
  */
 export function planeTextures(planes, side, { low, high }) {

@@ -1,4 +1,4 @@
-// The page's half of MERF: holds the textures and draws them.
+// MERF's renderer. It uploads the textures, assembles the shader and draws.
 
 import common from "../gl/common.glsl?text";
 import cropShader from "../gl/crop.glsl?text";

@@ -1,16 +1,17 @@
-// Reads the occupancy and the values at a point of the unit cube. decoder.js, planes.js and atlas.js describe the textures.
+// Samples the occupancy, the planes and the sparse grid at a point of the unit cube. decoder.js, planes.js and atlas.js
+// describe the textures.
 
 uniform highp isampler3D bricks;
 uniform highp sampler2D planeColours[3], planeFeatures[3];
-uniform vec3 planeScale, planeOffset; // from the unit cube to the part of it that the planes keep
+uniform vec3 planeScale, planeOffset; // map the unit cube to the cropped planes
 uniform highp isampler3D indirection;
 uniform highp sampler3D atlasColours, atlasFeatures;
-uniform vec3 atlasScale; // 1 / its size
+uniform vec3 atlasScale; // 1 / the atlas's size
 
 const float OCCUPANCY_CELLS = float(OCCUPANCY_SIDE);
 const float LOOKUP_COUNT = (PLANE_SIDE > 0 ? 3. : 0.) + (GRID_SIDE > 0 ? 1. : 0.);
 
-// Negative in an occupied cell. Elsewhere, the contracted distance for which the ray is sure to stay in empty ones.
+// Returns the contracted distance that a ray can skip through empty cells, or -1 in an occupied cell.
 float skipDistance(vec3 point, vec3 dirPositive, vec3 invAbsDir) {
   vec3 cellCoord = point * OCCUPANCY_CELLS;
   ivec3 cell = clamp(ivec3(cellCoord), 0, OCCUPANCY_SIDE - 1);
@@ -24,7 +25,7 @@ float skipDistance(vec3 point, vec3 dirPositive, vec3 invAbsDir) {
   return 4. / OCCUPANCY_CELLS * minComponent(abs(dirPositive - (cellCoord - vec3(cell))) * invAbsDir);
 }
 
-// The point's place in the atlas. False if its block is absent.
+// Finds a point's texture coordinates in the atlas. Returns false if its block is absent.
 bool findInAtlas(vec3 point, out vec3 atlasCoord) {
   atlasCoord = vec3(0);
 #if GRID_SIDE > 0
@@ -39,7 +40,7 @@ bool findInAtlas(vec3 point, out vec3 atlasCoord) {
 #endif
 }
 
-// A part that is left out has no textures, and WebGL refuses a shader that so much as names them.
+// A scene may lack the planes or the grid. The shader must then not use their samplers, or WebGL refuses to draw.
 #if PLANE_SIDE > 0
 #define SAMPLE_PLANES(planes) samplePlanes(planes[0], planes[1], planes[2], point * planeScale + planeOffset)
 #else
@@ -55,7 +56,7 @@ vec4 samplePlanes(highp sampler2D yz, highp sampler2D xz, highp sampler2D xy, ve
   return textureLod(yz, coord.zy, 0.) + textureLod(xz, coord.zx, 0.) + textureLod(xy, coord.yx, 0.);
 }
 
-// Before activation, as shares of their range.
+// These return values before activation, as fractions of their range.
 vec4 colourAndDensityAt(vec3 point, vec3 atlasCoord) { return 2. * (SAMPLE_PLANES(planeColours) + SAMPLE_GRID(atlasColours)) - LOOKUP_COUNT; }
 vec4 featuresAt(vec3 point, vec3 atlasCoord) { return 2. * (SAMPLE_PLANES(planeFeatures) + SAMPLE_GRID(atlasFeatures)) - LOOKUP_COUNT; }
 

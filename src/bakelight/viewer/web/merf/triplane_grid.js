@@ -1,10 +1,10 @@
-// The layout of a MERF lattice, and which of its values rays can read. Arrays are indexed [x][y][z].
+// The layout of MERF's three planes and sparse grid, and which values rays can read. Arrays are indexed [x][y][z].
 
 import { clamp } from "../vector.js";
 
 export const CHANNELS = 8;
 export const BLOCK_SIDE = 8;
-export const PADDED_BLOCK = BLOCK_SIDE + 1; // with its apron
+export const PADDED_BLOCK = BLOCK_SIDE + 1; // with the apron, a copy of the next block's first layer
 export const CELL_SIDE = 8; // texels along a side of an occupancy cell
 export const ABSENT = -1;
 
@@ -13,11 +13,11 @@ export const ABSENT = -1;
  * @property {number} planeSide
  * @property {number} tableSide in blocks
  * @property {number} cells across the occupancy grid
- * @property {Uint8Array} occupancy a bit a cell
+ * @property {Uint8Array} occupancy one bit per cell
  * @property {Int32Array} table each block's number, or ABSENT
  * @property {number} count of blocks
  *
- * @typedef {object} ValueLayout planes and blocks alike, as boxes of values that are walked in square tiles
+ * @typedef {object} ValueLayout planes or blocks, as boxes of values that are coded in square tiles
  * @property {number[]} shape boxes, x, y and z
  * @property {number} tile
  * @property {Uint16Array} used for each row of a tile, a bit for each z
@@ -31,7 +31,7 @@ function bitAt(bits, index) {
   return (bits[index >> 3] >> (index & 7)) & 1;
 }
 
-/** @param {Uint8Array} present @param {number} side */
+/** Builds the block table from the `present` bits. @param {Uint8Array} present @param {number} side */
 export function numberBlocks(present, side) {
   let count = 0;
   const table = new Int32Array(side ** 3).map((_, entry) => (bitAt(present, entry) ? count++ : ABSENT));
@@ -39,8 +39,7 @@ export function numberBlocks(present, side) {
 }
 
 /**
- * For a tile of each place along an axis: the occupancy cells from which it is read, each with a bit for the indices
- * that it reads.
+ * For each tile along an axis, lists the occupancy cells whose samples read it, each with a mask of the indices read.
  * @param {number} side @param {number} cells @param {number} tile
  */
 function axisFootprints(side, cells, tile) {
@@ -58,7 +57,7 @@ function axisFootprints(side, cells, tile) {
 }
 
 /**
- * The indices that are read from occupied cells of one line.
+ * Returns the mask of a tile's indices that the occupied cells of one line read.
  * @type {(footprints: Footprints, flags: Uint8Array, line: number) => number}
  */
 function usedIndices(footprints, flags, line) {
@@ -85,7 +84,7 @@ export function forEachOccupied({ occupancy, cells }, visit) {
   }
 }
 
-/** @param {TriplaneGrid} grid @returns {ValueLayout} */
+/** Finds the plane texels that samples in occupied cells can read. @param {TriplaneGrid} grid @returns {ValueLayout} */
 export function planeLayout(grid) {
   const { planeSide: side, cells } = grid;
   const projections = new Uint8Array(Math.ceil((3 * cells * cells) / 8));
@@ -105,7 +104,7 @@ export function planeLayout(grid) {
   return { shape: [3, 1, side, side], tile: BLOCK_SIDE, used, previousBlocks: new Int32Array(9).fill(ABSENT) };
 }
 
-/** @param {TriplaneGrid} grid @returns {ValueLayout} */
+/** Finds the block voxels that samples in occupied cells can read. @param {TriplaneGrid} grid @returns {ValueLayout} */
 export function blockLayout({ table, tableSide, count, occupancy, cells }) {
   const footprints = axisFootprints(BLOCK_SIDE * tableSide, cells, PADDED_BLOCK);
   const used = new Uint16Array(count * PADDED_BLOCK * PADDED_BLOCK);

@@ -1,9 +1,9 @@
-// Leaves of bytes, in the records that decompression.js describes.
+// Shades compressed leaves, whose byte records decompression.js describes.
 //
 //   logit = mean·Y + Σ_tint tint · Σ_term byte · (lobe·Y)
 //
-// Y depends only on the ray, so it is folded into the lobes beforehand, and a term costs one product.
-// The folded lobes are smooth across the screen, so the vertex shader finds them at the corners of small tiles.
+// The basis Y depends only on the ray, so lobe·Y is computed once and each term costs one multiply. It varies smoothly
+// across the screen, so the vertex shader evaluates it at the corners of small tiles.
 
 uniform isampler2D leaves, primary, secondary;
 
@@ -34,11 +34,11 @@ ivec2 fetchLeaf(int index) { return texelFetch(leaves, TEXEL(index, LEAF_LOG2_WI
 float leafDensity(ivec2 leaf) { return intBitsToFloat(((leaf.x >> 1) & 0x7f800000) | ((leaf.y & 255) << 15)); }
 
 vec3 leafLogit(ivec2 leaf) {
-  const ivec4 BYTES = ivec4(0xff, 0xff00, 0xff0000, ~0xffffff); // left in place: the lobes carry the scale
+  const ivec4 BYTES = ivec4(0xff, 0xff00, 0xff0000, ~0xffffff); // not shifted: the lobes include the scale
   float tintWeights[TINTS];
 #define CLEAR(tint) tintWeights[tint] = 0.;
   EACH_TINT(CLEAR)
-  ivec4 words[3]; // the record in hand
+  ivec4 words[3]; // the current record
 #define ADD(term, byteIndex, tint) tintWeights[tint] += float(words[byteIndex / 16][byteIndex / 4 % 4] & BYTES[byteIndex % 4]) * lobeValues[term / 4][term % 4];
   words[0].x = leaf.x;
   EACH_BASE_TERM(ADD)

@@ -1,4 +1,4 @@
-// Packed leaves, as the textures, constants and macros that compressed_leaves.glsl reads.
+// Builds the textures, uniform block and macros that compressed_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
 import { unrolledMacro } from "../gl/shader_source.js";
@@ -38,7 +38,7 @@ export const readCompressedLeaves = (_, arrays, tree, basisSize) => {
 };
 
 /**
- * The terms in the stream's order, and their distinct tints.
+ * Returns the terms in stream order, and their distinct tints.
  * @param {import("../loading/container.js").BakeArrays} arrays @param {number} basisSize
  */
 function readTerms(arrays, basisSize) {
@@ -59,12 +59,15 @@ function readTerms(arrays, basisSize) {
   return { terms, tints: distinct.map((key) => key.split(",").map(Number)) };
 }
 
-/** The Codebook block, as rows of four floats. @param {Term[]} terms @param {Vec3[]} tints @param {Float32Array} mean */
+/**
+ * Builds the Codebook uniform block, as rows of four floats.
+ * @param {Term[]} terms @param {Vec3[]} tints @param {Float32Array} mean
+ */
 function codebook(terms, tints, mean) {
   const basisSize = mean.length / 3;
   /** @type {(count: number, value: (row: number, column: number) => number) => number[]} */
   const rows = (count, value) => Array.from({ length: 4 * count }, (_, i) => value(i >> 2, i & 3));
-  // The shader masks bytes without shifting them, and only a word's top one is centred. Both are made up for here.
+  // The shader masks bytes without shifting them, and reads only a word's top byte as signed. Compensate for both here.
   const unsigned = terms.filter(({ channel }) => channel % 4 < 3);
   /** @type {(b: number, colour: number) => number} */
   const centred = (b, colour) =>

@@ -1,4 +1,4 @@
-// The worker's half of the octree method: from a file's arrays to textures.
+// The octree's decoder, which runs in the worker. It turns a file's arrays into texture data.
 
 import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isRotation, isVector } from "../vector.js";
@@ -17,12 +17,15 @@ const LEAF_READERS = new Map([
 /**
  * @typedef {ReturnType<typeof decodeOctree>["data"]} Octree
  * @typedef {{rotation: Vec3[], centre: Vec3, near: number, focal: number[]}} Ndc
- * @typedef {{buildTextures: () => Textures, uniformBlock: Float32Array, defines: Defines}} LeafData what an encoding's shader needs
+ * @typedef {{buildTextures: () => Textures, uniformBlock: Float32Array, defines: Defines}} LeafData the inputs of a leaf shader
  * @typedef {import("../loading/container.js").BakeArrays} BakeArrays
  * @typedef {(manifest: Manifest, arrays: BakeArrays, tree: import("./topology.js").Topology, basisSize: number) => LeafData} LeafReader
  */
 
-/** @param {Manifest} manifest @param {BakeArrays} arrays */
+/**
+ * Validates the tree, and returns its description and a function that builds its textures.
+ * @param {Manifest} manifest @param {BakeArrays} arrays
+ */
 export function decodeOctree(manifest, arrays) {
   /** @type {{scale: Vec3, offset: Vec3, basis: string, encoding: "plain" | "packed", ndc?: Ndc}} */
   const { scale, offset, basis, encoding, ndc } = manifest.octree ?? {};

@@ -1,9 +1,11 @@
-// From a packed file's stream to the records that compressed_leaves.glsl reads. docs/formats.md specifies the stream.
+// Decodes a compressed octree's rANS stream into the records that compressed_leaves.glsl reads. docs/formats.md
+// specifies the stream. A *grade* indexes the quantiser steps, and an *extent* counts the coded groups of four
+// channels.
 //
 // Most children differ from their parent in the first few channels only, and share the records of the others.
-//   A leaf is two words:    density's exponent << 24 | three channels, and its strong record << 8 | density's mantissa.
-//   A strong record, four:  the next twelve channels, and its faint record.
-//   A faint record:         the rest, in whole texels.
+//   A leaf is two words:    density's exponent << 24 | three channels, and its primary record << 8 | density's mantissa.
+//   A primary record, four: the next twelve channels, and its secondary record.
+//   A secondary record:     the rest, in whole texels.
 
 import { damaged, tooLarge } from "../errors.js";
 import { allocateIntTexture, truncateTexture } from "../gl/texture_data.js";
@@ -23,6 +25,7 @@ const ROOT_BASE_WORD = 0x80808080 | 0;
 const ROOT_TERMS_WORD = 0x00808080; // the shader reads a word's top byte as signed
 
 /**
+ * Decodes all leaves into the textures `leaves`, `primary` and `secondary`.
  * @param {import("../loading/container.js").BakeArrays} arrays @param {import("./topology.js").Topology} tree
  * @param {number} channels @param {number} log2Width of all three textures
  */
@@ -42,12 +45,13 @@ export function decompressLeaves(arrays, tree, channels, log2Width) {
   };
 }
 
-/** Each density's exponent and the top byte of its mantissa. @param {Float32Array} table */
+/** Returns each density's exponent and top mantissa byte. @param {Float32Array} table */
 function densityBits(table) {
   if (!table.every((density) => density >= 0 && density < 2 ** 127)) throw damaged("Its tables are out of range");
   return new Int32Array(table.buffer).map((bits) => ((bits + (1 << 14)) >> 15) & 0xffff);
 }
 
+/** Decodes nodes in breadth-first order, predicting each child from its parent. */
 class LeafDecoder {
   grades = new Int32Array(3);
   extent = 0;
@@ -64,19 +68,19 @@ class LeafDecoder {
     this.rans = rans;
     this.densities = densities;
     this.channels = shifts.length;
-    /** By 64 · grade + channel. */
+    /** Quantiser steps, indexed by 64 · grade + channel. */
     this.steps = Uint8Array.from({ length: 64 * GRADES }, (_, i) => STEPS[i >> 6] >> Math.min(shifts[i & 63] ?? 0, 7) || 1);
-    /** For each channel: the size of its last residual << 8 | the sum of the sizes of its last two, up to 3. */
+    /** For each channel: its last residual's magnitude << 8 | the sum of its last two magnitudes, up to 3. */
     this.history = new Int32Array(this.channels);
     this.secondaryWords = 4 * Math.max(secondaryTexels(this.channels), 1);
-    // Room for a record each. What is never written takes no memory.
+    // Reserve a record for every node and leaf. Pages that are never written use no memory.
     const rows = tree.firstLeaf.length + tree.leaves;
     this.leaves = allocateIntTexture(tree.leaves, 2, log2Width);
     this.primary = allocateIntTexture(rows, 4, log2Width);
     this.secondary = allocateIntTexture((rows * this.secondaryWords) / 4, 4, log2Width);
     this.primaryBytes = new Uint8Array(this.primary.data.buffer);
     this.secondaryBytes = new Uint8Array(this.secondary.data.buffer);
-    /** Each node's first four channels, and its strong record. */
+    /** Each node's first four channels, and its primary record. */
     this.nodes = new Int32Array(2 * tree.firstLeaf.length);
     this.nodes[0] = ROOT_BASE_WORD;
     this.primary.data.fill(ROOT_TERMS_WORD, 0, 3);
@@ -114,7 +118,10 @@ class LeafDecoder {
     }
   }
 
-  /** Adds a strong record, and a faint one if the extent reaches that far. @param {number} inherited @param {number} isLeaf */
+  /**
+   * Decodes view-dependent terms into a new primary record, and a new secondary one if needed.
+   * @param {number} inherited @param {number} isLeaf
+   */
   readTerms(inherited, isLeaf) {
     const { secondaryWords } = this;
     const primary = this.primary.data;
@@ -137,7 +144,7 @@ class LeafDecoder {
     return record;
   }
 
-  /** @param {number} channel @param {number} kind @param {number} grade */
+  /** Decodes and dequantises one residual. @param {number} channel @param {number} kind @param {number} grade */
   readResidual(channel, kind, grade) {
     const { history, activity } = this;
     const context = (kind * (GRADES / 2) + (grade >> 1)) * NEIGHBOURS + (history[channel] & 255);

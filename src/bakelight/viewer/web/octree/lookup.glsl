@@ -1,12 +1,12 @@
-// Finds the cell at a point: one read of the top grid, then one node for each level below it.
-// lookup.js describes the words.
+// Finds the cell at a point with one read of the top grid, and then one node read per level below it. lookup.js
+// describes the data layout.
 
 uniform isampler3D grid;
 uniform isampler2D nodes;
 uniform vec3 gridLow, gridHigh;
 uniform vec3 toGrid; // the scale of each axis of the tree's own space
 
-int skipShift; // where this ray's octant keeps its nibble
+int skipShift; // bit offset of the skip distance for this ray's octant
 
 void prepareLookup(Ray ray) { skipShift = octantShift(ray.dirPositive); }
 

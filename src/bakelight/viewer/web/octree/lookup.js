@@ -13,10 +13,10 @@ const IS_LEAF = 16;
 
 /**
  * @typedef {import("./topology.js").Topology} Topology
- * @typedef {{x: number, y: number, z: number, side: number, entry: number}} CellRange cells that share an entry
+ * @typedef {{x: number, y: number, z: number, side: number, entry: number}} CellRange a cube of grid cells that share an entry
  */
 
-/** @param {Topology} tree */
+/** Returns the top grid's level and bounds, and a function that builds the lookup textures. @param {Topology} tree */
 export function prepareLookup(tree) {
   const level = Math.min(GRID_LEVEL, tree.depth);
   const ranges = occupiedRanges(tree, level);
@@ -46,7 +46,10 @@ function gridTexture(ranges, { low, high }) {
   return { format: "R32I", size, data: entries };
 }
 
-/** The leaves down to `gridLevel` and the nodes at it. @param {Topology} tree @param {number} gridLevel */
+/**
+ * Lists the leaves down to `gridLevel` and the inner nodes at that level.
+ * @param {Topology} tree @param {number} gridLevel
+ */
 function occupiedRanges({ masks, firstInner, firstLeaf }, gridLevel) {
   /** @type {CellRange[]} */
   const ranges = [];

@@ -5,14 +5,14 @@
 #define CELLS 2
 #define DISTANCE 3
 
-const float STEP_EPSILON = 1e-5 * GRID_SIDE; // carries a ray into the next cell, and counts towards opacity
+const float STEP_EPSILON = 1e-5 * GRID_SIDE; // moves a ray into the next cell, and counts towards opacity
 
 uniform vec3 clipLow, clipHigh; // grid space
 uniform vec4 background;        // premultiplied
 
 out vec4 fragColour;
 
-// A leaf in the hue of its level. Once it is a few pixels wide, it gets shaded faces and dark edges.
+// Colours a leaf by its level. A leaf that is a few pixels wide also gets shaded faces and dark edges.
 vec3 cellColour(Cell cell, vec3 colour, float pixelWidth) {
   vec3 toFace = min(cell.localPos, 1. - cell.localPos) * cell.side / pixelWidth;
   float toEdge = toFace.x + toFace.y + toFace.z - minComponent(toFace) - maxComponent(toFace);
@@ -40,16 +40,16 @@ void main() {
   vec2 cropRange = intersectCrop(viewDirection);
   tEntry = max(tEntry, toTreeDistance(params, cropRange.x) / gridToTree);
 #endif
-  // Measuring from the box keeps t small, so that a step is never lost to rounding however far the eye is.
+  // Move the origin to the box. That keeps t small, so no step is lost to rounding however far the eye is.
   ray.origin = params.origin + tEntry * ray.direction;
   float tMax = minComponent((mix(clipLow, clipHigh, ray.dirPositive) - ray.origin) * invDir);
 #if CROPPED
   tMax = min(tMax, toTreeDistance(params, cropRange.y) / gridToTree - tEntry);
 #endif
-  // From absurdly far, rounding lands a ray beside the box, where its march would never end.
+  // From a very distant eye, rounding can put the origin outside the box, where the march would never end.
   bool nearBox = maxComponent(abs(ray.origin - clamp(ray.origin, clipLow, clipHigh))) < 1.;
   tMax = params.valid && nearBox ? min(tMax, 2. * GRID_SIDE) : 0.;
-  // A march through the whole cube would have overstepped into the box, unless the box begins at the cube's face.
+  // Match a march through the whole cube, which enters the box one epsilon deep unless the box starts at its face.
   bool addsEpsilon = tEntry > 0. && maxComponent(abs(ray.origin / GRID_SIDE - 0.5)) < 0.49999;
   float t = addsEpsilon ? STEP_EPSILON : 0.;
 
@@ -59,7 +59,7 @@ void main() {
   vec3 sum = vec3(0);
   float transmittance = 1.;
   while (t < tMax && transmittance > MIN_TRANSMITTANCE) {
-    // Crossing empty space has a loop of its own, so that neighbouring rays reach the costly part together.
+    // Empty-space skipping has its own loop, so that neighbouring rays reach the costly shading together.
     Cell cell;
     do {
       cell = lookupCell(ray, t);

@@ -1,4 +1,4 @@
-// Leaves of float16 coefficients, [channel][function], two to a word.
+// Shades uncompressed leaves: float16 coefficients, indexed [channel][basis function], two per word.
 
 uniform sampler2D density;
 uniform isampler2D planes[PLANES];

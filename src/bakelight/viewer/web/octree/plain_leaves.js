@@ -1,4 +1,4 @@
-// Plain leaves, as the textures that plain_leaves.glsl reads.
+// Lays uncompressed leaves out as the textures that plain_leaves.glsl reads.
 
 import { damaged } from "../errors.js";
 import { arrayUniforms, unrolledMacro } from "../gl/shader_source.js";
@@ -33,7 +33,7 @@ function halfTexture(halves) {
 /**
  * Splits `count` records into planes of 16 bytes, the last one narrower. Record i is texel i of every plane, so a
  * shader finds its address once, and the size of a texture does not grow with the size of a record.
- * @param {Uint16Array} records @param {number} count @param {number} stride 16-bit units a record
+ * @param {Uint16Array} records @param {number} count @param {number} stride 16-bit units per record
  * @returns {TextureData[]}
  */
 function splitIntoPlanes(records, count, stride) {

@@ -1,4 +1,4 @@
-// The page's half of the octree method: holds the textures and draws them.
+// The octree's renderer. It uploads the textures, assembles the shaders and draws.
 
 import common from "../gl/common.glsl?text";
 import cropShader from "../gl/crop.glsl?text";
@@ -16,12 +16,13 @@ import harmonics from "./spherical_harmonics.glsl?text";
 import tiles from "./tiles.glsl?text";
 import types from "./types.glsl?text";
 
-// Radians. Interpolating a harmonic of degree l over such a tile is wrong by about (l · angle)² / 8 of its amplitude.
+// A tile's width in radians. Interpolating a harmonic of degree l across it errs by about (l · angle)² / 8 of its
+// amplitude.
 const TILE_ANGLE = 0.04;
 const MAX_TILES = 128;
 
 /**
- * What march.glsl outputs in each mode, and the weights of the basis's mean over all directions and of the rest.
+ * For each mode: the output of march.glsl, and the weights of the diffuse and view-dependent parts of the basis.
  * @type {Record<string, {output: string, bandWeights: number[]}>}
  */
 const MODES = {
@@ -122,7 +123,7 @@ export class OctreeRenderer {
   }
 }
 
-/** What spherical_gaussians.glsl reads. @param {Float32Array} table rows of λ and μ */
+/** Returns the uniforms of spherical_gaussians.glsl. @param {Float32Array} table rows of λ and μ */
 function gaussianUniforms(table) {
   const lobes = Array.from({ length: table.length / 4 }, (_, b) => [...table.subarray(4 * b, 4 * b + 4)]);
   const means = lobes.map(([sharpness]) => [sharpness ? -Math.expm1(-2 * sharpness) / (2 * sharpness) : 1]);

@@ -1,4 +1,4 @@
-// How a tree's grid lies in the world: as a box, or as a forward-facing camera's frustum.
+// Maps world space to the tree's grid: by scale and offset, or through NDC for a forward-facing scene.
 
 import { arrayUniforms } from "../gl/shader_source.js";
 import { WORLD_AXES, add, clamp, dot, fromBasis, length, multiply, scale, subtract, toBasis } from "../vector.js";
@@ -15,10 +15,10 @@ const WHOLE_SCREEN = [-1, -1, 1, 1];
  * @property {string} shader
  * @property {SceneBounds} bounds
  * @property {(eye: Vec3) => Record<string, number[]>} uniforms
- * @property {(rays: CameraRays, clipBox: Box) => number[]} rectangle left, bottom, right and top of the screen that a part may cover
+ * @property {(rays: CameraRays, clipBox: Box) => number[]} rectangle the box's screen bounds: left, bottom, right, top
  */
 
-/** @param {GridMapping} grid @returns {SceneTransform} */
+/** Returns the transform of a tree in world space. @param {GridMapping} grid @returns {SceneTransform} */
 export function worldTransform(grid) {
   const { centre, halfSize } = leafBounds(grid);
   return {
@@ -32,7 +32,10 @@ export function worldTransform(grid) {
   };
 }
 
-/** @param {GridMapping} grid @param {import("./decoder.js").Ndc} ndc @returns {SceneTransform} */
+/**
+ * Returns the transform of a forward-facing tree.
+ * @param {GridMapping} grid @param {import("./decoder.js").Ndc} ndc @returns {SceneTransform}
+ */
 export function ndcTransform(grid, { rotation, centre, near, focal }) {
   const depth = (2 * near) / Math.max(1 - leafBounds(grid).centre[2], 1e-2);
   return {
@@ -59,13 +62,16 @@ function fromGrid(grid, point) {
   return point.map((value, axis) => (value - grid.offset[axis]) / grid.scale[axis]);
 }
 
-/** The leaves' box in the tree's own space. @param {GridMapping} grid */
+/** Returns the leaves' bounding box in the tree's own space. @param {GridMapping} grid */
 function leafBounds(grid) {
   const [low, high] = [fromGrid(grid, grid.box.low), fromGrid(grid, grid.box.high)];
   return { centre: scale(add(low, high), 0.5), halfSize: scale(subtract(high, low), 0.5) };
 }
 
-/** @param {CameraRays} rays @param {Vec3} low @param {Vec3} high */
+/**
+ * Returns the screen-space bounds of a world-space box.
+ * @param {CameraRays} rays @param {Vec3} low @param {Vec3} high
+ */
 function screenRectangle({ origin, right, up, forward }, low, high) {
   const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => origin.map((eye, axis) => ((bits >> axis) & 1 ? high : low)[axis] - eye));
   if (corners.some((corner) => dot(corner, forward) <= 0)) return WHOLE_SCREEN;

@@ -1,4 +1,4 @@
-// Vertex shader: covers a rectangle of the screen with tiles, one strip a row and with no buffer.
+// Vertex shader that covers a screen rectangle with tiles. It draws one triangle strip per row, with no vertex buffer.
 
 uniform vec4 rectangle; // left, bottom, right, top in [-1, 1]
 uniform vec2 tiles;     // columns and rows

@@ -20,7 +20,7 @@ const POPCOUNT = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).
  * @property {number} depth the deepest level; the root's slots are level 1
  */
 
-/** @param {Uint8Array} masks @returns {Topology} */
+/** Validates the masks, and numbers each node's children. @param {Uint8Array} masks @returns {Topology} */
 export function readTopology(masks) {
   const count = masks.length / 2;
   const firstInner = new Int32Array(count);

@@ -1,4 +1,4 @@
-// A tree that lies in the world itself. ndc.glsl has the same functions.
+// The scene transform of a tree in world space. ndc.glsl defines the same functions.
 
 uniform vec3 eye;        // grid space
 uniform vec2 depthRange; // world distances at the ends of the depth view's palette
@@ -9,8 +9,8 @@ float toWorldDistance(MarchParams params, float treeDistance) { return treeDista
 
 float toTreeDistance(MarchParams params, float worldDistance) { return worldDistance; }
 
-// From 0 at the front of the scene to 1 at its back.
+// Returns depth from 0 at the front of the scene to 1 at its back.
 float normalisedDepth(MarchParams params, float treeDistance) { return (treeDistance - depthRange.x) / (depthRange.y - depthRange.x); }
 
-// How wide one radian of the picture is in grid space, after a length t of that space.
+// Returns the grid-space width that one radian of the image covers at distance t.
 float footprintPerRadian(float t) { return t; }

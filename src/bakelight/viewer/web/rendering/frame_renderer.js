@@ -1,4 +1,4 @@
-// Draws the director's view of a scene: whole or in strips, as a snapshot, or as one distance.
+// Draws the current view with the method's renderer: as a whole frame, a strip, a snapshot or a single picking ray.
 
 import { cameraRays } from "../camera/view.js";
 import { RenderTarget } from "../gl/render_target.js";
@@ -26,14 +26,20 @@ export class FrameRenderer {
     gl.disable(gl.DITHER); // distances are read back as bytes
   }
 
-  /** Frees the scene that it had first, so that the two are never on the GPU together. @param {Scene | null} scene */
+  /**
+   * Replaces the scene. The old one is freed first, so the two are never on the GPU together.
+   * @param {Scene | null} scene
+   */
   setScene(scene) {
     this.renderer?.dispose();
     this.renderer = null; // in case the next line throws
     this.renderer = scene && new RENDERERS[scene.method](this.#gl, scene.data, scene.textures);
   }
 
-  /** Draws a pixel of a scene that has no textures yet, since drivers finish a shader only on use. @param {Scene} header */
+  /**
+   * Draws one pixel of a scene that has no textures yet, because drivers finish compiling a shader on first use.
+   * @param {Scene} header
+   */
   warmUp({ method, data, view }) {
     let renderer;
     try {
@@ -43,18 +49,18 @@ export class FrameRenderer {
       renderer.draw(cameraRays(view, 1, 1), this.#host.options());
       this.#gl.flush();
     } catch {
-      // The scene itself will fail in the same way, and that is reported.
+      // Drawing the real scene will fail in the same way, and that error is reported.
     }
     renderer?.dispose();
   }
 
-  /** @param {number} width @param {number} height */
+  /** Renders the view off screen, and returns a promise of a PNG. @param {number} width @param {number} height */
   snapshot(width, height) {
     if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= this.maxSide)) {
       throw new RangeError(`A snapshot's width and height must be whole numbers from 1 to ${this.maxSide}.`);
     }
     this.#offscreen.bind(width, height);
-    // Systems reset a graphics card that spends seconds on one command.
+    // Draw in strips, because the operating system resets a GPU that spends seconds on one command.
     for (let top = 0, rows = this.#resolution.stripRows(width); top < height; top += rows) {
       this.drawStrip(width, height, top, rows);
       this.#gl.flush();
@@ -64,7 +70,7 @@ export class FrameRenderer {
     return blob;
   }
 
-  /** The surface seen at (x, y) in [-1, 1]², if any. @param {number} x @param {number} y */
+  /** Returns the world-space surface point at (x, y) in [-1, 1]², or null. @param {number} x @param {number} y */
   pickPoint(x, y) {
     const rays = cameraRays(this.#host.view(), this.#gl.canvas.width, this.#gl.canvas.height);
     const forward = normalise(add(rays.forward, add(scale(rays.right, x), scale(rays.up, y))));

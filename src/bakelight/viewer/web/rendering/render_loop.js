@@ -1,24 +1,25 @@
-// The canvas and its frame loop: a draft while things move, the full picture at rest, and then nothing.
+// The canvas and its render loop. It draws at reduced resolution while the camera moves, refines to full resolution in
+// strips once it stops, and then idles.
 
 import { ViewerError } from "../errors.js";
 import { RenderTarget } from "../gl/render_target.js";
 import { DynamicResolution } from "./dynamic_resolution.js";
 import { FrameRenderer } from "./frame_renderer.js";
 
-const REFINE_DELAY_MS = 120; // a pause in a drag that is shorter than this is not worth sharpening
+const REFINE_DELAY_MS = 120; // shorter pauses in a drag are not worth refining
 const MAX_PIXEL_RATIO = 2;
 const MAX_STEP_SECONDS = 0.25;
 
 /**
  * @typedef {{sharp: boolean, width: number, height: number, milliseconds: number}} FrameInfo
  *
- * @typedef {object} RenderHost what the stage asks of its owner
- * @property {(seconds: number) => boolean} advance moves the camera on, and says whether it moved
+ * @typedef {object} RenderHost the callbacks that the render loop needs from its owner
+ * @property {(seconds: number) => boolean} advance updates the camera, and returns whether it moved
  * @property {() => View} view
  * @property {() => RenderOptions} options
- * @property {(frame: FrameInfo) => void} onFrame a whole picture is on the canvas
+ * @property {(frame: FrameInfo) => void} onFrame called when a frame is complete
  * @property {(error: unknown) => void} onError
- * @property {() => void} onRestored a lost context could be had again
+ * @property {() => void} onRestored called when the browser restores a lost context
  */
 
 export class RenderLoop {
@@ -64,7 +65,10 @@ export class RenderLoop {
     return this.#gl.isContextLost();
   }
 
-  /** Draws the scene over whatever is on the canvas, with no draft in between. @param {Scene} scene */
+  /**
+   * Replaces the scene. It is drawn at full resolution over the old image, with no low-resolution frame.
+   * @param {Scene} scene
+   */
   setScene(scene) {
     this.frameRenderer.setScene(scene);
     this.#refinedRows = this.#refinementMs = 0;
@@ -75,7 +79,7 @@ export class RenderLoop {
     this.frameRenderer.setScene(null);
   }
 
-  /** The view or the look has changed, or is about to. */
+  /** Requests a new frame, because the view or the render options changed. */
   invalidate() {
     this.#dirty = true;
     this.#run();
@@ -90,6 +94,7 @@ export class RenderLoop {
     this.canvas.remove();
   }
 
+  /** Runs the loop until the image is still and fully refined. */
   async #run() {
     if (this.#running) return;
     this.#running = true;
@@ -120,14 +125,14 @@ export class RenderLoop {
     return sides.map((side) => Math.max(1, Math.round(side * ratio)));
   }
 
-  /** Gives the canvas its size on the page, and says whether that wiped a picture. */
+  /** Resizes the canvas to its size on the page, and returns whether that cleared an image. */
   #fitCanvas() {
     const [width, height] = this.#desiredSize();
     if (width === this.canvas.width && height === this.canvas.height) return false;
     const cleared = this.canvas.hasAttribute("width");
     Object.assign(this.canvas, { width, height });
     this.#refinedRows = this.#refinementMs = 0;
-    // A browser may give fewer pixels than were asked for, and the picture would then be cut off.
+    // A browser may allocate a smaller drawing buffer than requested, which would cut the image off.
     const allocated = this.#gl.drawingBufferWidth * this.#gl.drawingBufferHeight;
     if (allocated > 1 && allocated < width * height) {
       this.#maxPixels = 0.9 * allocated;
@@ -136,6 +141,7 @@ export class RenderLoop {
     return cleared;
   }
 
+  /** Draws a whole frame within the pixel budget. */
   async #drawInteractive() {
     const [width, height] = this.#resolution.interactiveSize(this.canvas.width, this.canvas.height);
     const sharp = width === this.canvas.width && height === this.canvas.height;
@@ -154,6 +160,7 @@ export class RenderLoop {
     this.#host.onFrame({ sharp, width, height, milliseconds });
   }
 
+  /** Draws the next strip of the full-resolution image. */
   async #refineStrip() {
     const { width, height } = this.canvas;
     const top = this.#refinedRows;
@@ -170,8 +177,9 @@ export class RenderLoop {
   }
 
   /**
-   * Waits for the GPU without blocking the page. With one frame in flight, input never queues behind old frames.
-   * @param {() => void} commands @returns {Promise<number | null>} milliseconds, or null if the scene went meanwhile
+   * Runs GL commands and waits for them without blocking the page. With only one frame in flight, input never queues
+   * behind old frames.
+   * @param {() => void} commands @returns {Promise<number | null>} milliseconds, or null if the scene or context was lost
    */
   async #timeOnGpu(commands) {
     const { renderer } = this;

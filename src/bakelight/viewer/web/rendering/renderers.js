@@ -1,4 +1,4 @@
-// The page's table of methods. The worker's is in loading/worker.js.
+// The renderer class of each method. The matching table of decoders is in loading/worker.js.
 
 import { MerfRenderer } from "../merf/renderer.js";
 import { OctreeRenderer } from "../octree/renderer.js";

@@ -1,16 +1,16 @@
-// How training stands: its state, the PSNR curve, and the cameras over the picture.
+// The training panel: the job's state, its PSNR curve, and the training cameras drawn over the scene.
 
 import { length, subtract } from "../vector.js";
 
 const STATES = { training: "Training", finished: "Training has ended", stopped: "Training has stopped" };
-const MIN_PSNR_RANGE = 1; // the curve's height, so that noise on a level one looks like noise
-const MIN_FRUSTUM_DISTANCE = 8; // frusta that are fewer of their own lengths from the eye would only block the view
+const MIN_PSNR_RANGE = 1; // in dB, so that noise on a flat curve is not magnified
+const MIN_FRUSTUM_DISTANCE = 8; // in frustum lengths; nearer ones would block the view
 
 export class TrainingPanel {
   #panel;
   #overlay;
   #toggle;
-  /** Each camera's eye, and then the corners of its picture. @type {Vec3[][]} */
+  /** For each camera, its position and then its image corners. @type {Vec3[][]} */
   #frusta = [];
 
   /** @param {HTMLElement} panel @param {import("../ui/line_overlay.js").LineOverlay} overlay */
@@ -37,7 +37,10 @@ export class TrainingPanel {
     this.#overlay.show(this.#toggle.checked ? (view) => frusta.flatMap((frustum) => frustumEdges(frustum, view)) : null);
   }
 
-  /** Only on a change, since a screen reader would repeat it. @param {string} selector @param {string} text */
+  /**
+   * Sets text only if it changed, so that screen readers do not repeat it.
+   * @param {string} selector @param {string} text
+   */
   #setText(selector, text) {
     const node = this.#panel.querySelector(selector);
     if (node && node.textContent !== text) node.textContent = text;
@@ -50,7 +53,10 @@ function frustumEdges([eye, ...corners], view) {
   return corners.flatMap((corner, index) => [[eye, corner], [corner, corners[(index + 1) % corners.length]]]);
 }
 
-/** In a square of 100, with a gap between stages: they validate different models. @param {[string, number, number][]} curve */
+/**
+ * Returns the curve as an SVG path in a 100 × 100 box. Stages validate different models, so they are not joined.
+ * @param {[string, number, number][]} curve
+ */
 function curvePath(curve) {
   const scores = curve.map(([, , psnr]) => psnr);
   const [minPsnr, end] = [Math.min(...scores), curve.at(-1)?.[1] || 1];

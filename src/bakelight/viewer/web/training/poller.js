@@ -1,17 +1,18 @@
-// Follows a job that is training: asks its server how it stands, and swaps in each new scene.
+// Polls a training job's server for its status, and swaps in each new preview scene.
 
 const POLL_MS = 700;
 const MAX_FAILURES = 4;
 
 /**
  * @typedef {object} TrainingStatus
- * @property {number} scene counts the scenes so far
- * @property {"training" | "finished" | "stopped"} state stopped if the server has gone
+ * @property {number} scene the number of scenes published so far
+ * @property {"training" | "finished" | "stopped"} state "stopped" means that the server no longer answers
  * @property {[string, number, number][]} curve the stage, seconds and PSNR of each validation
  */
 
 /**
- * @param {string} url of the status, beside which are the scene and its cameras
+ * Polls until training ends or `signal` aborts.
+ * @param {string} url of the status; scene.bake and cameras.json are in the same folder
  * @param {import("../element/controller.js").ViewerController} controller @param {import("./panel.js").TrainingPanel} panel
  * @param {AbortSignal} signal
  */
@@ -25,7 +26,7 @@ export async function pollTraining(url, controller, panel, signal) {
   let status = { scene: 0, state: "training", curve: [] };
   for (let failures = 0; status.state === "training" && !signal.aborted; ) {
     try {
-      // Previews cost training time, so a tab that is out of sight asks for none. It still takes the last scene.
+      // Previews cost training time, so a hidden tab requests none. It still fetches the final scene.
       /** @type {TrainingStatus} */
       const latest = await (await get(document.hidden ? "?hidden" : "")).json();
       const isNew = latest.scene !== status.scene;

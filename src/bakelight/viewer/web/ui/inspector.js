@@ -1,4 +1,4 @@
-// The inspect panel: what to draw, the slicing box, the frame rate and facts about the scene.
+// The inspect panel: the render mode, the slicing box, the frame rate and the scene's statistics.
 
 import { addSliders, moveFace, setSliders } from "./sliders.js";
 
@@ -9,7 +9,7 @@ const FPS_WINDOW_MS = 1000;
 export class Inspector {
   #panel;
   #controller;
-  /** When the latest frames were finished. @type {number[]} */
+  /** The times at which recent frames finished. @type {number[]} */
   #frameTimes = [];
   /** @type {FrameInfo | null} */
   #frame = null;

@@ -1,12 +1,12 @@
-// Lines of the world, drawn over the picture as one SVG path that follows the camera.
+// World-space line segments, projected and drawn over the canvas as one SVG path.
 
 import { cameraRays, targetDistance } from "../camera/view.js";
 import { add, dot, scale, subtract, toBasis } from "../vector.js";
 
-const NEAR = 1e-3; // of the distance to the target
-const GUARD_BAND = 1.1; // lines are cut a little outside the picture
+const NEAR = 1e-3; // as a fraction of the target distance
+const GUARD_BAND = 1.1; // lines are clipped slightly outside the viewport
 
-/** @typedef {(view: View) => Vec3[][]} LineSource the pairs of points to join, for a camera */
+/** @typedef {(view: View) => Vec3[][]} LineSource returns the segments to draw for a view */
 
 export class LineOverlay {
   #path;
@@ -37,7 +37,7 @@ export class LineOverlay {
 }
 
 /**
- * The part of a line that is in sight, if any. Points are at (x/z, y/z) on screen.
+ * Clips a segment to the view frustum, and returns its ends or nothing. Points project to (x/z, y/z).
  * @param {Vec3[]} ends @param {number} near
  */
 function clipToFrustum([from, to], near) {

@@ -2,7 +2,7 @@
 
 const MIN_SIDE = 0.01;
 
-/** Fills the panel's place for them. @param {HTMLElement} panel @param {string} name for screen readers */
+/** Inserts the sliders into a panel. @param {HTMLElement} panel @param {string} name for screen readers */
 export function addSliders(panel, name) {
   const rows = ["X", "Y", "Z"].map((letter, axis) => {
     const slider = (/** @type {string} */ end, /** @type {string} */ word) =>
@@ -12,7 +12,7 @@ export function addSliders(panel, name) {
   panel.querySelector(".sliders")?.insertAdjacentHTML("afterbegin", rows.join(""));
 }
 
-/** @param {HTMLElement} panel @param {Box} box */
+/** Moves the sliders to show a box. @param {HTMLElement} panel @param {Box} box */
 export function setSliders(panel, box) {
   for (const input of panel.querySelectorAll("input")) {
     if (input.name !== "low" && input.name !== "high") continue;
@@ -21,7 +21,10 @@ export function setSliders(panel, box) {
   }
 }
 
-/** The box with one face at a slider's value, short of the opposite face. @param {Box} box @param {HTMLInputElement} slider */
+/**
+ * Returns the box with one face moved to a slider's value, stopping short of the opposite face.
+ * @param {Box} box @param {HTMLInputElement} slider
+ */
 export function moveFace(box, slider) {
   const { low, high } = structuredClone(box);
   const axis = Number(slider.dataset.axis);

@@ -1,8 +1,9 @@
-// What a viewer does when it is the whole page: it keeps a view in the address, and opens dropped files.
+// Behaviour of a viewer that is the whole page: views in the URL fragment, and opening dropped files.
 
 import { formatView, parseView } from "../camera/view.js";
 
 /**
+ * Follows the URL fragment and file drops until `signal` aborts.
  * @param {import("../element/element.js").BakeLight} element @param {AbortSignal} signal
  * @param {{onLinkedView: () => void, onDragging: (dragging: boolean) => void, onFile: (file: File) => void}} handlers
  */
@@ -32,7 +33,10 @@ export function attachPageHandlers(element, signal, { onLinkedView, onDragging, 
   element.addEventListener("drop", onDrop, { signal });
 }
 
-/** Puts the view in the address and copies that. @param {View} view @returns {Promise<string>} what to tell the visitor */
+/**
+ * Writes the view to the URL fragment, and copies the URL.
+ * @param {View} view @returns {Promise<string>} the message to show
+ */
 export async function copyLink(view) {
   history.replaceState(null, "", `#view=${formatView(view)}`);
   try {

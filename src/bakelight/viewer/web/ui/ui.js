@@ -1,4 +1,4 @@
-// Everything around the picture: poster, progress, messages, toolbar and input. It follows the element's events.
+// The user interface around the canvas: poster, progress, messages, toolbar and input. The element's events drive it.
 
 import { attachKeyboard } from "../camera/keyboard.js";
 import { attachPointers } from "../camera/pointer.js";
@@ -30,7 +30,7 @@ export class ViewerUi {
   #connection = new AbortController();
   /** @type {import("../element/settings.js").Settings | null} */
   #settings = null;
-  /** The scene on show, if it is a dropped file, which the poster and label do not describe. @type {File | undefined} */
+  /** The dropped file being shown, if any. The page's poster and label do not apply to it. @type {File | undefined} */
   #droppedFile;
   /** @type {Editor | null} */
   #editor = null;
@@ -44,7 +44,7 @@ export class ViewerUi {
     this.surface = this.#byId("surface");
   }
 
-  /** @param {ViewerController} controller */
+  /** Creates the panels and attaches the input and event handlers. @param {ViewerController} controller */
   attach(controller) {
     const element = this.#element;
     const inspector = new Inspector(this.#byId("inspect"), element, controller);
@@ -79,7 +79,10 @@ export class ViewerUi {
     on("frame", (frame) => inspector.record(frame));
   }
 
-  /** @param {import("../element/settings.js").Settings} settings */
+  /**
+   * Updates the interface from the element's attributes.
+   * @param {import("../element/settings.js").Settings} settings
+   */
   configure(settings) {
     this.#settings = settings;
     const { label, poster, showUi, capturesGestures, standalone, canFly, live } = settings;
@@ -96,7 +99,10 @@ export class ViewerUi {
     this.#button("fullscreen").hidden = !document.fullscreenEnabled;
   }
 
-  /** @param {ViewerController} controller */
+  /**
+   * Starts what runs only while the element is in a document: training polls and page-level handlers.
+   * @param {ViewerController} controller
+   */
   connect(controller) {
     this.#connection = new AbortController();
     if (this.#settings?.live) {
@@ -116,7 +122,7 @@ export class ViewerUi {
     this.#connection.abort();
   }
 
-  /** What each button does, by its name. @param {ViewerController} controller @param {Inspector} inspector */
+  /** Returns each button's action, by button name. @param {ViewerController} controller @param {Inspector} inspector */
   #commands(controller, inspector) {
     const { controls } = controller;
     const element = this.#element;
@@ -141,7 +147,7 @@ export class ViewerUi {
     return commands;
   }
 
-  /** A dropped file, or the page's own scene. @param {File | undefined} file */
+  /** Opens a dropped file, or the page's own scene if there is none. @param {File | undefined} file */
   #open(file) {
     this.#droppedFile = file;
     this.#editor?.undo();
@@ -160,7 +166,7 @@ export class ViewerUi {
     controls.animateTo({ ...controls.view, target, position: add(target, scale(subtract(controls.view.position, target), 0.7)) });
   }
 
-  /** Opens one panel, or closes it if it is open, and closes the other. @param {string | null} panelName */
+  /** Toggles one panel and closes the others. @param {string | null} panelName */
   #openPanel(panelName) {
     for (const name of ["inspect", "edit", "help"]) {
       const panel = this.#byId(name);
