@@ -27,9 +27,17 @@ async function compareShaders({ url, views, size }) {
   const cube = { low: [0, 0, 0], high: Array(3).fill(2 ** tree.lookup.level) };
   const nodes = childTable(textures.nodes);
   const whole = { ...tree, lookup: { ...tree.lookup, box: cube, nodeLog2Width: Math.log2(nodes.size[0]) } };
-  const renderers = [new OctreeRenderer(gl, tree, textures), new OctreeRenderer(gl, whole, { ...textures, nodes }, descent)];
+  const renderers = [
+    new OctreeRenderer(gl, tree, textures),
+    new OctreeRenderer(gl, whole, { ...textures, nodes }, descent),
+  ];
   /** @type {RenderOptions} */
-  const options = { mode: "colour", crop: null, slice: { low: [0, 0, 0], high: [1, 1, 1] }, background: [...background, 1] };
+  const options = {
+    mode: "colour",
+    crop: null,
+    slice: { low: [0, 0, 0], high: [1, 1, 1] },
+    background: [...background, 1],
+  };
   gl.clearColor(background[0], background[1], background[2], 1);
 
   /** @type {(renderer: Renderer, view: View, side: number) => {ms: number, pixels: Uint8Array}} */

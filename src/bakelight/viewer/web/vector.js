@@ -33,7 +33,11 @@ export function rotate(a, axis, angle) {
   return add(along, add(scale(subtract(a, along), Math.cos(angle)), scale(cross(axis, a), Math.sin(angle))));
 }
 
-export const WORLD_AXES = [[1, 0, 0], [0, 1, 0], [0, 0, 1]];
+export const WORLD_AXES = [
+  [1, 0, 0],
+  [0, 1, 0],
+  [0, 0, 1],
+];
 
 /** Returns a vector's components along three axes. @type {(axes: Vec3[], a: Vec3) => Vec3} */
 export const toBasis = (axes, a) => axes.map((axis) => dot(axis, a));

@@ -48,7 +48,8 @@ export class CameraControls {
    * @param {Motion} motion @param {number} gain
    */
   addInput(motion, gain = 1) {
-    for (const [name, amount] of Object.entries(motion)) this.#pending[name] = (this.#pending[name] ?? 0) + amount * gain;
+    for (const [name, amount] of Object.entries(motion))
+      this.#pending[name] = (this.#pending[name] ?? 0) + amount * gain;
     this.#transition = null;
     this.#pauseAutoRotate();
     this.#requestFrame();
@@ -90,7 +91,9 @@ export class CameraControls {
   #applyInput(seconds) {
     const decay = Math.exp(-seconds / DAMPING_SECONDS);
     // The last step applies all remaining input, so that none carries into the next gesture.
-    const fraction = Object.values(this.#pending).every((amount) => Math.abs(amount) * decay < MIN_PENDING_INPUT) ? 1 : 1 - decay;
+    const fraction = Object.values(this.#pending).every((amount) => Math.abs(amount) * decay < MIN_PENDING_INPUT)
+      ? 1
+      : 1 - decay;
     const [yaw, pitch, zoom, ...step] = ["yaw", "pitch", "zoom", "right", "up", "forward"].map((name) => {
       const amount = this.#pending[name] ?? 0;
       this.#pending[name] = amount * (1 - fraction);
@@ -119,7 +122,11 @@ export class CameraControls {
 
   /** @param {number} yaw */
   #clampYaw(yaw) {
-    return clampDelta(yaw, yawAngle(this.view, this.home), this.#settings().limits.yaw.map((limit) => limit * DEGREE));
+    return clampDelta(
+      yaw,
+      yawAngle(this.view, this.home),
+      this.#settings().limits.yaw.map((limit) => limit * DEGREE),
+    );
   }
 
   #pauseAutoRotate() {

@@ -17,7 +17,12 @@ const MOTIONS = {
   KeyE: { up: 0.6 },
 };
 /** @type {Bindings} */
-const SHIFT_MOTIONS = { ArrowLeft: { right: 0.5 }, ArrowRight: { right: -0.5 }, ArrowUp: { up: -0.5 }, ArrowDown: { up: 0.5 } };
+const SHIFT_MOTIONS = {
+  ArrowLeft: { right: 0.5 },
+  ArrowRight: { right: -0.5 },
+  ArrowUp: { up: -0.5 },
+  ArrowDown: { up: 0.5 },
+};
 /** Zoom keys and commands match by character. @type {Bindings} */
 const ZOOMS = { "+": { zoom: -1.2 }, "=": { zoom: -1.2 }, "-": { zoom: 1.2 } };
 /** @type {Record<string, string>} */
@@ -26,7 +31,9 @@ const TAP_SECONDS = 0.06; // so that a press shorter than a frame still moves
 
 /**
  * Attaches the key handlers. `run` is called with a command's name.
- * @param {HTMLElement} surface @param {import("./controls.js").CameraControls} controls @param {(command: string) => void} run
+ * @param {HTMLElement} surface
+ * @param {import("./controls.js").CameraControls} controls
+ * @param {(command: string) => void} run
  */
 export function attachKeyboard(surface, controls, run) {
   surface.addEventListener("keydown", (event) => {

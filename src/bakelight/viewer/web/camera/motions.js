@@ -38,7 +38,11 @@ export function dolly(view, factor) {
   return { ...view, position: add(view.target, scale(targetOffset(view), factor)) };
 }
 
-/** Moves camera and target along the camera's axes, in units of their distance. @param {View} view @param {Vec3} delta */
+/**
+ * Moves camera and target along the camera's axes, in units of their distance.
+ * @param {View} view
+ * @param {Vec3} delta
+ */
 export function translate(view, [x, y, z]) {
   const { right, up, forward } = cameraAxes(view);
   const step = scale(add(scale(right, x), add(scale(up, y), scale(forward, z))), targetDistance(view));

@@ -55,17 +55,25 @@ export function attachPointers(surface, controls, actions) {
   });
 
   // Where one finger may scroll the page, two must not: the browser would cancel the pinch.
-  surface.addEventListener("touchmove", (event) => {
-    if (event.targetTouches.length > 1 && event.cancelable) event.preventDefault();
-  }, { passive: false });
+  surface.addEventListener(
+    "touchmove",
+    (event) => {
+      if (event.targetTouches.length > 1 && event.cancelable) event.preventDefault();
+    },
+    { passive: false },
+  );
 
-  surface.addEventListener("wheel", (event) => {
-    if (!actions.ownsWheel() && !event.ctrlKey && !event.metaKey) return actions.onWheelIgnored();
-    event.preventDefault();
-    // A pinch on a trackpad arrives as small steps of the wheel with Ctrl held.
-    const zoomPerPixel = event.ctrlKey ? 0.01 : 0.0015;
-    controls.addInput({ zoom: clamp(event.deltaY * WHEEL_UNIT_PIXELS[event.deltaMode] * zoomPerPixel, -0.25, 0.25) });
-  }, { passive: false });
+  surface.addEventListener(
+    "wheel",
+    (event) => {
+      if (!actions.ownsWheel() && !event.ctrlKey && !event.metaKey) return actions.onWheelIgnored();
+      event.preventDefault();
+      // A pinch on a trackpad arrives as small steps of the wheel with Ctrl held.
+      const zoomPerPixel = event.ctrlKey ? 0.01 : 0.0015;
+      controls.addInput({ zoom: clamp(event.deltaY * WHEEL_UNIT_PIXELS[event.deltaMode] * zoomPerPixel, -0.25, 0.25) });
+    },
+    { passive: false },
+  );
 
   surface.addEventListener("dblclick", (event) => actions.focusAt(...screenPosition(event, surface)));
   surface.addEventListener("contextmenu", (event) => event.preventDefault());

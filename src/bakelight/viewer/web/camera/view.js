@@ -32,7 +32,13 @@ export function cameraRays(view, width, height) {
   const { right, up, forward } = cameraAxes(view);
   const tanPerPixel = Math.tan((view.fov * DEGREE) / 2) / Math.min(width, height);
   const size = [width, height];
-  return { origin: view.position, right: scale(right, tanPerPixel * width), up: scale(up, tanPerPixel * height), forward, size };
+  return {
+    origin: view.position,
+    right: scale(right, tanPerPixel * width),
+    up: scale(up, tanPerPixel * height),
+    forward,
+    size,
+  };
 }
 
 /** Rounds values to about 1e-5 of `unit`. @param {number[]} values @param {number} unit */

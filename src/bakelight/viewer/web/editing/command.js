@@ -8,18 +8,27 @@ import { WORLD_AXES, subtract } from "../vector.js";
 /** Returns the command, or null if nothing was edited. @param {string} file @param {Edits} edits */
 export function editCommand(file, { crop, up, view, title, background }) {
   // Far from the origin, a small error in an axis moves the box a long way.
-  const axes = crop && roundToUnit(crop.axes.flat(), Math.min(1, minSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
+  const axes =
+    crop &&
+    roundToUnit(crop.axes.flat(), Math.min(1, minSide(crop) / Math.max(...[...crop.low, ...crop.high].map(Math.abs))));
   const values = {
     box: crop && roundToUnit([...crop.low, ...crop.high], minSide(crop)),
     "box-axes": String(axes) === String(WORLD_AXES) ? null : axes,
     up: up && roundToUnit(up, 1),
-    view: view && [...roundToUnit([...view.position, ...view.target], targetDistance(view)), ...roundToUnit([view.fov], 1)],
+    view: view && [
+      ...roundToUnit([...view.position, ...view.target], targetDistance(view)),
+      ...roundToUnit([view.fov], 1),
+    ],
     title,
     background,
   };
-  const flags = Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${shellQuote(String(value))}`] : []));
+  const flags = Object.entries(values).flatMap(([name, value]) =>
+    value ? [`--${name}=${shellQuote(String(value))}`] : [],
+  );
   const output = /(^|[\\/])edited\.bake$/.test(file) ? "edited-again.bake" : "edited.bake";
-  return flags.length ? ["bakelight edit", shellQuote(file.replace(/^-/, "./-")), "-o", output, ...flags].join(" ") : null;
+  return flags.length
+    ? ["bakelight edit", shellQuote(file.replace(/^-/, "./-")), "-o", output, ...flags].join(" ")
+    : null;
 }
 
 /** @param {Box} box */

@@ -25,7 +25,10 @@ export function cropFromSliders(bounds, axes, fractions) {
   const centre = toBasis(axes, bounds.centre);
   const halfSides = axes.map((axis) => dot(toBasis(bounds.axes, axis).map(Math.abs), bounds.halfSize));
   const [low, high] = [fractions.low, fractions.high].map((corner) =>
-    corner.map((fraction, axis) => centre[axis] + halfSides[axis] * (bounds.unbounded ? uncontract(4 * fraction - 2) : 2 * fraction - 1)),
+    corner.map(
+      (fraction, axis) =>
+        centre[axis] + halfSides[axis] * (bounds.unbounded ? uncontract(4 * fraction - 2) : 2 * fraction - 1),
+    ),
   );
   return { axes, low, high };
 }
@@ -40,7 +43,11 @@ function uncontract(x) {
 
 /** Returns the box's twelve edges in world space. @param {Crop} crop */
 export function boxEdges({ axes, low, high }) {
-  const corner = (/** @type {number} */ bits) => fromBasis(axes, low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)));
+  const corner = (/** @type {number} */ bits) =>
+    fromBasis(
+      axes,
+      low.map((end, axis) => ((bits >> axis) & 1 ? high[axis] : end)),
+    );
   return [0, 1, 2, 3, 4, 5, 6, 7].flatMap((bits) =>
     [1, 2, 4].filter((bit) => !(bits & bit)).map((bit) => [corner(bits), corner(bits | bit)]),
   );

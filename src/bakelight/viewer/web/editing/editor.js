@@ -33,7 +33,11 @@ export class Editor {
   /** The opening view before any edit. @type {View | null} */
   #originalHome = null;
 
-  /** @param {HTMLElement} panel @param {import("../element/controller.js").ViewerController} controller @param {EditorContext} context */
+  /**
+   * @param {HTMLElement} panel
+   * @param {import("../element/controller.js").ViewerController} controller
+   * @param {EditorContext} context
+   */
   constructor(panel, controller, context) {
     this.#panel = panel;
     this.#controller = controller;
@@ -51,7 +55,8 @@ export class Editor {
       /** Discards all edits. */
       undo: () => this.undo(),
     };
-    for (const button of panel.querySelectorAll("button")) button.addEventListener("click", () => actions[button.name](button.value));
+    for (const button of panel.querySelectorAll("button"))
+      button.addEventListener("click", () => actions[button.name](button.value));
     let pressed = [0, 0];
     context.surface.addEventListener("pointerdown", (event) => (pressed = [event.x, event.y]));
     context.surface.addEventListener("click", (event) => {
@@ -115,7 +120,9 @@ export class Editor {
     const { up = home.up, view = home, background } = Object.assign(this.#edits, edits);
     const cropped = JSON.stringify(this.#fractions) !== JSON.stringify(UNIT_BOX);
     controller.crop = this.#edits.crop = cropped ? this.#cropBox() : null;
-    controller.background = background ? [1, 3, 5].map((offset) => parseInt(background.slice(offset, offset + 2), 16) / 255) : null;
+    controller.background = background
+      ? [1, 3, 5].map((offset) => parseInt(background.slice(offset, offset + 2), 16) / 255)
+      : null;
     controller.controls.home = { ...view, up };
     if (controller.scene) controller.setCamera({ up }, false);
     this.#context.onChange();
@@ -126,7 +133,11 @@ export class Editor {
     const bounds = this.#controller.renderLoop?.renderer?.bounds;
     if (!bounds) return null;
     const up = normalise(this.#edits.up ?? (this.#originalHome ?? this.#controller.controls.home).up);
-    return cropFromSliders(bounds, cropAxes(bounds, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }), this.#fractions);
+    return cropFromSliders(
+      bounds,
+      cropAxes(bounds, up, { tilt: Boolean(this.#edits.up), turn: this.#turn * DEGREE }),
+      this.#fractions,
+    );
   }
 
   /** @param {boolean} picking */
@@ -158,5 +169,11 @@ export class Editor {
 
 /** @param {Vec3} colour */
 function toHex(colour) {
-  return `#${colour.map((channel) => Math.round(255 * clamp(channel, 0, 1)).toString(16).padStart(2, "0")).join("")}`;
+  return `#${colour
+    .map((channel) =>
+      Math.round(255 * clamp(channel, 0, 1))
+        .toString(16)
+        .padStart(2, "0"),
+    )
+    .join("")}`;
 }

@@ -13,14 +13,19 @@ const IRLS_ITERATIONS = 12;
 
 /**
  * Returns the unit normal that faces the camera, or null if there is no surface.
- * @param {import("../rendering/render_loop.js").RenderLoop} renderLoop @param {Vec3} eye @param {number[]} screenPos in [-1, 1]²
+ * @param {import("../rendering/render_loop.js").RenderLoop} renderLoop
+ * @param {Vec3} eye
+ * @param {number[]} screenPos in [-1, 1]²
  */
 export function pickNormal(renderLoop, eye, [x, y]) {
   if (!renderLoop.frameRenderer.pickPoint(x, y)) return null;
   const { width, height } = renderLoop.canvas;
   const points = Array.from({ length: RAY_COUNT }, (_, index) => {
     const [radius, angle] = [(PICK_RADIUS * Math.min(width, height) * index) / RAY_COUNT, GOLDEN_ANGLE * index];
-    const point = renderLoop.frameRenderer.pickPoint(x + (radius * Math.cos(angle)) / width, y + (radius * Math.sin(angle)) / height);
+    const point = renderLoop.frameRenderer.pickPoint(
+      x + (radius * Math.cos(angle)) / width,
+      y + (radius * Math.sin(angle)) / height,
+    );
     return point ? [subtract(point, eye)] : [];
   }).flat();
   let plane = consensusPlane(points.slice(0, SEED_POINTS));
@@ -62,7 +67,10 @@ function consensusPlane(points) {
 function refitPlane(plane, points) {
   const weightedSum = (/** @type {(point: Vec3) => number} */ factor) =>
     points.map((point) => scale(normalise(point), inlierWeight(plane, point) * factor(point))).reduce(add);
-  return solve3x3([0, 1, 2].map((axis) => weightedSum((point) => point[axis] / length(point))), weightedSum((point) => 1 / length(point)));
+  return solve3x3(
+    [0, 1, 2].map((axis) => weightedSum((point) => point[axis] / length(point))),
+    weightedSum((point) => 1 / length(point)),
+  );
 }
 
 /** Solves a 3 × 3 linear system by Cramer's rule. @param {Vec3[]} rows @param {Vec3} values */

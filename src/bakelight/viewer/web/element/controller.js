@@ -118,7 +118,9 @@ export class ViewerController {
     // Creating the context and compiling shaders are slow, so they overlap with the worker's decoding.
     const onHeader = (/** @type {Scene} */ header) => this.renderLoop?.frameRenderer.warmUp(header);
     const decoding = resolveSource(src).then((source) => loadScene(source, signal, { onProgress, onHeader }));
-    const creatingContext = new Promise((resolve) => setTimeout(resolve)).then(() => signal.aborted || this.#ensureRenderLoop());
+    const creatingContext = new Promise((resolve) => setTimeout(resolve)).then(
+      () => signal.aborted || this.#ensureRenderLoop(),
+    );
     return (await Promise.all([decoding, creatingContext]))[0];
   }
 
@@ -156,7 +158,8 @@ export class ViewerController {
 
   /** @returns {RenderOptions} */
   #renderOptions() {
-    const opaque = this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
+    const opaque =
+      this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
     return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
   }
 

@@ -16,9 +16,15 @@ export class BakeLight extends HTMLElement {
 
   #settings = readSettings(this);
   #ui = new ViewerUi(this);
-  #controller = new ViewerController(this.#ui.surface, () => this.#settings, (type, detail) => this.#emit(type, detail));
+  #controller = new ViewerController(
+    this.#ui.surface,
+    () => this.#settings,
+    (type, detail) => this.#emit(type, detail),
+  );
   #connected = false;
-  #lazyObserver = new IntersectionObserver((entries) => entries.at(-1)?.isIntersecting && this.load(), { rootMargin: LAZY_MARGIN });
+  #lazyObserver = new IntersectionObserver((entries) => entries.at(-1)?.isIntersecting && this.load(), {
+    rootMargin: LAZY_MARGIN,
+  });
   #visibilityObserver = new IntersectionObserver((entries) => {
     this.#controller.controls.visible = Boolean(entries.at(-1)?.isIntersecting);
     if (this.#settings.autoRotateSpeed) this.#controller.renderLoop?.invalidate();
@@ -92,9 +98,15 @@ export class BakeLight extends HTMLElement {
   /** @param {Partial<View>} camera */
   setCamera(camera, { animate = false } = {}) {
     // Before a scene loads, the omitted fields are unknown. Validate with defaults that cannot conflict.
-    const defaults = this.getCamera() ?? { ...this.#controller.controls.view, position: [1e30, 0, 0], target: [-1e30, 0, 0] };
+    const defaults = this.getCamera() ?? {
+      ...this.#controller.controls.view,
+      position: [1e30, 0, 0],
+      target: [-1e30, 0, 0],
+    };
     if (!isView({ ...defaults, ...camera })) {
-      throw new TypeError("A camera has a position, a different target and an up, each [x, y, z], and a fov in degrees.");
+      throw new TypeError(
+        "A camera has a position, a different target and an up, each [x, y, z], and a fov in degrees.",
+      );
     }
     this.#controller.setCamera(structuredClone(camera), animate);
   }
@@ -118,9 +130,12 @@ export class BakeLight extends HTMLElement {
   /** Hides everything outside a world-space box. Null removes the crop. @param {Box & {axes?: Vec3[]} | null} box */
   crop(box) {
     const crop = box && structuredClone({ low: box.low, high: box.high, axes: box.axes ?? WORLD_AXES });
-    const ordered = (/** @type {Box} */ { low, high }) => [low, high].every(isVector) && low.every((end, axis) => end <= high[axis]);
+    const ordered = (/** @type {Box} */ { low, high }) =>
+      [low, high].every(isVector) && low.every((end, axis) => end <= high[axis]);
     if (crop && !(ordered(crop) && isRotation(crop.axes))) {
-      throw new TypeError("A box is {low: [x, y, z], high: [x, y, z]} with low ≤ high, and may have three unit axes at right angles.");
+      throw new TypeError(
+        "A box is {low: [x, y, z], high: [x, y, z]} with low ≤ high, and may have three unit axes at right angles.",
+      );
     }
     this.#controller.crop = crop;
     this.#controller.renderLoop?.invalidate();

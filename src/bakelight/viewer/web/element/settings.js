@@ -25,12 +25,21 @@ export function readSettings(element) {
   /** @type {(name: string, min: number, max: number) => number[] | null} */
   const range = (name, min, max) =>
     read(name, `two numbers from ${min} to ${max}, the smaller first`, (text) => {
-      const limits = text.trim().split(/[\s,]+/).map(Number);
+      const limits = text
+        .trim()
+        .split(/[\s,]+/)
+        .map(Number);
       return limits.length === 2 && min <= limits[0] && limits[0] <= limits[1] && limits[1] <= max ? limits : null;
     });
 
-  const [pitch, yaw, distance] = [range("pitch-limits", -90, 90), range("yaw-limits", -180, 180), range("distance-limits", 0, Infinity)];
-  const autoRotateSpeed = read("auto-rotate", "degrees a second", (text) => (Number.isFinite(Number(text)) ? Number(text) : null));
+  const [pitch, yaw, distance] = [
+    range("pitch-limits", -90, 90),
+    range("yaw-limits", -180, 180),
+    range("distance-limits", 0, Infinity),
+  ];
+  const autoRotateSpeed = read("auto-rotate", "degrees a second", (text) =>
+    Number.isFinite(Number(text)) ? Number(text) : null,
+  );
   const ownsWindow = has("standalone") && window.top === window;
   return {
     label: element.getAttribute("label") ?? "",
@@ -45,7 +54,8 @@ export function readSettings(element) {
     ownsWindow,
     capturesGestures: ownsWindow || element.getAttribute("gestures") === "greedy",
     reducedMotion: REDUCED_MOTION.matches,
-    autoRotateSpeed: has("auto-rotate") && !REDUCED_MOTION.matches ? (autoRotateSpeed ?? DEFAULT_DEGREES_PER_SECOND) : 0,
+    autoRotateSpeed:
+      has("auto-rotate") && !REDUCED_MOTION.matches ? (autoRotateSpeed ?? DEFAULT_DEGREES_PER_SECOND) : 0,
     limits: { pitch: pitch ?? [-90, 90], yaw: yaw ?? [-Infinity, Infinity], distance: distance ?? [0.01, 20] },
     canPan: !has("no-pan"),
     canFly: !has("no-pan") && !pitch && !yaw && !distance,

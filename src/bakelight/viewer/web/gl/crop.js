@@ -10,6 +10,15 @@ import { arrayUniforms } from "./shader_source.js";
  */
 export function cropUniforms(crop, eye, rotation, unit) {
   if (!crop) return {};
-  const [cropLow, cropHigh] = [crop.low, crop.high].map((corner) => scale(subtract(corner, toBasis(crop.axes, eye)), 1 / unit));
-  return { cropLow, cropHigh, ...arrayUniforms("cropAxes", crop.axes.map((axis) => toBasis(rotation, axis))) };
+  const [cropLow, cropHigh] = [crop.low, crop.high].map((corner) =>
+    scale(subtract(corner, toBasis(crop.axes, eye)), 1 / unit),
+  );
+  return {
+    cropLow,
+    cropHigh,
+    ...arrayUniforms(
+      "cropAxes",
+      crop.axes.map((axis) => toBasis(rotation, axis)),
+    ),
+  };
 }

@@ -30,7 +30,16 @@ export class RenderTarget {
     const gl = this.#gl;
     const { drawingBufferWidth, drawingBufferHeight } = gl;
     gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, null);
-    const corners = /** @type {const} */ ([0, 0, this.width, this.height, 0, 0, drawingBufferWidth, drawingBufferHeight]);
+    const corners = /** @type {const} */ ([
+      0,
+      0,
+      this.width,
+      this.height,
+      0,
+      0,
+      drawingBufferWidth,
+      drawingBufferHeight,
+    ]);
     gl.blitFramebuffer(...corners, gl.COLOR_BUFFER_BIT, gl.LINEAR);
   }
 
@@ -52,7 +61,8 @@ export class RenderTarget {
     }
     for (let offset = 0; offset < data.length; offset += 4) {
       const alpha = data[offset + 3];
-      if (alpha < 255) for (let channel = offset; channel < offset + 3; channel++) data[channel] = (255 * data[channel]) / alpha;
+      if (alpha < 255)
+        for (let channel = offset; channel < offset + 3; channel++) data[channel] = (255 * data[channel]) / alpha;
     }
     const canvas = new OffscreenCanvas(width, height);
     canvas.getContext("2d")?.putImageData(image, 0, 0);

@@ -82,7 +82,8 @@ export class GpuResources {
       }
     });
     const setters = [gl.uniform1fv, gl.uniform2fv, gl.uniform3fv, gl.uniform4fv];
-    for (const [name, value] of Object.entries(values)) setters[value.length - 1].call(gl, uniforms.get(name) ?? null, value);
+    for (const [name, value] of Object.entries(values))
+      setters[value.length - 1].call(gl, uniforms.get(name) ?? null, value);
   }
 
   dispose() {

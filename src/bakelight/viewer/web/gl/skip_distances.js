@@ -22,7 +22,11 @@ export function addSkipDistances(entries, [width, height, depth]) {
         const [y, z] = [octant & 2 ? j : height - 1 - j, octant & 1 ? k : depth - 1 - k];
         const dx = octant & 4 ? 1 : -1;
         let minAlongX = MAX_SIDE_UNARY; // the minimum of the four neighbours that are one step along x
-        for (let i = 0, rowStart = j * width, cell = (z * height + y) * width + (dx > 0 ? 0 : width - 1); i < width; i++, cell += dx) {
+        for (
+          let i = 0, rowStart = j * width, cell = (z * height + y) * width + (dx > 0 ? 0 : width - 1);
+          i < width;
+          i++, cell += dx
+        ) {
           const minAlongYZ = line[i] & slab[rowStart + i];
           const side = (((minAlongX & minAlongYZ) << 1) | 1) & emptyMask[cell];
           slab[rowStart + i] = side & line[i];

@@ -37,7 +37,11 @@ export class RansDecoder {
       if (!frequency) continue;
       const span = ((frequency - 1) << 20) | (start << 8) | symbol;
       if (previous >= 0) this.nextSpans[row + previous] = span;
-      this.bucketSpans.fill(span, bucket + Math.ceil(start / SLOTS_PER_BUCKET), bucket + Math.ceil((start + frequency) / SLOTS_PER_BUCKET));
+      this.bucketSpans.fill(
+        span,
+        bucket + Math.ceil(start / SLOTS_PER_BUCKET),
+        bucket + Math.ceil((start + frequency) / SLOTS_PER_BUCKET),
+      );
       start += frequency;
       previous = symbol;
     }

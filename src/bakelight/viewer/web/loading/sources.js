@@ -50,7 +50,9 @@ async function download(url, onProgress) {
       if (total) onProgress(Math.min(received / total, 1));
     }
   } catch (error) {
-    throw error instanceof ViewerError ? error : new ViewerError("network", describeFailure(url, stalled.signal.aborted));
+    throw error instanceof ViewerError
+      ? error
+      : new ViewerError("network", describeFailure(url, stalled.signal.aborted));
   } finally {
     clearTimeout(timer);
   }

@@ -49,7 +49,8 @@ function readDirectory(bytes) {
     let fields = [u32(offset + 24), u32(offset + 20), u32(offset + 42)];
     for (let extra = extraStart; extra < extraEnd; extra += 4 + u16(extra + 2)) {
       let next = 0;
-      if (u16(extra) === ZIP64_FIELD) fields = fields.map((n) => (n === ZIP64_SENTINEL ? u64(extra + 4 + 8 * next++) : n));
+      if (u16(extra) === ZIP64_FIELD)
+        fields = fields.map((n) => (n === ZIP64_SENTINEL ? u64(extra + 4 + 8 * next++) : n));
     }
     const [size, compressedSize, header] = fields;
     const start = header + 30 + u16(header + 26) + u16(header + 28);
@@ -59,7 +60,8 @@ function readDirectory(bytes) {
     offset = extraEnd + u16(offset + 32);
   }
   // Overlapping entries could make a small file inflate to any size (a zip bomb).
-  if ([...entries.values()].reduce((sum, { compressed }) => sum + compressed.length, 0) > bytes.length) throw new RangeError();
+  if ([...entries.values()].reduce((sum, { compressed }) => sum + compressed.length, 0) > bytes.length)
+    throw new RangeError();
   return entries;
 }
 
@@ -67,7 +69,8 @@ function readDirectory(bytes) {
 export async function extract(entry) {
   if (entry.method !== STORED && entry.method !== DEFLATED) throw damaged(`${entry.name} has an unknown compression`);
   const contents = entry.method === STORED ? entry.compressed.slice() : await inflate(entry);
-  if (contents.length !== entry.size || crc32(contents) !== entry.crc) throw damaged(`${entry.name} fails its checksum`);
+  if (contents.length !== entry.size || crc32(contents) !== entry.crc)
+    throw damaged(`${entry.name} fails its checksum`);
   return contents;
 }
 
@@ -84,7 +87,8 @@ async function inflate({ name, size, compressed }) {
   const source = new ReadableStream({
     start(queue) {
       // Feed small chunks, because each is inflated whole before its size can be checked.
-      for (let offset = 0; offset < compressed.length; offset += CHUNK_BYTES) queue.enqueue(compressed.subarray(offset, offset + CHUNK_BYTES));
+      for (let offset = 0; offset < compressed.length; offset += CHUNK_BYTES)
+        queue.enqueue(compressed.subarray(offset, offset + CHUNK_BYTES));
       queue.close();
     },
   });

@@ -11,14 +11,21 @@ const PORTABLE_TEXTURE_SIDE = 256; // every WebGL 2 device allows 3D textures of
 
 /**
  * Builds the atlas and its indirection texture.
- * @param {Uint8Array} blocks @param {import("./triplane_grid.js").TriplaneGrid} grid @param {Uint16Array} used as in ValueLayout
+ * @param {Uint8Array} blocks
+ * @param {import("./triplane_grid.js").TriplaneGrid} grid
+ * @param {Uint16Array} used as in ValueLayout
  * @returns {Textures}
  */
 export function atlasTextures(blocks, { table, tableSide, count }, used) {
   const words = new Int32Array(blocks.buffer);
   const layerRanges = Array.from({ length: count }, (_, block) => usedLayers(used, block));
-  const sharesLayer = layerRanges.map(({ first }, block) => block > 0 && sameLayer(words, block - 1, layerRanges[block - 1].last, block, first));
-  const layers = layerRanges.reduce((sum, { first, last }, block) => sum + last - first + (sharesLayer[block] ? 0 : 1), 0);
+  const sharesLayer = layerRanges.map(
+    ({ first }, block) => block > 0 && sameLayer(words, block - 1, layerRanges[block - 1].last, block, first),
+  );
+  const layers = layerRanges.reduce(
+    (sum, { first, last }, block) => sum + last - first + (sharesLayer[block] ? 0 : 1),
+    0,
+  );
   // Aim for a cube. Near the portable limit, use the longest portable shelves so the other sides stay within it.
   const side = Math.max(Math.ceil(Math.cbrt(layers * ROWS)), PADDED_BLOCK);
   const length = side > 0.9 * PORTABLE_TEXTURE_SIDE ? Math.max(side, PORTABLE_TEXTURE_SIDE) : side;
@@ -66,7 +73,11 @@ function usedLayers(used, block) {
 function sameLayer(words, block, z, otherBlock, otherZ) {
   const [start, otherStart] = [2 * (block * ROWS * PADDED_BLOCK + z), 2 * (otherBlock * ROWS * PADDED_BLOCK + otherZ)];
   for (let offset = 0; offset < 2 * ROWS * PADDED_BLOCK; offset += 2 * PADDED_BLOCK) {
-    if (words[start + offset] !== words[otherStart + offset] || words[start + offset + 1] !== words[otherStart + offset + 1]) return false;
+    if (
+      words[start + offset] !== words[otherStart + offset] ||
+      words[start + offset + 1] !== words[otherStart + offset + 1]
+    )
+      return false;
   }
   return true;
 }

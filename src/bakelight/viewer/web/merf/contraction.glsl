@@ -17,12 +17,16 @@ struct Segment {
 // Returns the signed axis of a point's region, or zero in the core.
 vec3 dominantAxis(vec3 point) {
   vec3 magnitude = abs(point);
-  vec3 chosen = magnitude.x >= magnitude.y && magnitude.x >= magnitude.z ? vec3(1, 0, 0) : magnitude.y >= magnitude.z ? vec3(0, 1, 0) : vec3(0, 0, 1);
+  vec3 chosen = magnitude.x >= magnitude.y && magnitude.x >= magnitude.z ? vec3(1, 0, 0)
+    : magnitude.y >= magnitude.z ? vec3(0, 1, 0)
+    : vec3(0, 0, 1);
   return maxComponent(magnitude) > 1. ? chosen * sign(point) : vec3(0);
 }
 
 // Returns the t at which margin + t·slope falls to 0.
-vec4 timeToZero(vec4 margin, vec4 slope) { return mix(vec4(1e9), margin / -min(slope, -EPSILON), lessThan(slope, vec4(-EPSILON))); }
+vec4 timeToZero(vec4 margin, vec4 slope) {
+  return mix(vec4(1e9), margin / -min(slope, -EPSILON), lessThan(slope, vec4(-EPSILON)));
+}
 
 // Returns the segment of a ray that starts at distance t.
 Segment segmentFrom(vec3 origin, vec3 direction, float t) {
@@ -32,7 +36,9 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   float maxNorm = axis == vec3(0) ? 1. : dot(axis, start);
   float maxNormSlope = dot(axis, direction);
   vec4 inwards = timeToZero(maxNorm - vec4(start, 1), maxNormSlope - vec4(direction, 0));
-  vec4 outwards = timeToZero(vec4(maxNorm + start, MAX_DISTANCE - maxNorm), vec4(maxNormSlope + direction, -maxNormSlope));
+  vec4 outwards = timeToZero(
+    vec4(maxNorm + start, MAX_DISTANCE - maxNorm), vec4(maxNormSlope + direction, -maxNormSlope)
+  );
   float toBorder = min(minComponent(min(inwards.xyz, outwards.xyz)), inwards.w);
   float tLength = max(min(toBorder, outwards.w), epsilon);
   float invNormStart = 1. / max(maxNorm, 0.5), invNormEnd = 1. / max(maxNorm + maxNormSlope * tLength, 0.5);
@@ -40,7 +46,9 @@ Segment segmentFrom(vec3 origin, vec3 direction, float t) {
   vec3 delta = (start + direction * tLength - axis) * invNormEnd + axis - contracted;
   float contractedLength = length(delta), invLength = 1. / max(contractedLength, 1e-12);
   return Segment(
-    contracted, delta * invLength, contractedLength, t, t + tLength, tLength * invNormEnd * invLength, invNormStart, (invNormEnd - invNormStart) * invLength,
+    contracted, delta * invLength, contractedLength,
+    t, t + tLength, tLength * invNormEnd * invLength,
+    invNormStart, (invNormEnd - invNormStart) * invLength,
     outwards.w <= toBorder
   );
 }

@@ -6,7 +6,16 @@ import { isNumber, isPositive, isRotation, isVector } from "../vector.js";
 import { atlasTextures } from "./atlas.js";
 import { decompressValues } from "./decompression.js";
 import { planeTextures, usedPlaneBox } from "./planes.js";
-import { BLOCK_SIDE, CELL_SIDE, CHANNELS, PADDED_BLOCK, blockLayout, forEachOccupied, numberBlocks, planeLayout } from "./triplane_grid.js";
+import {
+  BLOCK_SIDE,
+  CELL_SIDE,
+  CHANNELS,
+  PADDED_BLOCK,
+  blockLayout,
+  forEachOccupied,
+  numberBlocks,
+  planeLayout,
+} from "./triplane_grid.js";
 
 const MAX_RESOLUTION = 4096;
 const DEFERRED_SHAPE = [56, 16];
@@ -57,7 +66,9 @@ export function decodeMerf(manifest, arrays) {
  * @param {number} planeSide @param {number} gridSide @param {BakeArrays} arrays
  */
 function readTriplaneGrid(planeSide, gridSide, arrays) {
-  const valid = [planeSide, gridSide].every((side) => isNumber(side) && side >= 0 && side <= MAX_RESOLUTION && side % BLOCK_SIDE === 0);
+  const valid = [planeSide, gridSide].every(
+    (side) => isNumber(side) && side >= 0 && side <= MAX_RESOLUTION && side % BLOCK_SIDE === 0,
+  );
   if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
   const [cells, tableSide] = [Math.max(planeSide, gridSide) / CELL_SIDE, gridSide / BLOCK_SIDE];
   /** @type {(name: string, side: number) => Uint8Array} */

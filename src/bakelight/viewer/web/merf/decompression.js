@@ -19,14 +19,18 @@ const SUM_RANGE = 1024; // exceeds any sum of three bytes
  */
 const ACTIVITY_TABLE = Uint8Array.from({ length: 4 * SUM_RANGE }, (_, tags) => {
   const mean = ((tags % SUM_RANGE) * RECIPROCALS[Math.floor(tags / SUM_RANGE)]) >> 7;
-  return tags < SUM_RANGE ? ACTIVITIES - 1 : Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), ACTIVITIES - 2);
+  return tags < SUM_RANGE
+    ? ACTIVITIES - 1
+    : Math.min(mean < 7 ? (mean + 1) >> 1 : 3 + ((mean + 2) >> 3), ACTIVITIES - 2);
 });
 
 /** @typedef {import("./triplane_grid.js").ValueLayout} ValueLayout */
 
 /**
  * Decodes the planes or the blocks, as eight bytes per value.
- * @param {"plane" | "block"} part @param {ValueLayout} layout @param {import("../loading/container.js").BakeArrays} arrays
+ * @param {"plane" | "block"} part
+ * @param {ValueLayout} layout
+ * @param {import("../loading/container.js").BakeArrays} arrays
  */
 export function decompressValues(part, layout, arrays) {
   const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
@@ -37,8 +41,15 @@ export function decompressValues(part, layout, arrays) {
 /** Tabulates the predicted byte, indexed [number of neighbours][channel][their sum]. @param {Int32Array} model */
 function predictions(model) {
   return new Int16Array(4 * CHANNELS * SUM_RANGE).map((_, index) => {
-    const [neighbours, channel, sum] = [Math.floor(index / (CHANNELS * SUM_RANGE)), Math.floor(index / SUM_RANGE) % CHANNELS, index % SUM_RANGE];
-    const weighted = Math.imul(Math.imul(sum - neighbours * model[channel], model[SLOPE + channel]), RECIPROCALS[neighbours]);
+    const [neighbours, channel, sum] = [
+      Math.floor(index / (CHANNELS * SUM_RANGE)),
+      Math.floor(index / SUM_RANGE) % CHANNELS,
+      index % SUM_RANGE,
+    ];
+    const weighted = Math.imul(
+      Math.imul(sum - neighbours * model[channel], model[SLOPE + channel]),
+      RECIPROCALS[neighbours],
+    );
     return model[channel] + ((weighted + (1 << 13)) >> 14);
   });
 }
@@ -86,7 +97,9 @@ class ValueDecoder {
     // For each axis, the index offset to the apron that this block's first layer repeats, or 0.
     const [xApron, yApron, zApron] = [PADDED_BLOCK * PADDED_BLOCK, PADDED_BLOCK, 1].map((stride, axis) => {
       const other = previousBlocks[3 * box + axis];
-      return other === ABSENT ? 0 : ((other - box) * PADDED_BLOCK * PADDED_BLOCK * PADDED_BLOCK + BLOCK_SIDE * stride) | 0;
+      return other === ABSENT
+        ? 0
+        : ((other - box) * PADDED_BLOCK * PADDED_BLOCK * PADDED_BLOCK + BLOCK_SIDE * stride) | 0;
     });
     let hasSteps = false;
     for (let x = 0; x < depth; x++) {
@@ -101,7 +114,13 @@ class ValueDecoder {
           const apron = rowApron || (z === 0 ? zApron : 0);
           // The current value is still zero, like an unused one, so it stands in for a neighbour beyond the edge.
           if (apron) this.copyValue(index, index + apron);
-          else this.readValue(index, x ? index - rows * columns : index, y ? index - columns : index, left + z ? index - 1 : index);
+          else
+            this.readValue(
+              index,
+              x ? index - rows * columns : index,
+              y ? index - columns : index,
+              left + z ? index - 1 : index,
+            );
         }
       }
     }
@@ -131,9 +150,18 @@ class ValueDecoder {
     const tagSum = tags[a] + tags[b] + tags[c];
     const activity = ACTIVITY_TABLE[tagSum];
     const extent = Math.min(rans.read(EXTENT_CONTEXTS + activity * (CHANNELS + 1) + this.extent), CHANNELS);
-    let magnitude = 0, c0 = 32, c1 = 32, c2 = 32, c3 = 32, c4 = 32, c5 = 32, c6 = 32, c7 = 32;
+    let magnitude = 0,
+      c0 = 32,
+      c1 = 32,
+      c2 = 32,
+      c3 = 32,
+      c4 = 32,
+      c5 = 32,
+      c6 = 32,
+      c7 = 32;
     for (let term = 0, row = 0; term < extent; term++, row += CHANNELS) {
-      const context = ((term * ACTIVITIES + activity) * MAGNITUDES + branchlessMin((magnitude + 1) >> 1, MAGNITUDES - 1)) * 2;
+      const context =
+        ((term * ACTIVITIES + activity) * MAGNITUDES + branchlessMin((magnitude + 1) >> 1, MAGNITUDES - 1)) * 2;
       const symbol = rans.read(TERM_CONTEXTS + context + (term === extent - 1 ? 1 : 0));
       const coefficient = Math.imul(zigzagDecode(symbol), steps[term]);
       magnitude += (symbol + 1) >> 1;

@@ -17,7 +17,7 @@ uniform vec3 eye;               // in the scene's frame, as are the camera's axe
 uniform float radius;           // world units per scene unit
 uniform float stepInCells, near;
 uniform vec3 clipLow, clipHigh; // in the unit cube
-uniform vec3 sceneBackground;     // what the deferred MLP sees behind the scene, even on a transparent page
+uniform vec3 sceneBackground;   // what the deferred MLP sees behind the scene, even on a transparent page
 uniform vec4 background;        // premultiplied
 
 out vec4 fragColour;
@@ -88,7 +88,8 @@ void main() {
     t = segment.tEnd;
   }
 
-  float alpha = transmittance > MIN_TRANSMITTANCE ? 1. - transmittance : 1., normalisation = alpha / max(1. - transmittance, 1e-6);
+  float alpha = transmittance > MIN_TRANSMITTANCE ? 1. - transmittance : 1.;
+  float normalisation = alpha / max(1. - transmittance, 1e-6);
   float depth = weightedT / max(1. - transmittance, 1e-6);
   colour *= normalisation;
   features *= normalisation;

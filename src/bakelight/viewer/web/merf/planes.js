@@ -18,7 +18,9 @@ export function usedPlaneBox(grid) {
     }
   });
   const low = first.map((cell) => Math.max(Math.floor((cell * planeSide) / cells) - 1, 0));
-  const high = last.map((cell, axis) => clamp(Math.ceil(((cell + 1) * planeSide) / cells) + 1, low[axis] + 1, planeSide));
+  const high = last.map((cell, axis) =>
+    clamp(Math.ceil(((cell + 1) * planeSide) / cells) + 1, low[axis] + 1, planeSide),
+  );
   return { low, high };
 }
 
@@ -29,7 +31,11 @@ export function usedPlaneBox(grid) {
 export function planeTextures(planes, side, { low, high }) {
   const words = new Int32Array(planes.buffer);
   const [colours, features] = [0, 1].map((half) =>
-    [[1, 2], [0, 2], [0, 1]].map(([rowAxis, columnAxis], plane) => {
+    [
+      [1, 2],
+      [0, 2],
+      [0, 1],
+    ].map(([rowAxis, columnAxis], plane) => {
       const size = [high[columnAxis] - low[columnAxis], high[rowAxis] - low[rowAxis]];
       const texels = new Int32Array(size[0] * size[1]);
       for (let row = 0, to = 0; row < size[1]; row++) {

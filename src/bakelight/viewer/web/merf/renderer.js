@@ -75,22 +75,26 @@ export class MerfRenderer {
   #march(rays, { slice, crop, background }, output) {
     const { rotation, centre, radius, step, near } = this.#transform;
     const sliced = slice.low.some((fraction) => fraction > 0) || slice.high.some((fraction) => fraction < 1);
-    this.#resources.bindProgram(SHADERS, { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 }, {
-      ...this.#uniforms,
-      ...cropUniforms(crop, rays.origin, rotation, radius),
-      right: toBasis(rotation, rays.right),
-      up: toBasis(rotation, rays.up),
-      forward: toBasis(rotation, rays.forward),
-      viewportSize: rays.size,
-      eye: scale(toBasis(rotation, subtract(rays.origin, centre)), 1 / radius),
-      radius: [radius],
-      stepInCells: [step],
-      near: [near],
-      clipLow: slice.low,
-      clipHigh: slice.high,
-      sceneBackground: background[3] ? background.slice(0, 3) : this.#background,
-      background,
-    });
+    this.#resources.bindProgram(
+      SHADERS,
+      { ...this.#defines, OUTPUT: output, SLICED: Number(sliced), CROPPED: crop ? 1 : 0 },
+      {
+        ...this.#uniforms,
+        ...cropUniforms(crop, rays.origin, rotation, radius),
+        right: toBasis(rotation, rays.right),
+        up: toBasis(rotation, rays.up),
+        forward: toBasis(rotation, rays.forward),
+        viewportSize: rays.size,
+        eye: scale(toBasis(rotation, subtract(rays.origin, centre)), 1 / radius),
+        radius: [radius],
+        stepInCells: [step],
+        near: [near],
+        clipLow: slice.low,
+        clipHigh: slice.high,
+        sceneBackground: background[3] ? background.slice(0, 3) : this.#background,
+        background,
+      },
+    );
     this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);
   }
 }

@@ -18,7 +18,8 @@ float skipDistance(vec3 point, vec3 dirPositive, vec3 invAbsDir) {
   ivec3 brick = texelFetch(bricks, cell >> 2, 0).xyz;
   if ((brick.y | brick.z) == 0) {
     float extraBricks = float(((brick.x >> octantShift(dirPositive)) & 15) - 1);
-    return 16. / OCCUPANCY_CELLS * minComponent((abs(dirPositive - (0.25 * cellCoord - vec3(cell >> 2))) + extraBricks) * invAbsDir);
+    return 16. / OCCUPANCY_CELLS
+      * minComponent((abs(dirPositive - (0.25 * cellCoord - vec3(cell >> 2))) + extraBricks) * invAbsDir);
   }
   int bit = 16 * (cell.x & 1) + 4 * (cell.y & 3) + (cell.z & 3);
   if (((((cell.x & 2) == 0 ? brick.y : brick.z) >> bit) & 1) != 0) return -1.;
@@ -57,8 +58,12 @@ vec4 samplePlanes(highp sampler2D yz, highp sampler2D xz, highp sampler2D xy, ve
 }
 
 // These return values before activation, as fractions of their range.
-vec4 colourAndDensityAt(vec3 point, vec3 atlasCoord) { return 2. * (SAMPLE_PLANES(planeColours) + SAMPLE_GRID(atlasColours)) - LOOKUP_COUNT; }
-vec4 featuresAt(vec3 point, vec3 atlasCoord) { return 2. * (SAMPLE_PLANES(planeFeatures) + SAMPLE_GRID(atlasFeatures)) - LOOKUP_COUNT; }
+vec4 colourAndDensityAt(vec3 point, vec3 atlasCoord) {
+  return 2. * (SAMPLE_PLANES(planeColours) + SAMPLE_GRID(atlasColours)) - LOOKUP_COUNT;
+}
+vec4 featuresAt(vec3 point, vec3 atlasCoord) {
+  return 2. * (SAMPLE_PLANES(planeFeatures) + SAMPLE_GRID(atlasFeatures)) - LOOKUP_COUNT;
+}
 
 vec4 sigmoid(vec4 x) { return 1. / (1. + exp(-x)); }
 

@@ -79,7 +79,8 @@ export function forEachOccupied({ occupancy, cells }, visit) {
   for (let byte = 0; byte < occupancy.length; byte++) {
     for (let bits = occupancy[byte]; bits; bits &= bits - 1) {
       const index = 8 * byte + lowestBit(bits);
-      if (index < cells ** 3) visit(Math.floor(index / (cells * cells)), Math.floor(index / cells) % cells, index % cells);
+      if (index < cells ** 3)
+        visit(Math.floor(index / (cells * cells)), Math.floor(index / cells) % cells, index % cells);
     }
   }
 }
@@ -89,7 +90,10 @@ export function planeLayout(grid) {
   const { planeSide: side, cells } = grid;
   const projections = new Uint8Array(Math.ceil((3 * cells * cells) / 8));
   const setBit = (/** @type {number} */ index) => (projections[index >> 3] |= 1 << (index & 7));
-  forEachOccupied(grid, (x, y, z) => (setBit(y * cells + z), setBit((cells + x) * cells + z), setBit((2 * cells + x) * cells + y)));
+  forEachOccupied(
+    grid,
+    (x, y, z) => (setBit(y * cells + z), setBit((cells + x) * cells + z), setBit((2 * cells + x) * cells + y)),
+  );
   const footprints = axisFootprints(side, cells, BLOCK_SIDE);
   const tiles = footprints.length;
   const used = new Uint16Array(3 * side * tiles);
@@ -121,7 +125,8 @@ export function blockLayout({ table, tableSide, count, occupancy, cells }) {
       for (const y of alongY) {
         const mask = usedIndices(alongZ, occupancy, (x.cell * cells + y.cell) * cells);
         for (let xs = mask && x.indices; xs; xs &= xs - 1) {
-          for (let ys = y.indices; ys; ys &= ys - 1) used[(block * PADDED_BLOCK + lowestBit(xs)) * PADDED_BLOCK + lowestBit(ys)] |= mask;
+          for (let ys = y.indices; ys; ys &= ys - 1)
+            used[(block * PADDED_BLOCK + lowestBit(xs)) * PADDED_BLOCK + lowestBit(ys)] |= mask;
         }
       }
     }

@@ -39,7 +39,7 @@ vec3 leafLogit(ivec2 leaf) {
 #define CLEAR(tint) tintWeights[tint] = 0.;
   EACH_TINT(CLEAR)
   ivec4 words[3]; // the current record
-#define ADD(term, byteIndex, tint) tintWeights[tint] += float(words[byteIndex / 16][byteIndex / 4 % 4] & BYTES[byteIndex % 4]) * lobeValues[term / 4][term % 4];
+#define ADD(term, offset, tint) tintWeights[tint] += float(words[offset / 16][offset / 4 % 4] & BYTES[offset % 4]) * lobeValues[term / 4][term % 4];
   words[0].x = leaf.x;
   EACH_BASE_TERM(ADD)
   words[0] = texelFetch(primary, TEXEL(wordIndex(leaf.y), LEAF_LOG2_WIDTH), 0);

@@ -17,7 +17,9 @@ export const readCompressedLeaves = (_, arrays, tree, basisSize) => {
   /** @type {(first: number, end: number) => string} */
   const eachTerm = (first, end) =>
     terms
-      .map(({ channel, tint }, term) => (first <= channel && channel < end ? `F(${term}, ${channel - first}, ${tint})` : ""))
+      .map(({ channel, tint }, term) =>
+        first <= channel && channel < end ? `F(${term}, ${channel - first}, ${tint})` : "",
+      )
       .join("");
   const termVectors = Math.ceil(terms.length / 4);
   return {
@@ -47,7 +49,10 @@ function readTerms(arrays, basisSize) {
   if (groups < 1 || groups > MAX_GROUPS) throw damaged(`It has ${groups} groups of terms, not 1 to ${MAX_GROUPS}`);
   const lobes = arrays.get("lobes", "float32", [groups, 4, basisSize]);
   const termIndices = arrays.get("places", "uint8", [null]);
-  const valid = termIndices.length >= 3 && termIndices.length <= 4 * groups && termIndices.every((termIndex) => termIndex < 4 * groups);
+  const valid =
+    termIndices.length >= 3 &&
+    termIndices.length <= 4 * groups &&
+    termIndices.every((termIndex) => termIndex < 4 * groups);
   if (!valid) throw damaged("Its tables are out of range");
   const tintKeys = Array.from({ length: groups }, (_, group) => groupTints.subarray(3 * group, 3 * group + 3).join());
   const distinct = [...new Set(tintKeys)];

@@ -51,5 +51,11 @@ export function decodeOctree(manifest, arrays) {
 
 /** @param {Ndc} ndc */
 function isNdc({ rotation, centre, near, focal }) {
-  return isRotation(rotation) && isVector(centre) && Array.isArray(focal) && focal.length === 2 && [near, ...focal].every(isPositive);
+  return (
+    isRotation(rotation) &&
+    isVector(centre) &&
+    Array.isArray(focal) &&
+    focal.length === 2 &&
+    [near, ...focal].every(isPositive)
+  );
 }

@@ -20,7 +20,8 @@ const CONTEXTS = RESIDUAL_CONTEXTS + 2 * KINDS * (GRADES / 2) * NEIGHBOURS * ACT
 export const DENSITY_CHANNEL = 3; // the channel
 export const FIRST_PRIMARY = 4;
 export const FIRST_SECONDARY = 16;
-export const secondaryTexels = (/** @type {number} */ channels) => Math.max(Math.ceil((channels - FIRST_SECONDARY) / 16), 0);
+export const secondaryTexels = (/** @type {number} */ channels) =>
+  Math.max(Math.ceil((channels - FIRST_SECONDARY) / 16), 0);
 const ROOT_BASE_WORD = 0x80808080 | 0;
 const ROOT_TERMS_WORD = 0x00808080; // the shader reads a word's top byte as signed
 
@@ -33,7 +34,10 @@ export function decompressLeaves(arrays, tree, channels, log2Width) {
   const termShifts = arrays.get("shifts", "uint8", [channels - 1]);
   const shifts = [...termShifts.subarray(0, DENSITY_CHANNEL), 0, ...termShifts.subarray(DENSITY_CHANNEL)];
   const densities = densityBits(arrays.get("density_table", "float32", [256]));
-  const rans = new RansDecoder(arrays.get("stream", "uint8", [null]), arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]));
+  const rans = new RansDecoder(
+    arrays.get("stream", "uint8", [null]),
+    arrays.get("frequencies", "uint16", [CONTEXTS, SYMBOLS]),
+  );
   const decoder = new LeafDecoder(tree, rans, shifts, densities, log2Width);
   for (let node = 0; node < tree.firstLeaf.length; node++) decoder.readChildren(node);
   rans.checkEnd();
@@ -69,7 +73,10 @@ class LeafDecoder {
     this.densities = densities;
     this.channels = shifts.length;
     /** Quantiser steps, indexed by 64 · grade + channel. */
-    this.steps = Uint8Array.from({ length: 64 * GRADES }, (_, i) => STEPS[i >> 6] >> Math.min(shifts[i & 63] ?? 0, 7) || 1);
+    this.steps = Uint8Array.from(
+      { length: 64 * GRADES },
+      (_, i) => STEPS[i >> 6] >> Math.min(shifts[i & 63] ?? 0, 7) || 1,
+    );
     /** For each channel: its last residual's magnitude << 8 | the sum of its last two magnitudes, up to 3. */
     this.history = new Int32Array(this.channels);
     this.secondaryWords = 4 * Math.max(secondaryTexels(this.channels), 1);
@@ -105,7 +112,9 @@ class LeafDecoder {
         base |= (((parent >> (8 * channel)) + residual) & 255) << (8 * channel);
       }
       const context = (isLeaf * GRADES + grades[2]) * EXTENTS + branchlessMin(this.extent, EXTENTS - 1);
-      this.extent = rans.read(EXTENT_CONTEXTS + context * ACTIVITIES + branchlessMin((this.activity + 1) >> 1, ACTIVITIES - 1));
+      this.extent = rans.read(
+        EXTENT_CONTEXTS + context * ACTIVITIES + branchlessMin((this.activity + 1) >> 1, ACTIVITIES - 1),
+      );
       const record = this.extent ? this.readTerms(nodes[2 * node + 1], isLeaf) : nodes[2 * node + 1];
       if (isLeaf) {
         const density = densities[base >>> 24];
@@ -139,7 +148,11 @@ class LeafDecoder {
         bytes = this.secondaryBytes;
         offset = 4 * to;
       }
-      bytes[offset++] += this.readResidual(channel, isLeaf * KINDS + branchlessMin(3 + (channel >> 2), KINDS - 1), this.grades[2]);
+      bytes[offset++] += this.readResidual(
+        channel,
+        isLeaf * KINDS + branchlessMin(3 + (channel >> 2), KINDS - 1),
+        this.grades[2],
+      );
     }
     return record;
   }
@@ -148,7 +161,9 @@ class LeafDecoder {
   readResidual(channel, kind, grade) {
     const { history, activity } = this;
     const context = (kind * (GRADES / 2) + (grade >> 1)) * NEIGHBOURS + (history[channel] & 255);
-    const symbol = this.rans.read(RESIDUAL_CONTEXTS + context * ACTIVITIES + branchlessMin((activity + 1) >> 1, ACTIVITIES - 1));
+    const symbol = this.rans.read(
+      RESIDUAL_CONTEXTS + context * ACTIVITIES + branchlessMin((activity + 1) >> 1, ACTIVITIES - 1),
+    );
     const magnitude = (symbol + 1) >> 1;
     history[channel] = (magnitude << 8) | branchlessMin((history[channel] >> 8) + magnitude, NEIGHBOURS - 1);
     this.activity = ((3 * activity) >> 2) + 2 * magnitude;

@@ -55,7 +55,8 @@ export class OctreeRenderer {
     this.#transform = tree.ndc ? ndcTransform(inGrid, tree.ndc) : worldTransform(inGrid);
     this.#gl = gl;
     this.#resources = new GpuResources(gl, textures, uniformBlock);
-    const shading = common + types + (tree.gaussians ? gaussians : harmonics) + { plain, packed: compressed }[tree.encoding];
+    const shading =
+      common + types + (tree.gaussians ? gaussians : harmonics) + { plain, packed: compressed }[tree.encoding];
     this.#shaders = {
       vertex: `#define VERTEX_SHADER\n#define VARYING out\n${shading}${tiles}`,
       fragment: `#define VARYING in\n${shading}${traversal ?? cropShader + lookup + this.#transform.shader + march}`,
@@ -97,28 +98,34 @@ export class OctreeRenderer {
   /** @param {CameraRays} rays @param {RenderOptions} options @param {{output: string, bandWeights: number[]}} mode */
   #march(rays, { slice, crop, background }, { output, bandWeights }) {
     const { low, high } = this.#box;
-    const [clipLow, clipHigh] = [slice.low, slice.high].map((fraction) => add(low, multiply(fraction, subtract(high, low))));
+    const [clipLow, clipHigh] = [slice.low, slice.high].map((fraction) =>
+      add(low, multiply(fraction, subtract(high, low))),
+    );
     const rectangle = this.#transform.rectangle(rays, { low: clipLow, high: clipHigh });
     const [columns, rows] = [rays.right, rays.up].map((halfAxis, axis) =>
       clamp(Math.ceil(((rectangle[axis + 2] - rectangle[axis]) * length(halfAxis)) / TILE_ANGLE), 1, MAX_TILES),
     );
-    this.#resources.bindProgram(this.#shaders, { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 }, {
-      ...this.#uniforms,
-      ...this.#transform.uniforms(rays.origin),
-      ...cropUniforms(crop, rays.origin, WORLD_AXES, 1),
-      rectangle,
-      tiles: [columns, rows],
-      right: rays.right,
-      up: rays.up,
-      forward: rays.forward,
-      viewportSize: rays.size,
-      gridLow: low,
-      gridHigh: high.map((edge) => edge * (1 - 2 ** -23)), // just inside the last cell
-      clipLow,
-      clipHigh,
-      bandWeights,
-      background,
-    });
+    this.#resources.bindProgram(
+      this.#shaders,
+      { ...this.#defines, OUTPUT: output, CROPPED: crop ? 1 : 0 },
+      {
+        ...this.#uniforms,
+        ...this.#transform.uniforms(rays.origin),
+        ...cropUniforms(crop, rays.origin, WORLD_AXES, 1),
+        rectangle,
+        tiles: [columns, rows],
+        right: rays.right,
+        up: rays.up,
+        forward: rays.forward,
+        viewportSize: rays.size,
+        gridLow: low,
+        gridHigh: high.map((edge) => edge * (1 - 2 ** -23)), // just inside the last cell
+        clipLow,
+        clipHigh,
+        bandWeights,
+        background,
+      },
+    );
     this.#gl.drawArraysInstanced(this.#gl.TRIANGLE_STRIP, 0, 2 * (columns + 1), rows);
   }
 }

@@ -26,7 +26,10 @@ export function worldTransform(grid) {
     bounds: { centre, halfSize, axes: WORLD_AXES, unbounded: false },
     uniforms(eye) {
       const [distance, radius] = [length(subtract(centre, eye)), 0.6 * length(halfSize)];
-      return { eye: add(grid.offset, multiply(eye, grid.scale)), depthRange: [Math.max(distance - radius, 0), distance + radius] };
+      return {
+        eye: add(grid.offset, multiply(eye, grid.scale)),
+        depthRange: [Math.max(distance - radius, 0), distance + radius],
+      };
     },
     rectangle: (rays, clipBox) => screenRectangle(rays, fromGrid(grid, clipBox.low), fromGrid(grid, clipBox.high)),
   };
@@ -73,7 +76,9 @@ function leafBounds(grid) {
  * @param {CameraRays} rays @param {Vec3} low @param {Vec3} high
  */
 function screenRectangle({ origin, right, up, forward }, low, high) {
-  const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => origin.map((eye, axis) => ((bits >> axis) & 1 ? high : low)[axis] - eye));
+  const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) =>
+    origin.map((eye, axis) => ((bits >> axis) & 1 ? high : low)[axis] - eye),
+  );
   if (corners.some((corner) => dot(corner, forward) <= 0)) return WHOLE_SCREEN;
   const [xs, ys] = [right, up].map((axis) =>
     corners.map((corner) => clamp(dot(corner, axis) / dot(axis, axis) / dot(corner, forward), -1, 1)),

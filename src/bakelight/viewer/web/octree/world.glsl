@@ -10,7 +10,9 @@ float toWorldDistance(MarchParams params, float treeDistance) { return treeDista
 float toTreeDistance(MarchParams params, float worldDistance) { return worldDistance; }
 
 // Returns depth from 0 at the front of the scene to 1 at its back.
-float normalisedDepth(MarchParams params, float treeDistance) { return (treeDistance - depthRange.x) / (depthRange.y - depthRange.x); }
+float normalisedDepth(MarchParams params, float treeDistance) {
+  return (treeDistance - depthRange.x) / (depthRange.y - depthRange.x);
+}
 
 // Returns the grid-space width that one radian of the image covers at distance t.
 float footprintPerRadian(float t) { return t; }

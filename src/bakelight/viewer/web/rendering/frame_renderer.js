@@ -22,7 +22,10 @@ export class FrameRenderer {
     this.#host = host;
     this.#resolution = resolution;
     this.#offscreen = new RenderTarget(gl);
-    this.maxSide = Math.min(gl.getParameter(gl.MAX_RENDERBUFFER_SIZE), ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []));
+    this.maxSide = Math.min(
+      gl.getParameter(gl.MAX_RENDERBUFFER_SIZE),
+      ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []),
+    );
     gl.disable(gl.DITHER); // distances are read back as bytes
   }
 

@@ -100,7 +100,7 @@ export class RenderLoop {
     this.#running = true;
     try {
       let previousTime = performance.now();
-      for (let busy = true; busy; ) {
+      for (let busy = true; busy;) {
         await new Promise(requestAnimationFrame);
         if (!this.renderer || !this.canvas.clientWidth || !this.canvas.clientHeight) break;
         const now = performance.now();
@@ -108,7 +108,8 @@ export class RenderLoop {
         previousTime = now;
         const cleared = this.#fitCanvas();
         if (moved || cleared || this.#dirty) await this.#drawInteractive();
-        else if (this.#refinedRows < this.canvas.height && now - this.#lastChangeTime > REFINE_DELAY_MS) await this.#refineStrip();
+        else if (this.#refinedRows < this.canvas.height && now - this.#lastChangeTime > REFINE_DELAY_MS)
+          await this.#refineStrip();
         const resized = this.#desiredSize().join() !== [this.canvas.width, this.canvas.height].join();
         busy = moved || resized || this.#dirty || this.#refinedRows < this.canvas.height;
       }
@@ -120,7 +121,10 @@ export class RenderLoop {
 
   #desiredSize() {
     const sides = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const limits = [this.frameRenderer.maxSide / Math.max(...sides), Math.sqrt(this.#maxPixels / (sides[0] * sides[1]))];
+    const limits = [
+      this.frameRenderer.maxSide / Math.max(...sides),
+      Math.sqrt(this.#maxPixels / (sides[0] * sides[1])),
+    ];
     const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO, ...limits);
     return sides.map((side) => Math.max(1, Math.round(side * ratio)));
   }
@@ -179,7 +183,8 @@ export class RenderLoop {
   /**
    * Runs GL commands and waits for them without blocking the page. With only one frame in flight, input never queues
    * behind old frames.
-   * @param {() => void} commands @returns {Promise<number | null>} milliseconds, or null if the scene or context was lost
+   * @param {() => void} commands
+   * @returns {Promise<number | null>} milliseconds, or null if the scene or context was lost
    */
   async #timeOnGpu(commands) {
     const { renderer } = this;

@@ -34,7 +34,9 @@ export class TrainingPanel {
   /** @param {Vec3[][]} frusta */
   showCameras(frusta) {
     this.#frusta = frusta;
-    this.#overlay.show(this.#toggle.checked ? (view) => frusta.flatMap((frustum) => frustumEdges(frustum, view)) : null);
+    this.#overlay.show(
+      this.#toggle.checked ? (view) => frusta.flatMap((frustum) => frustumEdges(frustum, view)) : null,
+    );
   }
 
   /**
@@ -50,7 +52,10 @@ export class TrainingPanel {
 /** @param {Vec3[]} frustum @param {View} view */
 function frustumEdges([eye, ...corners], view) {
   if (length(subtract(eye, view.position)) < MIN_FRUSTUM_DISTANCE * length(subtract(corners[0], eye))) return [];
-  return corners.flatMap((corner, index) => [[eye, corner], [corner, corners[(index + 1) % corners.length]]]);
+  return corners.flatMap((corner, index) => [
+    [eye, corner],
+    [corner, corners[(index + 1) % corners.length]],
+  ]);
 }
 
 /**

@@ -13,7 +13,8 @@ const MAX_FAILURES = 4;
 /**
  * Polls until training ends or `signal` aborts.
  * @param {string} url of the status; scene.bake and cameras.json are in the same folder
- * @param {import("../element/controller.js").ViewerController} controller @param {import("./panel.js").TrainingPanel} panel
+ * @param {import("../element/controller.js").ViewerController} controller
+ * @param {import("./panel.js").TrainingPanel} panel
  * @param {AbortSignal} signal
  */
 export async function pollTraining(url, controller, panel, signal) {
@@ -24,7 +25,7 @@ export async function pollTraining(url, controller, panel, signal) {
   };
   /** @type {TrainingStatus} */
   let status = { scene: 0, state: "training", curve: [] };
-  for (let failures = 0; status.state === "training" && !signal.aborted; ) {
+  for (let failures = 0; status.state === "training" && !signal.aborted;) {
     try {
       // Previews cost training time, so a hidden tab requests none. It still fetches the final scene.
       /** @type {TrainingStatus} */

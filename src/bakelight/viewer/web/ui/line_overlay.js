@@ -29,7 +29,10 @@ export class LineOverlay {
     const { right, up, forward } = cameraRays(view, this.#element.clientWidth || 1, this.#element.clientHeight || 1);
     const axes = [scale(right, 1 / dot(right, right)), scale(up, -1 / dot(up, up)), forward];
     const strokes = source(view).map((ends) => {
-      const visible = clipToFrustum(ends.map((end) => toBasis(axes, subtract(end, view.position))), NEAR * targetDistance(view));
+      const visible = clipToFrustum(
+        ends.map((end) => toBasis(axes, subtract(end, view.position))),
+        NEAR * targetDistance(view),
+      );
       return visible.map(([x, y, z], index) => `${"ML"[index]}${(x / z).toFixed(4)} ${(y / z).toFixed(4)}`).join("");
     });
     this.#path.setAttribute("d", strokes.join(""));
@@ -41,7 +44,10 @@ export class LineOverlay {
  * @param {Vec3[]} ends @param {number} near
  */
 function clipToFrustum([from, to], near) {
-  const planeDistances = (/** @type {Vec3} */ [x, y, z]) => [z - near, ...[x, -x, y, -y].map((side) => GUARD_BAND * z - side)];
+  const planeDistances = (/** @type {Vec3} */ [x, y, z]) => [
+    z - near,
+    ...[x, -x, y, -y].map((side) => GUARD_BAND * z - side),
+  ];
   const toDistances = planeDistances(to);
   let [tMin, tMax] = [0, 1];
   planeDistances(from).forEach((fromDistance, plane) => {

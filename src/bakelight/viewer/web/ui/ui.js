@@ -61,7 +61,11 @@ export class ViewerUi {
       button.addEventListener("click", () => commands[button.name]());
       if (button.title) button.setAttribute("aria-label", button.title);
     }
-    attachKeyboard(this.surface, controller.controls, (name) => (name === "reset" || this.#settings?.showUi) && commands[name]());
+    attachKeyboard(
+      this.surface,
+      controller.controls,
+      (name) => (name === "reset" || this.#settings?.showUi) && commands[name](),
+    );
     attachPointers(this.surface, controller.controls, {
       ownsWheel: () => Boolean(this.#settings?.capturesGestures) || element.matches(":fullscreen"),
       onWheelIgnored: () => this.#toast("Hold Ctrl or ⌘ and scroll to zoom"),
@@ -163,7 +167,11 @@ export class ViewerUi {
     if (!this.#settings?.canFly) return;
     const target = renderLoop?.frameRenderer.pickPoint(x, y);
     if (!target) return this.#element.resetCamera();
-    controls.animateTo({ ...controls.view, target, position: add(target, scale(subtract(controls.view.position, target), 0.7)) });
+    controls.animateTo({
+      ...controls.view,
+      target,
+      position: add(target, scale(subtract(controls.view.position, target), 0.7)),
+    });
   }
 
   /** Toggles one panel and closes the others. @param {string | null} panelName */
@@ -205,7 +213,11 @@ export class ViewerUi {
     const bar = this.#byId("bar");
     bar.classList.toggle("known", known);
     bar.style.setProperty("--fraction", String(fraction ?? 0));
-    this.#byId("status").textContent = known ? `Loading ${Math.floor(100 * fraction)}%` : fraction ? "Preparing" : "Loading";
+    this.#byId("status").textContent = known
+      ? `Loading ${Math.floor(100 * fraction)}%`
+      : fraction
+        ? "Preparing"
+        : "Loading";
   }
 
   /** @param {keyof typeof HEADLINES} code @param {string} message */
