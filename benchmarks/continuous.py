@@ -1,26 +1,26 @@
 """MERF's continuous field on its own, under either contraction. It lives only in memory."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 
 from bakelight import Scene, read_capture
 from bakelight.compute import to_device
-from bakelight.merf.planning import plan_for
-from bakelight.merf.surfaces import Surfaces
-from bakelight.pipeline.job import first_about
+from bakelight.merf.stages import Place
+from bakelight.pipeline.job.job import first_about
 from bakelight.pipeline.photos import training_views
-from bakelight.progress import silent
 from bakelight.scene.interface import Target
+from bakelight.settings import Settings
 from bakelight.training.batches import MAX_RAYS
-from bakelight.training.loop import Budget
+from bakelight.training.calibration import Calibration
+from bakelight.training.loop import train
 from bakelight.training.pixels import Pixels
-from bakelight.training.settings import Settings
+from bakelight.training.stage import Context, Task, effort_of
 
 
 class ContinuousField(Scene):
-    def __init__(self, learner, surfaces):
-        self.learner, self.placement, self.about = learner, surfaces.framing.placement, surfaces.about
+    def __init__(self, learner, place):
+        self.learner, self.placement, self.about = learner, place.framing.placement, place.about
 
     def draw_rays(self, origins, directions):
         rays = to_device(self.placement.rays(origins, directions))
@@ -37,8 +37,11 @@ class ContinuousField(Scene):
 
 def train_continuous(capture, spherical, **budget):
     """`budget` is a `deadline` in seconds, or `steps`."""
-    budget, capture = Budget(**budget), read_capture(capture, holdout=8)
-    surfaces = Surfaces(Pixels.read(capture), first_about(capture, training_views(capture), {}), Settings())
-    plan = plan_for(surfaces.framing, Settings(), budget.effort("effort"))
-    plan = replace(plan, field=replace(plan.field, spherical=spherical))
-    return ContinuousField(surfaces.train(plan, budget, silent), surfaces)
+    steps, seconds = budget.get("steps"), budget.get("deadline", math.inf)
+    context, capture = Context(**budget), read_capture(capture, holdout=8)
+    images, about = Pixels.read(capture), first_about(capture, training_views(capture), {})
+    settings = Settings(config={"merf.train.spherical_contraction": spherical})
+    place = Place(Task(images, about, settings, steps, seconds, effort_of(steps, seconds)))
+    trainer = place.new_trainer(images, Calibration(images, correcting=True), context, aligning=False)
+    train("train", trainer, context)
+    return ContinuousField(trainer, place)

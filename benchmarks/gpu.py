@@ -21,8 +21,8 @@ from bakelight.compute.host.trial import SKIP_VARIABLE
 from bakelight.demo.capture import write_demo_capture
 from bakelight.geometry.camera import OPENGL_AXES
 from bakelight.pipeline import device_trial, methods
+from bakelight.settings import Settings
 from bakelight.training.pixels import Pixels
-from bakelight.training.settings import Settings
 
 BUDGETS = {"octree": (15, 30, 60), "merf": (60, 240)}  # seconds, tried in turn until the PSNR is reached
 FRAMES = {"octree": (800, 800), "merf": (1920, 1080)}
@@ -120,7 +120,7 @@ def main():
         for method in BUDGETS:
             part(f"check {method}", check, method)
         pixels = Pixels.read(bakelight.read_capture(options.capture, downscale=4))
-        method = methods.suited_to(pixels, Settings())[0]
+        method = methods.suited_to(pixels, Settings())[0].name
         for seconds in BUDGETS[method]:
             if part(f"make in {seconds} s", make, seconds).get("psnr", 0) > options.psnr:
                 break

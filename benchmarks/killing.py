@@ -25,14 +25,14 @@ import bakelight
 # The command line, which also prints each stage as it begins.
 COMMAND = """
 import contextlib
-from bakelight.cli import main, making
+from bakelight.cli import main, make
 
 @contextlib.contextmanager
 def naming_stages():
     stages = [None]
     yield lambda now: now.stage == stages[-1] or (stages.append(now.stage), print(now.stage, flush=True))
 
-making.showing_progress = naming_stages
+make.showing_progress = naming_stages
 main()
 """
 

@@ -1,5 +1,6 @@
 """Scenes as PyTorch modules, with differentiable rendering. See docs/research.md."""
 
+import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the scenes
 from bakelight.merf.module import MerfField
 from bakelight.octree.module import Tree
 from bakelight.training.custom_loss import CustomLoss, RayBatch

@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 from trimesh.transformations import translation_matrix
 
 import bakelight
+from bakelight.events import silent
 from bakelight.export import meshes
 from bakelight.export.surface import surface_of
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
-from bakelight.progress import silent
 
 
 @pytest.mark.parametrize("cameras_on_record", [True, False])
@@ -45,7 +45,7 @@ def test_points_are_in_srgb_and_the_mesh_in_linear_light(run, made, tmp_path):
 @pytest.fixture(scope="module")
 def surface(made):
     tree = bakelight.load(made)
-    return surface_of(tree, methods.using(tree.method).extent(tree), None, silent)
+    return surface_of(tree, methods.method_of(tree).api().extent(tree), None, silent)
 
 
 def test_a_small_allowance_of_triangles_is_kept_or_else_reported(surface, tmp_path):

@@ -9,24 +9,25 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.compute import aligned_zeros
+from bakelight.events import silent
 from bakelight.merf.paper import histograms, making
 from bakelight.merf.paper.baking import materialise
+from bakelight.merf.paper.config import Encoder, PaperRecipe, principal_placement
 from bakelight.merf.paper.histograms import Histogram
-from bakelight.merf.paper.recipe import Encoder, PaperRecipe, principal_placement
 from bakelight.merf.sampling import evaluate_lattice
-from bakelight.progress import silent
 from bakelight.training.loop import Budget
 
-REDUCED = PaperRecipe(
-    planes=128,
-    grid=32,
-    field=Encoder(6, 256, 13),
-    proposal=Encoder(3, 48, 11),
-    intervals=(16, 16, 12),
-    rays=512,
-    micro_batches=2,
-    sparsity_points=256,
-)
+NETWORKS = {
+    "planes": 128,
+    "grid": 32,
+    "field": {"levels": 6, "finest_resolution": 256, "log2_table_size": 13},
+    "proposal": {"levels": 3, "finest_resolution": 48, "log2_table_size": 11},
+    "intervals": (16, 16, 12),
+    "rays_per_step": 512,
+    "micro_batches": 2,
+    "sparsity_points": 256,
+}
+REDUCED = {"merf.train": NETWORKS}
 
 
 @pytest.fixture(scope="module")

@@ -151,7 +151,7 @@ def test_a_damaged_folder_names_the_file(folder, name, damage, cause):
 def test_an_export_replaces_no_folder_unasked_and_never_its_own_input(folder):
     with pytest.raises(bakelight.BakelightError, match="already there"):
         bakelight.export_scene(random_scene(seed=1), folder, format="merf")
-    with pytest.raises(bakelight.BakelightError, match="being read"):
+    with pytest.raises(bakelight.BakelightError, match="inputs"):
         bakelight.export_scene(folder, folder, format="merf", force=True)
     with pytest.raises(bakelight.BakelightError, match="html, site, merf"):
         bakelight.export_scene(folder, folder / "tree.npz", format="svox")

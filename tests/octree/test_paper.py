@@ -9,28 +9,14 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.octree.paper import making
+from bakelight.octree.paper.config import Extraction, PaperRecipe, fitted_to
 from bakelight.octree.paper.networks import Networks
-from bakelight.octree.paper.recipe import Extraction, PaperRecipe, fitted_to
 from bakelight.training.paper.rendering import encoded
 from bakelight.training.pixels import Pixels
 
-REDUCED = PaperRecipe(
-    frequencies=5,
-    layers=3,
-    width=48,
-    skip=2,
-    coarse_samples=16,
-    fine_samples=16,
-    rays=192,
-    rates=(5e-3, 2e-3),
-    sparsity_points=256,
-    extraction=Extraction(32, samples=16),
-)
-
-
-@pytest.fixture(autouse=True)
-def reduced(monkeypatch):
-    monkeypatch.setattr(making, "RECIPE", REDUCED)
+MLPS = {"frequencies": 5, "layers": 3, "width": 48, "skip": 2, "coarse_samples": 16, "fine_samples": 16}
+MLPS |= {"rays_per_step": 192, "lr": (5e-3, 2e-3), "sparsity_points": 256}
+REDUCED = {"octree": {"train": MLPS, "extract": {"resolution": 32, "samples": 16}}}
 
 
 @pytest.mark.parametrize("basis", ["sh4", "sg9"])

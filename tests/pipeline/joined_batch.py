@@ -9,19 +9,16 @@ import bakelight
 from bakelight.compute.arrays import mapped
 from bakelight.compute.team import launched_team
 from bakelight.merf.descent import LearningLattice, Rates
-from bakelight.octree.field_training import FieldLearner, FieldRecipe, untrained_field
+from bakelight.octree.config import NerfShConfig
+from bakelight.octree.field_training import FieldLearner, untrained_field
+from bakelight.settings import Settings
 from bakelight.training.calibration import Calibration
 from bakelight.training.pixels import Pixels
-from bakelight.training.settings import Settings
 
 team, pixels, place = launched_team(), Pixels.read(bakelight.read_capture(sys.argv[1])), bakelight.load(sys.argv[2])
-learner = FieldLearner(
-    untrained_field(pixels, place.about, Settings(basis="sh9"), FieldRecipe()),
-    pixels,
-    Calibration(pixels, False),
-    0,
-    FieldRecipe(),
-)
+config = NerfShConfig(log2_table_size=18, occupancy_level=8)
+start = untrained_field(pixels, place.about, Settings(basis="sh9"), config)
+learner = FieldLearner(start, pixels, Calibration(pixels, False), 0, config)
 
 
 def joined(value):
@@ -58,8 +55,7 @@ with team.training():
     lattice = descended(*samples)
 both = joined(own)
 # The members' occupancy grids differ by their own samples, so the comparison uses the leader's.
-learner._pruner._flags = team.joined(learner._pruner._flags[None])[0]
-learner._pruner.restored()
+learner._pruner.load_state_dict(learner._pruner.state_dict() | {"flags": team.joined(learner._pruner._flags[None])[0]})
 expected = gradients(both, averaged=False)
 results = {
     "batches differ": bool((both[0].corners[: len(own[0].corners)] != both[0].corners[len(own[0].corners) :]).any()),

@@ -7,17 +7,14 @@ import subprocess
 import sys
 import urllib.request
 import zipfile
-from dataclasses import asdict
 
 import numpy as np
 import pytest
 from PIL import Image
 from plain import DATA
 
-from bakelight.cli import options
 from bakelight.demo import capture as demo_capture
 from bakelight.pipeline import demo
-from bakelight.training.settings import Settings
 
 
 def test_eval_scores_the_pictures_that_render_writes(run, made, capture, tmp_path):
@@ -70,10 +67,6 @@ def test_bench_and_info(run, made, capture):
 def test_info_keeps_long_names_apart_from_their_values(run, made_place):
     printed = run("info", made_place).out
     assert re.search(r"^plane resolution  \d", printed, re.MULTILINE) and "corrections yes" in printed
-
-
-def test_every_setting_is_an_option_with_the_same_default():
-    assert {name: default for name, (_, default) in options.SETTINGS.items()} == asdict(Settings())
 
 
 @pytest.mark.parametrize(("method", "photos"), [("auto", "orrery"), ("merf", "garden")])

@@ -9,7 +9,6 @@ from PIL import Image
 import bakelight
 from bakelight import BakelightError, BakelightWarning
 from bakelight.octree.topology import levels_of
-from bakelight.training.loop import Budget
 
 
 def edit_poses(root, change):
@@ -79,7 +78,7 @@ def test_a_photo_without_a_mask_among_masked_ones_adds_no_white_wall(copy, tmp_p
 
 
 def test_a_budget_that_leaves_no_time_to_train_is_refused(capture, tmp_path, monkeypatch):
-    monkeypatch.setattr(Budget, "seconds", 0)
+    monkeypatch.setattr("bakelight.octree.stages._SECONDS_TO_SAVE_FIELD", 10)
     with pytest.raises(BakelightError, match="no time to train"):
         bakelight.make(capture, tmp_path, time=10)
 

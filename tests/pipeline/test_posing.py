@@ -66,6 +66,7 @@ def test_one_command_from_a_video_to_a_page_and_the_poses_are_kept(tmp_path, pic
     assert sorted(path.name for path in out.iterdir()) == [
         "capture",
         "field.ckpt",
+        "metrics.jsonl",
         "report.html",
         "scene.bake",
         "scene.html",

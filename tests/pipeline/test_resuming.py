@@ -1,6 +1,7 @@
 """Stopping, resuming and extending a job."""
 
 import errno
+import json
 import os
 import shutil
 import signal
@@ -12,8 +13,8 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
+from bakelight.pipeline.job import checkpoint
 from bakelight.pipeline.photos import digest_of, training_views
-from bakelight.training import journal
 
 
 class Killed(BaseException):
@@ -52,7 +53,7 @@ def job(request):
 
 def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_path, monkeypatch):
     photos, unbroken, steps = job
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0.5)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0.5)
     between = "extract" if steps == 300 else "bake"
     stops = [
         ("train", 0.3, interrupt()),
@@ -67,7 +68,18 @@ def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_
     bakelight.make(photos, tmp_path, steps=steps)
     for name in ("field.ckpt", "scene.bake"):
         assert (tmp_path / name).read_bytes() == (unbroken / name).read_bytes(), name
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"field.ckpt", "scene.bake", "scene.html", "report.html"}
+    logs = [
+        list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())) for folder in (tmp_path, unbroken)
+    ]
+    resumed, expected = ([(row["stage"], row["step"], row["losses"]) for row in log] for log in logs)
+    assert len(resumed) > 0.9 * len(expected) and [row for row in expected if row in resumed] == resumed
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
+        "field.ckpt",
+        "scene.bake",
+        "scene.html",
+        "report.html",
+        "metrics.jsonl",
+    }
 
 
 def test_what_there_is_can_be_baked_and_another_job_is_not_mixed_in(job, tmp_path):
@@ -130,7 +142,7 @@ def test_a_full_disk_damages_nothing(capture, tmp_path, monkeypatch):
 
         patch.setattr(np, "savez", half_written)
 
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     with monkeypatch.context() as patch, pytest.raises(BakelightError, match="No space left"):
         bakelight.train(capture, tmp_path, steps=10, report=at("train", 0.5, fill_disk))
     fractions = []
@@ -164,14 +176,6 @@ def test_poses_in_survey_coordinates_tell_captures_apart(capture):
         return digest_of(moved, training_views(moved))
 
     assert digest(0, 0, 0) == digest(0, 0, 0) != digest(0, 0.001, 0)
-
-
-def test_a_trained_field_is_finished_however_late_it_is(garden, tmp_path, monkeypatch):
-    monkeypatch.setattr("bakelight.merf.making.seconds_to_survey", lambda scene: 1000)
-    monkeypatch.setattr("bakelight.merf.making._MIN_TUNING_SHARE", 0)
-    with pytest.warns(BakelightWarning, match="longer than --time"):
-        scene = bakelight.make(garden, tmp_path, time=10, page=False)
-    assert scene.kind == "scene" and scene.occupied.any()
 
 
 def test_an_extension_spares_the_finished_job_and_takes_no_other_jobs_field(capture, tmp_path):

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from bakelight import BakelightError
-from bakelight.pipeline.starting import Request, how_to_start
+from bakelight.pipeline.job.checkpoint import Journal
+from bakelight.pipeline.job.start import Request, how_to_start
 from bakelight.scene.container import write_container
-from bakelight.training.journal import Journal
-from bakelight.training.settings import Settings
+from bakelight.settings import Settings
 
 JOB = asdict(Settings(steps=100)) | {"photos": "abc", "command": "make", "version": "1"}
 
@@ -25,12 +25,13 @@ def result(name, **changes):
 
 def unfinished(*passed, worked=True, without=None, **changes):
     def write(folder):
-        journal = Journal(folder / "unfinished.npz")
+        journal = Journal(folder)
         journal.begin({name: value for name, value in (JOB | changes).items() if name != without})
-        journal.keep("values", np.arange(9999))
-        for stage in passed:
-            journal.note_passed(stage)
-        journal.save(worked=worked)
+        for name in passed:
+            journal.finish_result(name, 1)
+        if worked:
+            journal.finish_stage(0, {"values": np.arange(9999)}, 2)
+            journal.save(3, {"trainer": {"values": np.arange(9999)}})
 
     return write
 
@@ -48,9 +49,9 @@ def rewritten(change):
     def rewrite(folder):
         with np.load(folder / "unfinished.npz") as file:
             arrays = dict(file)
-        notes = json.loads(arrays["notes"].item())
+        notes = json.loads(arrays["header"].item())
         change(notes, arrays)
-        np.savez(folder / "unfinished.npz", **arrays | {"notes": json.dumps(notes)})
+        np.savez(folder / "unfinished.npz", **arrays | {"header": json.dumps(notes)})
 
     return rewrite
 
@@ -82,17 +83,21 @@ TABLE = {
     "a holdout that has one": ([unfinished(holdout=4)], {"photos": "x"}, "with --holdout 4", "new"),
     "another command": ([unfinished(command="train")], {}, "with `train`", "new"),
     "another job that had not begun": ([unfinished(worked=False, seed=1)], {}, "new", "new"),
-    "trained": ([unfinished("train"), FIELD], {}, "resumed", "resumed"),
-    "trained, no field": ([unfinished("train")], {}, "field.ckpt: is missing", "new"),
-    "trained, another field": ([unfinished("train"), result("field.ckpt", seed=1)], {}, "another job's", "new"),
-    "trained, damaged field": ([unfinished("train"), FIELD, flipped("field.ckpt")], {}, "damaged", "new"),
-    "made, no scene": ([unfinished("train", "scene"), FIELD], {}, "scene.bake: is missing", "new"),
+    "trained": ([unfinished("field.ckpt"), FIELD], {}, "resumed", "resumed"),
+    "trained, no field": ([unfinished("field.ckpt")], {}, "field.ckpt: is missing", "new"),
+    "trained, another field": ([unfinished("field.ckpt"), result("field.ckpt", seed=1)], {}, "another job's", "new"),
+    "trained, damaged field": ([unfinished("field.ckpt"), FIELD, flipped("field.ckpt")], {}, "damaged", "new"),
+    "made, no scene": ([unfinished("field.ckpt", "scene.bake"), FIELD], {}, "scene.bake: is missing", "new"),
     "extending, no field": ([unfinished(done=50), SCENE], {}, "field.ckpt: is missing", "new"),
     "damaged": ([unfinished(), flipped("unfinished.npz")], {}, "unfinished.npz: is damaged", "new"),
+    "a stage's output damaged": ([unfinished(), flipped("unfinished.1.npz")], {}, "1.npz: is damaged", "new"),
+    "a stage's output lost": ([unfinished(), lambda f: (f / "unfinished.1.npz").unlink()], {}, "or missing", "new"),
+    "other constants": ([unfinished(config={"a.b": 1})], {}, "with --set a.b=1", "new"),
+    "another loss": ([unfinished(loss="mine")], {"loss": None}, "with the loss mine", "new"),
     "not a journal": ([text("unfinished.npz")], {}, "is damaged", "new"),
     "a user's arrays": ([lambda folder: np.savez(folder / "unfinished.npz", notes=[1])], {}, "is damaged", "new"),
-    "another version": ([unfinished(), rewritten(lambda notes, _: notes.pop("version"))], {}, "version", "new"),
-    "an array lost": ([unfinished(), rewritten(lambda _, arrays: arrays.pop("values"))], {}, "damaged", "new"),
+    "another version": ([unfinished(), rewritten(lambda notes, _: notes.update(version=0))], {}, "version", "new"),
+    "an array lost": ([unfinished(), rewritten(lambda _, arrays: arrays.pop("trainer/values"))], {}, "damaged", "new"),
 }
 
 

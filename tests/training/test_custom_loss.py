@@ -17,17 +17,17 @@ from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import AS_GIVEN, Box, camera_rays
 from bakelight.merf import tracing
 from bakelight.merf.descent import LearningLattice
+from bakelight.merf.paper import config as merf_recipe
 from bakelight.merf.paper import networks as merf_networks
-from bakelight.merf.paper import recipe as merf_recipe
 from bakelight.merf.paper.field import VirtualLattice
 from bakelight.merf.paper.training import PaperLearner
 from bakelight.nn import CustomLoss
 from bakelight.octree import field_tracing, gradients
 from bakelight.octree.field import Field
 from bakelight.octree.network import Network
+from bakelight.octree.paper.config import PaperRecipe
 from bakelight.octree.paper.field import MlpField
 from bakelight.octree.paper.networks import Networks
-from bakelight.octree.paper.recipe import PaperRecipe
 from bakelight.octree.paper.training import MlpLearner
 from bakelight.octree.paper.tuning import _Descent
 from bakelight.training.hash_grid import HashGrid

@@ -11,14 +11,13 @@ from bakelight import BakelightError, read_capture
 from bakelight.capture.model import Picture
 from bakelight.geometry.rays import Box, camera_rays
 from bakelight.scene.interface import Correction
-from bakelight.training import journal, loop
+from bakelight.settings import Settings
 from bakelight.training.adam import Adam
 from bakelight.training.hull import carve, find_cube
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
 from bakelight.training.pruning import Pruner
 from bakelight.training.sampling import ErrorSampler
-from bakelight.training.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -108,33 +107,6 @@ def test_pruning_keeps_what_probes_or_training_samples_find():
     grid = pruner.occupancy.grid()
     assert grid[:4].all()
     assert np.argwhere(grid[4:]).tolist() == [[10, 14, 14]]
-
-
-class Counter:
-    def __init__(self):
-        self.progress, self.now = [], 0.0
-
-    def step(self, progress):
-        self.progress.append(progress)
-        self.now += 0.5
-
-    def validate(self):
-        return -len(self.progress)
-
-
-def test_the_loop_stretches_to_its_budget_and_stops_when_told(monkeypatch):
-    by_steps, by_time, told, reports = Counter(), Counter(), Counter(), []
-    monkeypatch.setattr(journal, "working_time", lambda: by_time.now)
-    loop.run("a", by_steps, loop.Budget(steps=4), reports.append)
-    loop.run("b", by_time, loop.Budget(deadline=2, seconds_after=10), reports.append)
-    assert by_steps.progress == by_time.progress == [0, 0.25, 0.5, 0.75]
-    assert [report.seconds_left for report in reports[-4:]] == [11.5, 11, 10.5, 10]
-    paced, reports = Counter(), []
-    monkeypatch.setattr(journal, "working_time", lambda: paced.now)
-    loop.run("paced", paced, loop.Budget(steps=4), reports.append)
-    assert [report.seconds_left for report in reports] == pytest.approx([None, 1.5, 1, 0.5, 0])
-    loop.run("c", told, loop.Budget(steps=100), reports.append, checks=10, go_on=lambda psnr: psnr > -30)
-    assert len(told.progress) == 30
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("90s", 90), ("10m", 600), ("1.5 min", 90), ("1h30m", 5400)])

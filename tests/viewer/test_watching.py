@@ -13,12 +13,13 @@ from viewer.scenes import shell
 
 import bakelight
 from bakelight.errors import BakelightError, BakelightWarning
-from bakelight.pipeline.watching import watching
-from bakelight.training.journal import Journal
+from bakelight.events import silent
+from bakelight.pipeline.job.preview import watching
+from bakelight.pipeline.job.runner import Runner
 
 
-class SteppedJournal(Journal):
-    """Its clock moves only when a test moves it."""
+class SteppedClock:
+    """It moves only when a test moves it."""
 
     seconds = 0.0
 
@@ -27,25 +28,27 @@ class SteppedJournal(Journal):
 
 
 class Learner:
-    def __init__(self, journal, scene, cost=0.0):
-        self.journal, self.scene, self.cost, self.asked = journal, scene, cost, 0
+    def __init__(self, runner, scene, cost=0.0):
+        self.runner, self.scene, self.cost, self.asked = runner, scene, cost, 0
 
-    def so_far(self):
+    def snapshot(self):
         self.asked += 1
-        self.journal.seconds += self.cost
+        self.runner.clock.seconds += self.cost
         if isinstance(self.scene, Exception):
             raise self.scene
         return self.scene
 
     def train(self, steps, seconds=1.0):
         for _ in range(steps):
-            self.journal.seconds += seconds
-            self.journal.on_step(self)
+            self.runner.clock.seconds += seconds
+            self.runner.on_step(self.snapshot)
 
 
 @pytest.fixture
-def journal():
-    return SteppedJournal()
+def runner():
+    runner = Runner(silent)
+    runner.clock = SteppedClock()
+    return runner
 
 
 def status(watcher, query=""):
@@ -53,17 +56,17 @@ def status(watcher, query=""):
         return json.load(response)
 
 
-def test_the_page_follows_training_under_the_same_camera(journal, new_page, tree):
+def test_the_page_follows_training_under_the_same_camera(runner, new_page, tree):
     last = shell(radius=0.2)
     first = tree.with_about(replace(tree.about, trained_on=random_scene().about.trained_on))
-    with watching(journal, "<Ball>") as watcher:
+    with watching(runner, "<Ball>") as watcher:
         page = new_page(640, 400)
         page.goto(watcher.url)
         viewer, panel = Viewer(page), page.get_by_label("Training")
         panel.get_by_text("Waiting for a preview").wait_for()
-        journal.curve.extend([("train", 1, 18.0), ("train", 2, float("nan")), ("train", 70, 24.5)])
+        runner.journal.notes.curve.extend([("train", 1, 18.0), ("train", 2, float("nan")), ("train", 70, 24.5)])
         status(watcher)
-        Learner(journal, first).train(1, seconds=70)
+        Learner(runner, first).train(1, seconds=70)
         viewer.ready().run("viewer.setCamera({position: [9, -9, 5]})")
         camera = viewer.settle().run("viewer.getCamera()")
         panel.get_by_text("24.50 dB").wait_for()
@@ -79,9 +82,9 @@ def test_the_page_follows_training_under_the_same_camera(journal, new_page, tree
     assert psnr(viewer.snapshot(), python_frame(last, camera).rgb) > 50
 
 
-def test_the_page_says_when_the_job_has_gone(journal, new_page):
+def test_the_page_says_when_the_job_has_gone(runner, new_page):
     page = new_page()
-    with pytest.raises(KeyboardInterrupt), watching(journal, "") as watcher:
+    with pytest.raises(KeyboardInterrupt), watching(runner, "") as watcher:
         page.goto(watcher.url)
         page.get_by_text("Waiting for a preview").wait_for()
         raise KeyboardInterrupt
@@ -89,19 +92,19 @@ def test_the_page_says_when_the_job_has_gone(journal, new_page):
 
 
 @pytest.mark.parametrize("cost", [0.05, 0.5, 3])
-def test_previews_keep_to_their_share_of_the_time(journal, cost):
-    learner = Learner(journal, shell((2,)), cost)
-    with watching(journal, "") as watcher:
+def test_previews_keep_to_their_share_of_the_time(runner, cost):
+    learner = Learner(runner, shell((2,)), cost)
+    with watching(runner, "") as watcher:
         for _ in range(10):
             status(watcher)
             learner.train(300, seconds=0.1)
         status(watcher, "goodbye")
-    assert 0.04 < learner.asked * cost / journal.seconds < 0.08
+    assert 0.04 < learner.asked * cost / runner.clock.seconds < 0.08
 
 
-def test_no_preview_is_made_for_nobody(journal, tree):
-    learner = Learner(journal, tree)
-    with watching(journal, "") as watcher:
+def test_no_preview_is_made_for_nobody(runner, tree):
+    learner = Learner(runner, tree)
+    with watching(runner, "") as watcher:
         learner.train(100)
         status(watcher, "hidden")
         learner.train(100)
@@ -111,11 +114,11 @@ def test_no_preview_is_made_for_nobody(journal, tree):
 
 
 @pytest.mark.parametrize("name", ["version_1.ckpt", "version_1_merf.ckpt", "version_1_merf_paper.ckpt"])
-def test_checkpoints_are_sent_as_scenes(journal, tmp_path, name):
+def test_checkpoints_are_sent_as_scenes(runner, tmp_path, name):
     field = bakelight.load(Path(__file__).parents[1] / "data" / name)
-    with watching(journal, "") as watcher:
+    with watching(runner, "") as watcher:
         status(watcher)
-        Learner(journal, field).train(1, seconds=100)
+        Learner(runner, field).train(1, seconds=100)
         with urlopen(f"{watcher.url}scene.bake") as response:
             (tmp_path / "seen.bake").write_bytes(response.read())
         status(watcher, "goodbye")
@@ -123,9 +126,9 @@ def test_checkpoints_are_sent_as_scenes(journal, tmp_path, name):
     assert (seen.kind, seen.method, seen.about.trained_on) == ("scene", field.method, ())
 
 
-def test_a_failed_preview_never_reaches_the_training(journal):
-    young, broken = Learner(journal, BakelightError("nothing solid")), Learner(journal, MemoryError())
-    with watching(journal, "") as watcher:
+def test_a_failed_preview_never_reaches_the_training(runner):
+    young, broken = Learner(runner, BakelightError("nothing solid")), Learner(runner, MemoryError())
+    with watching(runner, "") as watcher:
         status(watcher)
         young.train(3, seconds=100)
         with pytest.warns(BakelightWarning, match="Training goes on"):
@@ -137,8 +140,8 @@ def test_a_failed_preview_never_reaches_the_training(journal):
 @pytest.mark.parametrize(
     ("path", "headers", "code"), [("field.ckpt", {}, 404), ("status.json", {"Host": "a.example"}, 403)]
 )
-def test_nothing_else_is_served(journal, path, headers, code):
-    with watching(journal, "") as watcher, pytest.raises(HTTPError) as refusal:
+def test_nothing_else_is_served(runner, path, headers, code):
+    with watching(runner, "") as watcher, pytest.raises(HTTPError) as refusal:
         urlopen(Request(watcher.url + path, headers=headers))
     with refusal.value:
         assert refusal.value.code == code

@@ -14,6 +14,7 @@ from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mas
 from bakelight.errors import BakelightError, choose
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.provenance import file_digest
+from bakelight.settings import check_reading
 
 Split = Literal["train", "val", "test"]
 
@@ -88,13 +89,6 @@ class Photo:
     def fingerprint(self) -> str:
         """Identifies the photo by its content, so that it is recognised under any name."""
         return file_digest(self.path)
-
-
-def check_reading(holdout: int | None = None, downscale: int | None = None) -> None:
-    if holdout is not None and holdout < 2:
-        raise BakelightError(f"a holdout of {holdout} leaves nothing to train on.\nUse 2 or more; 8 is usual.")
-    if downscale is not None and downscale < 1:
-        raise BakelightError(f"photos cannot be downscaled by {downscale}.\nUse 1 or more.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

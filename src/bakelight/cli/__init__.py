@@ -6,8 +6,8 @@ import warnings
 
 import typer
 
-from bakelight.cli import making, sharing, using
-from bakelight.cli.printing import print_problem
+from bakelight.cli import evaluate, export, make, output
+from bakelight.cli.options import with_progress
 from bakelight.errors import BakelightError, OutOfMemory, is_out_of_memory
 from bakelight.version import __version__
 
@@ -19,16 +19,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (making.demo, making.make, making.poses, making.train, making.bake, making.tune):
-    app.command()(_command)
-app.command()(sharing.view)
-app.command()(sharing.edit)
-app.command()(sharing.compress)
-app.command()(sharing.export)
-app.command()(using.render)
-app.command("eval")(using.evaluate)
-app.command()(using.bench)
-app.command()(using.info)
+for _command in (make.demo, make.make, make.poses, make.train, make.bake, make.tune):
+    app.command()(with_progress(_command))
+app.command()(make.config)
+app.command()(export.view)
+for _command in (export.edit, export.compress, export.export, evaluate.render):
+    app.command()(with_progress(_command))
+app.command("eval")(with_progress(evaluate.evaluate))
+app.command()(evaluate.bench)
+app.command()(evaluate.info)
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,23 +46,24 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
+    output.choose_format("text")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print_problem("warning", str(message))
+        warnings.showwarning = lambda message, *_, **__: output.print_warning(str(message))
         try:
             app(prog_name="bakelight")
         except Exception as error:
-            if (message := _message_for(error)) is None:
+            if (known := _as_known(error)) is None:
                 raise
-            print_problem("error", message)
+            output.print_error(known)
             sys.exit(2)
 
 
-def _message_for(error: Exception) -> str | None:
+def _as_known(error: Exception) -> BakelightError | None:
     """None for a fault of Bakelight's own, whose traceback is worth having."""
     if isinstance(error, BakelightError):
-        return str(error)
+        return error
     if is_out_of_memory(error):  # while a command's libraries load
-        return str(OutOfMemory())
+        return OutOfMemory()
     if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}.\nCheck the path and its permissions."
+        return BakelightError(f"{error.filename}: {error.strerror}.", "Check the path and its permissions.")
     return None

@@ -20,8 +20,7 @@ from bakelight.compute.host.trial import trial_obstacle
 from bakelight.compute.storage import aligned_zeros
 from bakelight.compute.team import ALONE, Team
 from bakelight.errors import BakelightError, choose, warn
-
-DEVICES = ("auto", "cpu", "cuda", "emulated")
+from bakelight.settings import DEVICES
 
 Value = TypeVar("Value")
 

@@ -22,9 +22,9 @@ from bakelight.cutout.pngs import is_as_written, read_alpha, write_cutout
 from bakelight.cutout.segmenter import Segmenter
 from bakelight.cutout.sheet import draw_sheet
 from bakelight.errors import BakelightError
+from bakelight.events import Note, Progress, Report
 from bakelight.files import atomic_write, move, scratch_beside
 from bakelight.geometry.rays import Box
-from bakelight.progress import Progress, Report
 from bakelight.training.silhouettes import Silhouette, odd_views, warn_of_odd_masks
 
 SHEET = "masks.jpg"
@@ -53,7 +53,7 @@ def cut_object(
                 remove(folder, scratch / "replaced")
         write_record(folder, record)
     elif finished:
-        report(Progress("cut", 1, note=f"Using the object in {folder}."))
+        report(Note("cut", 1, note=f"Using the object in {folder}."))
         return
 
     if not (folder / _SOLID).is_file():
@@ -92,7 +92,7 @@ def cut_object(
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")
     if not _holds_handiwork(folder):  # which would pass for ours from now on, and be replaced one day
         write_record(folder, record)
-    report(Progress("cut", 1, note=f"Cut the object out of {len(kept)} photos. Check them in {folder / SHEET}."))
+    report(Note("cut", 1, note=f"Cut the object out of {len(kept)} photos. Check them in {folder / SHEET}."))
     warn_of_odd_masks(folder / SHEET, [photo.name for photo in photos if photo not in kept], len(photos))
 
 

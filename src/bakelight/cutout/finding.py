@@ -13,9 +13,9 @@ from bakelight.capture.model import Capture, Photo
 from bakelight.cutout.consensus import SIDE, Mask, Solid, overlap, settle
 from bakelight.cutout.segmenter import Candidate, Segmenter
 from bakelight.errors import BakelightError
+from bakelight.events import Progress, Report
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box, camera_rays, pixels_of
-from bakelight.progress import Progress, Report
 from bakelight.training.silhouettes import border_share
 from bakelight.training.stereo import find_points
 

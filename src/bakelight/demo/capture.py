@@ -12,9 +12,9 @@ from PIL import Image
 
 from bakelight.demo.raytracer import photograph
 from bakelight.errors import BakelightError
+from bakelight.events import Progress, Report, silent
 from bakelight.files import atomic_write, write_file
 from bakelight.geometry.basis import GOLDEN_ANGLE
-from bakelight.progress import Progress, Report, silent
 
 # The angle of view, and the sines of elevation between which the training and the test views lie.
 _STUDIO = 0.68, (-0.25, 0.97), (0.05, 0.8)

@@ -15,11 +15,11 @@ from trimesh.exchange.gltf import export_glb
 
 from bakelight.capture.colours import srgb_to_light
 from bakelight.errors import BakelightError, warn
+from bakelight.events import Progress, Report
 from bakelight.export.surface import Surface
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import unit
 from bakelight.geometry.precision import local_origin
-from bakelight.progress import Progress, Report
 from bakelight.scene.interface import Triple
 
 _TRIANGLES, _FEWEST_TRIANGLES = 500_000, 100

@@ -13,11 +13,11 @@ from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
 from bakelight.errors import BakelightError
+from bakelight.events import Progress, Report
 from bakelight.export.bearings import Bearings
 from bakelight.export.fusion import Scan, fused_colours, fused_distances
 from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.progress import Progress, Report
 from bakelight.scene.interface import About, Extent, Scene, Triple
 
 _RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)

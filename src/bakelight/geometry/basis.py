@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import Buffer, Channels, Width, exp, kernel_function, length_of, load
 from bakelight.errors import choose
-from bakelight.geometry.harmonics import BASIS_SIZES, MAX_DEGREE, basis_at, degrees_of, factor_table
+from bakelight.geometry.harmonics import MAX_DEGREE, basis_at, degrees_of, factor_table
+from bakelight.settings import BASIS_NAMES
 
-BASIS_NAMES = tuple(f"{kind}{size}" for kind in ("sh", "sg") for size in BASIS_SIZES)
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _FITTED_DIRECTIONS = 1024
 _SHARPNESS_A_LOBE = 0.16

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.events import Report
 from bakelight.merf.baking import trimmed
 from bakelight.merf.flags import block_values_in_use, resampled, texels_in_use
 from bakelight.merf.gating import gated, rays_meeting
@@ -13,7 +14,6 @@ from bakelight.merf.packing.compressing import compress
 from bakelight.merf.scene import Merf
 from bakelight.merf.survey import Seen
 from bakelight.merf.viewpoints import viewpoints
-from bakelight.progress import Report
 from bakelight.scene.interface import Region, Scene, Triple
 from bakelight.training.visible_error import VisibleError
 

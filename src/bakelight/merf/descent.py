@@ -65,6 +65,7 @@ from bakelight.merf.lattice import (
 from bakelight.merf.rendering import LEAST_ALPHA
 from bakelight.merf.sampling import evaluate_lattice, has_next_tile
 from bakelight.training.hash_grid import load_points
+from bakelight.training.state import StateDict, copy_into
 
 FRACTION_BITS = 8
 _STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
@@ -91,7 +92,6 @@ class _Batch(NamedTuple):
 
 
 class LearningLattice:
-    KEPT = ("lattice.planes", "lattice.blocks", "plane_squares", "block_squares")
     least_alpha = float(LEAST_ALPHA)
 
     def __init__(self, lattice: Lattice, capacity: int, quantised: bool = True) -> None:
@@ -104,6 +104,14 @@ class LearningLattice:
         self._present, self._corners = lattice.present, to_device(lattice.corners())
         self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
         self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
+
+    def state_dict(self) -> StateDict:
+        values = {"planes": self.lattice.planes, "blocks": self.lattice.blocks}
+        return values | {"plane_squares": self.plane_squares, "block_squares": self.block_squares}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        for name, array in self.state_dict().items():
+            copy_into(array, state[name])
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
         evaluate_lattice(count, self.lattice, self.points, start, values)

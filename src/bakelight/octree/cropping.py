@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.events import Report
 from bakelight.octree.packing import entropy
 from bakelight.octree.packing.pyramid import Pyramid
 from bakelight.octree.refining import Families
 from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, levels_of
 from bakelight.octree.tree import Octree
-from bakelight.progress import Report
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import Region, Scene, Triple
 from bakelight.training.pixels import Pixels

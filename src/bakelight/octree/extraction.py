@@ -1,6 +1,6 @@
 """From a trained field to an octree, coarse to fine, so that memory follows the visible surface and not the volume."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.cell_sampling import average_cells
+from bakelight.octree.config import ExtractConfig
 from bakelight.octree.field import Field
 from bakelight.octree.marching import volume_of
 from bakelight.octree.point_field import tree_from
@@ -19,37 +20,39 @@ from bakelight.octree.topology import Cells, Topology, cells_at, children_of, co
 from bakelight.octree.tree import Octree
 from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
-from bakelight.progress import Progress, Report
 
-_LEAST_OPACITY = 0.004
-_LEAST_WEIGHT, _STRICT_WEIGHT = 0.01, 0.1
-_LOOSE = 1.6  # times as wide as it need be
 _PROBES = 1 << 14
 # What extraction costs for each occupied cell, in evaluations of the field: to find the box, and one level down.
 _FIXED_SAMPLES, _FINE_SAMPLES = 45, 190
 
 
-def extract(field: Field, level: int, variant: Variant, report: Report) -> Octree:
+def extract(
+    field: Field, level: int, variant: Variant, config: ExtractConfig, progress: Callable[[float], None]
+) -> Octree:
     """A tree of 2^level cells a side round what the cameras see, with the cells that get some weight in some ray."""
-    report(Progress("extract", 0))
+    progress(0)
     cameras, coarse = field.about.cameras, min(field.occupancy.level, level - 1)
     cells = np.sort(cells_at(np.argwhere(field.occupancy.grid()), field.occupancy.level))
-    cells = _reached(field, field.box, cells, field.occupancy.level, cameras)
-    box, cells = _tighten(field.box, cells, field.occupancy.level, coarse, _LOOSE if variant.loose else 1)
-    report(Progress("extract", 0.2))
+    cells = _reached(field, field.box, cells, field.occupancy.level, cameras, config.min_opacity)
+    box, cells = _tighten(
+        field.box, cells, field.occupancy.level, coarse, config.loose_box_scale if variant.loose else 1
+    )
+    progress(0.2)
     for finer in range(coarse + 1, level):
-        cells = _reached(field, box, children_of(cells), finer, cameras)
+        cells = _reached(field, box, children_of(cells), finer, cameras, config.min_opacity)
     cells = children_of(cells)
     side = 0.5**level / box.scale[0]
     opacity = average_cells(field, box, cells, 4, colours=False).mean_opacity
-    cells, opacity = cells[opacity >= _LEAST_WEIGHT], opacity[opacity >= _LEAST_WEIGHT]
-    report(Progress("extract", 0.5))
-    least_weight = _STRICT_WEIGHT if variant.strict else _LEAST_WEIGHT
+    cells, opacity = cells[opacity >= config.min_weight], opacity[opacity >= config.min_weight]
+    progress(0.5)
+    least_weight = config.strict_min_weight if variant.strict else config.min_weight
     cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
-    report(Progress("extract", 0.75))
+    progress(0.75)
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
-    report(Progress("extract", 1))
-    return tree_from(field, box, cells, density_for(np.maximum(opacity, _LEAST_OPACITY), side), coefficients, cameras)
+    progress(1)
+    return tree_from(
+        field, box, cells, density_for(np.maximum(opacity, config.min_opacity), side), coefficients, cameras
+    )
 
 
 def seconds_to_extract(field: Field, level: int) -> float:
@@ -69,10 +72,10 @@ def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Seq
     return cells
 
 
-def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence[Camera]) -> Cells:
+def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence[Camera], min_opacity: float) -> Cells:
     """The cells that are not empty, and that light reaches even if each cell blocks only as its clearest sample."""
     mean, least, _ = average_cells(field, box, cells, 8, colours=False)
-    cells, least = cells[mean >= _LEAST_OPACITY], least[mean >= _LEAST_OPACITY]
+    cells, least = cells[mean >= min_opacity], least[mean >= min_opacity]
     density = density_for(least, 0.5**level / box.scale[0])
     return _seen(cells, density, Space(box, field.ndc), cameras, 0)
 

@@ -1,71 +1,48 @@
 """Training NeRF-SH on photos."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bakelight.compute import to_device, to_host
 from bakelight.geometry.ndc import Space
+from bakelight.octree.config import NerfShConfig
 from bakelight.octree.field import Field, traced
 from bakelight.octree.field_tracing import Tracer
 from bakelight.octree.forward_facing import fit_frustum, frustum_cells
 from bakelight.octree.network import Network
 from bakelight.scene.interface import About
-from bakelight.training.adam import Adam
+from bakelight.settings import Settings
+from bakelight.training.adam import Adam, step_field
 from bakelight.training.batches import Batches
 from bakelight.training.calibration import Calibration
+from bakelight.training.config import log_lerp
+from bakelight.training.custom_loss import BatchLoss, CustomLoss
 from bakelight.training.hash_grid import HashGrid, resolutions_between
 from bakelight.training.hull import carve, find_cube
+from bakelight.training.loop import StepMetrics
 from bakelight.training.losses import Losses
 from bakelight.training.occupancy import Occupancy
 from bakelight.training.pixels import Batch, PixelRays, Pixels
 from bakelight.training.pruning import Pruner
 from bakelight.training.residuals import Residuals
 from bakelight.training.sampling import Draw
-from bakelight.training.schedules import FieldRates, between
-from bakelight.training.settings import Settings
-from bakelight.training.validation import Validation
+from bakelight.training.state import StateDict, load_states, states_of
 
-_VALIDATION_RAYS = 1 << 15
 _YOUNG_STEPS = 100
-SETTLED = 0.3  # the progress by which the step has its final length, and from which the rate falls
-_RATES = FieldRates(table=0.02, falling_from=SETTLED, last_share=0.03)
 
 
-@dataclass(frozen=True)
-class FieldRecipe:
-    """Pairs go from the start of training to its end. *A pixel* is the size of one at the object."""
-
-    levels: int = 8
-    coarsest: int = 16  # cells a side
-    finest: float = 1.5  # cells a pixel
-    row_bits: int = 18
-    occupancy_level: int = 8
-    hidden_layers: int = 1
-    rates: FieldRates = _RATES
-    samples: tuple[int, int] = (1 << 16, 1 << 18)  # a batch
-    step: tuple[float, float] = (3.3, 1.1)  # pixels between samples
-    least_density: float = 4  # of an occupied cell. Under that of an untrained field, so only evidence empties one
-    samples_a_probe: tuple[float, float] = (0.4, 10)
-    alpha: float = 0.25
-    huber: float = 0.1
-    sparsity: float = 1e-3
-    distortion: float = 0.006
-    least_weight: float = 1e-4
-    unbias: float = 0.5  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
-
-
-def untrained_field(pixels: Pixels, about: About, settings: Settings, recipe: FieldRecipe) -> Field:
+def untrained_field(pixels: Pixels, about: About, settings: Settings, config: NerfShConfig) -> Field:
     """A thin fog that fills the hull."""
     space, about = fit_frustum(pixels, about) if settings.ndc else (Space(find_cube(pixels)), about)
     detail = _detail_of(pixels, space)
-    resolutions = resolutions_between(recipe.coarsest, recipe.finest * detail, recipe.levels)
-    grid = HashGrid.zeros(resolutions, min(recipe.row_bits, round(2.05 * math.log2(detail))))
-    network = Network.random(grid, recipe.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
-    hull = _hull(pixels, space, min(round(math.log2(detail / 2)), recipe.occupancy_level))
-    return Field(network, hull, space.box, recipe.step[0] / detail, about, space.ndc)
+    resolutions = resolutions_between(config.coarsest_resolution, config.cells_per_pixel * detail, config.levels)
+    grid = HashGrid.zeros(resolutions, min(config.log2_table_size, round(2.05 * math.log2(detail))))
+    network = Network.random(grid, config.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
+    hull = _hull(pixels, space, min(round(math.log2(detail / 2)), config.occupancy_level))
+    return Field(network, hull, space.box, config.step_in_pixels[0] / detail, about, space.ndc)
 
 
 def _detail_of(pixels: Pixels, space: Space) -> float:
@@ -77,77 +54,89 @@ def _hull(pixels: Pixels, space: Space, level: int) -> Occupancy:
 
 
 class FieldLearner:
-    KEPT = ("optimisers", "batches", "_pruner", "_step", "_steps")
-
     def __init__(
         self,
         start: Field,
         pixels: Pixels,
         calibration: Calibration,
         seed: int,
-        recipe: FieldRecipe,
+        config: NerfShConfig,
         trained: bool = False,
+        loss: CustomLoss | None = None,
     ) -> None:
         """It changes `start`'s values. If that is `trained` already, it may grow again within the hull."""
-        self._start, self._recipe, self._calibration = start, recipe, calibration
+        self._start, self._config, self._loss = start, config, loss
         self._detail, self._step, self._steps = _detail_of(pixels, start.space), start.step, 0
         self._network = network = to_device(start.network)
         self.optimisers = [Adam(values) for values in network.parameters]
-        self._tracer = Tracer(network, 2 * recipe.samples[1], start.space)
+        self._tracer = Tracer(network, 2 * config.samples_per_batch[1], start.space)
         if trained:
             hull = _hull(pixels, start.space, start.occupancy.level)
-            self._pruner = Pruner(hull, recipe.samples_a_probe, start.occupancy)
+            self._pruner = Pruner(hull, config.samples_per_probe, start.occupancy)
         else:
-            self._pruner = Pruner(start.occupancy, recipe.samples_a_probe)
+            self._pruner = Pruner(start.occupancy, config.samples_per_probe)
 
         # NDC reaches to infinity, so every ray meets something. Else a field may fade into its background for good.
         pixels = pixels if start.ndc is None else pixels.opaque()
         source = PixelRays(pixels, start.space.for_rays, start.about.background)
-        calibration.follow(pixels, source, start.box.scale[0])
-        self.batches = Batches(pixels, source, seed, calibration)
-        self.validation = Validation(pixels, source, _VALIDATION_RAYS)
-        self._losses = Losses.of(
-            start.about.background,
-            alpha=recipe.alpha,
-            huber=recipe.huber,
-            sparsity=recipe.sparsity,
-            distortion=recipe.distortion,
-            least_weight=recipe.least_weight,
-        )
+        self.batches = Batches(pixels, source, seed, config.validation_rays, calibration, start.box.scale[0])
+        self.validation = self.batches.validation
+        priors = {"sparsity": config.sparsity_weight, "distortion": config.distortion_weight}
+        self._losses = Losses.configured(start.about.background, config, **priors)
 
-    def restored(self) -> None:
+    def state_dict(self) -> StateDict:
+        return {
+            "optimisers": states_of(self.optimisers),
+            "batches": self.batches.state_dict(),
+            "pruner": self._pruner.state_dict(),
+            "step": self._step,
+            "steps": self._steps,
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        load_states(self.optimisers, state["optimisers"])
+        self.batches.load_state_dict(state["batches"])
+        self._pruner.load_state_dict(state["pruner"])
+        self._step, self._steps = state["step"], state["steps"]
         self._tracer.activations.reload()
 
     def step(self, progress: float) -> None:
-        recipe = self._recipe
+        config = self._config
         self._steps += 1
-        self._step = between(*recipe.step, progress / SETTLED) / self._detail
+        self._step = log_lerp(*config.step_in_pixels, progress / config.settle_progress) / self._detail
         # Small photos have less to learn, and are served better by more steps.
-        draw, batch = self.batches.next(between(*recipe.samples, progress) * min(self._detail / 600, 1), recipe.unbias)
-        self.batches.learn(draw, self.find_gradients(draw, batch), self._tracer.sample_count, progress)
-        recipe.rates.step(self.optimisers, recipe.rates.share(self._steps, progress))
+        draw, batch = self.batches.next(
+            log_lerp(*config.samples_per_batch, progress) * min(self._detail / 600, 1), config.importance_correction
+        )
+        custom = self._loss.for_batch(self.batches.source, draw.corners, progress) if self._loss else None
+        self.batches.learn(draw, self.find_gradients(draw, batch, custom), self._tracer.sample_count, progress)
+        self._lr_scale = config.lr_scale(self._steps, progress)
+        step_field(self.optimisers, config, self._lr_scale)
         self._tracer.activations.reload()
         self._prune()
+
+    def metrics(self) -> StepMetrics:
+        return self.batches.metrics(self._config.table_lr * self._lr_scale).with_custom(self._loss)
 
     def validate(self) -> float:
         tracing = partial(traced, self._tracer, self._pruner.occupancy, self._step)
         return self.validation.psnr(lambda rays: tracing(rays, self._start.about.background).pixels)
 
-    def so_far(self) -> Field:
+    def snapshot(self) -> Field:
         network, occupancy = to_host((self._network, self._pruner.occupancy))
-        about = self._calibration.recorded_in(self._start.about)
+        about = self.batches.recorded_in(self._start.about)
         return replace(self._start, network=network, occupancy=occupancy, step=self._step, about=about)
 
-    def find_gradients(self, draw: Draw, batch: Batch) -> Residuals:
+    def find_gradients(self, draw: Draw, batch: Batch, custom: BatchLoss | None = None) -> Residuals:
         """Leave those of the batch's mean loss with the optimisers."""
         draw.trust[self._tracer.trace(self._pruner.occupancy, batch.rays, self._step, draw.jitter, keep=True)] = 0
         gradients = [optimiser.gradient for optimiser in self.optimisers]
         return self._tracer.backward(
-            self._losses, batch.colours, draw.trust * np.float32(1 / len(draw.trust)), gradients
+            self._losses, batch.colours, draw.trust * np.float32(1 / len(draw.trust)), gradients, custom
         )
 
     def _prune(self) -> None:
-        tracer, least = self._tracer, self._recipe.least_density
+        tracer, least = self._tracer, self._config.min_density
         if self._steps < _YOUNG_STEPS and tracer.sample_count:  # all the fog may thin before any of it thickens
             least = min(least, float(tracer.samples.density[: tracer.sample_count].mean()) / 2)
         self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, least)

@@ -1,56 +1,51 @@
 """Tuning a tree's leaves on pictures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bakelight.compute import device_empty, device_zeros, duplicate, to_device, to_host
-from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import PATCH
 from bakelight.octree import gradients
+from bakelight.octree.config import LeafConfig
 from bakelight.octree.gradients import Records, Step
 from bakelight.octree.refining import Leaves
-from bakelight.octree.tree import Octree
+from bakelight.octree.tree import Octree, read_plain
+from bakelight.training.loop import StepMetrics
 from bakelight.training.losses import Losses
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.sampling import ErrorSampler
-from bakelight.training.state import State
+from bakelight.training.state import StateDict, scene_from_state, scene_state
 from bakelight.training.validation import Validation
 
-RAYS = 1 << 15  # a step
-_VALIDATION_RAYS = 1 << 18
+if TYPE_CHECKING:
+    from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
+
 _MOST_TAU = 20  # across the smallest cell
-_HUBER = 0.2
-_LAST_RATE = 0.05  # as a share of the first
-# Gradients well under this move a leaf in proportion, so that what the photos barely see keeps the field's values.
-_DAMPING = np.array([0.005, 0.005, 0.005, 0.004], np.float32) ** 2
-_LEAST_WEIGHT = np.float32(1e-3)
-
-
-@dataclass(frozen=True)
-class TuningRecipe:
-    colour_rate: float = 0.6
-    density_rate: float = 0.5
-    alpha: float = 0.25  # the weight of its error, against 1 for each colour
-    band: float = 0.75  # each degree of the harmonics moves this much slower than the one before
-    memory: float = 0.99  # of a leaf's squared gradients, from one hit to the next
-    unbias: float = 0.2  # 1 would weigh rays as if they were drawn uniformly, and 0 as they are drawn
 
 
 class Tuner:
     """Tunes the values of its own copy of a tree. That copy, `working`, has them on the current device."""
 
-    KEPT = ("leaf_arrays", "_sampler")
-
-    def __init__(self, tree: Octree, pixels: Pixels, seed: int, recipe: TuningRecipe) -> None:
-        self._recipe, self.working = recipe, copy_of(tree)
+    def __init__(
+        self, tree: Octree, pixels: Pixels, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
+    ) -> None:
+        self._config, self._loss, self.working = config, loss, copy_of(tree)
         self.history = device_zeros((len(tree.density), 4))
         self._source = PixelRays(pixels, tree.space.for_rays, tree.about.background)
         self._sampler = ErrorSampler(pixels, seed, memory=0.5)
-        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        background = background_channels(tree.about.background)
-        self._losses = Losses(background, np.float32(recipe.alpha), np.float32(_HUBER))
-        self._records = Records.empty(RAYS, 16 * RAYS)
+        self._validation = Validation(pixels, self._source, config.validation_rays)
+        self._losses = Losses.configured(tree.about.background, config)
+        self._patches = config.rays_per_step // PATCH**2
+        self._records = Records.empty(config.rays_per_step, 16 * config.rays_per_step)
+
+    def state_dict(self) -> StateDict:
+        return {"leaves": self.leaves._asdict(), "sampler": self._sampler.state_dict()}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.reshape(Leaves(**state["leaves"]))
+        self._sampler.load_state_dict(state["sampler"])
 
     @property
     def tree(self) -> Octree:
@@ -60,40 +55,45 @@ class Tuner:
     def leaves(self) -> Leaves:
         return to_host(Leaves.of(self.working, self.history))
 
-    @property
-    def leaf_arrays(self) -> State:
-        return self.leaves._asdict()
-
-    @leaf_arrays.setter
-    def leaf_arrays(self, arrays: State) -> None:
-        self.reshape(Leaves(**arrays))
-
     def reshape(self, leaves: Leaves) -> None:
         leaves = Leaves(leaves.cells, *to_device(leaves[1:]))
         self.working, self.history = leaves.as_tree(self.working), leaves.notes
 
-    def restart(self, recipe: TuningRecipe) -> None:
-        self._recipe = recipe
+    def restart(self, config: LeafConfig) -> None:
+        self._config = config
         self.history[:] = 0
 
     def step(self, progress: float) -> None:
-        recipe, tree = self._recipe, self.working
-        draw, trust = self._sampler.draw(RAYS // PATCH**2, PATCH, recipe.unbias), device_empty((RAYS,))
+        config, tree = self._config, self.working
+        draw, trust = (
+            self._sampler.draw(self._patches, PATCH, config.importance_correction),
+            device_empty((self._patches * PATCH**2,)),
+        )
         batch, trust.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.trust[:, None]
-        self._records, errors = gradients.record(tree.volume, tree.colours, batch, trust, self._losses, self._records)
+        custom = self._loss.for_batch(self._source, draw.corners, progress, PATCH) if self._loss else None
+        self._records, errors = gradients.record(
+            tree.volume, tree.colours, batch, trust, self._losses, self._records, custom
+        )
         self._sampler.learn(draw, errors)
 
-        rates = np.array([recipe.colour_rate] * 3 + [recipe.density_rate], np.float32)
+        self._lr_scale = 1 - progress * (1 - config.final_lr_scale)
+        rates = np.array([config.colour_lr] * 3 + [config.density_lr], np.float32)
         step = Step(
             history=self.history,
-            rates=rates * np.float32(1 - progress * (1 - _LAST_RATE)),
-            damping=_DAMPING,
-            bands=tree.basis.rates(recipe.band),
-            memory=np.float32(recipe.memory),
+            rates=rates * np.float32(self._lr_scale),
+            damping=np.repeat(np.array(config.damping, np.float32), (3, 1)) ** 2,
+            bands=tree.basis.rates(config.band_lr_scale),
+            memory=np.float32(config.squares_decay),
             most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
-            least_weight=_LEAST_WEIGHT,
+            least_weight=np.float32(config.min_weight),
         )
         gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
+
+    def metrics(self) -> StepMetrics:
+        hits_per_ray = int(self._records.used[0]) / (self._patches * PATCH**2)
+        return StepMetrics(self._sampler.losses(), self._config.colour_lr * self._lr_scale, hits_per_ray).with_custom(
+            self._loss
+        )
 
     def validate(self) -> float:
         return self.score(self.working)
@@ -109,3 +109,12 @@ def copy_of(tree: Octree) -> Octree:
 
 def on_host(tree: Octree) -> Octree:
     return replace(tree, density=to_host(tree.density), coefficients=to_host(tree.coefficients))
+
+
+def tree_state(tree: Octree) -> StateDict:
+    """With the densities in full, which a scene's file rounds to float16."""
+    return scene_state(tree) | {"density": tree.density}
+
+
+def tree_from_state(state: StateDict) -> Octree:
+    return replace(scene_from_state(state, read_plain), density=state["density"])

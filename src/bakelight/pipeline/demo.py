@@ -4,14 +4,14 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.demo.capture import write_demo_capture
+from bakelight.events import Note, Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.description import info
+from bakelight.pipeline.make import make
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.places import JOURNAL_FILE, RESULTS, SCENE_FILE
-from bakelight.pipeline.stages import make
-from bakelight.progress import Progress, Report, silent
 from bakelight.public import public
-from bakelight.training.settings import Settings
+from bakelight.settings import Settings
 
 _SECONDS = 30
 
@@ -33,17 +33,21 @@ def run_demo(
     A finished demo is left as it is, unless `force` is set.
     """
     folder, scene = Path(output), Path(output, SCENE_FILE)
-    outdoors = methods.makes_places(Settings.of({"method": method, "time": time, "steps": steps}).method)
+    outdoors = methods.makes_places(
+        methods.resolved(Settings.of({"method": method, "time": time, "steps": steps})).method
+    )
     photos = folder / ("garden" if outdoors else "orrery")
     reusable = scene.is_file() and photos.is_dir() and not force and time is None and steps is None
     if reusable and methods.makes_places(info(scene)["method"]) == outdoors:
-        report(Progress("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
+        report(Note("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
     outputs = Outputs(force or (folder / JOURNAL_FILE).is_file())
     for name in RESULTS:
         outputs.claim(folder / name)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
-    methods.making("merf" if outdoors else "octree")  # a first import of PyTorch can take most of the demo's budget
+    methods.method_named(
+        "merf" if outdoors else "octree"
+    ).stages()  # a first import of PyTorch can take most of the demo's budget
     make(
         capture,
         folder,

@@ -20,7 +20,7 @@ def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, 
     file = scene_file(path)
     if draw is not None and Path(draw).suffix.lower() != ".png":
         raise BakelightError(f"{draw}: the drawing is a PNG.\nGive a name that ends in .png.")
-    if methods.reader_of(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
+    if methods.foreign_reader(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
         facts, cameras = _of_scene(file), None
     else:
         from bakelight.pipeline.inspection import inspect
@@ -48,9 +48,10 @@ def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path, force: 
 
 
 def _of_scene(path: Path) -> dict[str, Any]:
-    if method := methods.reader_of(path):
-        facts = methods.describe_foreign(method, path)
-        return {"kind": "scene", "method": method, "bytes": path.stat().st_size} | facts
+    if reader := methods.foreign_reader(path):
+        method, foreign = reader
+        facts = foreign.describe(path)
+        return {"kind": "scene", "method": method.name, "bytes": path.stat().st_size} | facts
     manifest = read_manifest(path)
     with reading(path):
         facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}

@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 
 from bakelight import metrics
 from bakelight.capture.reading import read_capture
-from bakelight.compute import on_device
+from bakelight.compute import on_device, to_host
 from bakelight.compute.host.trial import Verdict
 from bakelight.demo.capture import write_demo_capture
+from bakelight.events import Report, silent
 from bakelight.files import atomic_write
 from bakelight.pipeline import methods
 from bakelight.pipeline.evaluation import evaluate
 from bakelight.pipeline.loading import load
+from bakelight.pipeline.make import make
 from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
-from bakelight.pipeline.stages import make
-from bakelight.progress import Report, silent
-from bakelight.training.journal import Journal
-from bakelight.training.loop import Budget, Learner
+from bakelight.scene.interface import Scene
+from bakelight.settings import Settings
 from bakelight.training.pixels import Pixels
-from bakelight.training.settings import Settings
-from bakelight.training.state import state_of
+from bakelight.training.stage import Context, LoopObserver, Task, effort_of
+from bakelight.training.state import Stateful, flattened
 
 # A sound device differs in its rounding (bfloat16) and in the order of its updates. Emulated so, its pictures match to
 # 70 dB, its steps have cosines of 0.8 or more, and its scenes are within 0.7 dB.
@@ -35,7 +35,7 @@ MIN_PICTURE_PSNR, MIN_STEP_COSINE, MAX_PSNR_LOST = 40, 0.5, 2.0
 
 _PHOTOS, _PHOTO_SIDE, _PICTURE_SIDE, _STEPS = 24, 48, 64, 100  # just enough for surfaces to form
 _SIZES: dict[str, dict[str, Any]] = {"octree": {"resolution": 64}, "merf": {"planes": 128, "grid": 64}}
-_LEARNT = ("optimisers/0/values", "lattice.blocks", "lattice.planes", "leaf_arrays/coefficients")
+_LEARNT = ("optimisers/0/values", "values/blocks", "values/planes", "leaves/coefficients")
 _BUSY_OR_FULL = re.compile(r"out.?of.?memory|alloc.?failed|busy|unavailable|MemoryError|No space", re.IGNORECASE)
 
 
@@ -74,14 +74,18 @@ def _picture(path: Path, device: str) -> NDArray[np.float32]:
 def step_agreement(capture: Path, folder: Path, device: str, report: Report = silent) -> dict[str, float]:
     """For each stage: the cosine between what its first step does to the parameters on the CPU and on the device."""
     scene, field = load(folder), load(folder / CHECKPOINT_FILE)
-    method, pixels = methods.making(scene.method), Pixels.read(read_capture(capture, **scene.about.reading_options()))
-    stages: dict[str, Callable[[Budget], object]] = {
-        "train": lambda budget: method.train(pixels, field.about, Settings(), budget, report, None),
-        "tune": lambda budget: method.tune(scene, pixels, Settings(), budget, report),
+    images = Pixels.read(read_capture(capture, **scene.about.reading_options()))
+    method, task = (
+        methods.method_of(scene).stages(),
+        Task(images, field.about, Settings(), _STEPS, effort=effort_of(_STEPS, 0)),
+    )
+    stages: dict[str, Callable[[Context], object]] = {
+        "train": lambda context: method.plan(task).training[0].run(None, context),
+        "tune": lambda context: method.tune(scene, task, context),
     }
     cosines = {}
     for name, stage in stages.items():
-        expected, found = _first_step(stage, "cpu"), _first_step(stage, device)
+        expected, found = _first_step(stage, "cpu", report), _first_step(stage, device, report)
         cosines[name] = float(expected @ found) / max(float(np.linalg.norm(expected) * np.linalg.norm(found)), 1e-30)
     return cosines
 
@@ -90,20 +94,26 @@ class _StepTaken(Exception):
     pass
 
 
-def _first_step(stage: Callable[[Budget], object], device: str) -> NDArray[np.float32]:
-    """The change in the large arrays of parameters, as one vector."""
-    states, journal = [], Journal()
+class _FirstStep(LoopObserver):
+    """Takes the large arrays of parameters, as one vector, before and after a loop's first step."""
 
-    def note(learner: Learner) -> None:
-        arrays = [array.ravel() for key, array in state_of(learner, "").items() if key.endswith(_LEARNT)]
-        states.append(np.concatenate(arrays).astype(np.float32))
-        if len(states) == 2:
+    def __init__(self) -> None:
+        self.states: list[NDArray[np.float32]] = []
+
+    def between_steps(self, loop: Stateful, snapshot: Callable[[], Scene]) -> None:
+        arrays = [
+            to_host(array).ravel() for key, array in flattened(loop.state_dict()).items() if key.endswith(_LEARNT)
+        ]
+        self.states.append(np.concatenate(arrays).astype(np.float32))
+        if len(self.states) == 2:
             raise _StepTaken
 
-    journal.on_step = note
+
+def _first_step(stage: Callable[[Context], object], device: str, report: Report) -> NDArray[np.float32]:
+    observer = _FirstStep()
     with suppress(_StepTaken), on_device(device):
-        stage(Budget(steps=_STEPS, journal=journal))
-    return states[1] - states[0]
+        stage(Context(steps=_STEPS, emit=report, observer=observer))
+    return observer.states[1] - observer.states[0]
 
 
 def agreement(method: str, device: str, work: Path, report: Report = silent) -> Agreement:

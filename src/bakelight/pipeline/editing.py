@@ -14,12 +14,12 @@ from PIL import ImageColor
 
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError
+from bakelight.events import Report, silent
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
 from bakelight.pipeline.loading import SceneLike, files_of, load_baked, place_of, require_scene_name
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.reframing import reframed
-from bakelight.progress import Report, silent
 from bakelight.public import public
 from bakelight.scene.interface import Region, Scene, Triple, View, triple
 
@@ -52,7 +52,7 @@ def edit(
     if all(change is None for change in (box, box_axes, up, view, title, background)):
         raise BakelightError("there is nothing to change.\nGive --box, --up, --view, --title or --background.")
     region, given = _region(box, box_axes), load_baked(scene)
-    about, method = given.about, methods.using(given.method)
+    about, method = given.about, methods.method_of(given).api()
     opening = about.view if up is None else replace(about.view, up=_direction(up))
     opening = _tilted(opening) if view is None else _view(view, opening.up)
     colour = about.background if background is None else _colour(background)

@@ -15,10 +15,10 @@ from bakelight.capture.model import Photo
 from bakelight.capture.reading import CaptureLike
 from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import BakelightError, warn
+from bakelight.events import Report, silent
 from bakelight.pipeline.loading import SceneLike
 from bakelight.pipeline.registration import align_by_known_photos
 from bakelight.pipeline.views import frames_of, open_both
-from bakelight.progress import Report, silent
 from bakelight.public import public
 from bakelight.scene.interface import Frame
 from bakelight.version import __version__

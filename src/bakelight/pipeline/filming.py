@@ -15,13 +15,13 @@ from PIL import Image
 from bakelight.capture.images import Size
 from bakelight.compute import on_device
 from bakelight.errors import BakelightError, warn
+from bakelight.events import Progress, Report, silent
 from bakelight.export.film_plan import MOST_SIDE, film_cameras, is_folder
 from bakelight.export.pictures import DepthRange, depth_file, write_render
 from bakelight.export.tours import TOURS
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.pipeline.loading import SceneLike, files_of, load
 from bakelight.pipeline.outputs import Outputs, is_remakeable
-from bakelight.progress import Progress, Report, silent
 from bakelight.provenance import Origin
 from bakelight.public import public
 from bakelight.scene.interface import Frame, Scene

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the scenes
 from bakelight.errors import BakelightError
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file, scene_files
@@ -21,13 +22,13 @@ def load(source: SceneLike) -> Scene:
     path = scene_file(source)
     if path.is_dir():
         raise BakelightError(f"{path}: has no scene in it.\nGive a scene's file, or a folder that `make` has finished.")
-    if method := methods.reader_of(path):
-        return methods.using(method).read_foreign(path)
+    if reader := methods.foreign_reader(path):
+        return reader[1].read(path)
     manifest = read_manifest(path)
     with reading(path):
-        method, checkpoint = manifest["method"], manifest["kind"] == "checkpoint"
-        read = methods.making(method).read_checkpoint if checkpoint else methods.using(method).read_scene
-        return read(manifest[method], read_arrays(path, manifest), About.from_manifest(manifest))
+        method = methods.method_named(manifest["method"])
+        read = method.stages().read_checkpoint if manifest["kind"] == "checkpoint" else method.api().read_scene
+        return read(manifest[method.name], read_arrays(path, manifest), About.from_manifest(manifest))
 
 
 def load_baked(source: SceneLike) -> Scene:
@@ -54,7 +55,7 @@ def name_of(scene: SceneLike) -> str:
 
 def require_scene_name(output: Path) -> None:
     """Other programs' files are told by their names, so a scene under such a name would not open again."""
-    if methods.reader_of(output):
+    if methods.foreign_reader(output):
         raise BakelightError(f"{output}: would hold a .bake file.\nName it so. `export` writes other formats.")
 
 

@@ -1,110 +1,211 @@
-"""The one table of methods. Each is imported when it is first needed, and its parts apart: using a scene
-never loads what training needs.
+"""The table of methods, and the choice of one. To add a method, add an entry to `METHODS`.
+
+A method's modules are imported when they are first needed, and apart: using a scene never loads what training needs.
 """
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Collection
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from bakelight.errors import BakelightError
+from bakelight.config import changed_options
+from bakelight.errors import SettingError, choose
 from bakelight.pipeline.places import MERF_PARAMETERS
+from bakelight.settings import Settings
 
 if TYPE_CHECKING:
-    from bakelight.progress import Report
+    from bakelight.events import Report
+    from bakelight.merf.scene import Merf
+    from bakelight.octree.tree import Octree
     from bakelight.scene.container import Arrays, Manifest
     from bakelight.scene.interface import About, Extent, Region, Scene, Triple
-    from bakelight.training.loop import Budget
     from bakelight.training.pixels import Pixels
-    from bakelight.training.settings import Settings
+    from bakelight.training.stage import Context, Plan, Task
+
+Baked = TypeVar("Baked", bound="Scene")
 
 
-class _Method(NamedTuple):
-    package: str
-    foreign_files: str  # a pattern for the names of other programs' files that it reads
-    own_settings: tuple[str, ...]  # that mean nothing to the others
-    spoken: str
-    makes_places: bool
-    paper_tunes: bool  # whether its paper has a recipe for tuning a baked scene
+class SceneApi(Protocol[Baked]):
+    """A method's `api` module: opening and handing on its scenes, without PyTorch."""
+
+    def read_scene(self, section: Manifest, arrays: Arrays, about: About, /) -> Baked: ...
+    def compress(self, scene: Baked, max_bytes: int | None, /, photos: Pixels | None, report: Report) -> Scene: ...
+    def preview(self, scene: Baked, /) -> Scene: ...
+    def extent(self, scene: Baked, /) -> Extent: ...
+    def edited(self, scene: Baked, region: Region | None, background: Triple, report: Report, /) -> Scene | None: ...
 
 
-_METHODS = {
-    "octree": _Method(
-        "bakelight.octree",
-        "*.npz",
-        ("basis", "resolution", "ndc", "size", "object", "object_at"),
+class TrainingApi(Protocol[Baked]):
+    """A method's `stages` module. `plan` is for `make` and `train`, and the next two for their own commands."""
+
+    def plan(self, task: Task, /) -> Plan: ...
+    def bake(self, field: Any, settings: Settings, context: Context, /) -> Baked: ...
+    def tune(self, scene: Baked, task: Task, context: Context, /) -> Baked: ...
+    def read_checkpoint(self, section: Manifest, arrays: Arrays, about: About, /) -> Scene: ...
+
+
+@dataclass(frozen=True)
+class ForeignFormat:
+    """Another program's files, which the method reads."""
+
+    pattern: str  # of their names
+    read: Callable[[Path], Scene]
+    describe: Callable[[Path], dict[str, Any]]  # without reading all of it
+
+
+@dataclass(frozen=True)
+class Method(Generic[Baked]):
+    name: str  # as `--method`, `Scene.method` and config keys have it
+    description: str  # for messages
+    api: Callable[[], SceneApi[Baked]]
+    stages: Callable[[], TrainingApi[Baked]]
+    config: Callable[[bool], Any]  # the default config, or with True the paper's
+    own_settings: tuple[str, ...] = ()  # that mean nothing to the others
+    makes_places: bool = False
+    foreign: ForeignFormat | None = None
+
+
+def _octree_api() -> SceneApi[Octree]:
+    from bakelight.octree import api
+
+    return api
+
+
+def _octree_stages() -> TrainingApi[Octree]:
+    from bakelight.octree import stages
+
+    return stages
+
+
+def _octree_config(published: bool) -> Any:
+    from bakelight.octree.config import OctreeConfig
+    from bakelight.octree.paper.config import OctreePaperConfig
+
+    return OctreePaperConfig() if published else OctreeConfig()
+
+
+def _read_svox(path: Path) -> Scene:
+    from bakelight.octree.svox import read_svox
+
+    return read_svox(path)
+
+
+def _describe_svox(path: Path) -> dict[str, Any]:
+    from bakelight.octree.foreign import describe
+
+    return describe(path)
+
+
+def _merf_api() -> SceneApi[Merf]:
+    from bakelight.merf import api
+
+    return api
+
+
+def _merf_stages() -> TrainingApi[Merf]:
+    from bakelight.merf import stages
+
+    return stages
+
+
+def _merf_config(published: bool) -> Any:
+    from bakelight.merf.config import MerfConfig
+    from bakelight.merf.paper.config import MerfPaperConfig
+
+    return MerfPaperConfig() if published else MerfConfig()
+
+
+def _read_reference(path: Path) -> Scene:
+    from bakelight.merf.reference import read_reference
+
+    return read_reference(path)
+
+
+def _describe_reference(path: Path) -> dict[str, Any]:
+    from bakelight.merf.foreign import describe
+
+    return describe(path)
+
+
+METHODS: list[Method[Any]] = [
+    Method(
+        "octree",
         "an octree",
-        False,
-        True,
+        _octree_api,
+        _octree_stages,
+        _octree_config,
+        own_settings=("basis", "resolution", "ndc", "size", "object", "object_at"),
+        foreign=ForeignFormat("*.npz", _read_svox, _describe_svox),
     ),
-    "merf": _Method(
-        "bakelight.merf", MERF_PARAMETERS, ("planes", "grid", "quantisation_aware"), "a MERF scene", True, False
+    Method(
+        "merf",
+        "a MERF scene",
+        _merf_api,
+        _merf_stages,
+        _merf_config,
+        own_settings=("planes", "grid", "quantisation_aware"),
+        makes_places=True,
+        foreign=ForeignFormat(MERF_PARAMETERS, _read_reference, _describe_reference),
     ),
-}
+]
 
 
-class Using(Protocol):
-    """A method's `using` module."""
-
-    FOREIGN_FORMATS: Collection[str]
-
-    def compress(self, scene: Scene, most_bytes: int | None, photos: Pixels | None, report: Report) -> Scene: ...
-    def preview(self, scene: Scene) -> Scene: ...
-    def extent(self, scene: Scene) -> Extent: ...
-    def edited(self, scene: Scene, region: Region | None, background: Triple, report: Report) -> Scene | None: ...
-    def read_scene(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
-    def read_foreign(self, path: Path) -> Scene: ...
-    def foreign_files(self, scene: Scene, path: Path) -> list[Path]: ...
-    def write_foreign(self, scene: Scene, format: str, path: Path) -> None: ...
+def method_named(name: str) -> Method[Any]:
+    """Raises `ValueError`, as for any other fault in a scene's file."""
+    for method in METHODS:
+        if method.name == name:
+            return method
+    raise ValueError(f"its method, {name!r}, is unknown to this version of Bakelight")
 
 
-class Making(Protocol):
-    """A method's `making` module."""
-
-    def training_share(self, seconds: float) -> float: ...
-    def read_checkpoint(self, section: Manifest, arrays: Arrays, about: About) -> Scene: ...
-    def train(
-        self, pixels: Pixels, about: About, settings: Settings, budget: Budget, report: Report, earlier: Scene | None
-    ) -> Scene:
-        """With an `earlier` field, which `pixels` and `about` have the corrections of, it trains that further."""
-
-    def bake(self, field: Scene, settings: Settings, budget: Budget, report: Report) -> Scene: ...
-    def tune(self, scene: Scene, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Scene: ...
-    def finish(self, field: Scene, pixels: Pixels, settings: Settings, budget: Budget, report: Report) -> Scene:
-        """What `make` does after training."""
+def method_of(scene: Scene) -> Method[Any]:
+    return method_named(scene.method)
 
 
-def _module(method: str, part: str) -> Any:
-    if method not in _METHODS:
-        raise ValueError(f"its method, {method!r}, is unknown to this version of Bakelight")
-    return importlib.import_module(f"{_METHODS[method].package}.{part}")
+def foreign_reader(path: Path) -> tuple[Method[Any], ForeignFormat] | None:
+    """What reads this file, if it is another program's."""
+    readers = ((method, method.foreign) for method in METHODS if method.foreign)
+    return next((reader for reader in readers if fnmatchcase(path.name.lower(), reader[1].pattern)), None)
 
 
-def using(method: str) -> Using:
-    return cast(Using, _module(method, "using"))
+def makes_places(name: str) -> bool:
+    return any(method.makes_places for method in METHODS if method.name == name)
 
 
-def making(method: str) -> Making:
-    return cast(Making, _module(method, "making"))
+def resolved(settings: Settings) -> Settings:
+    """The settings, checked against the methods, and with `config` as those of its values that are not the default."""
+    choose("method", settings.method, ("auto", *(method.name for method in METHODS)))
+    if settings.config is not None:
+        defaults = {method.name: method.config(settings.published) for method in METHODS}
+        settings = replace(settings, config=changed_options(defaults, settings.config) or None)
+    _asked_for(settings)
+    return settings
 
 
-def reader_of(path: Path) -> str | None:
-    """The method that reads this file, if it is another program's."""
-    return next(
-        (name for name, method in _METHODS.items() if fnmatchcase(path.name.lower(), method.foreign_files)), None
-    )
+def resolved_for(scene: Scene, settings: Settings) -> tuple[Scene, Settings]:
+    """For more work on a scene. Its own overrides hold unless others are given, and it records them all."""
+    settings, made_with = resolved(replace(settings, method=scene.method)), scene.about.settings
+    own = made_with.get("config") if str(made_with.get("preset")).startswith("paper") == settings.published else None
+    if settings.config:
+        recorded = made_with | {"config": (made_with.get("config") or {}) | settings.overrides}
+        scene = scene.with_about(replace(scene.about, settings=recorded))
+    return scene, replace(settings, config=(own or {}) | settings.overrides)
 
 
-def makes_places(method: str) -> bool:
-    return method in _METHODS and _METHODS[method].makes_places
-
-
-def require_tuning_recipe(method: str, settings: Settings) -> None:
-    if settings.published and not _METHODS[method].paper_tunes:
-        raise BakelightError(f"the paper has no recipe for tuning {_METHODS[method].spoken}.\nLeave out --preset.")
+def suited_to(images: Pixels, settings: Settings) -> tuple[Method[Any], str]:
+    """The method to use, and a sentence that says so."""
+    if name := _asked_for(settings):
+        reason = "as asked"
+    elif images.masked:
+        name, reason = "octree", "since the photos have masks"
+    elif images.bounds is not None or images.on_white():
+        name, reason = "octree", "since the capture is of one object"
+    else:
+        name, reason = "merf", "since the photos have no masks"
+    return method_named(name), f"Making {method_named(name).description} (--method {name}), {reason}."
 
 
 def as_option(setting: str, value: object) -> str:
@@ -112,38 +213,25 @@ def as_option(setting: str, value: object) -> str:
     name = setting.replace("_", "-")
     if value is None:
         return f"no --{name}"
+    if isinstance(value, dict):
+        return " ".join(f"--set {key}={number}" for key, number in value.items())
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no-{name}"
     return f"--{name} {value}"
 
 
-def asked_for(settings: Settings) -> str | None:
+def _asked_for(settings: Settings) -> str | None:
     """The method that the settings name, or that one of them belongs to."""
     wishes = {} if settings.method == "auto" else {settings.method: f"--method {settings.method}"}
-    for name, method in _METHODS.items():
+    for method in METHODS:
         for setting in method.own_settings:
-            if (value := getattr(settings, setting)) != getattr(type(settings)(), setting):
-                wishes.setdefault(
-                    name, as_option("preset", settings.preset) if setting == "size" else as_option(setting, value)
-                )
+            if (value := getattr(settings, setting)) != getattr(Settings(), setting):
+                wish = as_option("preset", settings.preset) if setting == "size" else as_option(setting, value)
+                wishes.setdefault(method.name, wish)
+    overridden = {key.partition(".")[0]: key for key in settings.overrides}
+    if len(overridden) == 1:  # a file that has values for each method leaves the choice open
+        wishes = overridden | wishes
     if len(wishes) > 1:
-        clash = ", but ".join(f"{wish} is for {_METHODS[name].spoken}" for name, wish in wishes.items())
-        raise BakelightError(f"{clash}.\nLeave one of them out.")
+        clash = ", but ".join(f"{wish} is for {method_named(name).description}" for name, wish in wishes.items())
+        raise SettingError(f"{clash}.", "Leave one of them out.")
     return next(iter(wishes), None)
-
-
-def suited_to(pixels: Pixels, settings: Settings) -> tuple[str, str]:
-    """The method to use, and a sentence that says so."""
-    if name := asked_for(settings):
-        reason = "as asked"
-    elif pixels.masked:
-        name, reason = "octree", "since the photos have masks"
-    elif pixels.bounds is not None or pixels.on_white():
-        name, reason = "octree", "since the capture is of one object"
-    else:
-        name, reason = "merf", "since the photos have no masks"
-    return name, f"Making {_METHODS[name].spoken} (--method {name}), {reason}."
-
-
-def describe_foreign(method: str, path: Path) -> dict[str, Any]:
-    return dict(_module(method, "foreign").describe(path))

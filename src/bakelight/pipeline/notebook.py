@@ -19,7 +19,7 @@ def notebook_html(scene: Scene) -> str:
     if size <= (_MOST_COMPRESSED_BYTES if scene.compressed else _MOST_PLAIN_BYTES):
         return _viewer(scene)
     with on_device("cpu"):
-        rough = methods.using(scene.method).preview(scene)
+        rough = methods.method_of(scene).api().preview(scene)
     remedy = 'bakelight.compress(scene, size="20MB")' if scene.compressed else "bakelight.compress(scene)"
     return _viewer(rough) + _paragraph(f"A rough preview, to keep the notebook small. {remedy} shows the detail.")
 
@@ -31,3 +31,6 @@ def _viewer(scene: Scene) -> str:
 
 def _paragraph(text: str) -> str:
     return f"<p>{escape(text)}</p>"
+
+
+Scene.to_html = notebook_html  # `Scene` lies below the viewer and the methods, so it cannot import this

@@ -8,7 +8,9 @@ SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE = "scene.bake", "field.ckpt", "scene.html
 REPORT_FILE = "report.html"
 RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE, REPORT_FILE
 CAPTURE_FOLDER, OBJECT_FOLDER = "capture", "object"
-JOURNAL_FILE, LOCK_FILE = "unfinished.npz", ".lock"
+PAGE_KINDS = {PAGE_FILE: "page", REPORT_FILE: "report"}  # as their seals have them
+METRICS_FILE, LOCK_FILE = "metrics.jsonl", ".lock"
+JOURNAL_FILE, STAGE_OUTPUT_FILE = "unfinished.npz", "unfinished.{}.npz"
 
 
 def scene_file(source: str | PathLike[str]) -> Path:

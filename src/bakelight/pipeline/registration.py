@@ -12,10 +12,10 @@ import numpy as np
 from bakelight.capture.model import Capture, Photo, Sightings
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
+from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, pose_gaps
 from bakelight.pipeline.matching import likeness, locate, refined_camera, same_pixels
-from bakelight.progress import Progress, Report
 from bakelight.scene.interface import Scene, TrainingView
 
 # Of `likeness`. A fit gives 0.75 or more, or 0.5 in a scene that is hardly trained. A turn of 15° gives under 0.2.

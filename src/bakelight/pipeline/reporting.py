@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from bakelight.capture.model import Capture, Photo
 from bakelight.compute import map_on_threads, on_device
+from bakelight.events import Progress, Report, silent
 from bakelight.export.report.advice import advise
 from bakelight.export.report.charts import camera_paths, training_chart
 from bakelight.export.report.comparing import Comparison, Shot, compare, sharpness
@@ -18,7 +19,6 @@ from bakelight.export.report.page import write_page
 from bakelight.export.report.verdict import judge
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.pipeline import methods
-from bakelight.progress import Progress, Report, silent
 from bakelight.scene.interface import Scene, recorded_name
 
 _MOST_SIDE = 1200

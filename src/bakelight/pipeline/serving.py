@@ -21,7 +21,7 @@ def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterat
     """
     path = source = None if isinstance(scene, Scene) else scene_file(scene)
     with tempfile.TemporaryDirectory() as folder:
-        if path is None or path.is_dir() or methods.reader_of(path) or read_manifest(path).get("kind") != "scene":
+        if path is None or path.is_dir() or methods.foreign_reader(path) or read_manifest(path).get("kind") != "scene":
             load_baked(scene).save(path := Path(folder, SCENE_FILE))
         title = title_in(read_manifest(path)) or name_of(scene)
         with ViewerServer(path, title=title, host=host, port=port, source=source) as server:

@@ -12,10 +12,10 @@ from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, on_device, thread_count
 from bakelight.errors import BakelightError
+from bakelight.events import Progress, Report, silent
 from bakelight.export.pictures import depth_file, write_render
 from bakelight.pipeline.loading import SceneLike, files_of, load
 from bakelight.pipeline.outputs import Outputs
-from bakelight.progress import Progress, Report, silent
 from bakelight.provenance import Origin, digest_of
 from bakelight.public import public
 from bakelight.scene.interface import Frame, Scene

@@ -43,17 +43,17 @@ def reading(path: Path) -> Iterator[None]:
         raise BakelightError(f"{path}: is not a valid scene: {cause}.\nMake or export it again.") from error
 
 
+def manifest_text(manifest: Manifest) -> str:
+    return json.dumps(manifest, allow_nan=False, default=lambda value: value.tolist())
+
+
 def raw_bytes(array: NDArray[Any]) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, NDArray[Any]], deflate: bool) -> None:
     listed = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
-    text = json.dumps(
-        {"format": FORMAT, "version": VERSION, **manifest, "arrays": listed},
-        allow_nan=False,
-        default=lambda value: value.tolist(),
-    )
+    text = manifest_text({"format": FORMAT, "version": VERSION, **manifest, "arrays": listed})
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal scenes give equal files.
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)

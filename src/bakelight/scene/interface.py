@@ -1,12 +1,11 @@
 """The interface of a scene, whatever its method."""
 
 import copy
-import importlib
 import io
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -209,6 +208,10 @@ class About:
     def cropped(self, region: Region) -> "About":
         return replace(self, crops=(*self.crops, Crop.of(*region)))
 
+    @property
+    def validation_psnr(self) -> float | None:
+        return self.settings.get("validation_psnr")
+
     def scored(self, psnr: float) -> "About":
         return replace(self, settings=self.settings | {"validation_psnr": round(psnr, 2)})
 
@@ -311,6 +314,7 @@ class Scene(ABC):
 
     method: ClassVar[str]
     kind: ClassVar[str] = "scene"  # or "checkpoint", for a field that is not baked yet
+    to_html: ClassVar[Callable[["Scene"], str]]  # set by the pipeline
     about: About
 
     def render(self, camera: Camera) -> Frame:
@@ -341,13 +345,17 @@ class Scene(ABC):
         return False
 
     def _repr_html_(self) -> str:
-        """For Jupyter. The viewer lies in a higher package, so it is found by name."""
-        return str(importlib.import_module("bakelight.pipeline.notebook").notebook_html(self))
+        """For Jupyter."""
+        return Scene.to_html(self)
 
     def with_about(self, about: About) -> Self:
         twin = copy.copy(self)
         twin.__dict__["about"] = about
         return twin
+
+    def scored(self, psnr: float) -> Self:
+        """The same scene, on record as having this PSNR on its validation pixels."""
+        return self.with_about(self.about.scored(psnr))
 
     def having_seen(self, views: Iterable[TrainingView]) -> Self:
         """The same scene, on record as trained on these views too. What it knows of their faults stays."""

@@ -1,6 +1,7 @@
 """Adam that leaves alone what a batch did not touch."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from bakelight.compute import (
     where,
 )
 from bakelight.compute.storage import BFLOAT16
+from bakelight.training.config import HashFieldConfig
+from bakelight.training.state import StateDict, copy_into
 
 _MEAN_DECAY, _SQUARE_DECAY = np.float32(0.9), np.float32(0.99)
 ALIGNMENT = 16  # of a parameter count, so that whole vectors cover it
@@ -38,8 +41,6 @@ class Adam:
     two biases nearly cancel.
     """
 
-    KEPT = ("values", "_state.mean", "_state.square")
-
     def __init__(self, values: NDArray[Any]) -> None:
         size = math.prod(values.shape)
         assert size % ALIGNMENT == 0
@@ -47,10 +48,25 @@ class Adam:
         mean, square = device_zeros((size,), BFLOAT16), device_zeros((size,), BFLOAT16)
         self._state = _State(for_kernel(values).reshape(-1), self.gradient.reshape(-1), mean, square)
 
+    def state_dict(self) -> StateDict:
+        return {"values": self.values, "mean": self._state.mean, "square": self._state.square}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        for name, array in self.state_dict().items():
+            copy_into(array, state[name])
+
     def step(self, rate: float) -> None:
         """Update the values by the team's mean gradient, and clear the gradient."""
         current_team().average(self.gradient)
         _update(len(self._state.values), self._state, np.float32(rate))
+
+
+def step_field(optimisers: Sequence[Adam], config: HashFieldConfig, lr_scale: float) -> None:
+    """Step a hash table's optimiser, which comes first, and those of its MLP."""
+    table, *layers = optimisers
+    table.step(config.table_lr * lr_scale)
+    for layer in layers:
+        layer.step(config.mlp_lr * lr_scale)
 
 
 @tile_kernel(share=1 << 17)

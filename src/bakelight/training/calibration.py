@@ -14,6 +14,7 @@ from bakelight.training.exposure import Exposures
 from bakelight.training.motions import Motions
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.residuals import Evidence, Residuals
+from bakelight.training.state import StateDict, copy_all_into, numbered
 
 _RAYS_A_VIEW, _LEAST_RAYS = 300, 1 << 14  # an update
 _WARM_UP_BATCHES = 100  # before which there is no model to compare with
@@ -30,18 +31,6 @@ def _usual_side(pixels: Pixels) -> float:
 class Calibration:
     """The corrections so far. It can follow one model after another, each of which starts from the last one's."""
 
-    KEPT = (
-        "_exposures",
-        "_motions",
-        "poses_are_off",
-        "moving",
-        "errors",
-        "_evidence",
-        "_times_off",
-        "_rays",
-        "batches",
-    )
-
     def __init__(self, pixels: Pixels, correcting: bool) -> None:
         self._given, self.correcting = pixels, correcting
         self._exposures, self._motions = Exposures(pixels.training_cameras), Motions(pixels.training_cameras)
@@ -49,6 +38,30 @@ class Calibration:
         self.poses_are_off = self.moving = False
         self.errors = np.zeros(pixels.training_views)  # mean squares, by view
         self._evidence, self._times_off, self._rays, self.batches = Evidence.blank(pixels.training_views), 0, 0, 0
+        self._given_rotations, self._given_positions = np.zeros((0, 3, 3)), np.zeros((0, 3))  # until `follow`
+
+    def state_dict(self) -> StateDict:
+        return {
+            "exposures": self._exposures.state_dict(),
+            "motions": self._motions.state_dict(),
+            "evidence": numbered(self._evidence),
+            "errors": self.errors,
+            "given_rotations": self._given_rotations,
+            "given_positions": self._given_positions,
+            "poses_are_off": self.poses_are_off,
+            "moving": self.moving,
+            "times_off": self._times_off,
+            "rays": self._rays,
+            "batches": self.batches,
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._exposures.load_state_dict(state["exposures"])
+        self._motions.load_state_dict(state["motions"])
+        copy_all_into(self._evidence, state["evidence"])
+        self._given_rotations, self._given_positions = state["given_rotations"], state["given_positions"]
+        self.errors, self.poses_are_off, self.moving = state["errors"], state["poses_are_off"], state["moving"]
+        self._times_off, self._rays, self.batches = state["times_off"], state["rays"], state["batches"]
 
     def recorded_in(self, about: About) -> About:
         return about.corrected(self.corrections()) if self.correcting else about
@@ -107,7 +120,7 @@ class Calibration:
         if not (self.moving and self._times_off):  # a picture that is out of place seems brighter or darker too
             self._exposures.update(evidence)
             self._source.gains[: len(self.errors), :3] = np.exp(self._exposures.log_gains)
-        self._source.restored()
+        self._source.upload()
 
     def _shifts(self) -> NDArray[np.float64]:
         return np.asarray(self._scale * np.einsum("nij,nj->ni", self._given_rotations, self._motions.values[:, 3:]))

@@ -31,6 +31,9 @@ class RayBatch:
     progress: float  # of the stage, from 0 to 1
 
 
+LossFunction = Callable[[RayBatch], Tensor]
+
+
 class CustomLoss:
     """Adds `function(batch)` to the training loss. The function takes a `RayBatch` and returns a scalar tensor.
 
@@ -48,7 +51,7 @@ class CustomLoss:
     Any other tensors in the function that require gradients have theirs added to `grad`, as by `backward`.
     """
 
-    def __init__(self, function: Callable[[RayBatch], Tensor], photometric: float = 1.0) -> None:
+    def __init__(self, function: LossFunction, photometric: float = 1.0) -> None:
         """`photometric` scales the built-in term. At 0, the function replaces it."""
         if not callable(function):
             raise BakelightError(f"the loss is {function!r}.\nGive a function from a RayBatch to a scalar tensor.")
@@ -56,6 +59,12 @@ class CustomLoss:
             raise BakelightError(f"the photometric weight is {photometric}.\nGive a finite number, 0 or more.")
         self.function, self.photometric = function, photometric
         self.latest: float | None = None  # what the function last returned
+
+    @property
+    def name(self) -> str:
+        """As a scene records it."""
+        name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
+        return name if self.photometric == 1 else f"{name} with photometric={self.photometric:g}"
 
     def for_batch(
         self, source: PixelRays, corners: NDArray[np.int32], progress: float, side: int = 1, depth_unit: float = 1.0

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from bakelight.geometry.camera import Camera, nearest_views
 from bakelight.training.residuals import Evidence
+from bakelight.training.state import StateDict
 
 _NEIGHBOURS = 6
 # For any to be corrected, log gains must differ this much from those of so many nearest views: a little from shot
@@ -23,12 +24,16 @@ class Exposures:
     What changes smoothly with the viewpoint may as well be a sheen, and new views have it too. The scene keeps that.
     """
 
-    KEPT = ("log_gains", "_last_steps", "needed")
-
     def __init__(self, cameras: list[Camera]) -> None:
         self._neighbours = nearest_views(cameras, _NEIGHBOURS)
         self.log_gains, self._last_steps = np.zeros((2, len(cameras), 3))
         self.needed = np.zeros(len(_PARTS), np.bool_)
+
+    def state_dict(self) -> StateDict:
+        return {"log_gains": self.log_gains, "last_steps": self._last_steps, "needed": self.needed}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.log_gains, self._last_steps, self.needed = state["log_gains"], state["last_steps"], state["needed"].copy()
 
     def forget(self) -> None:
         """A new model's estimates are not to be compared with the last one's."""

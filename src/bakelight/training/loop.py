@@ -1,144 +1,149 @@
-"""The one training loop, and the budget that it runs to."""
+"""The one training loop."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from bakelight.compute import current_device, current_team
+from bakelight.compute import current_team
 from bakelight.compute.team import LostProcess
-from bakelight.progress import Progress, Report
+from bakelight.errors import Stopped
+from bakelight.events import Metrics, Progress
 from bakelight.scene.interface import Scene
-from bakelight.training.journal import Journal
+from bakelight.training.stage import Context
+from bakelight.training.state import StateDict, Stateful
 
-_STEPS_A_SECOND = 40  # on two cores
+if TYPE_CHECKING:
+    from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch
+
+AnyScene = TypeVar("AnyScene", bound=Scene)
+
+_METRICS_PER_STAGE = 100
 _STALL_SECONDS = 2  # longer than any step, validation or save of a healthy run
 
 
-@dataclass(frozen=True)
-class Budget:
-    """When a stage ends: after a number of steps, which repeats exactly, or else at a time on the journal's clock."""
+class StepMetrics(NamedTuple):
+    losses: dict[str, float]
+    lr: float  # of the largest parameters
+    samples_per_ray: float | None = None
 
-    steps: int | None = None
-    deadline: float = math.inf
-    seconds_after: float = 0  # what the rest of the job will take, for reports
-    journal: Journal = field(default_factory=Journal)
-    schedule_from: float = 0  # the progress at which schedules start, for a model that has learnt already
-
-    @property
-    def seconds(self) -> float:
-        """From now to the deadline."""
-        return self.deadline - self.journal.now()
-
-    def effort(self, name: str) -> float:
-        """The seconds on two cores that it is worth, for choosing a model's size."""
-        if self.steps is not None:
-            return self.steps / _STEPS_A_SECOND
-        return self.journal.agreed(name, lambda: self.seconds * current_device().speed)
-
-    def earlier(self, seconds: float) -> "Budget":
-        """For a stage that leaves this much more time to what follows it."""
-        return replace(self, deadline=self.deadline - seconds, seconds_after=self.seconds_after + seconds)
-
-    def leaving(self, estimate: Callable[[], float]) -> "Budget":
-        """`earlier` by seconds that are measured, and so must be agreed on. A job does this once."""
-        return self.earlier(self.journal.agreed("seconds to leave", estimate))
-
-    def is_short_of(self, seconds: float) -> bool:
-        """Whether a stage that needs this long should be refused. One that is being resumed never is."""
-        return self.seconds < seconds and not self.journal.resuming
-
-    def share(self, share: float) -> "Budget":
-        """For a stage that takes this share of the steps, or of the time that is left."""
-        if self.steps is not None:
-            return replace(self, steps=math.ceil(share * self.steps))
-        return self.earlier((1 - share) * max(self.seconds, 0))
-
-    def seconds_left(self) -> float | None:
-        """Until the whole job ends, if it has a deadline."""
-        return max(self.seconds, 0) + self.seconds_after if self.steps is None and self.deadline < math.inf else None
+    def with_custom(self, loss: "CustomLoss | None") -> "StepMetrics":
+        return self._replace(losses=self.losses | {"custom": loss.latest}) if loss and loss.latest is not None else self
 
 
-class Learner(Protocol):
-    """It also lists its `state` in `KEPT`."""
-
+class Trainer(Stateful, Protocol):
     def step(self, progress: float) -> None:
-        """Learn from one batch. Schedules follow `progress`, which goes from 0 to 1 over the budget."""
+        """Learn from one batch. Schedules follow `progress`, which goes from 0 to 1 over the stage."""
+
+    def metrics(self) -> StepMetrics:
+        """Of the latest step."""
 
     def validate(self) -> float:
         """The PSNR on the validation pixels."""
 
-    def so_far(self) -> Scene:
-        """What it has learnt, as a checkpoint or a scene. Asking changes nothing."""
+    def snapshot(self) -> Scene:
+        """What it has learnt so far, as a checkpoint or a scene. Asking changes nothing."""
 
 
-class _Position:
-    KEPT = ("start", "steps", "checked")
+class _Loop:
+    """A trainer, and how far it has come."""
 
-    def __init__(self, start: float) -> None:
-        self.start, self.steps, self.checked = start, 0, 0
+    def __init__(self, trainer: Trainer, context: Context) -> None:
+        self._trainer, self._context = trainer, context
+        self.start, self.steps, self.validations, self.logs = context.clock.now(), 0, 0, 0
 
-    def progress(self, budget: Budget) -> float:
-        if budget.steps is not None:
-            return self.steps / budget.steps if budget.steps else 1
-        length = budget.deadline - self.start
-        return (budget.journal.now() - self.start) / length if length > 0 else 1
+    def state_dict(self) -> StateDict:
+        counts = {"start": self.start, "steps": self.steps, "validations": self.validations, "logs": self.logs}
+        return counts | {"trainer": self._trainer.state_dict()}
 
-    def seconds_left(self, budget: Budget) -> float | None:
+    def load_state_dict(self, state: StateDict) -> None:
+        self.start, self.steps = state["start"], state["steps"]
+        self.validations, self.logs = state["validations"], state["logs"]
+        self._trainer.load_state_dict(state["trainer"])
+
+    def progress(self) -> float:
+        context = self._context
+        if context.steps is not None:
+            return self.steps / context.steps if context.steps else 1
+        length = context.deadline - self.start
+        return (context.clock.now() - self.start) / length if length > 0 else 1
+
+    def seconds_left(self) -> float | None:
         """With a budget of steps, at the pace so far."""
-        if budget.steps is None or not self.steps:
-            return budget.seconds_left()
-        return (budget.journal.now() - self.start) * (budget.steps / self.steps - 1) + budget.seconds_after
+        context = self._context
+        if context.steps is None or not self.steps:
+            return context.job_seconds_left()
+        return (context.clock.now() - self.start) * (context.steps / self.steps - 1)
 
 
-def run(
-    stage: str,
-    learner: Learner,
-    budget: Budget,
-    report: Report,
-    checks: int = 25,
-    go_on: Callable[[float], bool] = lambda _: True,
-    give_up: Callable[[float], bool] = lambda _: False,
+def train(
+    name: str,
+    trainer: Trainer,
+    context: Context,
+    *,
+    validations: int = 25,
+    on_validation: Callable[[float], bool] = lambda psnr: True,
+    give_up: Callable[[float], bool] = lambda progress: False,
+    schedule_start: float = 0,
 ) -> bool:
-    """Step until the budget is spent, or until `go_on` objects to the PSNR of one of `checks` validations.
+    """Step until the context's budget is spent, or until `on_validation` returns False for a PSNR.
 
-    Returns False at once if `give_up` says so of the progress. If the journal is told to stop, or the team loses a
-    member, the state is saved before the exception.
+    Returns False at once if `give_up` says so. A model that has learnt already starts its schedules at
+    `schedule_start`. At a stop, or if a process of the group is lost, the context's observer is told first.
     """
-    journal, position, psnr = budget.journal, _Position(budget.journal.now()), None
-    journal.take_up(live := [position, learner])
-    journal.stepping = True
+    loop, stop, psnr, stepped = _Loop(trainer, context), context.stop, None, False
+    context.observer.starting(loop)
+
+    def metrics(progress: float, validation_psnr: float | None) -> Metrics:
+        losses, lr, samples = trainer.metrics()
+        return Metrics(
+            name,
+            progress,
+            loop.seconds_left(),
+            psnr,
+            step=loop.steps,
+            seconds=context.clock.now(),
+            losses=losses,
+            lr=lr,
+            samples_per_ray=samples,
+            validation_psnr=validation_psnr,
+        )
+
+    stop.deferred = True
     try:
         while True:
-            progress = position.progress(budget)
-            progress, giving_up, stopping = current_team().greatest(progress, give_up(progress), journal.stopping)
-            if stopping:
-                raise KeyboardInterrupt
-            if progress >= 1 or giving_up:
+            progress = loop.progress()
+            progress, giving_up, stopping = current_team().greatest(progress, give_up(progress), stop.is_set())
+            if stopping or progress >= 1 or giving_up:
                 break
-            if journal.save_is_due:
-                journal.save(live)
-            if progress * checks >= position.checked + 1:
-                position.checked, psnr = int(progress * checks), learner.validate()
-                journal.curve.append((stage, journal.now(), psnr))
-                if not go_on(psnr):
+            context.observer.between_steps(loop, trainer.snapshot)
+            event, measured = Progress(name, progress, loop.seconds_left(), psnr), None
+            if progress * validations >= loop.validations + 1:
+                loop.validations = int(progress * validations)
+                psnr = measured = trainer.validate()
+                if not on_validation(psnr):
                     break
-            journal.on_step(learner)
-            report(Progress(stage, progress, position.seconds_left(budget), psnr))
-            learner.step(budget.schedule_from + (1 - budget.schedule_from) * progress)
-            position.steps += 1
-    except (KeyboardInterrupt, LostProcess) as error:
-        if journal.stepping or isinstance(error, LostProcess):  # a second interruption may have cut a step in two
-            journal.save(live)
-            journal.on_stop(learner)
+            if stepped and (measured is not None or progress * _METRICS_PER_STAGE >= loop.logs + 1):
+                loop.logs, event = int(progress * _METRICS_PER_STAGE), metrics(progress, measured)
+            context.emit(event)
+            trainer.step(schedule_start + (1 - schedule_start) * progress)
+            loop.steps, stepped = loop.steps + 1, True
+        if stopping:
+            raise stop.error()
+    except BaseException as error:
+        # A second Ctrl-C may have cut a step in two. It ends the deferral to say so.
+        if isinstance(error, LostProcess) or (stop.deferred and isinstance(error, KeyboardInterrupt | Stopped)):
+            context.observer.stopping(loop, trainer.snapshot)
         raise
     finally:
-        journal.stepping = False
-    if journal.stopping:
-        raise KeyboardInterrupt
-    if (late := -budget.seconds) > _STALL_SECONDS:  # the stages that follow must not pay for a stall in this one
-        journal.forgive(late)
+        stop.deferred = False
+    stop.check()
+    if (late := -context.seconds) > _STALL_SECONDS:  # the stages that follow must not pay for a stall in this one
+        context.clock.set(context.clock.now() - late)
     if giving_up and progress < 1:
         return False
-    report(Progress(stage, 1, budget.seconds_after, psnr))
+    context.emit(metrics(1, None) if stepped else Progress(name, 1, context.seconds_after, psnr))
     return True
+
+
+def better_validated(new: AnyScene, old: AnyScene) -> AnyScene:
+    """Of two scenes, the one that records the higher validation PSNR. The new one wins a tie."""
+    return max(new, old, key=lambda scene: scene.about.validation_psnr or 0)

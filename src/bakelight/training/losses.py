@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, load, sqrt, total
 from bakelight.geometry.compositing import background_channels, with_alpha
+from bakelight.training.config import RayLossConfig
 
 UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
 _SPARSITY_LENGTH = np.float32(0.05 / 3)  # the paper's λ, for its cube of side 3
@@ -26,6 +27,11 @@ class Losses(NamedTuple):
     def of(cls, background: Sequence[float], **numbers: float) -> "Losses":
         """From a colour, and the other fields by name."""
         return cls(background_channels(background), **{name: np.float32(value) for name, value in numbers.items()})
+
+    @classmethod
+    def configured(cls, background: Sequence[float], config: RayLossConfig, **priors: float) -> "Losses":
+        numbers = {"alpha": config.alpha_weight, "huber": config.huber_delta, "least_weight": config.min_weight}
+        return cls.of(background, **numbers, **priors)
 
 
 class Upstream(NamedTuple):

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from bakelight.geometry.camera import Camera
 from bakelight.training.residuals import Evidence
+from bakelight.training.state import StateDict
 
 _DAMPING = 0.003  # a turn and a sideways shift look much alike, so their difference is taken slowly
 _MOST_TURN = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
@@ -13,12 +14,16 @@ _MOST_TURN = 4  # times the typical camera's. One that has lost hold of the scen
 class Motions:
     """Six numbers for each camera, in its own axes: a rotation vector, and a shift in world units."""
 
-    KEPT = ("values", "_steps")
-
     def __init__(self, cameras: list[Camera]) -> None:
         poses = np.array([camera.pose for camera in cameras])
         self._rotations, self._positions = poses[:, :3, :3], poses[:, :3, 3]
         self.values, self._steps = np.zeros((2, len(cameras), 6))
+
+    def state_dict(self) -> StateDict:
+        return {"values": self.values, "steps": self._steps}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.values, self._steps = state["values"], state["steps"]
 
     @property
     def turns(self) -> NDArray[np.float64]:

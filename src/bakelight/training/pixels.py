@@ -30,9 +30,10 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
-from bakelight.scene.interface import Correction, Scene, Triple, triple
+from bakelight.scene.interface import About, Correction, Scene, Triple, triple
 from bakelight.training.losses import UNKNOWN_ALPHA
 from bakelight.training.silhouettes import Silhouette, any_in_blocks, odd_views, warn_of_odd_masks
+from bakelight.training.state import StateDict
 from bakelight.training.stereo import Cloud, cloud_of
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
@@ -167,6 +168,10 @@ class Pixels:
             return replace(pixels, training=self.training & ~validation, validation=validation)
         return pixels
 
+    def corrected_as(self, about: About) -> "Pixels":
+        """With the corrections that a scene found for these very photos."""
+        return self.corrected([view.correction for view in about.trained_on])
+
     def within_side(self, most: int) -> "Pixels":
         """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
         cameras = [camera.within_side(most) for camera in self.cameras]
@@ -232,14 +237,19 @@ class Pixels:
 class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""
 
-    KEPT = ("cameras", "gains")
-
     def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
         gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
         self.cameras, self.gains = camera_table(pixels.cameras, box), gains  # on the host
         self.photos = to_device(Photos(pixels.stored, self.cameras, gains, background_channels(background)))
 
-    def restored(self) -> None:
+    def state_dict(self) -> StateDict:
+        return {"cameras": self.cameras, "gains": self.gains}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.cameras[:], self.gains[:] = state["cameras"], state["gains"]
+        self.upload()
+
+    def upload(self) -> None:
         """Take up changes to `cameras` and `gains`."""
         self.photos.cameras[:], self.photos.gains[:] = to_device((self.cameras, self.gains))
 

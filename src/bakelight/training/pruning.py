@@ -28,9 +28,10 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.geometry.noise import uniform
+from bakelight.training.config import log_lerp
 from bakelight.training.hash_grid import load_points, store_points
 from bakelight.training.occupancy import Occupancy, cell_holding, cell_numbered
-from bakelight.training.schedules import between
+from bakelight.training.state import StateDict
 
 _SETTLED_PROBES = 16
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it
@@ -45,8 +46,6 @@ class Pruner:
     all the same value, so threads may race to write them.
     """
 
-    KEPT = ("_lives", "_flags", "_probes", "_samples")
-
     def __init__(
         self, allowed: Occupancy, samples_a_probe: tuple[float, float], start: Occupancy | None = None
     ) -> None:
@@ -54,9 +53,17 @@ class Pruner:
         self._level, self._allowed, self._samples_a_probe = allowed.level, to_device(allowed.flags), samples_a_probe
         self._flags, self._lives = (start or allowed).flags.copy(), to_device((start or allowed).cells() * np.uint8(1))
         self._probes, self._samples = _SETTLED_PROBES if start else 0, 0
-        self.restored()
+        self._rebuild()
 
-    def restored(self) -> None:
+    def state_dict(self) -> StateDict:
+        return {"lives": self._lives, "flags": self._flags, "probes": self._probes, "samples": self._samples}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._lives, self._flags = to_device(state["lives"]), state["flags"]
+        self._probes, self._samples = state["probes"], state["samples"]
+        self._rebuild()
+
+    def _rebuild(self) -> None:
         occupancy = Occupancy.of_flags(self._flags)
         self.occupancy, self._occupied_cells = to_device(occupancy), occupancy.occupied_cells()
 
@@ -67,7 +74,7 @@ class Pruner:
 
     @property
     def is_due(self) -> bool:
-        return self._samples > self._occupied_cells * between(*self._samples_a_probe, self._probes / _SETTLED_PROBES)
+        return self._samples > self._occupied_cells * log_lerp(*self._samples_a_probe, self._probes / _SETTLED_PROBES)
 
     def refresh(
         self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], least: float
@@ -81,7 +88,7 @@ class Pruner:
         flags = device_empty(self._flags.shape, np.int32)
         _age(len(flags), self._allowed, self._lives, flags)
         self._flags, self._probes, self._samples = to_host(flags), self._probes + 1, 0
-        self.restored()
+        self._rebuild()
 
 
 @kernel(share=1 << 14)

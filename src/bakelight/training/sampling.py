@@ -24,6 +24,7 @@ from bakelight.compute import (
 )
 from bakelight.geometry.noise import uniform
 from bakelight.training.pixels import BLOCK, Pixels
+from bakelight.training.state import StateDict
 
 _FIRST_ERROR = 0.08  # above what a trained model leaves, so that every block gets its turn
 _FLOOR = 0.15  # the share of the mean error that even a perfect block is drawn by
@@ -48,8 +49,6 @@ def seed_for(*numbers: int) -> int:
 class ErrorSampler:
     """Draws squares of pixels from the training blocks, in proportion to each block's running error."""
 
-    KEPT = ("errors", "_ends", "_total", "_typical", "_until_refresh", "_draws")
-
     def __init__(self, pixels: Pixels, seed: int, memory: float) -> None:
         """`memory` is the share of a block's error that outlasts a new measurement."""
         self._blocks, self._seed, self._memory = to_device(pixels.blocks[pixels.training]), seed, np.float32(memory)
@@ -57,6 +56,15 @@ class ErrorSampler:
         self._ends = device_zeros((len(self.errors) + 1,), np.int64)  # running sums of the weights, from 0
         self._total = self._until_refresh = self._draws = 0
         self._typical = 1.0
+
+    def state_dict(self) -> StateDict:
+        counts = {"total": self._total, "until_refresh": self._until_refresh, "draws": self._draws}
+        return counts | {"errors": self.errors, "ends": self._ends, "typical": self._typical}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._total, self._until_refresh, self._draws = state["total"], state["until_refresh"], state["draws"]
+        self.errors, self._ends = to_device((state["errors"], state["ends"]))
+        self._typical = state["typical"]
 
     def draw(self, count: int, side: int, unbias: float) -> Draw:
         """With `unbias` at 1, trust weighs squares as if they were drawn uniformly, and at 0 as they are drawn."""
@@ -72,8 +80,12 @@ class ErrorSampler:
 
     def learn(self, draw: Draw, errors: NDArray[np.float32]) -> None:
         """Take note of the root mean square error of each ray."""
-        count = len(draw.blocks)
+        count, self._latest_errors = len(draw.blocks), errors
         _learn(count, draw.blocks, errors, len(errors) // count, self._memory, self.errors, in_order=True)
+
+    def losses(self) -> dict[str, float]:
+        """The mean square error of the latest batch, whose pixels are harder than most."""
+        return {"photometric": float((self._latest_errors * self._latest_errors).mean())}
 
     def _refresh(self) -> None:
         mean = float(self.errors.mean()) + 1e-6

@@ -1,50 +1,75 @@
-"""Taking the state out of a learner, and putting it back into one that was built the same way.
+"""State dictionaries, as PyTorch has them: what an object has learnt, to put into one that was built the same way."""
 
-A class lists in `KEPT` the attributes that change as it learns. Each is a number, an array (which is refilled in
-place), a list, another such object, or a property whose value is a dictionary of arrays of any shape.
-"""
-
-from collections.abc import Mapping
-from operator import attrgetter
-from typing import Any
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import to_device, to_host
+from bakelight.compute import to_device
+from bakelight.scene.container import Arrays, Manifest, manifest_text
+from bakelight.scene.interface import About, Scene
 
-State = dict[str, NDArray[Any]]
-
-
-def _parts(value: Any) -> dict[str, Any] | None:
-    if hasattr(value, "KEPT"):
-        return {name: attrgetter(name)(value) for name in value.KEPT}
-    if isinstance(value, list | tuple):
-        return {str(index): item for index, item in enumerate(value)}
-    return value if isinstance(value, dict) else None
+# Values are numbers, text, arrays on any device, or more such dictionaries. Arrays are not copied.
+StateDict = dict[str, Any]
+AnyScene = TypeVar("AnyScene", bound=Scene)
 
 
-def state_of(value: Any, name: str) -> State:
-    """On the host, and on the CPU without copying."""
-    if (parts := _parts(value)) is None:
-        return {} if value is None else {name: np.asarray(to_host(value))}
-    return {key: array for part, item in parts.items() for key, array in state_of(item, f"{name}/{part}").items()}
+class Stateful(Protocol):
+    def state_dict(self) -> StateDict: ...
+    def load_state_dict(self, state: StateDict) -> None: ...
 
 
-def restore(value: Any, name: str, state: Mapping[str, NDArray[Any]]) -> None:
-    for part, item in (_parts(value) or {}).items():
-        key = f"{name}/{part}"
-        if isinstance(item, dict):
-            setattr(value, part, within(state, key))
-        elif isinstance(item, int | float):
-            setattr(value, part, state[key].item())
-        elif hasattr(item, "shape"):
-            item[...] = state[key] if isinstance(item, np.ndarray) else to_device(state[key])
-        else:
-            restore(item, key, state)
-    if hasattr(value, "restored"):
-        value.restored()
+def copy_into(array: NDArray[Any], saved: NDArray[Any]) -> None:
+    """In place, since kernels and other objects hold the same array."""
+    array[...] = saved if isinstance(array, np.ndarray) else to_device(saved)
 
 
-def within(state: Mapping[str, NDArray[Any]], name: str) -> State:
-    return {key.removeprefix(f"{name}/"): state[key] for key in state if key.startswith(f"{name}/")}
+def numbered(values: Iterable[Any]) -> StateDict:
+    """A list as a state dictionary."""
+    return {str(index): value for index, value in enumerate(values)}
+
+
+def copy_all_into(arrays: Iterable[NDArray[Any]], saved: StateDict) -> None:
+    for key, array in numbered(arrays).items():
+        copy_into(array, saved[key])
+
+
+def states_of(objects: Iterable[Stateful]) -> StateDict:
+    return numbered(each.state_dict() for each in objects)
+
+
+def load_states(objects: Iterable[Stateful], state: StateDict) -> None:
+    for key, each in numbered(objects).items():
+        each.load_state_dict(state[key])
+
+
+def scene_state(scene: Scene) -> StateDict:
+    manifest, arrays = scene.stored()
+    return {"manifest": manifest_text(manifest), "arrays": arrays}
+
+
+def scene_from_state(state: StateDict, read: Callable[[Manifest, Arrays, About], AnyScene]) -> AnyScene:
+    manifest = json.loads(state["manifest"])
+    return read(manifest[manifest["method"]], state["arrays"], About.from_manifest(manifest))
+
+
+def flattened(state: Mapping[str, Any], prefix: str = "") -> StateDict:
+    """With keys such as "trainer/optimisers/0/values"."""
+    flat: StateDict = {}
+    for name, value in state.items():
+        flat |= flattened(value, f"{prefix}{name}/") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
+def nested(flat: Mapping[str, NDArray[Any]]) -> StateDict:
+    """The inverse of `flattened`, for arrays as a file gives them. Those of no dimensions become plain values."""
+    state: StateDict = {}
+    for key, array in flat.items():
+        *path, name = key.split("/")
+        inner = state
+        for part in path:
+            inner = inner.setdefault(part, {})
+        inner[name] = array if array.ndim else array.item()
+    return state

@@ -15,8 +15,8 @@ from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spo
 from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError, warn
+from bakelight.events import Note, Report
 from bakelight.files import move, scratch_beside
-from bakelight.progress import Progress, Report
 from bakelight.spoken import spoken_time
 
 _LEAST_SHARE = 1 / 3
@@ -34,7 +34,7 @@ def find_poses(
     check_frames(frames)
     record = {"source": footage.fingerprint(), "frames": frames if footage.videos else None, "masked": masked}
     if _is_there(footage, folder, record, force) and not again:
-        report(Progress("place", 1, note=f"Using the poses in {folder}."))
+        report(Note("place", 1, note=f"Using the poses in {folder}."))
         return
     _require_pycolmap(footage)
     start = time.monotonic()
@@ -56,7 +56,7 @@ def find_poses(
         if folder.exists():
             put_aside(folder, scratch / "replaced")
         move(made, folder)
-    report(Progress("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
+    report(Note("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
         warn(f"{footage.path}: left out what could not be placed: {tally.gaps}")
 

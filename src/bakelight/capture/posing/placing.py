@@ -18,7 +18,7 @@ from bakelight.capture.posing.shots import Shot
 from bakelight.compute import map_on_threads, thread_count
 from bakelight.compute.host.resources import usable_memory
 from bakelight.errors import BakelightError
-from bakelight.progress import Progress, Report
+from bakelight.events import Progress, Report
 
 _MOST_SIDE = 1500
 _MOST_THREADS = 16

@@ -12,7 +12,7 @@ from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
 from bakelight.compute import map_on_threads
 from bakelight.errors import BakelightError
-from bakelight.progress import Progress, Report
+from bakelight.events import Note, Progress, Report
 from bakelight.spoken import clock_time, spoken_list
 
 _MOST_NAMED = 6
@@ -51,7 +51,7 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
     chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
     if total < LEAST_PHOTOS:
         raise BakelightError(f"{footage.path}: has too few frames.\nFilm for half a minute, moving round the subject.")
-    report(Progress("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
+    report(Note("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
     for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
         names = {number: f"{video.name}/" * (len(scans) > 1) + f"{number:06}.jpg" for number in numbers}
         if names:

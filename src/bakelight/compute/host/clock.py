@@ -56,6 +56,19 @@ def working_time() -> float:
     return _clock.read()
 
 
+class Stopwatch:
+    """The working time since it was made or set."""
+
+    def __init__(self) -> None:
+        self._origin = working_time()
+
+    def now(self) -> float:
+        return working_time() - self._origin
+
+    def set(self, seconds: float) -> None:
+        self._origin = working_time() - seconds
+
+
 @contextmanager
 def excluding_pauses() -> Iterator[None]:
     """Within this block, `working_time` leaves out the time for which the process is suspended."""

@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.descent import LearningLattice, Rates
 from bakelight.merf.gating import is_gated, photos_for
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
-from bakelight.merf.lessons import LessonRecipe, Lessons
+from bakelight.merf.lessons import Lessons
 from bakelight.merf.packing.codec import PackedMerf, Packer
 from bakelight.merf.scene import Merf
 from bakelight.merf.tracing import Tracer
 from bakelight.merf.viewpoints import viewpoints
-from bakelight.progress import Progress, Report
 from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
@@ -35,8 +36,8 @@ _COHERENCE = (1.0, 4.0)
 
 # With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
 # that sign is random, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
-_PROBING = LessonRecipe(distortion=0, least_weight=1e-3, deferred_rate=0, huber=1e-5, alpha=0, unbias=1)
-_TUNING, _TUNING_STEPS = LessonRecipe(distortion=0, least_weight=1, deferred_rate=3e-4, unbias=1), 200
+_PROBING = MerfLossConfig(min_weight=1e-3, deferred_lr=0, huber_delta=1e-5, alpha_weight=0, importance_correction=1)
+_TUNING, _TUNING_STEPS = MerfLossConfig(min_weight=1, deferred_lr=3e-4, importance_correction=1), 200
 
 
 def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report: Report) -> Merf:
@@ -116,5 +117,5 @@ def _sensitivities(
         values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], still, still)
     byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
     for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
-        squares *= np.float32(coherence * byte**2 / (3 * lessons.batches.rays_seen * _PROBING.huber**2))
+        squares *= np.float32(coherence * byte**2 / (3 * lessons.batches.rays_seen * _PROBING.huber_delta**2))
     return values.plane_squares, values.block_squares

@@ -13,8 +13,7 @@ from bakelight.merf.paper.field import VirtualLattice, chunk_size
 from bakelight.merf.rendering import Marks, mark_samples
 from bakelight.merf.scene import CELL, TrainedLattice
 from bakelight.merf.survey import LEAST_WEIGHT, surveying_cameras
-from bakelight.progress import Progress, Report
-from bakelight.training.loop import Budget
+from bakelight.training.stage import Context
 
 _POINTS = 1 << 16
 
@@ -26,9 +25,9 @@ def seconds_to_evaluate(field: VirtualLattice) -> tuple[float, float]:
     return a_point * 3 * field.networks.recipe.planes**2, a_point * SIDE**3
 
 
-def materialise(field: VirtualLattice, budget: Budget, report: Report) -> TrainedLattice:
+def materialise(field: VirtualLattice, context: Context) -> TrainedLattice:
     recipe = field.networks.recipe
-    marks = _marks(field, budget, report)
+    marks = _marks(field, context)
     planes = np.empty((3, recipe.planes, recipe.planes, CHANNELS), np.uint8)
     texels = np.indices(planes.shape[1:3], np.int32).reshape(2, -1).T
     for omitted, plane in enumerate(planes if recipe.planes else ()):
@@ -36,7 +35,7 @@ def materialise(field: VirtualLattice, budget: Budget, report: Report) -> Traine
     corners, within = corners_of(marks.blocks), np.indices(BLOCK_SHAPE[:3]).reshape(3, -1).T
     blocks, chunk = np.empty((len(corners), *BLOCK_SHAPE), np.uint8), _POINTS // len(within)
     for start in range(0, len(corners), chunk):
-        report(Progress("bake", start / len(corners)))
+        context.progress("bake", start / len(corners))
         points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
     lattice = Lattice.of_bytes(planes, blocks, marks.blocks)
@@ -50,7 +49,7 @@ def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np
     return to_host(array_of(torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks])))
 
 
-def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
+def _marks(field: VirtualLattice, context: Context) -> Marks:
     """Rays go in a random order, so that those for which there is time are spread over all the views.
 
     A sample marks the eight finest lattice points around it.
@@ -64,11 +63,11 @@ def _marks(field: VirtualLattice, budget: Budget, report: Report) -> Marks:
     order = np.random.default_rng(0).permutation(len(rays.origins))
     planes_seconds, block_seconds = seconds_to_evaluate(field)
     for start in range(0, len(order), chunk_size()):
-        report(Progress("survey", start / len(order), budget.seconds_left()))
+        context.progress("survey", start / len(order))
         traced = field.trace(to_device(rays.part(order[start : start + chunk_size()])))
         weights = array_of(traced.rounds[-1].weights.flatten())
         for offset in offsets:
             mark_samples(len(weights), marks, array_of(traced.points.flatten(0, 1).T + offset), weights)
-        if 2 * (planes_seconds + block_seconds * int(marks.blocks.sum())) > budget.seconds:
+        if 2 * (planes_seconds + block_seconds * int(marks.blocks.sum())) > context.seconds:
             break
     return to_host(marks)

@@ -1,6 +1,6 @@
 """Rendering the virtual lattice by proposal sampling, and the checkpoint that holds it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -15,15 +15,15 @@ from bakelight.geometry.rays import Rays
 from bakelight.merf.lattice import DENSITY
 from bakelight.merf.marching import SPAN
 from bakelight.merf.paper import histograms
+from bakelight.merf.paper.config import PaperRecipe
 from bakelight.merf.paper.histograms import Histogram
 from bakelight.merf.paper.networks import Networks
-from bakelight.merf.paper.recipe import PaperRecipe
 from bakelight.merf.placement import Placement
 from bakelight.merf.scene import check_resolutions
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, Target
 from bakelight.training.paper.rendering import compositing_weights, drawn
-from bakelight.training.paper.storing import load_weights, recipe_like, weights_of
+from bakelight.training.paper.storing import load_weights, read_config, stored_config, weights_of
 
 
 def chunk_size() -> int:
@@ -76,7 +76,7 @@ def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, backg
         else:
             raw = networks.raw_at(points)
             density = density_of(raw[..., DENSITY])
-            density = density * (step_alpha(recipe, density, stretch) >= recipe.least_alpha(progress))
+            density = density * (step_alpha(recipe, density, stretch) >= recipe.min_alpha_at(progress))
         rounds.append(Histogram(edges, compositing_weights((density * ends.diff()).clamp_max(80))))
     weights = rounds[-1].weights
     summed, alpha = (weights[..., None] * torch.sigmoid(raw)).sum(dim=1), weights.sum(dim=1, keepdim=True)
@@ -114,22 +114,21 @@ class VirtualLattice(Scene):
         return target.with_depth_times(self.placement.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
-        section = self.placement.section() | {"encoding": "virtual", "recipe": asdict(self.networks.recipe)}
+        section = self.placement.section() | {"encoding": "virtual", "recipe": stored_config(self.networks.recipe)}
         return section, weights_of(self.networks)
 
 
-def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
-    recipe = recipe_like(PaperRecipe(), section["recipe"])
+def check_recipe(recipe: PaperRecipe) -> None:
+    """What the bounds of single options cannot say."""
     check_resolutions(recipe.planes, recipe.grid)
-    encoders = recipe.field, recipe.proposal
-    if not (
-        2 <= len(recipe.intervals) <= 8
-        and all(2 <= count <= 256 for count in recipe.intervals)
-        and all(1 <= encoder.levels <= 64 and 1 <= encoder.features <= 4 for encoder in encoders)
-        and 0 < recipe.near < recipe.far
-        and len(recipe.culling) == 2
-    ):
-        raise ValueError("its recipe is out of range")
+    if not (2 <= len(recipe.intervals) <= 8 and recipe.near < recipe.far):
+        raise ValueError("its rounds of sampling, or its near and far distances, are out of range")
+    if {recipe.field.features, recipe.proposal.features} - {2, 4}:
+        raise ValueError("its features are out of range")
+
+
+def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
+    check_recipe(recipe := read_config(PaperRecipe(), section["recipe"]))
     networks = Networks(recipe, np.random.default_rng(0))
     load_weights(networks, arrays)
     return VirtualLattice(networks, Placement.from_section(section), about)

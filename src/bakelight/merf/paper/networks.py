@@ -11,7 +11,7 @@ from bakelight.compute import current_device, device_full, to_device
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.merf import deferred
 from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
-from bakelight.merf.paper.recipe import Encoder, PaperRecipe
+from bakelight.merf.paper.config import Encoder, PaperRecipe
 from bakelight.training.backbone import HIDDEN, he_uniform
 from bakelight.training.hash_grid import HashGrid, resolutions_between
 from bakelight.training.paper.rendering import encoded
@@ -43,8 +43,8 @@ class _Encode(torch.autograd.Function):
 class HashNetwork(nn.Module):
     def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
-        resolutions = resolutions_between(encoder.coarsest, encoder.finest, encoder.levels)
-        grid = HashGrid.zeros(resolutions, encoder.row_bits, encoder.features, np.float32)
+        resolutions = resolutions_between(encoder.coarsest_resolution, encoder.finest_resolution, encoder.levels)
+        grid = HashGrid.zeros(resolutions, encoder.log2_table_size, encoder.features, np.float32)
         grid.table[:] = (random.random(grid.table.shape, np.float32) - 0.5) * 2e-5
         self.grid, self._level_starts = to_device(grid), grid.level_starts
         self.table = nn.Parameter(tensor_of(self.grid.table))

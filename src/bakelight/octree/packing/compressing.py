@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bakelight.events import Progress, Report
 from bakelight.geometry.basis import Basis
+from bakelight.octree.config import LeafConfig
 from bakelight.octree.cropping import families_within_crops, photos_for
 from bakelight.octree.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
 from bakelight.octree.packing.codec import Codec, Parts
@@ -13,8 +15,7 @@ from bakelight.octree.packing.reference import own_pictures, viewpoints
 from bakelight.octree.refining import Families, Leaves, merge
 from bakelight.octree.topology import levels_of
 from bakelight.octree.tree import Octree
-from bakelight.octree.tuning import RAYS, Tuner, TuningRecipe
-from bakelight.progress import Progress, Report
+from bakelight.octree.tuning import Tuner
 from bakelight.spoken import spoken_size
 from bakelight.training.allowance import allowed_error, require_plausible, solve, too_small
 from bakelight.training.pixels import Pixels
@@ -29,10 +30,10 @@ _FIRST_PRICE = 35  # × allowed error / leaves
 _MOST_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
-_TRIAL = TuningRecipe(memory=1, unbias=0.7)
-_ALL = TuningRecipe(colour_rate=0.3, density_rate=0.3, unbias=1)
-_BASE_AND_DENSITY = TuningRecipe(colour_rate=1.5, density_rate=0.3, band=0, unbias=0.7)
-_BASE = TuningRecipe(colour_rate=1, density_rate=0, band=0, unbias=0.7)
+_TRIAL = LeafConfig(squares_decay=1, importance_correction=0.7)
+_ALL = LeafConfig(colour_lr=0.3, density_lr=0.3, importance_correction=1)
+_BASE_AND_DENSITY = LeafConfig(colour_lr=1.5, density_lr=0.3, band_lr_scale=0, importance_correction=0.7)
+_BASE = LeafConfig(colour_lr=1, density_lr=0, band_lr_scale=0, importance_correction=0.7)
 
 
 def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
@@ -153,10 +154,10 @@ class _Job:
     def _added_error(self, tree: Octree) -> float:
         return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
 
-    def _tune(self, recipe: TuningRecipe, rays_a_leaf: float, start: float, end: float) -> None:
+    def _tune(self, recipe: LeafConfig, rays_a_leaf: float, start: float, end: float) -> None:
         tuner = self._tuner
         tuner.restart(recipe)
-        steps = max(math.ceil(rays_a_leaf * len(tuner.history) / RAYS), 8)
+        steps = max(math.ceil(rays_a_leaf * len(tuner.history) / recipe.rays_per_step), 8)
         for step in range(steps):
             self._report(Progress("compress", start + (end - start) * step / steps))
             tuner.step(step / steps)

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from bakelight.compute import current_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.errors import BakelightError
+from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.marching import volume_of
-from bakelight.octree.paper.recipe import Extraction
+from bakelight.octree.paper.config import Extraction
 from bakelight.octree.point_field import PointField, tree_from
 from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
 from bakelight.octree.tree import FLOAT16_MAX, Octree
 from bakelight.octree.variants import Variant
 from bakelight.octree.visibility import visible
-from bakelight.progress import Progress, Report
 
 _POINTS = 1 << 15  # at a time
 _CENTRE = np.full((1, 1, 3), 0.5, np.float32)
@@ -30,8 +30,8 @@ def extract_densely(
     field: PointField, cameras: Sequence[Camera], recipe: Extraction, variant: Variant, report: Report
 ) -> Octree:
     level = recipe.resolution.bit_length() - 1 - variant.coarser
-    box = field.space.box if variant.loose else _fitted_box(field, level - 1, recipe.least_opacity, report)
-    space, weight = Space(box, field.space.ndc), recipe.strict_weight if variant.strict else recipe.least_weight
+    box = field.space.box if variant.loose else _fitted_box(field, level - 1, recipe.min_opacity, report)
+    space, weight = Space(box, field.space.ndc), recipe.strict_min_weight if variant.strict else recipe.min_weight
 
     # No ray can give that weight to a cell that is any clearer.
     cells, density = _dense_cells(field, box, level, weight * 2**level / np.linalg.norm(1 / box.scale), report)

@@ -1,6 +1,6 @@
 """Rendering the MLPs by hierarchical sampling, and the checkpoint that holds them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -13,14 +13,14 @@ from bakelight.compute.dense import new_tensor, tensor_of
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box, Rays, rays_in
+from bakelight.octree.paper.config import Extraction, PaperRecipe
 from bakelight.octree.paper.networks import Mlp, Networks
-from bakelight.octree.paper.recipe import PaperRecipe
 from bakelight.octree.tree import checked_box, read_space, section_of
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.interface import About, Scene, Target
 from bakelight.training.paper.learning import Chance
 from bakelight.training.paper.rendering import compositing_weights, drawn, middles, quantiles_of
-from bakelight.training.paper.storing import load_weights, recipe_like, weights_of
+from bakelight.training.paper.storing import load_weights, read_config, stored_config, weights_of
 
 _CHUNK = 256  # rays
 _LAST_GAP = 1e10
@@ -36,6 +36,7 @@ class MlpField(Scene):
     networks: Networks
     units: Box  # from the world to the recipe's units
     space: Space  # where extraction starts
+    extraction: Extraction
     about: About
 
     def __repr__(self) -> str:
@@ -90,20 +91,14 @@ class MlpField(Scene):
         return raw * self.units.scale[0], coefficients
 
     def contents(self) -> tuple[Manifest, Arrays]:
-        own = {"encoding": "mlp", "units": self.units._asdict(), "recipe": asdict(self.networks.recipe)}
+        recipe = stored_config(self.networks.recipe) | {"extraction": stored_config(self.extraction)}
+        own = {"encoding": "mlp", "units": self.units._asdict(), "recipe": recipe}
         return section_of(self.space) | {"basis": self.basis.name} | own, weights_of(self.networks)
 
 
 def read_mlps(section: Manifest, arrays: Arrays, about: About) -> MlpField:
-    recipe = recipe_like(PaperRecipe(), section["recipe"])
-    sizes = recipe.width, recipe.coarse_samples, recipe.fine_samples, recipe.extraction.resolution
-    if not (
-        1 <= recipe.frequencies <= 16
-        and 1 <= recipe.layers <= 16
-        and all(4 <= size <= 1024 for size in sizes)
-        and 1 <= recipe.extraction.samples <= 1024
-    ):
-        raise ValueError("its recipe is out of range")
+    recipe = read_config(PaperRecipe(), section["recipe"])
+    extraction = read_config(Extraction(), section["recipe"]["extraction"])
     networks = Networks(recipe, section["basis"], np.random.default_rng(0))
     load_weights(networks, arrays)
-    return MlpField(networks, checked_box(**section["units"]), Space(read_space(section).box), about)
+    return MlpField(networks, checked_box(**section["units"]), Space(read_space(section).box), extraction, about)

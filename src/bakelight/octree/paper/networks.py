@@ -10,7 +10,7 @@ from bakelight.compute import current_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import factor_table
-from bakelight.octree.paper.recipe import PaperRecipe
+from bakelight.octree.paper.config import PaperRecipe
 from bakelight.training.paper.rendering import encoded
 
 

@@ -10,46 +10,39 @@ from numpy.typing import NDArray
 from bakelight.compute import duplicate, to_device
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.octree.module import Tree
-from bakelight.octree.paper.recipe import PaperRecipe
+from bakelight.octree.paper.config import SgdConfig
 from bakelight.octree.tree import Octree
-from bakelight.progress import Report
 from bakelight.training.custom_loss import CustomLoss
-from bakelight.training.loop import Budget, run
+from bakelight.training.loop import StepMetrics, train
 from bakelight.training.pixels import BLOCK, PixelRays, Pixels
+from bakelight.training.stage import Context
+from bakelight.training.state import StateDict, copy_all_into, numbered
 from bakelight.training.validation import Validation
 
 _VALIDATION_RAYS = 1 << 18
 
 
 def tune_by_sgd(
-    tree: Octree,
-    pixels: Pixels,
-    recipe: PaperRecipe,
-    unit: float,
-    budget: Budget,
-    report: Report,
-    loss: CustomLoss | None = None,
+    tree: Octree, pixels: Pixels, recipe: SgdConfig, unit: float, context: Context, loss: CustomLoss | None = None
 ) -> Octree:
     """The tree that validated best. A world unit is `unit` of the recipe's."""
     descent = _Descent(tree, pixels, recipe, unit, loss)
-    if budget.steps is not None:
-        budget = replace(budget, steps=min(budget.steps, recipe.epochs * pixels.training_views))
-    run("tune", descent, budget, report, checks=0, give_up=lambda _: descent.has_ended)
+    if context.steps is not None:
+        context = replace(context, steps=min(context.steps, recipe.epochs * pixels.training_views))
+    train("tune", descent, context, validations=0, give_up=lambda _: descent.has_ended)
     descent.check()
     return descent.best()
 
 
 class _Descent:
-    KEPT = ("arrays", "_best", "_best_psnr", "_steps", "has_ended")
-
     def __init__(
-        self, tree: Octree, pixels: Pixels, recipe: PaperRecipe, unit: float, loss: CustomLoss | None = None
+        self, tree: Octree, pixels: Pixels, recipe: SgdConfig, unit: float, loss: CustomLoss | None = None
     ) -> None:
         self._loss = loss
         self._tree, self._pixels, self._recipe = Tree(tree, stop_light=0).to(new_tensor(0).device), pixels, recipe
         self._stop_light, self._source = tree.stop_light, PixelRays(pixels, tree.space.for_rays, tree.about.background)
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        rate = recipe.tuning_rate * (1 if tree.gaussians is None else recipe.gaussian_gain)
+        self._lr = rate = recipe.lr * (1 if tree.gaussians is None else recipe.gaussian_lr_scale)
         groups: list[dict[str, Any]] = [
             {"params": [self._tree.density], "lr": rate * unit**2},
             {"params": [self._tree.coefficients]},
@@ -62,6 +55,18 @@ class _Descent:
     def arrays(self) -> list[NDArray[np.float32]]:
         return [array_of(values) for values in self._tree.parameters()]
 
+    def state_dict(self) -> StateDict:
+        counts = {"best_psnr": self._best_psnr, "steps": self._steps, "has_ended": self.has_ended}
+        return counts | {"values": numbered(self.arrays), "best": numbered(self._best)}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        copy_all_into(self.arrays, state["values"])
+        copy_all_into(self._best, state["best"])
+        self._best_psnr, self._steps, self.has_ended = state["best_psnr"], state["steps"], state["has_ended"]
+
+    def metrics(self) -> StepMetrics:
+        return StepMetrics({"photometric": float(self._error)}, self._lr).with_custom(self._loss)
+
     def step(self, progress: float) -> None:
         views = self._pixels.training_views
         corners = to_device(self._pixels.training_blocks(self._steps % views))
@@ -69,14 +74,14 @@ class _Descent:
         self._optimiser.zero_grad()
         rgba, depth = self._tree.trace(*map(tensor_of, rays))
         errors = (rgba - tensor_of(truth))[:, :3].square()
-        loss = errors.sum()
+        loss, self._error = errors.sum(), errors.detach().mean()
         if self._loss and len(corners):  # a photo may be wholly ignored
             custom = self._loss.for_batch(self._source, corners, progress, BLOCK)
             loss = custom.added_to(errors.mean(), rgba, depth, tensor_of(truth)) * errors.numel()
         loss.backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
         self._steps += 1
-        if self._steps % (self._recipe.epochs_a_check * views) == 0:
+        if self._steps % (self._recipe.epochs_per_validation * views) == 0:
             self.has_ended = not self.check() or self._steps >= self._recipe.epochs * views
 
     def validate(self) -> float:
@@ -88,12 +93,12 @@ class _Descent:
             self._best, self._best_psnr = [duplicate(array) for array in self.arrays], psnr
         return improved
 
-    def so_far(self) -> Octree:
+    def snapshot(self) -> Octree:
         return replace(self._tree.scene(), stop_light=self._stop_light)
 
     def best(self) -> Octree:
         for array, best in zip(self.arrays, self._best, strict=True):
             array[...] = best
         self._tree.prune(self._tree.density <= 0)
-        tree = self.so_far()
+        tree = self.snapshot()
         return tree.with_about(tree.about.scored(self._best_psnr))

@@ -11,6 +11,7 @@ from bakelight.compute import current_team, to_device
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.training.pixels import BLOCK, Batch, PixelRays
 from bakelight.training.sampling import seed_for
+from bakelight.training.state import StateDict, copy_all_into, numbered
 
 
 class Chance:
@@ -31,8 +32,6 @@ class Chance:
 class TorchAdam:
     """PyTorch's Adam, on the team's mean of each parameter's `grad`."""
 
-    KEPT = ("arrays",)
-
     def __init__(self, parameters: Iterable[nn.Parameter], betas: tuple[float, float], epsilon: float) -> None:
         self.parameters = list(parameters)
         self._adam = torch.optim.Adam(self.parameters, betas=betas, eps=epsilon, fused=True)
@@ -41,12 +40,17 @@ class TorchAdam:
             moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
             self._adam.state[parameter] = {"step": parameter.new_zeros(()), **moments}
 
+    def state_dict(self) -> StateDict:
+        return numbered(self._arrays())
+
+    def load_state_dict(self, state: StateDict) -> None:
+        copy_all_into(self._arrays(), state)
+
     @property
     def gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
 
-    @property
-    def arrays(self) -> list[NDArray[np.float32]]:
+    def _arrays(self) -> list[NDArray[np.float32]]:
         moments = [tensor for parameter in self.parameters for tensor in self._adam.state[parameter].values()]
         return [array_of(tensor) for tensor in (*self.parameters, *self.gradients, *moments)]
 

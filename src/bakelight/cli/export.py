@@ -1,0 +1,113 @@
+"""The commands that put a scene in front of other people and programs."""
+
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import bakelight
+from bakelight.cli import options
+from bakelight.cli.output import showing_progress
+from bakelight.spoken import spoken_size
+
+Size = Annotated[str | None, Option(metavar="10MB", help="The most that the compressed scene may weigh.")]
+Photos = Annotated[Path | None, Option(metavar="INPUT", help="The scene's data set, to tune on while compressing.")]
+Title = Annotated[str | None, Option(metavar="TEXT", help="The page's title. By default, the scene's name.")]
+
+
+def open_in_browser(url: str) -> None:
+    """A browser that runs in the terminal would not return, and nothing would be served to it."""
+    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def view(
+    scene: options.SceneFile,
+    host: Annotated[
+        str, Option(help="The address to serve on. Any but this one lets other machines in.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Show a scene in the browser."""
+    with bakelight.serve(scene, host=host, port=port) as server, suppress(KeyboardInterrupt):
+        print(server.url, flush=True)
+        print("Press Ctrl-C to stop.", file=sys.stderr)
+        if browser:
+            open_in_browser(server.url)
+        server.serve_forever()
+
+
+def compress(
+    scene: options.SceneFile,
+    output: options.File,
+    size: Size = None,
+    photos: Photos = None,
+    force: options.Force = False,
+) -> None:
+    """Make a scene many times smaller."""
+    with showing_progress() as report:
+        bakelight.compress(scene, output, size=size, photos=photos, force=force, report=report)
+    _print_with_size(output)
+
+
+def export(
+    scene: options.SceneFile,
+    format: Annotated[
+        str,
+        Option(
+            metavar="html|site|svox|volrend|merf|points|mesh",
+            help="One page, a static site, another renderer's file, a .ply of points or a .glb mesh.",
+        ),
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PATH", help="The file, or the folder for site and merf.")
+    ],
+    title: Title = None,
+    compress: Annotated[bool, Option(help="Compress the scene in a page or a site.")] = True,
+    size: Size = None,
+    photos: Photos = None,
+    resolution: Annotated[
+        int | None, Option(metavar="N", help="The most voxels along a side of points or a mesh. By default 512.")
+    ] = None,
+    triangles: Annotated[
+        int | None, Option(metavar="N", help="The most triangles in a mesh. By default 500,000.")
+    ] = None,
+    force: options.Force = False,
+) -> None:
+    """Write a scene as a web page, a site, points, a mesh or another program's file."""
+    given = dict(locals())
+    with showing_progress() as report:
+        snippet = bakelight.export_scene(**given, report=report)
+    print(snippet or output)
+
+
+def edit(
+    scene: options.SceneFile,
+    output: options.File,
+    box: Annotated[
+        str | None, Option(metavar="X0,Y0,Z0,X1,Y1,Z1", help="Keep only what lies between these corners.")
+    ] = None,
+    box_axes: Annotated[
+        str | None, Option(metavar="9 NUMBERS", help="The box's three axes in the world. By default x, y and z.")
+    ] = None,
+    up: Annotated[str | None, Option(metavar="X,Y,Z", help="Which way is up: a vector, or such as z or -y.")] = None,
+    view: Annotated[
+        str | None, Option(metavar="PX,PY,PZ,TX,TY,TZ,FOV", help="The opening view's position, target and degrees.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The title of its pages and films.")] = None,
+    background: Annotated[str | None, Option(metavar="#RRGGBB", help="The colour behind it.")] = None,
+    force: options.Force = False,
+) -> None:
+    """Crop a scene, or set its up, opening view, title or background."""
+    given = dict(locals())
+    with showing_progress() as report:
+        bakelight.edit(**given, report=report)
+    _print_with_size(output)
+
+
+def _print_with_size(file: Path) -> None:
+    print(f"{file} ({spoken_size(file.stat().st_size)})")

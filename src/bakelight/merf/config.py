@@ -1,0 +1,92 @@
+"""Every constant of MERF's default recipe, by stage. `bakelight config --method merf` prints them."""
+
+from dataclasses import dataclass
+
+from bakelight.config import option
+from bakelight.training.config import AlignConfig, HashFieldConfig, RayLossConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class MerfLossConfig(RayLossConfig):
+    """The loss, and the deferred MLP, which learns from it in both stages."""
+
+    distortion_weight: float = option(0.0, "Gathers a ray's weight into one surface. Too much erases thin things.")
+    deferred_lr: float = option(0.0, "Adam's learning rate for the deferred MLP.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
+    """Finding the surfaces with a continuous field. A pair of values goes from the start of the stage to its end."""
+
+    table_lr: float = 0.03
+    deferred_lr: float = 0.003
+    settle_progress: float = 0.5
+    final_lr_scale: float = 0.1
+    distortion_weight: float = 0.035
+    samples_per_probe: tuple[float, float] = (1, 20)
+    time_fraction: float = option(0.0, "Of the budget. 0 gives it 45%, or 30% if there are only planes.", 0, 0.95)
+    finest_resolution: int = option(0, "Cells a side of the last level. 0 follows --planes and --grid.", 0, 1 << 14)
+    samples_per_batch: int = option(0, "At the end; it starts at 2^16 or less. 0 grows with the budget.", 0, 1 << 24)
+    first_steps_across: float = option(
+        48.0,
+        "Steps across the contracted cube, at first. With long steps, more rays find near things before what lies "
+        "behind them can explain their pixels away.",
+        8,
+        4096,
+    )
+    last_steps_across: float = option(0.0, "The same once the step has settled. 0 is half the finest level.", 0, 4096)
+    distortion_ramp: float = option(0.25, "The progress by which the distortion loss is at full weight.", 1e-3, 1)
+    near_ramp: tuple[float, float] = option(
+        (0.1, 0.4), "The progress over which the near plane comes in, so that floaters get no head start.", 0, 1
+    )
+    fog_optical_depth: float = option(
+        2.2,
+        "From a camera to what it sees, at first. In thicker fog each camera paints its picture on what is right in "
+        "front of it, and in thinner on the far shell.",
+        1e-3,
+    )
+    min_density: tuple[float, float] = option(
+        (0.3, 4), "Of an occupied cell: first as a fraction of the fog's, and then per contracted unit.", 1e-6
+    )
+    seeding_lr_scale: float = option(0.5, "The rates while density is fitted to the sparse points, before any photo.")
+    visibility_from: float = option(0.7, "The progress from which samples mark where the grid needs blocks.", 0, 0.99)
+    visibility_min_weight: float = option(0.01, "The compositing weight that such a sample must have.", 0, 1)
+    spherical_contraction: bool = option(False, "Lay the hash grid over mip-NeRF 360's contraction, as an ablation.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridTuneConfig(MerfLossConfig):
+    """Training the stored planes and grid directly, by AdaGrad. Three values are for colour, density and features."""
+
+    distortion_weight: float = 0.015
+    min_weight: float = 2e-3
+    deferred_lr: float = 0.002
+    plane_lr: tuple[float, float, float] = option((0.6, 1.2, 0.6), "The planes' learning rates, in raw units.")
+    grid_lr: tuple[float, float, float] = option((0.8, 1.6, 0.8), "The sparse grid's learning rates, in raw units.")
+    damping: tuple[float, float, float] = option(
+        (0.03, 0.03, 0.003),
+        "The root of AdaGrad's first sum. It keeps a value that few rays meet near its start.",
+        1e-9,
+    )
+    first_lr_scale: float = option(1.0, "The rates go linearly from this fraction, after the field.")
+    retune_lr_scale: float = option(0.4, "The same for a grid that has converged: in tune, or with more --time.")
+    final_lr_scale: float = option(0.02, "The fraction at the end.")
+    samples_per_batch: int = option(0, "0 grows with the budget, up to 2^17.", 0, 1 << 24)
+    steps_per_join: int = option(200, "Neighbouring blocks learn shared values apart, and agree this often.", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MerfBakeConfig:
+    """Dropping what no training camera sees."""
+
+    min_weight: float = option(0.005, "A cell stays if a sample in it has this weight, as in the paper.", 0, 1)
+
+
+@dataclass(frozen=True)
+class MerfConfig:
+    """The default recipe for a place."""
+
+    train: MerfFieldConfig = MerfFieldConfig()
+    align: AlignConfig = AlignConfig()
+    tune: GridTuneConfig = GridTuneConfig()
+    bake: MerfBakeConfig = MerfBakeConfig()

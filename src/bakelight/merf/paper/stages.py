@@ -1,0 +1,84 @@
+"""The stages of the published recipe: train the virtual planes and grid, and bake their bytes."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from bakelight.compute import on_device
+from bakelight.compute.host.clock import seconds_taken
+from bakelight.config import with_overrides
+from bakelight.errors import SettingError
+from bakelight.geometry.camera import Camera
+from bakelight.merf.baking import trimmed
+from bakelight.merf.paper.baking import materialise, seconds_to_evaluate
+from bakelight.merf.paper.config import PaperRecipe
+from bakelight.merf.paper.field import VirtualLattice, check_recipe
+from bakelight.merf.paper.networks import Networks
+from bakelight.merf.paper.training import PaperLearner, chunks_per_step
+from bakelight.merf.placement import TO_STORAGE, Placement
+from bakelight.merf.scene import Merf
+from bakelight.merf.survey import Seen
+from bakelight.settings import Settings
+from bakelight.training.loop import train
+from bakelight.training.stage import Context, Cost, Plan, Stage, Task
+
+_GREY = (0.5, 0.5, 0.5)
+_TRAINING_FRACTION = 0.8  # the rest marks the cells that training rays meet
+
+
+def plan(task: Task) -> Plan:
+    settings = task.settings
+    recipe = task.earlier.networks.recipe if isinstance(task.earlier, VirtualLattice) else _recipe(settings)
+
+    @cache
+    def start() -> VirtualLattice:
+        if isinstance(task.earlier, VirtualLattice):
+            return task.earlier.with_about(task.about)
+        networks, about = Networks(recipe, np.random.default_rng(settings.seed)), replace(task.about, background=_GREY)
+        return VirtualLattice(networks, principal_placement(task.images.training_cameras), about)
+
+    @cache
+    def trainer() -> PaperLearner:
+        return PaperLearner(start(), task.images, settings.seed, task.loss)
+
+    def seconds_per_step(_: None) -> float:
+        return 1.2 * seconds_taken(lambda: trainer().step(task.progress_before)) * chunks_per_step(recipe)
+
+    def train_networks(_: None, context: Context) -> VirtualLattice:
+        train("train", trainer(), context, schedule_start=task.progress_before)
+        trainer.cache_clear()  # frees the optimiser
+        return start()
+
+    steps, fraction = task.steps and task.steps * chunks_per_step(recipe), _TRAINING_FRACTION if task.will_bake else 1
+    return Plan(
+        [Stage("train", train_networks, Cost(steps, fraction, min_seconds=seconds_per_step))],
+        [Stage("bake", bake, Cost(fixed_seconds=lambda _: 2 * seconds_to_evaluate(start())[0]))],
+    )
+
+
+def bake(field: VirtualLattice, context: Context) -> Merf:
+    with on_device(field.networks.device):
+        trained = materialise(field, context)
+    return trimmed(trained, Seen(trained.occupied, trained.lattice.present))
+
+
+def principal_placement(cameras: list[Camera]) -> Placement:
+    """The cameras' principal axes become x, y and z (up), and the cameras just fit in the core."""
+    positions = np.array([camera.position for camera in cameras])
+    centred = positions - positions.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1].T[::-1].copy()
+    axes[2] *= np.sign(np.linalg.det(axes))
+    if np.mean([camera.pose[:3, 1] for camera in cameras], axis=0) @ axes[2] > 0:
+        axes[1:] *= -1
+    return Placement(TO_STORAGE @ axes, positions.mean(axis=0), float(np.abs(centred @ axes.T).max()) or 1.0)
+
+
+def _recipe(settings: Settings) -> PaperRecipe:
+    given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
+    recipe = replace(with_overrides(PaperRecipe(), settings.overrides, "merf.train."), **given)
+    try:
+        check_recipe(recipe)
+    except ValueError as error:
+        raise SettingError(f"the config cannot be trained: {error}.", "Change it back.") from error
+    return recipe

@@ -1,0 +1,232 @@
+"""MERF's stages: find the surfaces with a continuous field, train the stored planes and grid, and bake them."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bakelight.config import with_overrides
+from bakelight.errors import SettingError, TrainingError
+from bakelight.events import Note
+from bakelight.geometry.camera import face_one_way
+from bakelight.merf import deferred
+from bakelight.merf.allowing import cells_in_view, open_air
+from bakelight.merf.baking import trimmed
+from bakelight.merf.config import MerfConfig
+from bakelight.merf.cropping import clear_outside
+from bakelight.merf.field_training import FieldLearner
+from bakelight.merf.framing import Framing, frame
+from bakelight.merf.gating import photos_for
+from bakelight.merf.lessons import Lessons
+from bakelight.merf.paper import stages as paper
+from bakelight.merf.paper.field import VirtualLattice, read_virtual
+from bakelight.merf.planning import Sizes, field_fraction, sizes_for
+from bakelight.merf.scene import Merf, TrainedLattice
+from bakelight.merf.survey import seconds_to_survey, survey
+from bakelight.merf.tuning import Tuner
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene
+from bakelight.settings import Settings
+from bakelight.training.alignment import FieldTraining
+from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_cameras
+from bakelight.training.loop import better_validated, train
+from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import with_score_of
+from bakelight.training.stage import Context, Cost, Plan, Stage, Task, seconds_to_write
+from bakelight.training.state import StateDict, scene_from_state, scene_state
+from bakelight.training.stereo import Cloud, find_points
+
+_MIN_TRAINING_SECONDS = 0.5
+_MAX_GIVEN_POINTS = 2000  # those that came with the poses are surer than ours, but crowd where there is most texture
+_SURVEY_MARGIN = 1.3  # for filtering and trimming, which follow the renders that are timed
+
+
+def plan(task: Task) -> Plan:
+    if task.settings.published:
+        return paper.plan(task if task.earlier else replace(task, about=Place(task).about))
+    earlier = task.earlier
+    if isinstance(earlier, Merf):
+        cost = Cost(task.steps, 1, fixed_seconds=lambda _: _seconds_to_write(earlier), min_seconds=_min_seconds)
+        training: list[Stage[Any, Any]] = [
+            Stage("tune", lambda _, context: _retune(earlier.with_about(task.about), task, context), cost)
+        ]
+    else:
+        training = Place(task).stages()
+
+    def seconds_to_bake(surfaces: Any) -> float:
+        scene = earlier or surfaces.scene
+        assert isinstance(scene, Merf)
+        return _SURVEY_MARGIN * seconds_to_survey(scene) + _seconds_to_write(scene)
+
+    baking: Stage[Any, Merf] = Stage(
+        "bake", lambda field, context: bake(field, task.settings, context), Cost(fixed_seconds=seconds_to_bake)
+    )
+    return Plan(training, [baking])
+
+
+def bake(field: TrainedLattice | VirtualLattice, settings: Settings, context: Context) -> Merf:
+    """Keep what the training cameras see. Training ends on the scene's own bytes, so nothing is left to tune."""
+    require_cameras(field.about)
+    if isinstance(field, VirtualLattice):
+        return paper.bake(field, context)
+    if settings.published:
+        raise SettingError(
+            "MERF's own baking needs the network that its own recipe trains, and this field has none.",
+            "Leave out --preset, or train with --preset paper.",
+        )
+    return trimmed(field, survey(field, _config(settings).bake.min_weight, partial(context.progress, "bake")))
+
+
+def tune(scene: Merf, task: Task, context: Context) -> Merf:
+    """Tune a baked scene's bytes on photos."""
+    if task.settings.published:
+        raise SettingError("the paper has no recipe for tuning a MERF scene.", "Leave out --preset.")
+    images = photos_for(scene, task.images)
+    tuner = _retuner(scene, replace(task, images=images))
+    before = scene.scored(tuner.validate())
+    train("tune", tuner, context.leaving(_seconds_to_write(scene)))
+    tuned = Merf.of(tuner.finished())
+    for crop in scene.about.crops:
+        clear_outside(tuned, crop.region)
+    best = better_validated(tuned, before)
+    return best if images is task.images else with_score_of(scene, best)
+
+
+def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
+    return (read_virtual if section["encoding"] == "virtual" else TrainedLattice.read_plain)(section, arrays, about)
+
+
+class _Surfaces(NamedTuple):
+    """What the field hands on: its values in a grid, and the deferred MLP and the photos as it left them."""
+
+    scene: Merf
+    lessons: Lessons
+
+
+class Place:
+    """A capture that is framed as a place, and the stages that learn it from nothing."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._config = task, _config(task.settings)
+
+    def stages(self) -> list[Stage[Any, Any]]:
+        task, fraction = self._task, field_fraction(self._task.settings, self._config)
+        steps = task.steps and math.ceil(fraction * task.steps), task.steps and math.floor((1 - fraction) * task.steps)
+        field = FieldTraining(
+            lambda: Calibration(task.images, task.settings.corrections),
+            self.new_trainer,
+            self._surfaces_of,
+            Cost(steps[0], fraction, min_seconds=_min_seconds),
+            self._config.align,
+            self._save,
+            self._load,
+        )
+        cost = Cost(steps[1], 1, fixed_seconds=lambda given: _seconds_to_write(given.scene), min_seconds=_min_seconds)
+        return [*field.stages(), Stage("tune", self._train_grid, cost)]
+
+    @cached_property
+    def framing(self) -> Framing:
+        images, given = self._task.images, self._task.images.cloud
+        cloud = self._matched.joined(given.some(_MAX_GIVEN_POINTS)) if given else self._matched
+        return frame(images.training_cameras, cloud, np.array(self._task.about.view.up))
+
+    @cached_property
+    def about(self) -> About:
+        about, framing = self._task.about, self.framing
+        background = self._task.images.background(about.background)
+        return replace(about, view=framing.view, walk_through=framing.walk_through, background=background)
+
+    def new_trainer(self, images: Pixels, calibration: Calibration, context: Context, aligning: bool) -> FieldLearner:
+        framing, cloud, lessons = (
+            self.framing,
+            self._matched.joined(self._task.images.cloud),
+            self._lessons(images, calibration),
+        )
+        # The field that only aligns the poses is sized for its own short budget, whatever the scene is to have.
+        config = (
+            sizes_for(framing, Settings(), self._config, context.effort) if aligning else self._sizes
+        ).config.train
+        points, cameras = framing.placement.points(cloud.points), lessons.cameras[: images.training_views]
+        allowed = cells_in_view(cameras, config.occupancy_level)
+        if face_one_way(cameras) and not framing.walk_through:  # else real walls too are near, and seen by few
+            allowed &= ~open_air(cameras, points, cloud.views, config.occupancy_level)
+        trainer = FieldLearner(
+            lessons, allowed, framing, self._sizes.grid, config, self._task.settings.seed, self.about
+        )
+        if len(points):
+            trainer.start_from(points, cloud.views)
+        return trainer
+
+    @cached_property
+    def _matched(self) -> Cloud:
+        return find_points(self._task.images.training_cameras, self._task.images.grey)[0]
+
+    @cached_property
+    def _sizes(self) -> Sizes:
+        return sizes_for(self.framing, self._task.settings, self._config, self._task.effort)
+
+    def _lessons(self, images: Pixels, calibration: Calibration) -> Lessons:
+        seed, placement, background = self._task.settings.seed, self.framing.placement, self.about.background
+        matte, config = deferred.matte_weights(seed), self._config.train
+        return Lessons(images, placement, background, matte, seed, config.validation_rays, calibration, self._task.loss)
+
+    def _surfaces_of(self, trainer: FieldLearner) -> _Surfaces:
+        scene = trainer.as_scene(self._sizes.planes, self._sizes.step).with_about(self.about)
+        if not scene.occupied.any():
+            raise TrainingError(
+                "training found no surface, so the scene is empty.", "Train for longer, and check the poses."
+            )
+        return _Surfaces(scene, trainer.lessons)
+
+    def _save(self, surfaces: _Surfaces) -> StateDict:
+        return {"scene": scene_state(surfaces.scene), "lessons": surfaces.lessons.state_dict()}
+
+    def _load(self, state: StateDict) -> _Surfaces:
+        calibration = Calibration(self._task.images, self._task.settings.corrections)
+        calibration.load_state_dict(state["lessons"]["batches"]["calibration"])
+        lessons = self._lessons(calibration.pixels(), calibration)
+        lessons.load_state_dict(state["lessons"])
+        return _Surfaces(scene_from_state(state["scene"], TrainedLattice.read_plain), lessons)
+
+    def _train_grid(self, surfaces: _Surfaces, context: Context) -> TrainedLattice:
+        context.emit(Note("tune", 0, note=f"The scene has {surfaces.scene.parts()}."))
+        tuner = Tuner(*surfaces, self._sizes.config.tune, self._task.settings.quantisation_aware)
+        train("tune", tuner, context)
+        return tuner.finished()
+
+
+def _config(settings: Settings) -> MerfConfig:
+    return with_overrides(MerfConfig(), settings.overrides, "merf.")
+
+
+def _retuner(scene: Merf, task: Task) -> Tuner:
+    config, settings = _config(task.settings).tune, task.settings
+    config = replace(config, first_lr_scale=config.retune_lr_scale)
+    lessons = Lessons(
+        task.images,
+        scene.placement,
+        scene.about.background,
+        scene.deferred,
+        settings.seed,
+        config.validation_rays,
+        loss=task.loss,
+    )
+    return Tuner(scene, lessons, config, settings.quantisation_aware)
+
+
+def _retune(field: Merf, task: Task, context: Context) -> TrainedLattice:
+    tuner = _retuner(field, replace(task, images=task.images.corrected_as(field.about)))
+    train("tune", tuner, context)
+    return tuner.finished()
+
+
+def _seconds_to_write(scene: Merf) -> float:
+    """Rounding and copying a lattice take about as long again as writing it."""
+    return 1.7 * seconds_to_write(scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes)
+
+
+def _min_seconds(_: object) -> float:
+    return _MIN_TRAINING_SECONDS

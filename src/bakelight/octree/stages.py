@@ -1,0 +1,191 @@
+"""The octree's stages: train a NeRF-SH field, extract a tree from it, and tune the tree."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from bakelight.config import with_overrides
+from bakelight.events import Note
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import Box
+from bakelight.octree.adapting import tune_adaptively
+from bakelight.octree.cell_sampling import filler
+from bakelight.octree.config import ExtractConfig, NerfShConfig, OctreeConfig
+from bakelight.octree.cropping import photos_for
+from bakelight.octree.extraction import extract, seconds_to_extract
+from bakelight.octree.field import Field, read_field
+from bakelight.octree.field_training import FieldLearner, untrained_field
+from bakelight.octree.paper import stages as paper
+from bakelight.octree.paper.field import MlpField, read_mlps
+from bakelight.octree.tree import Octree
+from bakelight.octree.tuning import Tuner, tree_from_state, tree_state
+from bakelight.octree.variants import VARIANTS
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.interface import About, Scene
+from bakelight.settings import Settings
+from bakelight.training.alignment import FieldTraining
+from bakelight.training.calibration import Calibration
+from bakelight.training.diagnosis import require_cameras
+from bakelight.training.pixels import Pixels
+from bakelight.training.retouching import with_score_of
+from bakelight.training.stage import Context, Cost, Plan, Stage, Task, seconds_to_write
+from bakelight.training.state import StateDict, scene_from_state, scene_state
+
+_MIN_LEVEL = 5
+_MIN_TRAINING_SECONDS, _SECONDS_TO_SAVE_FIELD, _SECONDS_TO_VALIDATE = 0.5, 0.2, 0.3
+# Budgets, in seconds on two cores or in steps, below which a fine occupancy grid is too slow to probe (with masks),
+# and above which a larger hash table gets filled.
+_SHORT_EFFORT, _LONG_EFFORT, _LONG_STEPS = 12, 200, 6000
+
+
+class _Extracted(NamedTuple):
+    tree: Octree
+    field: Field | None = None  # fills the leaves that tuning splits. Without it they copy their parents
+
+
+def plan(task: Task) -> Plan:
+    if task.settings.published:
+        return paper.plan(task, _training_fraction(task, 0))
+    return Plan(
+        _training_stages(task), [_extract_stage(task), _tune_stage(task, _config(task.settings).tune.step_fraction)]
+    )
+
+
+def bake(field: Field | MlpField, settings: Settings, context: Context) -> Octree:
+    """Extract a tree, untuned."""
+    require_cameras(field.about)
+    if settings.published or isinstance(field, MlpField):
+        return paper.bake(field, settings, context)
+    variant, config = VARIANTS[settings.size], _config(settings).extract
+    level = _level_for(field, settings, config, context.seconds) - variant.coarser
+    context.emit(Note("extract", 0, note=f"Extracting a tree of {2**level} cells a side."))
+    return extract(field, level, variant, config, lambda fraction: context.progress("extract", fraction))
+
+
+def tune(tree: Octree, task: Task, context: Context) -> Octree:
+    """Tune a baked tree on photos."""
+    tree.require_leaves()
+    images = photos_for(tree, task.images)
+    if task.settings.published:
+        tuned = paper.tune(tree, images, task, context)
+    else:
+        tuned = _tune(_Extracted(tree), images, task, context)
+    return tuned if images is task.images else with_score_of(tree, tuned)
+
+
+def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
+    return (read_mlps if section.get("encoding") == "mlp" else read_field)(section, arrays, about)
+
+
+def _config(settings: Settings) -> OctreeConfig:
+    config = with_overrides(OctreeConfig(), settings.overrides, "octree.")
+    if not settings.cuts_out:
+        return config
+    weight = config.train.cut_out_alpha_weight
+    return replace(
+        config, train=replace(config.train, alpha_weight=weight), tune=replace(config.tune, alpha_weight=weight)
+    )
+
+
+def _training_fraction(task: Task, chosen: float) -> float:
+    """The default is a curve through the best splits that were found for budgets of one to ten minutes."""
+    return (chosen or max(0.45, 1 - 0.39 * (60 / task.seconds) ** 0.58)) if task.will_bake else 1
+
+
+def _training_stages(task: Task) -> list[Stage[object, object]]:
+    settings, config, earlier = task.settings, _config(task.settings), task.earlier
+    assert earlier is None or isinstance(earlier, Field)
+
+    def new_calibration() -> Calibration:
+        images = task.images.corrected_as(earlier.about) if earlier else task.images
+        images = images.cut_from_white() if not images.masked and images.on_white() else images
+        return Calibration(images, settings.corrections and earlier is None and not settings.ndc)
+
+    def new_trainer(images: Pixels, calibration: Calibration, context: Context, _: bool) -> FieldLearner:
+        sized = _sized(config.train, images, context)
+        start = earlier.with_about(task.about) if earlier else untrained_field(images, task.about, settings, sized)
+        return FieldLearner(start, images, calibration, settings.seed, sized, earlier is not None, task.loss)
+
+    cost = Cost(
+        steps=task.steps,
+        time_fraction=_training_fraction(task, config.train.time_fraction),
+        fixed_seconds=lambda _: _SECONDS_TO_SAVE_FIELD,
+        min_seconds=lambda _: _MIN_TRAINING_SECONDS,
+    )
+    start = max(task.progress_before, config.train.settle_progress) if earlier else 0
+    return FieldTraining(
+        new_calibration, new_trainer, FieldLearner.snapshot, cost, config.align, schedule_start=start
+    ).stages()
+
+
+def _sized(config: NerfShConfig, images: Pixels, context: Context) -> NerfShConfig:
+    """With the sizes that are left at 0 chosen for the budget."""
+    if context.steps is None:
+        long, short = (
+            context.effort > _LONG_EFFORT,
+            context.effort <= (_SHORT_EFFORT if images.masked else _LONG_EFFORT),
+        )
+    else:
+        long, short = context.steps > _LONG_STEPS, False
+    return replace(
+        config,
+        log2_table_size=config.log2_table_size or (19 if long else 18),
+        occupancy_level=config.occupancy_level or (7 if short else 8),
+    )
+
+
+def _extract_stage(task: Task) -> Stage[Field, _Extracted]:
+    settings = task.settings
+
+    def estimate(_: object) -> float:
+        """Only a resolution that was asked for needs time kept for it. Any other drops to what fits."""
+        if settings.resolution is None:
+            return 0
+        config = _sized(_config(settings).train, task.images, Context())
+        field = task.earlier or untrained_field(task.images, task.about, settings, config)
+        assert isinstance(field, Field)
+        return seconds_to_extract(field, round(math.log2(settings.resolution)))
+
+    def save(extracted: _Extracted) -> StateDict:
+        assert extracted.field
+        return {"tree": tree_state(extracted.tree), "field": scene_state(extracted.field)}
+
+    def load(state: StateDict) -> _Extracted:
+        return _Extracted(tree_from_state(state["tree"]), scene_from_state(state["field"], read_field))
+
+    def run(field: Field, context: Context) -> _Extracted:
+        return _Extracted(bake(field, settings, context), field)
+
+    return Stage("extract", run, Cost(fixed_seconds=estimate), save, load)
+
+
+def _level_for(field: Field, settings: Settings, config: ExtractConfig, seconds: float) -> int:
+    """That of the resolution that was asked for, or else as fine as the photos show and the time allows."""
+    if settings.resolution is not None:
+        return round(math.log2(settings.resolution))
+    low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))
+    cube = Box.cube_around(low, high) if (high > low).all() else field.box
+    detail = Space(cube, field.ndc).pixels_across(field.about.cameras)
+    level = min(max(round(math.log2(detail)), _MIN_LEVEL), config.max_level)
+    while level > _MIN_LEVEL and seconds_to_extract(field, level) > config.max_time_fraction * seconds:
+        level -= 1
+    return level
+
+
+def _tune_stage(task: Task, step_fraction: float) -> Stage[_Extracted, Octree]:
+    def run(extracted: _Extracted, context: Context) -> Octree:
+        images, held = task.images.corrected_as(extracted.tree.about), [extracted]
+        del extracted  # the tuner keeps its own copy of the tree, and two would not fit in 3 GB
+        return _tune(held.pop(), images, task, context)
+
+    return Stage("tune", run, Cost(steps=task.steps and math.ceil(step_fraction * task.steps), time_fraction=1))
+
+
+def _tune(start: _Extracted, images: Pixels, task: Task, context: Context) -> Octree:
+    config = _config(task.settings).tune
+    tuner, field = Tuner(start.tree, images, task.settings.seed, config, task.loss), start.field
+    del start
+    if VARIANTS[task.settings.size].strict:
+        config = replace(config, max_growth=1)
+    context = context.leaving(seconds_to_write(tuner.working.coefficients.nbytes) + _SECONDS_TO_VALIDATE)
+    return tune_adaptively(tuner, images, filler(field, tuner.working.box) if field else None, config, context)

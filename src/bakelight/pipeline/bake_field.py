@@ -1,0 +1,60 @@
+"""`bake_field`: an octree of any radiance field."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the tree
+from bakelight.compute import on_device
+from bakelight.errors import BakelightError, choose
+from bakelight.events import Report, silent
+from bakelight.geometry.basis import Basis, even_directions
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.ndc import Space
+from bakelight.octree.paper.config import Extraction
+from bakelight.octree.paper.extraction import extract_densely
+from bakelight.octree.projecting import ProjectedField, RadianceField
+from bakelight.octree.tree import Octree, box_within
+from bakelight.octree.variants import Variant
+from bakelight.public import public
+from bakelight.scene.interface import View
+
+_VIEWS = 64
+
+
+@public
+def bake_field(
+    field: RadianceField,
+    bounds: ArrayLike,
+    *,
+    resolution: int = 128,
+    basis: str = "sh9",
+    cameras: Sequence[Camera] | None = None,
+    samples: int = 8,
+    directions: int | None = None,
+    report: Report = silent,
+) -> Octree:
+    """A tree of any `field(points, directions) -> (density, colour)`, within a low and a high corner.
+
+    It is given world points (n, 3) and the unit directions (n, 3) in which rays travel: as tensors beside its
+    parameters if it is a PyTorch module, and else as NumPy arrays. It returns densities (n,) per world unit and
+    colours (n, 3) from 0 to 1. A leaf is the mean of `samples` points, each seen from so many `directions`. Cells
+    that none of `cameras` sees are left out; by default those stand all round.
+    """
+    choose("resolution", resolution, tuple(1 << level for level in range(3, 11)))
+    functions = Basis.named(basis)
+    directions = 2 * functions.size + 14 if directions is None else directions
+    if samples < 1 or directions < functions.size:
+        raise BakelightError(f"{basis} needs at least one sample and {functions.size} directions")
+    with on_device("cpu"):
+        projected = ProjectedField(field, Space(box_within(bounds)), functions, directions)
+        cameras = cameras or _all_round(projected.about.view, resolution)
+        return extract_densely(
+            projected, cameras, Extraction(resolution=resolution, samples=samples), Variant(loose=True), report
+        )
+
+
+def _all_round(view: View, size: int) -> list[Camera]:
+    places = view.target + np.linalg.norm(np.subtract(view.position, view.target)) * even_directions(_VIEWS)
+    return [Camera.looking_at(place, view.target, view.up, view.fov, size, size) for place in places]

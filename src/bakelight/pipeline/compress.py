@@ -1,0 +1,74 @@
+"""`compress`: a much smaller scene."""
+
+import re
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.model import Capture
+from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.compute import on_device
+from bakelight.errors import BakelightError
+from bakelight.events import Report, silent
+from bakelight.pipeline import methods
+from bakelight.pipeline.loading import SceneLike, files_of, load_baked, require_scene_name
+from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.photos import for_training, show_photos
+from bakelight.provenance import Origin
+from bakelight.public import public
+from bakelight.scene.interface import Scene
+
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+@public
+def compress(
+    scene: SceneLike,
+    output: str | PathLike[str] | None = None,
+    *,
+    size: int | str | None = None,
+    photos: CaptureLike | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> Scene:
+    """A much smaller scene, also written to `output` if that is given.
+
+    It looks almost the same or, with `size` (bytes, or text such as "10MB"), is the best that fits. It is tuned on
+    the training views of `photos`, or else on the scene's own pictures.
+    """
+    most_bytes, given = bytes_in(size), load_baked(scene)
+    capture, origin = read_photos(photos, given), Origin("compressed scene", (given.fingerprint(),))
+    if output is not None:
+        require_scene_name(Path(output))
+        Outputs(force, files_of(scene), capture.files() if capture else ()).claim(Path(output), origin)
+    sealed = given if given.compressed and given.is_sealed() else given.sealed(origin)  # so its bytes are counted
+    small = compressed(sealed, most_bytes, capture, report)
+    small = small if small is given else small.sealed(origin)
+    small = small.with_about(small.about.without_folders())
+    if most_bytes is not None and len(small.to_bytes()) > most_bytes:  # the new seal deflated a byte or two worse
+        small = small.with_about(replace(small.about, seal=None))
+    if output is not None:
+        small.save(output)
+    return small
+
+
+def read_photos(photos: CaptureLike | None, scene: Scene) -> Capture | None:
+    return None if photos is None else read_capture(photos, **scene.about.reading_options())
+
+
+def compressed(scene: Scene, most_bytes: int | None, capture: Capture | None, report: Report) -> Scene:
+    if scene.compressed and (most_bytes is None or len(scene.to_bytes()) <= most_bytes):
+        return scene
+    pixels = None
+    if capture is not None:
+        scene, pixels = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0])
+    with on_device("cpu"):
+        return methods.method_of(scene).api().compress(scene, most_bytes, pixels, report)
+
+
+def bytes_in(size: int | str | None) -> int | None:
+    if not isinstance(size, str):
+        return size
+    if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmg]i?|)b?\s*", size.lower())):
+        raise BakelightError(f"{size!r} is not a size.\nWrite it as 500kB or 10MB.")
+    return int(float(match[1]) * _BYTES[match[2]])

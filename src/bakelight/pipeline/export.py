@@ -1,0 +1,67 @@
+"""`export_scene`: a scene as a web page, a site, geometry or another program's file."""
+
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.reading import CaptureLike
+from bakelight.compute import on_device
+from bakelight.errors import SettingError, choose
+from bakelight.events import Report, silent
+from bakelight.pipeline import formats
+from bakelight.pipeline.compress import bytes_in, read_photos
+from bakelight.pipeline.loading import SceneLike, files_of, load_baked, name_of, place_of
+from bakelight.pipeline.outputs import Outputs
+from bakelight.provenance import Origin
+from bakelight.public import public
+
+
+@public
+def export_scene(
+    scene: SceneLike,
+    output: str | PathLike[str],
+    *,
+    format: str,
+    title: str | None = None,
+    compress: bool = True,
+    size: int | str | None = None,
+    photos: CaptureLike | None = None,
+    resolution: int | None = None,
+    triangles: int | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> str | None:
+    """Write a scene as "html", "site", "svox", "volrend", "merf", "points" or "mesh".
+
+    For the first two, return HTML that embeds it; they are compressed as `compress` would, with `size` and `photos`.
+    The last two have at most `resolution` voxels along a side, and a mesh at most so many `triangles`.
+    """
+    given, path = load_baked(scene), Path(output)
+    exporters = {each.name: each for each in formats.EXPORTERS if each.method in (None, given.method)}
+    choose("format", format, tuple(exporters))
+    exporter = exporters[format]
+    for name, value in {"size": size, "photos": photos, "resolution": resolution, "triangles": triangles}.items():
+        if value is not None and name not in exporter.options:
+            takers = " or ".join(each.name for each in formats.EXPORTERS if name in each.options)
+            raise SettingError(f"--{name} applies only to --format {takers}.", "Leave it out.")
+    if not compress and (size is not None or photos is not None):
+        raise SettingError("--size and --photos apply only to a compressed page or site.", "Leave them out.")
+    if exporter.suffix not in (None, path.suffix.lower()):
+        raise SettingError(
+            f"{path}: --format {format} writes a {exporter.suffix} file.",
+            f"Give a name that ends in {exporter.suffix}.",
+        )
+
+    max_bytes, capture = bytes_in(size), read_photos(photos, given)
+    origin = Origin(exporter.seal, (given.fingerprint(),)) if exporter.seal else Origin(format, ())
+    outputs = Outputs(force, files_of(scene), capture.files() if capture else ())
+    for file in [path / name for name in exporter.files(given)] if exporter.files else [path]:
+        outputs.claim(
+            file, origin if exporter.seal else None, path / exporter.sealed_in if exporter.sealed_in else None
+        )
+
+    title = (given.about.title or name_of(scene)) if title is None else title
+    export = formats.Export(
+        given, path, place_of(scene), title, origin, compress, max_bytes, capture, resolution, triangles, report
+    )
+    with on_device("cpu"):
+        return exporter.write(export)

@@ -1,0 +1,130 @@
+"""The table of exporters. To add a format, add an entry to `EXPORTERS`.
+
+Writers import their libraries when they are called, because some of those are slow to load.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bakelight.capture.model import Capture
+from bakelight.capture.text import blaming
+from bakelight.errors import warn
+from bakelight.events import Report
+from bakelight.export import web
+from bakelight.pipeline.compress import compressed
+from bakelight.pipeline.methods import foreign_reader, method_of
+from bakelight.provenance import Origin
+from bakelight.scene.interface import Scene
+from bakelight.viewer.pages import INDEX, POSTER, PREVIEW, SCENE, SCRIPT
+
+if TYPE_CHECKING:
+    from bakelight.export.surface import Surface
+
+
+@dataclass(frozen=True)
+class Export:
+    """One call of `export_scene`, checked."""
+
+    scene: Scene
+    path: Path
+    source: str  # what an error calls the scene
+    title: str
+    origin: Origin  # to seal the output with
+    compress: bool
+    max_bytes: int | None
+    photos: Capture | None
+    resolution: int | None
+    triangles: int | None
+    report: Report
+
+
+@dataclass(frozen=True)
+class Exporter:
+    name: str  # as `--format` has it
+    write: Callable[[Export], str | None]  # may return HTML that embeds the output
+    suffix: str | None = None  # that the output must have
+    options: tuple[str, ...] = ()  # those of size, photos, resolution and triangles that it takes
+    method: str | None = None  # if it takes only one method's scenes
+    files: Callable[[Scene], list[str]] | None = None  # what it writes into the output, if that is a folder
+    seal: str | None = None  # the kind of its seal. With one, it replaces its own earlier output unasked
+    sealed_in: str | None = None  # which of the `files` has the seal
+
+
+def _shown(export: Export) -> Scene:
+    return compressed(export.scene, export.max_bytes, export.photos, export.report) if export.compress else export.scene
+
+
+def _write_page(export: Export) -> str:
+    return web.write_page(_shown(export), export.path, export.title, export.origin)
+
+
+def _write_site(export: Export) -> str:
+    scene = _shown(export)
+    return web.write_site(scene, method_of(scene).api().preview(scene), export.path, export.title, export.origin)
+
+
+def _surface(export: Export) -> "Surface":
+    from bakelight.export.surface import surface_of
+
+    with blaming(export.source, "Give a scene that shows something solid."):
+        extent = method_of(export.scene).api().extent(export.scene)
+        return surface_of(export.scene, extent, export.resolution, export.report)
+
+
+def _write_points(export: Export) -> None:
+    from bakelight.export.meshes import write_points
+
+    write_points(_surface(export), export.path)
+
+
+def _write_mesh(export: Export) -> None:
+    from bakelight.export.meshes import check_triangles, write_mesh
+
+    check_triangles(export.triangles)
+    write_mesh(_surface(export), export.path, export.title, export.triangles, export.report)
+
+
+def _write_npz(export: Export, quantised: bool) -> None:
+    from bakelight.octree.svox import write_svox, write_volrend
+    from bakelight.octree.tree import Octree
+
+    assert isinstance(export.scene, Octree)
+    (write_volrend if quantised else write_svox)(export.scene, export.path)
+    if not foreign_reader(export.path):
+        warn(f"{export.path}: Bakelight opens such a file only under a name that ends in .npz")
+
+
+def _reference_files(scene: Scene) -> list[str]:
+    from bakelight.merf.reference import reference_files
+    from bakelight.merf.scene import Merf
+
+    assert isinstance(scene, Merf)
+    return reference_files(scene)
+
+
+def _write_reference(export: Export) -> None:
+    from bakelight.merf.reference import write_reference
+    from bakelight.merf.scene import Merf
+
+    assert isinstance(export.scene, Merf)
+    write_reference(export.scene, export.path)
+
+
+EXPORTERS = [
+    Exporter("html", _write_page, options=("size", "photos"), seal="page"),
+    Exporter(
+        "site",
+        _write_site,
+        options=("size", "photos"),
+        files=lambda _: [INDEX, SCENE, POSTER, PREVIEW, SCRIPT],
+        seal="site",
+        sealed_in=SCRIPT,
+    ),
+    Exporter("svox", lambda export: _write_npz(export, quantised=False), method="octree"),
+    Exporter("volrend", lambda export: _write_npz(export, quantised=True), method="octree"),
+    Exporter("merf", _write_reference, method="merf", files=_reference_files),
+    Exporter("points", _write_points, suffix=".ply", options=("resolution",)),
+    Exporter("mesh", _write_mesh, suffix=".glb", options=("resolution", "triangles")),
+]

@@ -1,0 +1,26 @@
+"""The default budget, and telling the user of it."""
+
+import math
+
+from bakelight.capture.model import Capture
+from bakelight.compute import current_device
+from bakelight.compute.team import ALONE, Team
+from bakelight.events import Note
+from bakelight.pipeline.job.runner import Runner
+from bakelight.spoken import spoken_time
+
+_USUAL_SECONDS, _USUAL_PIXELS = 600, 100 * 800 * 800  # on two cores
+
+
+def default_seconds(capture: Capture) -> float:
+    """More pixels deserve more time, and a faster device needs less."""
+    pixels = sum(photo.camera.width * photo.camera.height for photo in capture.within("train"))
+    seconds = _USUAL_SECONDS * math.sqrt(pixels / _USUAL_PIXELS) / current_device().speed
+    return 30 * round(min(max(seconds, 60), 2 * _USUAL_SECONDS) / 30)
+
+
+def announce(runner: Runner, capture: Capture, steps: int | None, team: Team = ALONE) -> None:
+    length, device = spoken_time(runner.seconds) if steps is None else f"{steps:,} steps", current_device().spoken
+    where = device if team.size == 1 else f"{team.size} processes, this one with {device}"
+    note = f"Learning from {len(capture.select('train'))} photos for {length} on {where}."
+    runner.emit(Note("read", 0, runner.seconds if steps is None else None, note=note))

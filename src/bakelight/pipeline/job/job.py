@@ -1,0 +1,230 @@
+"""A job that trains into a folder. It can be resumed, extended, and shared by a group of processes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from bakelight.capture.model import Capture
+from bakelight.capture.reading import read_capture
+from bakelight.errors import BakelightError, CaptureError, PoseError, SettingError, warn
+from bakelight.events import FileWritten, Note
+from bakelight.geometry.camera import point_looked_at, up_direction
+from bakelight.pipeline import methods
+from bakelight.pipeline.job.budget import announce, default_seconds
+from bakelight.pipeline.job.checkpoint import Journal, read_journal
+from bakelight.pipeline.job.metrics_log import append_metrics
+from bakelight.pipeline.job.runner import Runner
+from bakelight.pipeline.job.start import Request, how_to_start
+from bakelight.pipeline.job.workspace import Workspace
+from bakelight.pipeline.loading import load
+from bakelight.pipeline.photos import digest_of, for_training, training_views
+from bakelight.pipeline.places import CHECKPOINT_FILE, METRICS_FILE, PAGE_KINDS, SCENE_FILE
+from bakelight.provenance import Origin
+from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.settings import Settings
+from bakelight.spoken import spoken_time
+from bakelight.training.diagnosis import pose_fault
+from bakelight.training.loop import better_validated
+from bakelight.training.pixels import Pixels
+from bakelight.training.stage import Plan, Task, effort_of
+from bakelight.version import __version__
+
+if TYPE_CHECKING:
+    from bakelight.training.custom_loss import CustomLoss
+
+
+class Job:
+    """The clock starts here. As a context manager, it removes its journal when nothing is left to resume."""
+
+    def __init__(self, posed: Capture, settings: Settings, workspace: Workspace, loss: "CustomLoss | None") -> None:
+        self.workspace, self.folder, self.team = workspace, workspace.folder, workspace.team
+        self.runner, self._posed, self._loss = Runner(workspace.report, workspace.stop), posed, loss
+        downscale = 1 if settings.downscale is None and settings.published else settings.downscale
+        self.capture, downscale = for_training(posed, self.runner.emit, settings.holdout, settings.masks, downscale)
+        self.settings, self._views = replace(settings, downscale=downscale), training_views(self.capture)
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        notes = self.runner.journal.notes
+        refused_early = isinstance(error, BakelightError) and not notes.worked
+        if self.team.leads and self._how != "finished" and (error is None or refused_early):
+            self.runner.journal.remove()
+            if refused_early and self._how == "new":
+                (self.folder / METRICS_FILE).unlink(missing_ok=True)
+
+    def has_made(self, result: str) -> bool:
+        return self._how == "finished" or result in self.runner.journal.notes.made
+
+    def load(self, result: str) -> Scene:
+        """One of the results, for every process of the group."""
+        with self.team.copy_of(self.folder / result) as path:
+            return load(path)
+
+    def plan(self) -> Plan:
+        """Read the photos, choose the method, and ask it for its stages."""
+        runner, settings, notes = self.runner, self.settings, self.runner.journal.notes
+        steps = None if settings.steps is None else round(settings.steps - self._done)
+        earlier = self.load(CHECKPOINT_FILE) if self._done else None
+        about = (
+            replace(earlier.about, settings=self.identity)
+            if earlier
+            else first_about(self.capture, self._views, self.identity)
+        )
+        if not self.has_made(CHECKPOINT_FILE):
+            announce(runner, self.capture, steps, self.team)
+        method, note = methods.suited_to(self.images, settings)
+        runner.emit(Note("read", 1, note=note))
+        if notes.effort is None:
+            notes.effort = self.team.told(effort_of(steps, runner.seconds - runner.clock.now()))
+            runner.note_seconds("read", runner.clock.now())
+        task = Task(
+            self.images,
+            about,
+            settings,
+            steps=steps,
+            seconds=runner.seconds,
+            effort=notes.effort,
+            will_bake=SCENE_FILE in self.workspace.results,
+            earlier=earlier,
+            progress_before=self._done / (settings.seconds or settings.steps or 1),
+            loss=self._loss,
+        )
+        stages = method.stages().plan(task)
+        return stages if task.will_bake else stages._replace(baking=())
+
+    def train(self, plan: Plan) -> Scene:
+        """Run the training stages, on every process, and write the field."""
+        if self.has_made(CHECKPOINT_FILE):
+            return self.load(CHECKPOINT_FILE)
+        with self.team.training():
+            field: Scene = self.runner.run(plan.training, None, later=plan.baking)
+        self._write(field, CHECKPOINT_FILE)
+        return field
+
+    def bake(self, plan: Plan, field: Scene) -> Scene:
+        """Run the baking stages, on the main process, and write the scene."""
+        if self.team.leads:
+            scene = self._in_place_of_earlier(self.runner.run(plan.baking, field))
+            self._write(scene, SCENE_FILE)
+        return self.load(SCENE_FILE) if self.team.size > 1 else scene
+
+    @cached_property
+    def images(self) -> Pixels:
+        images = Pixels.read(self.capture)
+        fault = pose_fault(images.training_cameras, images.grey)
+        if fault and not self.settings.corrections:
+            warn(f"{self.capture.root}: {fault}")
+        elif fault:
+            raise PoseError(
+                f"{self.capture.root}: {fault}.", "Correct the poses, or give its photos alone to find new ones."
+            )
+        return images
+
+    def origin(self, kind: str) -> Origin:
+        """Of a result that this job could make again."""
+        return Origin(kind, (self.identity["photos"],))
+
+    def _start(self) -> None:
+        """Decide whether the job is new, resumed, extended or finished, and set the budget and the journal."""
+        workspace, runner, team, settings = self.workspace, self.runner, self.team, self.settings
+        identity = asdict(settings) | {
+            "time": settings.seconds,
+            "version": __version__,
+            "command": "make" if SCENE_FILE in workspace.results else "train",
+            "photos": digest_of(self.capture, self._views),
+            "loss": self._loss and self._loss.name,
+        }
+        request = Request(identity, workspace.results, workspace.force, self._is_equivalent)
+        start = how_to_start(self.folder, request) if team.leads else None
+        self._how, agreed = team.told(start[:2] if start else ("new", {}))
+        if agreed["photos"] != identity["photos"]:
+            raise CaptureError(f"{self.capture.root}: differs from the first process's.", "Give each the same capture.")
+
+        seconds, steps = agreed["time"], agreed["steps"]
+        if seconds is None and steps is None:
+            if settings.published:
+                raise SettingError(
+                    "a paper's recipe is too long for a default budget.",
+                    "Give --time, or --steps: PlenOctrees took 2000000, and MERF 25000.",
+                )
+            seconds = team.told(default_seconds(self.capture))
+        self.settings, self._done = replace(settings, time=seconds, steps=steps), agreed.get("done", 0)
+        self.identity: dict[str, Any] = {name: agreed.get(name, value) for name, value in identity.items()}
+        self.identity["time"], runner.seconds = seconds, math.inf if seconds is None else seconds - self._done
+
+        folder, log = self.folder if team.leads else None, self.folder / METRICS_FILE
+        if self._how == "finished":
+            made = self.folder / workspace.results[0]
+            runner.emit(Note("read", 0, note=f"{made} is made. A longer --time would improve it."))
+        elif self._how == "resumed":
+            runner.journal = Journal(
+                folder, start.saved if start and team.size == 1 else read_journal(self.folder, team)
+            )
+            runner.emit(Note("read", 0, note=f"Resuming the unfinished job in {self.folder}."))
+        else:
+            runner.journal = Journal(folder)
+            if team.leads and self._how == "new":
+                workspace.outputs.make_way(log, self.origin("metrics"))
+            runner.journal.notes.metrics_bytes = log.stat().st_size if self._done and log.is_file() else 0
+            runner.journal.begin(self.identity | {"done": self._done})
+        if team.leads:
+            runner.on_stop = self._keep_unfinished_field
+            runner.on_metrics = lambda metrics: append_metrics(log, runner.journal.notes, metrics)
+
+    def _is_equivalent(self, name: str, value: Any) -> bool:
+        """Whether a setting would have the same effect on this job if it had that value."""
+        settings = self.settings
+        if name == "masks":
+            return read_capture(self._posed, masks=value).ignored_photos() == self.capture.ignored_photos()
+        if name == "method" and "auto" in (value, settings.method):
+            return methods.suited_to(self.images, replace(settings, method="auto"))[0].name in (value, settings.method)
+        ineffective = {
+            "corrections": settings.published or settings.ndc,
+            "resolution": SCENE_FILE not in self.workspace.results,
+            "object": bool(settings.object_at),
+        }
+        return ineffective.get(name, False)
+
+    def _in_place_of_earlier(self, scene: Scene) -> Scene:
+        """The scene to write. What it replaces, with the pages that show that, is cleared out of its way."""
+        path, outputs = self.folder / SCENE_FILE, self.workspace.outputs
+        scene = scene.sealed(self.origin("scene"))
+        earlier = load(path) if self._done and path.is_file() else None
+        if earlier and better_validated(scene, earlier) is earlier:
+            warn("the added time did not improve the scene, so it stays as it was")
+            scene = earlier.with_about(replace(earlier.about, settings=earlier.about.settings | self.identity))
+        else:
+            outputs.make_way(path, self.origin("scene"))
+        for name in PAGE_KINDS.keys() & self.workspace.results:
+            outputs.make_way(self.folder / name, self.origin(PAGE_KINDS[name]))
+            (self.folder / name).unlink(missing_ok=True)
+        return scene
+
+    def _write(self, scene: Scene, result: str) -> None:
+        path, runner = self.folder / result, self.runner
+        if self.team.leads:
+            scene.save(path)
+        runner.journal.finish_result(result, runner.clock.now())
+        if self.team.leads:
+            note = f"Made {path} in {spoken_time(runner.clock.now())}." if result == self.workspace.results[0] else None
+            runner.emit(FileWritten("write", 1, note=note, path=str(path), bytes=path.stat().st_size))
+
+    def _keep_unfinished_field(self, snapshot: Callable[[], Scene]) -> None:
+        """So that there is something to bake. A finished field that is being extended stays as it is."""
+        if not self._done and not self.has_made(CHECKPOINT_FILE):
+            field = snapshot()
+            about = replace(field.about, settings=field.about.settings | {"unfinished": True})
+            field.with_about(about).save(self.folder / CHECKPOINT_FILE)
+
+
+def first_about(capture: Capture, views: tuple[TrainingView, ...], settings: dict[str, Any]) -> About:
+    """What is known of a scene before it is trained."""
+    cameras = [photo.upright_camera() for photo in capture.select("train")]
+    view = View(triple(cameras[0].position), triple(point_looked_at(cameras)), triple(up_direction(cameras)), 40)
+    return About(view, trained_on=views, settings=settings)

@@ -1,0 +1,89 @@
+"""The folder that a job writes into, which one job at a time may use, and the surroundings that it runs in."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from bakelight.compute import on_device
+from bakelight.compute.host.clock import excluding_pauses
+from bakelight.compute.team import LostProcess, Team, launched_team
+from bakelight.errors import BakelightError, Stopped
+from bakelight.events import Note, Progress, Report, silent
+from bakelight.files import remove_partials, writing
+from bakelight.pipeline.job.signals import stopping_at_signals
+from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.places import (
+    CAPTURE_FOLDER,
+    CHECKPOINT_FILE,
+    JOURNAL_FILE,
+    LOCK_FILE,
+    OBJECT_FOLDER,
+    RESULTS,
+    STAGE_OUTPUT_FILE,
+)
+from bakelight.training.stage import StopToken
+
+_MAX_STAGES = 16
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    results: tuple[str, ...]  # the files that the job is to write. The first marks a finished job
+    force: bool
+    report: Report  # silent on all but the main process
+    stop: StopToken
+    team: Team
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.force)
+
+    def emit(self, event: Progress) -> None:
+        self.stop.check()
+        self.report(event)
+
+
+@contextmanager
+def open_workspace(
+    folder: Path, results: tuple[str, ...], device: str, force: bool, report: Report, stop: threading.Event | None
+) -> Iterator[Workspace]:
+    """Lock the folder and choose the device. Within the block, pauses do not count and signals stop the job cleanly."""
+    team = launched_team()
+    report = report if team.leads else silent
+    lock = occupying(folder) if team.leads else nullcontext()
+    with on_device(device, team), lock, excluding_pauses(), stopping_at_signals(stop) as token:
+        try:
+            yield Workspace(folder, results, force, report, token, team)
+        except (KeyboardInterrupt, Stopped, LostProcess):
+            bake = f", or bake what there is with `bakelight bake {folder} -o FILE`"
+            note = f"Stopped. Run the same command again to go on{bake * (folder / CHECKPOINT_FILE).exists()}."
+            report(Note("stop", 1, note=note))
+            raise
+
+
+@contextmanager
+def occupying(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise BakelightError(f"{folder}: is a file.\nGive a folder for the results.")
+    lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
+    with writing(folder / LOCK_FILE):
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise BakelightError(
+                f"{folder}: another Bakelight is working here.\nWait for it to end, or choose another output."
+            ) from error
+    try:
+        stage_outputs = map(STAGE_OUTPUT_FILE.format, range(_MAX_STAGES))
+        for name in (*RESULTS, JOURNAL_FILE, *stage_outputs, CAPTURE_FOLDER, OBJECT_FOLDER):
+            remove_partials(folder / name)
+        yield
+    finally:
+        with suppress(OSError):  # Windows removes it only once it is released
+            (folder / LOCK_FILE).unlink()
+        lock.release()

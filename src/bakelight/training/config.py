@@ -1,0 +1,70 @@
+"""The constants that both methods' default recipes share. Each method's `config` module gives them its own values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bakelight.config import option
+
+
+def log_lerp(first: float, last: float, progress: float) -> float:
+    """A schedule that is straight on a log scale, and level outside 0 to 1."""
+    return float(first * (last / first) ** min(max(progress, 0), 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RayLossConfig:
+    """The loss on a ray's colour and alpha."""
+
+    alpha_weight: float = option(0.25, "The weight of the error in alpha, against 1 for each colour.")
+    huber_delta: float = option(
+        0.2, "Errors beyond this count linearly. Too small a value misses thin things, which large errors find.", 1e-6
+    )
+    min_weight: float = option(1e-4, "Samples of less compositing weight pass on no gradient, which saves time.", 0, 1)
+    importance_correction: float = option(
+        0.5, "Pixels are drawn by their error. 1 weighs them as if drawn uniformly, and 0 as they are drawn.", 0, 1
+    )
+    validation_rays: int = option(1 << 14, "How many held-out pixels give the validation PSNR.", 16, 1 << 14)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HashFieldConfig(RayLossConfig):
+    """A hash grid with a small MLP, trained by Adam."""
+
+    levels: int = option(8, "Of the hash grid, with four features each: few and wide suits a CPU's cache.", 1, 32)
+    coarsest_resolution: int = option(16, "Cells a side of the first level, as in Instant NGP.", 2, 1024)
+    log2_table_size: int = option(0, "Rows a level. 0 takes 18, or 19 for a budget long enough to fill them.", 0, 22)
+    occupancy_level: int = option(0, "The occupancy grid has 2^level cells a side. 0 suits it to the budget.", 0, 9)
+    table_lr: float = option(0.02, "Adam's learning rate for the hash table.")
+    mlp_lr: float = option(0.01, "Adam's learning rate for the MLP.")
+    warmup_steps: int = option(20, "The rates rise over these, while Adam's moments are still noise.", 1)
+    settle_progress: float = option(
+        0.3, "The progress by which the step size is final, and from which the rates fall linearly.", 0.01, 0.99
+    )
+    final_lr_scale: float = option(0.03, "The rates at the end, as a fraction of the full ones.", 0, 1)
+    samples_per_probe: tuple[float, float] = option(
+        (0.4, 10), "Training samples for each probe of an occupied cell: few while the fog clears, then many.", 1e-3
+    )
+
+    def lr_scale(self, step: int, progress: float) -> float:
+        """The fraction of the full learning rates: a warm-up, a plateau, and a linear decay."""
+        decay = float(np.interp(progress, (self.settle_progress, 1), (1, self.final_lr_scale)))
+        return min(1, step / self.warmup_steps) * decay
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignConfig:
+    """Correcting poses that prove to be off, on shrunken photos, before the field is trained again."""
+
+    photo_sides: tuple[int, ...] = option(
+        (100, 200, 400),
+        "A field is trained at each of these sizes, or in the same ratios up to half the photos' own. With fine "
+        "detail it would soon learn to look right from wrong poses.",
+        8,
+    )
+    min_photo_side: int = option(32, "Smaller photos have too little texture to align.", 8)
+    time_fraction: float = option(0.12, "Of the field's budget, for each size.", 0.01, 0.3)
+    max_seconds: float = option(15.0, "For each size. Small photos are learnt by then.", 1)
+    min_steps: int = option(400, "For each size, with --steps. A field needs these to be worth comparing with.", 1)
+    latest_start: float = option(0.4, "Past this progress, starting again would cost more than it gains.", 0, 1)
+    min_seconds_left: float = option(25.0, "With less time left than this, the poses stay as they are.")
