@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bakelight.errors import BakelightError
+from bakelight.errors import WriteError
 
 _PAUSES = (0.05, 0.2, 0.5, 1, 2)  # in seconds
 
@@ -21,8 +21,8 @@ def writing(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise BakelightError(
-            f"{path}: cannot be written ({error.strerror}).\nChoose another place, or make room there."
+        raise WriteError(
+            f"{path}: cannot be written ({error.strerror}).", "Choose another place, or make room there."
         ) from error
 
 

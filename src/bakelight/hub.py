@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from bakelight.errors import BakelightError
+from bakelight.errors import Unavailable
 
 
 def install_command(extra: str, *modules: str) -> str:
@@ -28,21 +28,21 @@ def install_command(extra: str, *modules: str) -> str:
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise BakelightError(f"{purpose} needs more packages.\nRun `{install_command(extra, *modules)}`.")
+        raise Unavailable(f"{purpose} needs more packages.", f"Run `{install_command(extra, *modules)}`.")
 
 
 def model_file(model: str, name: str, folder: Path | None) -> Path:
     """From the folder if one is given, and else from the Hugging Face Hub or its cache."""
     if folder is not None:
         if not (folder / name).is_file():
-            raise BakelightError(f"{folder}: has no {name}.\nCopy it there from {model} on the Hugging Face Hub.")
+            raise Unavailable(f"{folder}: has no {name}.", f"Copy it there from {model} on the Hugging Face Hub.")
         return folder / name
     from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(model, name))
     except OSError as error:
-        raise BakelightError(
-            f"{model}: cannot be fetched from the Hugging Face Hub ({type(error).__name__}).\n"
-            f"Check the connection, or give --weights a folder that holds its {name}."
+        raise Unavailable(
+            f"{model}: cannot be fetched from the Hugging Face Hub ({type(error).__name__}).",
+            f"Check the connection, or give --weights a folder that holds its {name}.",
         ) from error

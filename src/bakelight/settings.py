@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import Any, TypeVar, get_type_hints
 
-from bakelight.errors import BakelightError, choose, require_known
+from bakelight.errors import SettingError, choose, require_known
 
 DEVICES = ("auto", "cpu", "cuda", "emulated")
 BASIS_NAMES = tuple(f"{kind}{side**2}" for kind in ("sh", "sg") for side in range(1, 6))
@@ -26,9 +26,9 @@ def _setting(default: Value, metavar: str | None, help: str) -> Value:
 
 def check_reading(holdout: int | None = None, downscale: int | None = None) -> None:
     if holdout is not None and holdout < 2:
-        raise BakelightError(f"a holdout of {holdout} leaves nothing to train on.\nUse 2 or more; 8 is usual.")
+        raise SettingError(f"a holdout of {holdout} leaves nothing to train on.", "Use 2 or more; 8 is usual.")
     if downscale is not None and downscale < 1:
-        raise BakelightError(f"photos cannot be downscaled by {downscale}.\nUse 1 or more.")
+        raise SettingError(f"photos cannot be downscaled by {downscale}.", "Use 1 or more.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,20 +84,20 @@ class Settings:
                 value = bool(value)
             if not isinstance(value, types[name]) and not (name == "time" and isinstance(value, int)):
                 expected = getattr(types[name], "__name__", types[name])
-                raise BakelightError(f"{name} cannot be {value!r}.\nGive a value of the type {expected}.")
+                raise SettingError(f"{name} cannot be {value!r}.", f"Give a value of the type {expected}.")
             settings[name] = value
         return cls(**settings)
 
     def __post_init__(self) -> None:
         if self.time is not None and self.steps is not None:
-            raise BakelightError("a time and a number of steps were both given.\nChoose one of them.")
+            raise SettingError("a time and a number of steps were both given.", "Choose one of them.")
         if self.seconds is not None and not _LEAST_SECONDS <= self.seconds < math.inf:
-            raise BakelightError(f"a time of {self.seconds:g} s cannot be kept.\nAllow {_LEAST_SECONDS}s or more.")
+            raise SettingError(f"a time of {self.seconds:g} s cannot be kept.", f"Allow {_LEAST_SECONDS}s or more.")
         if self.steps is not None and self.steps < 1:
-            raise BakelightError(f"{self.steps} steps would train nothing.\nUse 1 or more.")
+            raise SettingError(f"{self.steps} steps would train nothing.", "Use 1 or more.")
         check_reading(self.holdout, self.downscale)  # before any poses are found
         if self.seed < 0:
-            raise BakelightError(f"the seed is {self.seed}.\nUse 0 or more.")
+            raise SettingError(f"the seed is {self.seed}.", "Use 0 or more.")
         choose("device", self.device, DEVICES)
         choose("preset", self.preset, _PRESETS)
         choose("basis", self.basis, BASIS_NAMES)
@@ -105,15 +105,15 @@ class Settings:
             choose("resolution", self.resolution, _RESOLUTIONS)
         for part, side, unit, most in (("planes", self.planes, 128, 4096), ("grid", self.grid, 32, 2048)):
             if side is not None and not (0 <= side <= most and side % unit == 0):
-                raise BakelightError(
-                    f"--{part} cannot be {side}.\nUse a multiple of {unit} up to {most}, or 0 for none."
+                raise SettingError(
+                    f"--{part} cannot be {side}.", f"Use a multiple of {unit} up to {most}, or 0 for none."
                 )
         if self.published and (self.ndc or not self.quantisation_aware):
-            raise BakelightError(
-                f"--preset {self.preset} has no --ndc or --no-quantisation-aware.\nLeave one of them out."
+            raise SettingError(
+                f"--preset {self.preset} has no --ndc or --no-quantisation-aware.", "Leave one of them out."
             )
         if self.planes == self.grid == 0:
-            raise BakelightError("without planes and without a grid there is no scene.\nKeep one of them.")
+            raise SettingError("without planes and without a grid there is no scene.", "Keep one of them.")
 
     @property
     def published(self) -> bool:
@@ -141,7 +141,7 @@ class Settings:
             return self.time
         text, part = self.time.replace(" ", "").lower(), r"(\d+\.?\d*|\.\d+)(h|min|m|s|$)"
         if not re.fullmatch(f"(?:{part})+", text):
-            raise BakelightError(f"{self.time!r} is not a time.\nWrite it as 90s, 10m or 1h30m.")
+            raise SettingError(f"{self.time!r} is not a time.", "Write it as 90s, 10m or 1h30m.")
         if re.search(r"h[\d.]+$", text):  # people mean minutes, where any other bare number is seconds
-            raise BakelightError(f"{self.time!r} has no unit after its hours.\nWrite it as {text}m or {text}s.")
+            raise SettingError(f"{self.time!r} has no unit after its hours.", f"Write it as {text}m or {text}s.")
         return sum(float(number) * _SECONDS[unit[:1] or "s"] for number, unit in re.findall(part, text))

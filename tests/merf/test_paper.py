@@ -9,13 +9,13 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.compute import aligned_zeros
-from bakelight.events import silent
-from bakelight.merf.paper import histograms, making
+from bakelight.merf.paper import histograms
 from bakelight.merf.paper.baking import materialise
-from bakelight.merf.paper.config import Encoder, PaperRecipe, principal_placement
+from bakelight.merf.paper.config import Encoder, PaperRecipe
 from bakelight.merf.paper.histograms import Histogram
+from bakelight.merf.paper.stages import principal_placement
 from bakelight.merf.sampling import evaluate_lattice
-from bakelight.training.loop import Budget
+from bakelight.training.stage import Context
 
 NETWORKS = {
     "planes": 128,
@@ -33,9 +33,7 @@ REDUCED = {"merf.train": NETWORKS}
 @pytest.fixture(scope="module")
 def folder(garden, tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(making, "RECIPE", REDUCED)
-        bakelight.make(garden, folder, steps=120, preset="paper", downscale=2, page=False)
+    bakelight.make(garden, folder, steps=120, preset="paper", config=REDUCED, downscale=2, page=False)
     return folder
 
 
@@ -51,7 +49,7 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
     field, points, raw = bakelight.load(folder / "field.ckpt"), aligned_zeros((3, 4096)), aligned_zeros((4096, 8))
     points[:] = np.random.default_rng(0).random(points.shape)
     points[0, :50], points[1, 50:100] = 0.001, 0.999
-    evaluate_lattice(4096, materialise(field, Budget(), silent).lattice, points, 0, raw)
+    evaluate_lattice(4096, materialise(field, Context()).lattice, points, 0, raw)
     stored, expected = raw[:, 3] > -100, field.networks.raw_at(torch.from_numpy(points.T)).detach().numpy()
     assert stored.mean() > 0.05
     assert np.abs(raw - expected)[stored].max() < 0.11 and np.abs(raw - expected)[stored].mean() < 1e-4
@@ -59,7 +57,7 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
 
 def test_the_settings_and_schedules_are_the_published_ones():
     recipe = PaperRecipe()
-    assert (recipe.planes, recipe.grid, recipe.intervals, recipe.rays, recipe.micro_batches) == (
+    assert (recipe.planes, recipe.grid, recipe.intervals, recipe.rays_per_step, recipe.micro_batches) == (
         2048,
         512,
         (64, 64, 32),
@@ -67,17 +65,14 @@ def test_the_settings_and_schedules_are_the_published_ones():
         8,
     )
     assert (recipe.field, recipe.proposal) == (Encoder(20, 8192, 21, 16, 2), Encoder(10, 512, 16, 16, 2))
-    assert (recipe.charbonnier, recipe.interlevel, recipe.distortion, recipe.sparsity, recipe.decay) == (
-        1e-3,
-        1,
-        0.01,
-        0.01,
-        0.03,
-    )
-    assert (recipe.sparsity_points, recipe.betas, recipe.most_gradient) == (2**17, (0.9, 0.99), 0.001)
-    assert [recipe.rate(step / 25_000) for step in (0, 100, 25_000)] == pytest.approx([1e-4, 0.01 * 0.1**0.004, 1e-3])
+    assert (recipe.charbonnier_epsilon, recipe.interlevel_weight, recipe.distortion_weight) == (1e-3, 1, 0.01)
+    assert (recipe.sparsity_weight, recipe.weight_decay) == (0.01, 0.03)
+    assert (recipe.sparsity_points, recipe.betas, recipe.max_gradient_norm) == (2**17, (0.9, 0.99), 0.001)
+    assert [recipe.lr_at(step / 25_000) for step in (0, 100, 25_000)] == pytest.approx([1e-4, 0.01 * 0.1**0.004, 1e-3])
     steps = (9_999, 10_000, 15_000, 20_000, 25_000)
-    assert [recipe.least_alpha(step / 25_000) for step in steps] == pytest.approx([0, 5e-4, 5e-4 * 10**0.5, 5e-3, 5e-3])
+    assert [recipe.min_alpha_at(step / 25_000) for step in steps] == pytest.approx(
+        [0, 5e-4, 5e-4 * 10**0.5, 5e-3, 5e-3]
+    )
     np.testing.assert_allclose(histograms.distances(torch.tensor([0, 4 / 9, 1]), 0.2, 1e6), [0.2, 1, 1e6], rtol=1e-4)
 
 
@@ -101,15 +96,14 @@ def test_resampling_follows_the_weights_and_the_interlevel_loss_punishes_only_to
 
 def test_a_checkpoint_with_an_absurd_recipe_is_refused(folder, tmp_path):
     field = bakelight.load(folder / "field.ckpt")
-    field.networks.recipe = replace(REDUCED, intervals=(10**9, 8))
+    field.networks.recipe = replace(field.networks.recipe, intervals=(10**9, 8))
     field.save(tmp_path / "bad.ckpt")
     with pytest.raises(bakelight.BakelightError, match="out of range"):
         bakelight.load(tmp_path / "bad.ckpt")
 
 
-def test_it_runs_in_a_gpus_memory(garden, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "RECIPE", REDUCED)
-    settings = {"steps": 4, "preset": "paper", "downscale": 2}
+def test_it_runs_in_a_gpus_memory(garden, tmp_path):
+    settings = {"steps": 4, "preset": "paper", "config": REDUCED, "downscale": 2}
     on_cpu = bakelight.train(garden, tmp_path / "cpu", **settings)
     camera = on_cpu.about.view.camera(12)
     with strictly_emulated():

@@ -8,9 +8,9 @@ import torch
 from emulation import strictly_emulated
 
 import bakelight
-from bakelight.octree.paper import making
-from bakelight.octree.paper.config import Extraction, PaperRecipe, fitted_to
+from bakelight.octree.paper.config import TANKS_AND_TEMPLES, OctreePaperConfig, PaperRecipe
 from bakelight.octree.paper.networks import Networks
+from bakelight.octree.paper.units import fitted_to
 from bakelight.training.paper.rendering import encoded
 from bakelight.training.pixels import Pixels
 
@@ -21,7 +21,7 @@ REDUCED = {"octree": {"train": MLPS, "extract": {"resolution": 32, "samples": 16
 
 @pytest.mark.parametrize("basis", ["sh4", "sg9"])
 def test_it_learns_extracts_and_gains_by_sgd(capture, tmp_path, basis):
-    bakelight.make(capture, tmp_path, steps=400, preset="paper", basis=basis, downscale=3, page=False)
+    bakelight.make(capture, tmp_path, steps=400, preset="paper", config=REDUCED, basis=basis, downscale=3, page=False)
     bakelight.bake(tmp_path, tmp_path / "extracted.bake")
     field, extracted, tuned = (
         bakelight.evaluate(tmp_path / name, capture, downscale=3).psnr
@@ -34,13 +34,13 @@ def test_it_learns_extracts_and_gains_by_sgd(capture, tmp_path, basis):
 
 
 def test_its_extraction_and_tuning_take_the_hash_field_too(made, capture, tmp_path):
-    extracted = bakelight.bake(made, tmp_path / "extracted.bake", preset="paper", resolution=64)
+    extracted = bakelight.bake(made, tmp_path / "extracted.bake", preset="paper", resolution=64, config=REDUCED)
     tuned = bakelight.tune(extracted, capture, tmp_path / "tuned.bake", preset="paper", steps=80)
     assert 19 < bakelight.evaluate(extracted, capture).psnr < bakelight.evaluate(tuned, capture).psnr - 0.15
 
 
 def test_it_runs_in_a_gpus_memory(capture, tmp_path):
-    settings = {"steps": 60, "preset": "paper", "basis": "sg4", "downscale": 3, "page": False}
+    settings = {"steps": 60, "preset": "paper", "config": REDUCED, "basis": "sg4", "downscale": 3, "page": False}
     on_cpu = bakelight.make(capture, tmp_path / "cpu", **settings)
     with strictly_emulated():
         emulated = bakelight.make(capture, tmp_path / "emulated", **settings)
@@ -49,24 +49,16 @@ def test_it_runs_in_a_gpus_memory(capture, tmp_path):
 
 
 def test_the_settings_are_the_published_ones():
-    recipe = PaperRecipe()
-    assert asdict(recipe) == {
+    config, real = asdict(OctreePaperConfig()), TANKS_AND_TEMPLES
+    assert config["train"] == {
         **{"frequencies": 10, "layers": 8, "width": 256, "skip": 5, "coarse_samples": 64, "fine_samples": 128},
-        **{"near": 2, "far": 6, "rays": 1024, "steps": 2_000_000, "rates": (5e-4, 5e-6), "half_side": 1.5},
-        **{"sparsity": 1e-3, "sparsity_points": 10_000, "sparsity_length": 0.05, "sparsity_radius": 1.5},
-        "extraction": {
-            "resolution": 512,
-            "least_opacity": 0.1,
-            "least_weight": 1e-3,
-            "strict_weight": 0.01,
-            "samples": 256,
-        },
-        **{"tuning_rate": pytest.approx(5.2, abs=0.01), "gaussian_gain": 100, "epochs": 80, "epochs_a_check": 2},
+        **{"near": 2, "far": 6, "rays_per_step": 1024, "lr": (5e-4, 5e-6), "half_side": 1.5},
+        **{"sparsity_weight": 1e-3, "sparsity_points": 10_000, "sparsity_length": 0.05, "sparsity_radius": 1.5},
     }
-    assert recipe.rate(0.5) == pytest.approx(5e-5)
-    real = recipe.for_tanks_and_temples()
-    assert (real.near, real.far, real.sparsity_length, real.sparsity_radius, real.epochs) == (0, 4, 0.2, 5, 40)
-    assert real.tuning_rate == pytest.approx(0.24, abs=0.005)
+    assert list(config["extract"].values()) == [512, 0.1, 1e-3, 0.01, 256]
+    assert list(config["tune"].values())[:4] == [pytest.approx(5.2, abs=0.01), 100, 80, 2]
+    assert (real.train.near, real.train.far, real.train.sparsity_length, real.train.sparsity_radius) == (0, 4, 0.2, 5)
+    assert (real.tune.lr, real.tune.epochs) == (pytest.approx(0.24, abs=0.005), 40)
 
 
 def test_the_networks_have_the_published_shapes_and_encoding():
@@ -87,12 +79,15 @@ def test_the_networks_have_the_published_shapes_and_encoding():
 
 def test_a_data_set_with_a_box_keeps_its_units_and_any_other_is_scaled(capture):
     pixels = Pixels.read(bakelight.read_capture(capture, downscale=8))
-    assert fitted_to(pixels, PaperRecipe())[1].scale == pytest.approx([4.0311 / 4] * 3)
-    recipe, units, box = fitted_to(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), PaperRecipe())
-    assert recipe.epochs == 40 and units.scale.tolist() == [1, 1, 1] and 1 / box.scale == pytest.approx([2.4, 2.4, 1.2])
+    assert fitted_to(pixels, {})[1].scale == pytest.approx([4.0311 / 4] * 3)
+    recipe, units, box = fitted_to(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), {})
+    assert (
+        recipe.tune.epochs == 40
+        and units.scale.tolist() == [1, 1, 1]
+        and 1 / box.scale == pytest.approx([2.4, 2.4, 1.2])
+    )
 
 
-def test_a_budget_that_extraction_would_use_up_is_refused(capture, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "RECIPE", replace(REDUCED, extraction=Extraction()))
-    with pytest.raises(bakelight.BakelightError, match="extraction alone"):
-        bakelight.make(capture, tmp_path, time=20, preset="paper")
+def test_a_budget_that_extraction_would_use_up_is_refused(capture, tmp_path):
+    with pytest.raises(bakelight.BakelightError, match="`extract` would take about"):
+        bakelight.make(capture, tmp_path, time=20, preset="paper", config={"octree.train": MLPS})

@@ -25,7 +25,7 @@ from bakelight.nn import CustomLoss
 from bakelight.octree import field_tracing, gradients
 from bakelight.octree.field import Field
 from bakelight.octree.network import Network
-from bakelight.octree.paper.config import PaperRecipe
+from bakelight.octree.paper.config import Extraction, PaperRecipe, SgdConfig
 from bakelight.octree.paper.field import MlpField
 from bakelight.octree.paper.networks import Networks
 from bakelight.octree.paper.training import MlpLearner
@@ -189,17 +189,17 @@ def test_a_bad_loss_gets_a_clear_error(function, message):
 
 
 def train_mlps(loss):
-    recipe = PaperRecipe(frequencies=2, layers=2, width=16, skip=2, coarse_samples=8, fine_samples=8, rays=64)
-    recipe = replace(recipe, rates=(1e-3, 1e-3), sparsity_points=8)
+    recipe = PaperRecipe(frequencies=2, layers=2, width=16, skip=2, coarse_samples=8, fine_samples=8, rays_per_step=64)
+    recipe = replace(recipe, lr=(1e-3, 1e-3), sparsity_points=8)
     units = Box(np.full(3, 1.3), np.zeros(3))
-    field = MlpField(Networks(recipe, "sh4", np.random.default_rng(0)), units, Space(CUBE), ABOUT)
+    field = MlpField(Networks(recipe, "sh4", np.random.default_rng(0)), units, Space(CUBE), Extraction(), ABOUT)
     return stepped(MlpLearner(field, PIXELS, 0, loss))
 
 
 def train_virtual_lattice(loss):
     encoder = merf_recipe.Encoder(2, 32, 8)
     recipe = merf_recipe.PaperRecipe(planes=64, grid=32, field=encoder, proposal=encoder, intervals=(16, 16))
-    recipe = replace(recipe, rays=64, micro_batches=1, sparsity_points=8)
+    recipe = replace(recipe, rays_per_step=64, micro_batches=1, sparsity_points=8)
     field = VirtualLattice(merf_networks.Networks(recipe, np.random.default_rng(0)), PLACEMENT, ABOUT)
     return stepped(PaperLearner(field, PIXELS, 0, loss))
 
@@ -207,12 +207,12 @@ def train_virtual_lattice(loss):
 def stepped(learner):
     for _ in range(6):
         learner.step(0.1)
-    return learner.so_far()
+    return learner.snapshot()
 
 
 def tune_tree(loss):
     tree = tree_of(random_cells(1, 5), dtype=np.float32)
-    return stepped(_Descent(tree, PIXELS, PaperRecipe(), 1, loss))
+    return stepped(_Descent(tree, PIXELS, SgdConfig(), 1, loss))
 
 
 @pytest.mark.parametrize("train", [train_mlps, train_virtual_lattice, tune_tree])

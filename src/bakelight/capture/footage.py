@@ -10,7 +10,7 @@ from bakelight.capture.folders import files_in, folders_in, folders_under, sizes
 from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES, undeveloped
 from bakelight.capture.masks import SHARED_MASK, find_masks, is_mask, mask_folders
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import CaptureError, warn
 from bakelight.provenance import digest_of, file_digest
 
 VIDEO_SUFFIXES = (
@@ -69,9 +69,9 @@ class Footage:
 def find_footage(path: Path) -> Footage:
     if path.is_file():
         if path.suffix.lower() in (*SUFFIXES, *LINEAR_SUFFIXES):
-            raise BakelightError(f"{path}: is one photo.\nGive the folder that holds them all.")
+            raise CaptureError(f"{path}: is one photo.", "Give the folder that holds them all.")
         if path.suffix.lower() not in VIDEO_SUFFIXES:
-            raise BakelightError(f"{path}: is not a capture.\nGive a folder, or a video: {' '.join(VIDEO_SUFFIXES)}.")
+            raise CaptureError(f"{path}: is not a capture.", f"Give a folder, or a video: {' '.join(VIDEO_SUFFIXES)}.")
         return Footage(path, path.parent, videos=(path,))
     top = _unwrapped(path)
     root, photos = _photos_under(top, SUFFIXES)
@@ -81,9 +81,9 @@ def find_footage(path: Path) -> Footage:
     if len(photos) < LEAST_PHOTOS:
         if raw := _photos_under(top, LINEAR_SUFFIXES)[1]:
             raise undeveloped(raw[0])
-        raise BakelightError(
-            f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.\n"
-            f"Give a video, {LEAST_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set."
+        raise CaptureError(
+            f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.",
+            f"Give a video, {LEAST_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set.",
         )
     stems = {photo.stem for photo in photos}  # a phone saves a clip beside each live photo, under the same name
     if unused := [video for video in videos if video.stem not in stems]:

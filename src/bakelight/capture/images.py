@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 
 from bakelight.capture import limits
 from bakelight.capture.colours import in_srgb
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, CaptureError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".bmp")
 LINEAR_SUFFIXES = (".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
@@ -75,7 +75,7 @@ class Header(NamedTuple):
 
 
 def undeveloped(path: Path) -> BakelightError:
-    return BakelightError(f"{path}: is a raw or high-dynamic-range image.\n{_DEVELOP}")
+    return CaptureError(f"{path}: is a raw or high-dynamic-range image.", _DEVELOP)
 
 
 @contextmanager
@@ -89,13 +89,13 @@ def opened(path: Path) -> Iterator[Image.Image]:
             if image.width * image.height > limits.PHOTO_PIXELS or max(image.size) > limits.PHOTO_SIDE:
                 raise Image.DecompressionBombError
             if image.mode == "F":
-                raise BakelightError(f"{path}: holds floating-point values.\n{_DEVELOP}")
+                raise CaptureError(f"{path}: holds floating-point values.", _DEVELOP)
             yield image
     except Image.DecompressionBombError as error:
-        raise BakelightError(f"{path}: has too many pixels to be a photo.\nReplace it or scale it down.") from error
+        raise CaptureError(f"{path}: has too many pixels to be a photo.", "Replace it or scale it down.") from error
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or not an image"
-        raise BakelightError(f"{path}: cannot be read ({cause}).\nCopy the photo again, or remove it.") from error
+        raise CaptureError(f"{path}: cannot be read ({cause}).", "Copy the photo again, or remove it.") from error
 
 
 def _identify(file: IO[bytes]) -> Image.Image:

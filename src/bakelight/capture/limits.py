@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError
 
 PHOTO_PIXELS, PHOTO_SIDE = 400_000_000, 32_768
 PHOTO_BYTES, POSE_FILE_BYTES, VIDEO_BYTES = 4e9, 8e9, 500e9
@@ -12,7 +12,7 @@ VIDEO_FRAMES, VIDEO_PIXELS = 500_000, 140_000_000
 
 def require_at_most(place: Path, count: float, most: float, what: str, remedy: str) -> None:
     if count > most:
-        raise BakelightError(f"{place}: has {count:,.0f} {what}, and the limit is {most:,.0f}.\n{remedy}")
+        raise CaptureError(f"{place}: has {count:,.0f} {what}, and the limit is {most:,.0f}.", remedy)
 
 
 def require_size(path: Path, most: float) -> None:

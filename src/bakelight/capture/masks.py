@@ -12,7 +12,7 @@ from PIL import Image, ImageChops, ImageOps
 
 from bakelight.capture.folders import files_in, folded, folders_under, sizes_of
 from bakelight.capture.images import Orientation, Size, opened
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import CaptureError, warn
 
 MEANINGS = ("auto", "ignore", "empty", "off")
 SHARED_MASK = "mask.png"
@@ -91,9 +91,9 @@ def read_mask(path: Path, size: Size, wanted: Orientation, upright: bool | None)
         slack = _MOST_STRETCH + 2 / min(*size, *turned.size)
         if 1 / slack < turned.width * size[1] / (turned.height * size[0]) < slack:
             return np.asarray(turned.resize(size, Image.Resampling.BOX))
-    raise BakelightError(
-        f"{path}: its size, {mask.width}×{mask.height}, is not in the proportions of its photo.\n"
-        "Make the mask again, without cropping or rotating the photo."
+    raise CaptureError(
+        f"{path}: its size, {mask.width}×{mask.height}, is not in the proportions of its photo.",
+        "Make the mask again, without cropping or rotating the photo.",
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bakelight.capture.folders import files_in, folders_under
 from bakelight.capture.images import AS_STORED, Orientation, Size, has_alpha, read_rgba
 from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mask
-from bakelight.errors import BakelightError, choose
+from bakelight.errors import CaptureError, SettingError, choose
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.provenance import file_digest
 from bakelight.settings import check_reading
@@ -112,14 +112,14 @@ class Capture:
     def within(self, split: str) -> list[Photo]:
         """The photos of a split, or of "all". There may be none."""
         if split not in ("train", "val", "test", "all"):
-            raise BakelightError(f"there is no split called {split!r}.\nChoose test, train, val or all.")
+            raise SettingError(f"there is no split called {split!r}.", "Choose test, train, val or all.")
         return [photo for photo in self.photos if split in (photo.split, "all")]
 
     def select(self, split: str) -> list[Photo]:
         """As `within`, but there must be some."""
         if not (photos := self.within(split)):
             remedy = "Choose another --split, or set test views aside with --holdout 8."
-            raise BakelightError(f"{self.root}: has no {split} views.\n{'List some.' if split == 'train' else remedy}")
+            raise CaptureError(f"{self.root}: has no {split} views.", f"{'List some.' if split == 'train' else remedy}")
         return photos
 
     def holding_out(self, every: int) -> "Capture":

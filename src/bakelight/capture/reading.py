@@ -9,7 +9,7 @@ from bakelight.capture.footage import Footage, find_footage, has_pictures, is_re
 from bakelight.capture.layouts import colmap, llff, nsvf, transforms
 from bakelight.capture.masks import drawn_upright, find_masks
 from bakelight.capture.model import Capture
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import BakelightError, CaptureError, warn
 from bakelight.public import public
 
 CaptureLike = Capture | str | PathLike[str]
@@ -22,9 +22,9 @@ def read_capture(
     """Read a posed data set's cameras. Its photos are decoded only when they are needed."""
     capture = look_at(source)
     if isinstance(capture, Footage):
-        raise BakelightError(
-            f"{source}: has no poses.\n"
-            "`make` and `poses` find them, and leave them in the folder `capture` of their output. Give that."
+        raise CaptureError(
+            f"{source}: has no poses.",
+            "`make` and `poses` find them, and leave them in the folder `capture` of their output. Give that.",
         )
     capture = capture.with_masks(masks or "auto")
     return (capture if holdout is None else capture.holding_out(holdout)).downscaled(downscale)
@@ -37,7 +37,7 @@ def look_at(source: CaptureLike) -> Capture | Footage:
 def _read_posed(path: Path) -> Capture | None:
     """None if there are no poses. A folder with no photos of its own stands for the one data set in it."""
     if not path.exists():
-        raise BakelightError(f"{path}: no such file or folder.\nCheck the path.")
+        raise CaptureError(f"{path}: no such file or folder.", "Check the path.")
     capture = _read_layout(path)
     if capture is None and not has_pictures(path):
         folders = folders_in(path)
@@ -45,12 +45,12 @@ def _read_posed(path: Path) -> Capture | None:
             folders = [folder for folder in folders if not is_result(folder)]  # its photos may have changed since
         inner = [found for folder in folders if (found := _read_layout(folder))]
         if len(inner) > 1:
-            raise BakelightError(f"{path}: holds {len(inner)} data sets.\nGive one of them, such as {inner[0].root}.")
+            raise CaptureError(f"{path}: holds {len(inner)} data sets.", f"Give one of them, such as {inner[0].root}.")
         capture = next(iter(inner), None)
     if capture is None:
         return None
     if not capture.photos:
-        raise BakelightError(f"{path}: has no photos.\nCopy them in beside the poses.")
+        raise CaptureError(f"{path}: has no photos.", "Copy them in beside the poses.")
     return _with_masks_oriented(_with_mask_files(_without_borrowed_validation(capture)))
 
 
@@ -63,7 +63,7 @@ def _read_layout(path: Path) -> Capture | None:
     except BakelightError as error:
         if (capture := llff.read(path)) is None:
             raise
-        warn(f"{str(error).splitlines()[0]} Using the LLFF poses")
+        warn(f"{error.cause} Using the LLFF poses")
         return capture
 
 

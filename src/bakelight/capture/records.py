@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bakelight.capture.footage import RECORD
 from bakelight.capture.text import blaming, read_json
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import OutputRefused, warn
 from bakelight.files import move, unused_name, write_file
 from bakelight.provenance import digest_of, file_digest
 
@@ -39,7 +39,7 @@ def placement_of(folder: Path) -> Placed | None:
 def is_made_from(folder: Path, made_from: object, source: Path, what: str) -> bool:
     """Whatever else `folder` holds must be ours to replace by `what`, and not the `source` of that."""
     if not (folder / RECORD).is_file() or source.resolve().is_relative_to(folder.resolve()):
-        raise BakelightError(f"{folder}: is already there, and would be replaced by {what}.\nChoose another output.")
+        raise OutputRefused(f"{folder}: is already there, and would be replaced by {what}.", "Choose another output.")
     return _recorded(folder, "made_from") == made_from
 
 

@@ -2,7 +2,7 @@
 
 from bakelight.capture.model import Capture
 from bakelight.compute.host.resources import usable_memory
-from bakelight.errors import BakelightError
+from bakelight.errors import OutOfMemory
 
 _BYTES_A_PIXEL = 4
 _USUAL_BYTES = 1.6e9  # more pixels than an hour of training can look at
@@ -22,9 +22,10 @@ def fitting_downscale(capture: Capture) -> int:
 def require_room(capture: Capture) -> None:
     needed, memory = bytes_needed(capture), usable_memory()
     if needed > _MOST_SHARE * memory:
-        raise BakelightError(
+        raise OutOfMemory(
             f"{capture.root}: its photos need {_gigabytes(needed)} of memory, and this process may use "
-            f"{_gigabytes(memory)}.\nUse a larger --downscale."
+            f"{_gigabytes(memory)}.",
+            "Use a larger --downscale.",
         )
 
 

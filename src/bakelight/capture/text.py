@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bakelight.capture import limits
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, CaptureError
 
 
 @contextmanager
@@ -16,11 +16,11 @@ def blaming(place: Path | str, remedy: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BakelightError(f"{place}: cannot be read ({error.strerror}).\n{remedy}") from error
+        raise CaptureError(f"{place}: cannot be read ({error.strerror}).", remedy) from error
     except UnicodeError as error:
-        raise BakelightError(f"{place}: is not UTF-8 text.\nSave it as UTF-8.") from error
+        raise CaptureError(f"{place}: is not UTF-8 text.", "Save it as UTF-8.") from error
     except KeyError as error:
-        raise BakelightError(f"{place}: lacks {error}.\n{remedy}") from error
+        raise CaptureError(f"{place}: lacks {error}.", remedy) from error
     except (
         BakelightError,
         ArithmeticError,
@@ -30,9 +30,9 @@ def blaming(place: Path | str, remedy: str) -> Iterator[None]:
         TypeError,
         ValueError,
     ) as error:
-        if isinstance(error, BakelightError) and "\n" in str(error):  # it names its own place and remedy
+        if isinstance(error, BakelightError) and error.remedy:  # it names its own place and remedy
             raise
-        raise BakelightError(f"{place}: {error}.\n{remedy}") from error
+        raise CaptureError(f"{place}: {error}.", remedy) from error
 
 
 def read_text(path: Path) -> str:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import bakelight
 from bakelight.cli import options, tables
 from bakelight.cli.output import showing_progress
-from bakelight.errors import BakelightError
+from bakelight.errors import SettingError
 
 
 def render(
@@ -43,14 +43,14 @@ def render(
 ) -> None:
     """Write a PNG for each view of a data set, or a film."""
     if (cameras is None) == (path is None):
-        raise BakelightError("render needs either --cameras or --path.\nFor a film, try --path orbit -o film.mp4.")
+        raise SettingError("render needs either --cameras or --path.", "For a film, try --path orbit -o film.mp4.")
     shared: dict[str, Any] = {"transparent": transparent, "depth": depth, "device": device, "force": force}
     filming = {"size": size, "seconds": seconds, "fps": fps, "supersample": supersample}
     given: dict[str, Any] = {name: value for name, value in filming.items() if value is not None}
     if cameras is not None and given:
-        raise BakelightError(f"--{min(given)} applies only to a film.\nLeave it out, or give --path.")
+        raise SettingError(f"--{min(given)} applies only to a film.", "Leave it out, or give --path.")
     if path is not None and (split, holdout, downscale) != ("test", None, 1):
-        raise BakelightError("--split, --holdout and --downscale apply only to --cameras.\nLeave them out.")
+        raise SettingError("--split, --holdout and --downscale apply only to --cameras.", "Leave them out.")
     with showing_progress() as report:
         if cameras is not None:
             views: dict[str, Any] = {"split": split, "holdout": holdout, "downscale": downscale}

@@ -19,7 +19,7 @@ from bakelight.compute.host.resources import thread_count, usable_cores
 from bakelight.compute.host.trial import trial_obstacle
 from bakelight.compute.storage import aligned_zeros
 from bakelight.compute.team import ALONE, Team
-from bakelight.errors import BakelightError, choose, warn
+from bakelight.errors import BakelightError, Unavailable, choose, warn
 from bakelight.settings import DEVICES
 
 Value = TypeVar("Value")
@@ -75,8 +75,9 @@ def _trusted_gpu(retry: bool) -> Device | Obstacle:
         index = gpu.chosen_index()
         return trial_obstacle("cuda", index, gpu.identity_of(index), retry) or gpu.opened()
     except BakelightError as error:
-        cause, _, remedy = str(error).partition(".\n")
-        return Obstacle(cause, remedy.removesuffix(".").removesuffix(", or use --device cpu"))
+        return Obstacle(
+            error.cause.removesuffix("."), error.remedy.removesuffix(".").removesuffix(", or use --device cpu")
+        )
     except Exception as error:  # any of four libraries may object
         cause = f"it does not start ({error!r:.200})"
         return Obstacle(cause, "Check that `nvidia-smi` shows it free, and that numba-cuda is for its version of CUDA")
@@ -94,7 +95,7 @@ def device_named(name: str) -> Device:
     if isinstance(found := gpu_obstacle() or _trusted_gpu(retry=name == "cuda"), Device):
         return found
     if name == "cuda":
-        raise BakelightError(f"no GPU can be used: {found.cause}.\n{found.remedy}, or use --device cpu.")
+        raise Unavailable(f"no GPU can be used: {found.cause}.", f"{found.remedy}, or use --device cpu.")
     warn(f"using the CPU and not the NVIDIA GPU, because {found.cause}. {found.remedy}, or give --device cpu")
     return CPU
 

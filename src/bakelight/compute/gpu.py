@@ -14,7 +14,7 @@ from bakelight.compute.detection import driver_release, find_driver
 from bakelight.compute.launch import THREADS_A_BLOCK, Kernel, grid_for
 from bakelight.compute.ptx import machine_code
 from bakelight.compute.tensors import KERNEL_TYPES, TensorDevice, as_array
-from bakelight.errors import BakelightError
+from bakelight.errors import Unavailable
 
 _MOST_PINNED_BYTES = 1 << 25  # a frame of 1920×1080. PyTorch never gives pinned memory back
 
@@ -43,9 +43,9 @@ def _checked(answer: tuple[Any, ...]) -> Any:
     if answer[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise torch.cuda.OutOfMemoryError
     if answer[0] != driver.CUresult.CUDA_SUCCESS:
-        raise BakelightError(
-            f"the GPU's driver answered {answer[0].name}.\n"
-            "Check that numba-cuda is for the version of CUDA that `nvidia-smi` shows, or use --device cpu."
+        raise Unavailable(
+            f"the GPU's driver answered {answer[0].name}.",
+            "Check that numba-cuda is for the version of CUDA that `nvidia-smi` shows, or use --device cpu.",
         )
     return answer[-1]
 
@@ -55,7 +55,7 @@ def chosen_index() -> int:
     if "LOCAL_RANK" not in os.environ:
         return torch.cuda.current_device()
     if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
-        raise BakelightError(f"there are more processes than GPUs.\nUse --nproc-per-node {count} or fewer.")
+        raise Unavailable("there are more processes than GPUs.", f"Use --nproc-per-node {count} or fewer.")
     return index
 
 

@@ -15,8 +15,10 @@ Json = TypeVar("Json")
 
 
 class LostProcess(BakelightError):
+    code = "lost_process"
+
     def __init__(self) -> None:
-        super().__init__("another process of the job has ended, or cannot be reached.\nSee what that one printed.")
+        super().__init__("another process of the job has ended, or cannot be reached.", "See what that one printed.")
 
 
 class Team:

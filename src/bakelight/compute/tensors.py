@@ -13,7 +13,7 @@ from bakelight.compute.arrays import mapped
 from bakelight.compute.devices import Device
 from bakelight.compute.launch import Kernel, kernel
 from bakelight.compute.storage import BFLOAT16, FLOAT16, for_kernel
-from bakelight.errors import BakelightError
+from bakelight.errors import OutOfMemory, Unavailable
 
 _PLAIN = ("bool", "uint8", "int8", "int16", "uint16", "int32", "int64", "float16", "float32", "float64")
 _TORCH_TYPES = {np.dtype(name): getattr(torch, name) for name in _PLAIN} | {
@@ -85,9 +85,9 @@ class TensorDevice(Device):
             small = value.nbytes <= _MOST_CONSTANT_BYTES
             return self._constant(value.tobytes(), value.dtype, value.shape) if small else self.put(value)
         if isinstance(value, torch.Tensor) and not (value.is_contiguous() and value.device == self.place):
-            raise BakelightError(
-                f"kernels take contiguous arrays on {self.place}, and one is on {value.device}.\n"
-                "A process uses one GPU: choose it with `torch.cuda.set_device` before anything else."
+            raise Unavailable(
+                f"kernels take contiguous arrays on {self.place}, and one is on {value.device}.",
+                "A process uses one GPU: choose it with `torch.cuda.set_device` before anything else.",
             )
         return value
 
@@ -99,10 +99,10 @@ class TensorDevice(Device):
         try:
             yield
         except torch.cuda.OutOfMemoryError as error:
-            raise BakelightError(
-                "the GPU has run out of memory.\n"
+            raise OutOfMemory(
+                "the GPU has run out of memory.",
                 "Close what else uses it, raise --downscale, lower --resolution, --planes or --grid, "
-                "or use --device cpu."
+                "or use --device cpu.",
             ) from error
 
 

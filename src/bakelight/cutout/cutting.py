@@ -21,7 +21,7 @@ from bakelight.cutout.matting import cut_out
 from bakelight.cutout.pngs import is_as_written, read_alpha, write_cutout
 from bakelight.cutout.segmenter import Segmenter
 from bakelight.cutout.sheet import draw_sheet
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError, OutputRefused
 from bakelight.events import Note, Progress, Report
 from bakelight.files import atomic_write, move, scratch_beside
 from bakelight.geometry.rays import Box
@@ -45,7 +45,9 @@ def cut_object(
     used = folder.exists() and any(folder.glob("[!.]*"))
     if not (used and is_made_from(folder, record, capture.root, "the object")):
         if finished and not force:
-            raise BakelightError(f"{folder}: holds another object.\nChoose another output, or replace it with --force.")
+            raise OutputRefused(
+                f"{folder}: holds another object.", "Choose another output, or replace it with --force."
+            )
         segmenter()  # if the model cannot be had, what is there stays
         if used:
             with scratch_beside(folder) as scratch:
@@ -83,9 +85,7 @@ def cut_object(
 
     kept = {photo: paths[photo].relative_to(folder).as_posix() for photo in agreeing}
     if len(kept) < _LEAST_KEPT * len(photos):
-        raise BakelightError(
-            f"{folder / SHEET}: only {len(kept)} of {len(photos)} masks agree on one object.\n{ADVICE}"
-        )
+        raise CaptureError(f"{folder / SHEET}: only {len(kept)} of {len(photos)} masks agree on one object.", ADVICE)
     content: dict[str, Any] = {"frames": [frames[photo] | {"file_path": name} for photo, name in kept.items()]}
     content["test_filenames"] = [name for photo, name in kept.items() if photo.split == "test"]
     with atomic_write(folder / _POSES) as temporary:

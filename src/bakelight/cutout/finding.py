@@ -12,7 +12,7 @@ from bakelight.capture.images import grey_of
 from bakelight.capture.model import Capture, Photo
 from bakelight.cutout.consensus import SIDE, Mask, Solid, overlap, settle
 from bakelight.cutout.segmenter import Candidate, Segmenter
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError, SettingError
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box, camera_rays, pixels_of
@@ -35,16 +35,16 @@ def read_prompt(text: str, capture: Capture) -> Prompt:
     name, _, numbers = map(str.strip, text.rpartition(":"))
     parts = numbers.split(",")
     if len(parts) not in (2, 4) or not all(re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", part) for part in parts):
-        raise BakelightError(f"{text!r} is not a place in a photo.\n{ADVICE}")
+        raise SettingError(f"{text!r} is not a place in a photo.", ADVICE)
     named = [photo for photo in capture.photos if name in (photo.name, photo.path.name, photo.stem)]
     if len(named) != 1:
-        raise BakelightError(
-            f"{capture.root}: has {len(named)} photos called {name!r}.\nUse a name such as {capture.photos[0].name}."
+        raise CaptureError(
+            f"{capture.root}: has {len(named)} photos called {name!r}.", f"Use a name such as {capture.photos[0].name}."
         )
     photo, (width, height) = named[0], named[0].upright_size
     place = np.array(parts, np.float64).reshape(-1, 2) / (width, height)
     if place.max() > 1:
-        raise BakelightError(f"{photo.path}: is {width}×{height} pixels, so {numbers} lies outside it.\n{ADVICE}")
+        raise CaptureError(f"{photo.path}: is {width}×{height} pixels, so {numbers} lies outside it.", ADVICE)
     return Prompt(photo, np.sort(photo.orientation.upright.move(place, photo.orientation), axis=0))
 
 
@@ -52,7 +52,7 @@ def spread_out(photos: Sequence[Photo], centre: NDArray[np.float64], count: int)
     """Photos that have the centre in frame, from sides that are as unlike as can be, in their own order."""
     framing = [p for p in photos if (np.abs(pixels_of(p.camera, [centre])[0] / p.size - 0.5) < 0.48).all()]
     if len(framing) < max(3, len(photos) // 4):
-        raise BakelightError(f"the cameras do not look at a common object.\n{ADVICE}")
+        raise CaptureError("the cameras do not look at a common object.", ADVICE)
     sides = np.array([photo.camera.position - centre for photo in framing])
     chosen, gaps = [], np.full(len(framing), np.inf)
     for _ in range(min(count, len(framing))):
@@ -91,7 +91,7 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
         solid, agreement = settle(cameras, choices, start, Box.between(centre - half, centre + half))
         solutions.append((solid, agreement))
     if (best := max(agreement for _, agreement in solutions)) < _LEAST_OVERLAP:
-        raise BakelightError(f"{capture.root}: no one object was found in the middle of the photos.\n{ADVICE}")
+        raise CaptureError(f"{capture.root}: no one object was found in the middle of the photos.", ADVICE)
     solids = [solid for solid, agreement in solutions if agreement > best - _NEARLY]
     if prompt is None or shown is None:
         return max(solids, key=lambda solid: solid.cells.sum() / solid.box.scale.prod())
@@ -116,8 +116,8 @@ def _centre_of(capture: Capture, photo: Photo, mask: Mask) -> NDArray[np.float64
     places = np.floor(pixels_of(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
     covered = ((places >= 0) & (places < SIDE)).all(axis=1) & mask[tuple(places.clip(0, SIDE - 1).T[::-1])]
     if covered.sum() < 3:
-        raise BakelightError(
-            f"{photo.path}: nothing tells how far away that place is.\nBox a larger or more textured part."
+        raise CaptureError(
+            f"{photo.path}: nothing tells how far away that place is.", "Box a larger or more textured part."
         )
     origin, directions = camera_rays(photo.camera.resized(SIDE, SIDE))
     way, distance = directions[mask].mean(axis=0), np.percentile(np.linalg.norm(points[covered] - origin, axis=1), 25)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from bakelight.compute.dense import dense_dtype, new_tensor
-from bakelight.errors import BakelightError
+from bakelight.errors import Unavailable
 from bakelight.hub import model_file, require_extra
 
 MODEL = "facebook/sam2.1-hiera-tiny"
@@ -35,8 +35,8 @@ class Segmenter:
         try:
             model = transformers.Sam2Model.from_pretrained(weights.parent, use_safetensors=True)
         except Exception as error:  # the library raises many kinds
-            raise BakelightError(
-                f"{weights.parent}: does not hold SAM 2.1 ({error}).\nUse the files of {MODEL}."
+            raise Unavailable(
+                f"{weights.parent}: does not hold SAM 2.1 ({error}).", f"Use the files of {MODEL}."
             ) from error
         finally:
             transformers.logging.set_verbosity(verbosity)

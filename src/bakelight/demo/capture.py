@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bakelight.demo.raytracer import photograph
-from bakelight.errors import BakelightError
+from bakelight.errors import OutputRefused
 from bakelight.events import Progress, Report, silent
 from bakelight.files import atomic_write, write_file
 from bakelight.geometry.basis import GOLDEN_ANGLE
@@ -59,7 +59,7 @@ def _require_own(folder: Path, tables: dict[Path, dict[str, Any]]) -> None:
             present or not any(folder.glob("[!.]*"))
         ):
             return
-    raise BakelightError(f"{folder}: holds other photos than the demo's.\nChoose another output.")
+    raise OutputRefused(f"{folder}: holds other photos than the demo's.", "Choose another output.")
 
 
 def _spiral(count: int, lowest: float, highest: float, turn: float) -> list[NDArray[np.float64]]:

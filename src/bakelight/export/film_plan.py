@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from bakelight.capture.images import Size
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SettingError, warn
 from bakelight.export.camera_path import read_camera_path
 from bakelight.export.path_frames import in_scene_coordinates
 from bakelight.export.tours import TOURS
@@ -43,9 +43,9 @@ def film_cameras(
     most_fps = _MOST_GIF_FPS if is_gif else _MOST_FPS  # browsers slow a faster GIF down to 10 frames a second
     seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, most_fps) if fps is None else fps
     if not (0.01 <= fps <= most_fps and 0 < seconds * fps <= _MOST_FRAMES):
-        raise BakelightError(
-            f"{target}: cannot be {seconds:g} s long at {fps:g} frames a second.\n"
-            f"Give a positive --seconds and an --fps up to {most_fps}, for at most {_MOST_FRAMES:,} frames."
+        raise SettingError(
+            f"{target}: cannot be {seconds:g} s long at {fps:g} frames a second.",
+            f"Give a positive --seconds and an --fps up to {most_fps}, for at most {_MOST_FRAMES:,} frames.",
         )
     frames, size = max(round(seconds * fps), 1), size or own_size
     if not is_folder(target):
@@ -72,5 +72,5 @@ def _size_in(size: str | Size | None) -> Size | None:
         return None
     match = re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", size if isinstance(size, str) else "x".join(map(str, size)))
     if not match or not all(0 < int(side) <= MOST_SIDE for side in match.groups()):
-        raise BakelightError(f"{size!r} is not a film's size.\nWrite it as 1280x720, with sides up to {MOST_SIDE:,}.")
+        raise SettingError(f"{size!r} is not a film's size.", f"Write it as 1280x720, with sides up to {MOST_SIDE:,}.")
     return int(match[1]), int(match[2])

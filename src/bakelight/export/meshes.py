@@ -14,7 +14,7 @@ from trimesh import Scene, Trimesh
 from trimesh.exchange.gltf import export_glb
 
 from bakelight.capture.colours import srgb_to_light
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SettingError, warn
 from bakelight.events import Progress, Report
 from bakelight.export.surface import Surface
 from bakelight.files import atomic_write
@@ -41,7 +41,7 @@ def write_points(surface: Surface, path: Path) -> None:
 
 def check_triangles(triangles: int | None) -> None:
     if triangles is not None and triangles < _FEWEST_TRIANGLES:
-        raise BakelightError(f"{triangles} triangles cannot show a scene.\nAllow {_FEWEST_TRIANGLES} or more.")
+        raise SettingError(f"{triangles} triangles cannot show a scene.", f"Allow {_FEWEST_TRIANGLES} or more.")
 
 
 def write_mesh(surface: Surface, path: Path, title: str, triangles: int | None, report: Report) -> None:

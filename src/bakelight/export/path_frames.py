@@ -65,14 +65,14 @@ def in_scene_coordinates(listed: CameraPath, file: Path, about: About) -> Camera
         return listed
     if not (fits or about.cameras):
         raise BakelightError(
-            f"{file}: is in nerfstudio's coordinates, and this scene does not record the cameras that define them.\n"
+            f"{file}: is in nerfstudio's coordinates, and this scene does not record the cameras that define them.",
             f"Render the scene that `make` wrote, or put the data set's transforms.json or the run's {SAVED_TRANSFORM} "
-            'beside the path. If it is in the scene\'s coordinates, add "coordinates": "scene" to it.'
+            'beside the path. If it is in the scene\'s coordinates, add "coordinates": "scene" to it.',
         )
     raise BakelightError(
-        f"{file}: does not look at this scene from near its photos, in its coordinates or in nerfstudio's usual ones.\n"
+        f"{file}: does not look at this scene from near its photos, in its coordinates or in nerfstudio's usual ones.",
         f"Put the {SAVED_TRANSFORM} of the run in which it was drawn beside it. To render it all the same, add "
-        '"coordinates": "nerfstudio" or "scene" to it.'
+        '"coordinates": "nerfstudio" or "scene" to it.',
     )
 
 

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, SettingError
 from bakelight.events import Progress, Report
 from bakelight.export.bearings import Bearings
 from bakelight.export.fusion import Scan, fused_colours, fused_distances
@@ -69,7 +69,7 @@ class Surface(NamedTuple):
 
 def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Report) -> Surface:
     if resolution is not None and resolution not in _RESOLUTIONS:
-        raise BakelightError(f"a surface cannot have a resolution of {resolution}.\nUse 16 to 1024.")
+        raise SettingError(f"a surface cannot have a resolution of {resolution}.", "Use 16 to 1024.")
     grid = Grid.over(extent, resolution or _RESOLUTION)
     cameras = [_matched(scene, camera, extent, grid.voxel) for camera in _viewpoints(scene.about)]
     truncation = _TRUNCATION * max(extent.typical_cell / grid.voxel, 1)

@@ -17,7 +17,7 @@ from PIL import Image
 
 from bakelight.capture.images import Size
 from bakelight.compute import thread_count
-from bakelight.errors import BakelightError
+from bakelight.errors import SettingError, WriteError
 from bakelight.files import atomic_write, scratch_beside
 
 _BT709, _SRGB = 1, 13  # as ITU-T H.273 numbers them
@@ -45,7 +45,7 @@ def _codec(path: Path, transparent: bool) -> _Codec:
     codecs = _TRANSPARENT if transparent else _OPAQUE
     if (suffix := path.suffix.lower()) not in codecs:
         cause = f"an {suffix} cannot be transparent" if suffix in _OPAQUE else f"films are not written as {suffix}"
-        raise BakelightError(f"{path}: {cause}.\nUse {', '.join(codecs)}, or a folder for PNG frames.")
+        raise SettingError(f"{path}: {cause}.", f"Use {', '.join(codecs)}, or a folder for PNG frames.")
     return codecs[suffix]
 
 
@@ -84,7 +84,7 @@ def writing_video(
                 yield lambda picture: encode(_in_yuv(_rgba_frame(_rgba_bytes(picture), size), codec.pixels))
             file.mux(stream.encode(None))
     except av.FFmpegError as error:
-        raise BakelightError(f"{path}: cannot be encoded ({error.strerror}).\nTry another size or format.") from error
+        raise WriteError(f"{path}: cannot be encoded ({error.strerror}).", "Try another size or format.") from error
 
 
 def _rgba_bytes(picture: Image.Image) -> bytes:

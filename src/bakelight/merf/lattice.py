@@ -96,7 +96,7 @@ def corners_of(present: NDArray[np.bool_]) -> NDArray[np.int32]:
     """The index in the whole grid of each block's first value."""
     if (count := np.count_nonzero(present)) > MOST_BLOCKS:
         raise BakelightError(
-            f"the grid would have {count:,} blocks, and may have {MOST_BLOCKS:,}.\nUse a lower --grid."
+            f"the grid would have {count:,} blocks, and may have {MOST_BLOCKS:,}.", "Use a lower --grid."
         )
     return np.ascontiguousarray(np.argwhere(present) * BLOCK, np.int32)
 

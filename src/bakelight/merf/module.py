@@ -36,7 +36,7 @@ class MerfField(SceneModule):
     def __init__(self, scene: Scene) -> None:
         super().__init__()
         if not isinstance(scene, Merf):
-            raise BakelightError(f"{scene!r} is not a MERF scene.\nGive one that `bakelight.load` has opened.")
+            raise BakelightError(f"{scene!r} is not a MERF scene.", "Give one that `bakelight.load` has opened.")
         self._given, self.about = Merf.of(scene), scene.about
         self.planes, self.blocks, self.deferred = (
             nn.Parameter(torch.tensor(values, dtype=torch.float32, device="cpu"))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SceneError, warn
 from bakelight.files import move, scratch_beside
 from bakelight.merf import deferred
 from bakelight.merf.flags import resampled
@@ -205,7 +205,7 @@ def _read_picture(path: Path, width: int, height: int, mode: str = "RGBA") -> ND
             return np.asarray(image.convert(mode))
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise BakelightError(f"{path}: cannot be read ({cause}).\nCopy the whole folder again.") from error
+        raise SceneError(f"{path}: cannot be read ({cause}).", "Copy the whole folder again.") from error
 
 
 def _read_cube(path: Path, stored: int, side: int, mode: str) -> NDArray[np.uint8]:

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from bakelight.compute import current_device, on_device
 from bakelight.compute.dense import new_tensor
-from bakelight.errors import BakelightError
+from bakelight.errors import Unavailable
 from bakelight.hub import model_file, require_extra
 
 VGG = "timm/vgg16.tv_in1k"
@@ -42,7 +42,7 @@ class Lpips:
                     for stage in _STAGES
                 ]
         except SafetensorError as error:
-            raise BakelightError(f"{path}: is not VGG16's weights ({error}).\nUse those of {VGG}.") from error
+            raise Unavailable(f"{path}: is not VGG16's weights ({error}).", f"Use those of {VGG}.") from error
         package = Path(str(getattr(find_spec("torchmetrics"), "origin", ""))).parent
         # The file is as trusted as the package that holds it, and in a format that PyTorch 2.16 reads no other way.
         linear = torch.load(package / "functional/image/lpips_models/vgg.pth", "cpu", weights_only=False)

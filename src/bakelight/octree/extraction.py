@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute.host.clock import seconds_taken
-from bakelight.errors import BakelightError
+from bakelight.errors import TrainingError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
@@ -66,8 +66,8 @@ def seconds_to_extract(field: Field, level: int) -> float:
 def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:
     cells = cells[visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_a_cell=1)]
     if not len(cells):
-        raise BakelightError(
-            "training found nothing solid.\nGive it more time, and check that the poses fit the photos."
+        raise TrainingError(
+            "training found nothing solid.", "Give it more time, and check that the poses fit the photos."
         )
     return cells
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError, SettingError
 from bakelight.geometry.camera import face_one_way, unit
 from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import Box, camera_rays
@@ -24,7 +24,7 @@ def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
     """The space that holds what the cameras see, and `about` with a view and a background to suit."""
     cameras = pixels.training_cameras
     if not face_one_way(cameras):
-        raise BakelightError("--ndc is for photos that all face one way, and these do not.\nLeave it out.")
+        raise SettingError("--ndc is for photos that all face one way, and these do not.", "Leave it out.")
     forward = unit(np.mean([camera.forward for camera in cameras], axis=0))
     right = unit(np.cross(np.mean([camera.pose[:3, 1] for camera in cameras], axis=0), forward))
     rotation = np.array([right, np.cross(forward, right), forward])
@@ -33,7 +33,7 @@ def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
     cloud = find_points(cameras, pixels.grey)[0].joined(pixels.cloud)
     depths = (cloud.points - centre) @ forward
     if len(depths := depths[depths > 0]) < _LEAST_POINTS:
-        raise BakelightError("the photos show too little parallax to place a near plane.\nLeave out --ndc.")
+        raise CaptureError("the photos show too little parallax to place a near plane.", "Leave out --ndc.")
     nearest = float(np.percentile(depths, _NEAREST))
     ndc = Ndc(rotation, centre, _CLEARANCE * nearest, np.ones(2))
 

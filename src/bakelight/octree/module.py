@@ -42,7 +42,7 @@ class Tree(SceneModule):
         """Rays stop once no more than `stop_light` of their light is left."""
         super().__init__()
         if not isinstance(scene, Octree):
-            raise BakelightError(f"{scene!r} is not a baked octree.\nGive one that `bakelight.load` has opened.")
+            raise BakelightError(f"{scene!r} is not a baked octree.", "Give one that `bakelight.load` has opened.")
         self.about = scene.about
         self._take(scene if stop_light is None else replace(scene, stop_light=stop_light), torch.device("cpu"))
 
@@ -53,8 +53,8 @@ class Tree(SceneModule):
         level = max(len(sigma) if sigma.ndim else 0, 2).bit_length() - 1
         if sigma.shape != (1 << level,) * 3 or colours.shape not in [(*sigma.shape, 3, size) for size in BASIS_SIZES]:
             raise BakelightError(
-                f"a grid is (R, R, R) and (R, R, R, 3, B), not {sigma.shape} and {colours.shape}.\n"
-                f"R is a power of two, and B one of {BASIS_SIZES}."
+                f"a grid is (R, R, R) and (R, R, R, 3, B), not {sigma.shape} and {colours.shape}.",
+                f"R is a power of two, and B one of {BASIS_SIZES}.",
             )
         filled, box = sigma > 0, box_within(bounds)
         order = np.argsort(cells := cells_at(np.argwhere(filled), level))
@@ -105,7 +105,7 @@ class Tree(SceneModule):
     def assign(self, points: Vectors, density: Vectors | None = None, coefficients: Vectors | None = None) -> None:
         """Set the leaves that hold these points, to one value or to one for each point."""
         if bool(((leaves := self.leaves_at(points)) < 0).any()):
-            raise BakelightError("some of the points lie in no leaf.\nKeep those where `leaves_at` is not negative.")
+            raise BakelightError("some of the points lie in no leaf.", "Keep those where `leaves_at` is not negative.")
         for values, given in ((self.density, density), (self.coefficients, coefficients)):
             if given is not None:
                 values[leaves] = torch.as_tensor(given, dtype=values.dtype, device=self.device)

@@ -35,7 +35,7 @@ class ProjectedField:
         for direction, colour in zip(directions, seen, strict=True):
             density, colour[:] = self._ask(world, direction)
         if bool(density.isnan().any() or seen.clamp_(_LEAST_COLOUR, 1 - _LEAST_COLOUR).sum().isnan()):
-            raise BakelightError("the field gave a NaN.\nReturn a density of 0 and any colour where it is undefined.")
+            raise BakelightError("the field gave a NaN.", "Return a density of 0 and any colour where it is undefined.")
         fitted = (seen.logit_().flatten(1).T @ self._fit).view(*world.shape, -1) if colours else world[..., None]
         return density.ravel().clamp(-1e20, 1e20), fitted
 
@@ -48,7 +48,7 @@ class ProjectedField:
         )
         if density.numel() != len(points) or colour.shape != points.shape:
             raise BakelightError(
-                f"for {len(points):,} points the field gave {tuple(density.shape)} and {tuple(colour.shape)}.\n"
-                "Return densities of shape (n,) and colours of shape (n, 3)."
+                f"for {len(points):,} points the field gave {tuple(density.shape)} and {tuple(colour.shape)}.",
+                "Return densities of shape (n,) and colours of shape (n, 3).",
             )
         return density, colour

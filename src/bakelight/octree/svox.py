@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SceneError, warn
 from bakelight.files import atomic_write
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC
 from bakelight.geometry.precision import local_origin
@@ -33,8 +33,8 @@ def read_svox(path: Path) -> Octree:
         child = checked(file["child"], "child", np.int32, -1, 2, 2, 2).ravel()
         channels, name = int(file["data_dim"]), foreign.colour_format(file)
         if name != "RGBA" and not re.fullmatch(r"S[HG]\d+", name):
-            raise BakelightError(
-                f"{path}: holds {name} colours.\nOnly spherical harmonics, spherical Gaussians and RGBA can be read."
+            raise SceneError(
+                f"{path}: holds {name} colours.", "Only spherical harmonics, spherical Gaussians and RGBA can be read."
             )
         cells, slots = _find_leaves(child)
         filled, density, coefficients = _read_values(file, len(child), channels, slots)
@@ -86,14 +86,12 @@ def _read_values(
 def _layout(tree: Octree, path: Path) -> tuple[Arrays, NDArray[np.intp]]:
     """The arrays that svox and volrend files share, and the slot of each leaf."""
     if tree.ndc is not None:
-        raise BakelightError(
-            "this format cannot say that a tree is in NDC.\nKeep it as a .bake file, or export a page."
-        )
+        raise SceneError("this format cannot say that a tree is in NDC.", "Keep it as a .bake file, or export a page.")
     clipped = tree.topology.cells[tree.density > FLOAT16_MAX]
     if (FLOAT16_MAX * tree.cube_side * 0.5 ** levels_of(clipped) < _OPAQUE).any():
-        raise BakelightError(
-            "the scene is so small in its world's units that its densities exceed this format's float16.\n"
-            "Make it from poses in smaller units, or keep it as a .bake file."
+        raise SceneError(
+            "the scene is so small in its world's units that its densities exceed this format's float16.",
+            "Make it from poses in smaller units, or keep it as a .bake file.",
         )
     nodes = tree.topology.nodes
     inner = np.flatnonzero(slot_bits(nodes[:, 0]))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import for_kernel, once_a_device, static_width, to_device
-from bakelight.errors import BakelightError
+from bakelight.errors import SceneError
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import STOP_LIGHT
@@ -82,7 +82,7 @@ class Octree(Scene):
 
     def require_leaves(self) -> None:
         if not self.topology.leaf_count:
-            raise BakelightError("the scene is empty.\nGive one that shows something.")
+            raise SceneError("the scene is empty.", "Give one that shows something.")
 
     @once_a_device
     def volume(self) -> Volume:
@@ -141,7 +141,7 @@ def box_within(bounds: ArrayLike) -> Box:
     """From a user's low and high corner."""
     corners = np.asarray(bounds, np.float64)
     if corners.shape != (2, 3) or not ((np.ptp(corners, axis=0) < 1e12) & (corners[1] - corners[0] > 1e-12)).all():
-        raise BakelightError("bounds are a low corner and a high one, such as ((-1, -1, -1), (1, 1, 1))")
+        raise SceneError("bounds are a low corner and a high one, such as ((-1, -1, -1), (1, 1, 1))")
     return Box.between(*corners)
 
 

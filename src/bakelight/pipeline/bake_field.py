@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the tree
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError, choose
+from bakelight.errors import SettingError, choose
 from bakelight.events import Report, silent
 from bakelight.geometry.basis import Basis, even_directions
 from bakelight.geometry.camera import Camera
@@ -46,7 +46,7 @@ def bake_field(
     functions = Basis.named(basis)
     directions = 2 * functions.size + 14 if directions is None else directions
     if samples < 1 or directions < functions.size:
-        raise BakelightError(f"{basis} needs at least one sample and {functions.size} directions")
+        raise SettingError(f"{basis} needs at least one sample and {functions.size} directions")
     with on_device("cpu"):
         projected = ProjectedField(field, Space(box_within(bounds)), functions, directions)
         cameras = cameras or _all_round(projected.about.view, resolution)

@@ -8,7 +8,7 @@ from pathlib import Path
 from bakelight.capture.model import Capture
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError
+from bakelight.errors import SettingError
 from bakelight.events import Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.loading import SceneLike, files_of, load_baked, require_scene_name
@@ -70,5 +70,5 @@ def bytes_in(size: int | str | None) -> int | None:
     if not isinstance(size, str):
         return size
     if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmg]i?|)b?\s*", size.lower())):
-        raise BakelightError(f"{size!r} is not a size.\nWrite it as 500kB or 10MB.")
+        raise SettingError(f"{size!r} is not a size.", "Write it as 500kB or 10MB.")
     return int(float(match[1]) * _BYTES[match[2]])

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bakelight.errors import BakelightError
+from bakelight.errors import SceneError, SettingError
 from bakelight.geometry.camera import Camera
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import scene_file, scene_files
@@ -19,7 +19,7 @@ def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, 
     """Facts about a scene, a checkpoint or a capture, fit for JSON. `draw` names a PNG to draw its cameras in."""
     file = scene_file(path)
     if draw is not None and Path(draw).suffix.lower() != ".png":
-        raise BakelightError(f"{draw}: the drawing is a PNG.\nGive a name that ends in .png.")
+        raise SettingError(f"{draw}: the drawing is a PNG.", "Give a name that ends in .png.")
     if methods.foreign_reader(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
         facts, cameras = _of_scene(file), None
     else:
@@ -43,7 +43,7 @@ def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path, force: 
         about = load(file).about
         cameras, up = about.cameras, about.view.up
     if not cameras:
-        raise BakelightError(f"{file}: has no cameras to draw.\nGive a posed data set, such as `poses` makes.")
+        raise SceneError(f"{file}: has no cameras to draw.", "Give a posed data set, such as `poses` makes.")
     draw_cameras(cameras, up, path)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError
+from bakelight.errors import SceneError, SettingError
 from bakelight.events import Report, silent
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
@@ -50,7 +50,7 @@ def edit(
     `background` is "#rrggbb", or three numbers from 0 to 1. An empty `title` removes the title.
     """
     if all(change is None for change in (box, box_axes, up, view, title, background)):
-        raise BakelightError("there is nothing to change.\nGive --box, --up, --view, --title or --background.")
+        raise SettingError("there is nothing to change.", "Give --box, --up, --view, --title or --background.")
     region, given = _region(box, box_axes), load_baked(scene)
     about, method = given.about, methods.method_of(given).api()
     opening = about.view if up is None else replace(about.view, up=_direction(up))
@@ -62,9 +62,10 @@ def edit(
     result = method.edited(given, region, colour, report)
     if result is None:
         held = method.extent(given).region
-        raise BakelightError(
-            f"{place_of(scene)}: has nothing inside the box.\nGive one that overlaps the scene, which lies round "
-            f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across."
+        raise SceneError(
+            f"{place_of(scene)}: has nothing inside the box.",
+            "Give one that overlaps the scene, which lies round "
+            f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across.",
         )
     about = replace(result.about, view=opening)
     if region is not None and view is None:
@@ -98,23 +99,23 @@ def _numbers(option: str, given: Numbers, form: str) -> NDArray[np.float64]:
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if len(numbers) != (count := form.count(",") + 1) or not (np.abs(numbers) < 1e30).all():
-        raise BakelightError(f"--{option} {given} is not {count} finite numbers.\nWrite it as --{option}={form}.")
+        raise SettingError(f"--{option} {given} is not {count} finite numbers.", f"Write it as --{option}={form}.")
     return numbers
 
 
 def _region(box: Numbers | None, box_axes: Numbers | None) -> Region | None:
     if box is None:
         if box_axes is not None:
-            raise BakelightError("--box-axes needs a box.\nGive --box too.")
+            raise SettingError("--box-axes needs a box.", "Give --box too.")
         return None
     low, high = _numbers("box", box, "X0,Y0,Z0,X1,Y1,Z1").reshape(2, 3)
     if not (low < high).all():
-        raise BakelightError(f"--box {box} has no volume.\nGive the low corner first, and then the high one.")
+        raise SettingError(f"--box {box} has no volume.", "Give the low corner first, and then the high one.")
     if box_axes is None:
         return Region(low, high)
     axes = _numbers("box-axes", box_axes, "AX,AY,AZ,BX,BY,BZ,CX,CY,CZ").reshape(3, 3)
     if not np.allclose(axes @ axes.T, np.eye(3), atol=0.02):
-        raise BakelightError(f"--box-axes {box_axes} is not a frame.\nGive three unit vectors at right angles.")
+        raise SettingError(f"--box-axes {box_axes} is not a frame.", "Give three unit vectors at right angles.")
     return Region(low, high, axes)
 
 
@@ -122,14 +123,14 @@ def _direction(up: Numbers) -> Triple:
     if isinstance(up, str) and (named := re.fullmatch(r"\s*([+-]?)([xyz])\s*", up.lower())):
         return triple([float(f"{named[1]}1") if axis == named[2] else 0 for axis in "xyz"])
     if not (vector := _numbers("up", up, "X,Y,Z")).any():
-        raise BakelightError(f"--up {up} has no direction.\nGive a vector that is not 0, or an axis such as z or -y.")
+        raise SettingError(f"--up {up} has no direction.", "Give a vector that is not 0, or an axis such as z or -y.")
     return triple(unit(vector))
 
 
 def _view(view: Numbers, up: Triple) -> View:
     numbers = _numbers("view", view, "PX,PY,PZ,TX,TY,TZ,FOV")
     if (numbers[:3] == numbers[3:6]).all() or not 0 < numbers[6] < 180:
-        raise BakelightError(f"--view {view} shows nothing.\nGive a target away from the position, and 0 < FOV < 180.")
+        raise SettingError(f"--view {view} shows nothing.", "Give a target away from the position, and 0 < FOV < 180.")
     return _tilted(View(triple(numbers[:3]), triple(numbers[3:6]), up, float(numbers[6])))
 
 
@@ -139,4 +140,4 @@ def _colour(background: Numbers) -> Triple:
             return triple(np.divide(ImageColor.getrgb(re.sub(r"^(?=[0-9a-fA-F]{6}$)", "#", background.strip())), 255))
         if min(colour := triple(background)) >= 0 and max(colour) <= 1:
             return colour
-    raise BakelightError(f"--background {background} is not a colour.\nWrite it as --background='#rrggbb'.")
+    raise SettingError(f"--background {background} is not a colour.", "Write it as --background='#rrggbb'.")

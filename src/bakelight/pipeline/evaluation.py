@@ -14,7 +14,7 @@ from bakelight.capture.images import on_background
 from bakelight.capture.model import Photo
 from bakelight.capture.reading import CaptureLike
 from bakelight.compute import map_on_threads, on_device
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import CaptureError, warn
 from bakelight.events import Report, silent
 from bakelight.pipeline.loading import SceneLike
 from bakelight.pipeline.registration import align_by_known_photos
@@ -77,7 +77,7 @@ def evaluate(
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
         photo, frame = pair
         if min(photo.size) < least_side:
-            raise BakelightError(f"{photo.path}: is too small to score.\nThat needs {least_side} pixels a side.")
+            raise CaptureError(f"{photo.path}: is too small to score.", f"That needs {least_side} pixels a side.")
         rgba, ignored = photo.read_masked()
         if ignored is not None and ignored.all():
             return None
@@ -88,8 +88,8 @@ def evaluate(
 
     batches = frames_of(loaded, read.select(split), "score", device, report)
     if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
-        raise BakelightError(
-            f"{read.root}: the masks leave nothing to score.\nWhite keeps a pixel, and black hides it."
+        raise CaptureError(
+            f"{read.root}: the masks leave nothing to score.", "White keeps a pixel, and black hides it."
         )
     if trained_on := sum(bool(view.trained_on) for view in views):
         warn(f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score")

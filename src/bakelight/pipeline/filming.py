@@ -14,7 +14,7 @@ from PIL import Image
 
 from bakelight.capture.images import Size
 from bakelight.compute import on_device
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SettingError, warn
 from bakelight.events import Progress, Report, silent
 from bakelight.export.film_plan import MOST_SIDE, film_cameras, is_folder
 from bakelight.export.pictures import DepthRange, depth_file, write_render
@@ -59,7 +59,7 @@ def render_film(
         cameras, fps = film_cameras(loaded.about, path, target, size, seconds, fps, transparent)
         size = cameras[0].width, cameras[0].height
         if supersample not in range(1, 9) or max(size) * supersample > 2 * MOST_SIDE:
-            raise BakelightError(f"a film of this size cannot be supersampled {supersample} times.\nUse 1 to 8.")
+            raise SettingError(f"a film of this size cannot be supersampled {supersample} times.", "Use 1 to 8.")
         outputs = Outputs(force, files_of(scene), [] if path in TOURS else [Path(path)])
         if is_folder(target):
             _write_frames(loaded, cameras, target, outputs, supersample, transparent, depth, report)

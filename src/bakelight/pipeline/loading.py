@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the scenes
-from bakelight.errors import BakelightError
+from bakelight.errors import SceneError, SettingError
 from bakelight.pipeline import methods
 from bakelight.pipeline.places import MERF_PARAMETERS, SCENE_FILE, scene_file, scene_files
 from bakelight.public import public
@@ -21,7 +21,7 @@ def load(source: SceneLike) -> Scene:
         return source
     path = scene_file(source)
     if path.is_dir():
-        raise BakelightError(f"{path}: has no scene in it.\nGive a scene's file, or a folder that `make` has finished.")
+        raise SceneError(f"{path}: has no scene in it.", "Give a scene's file, or a folder that `make` has finished.")
     if reader := methods.foreign_reader(path):
         return reader[1].read(path)
     manifest = read_manifest(path)
@@ -34,8 +34,8 @@ def load(source: SceneLike) -> Scene:
 def load_baked(source: SceneLike) -> Scene:
     scene = load(source)
     if scene.kind != "scene":
-        raise BakelightError(
-            f"{place_of(source)}: is a checkpoint, not a baked scene.\nRun `bakelight bake` on it first."
+        raise SceneError(
+            f"{place_of(source)}: is a checkpoint, not a baked scene.", "Run `bakelight bake` on it first."
         )
     return scene
 
@@ -56,7 +56,7 @@ def name_of(scene: SceneLike) -> str:
 def require_scene_name(output: Path) -> None:
     """Other programs' files are told by their names, so a scene under such a name would not open again."""
     if methods.foreign_reader(output):
-        raise BakelightError(f"{output}: would hold a .bake file.\nName it so. `export` writes other formats.")
+        raise SettingError(f"{output}: would hold a .bake file.", "Name it so. `export` writes other formats.")
 
 
 def files_of(scene: SceneLike) -> list[Path]:

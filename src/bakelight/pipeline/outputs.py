@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import BakelightError, OutputRefused, warn
 from bakelight.files import move, require_writable, unused_name, writing
 from bakelight.pipeline.loading import load
 from bakelight.provenance import Origin, Seal, file_digest, read_seal
@@ -31,13 +31,13 @@ class Outputs:
         `origin` is the one that the new file will have, if any. `sealed_in` names the file whose companion it is.
         """
         if path.is_dir():
-            raise BakelightError(f"{path}: is a folder.\nGive the name of a file.")
+            raise OutputRefused(f"{path}: is a folder.", "Give the name of a file.")
         if path.exists():
             if _identity(path) in self._input_identities:
-                raise BakelightError(f"{path}: is one of this command's inputs.\nChoose another output.")
+                raise OutputRefused(f"{path}: is one of this command's inputs.", "Choose another output.")
             if not self._force and not (origin and is_remakeable(path, origin, sealed_in)):
                 cause = "is already there" + ", and has been changed or was made from something else" * bool(origin)
-                raise BakelightError(f"{path}: {cause}.\nChoose another output, or replace it with --force.")
+                raise OutputRefused(f"{path}: {cause}.", "Choose another output, or replace it with --force.")
         if path.parent not in self._writable:
             require_writable(path)
             self._writable.add(path.parent)

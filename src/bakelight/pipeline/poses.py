@@ -42,7 +42,7 @@ def poses(
     found, folder, cutting = look_at(capture), Path(output), object or bool(object_at)
     if isinstance(found, Capture) and not cutting:
         raise BakelightError(
-            f"{capture}: has poses already ({found.layout}).\nTo find them anew, give the folder of its photos."
+            f"{capture}: has poses already ({found.layout}).", "To find them anew, give the folder of its photos."
         )
     with occupying(folder), stopping_at_signals():
         whole = posed(found, folder, frames, masks, force, report, again=force and not cutting)

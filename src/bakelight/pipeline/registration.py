@@ -11,7 +11,7 @@ import numpy as np
 
 from bakelight.capture.model import Capture, Photo, Sightings
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import PoseError, warn
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, pose_gaps
@@ -53,10 +53,10 @@ def register(scene: Scene, capture: Capture, report: Report) -> Capture:
             if (found := _fit_of(scene, located)) > fit + _MIN_GAIN:
                 fit, best = found, located
     if fit < _MIN_LIKENESS:
-        raise BakelightError(
+        raise PoseError(
             f"{capture.root}: the photos do not show this scene from their poses, and no change of frame was found "
-            "that makes them.\nIf they are of this scene, pose them together with some of its own photos, with "
-            "`bakelight poses`."
+            "that makes them.",
+            "If they are of this scene, pose them together with some of its own photos, with `bakelight poses`.",
         )
     if best.basis:
         report(

@@ -11,7 +11,7 @@ from pathlib import Path
 from bakelight.capture.model import Capture, Photo
 from bakelight.capture.reading import CaptureLike, read_capture
 from bakelight.compute import map_on_threads, on_device, thread_count
-from bakelight.errors import BakelightError
+from bakelight.errors import OutputRefused, SettingError
 from bakelight.events import Progress, Report, silent
 from bakelight.export.pictures import depth_file, write_render
 from bakelight.pipeline.loading import SceneLike, files_of, load
@@ -55,7 +55,7 @@ def render(
     own_folders = {file.parent for photo in read.photos for file in (photo.path, photo.mask) if file}
     for folder in {path.parent for path in paths.values()}:
         if folder.is_dir() and any(map(folder.samefile, own_folders)):
-            raise BakelightError(f"{folder}: holds the capture's photos or masks.\nRender into another folder.")
+            raise OutputRefused(f"{folder}: holds the capture's photos or masks.", "Render into another folder.")
     outputs, fingerprint = Outputs(force, files_of(scene), read.files()), loaded.fingerprint()
     origins = {photo: Origin("render", (fingerprint + digest_of(photo.camera.pose.tobytes()),)) for photo in photos}
     for photo, path in paths.items():
@@ -84,7 +84,7 @@ def bench(
 ) -> Speed:
     """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
     if views < 1:
-        raise BakelightError(f"{views} views cannot be timed.\nUse 1 or more.")
+        raise SettingError(f"{views} views cannot be timed.", "Use 1 or more.")
     loaded, read = open_both(scene, cameras, holdout, downscale, device)
     photos = read.within("test") or read.within("all")
     chosen = [photos[index].camera for index in sorted({view * len(photos) // views for view in range(views)})]

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, SceneError
 
 FORMAT, VERSION = "bakelight", 2
 MANIFEST = "manifest.json"
@@ -32,15 +32,15 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BakelightError(f"{path}: cannot be read ({error.strerror or error}).\nCheck the path.") from error
+        raise SceneError(f"{path}: cannot be read ({error.strerror or error}).", "Check the path.") from error
     except DAMAGE as error:
-        raise BakelightError(
-            f"{path}: is cut short, damaged or not a scene ({error}).\n"
-            "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again."
+        raise SceneError(
+            f"{path}: is cut short, damaged or not a scene ({error}).",
+            "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again.",
         ) from error
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise BakelightError(f"{path}: is not a valid scene: {cause}.\nMake or export it again.") from error
+        raise SceneError(f"{path}: is not a valid scene: {cause}.", "Make or export it again.") from error
 
 
 def manifest_text(manifest: Manifest) -> str:
@@ -70,9 +70,9 @@ def read_manifest(path: Path) -> Manifest:
         if manifest.get("format") != FORMAT:
             raise ValueError("it has no Bakelight manifest")
         if manifest["version"] > VERSION:
-            raise BakelightError(
-                f"{path}: has format version {manifest['version']}, and this Bakelight reads up to {VERSION}.\n"
-                "Upgrade Bakelight."
+            raise SceneError(
+                f"{path}: has format version {manifest['version']}, and this Bakelight reads up to {VERSION}.",
+                "Upgrade Bakelight.",
             )
         return manifest
 

@@ -286,8 +286,8 @@ class Frame:
         """
         if self.camera is None:
             raise BakelightError(
-                "normals come from neighbouring pixels, and these rays are not a camera's picture.\n"
-                "Use `scene.render(camera)`."
+                "normals come from neighbouring pixels, and these rays are not a camera's picture.",
+                "Use `scene.render(camera)`.",
             )
         return normals_from_depth(self.depth, camera_rays(self.camera)[1])
 

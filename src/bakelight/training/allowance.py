@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, SettingError
 from bakelight.scene.interface import About
 from bakelight.spoken import spoken_size
 
@@ -35,4 +35,4 @@ def require_plausible(most_bytes: int | None) -> None:
 
 
 def too_small(wanted: int, why: str) -> BakelightError:
-    return BakelightError(f"the scene cannot fit in {spoken_size(wanted)}: {why}.\nAllow a larger size.")
+    return SettingError(f"the scene cannot fit in {spoken_size(wanted)}: {why}.", "Allow a larger size.")

@@ -54,9 +54,9 @@ class CustomLoss:
     def __init__(self, function: LossFunction, photometric: float = 1.0) -> None:
         """`photometric` scales the built-in term. At 0, the function replaces it."""
         if not callable(function):
-            raise BakelightError(f"the loss is {function!r}.\nGive a function from a RayBatch to a scalar tensor.")
+            raise BakelightError(f"the loss is {function!r}.", "Give a function from a RayBatch to a scalar tensor.")
         if not 0 <= photometric < math.inf:
-            raise BakelightError(f"the photometric weight is {photometric}.\nGive a finite number, 0 or more.")
+            raise BakelightError(f"the photometric weight is {photometric}.", "Give a finite number, 0 or more.")
         self.function, self.photometric = function, photometric
         self.latest: float | None = None  # what the function last returned
 
@@ -128,14 +128,14 @@ class BatchLoss:
         found = [gradient for gradient in (pixels.grad, depth.grad) if gradient is not None]
         if not found:
             raise BakelightError(
-                "the custom loss has no gradient with respect to the batch's colour, alpha or depth.\n"
+                "the custom loss has no gradient with respect to the batch's colour, alpha or depth.",
                 "Compute it from them in PyTorch, without detach, item or NumPy. To skip a step, return "
-                "`0 * batch.alpha.sum()`."
+                "`0 * batch.alpha.sum()`.",
             )
         if not all(bool(gradient.isfinite().all()) for gradient in found):
             raise BakelightError(
-                "the custom loss has a NaN or an infinity in its gradient.\n"
-                "Select the valid rays before computing with them, and keep sqrt, log and division away from 0."
+                "the custom loss has a NaN or an infinity in its gradient.",
+                "Select the valid rays before computing with them, and keep sqrt, log and division away from 0.",
             )
         return pixels.grad, depth.grad
 
@@ -143,10 +143,10 @@ class BatchLoss:
 def _finite_scalar(value: object) -> float:
     if not isinstance(value, Tensor) or value.numel() != 1:
         what = f"a tensor of shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
-        raise BakelightError(f"the custom loss returned {what}, not a scalar tensor.\nReturn a mean over the rays.")
+        raise BakelightError(f"the custom loss returned {what}, not a scalar tensor.", "Return a mean over the rays.")
     if not math.isfinite(number := float(value.detach())):
         raise BakelightError(
-            f"the custom loss returned {number}.\n"
-            "Leave out rays whose target_alpha is NaN or whose depth is 0, and take no mean of an empty selection."
+            f"the custom loss returned {number}.",
+            "Leave out rays whose target_alpha is NaN or whose depth is 0, and take no mean of an empty selection.",
         )
     return number

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import SceneError, TrainingError, warn
 from bakelight.geometry.camera import OPENGL_AXES, Camera
 from bakelight.metrics import decibels
 from bakelight.scene.interface import About
@@ -68,12 +68,12 @@ def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
 def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float) -> None:
     """`errors` are the training views' mean squares. Validation alone may be poor because its own poses are."""
     if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _LEAST_GAIN < _PLAIN_PSNR:
-        raise BakelightError(
-            f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.\n"
-            "The likely cause is poses or masks of other photos, or a wrong focal length. See `bakelight info`."
+        raise TrainingError(
+            f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.",
+            "The likely cause is poses or masks of other photos, or a wrong focal length. See `bakelight info`.",
         )
 
 
 def require_cameras(about: About) -> None:
     if not about.trained_on:
-        raise BakelightError("the checkpoint does not record its cameras, which baking needs.\nTrain it again.")
+        raise SceneError("the checkpoint does not record its cameras, which baking needs.", "Train it again.")

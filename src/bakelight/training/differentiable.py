@@ -78,8 +78,8 @@ class SceneModule(nn.Module, ABC):
         for (name, shape), value in zip(self.shapes.items(), values, strict=True):
             if (value.shape, value.dtype, value.device) != (shape, torch.float32, values[0].device):
                 raise BakelightError(
-                    f"`{name}` is {value.dtype} of shape {tuple(value.shape)} on {value.device}.\n"
-                    f"It must stay float32 of shape {shape}, on the same device as the other parameters."
+                    f"`{name}` is {value.dtype} of shape {tuple(value.shape)} on {value.device}.",
+                    f"It must stay float32 of shape {shape}, on the same device as the other parameters.",
                 )
         return values
 
@@ -93,7 +93,7 @@ class SceneModule(nn.Module, ABC):
     def finite_values(self) -> list[NDArray[np.float32]]:
         """Each parameter on the host, which on a CPU is its own memory."""
         if not all(bool(values.isfinite().all()) for values in self.parameters()):
-            raise BakelightError("the parameters hold a NaN or an infinity.\nLower the learning rate.")
+            raise BakelightError("the parameters hold a NaN or an infinity.", "Lower the learning rate.")
         return [floats_on_host(values) for values in self.parameters()]
 
     def vectors(self, values: Vectors) -> Tensor:
@@ -218,4 +218,4 @@ class _TraceGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *by_outputs: Tensor) -> None:
-        raise BakelightError("rendering has no second derivative.\nDetach its gradient before using that in a loss.")
+        raise BakelightError("rendering has no second derivative.", "Detach its gradient before using that in a loss.")

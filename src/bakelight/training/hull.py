@@ -17,7 +17,7 @@ from bakelight.compute import (
     to_float,
     to_int,
 )
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError
 from bakelight.geometry.camera import point_looked_at, some_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project, touches_picture
 from bakelight.geometry.skipping import bounds_of, unravelled
@@ -65,9 +65,9 @@ def _guess(pixels: Pixels) -> tuple[NDArray[np.float64], float]:
         if half < _GENEROUS * distance or not converge:  # else the points are of the surroundings too
             return middle, half
     if not converge:
-        raise BakelightError(
-            "the cameras do not look at a common object.\n"
-            "Check that the poses are camera-to-world, in the axes that the layout prescribes."
+        raise CaptureError(
+            "the cameras do not look at a common object.",
+            "Check that the poses are camera-to-world, in the axes that the layout prescribes.",
         )
     frame = float(np.median([max(c.width / c.fx, c.height / c.fy) / 2 for c in cameras]))
     return centre, distance * (_GENEROUS if pixels.masked else min(1.1 * frame, 0.6))
@@ -85,7 +85,7 @@ def carve(pixels: Pixels, cube: Box, level: int, strict: bool = False) -> NDArra
         kept = np.empty(len(cells), np.bool_)
         _test_cells(len(cells), masks, cells, len(grid).bit_length() - 1, kept)
         if not kept.any():
-            raise BakelightError(f"no place is inside the masks of the photos.\n{_remedy(pixels)}")
+            raise CaptureError("no place is inside the masks of the photos.", f"{_remedy(pixels)}")
         grid.flat[cells] = kept
         if len(grid) == 1 << level:
             return grid

@@ -26,7 +26,7 @@ from bakelight.compute import (
     to_device,
     to_int,
 )
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError, OutOfMemory
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
@@ -84,7 +84,7 @@ class Pixels:
     def read(cls, capture: Capture) -> "Pixels":
         training = capture.select("train")
         if len(training) < 2:
-            raise BakelightError(f"{capture.root}: has one training photo.\nA scene needs views from many sides.")
+            raise CaptureError(f"{capture.root}: has one training photo.", "A scene needs views from many sides.")
         photos = training + capture.within("val")
         cameras = [photo.camera for photo in photos]
         pixels = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
@@ -109,7 +109,7 @@ class Pixels:
         blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
         training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
         if training.sum() < 2:
-            raise BakelightError("the masks leave nothing to train on.\nWhite keeps a pixel, and black hides it.")
+            raise CaptureError("the masks leave nothing to train on.", "White keeps a pixel, and black hides it.")
         validation = validation if validation.any() else _held_out(training)
         masked = bool(stored.masked[:training_views].mean() > 0.5)
         gains = np.ones((len(cameras), 3))
@@ -277,7 +277,7 @@ def _store(
     try:
         rgba = np.empty((starts[-1], 4), np.uint8)
     except MemoryError as error:
-        raise BakelightError(f"the photos need {4e-9 * starts[-1]:.0f} GB of memory.\nUse --downscale.") from error
+        raise OutOfMemory(f"the photos need {4e-9 * starts[-1]:.0f} GB of memory.", "Use --downscale.") from error
 
     def decode(view: int) -> tuple[bool, NDArray[np.bool_], NDArray[np.bool_]]:
         image, ignored = picture(view)

@@ -11,7 +11,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
-from bakelight.errors import BakelightError
+from bakelight.errors import SceneError, Unavailable
 from bakelight.viewer.pages import CAMERAS, INDEX, SCENE, SCRIPT, STATUS, site_shell
 
 _CONTENT_TYPES = {
@@ -34,8 +34,9 @@ class SiteServer(ThreadingHTTPServer):
         try:
             super().__init__((host, port), _Handler)
         except (OSError, OverflowError, TypeError) as error:
-            raise BakelightError(
-                f"Cannot serve on {host}, port {port} ({error}).\nChoose another port, or an address of this computer."
+            raise Unavailable(
+                f"Cannot serve on {host}, port {port} ({error}).",
+                "Choose another port, or an address of this computer.",
             ) from error
         self._address = ipaddress.ip_address(str(self.server_address[0]))
         self.is_private = self._address.is_loopback
@@ -67,7 +68,7 @@ class ViewerServer(SiteServer):
         try:
             scene.open("rb").close()
         except OSError as error:
-            raise BakelightError(f"{scene}: cannot be read ({error.strerror}).\nGive a .bake file.") from error
+            raise SceneError(f"{scene}: cannot be read ({error.strerror}).", "Give a .bake file.") from error
         super().__init__(host, port)
         self.scene, source = scene, source or scene
         self.files = site_shell(title, {"src": SCENE, "file": str(source) if self.is_private else source.name})

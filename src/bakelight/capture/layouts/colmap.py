@@ -83,6 +83,6 @@ def _sightings(file: Path, names: dict[int, str]) -> Sightings:
     try:
         seen = [(point.position, names[point.view]) for point in read_points(file) if point.view in names]
     except BakelightError as error:
-        warn(f"{str(error).splitlines()[0]} Going on without its points")
+        warn(f"{error.cause} Going on without its points")
         seen = []
     return Sightings(np.array([position for position, _ in seen]).reshape(-1, 3), [name for _, name in seen])

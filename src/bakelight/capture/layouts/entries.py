@@ -9,7 +9,7 @@ from bakelight.capture import limits
 from bakelight.capture.images import Header, Orientation, Size, read_header
 from bakelight.capture.model import Photo, Split
 from bakelight.capture.text import blaming
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import Camera
 
 _MOST_OFF_CENTRE = 0.45
@@ -46,7 +46,7 @@ def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: b
     found = [(entry, entry.path) for entry in entries if entry.path]
     missing = [entry for entry in entries if not entry.path]
     if not found and any(entry.split == "train" for entry in missing):
-        raise BakelightError(f"{file}: none of its photos is there, {missing[0].written} for one.\nCopy them in.")
+        raise CaptureError(f"{file}: none of its photos is there, {missing[0].written} for one.", "Copy them in.")
     if missing:
         count = f"{len(missing)} of {len(entries)}"
         warn(f"{file}: skipping {count} frames whose photo is missing, such as {missing[0].written}")
@@ -76,8 +76,9 @@ def _readings(entry: Entry, header: Header) -> dict[Orientation, Camera]:
             if abs(camera.width * height / camera.height - width) <= 2:
                 fits[orientation] = camera.resized(width, height)
     if not fits:
-        raise BakelightError(
+        raise CaptureError(
             f"{entry.place}: the camera's size is {camera.width}×{camera.height} but the photo's is "
-            f"{header.size[0]}×{header.size[1]}.\nUse the photo as it was posed, not cropped or rotated."
+            f"{header.size[0]}×{header.size[1]}.",
+            "Use the photo as it was posed, not cropped or rotated.",
         )
     return fits

@@ -12,7 +12,7 @@ from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
 from bakelight.capture.model import Capture
 from bakelight.capture.text import blaming
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 
 _POSES = "poses_bounds.npy"
@@ -28,9 +28,9 @@ def read(path: Path) -> Capture | None:
     with blaming(file, "Export the poses again."):
         rows = _read_rows(file)
     if paths and len(paths) != len(rows):
-        raise BakelightError(
-            f"{file}: has {len(rows)} poses, but {paths[0].parent} has {len(paths)} photos.\n"
-            "They are paired by order alone, so the folder must hold exactly the photos that were posed."
+        raise CaptureError(
+            f"{file}: has {len(rows)} poses, but {paths[0].parent} has {len(paths)} photos.",
+            "They are paired by order alone, so the folder must hold exactly the photos that were posed.",
         )
     entries = [
         Entry(f"{file}: the pose of {name_within(root, photo)}", photo.name, photo, partial(_camera, row))

@@ -12,7 +12,7 @@ from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, photos_of, require_centre_within
 from bakelight.capture.model import Capture, Split
 from bakelight.capture.text import blaming, read_rows
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 
 
@@ -35,8 +35,8 @@ def read(root: Path) -> Capture | None:
     photos = photos_of(root, root / "pose", entries)
     for photo in photos:
         if photo.size != photos[0].size:
-            raise BakelightError(
-                f"{photo.path}: is not the size of {paths[0].name}.\nThis layout has one lens for all photos."
+            raise CaptureError(
+                f"{photo.path}: is not the size of {paths[0].name}.", "This layout has one lens for all photos."
             )
     box = root / "bbox.txt"
     return Capture(root, "NSVF", tuple(photos), _read_bounds(box) if box.exists() else None)

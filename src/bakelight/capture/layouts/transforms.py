@@ -13,7 +13,7 @@ from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
 from bakelight.capture.model import Capture, Photo, Sightings, Split
 from bakelight.capture.text import blaming, read_json
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -66,7 +66,7 @@ def frame_of(camera: Camera) -> dict[str, Any]:
     terms = {name: value for name, value in zip(DISTORTION, camera.distortion, strict=False) if value}
     known = _USUAL_TERMS if camera.projection == "perspective" else _USUAL_TERMS[:4]
     if not terms.keys() <= set(known):
-        raise BakelightError(f"{_SINGLE} cannot hold this lens's distortion.\nUndistort the photos first.")
+        raise CaptureError(f"{_SINGLE} cannot hold this lens's distortion.", "Undistort the photos first.")
     model = next(name for name, projection in _PROJECTIONS.items() if projection == camera.projection)
     lens = {
         "w": camera.width,
@@ -118,7 +118,7 @@ def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None
 def _mask(place: str, written: str, find: Finder) -> Path:
     if path := find(written):
         return path
-    raise BakelightError(f"{place}: its mask, {written}, is missing.\nCopy it in, or remove mask_path.")
+    raise CaptureError(f"{place}: its mask, {written}, is missing.", "Copy it in, or remove mask_path.")
 
 
 def _with_defaults(frame: dict[str, Any], file: dict[str, Any]) -> dict[str, Any]:

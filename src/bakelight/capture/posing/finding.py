@@ -14,7 +14,7 @@ from bakelight.capture.posing.placing import place, stored_mask
 from bakelight.capture.posing.shots import Shot, check_frames, gather_shots, spoken_gaps
 from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError, warn
+from bakelight.errors import OutputRefused, PoseError, Unavailable, warn
 from bakelight.events import Note, Report
 from bakelight.files import move, scratch_beside
 from bakelight.spoken import spoken_time
@@ -48,7 +48,7 @@ def find_poses(
         tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", spoken_gaps(shots, placed))
         count = f"{tally.placed} of {tally.total} {tally.unit}"
         if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
-            raise BakelightError(f"{footage.path}: only {count} could be placed.\n{_ADVICE}")
+            raise PoseError(f"{footage.path}: only {count} could be placed.", _ADVICE)
         map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
         move(model, made / "sparse/0")
@@ -63,10 +63,10 @@ def find_poses(
 
 def _require_pycolmap(footage: Footage) -> None:
     if not find_spec("pycolmap"):
-        raise BakelightError(
-            f"{footage.path}: has no poses, and finding them needs pycolmap, which is not installed.\n"
+        raise Unavailable(
+            f"{footage.path}: has no poses, and finding them needs pycolmap, which is not installed.",
             "Run `pip install pycolmap`. If it has no build for this machine, run `bakelight poses` on another,\n"
-            "or COLMAP itself, and give the data set that it makes."
+            "or COLMAP itself, and give the data set that it makes.",
         )
 
 
@@ -76,9 +76,9 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
         return False
     same = is_made_from(folder, record, footage.path, "the poses")
     if not (same or force):
-        raise BakelightError(
-            f"{folder}: holds the poses of other pictures or settings.\n"
-            "Give that folder as the input to use them as they are, choose another output, or use --force."
+        raise OutputRefused(
+            f"{folder}: holds the poses of other pictures or settings.",
+            "Give that folder as the input to use them as they are, choose another output, or use --force.",
         )
     return same
 

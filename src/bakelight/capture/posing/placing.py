@@ -17,7 +17,7 @@ from bakelight.capture.masks import KEPT, read_mask
 from bakelight.capture.posing.shots import Shot
 from bakelight.compute import map_on_threads, thread_count
 from bakelight.compute.host.resources import usable_memory
-from bakelight.errors import BakelightError
+from bakelight.errors import PoseError
 from bakelight.events import Progress, Report
 
 _MOST_SIDE = 1500
@@ -81,6 +81,6 @@ def _run(work: Path, report: Report) -> None:
             child.kill()
     if child.returncode:
         last = log.read_text("utf-8", "replace").strip().splitlines()[-1:] or [f"status {child.returncode}"]
-        raise BakelightError(
-            f"finding the poses failed: {last[0]}\nCheck that memory is free, and that pycolmap can be imported."
+        raise PoseError(
+            f"finding the poses failed: {last[0]}", "Check that memory is free, and that pycolmap can be imported."
         )

@@ -11,7 +11,7 @@ from bakelight.capture import limits
 from bakelight.capture.footage import LEAST_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
 from bakelight.compute import map_on_threads
-from bakelight.errors import BakelightError
+from bakelight.errors import CaptureError, SettingError
 from bakelight.events import Note, Progress, Report
 from bakelight.spoken import clock_time, spoken_list
 
@@ -38,7 +38,7 @@ def gather_shots(footage: Footage, frames: int | None, images: Path, report: Rep
 
 def check_frames(frames: int | None) -> None:
     if frames is not None and not LEAST_PHOTOS <= frames <= limits.UNPOSED_PHOTOS:
-        raise BakelightError(f"--frames cannot be {frames}.\nUse {LEAST_PHOTOS} to {limits.UNPOSED_PHOTOS:,}.")
+        raise SettingError(f"--frames cannot be {frames}.", f"Use {LEAST_PHOTOS} to {limits.UNPOSED_PHOTOS:,}.")
 
 
 def _take_frames(footage: Footage, frames: int | None, images: Path, report: Report) -> list[Shot]:
@@ -50,7 +50,7 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
     scans = [scan(video, partial(show, "watch", index)) for index, video in enumerate(footage.videos)]
     chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
     if total < LEAST_PHOTOS:
-        raise BakelightError(f"{footage.path}: has too few frames.\nFilm for half a minute, moving round the subject.")
+        raise CaptureError(f"{footage.path}: has too few frames.", "Film for half a minute, moving round the subject.")
     report(Note("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
     for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
         names = {number: f"{video.name}/" * (len(scans) > 1) + f"{number:06}.jpg" for number in numbers}

@@ -14,7 +14,7 @@ from PIL import Image
 from bakelight.capture import limits
 from bakelight.capture.colours import Signal
 from bakelight.compute import thread_count
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, CaptureError
 
 # Playlists and the like could make FFmpeg open other files, or the network.
 _ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_whitelist": "none"}
@@ -31,7 +31,7 @@ class Video:
         covers = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & covers]
         if not streams or streams[0].codec_context is None:
-            raise BakelightError(f"{path}: has no video that can be decoded.\nSave it as H.264 or H.265, in an MP4.")
+            raise CaptureError(f"{path}: has no video that can be decoded.", "Save it as H.264 or H.265, in an MP4.")
         self.path, self._container, self._stream = path, container, streams[0]
         self._stream.thread_type, self._stream.thread_count = "AUTO", thread_count()
         self._rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)
@@ -70,7 +70,7 @@ class Video:
 
     def _require_known_colours(self, frame: av.VideoFrame) -> None:
         if frame.colorspace == _YCGCO or frame.colorspace > _BT2020:
-            raise BakelightError(f"{self.path}: its colour matrix is not supported.\nSave it as BT.709 or BT.2020.")
+            raise CaptureError(f"{self.path}: its colour matrix is not supported.", "Save it as BT.709 or BT.2020.")
 
     def grey(self, frame: av.VideoFrame, side: int) -> NDArray[np.uint8]:
         """A square, for comparing frames."""
@@ -129,4 +129,4 @@ def open_video(path: Path) -> Iterator[Video]:
 
 
 def unreadable(path: Path) -> BakelightError:
-    return BakelightError(f"{path}: is truncated, damaged or not a video.\nCopy it from the camera again.")
+    return CaptureError(f"{path}: is truncated, damaged or not a video.", "Copy it from the camera again.")

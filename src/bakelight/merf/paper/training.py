@@ -17,7 +17,6 @@ from bakelight.training.custom_loss import CustomLoss
 from bakelight.training.loop import StepMetrics
 from bakelight.training.paper.learning import Chance, TorchAdam
 from bakelight.training.paper.rendering import expected_depth
-from bakelight.training.paper.sampling import uniform_corners
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.state import StateDict, copy_all_into, numbered
 from bakelight.training.validation import Validation
@@ -79,7 +78,7 @@ class PaperLearner:
         return self._field
 
     def _ray_losses(self, progress: float, chance: Chance) -> Tensor:
-        recipe, corners = self._recipe, uniform_corners(chance.random, self._blocks, self._rays)
+        recipe, corners = self._recipe, chance.pixels(self._blocks, self._rays)
         rays, colours = self._source.batch(corners, 1)
         truth, background = tensor_of(colours), chance.uniform(self._rays, 3)
         clear = torch.where(truth[:, 3:] >= 0, 1 - truth[:, 3:], 0)

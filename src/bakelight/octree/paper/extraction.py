@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import current_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
-from bakelight.errors import BakelightError
+from bakelight.errors import TrainingError
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
@@ -92,5 +92,5 @@ def _means(
 
 def _something(cells: Cells) -> Cells:
     if not len(cells):
-        raise BakelightError("the field has nothing solid in view.\nTrain it for longer, or check its bounds.")
+        raise TrainingError("the field has nothing solid in view.", "Train it for longer, or check its bounds.")
     return cells

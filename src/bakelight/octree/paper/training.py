@@ -10,7 +10,6 @@ from bakelight.training.custom_loss import CustomLoss
 from bakelight.training.loop import StepMetrics
 from bakelight.training.paper.learning import Chance, TorchAdam
 from bakelight.training.paper.rendering import expected_depth
-from bakelight.training.paper.sampling import uniform_corners
 from bakelight.training.pixels import PixelRays, Pixels
 from bakelight.training.state import StateDict
 from bakelight.training.validation import Validation
@@ -38,7 +37,7 @@ class MlpLearner:
     def step(self, progress: float) -> None:
         chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
         blocks = self._blocks[chance.random.integers(len(self._blocks))]
-        corners = uniform_corners(chance.random, blocks, self._recipe.rays_per_step)
+        corners = chance.pixels(blocks, self._recipe.rays_per_step)
         rays, colours = self._source.batch(corners, 1)
         coarse, fine, weights, t = self._field.trace(rays, chance)
         coarse_loss, fine_loss = ((rgba - tensor_of(colours))[:, :3].square().mean() for rgba in (coarse, fine))

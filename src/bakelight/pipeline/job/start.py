@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from bakelight.errors import BakelightError
+from bakelight.errors import BakelightError, OutputRefused, ResumeError
 from bakelight.pipeline.job.checkpoint import Saved, read_journal
 from bakelight.pipeline.methods import as_option
 from bakelight.pipeline.outputs import Outputs
@@ -80,9 +80,9 @@ def _resumed(folder: Path, request: Request) -> Start | None:
             return None
         spare_finished = extending and (folder / request.results[0]).exists()
         discard = f"delete {JOURNAL_FILE}" if spare_finished else "discard it with --force"
-        raise BakelightError(
-            f"{folder}: holds an unfinished job with {difference}.\n"
-            f"Run that command again to finish it, choose another output, or {discard}."
+        raise ResumeError(
+            f"{folder}: holds an unfinished job with {difference}.",
+            f"Run that command again to finish it, choose another output, or {discard}.",
         )
     if extending or CHECKPOINT_FILE in notes.made:
         _require_own(folder / CHECKPOINT_FILE, request)
@@ -96,9 +96,9 @@ def _after_finished(folder: Path, request: Request, made: Identity) -> Start:
         return Start("finished", made)
     longer = [name for name in _LENGTHS if (request.identity[name] or 0) > (made.get(name) or float("inf"))]
     if not longer or request.difference(made, any_length=True):
-        raise BakelightError(
-            f"{folder / request.results[0]}: is already there, made with {difference}.\n"
-            "Choose another output, or replace it with --force."
+        raise OutputRefused(
+            f"{folder / request.results[0]}: is already there, made with {difference}.",
+            "Choose another output, or replace it with --force.",
         )
     _require_own(folder / CHECKPOINT_FILE, request)
     return Start("extended", request.identity | {"done": made[longer[0]]})
@@ -106,9 +106,9 @@ def _after_finished(folder: Path, request: Request, made: Identity) -> Start:
 
 def _require_own(path: Path, request: Request) -> None:
     if not (settings := _settings_of(path)) or request.difference(settings, any_length=True) or not is_whole(path):
-        raise BakelightError(
-            f"{path}: is missing, damaged or another job's, so this one cannot go on.\n"
-            "Choose another output, or start again with --force."
+        raise ResumeError(
+            f"{path}: is missing, damaged or another job's, so this one cannot go on.",
+            "Choose another output, or start again with --force.",
         )
 
 

@@ -11,7 +11,7 @@ import filelock
 from bakelight.compute import on_device
 from bakelight.compute.host.clock import excluding_pauses
 from bakelight.compute.team import LostProcess, Team, launched_team
-from bakelight.errors import BakelightError, Stopped
+from bakelight.errors import OutputRefused, Stopped
 from bakelight.events import Note, Progress, Report, silent
 from bakelight.files import remove_partials, writing
 from bakelight.pipeline.job.signals import stopping_at_signals
@@ -69,14 +69,14 @@ def open_workspace(
 @contextmanager
 def occupying(folder: Path) -> Iterator[None]:
     if folder.is_file():
-        raise BakelightError(f"{folder}: is a file.\nGive a folder for the results.")
+        raise OutputRefused(f"{folder}: is a file.", "Give a folder for the results.")
     lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
     with writing(folder / LOCK_FILE):
         try:
             lock.acquire()
         except filelock.Timeout as error:
-            raise BakelightError(
-                f"{folder}: another Bakelight is working here.\nWait for it to end, or choose another output."
+            raise OutputRefused(
+                f"{folder}: another Bakelight is working here.", "Wait for it to end, or choose another output."
             ) from error
     try:
         stage_outputs = map(STAGE_OUTPUT_FILE.format, range(_MAX_STAGES))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bakelight.compute import current_team, to_device
 from bakelight.compute.dense import array_of, new_tensor
-from bakelight.training.pixels import BLOCK, Batch, PixelRays
+from bakelight.training.pixels import BLOCK
 from bakelight.training.sampling import seed_for
 from bakelight.training.state import StateDict, copy_all_into, numbered
 
@@ -23,10 +23,11 @@ class Chance:
     def uniform(self, *shape: int) -> Tensor:
         return new_tensor(self.random.random(shape, np.float32))
 
-    def batch(self, source: PixelRays, blocks: NDArray[np.int32], count: int) -> Batch:
+    def pixels(self, blocks: NDArray[np.int32], count: int) -> NDArray[np.int32]:
+        """The view, column and row of `count` pixels drawn uniformly from these blocks, on the current device."""
         corners = self.random.choice(blocks, count)
         corners[:, 1:] += self.random.integers(0, BLOCK, (count, 2), np.int32)
-        return source.batch(to_device(corners), 1)
+        return to_device(corners)
 
 
 class TorchAdam:
