@@ -30,8 +30,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 import bakelight
 from bakelight.geometry.camera import unit
-from bakelight.octree.tree import Octree
-from bakelight.scene.interface import View, triple
+from bakelight.octree.tree.octree import Octree
+from bakelight.scene.metadata import View, triple
 from bakelight.viewer.bundle import bundle
 from bakelight.viewer.pages import SCENE
 from bakelight.viewer.server import ViewerServer

@@ -9,12 +9,12 @@ from bakelight.compute import to_device
 from bakelight.merf.stages import Place
 from bakelight.pipeline.job.job import first_about
 from bakelight.pipeline.photos import training_views
-from bakelight.scene.interface import Target
+from bakelight.scene.frame import Target
 from bakelight.settings import Settings
-from bakelight.training.batches import MAX_RAYS
-from bakelight.training.calibration import Calibration
+from bakelight.training.data.batches import MAX_RAYS
+from bakelight.training.data.images import Pixels
 from bakelight.training.loop import train
-from bakelight.training.pixels import Pixels
+from bakelight.training.refinement.calibration import Calibration
 from bakelight.training.stage import Context, Task, effort_of
 
 

@@ -30,7 +30,7 @@ from playwright.sync_api import Browser, Error, Page
 
 from bakelight.geometry.basis import even_directions
 from bakelight.scene.container import MANIFEST
-from bakelight.scene.interface import View
+from bakelight.scene.metadata import View
 from bakelight.viewer.bundle import viewer_script
 
 ORIGINALS = Path(__file__).parents[1] / "tests" / "data"

@@ -22,7 +22,7 @@ from bakelight.demo.capture import write_demo_capture
 from bakelight.geometry.camera import OPENGL_AXES
 from bakelight.pipeline import device_trial, methods
 from bakelight.settings import Settings
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
 
 BUDGETS = {"octree": (15, 30, 60), "merf": (60, 240)}  # seconds, tried in turn until the PSNR is reached
 FRAMES = {"octree": (800, 800), "merf": (1920, 1080)}

@@ -17,7 +17,7 @@ import numpy as np
 
 import bakelight
 from bakelight.geometry.rays import camera_rays
-from bakelight.merf.deferred import layers_of
+from bakelight.merf.grid.deferred import layers_of
 
 LEVELS = 5
 compiled = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)  # no reference counts

@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import bakelight
-from bakelight.compute.tensors import Emulator
+from bakelight.compute.backends.tensors import Emulator
 
 _WAITS = ("_local_scalar_dense", "nonzero")
 

@@ -5,11 +5,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from bakelight.geometry.camera import Camera, unit
-from bakelight.merf import deferred
-from bakelight.merf.lattice import Lattice, corners_of
-from bakelight.merf.placement import Placement
-from bakelight.merf.scene import Merf
-from bakelight.scene.interface import About, TrainingView, View
+from bakelight.merf.grid import deferred
+from bakelight.merf.grid.scene import Merf
+from bakelight.merf.grid.transform import Placement
+from bakelight.merf.grid.triplane_grid import Lattice, corners_of
+from bakelight.scene.metadata import About, TrainingView, View
 
 PLACEMENT = Placement(Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix(), np.array([1.0, -2.0, 0.5]), 2.5)
 VIEW = View((4.0, -3.0, 2.0), (1.0, -2.0, 0.5), (0.0, 0.0, 1.0), 70.0)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from bakelight.geometry.rays import Box
-from bakelight.octree.topology import Topology, children_of, levels_of
-from bakelight.octree.tree import Octree
-from bakelight.scene.interface import About, View
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tree.topology import Topology, children_of, levels_of
+from bakelight.scene.metadata import About, View
 
 DATA = Path(__file__).parent / "data"
 ABOUT = About(View((3, -3, 2), (0, 0, 0), (0, 0, 1), 40))

@@ -17,7 +17,7 @@ from capture.test_reading import blender, photo
 from PIL import Image, ImageCms, ImageOps
 
 from bakelight import BakelightError, BakelightWarning, read_capture
-from bakelight.capture import sizing
+from bakelight.capture import memory_budget
 from bakelight.capture.footage import find_footage
 from bakelight.capture.images import Orientation, read_header, read_rgba
 from bakelight.geometry.camera import up_direction
@@ -214,7 +214,7 @@ def claim_size(path, width, height):
 
 
 def test_size_is_judged_by_headers_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(sizing, "usable_memory", lambda: 2e9)
+    monkeypatch.setattr(memory_budget, "usable_memory", lambda: 2e9)
     for path in (blender(tmp_path) / "train").iterdir():
         claim_size(path, 16320, 12240)  # a phone's 200 megapixels
     notes = []

@@ -9,7 +9,7 @@ from capture.test_reading import photo
 
 from bakelight import BakelightWarning, Camera, read_capture
 from bakelight.capture.layouts.transforms import frame_of
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
 
 # Two cameras face a wall at z = 0 that is white above y = 0. A third is nearer to it, but looks away.
 CAMERAS = [

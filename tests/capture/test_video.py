@@ -5,8 +5,8 @@ from scipy.ndimage import gaussian_filter, uniform_filter1d
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.capture.posing.frames import Scan, choose_frames, scan
-from bakelight.capture.posing.video import open_video
+from bakelight.capture.sfm.keyframes import Scan, choose_frames, scan
+from bakelight.capture.sfm.video import open_video
 
 QUARTERS = np.array([[[200, 40, 30], [30, 180, 60]], [[40, 50, 210], [128, 128, 128]]], np.uint8)
 CARD = QUARTERS.repeat(32, axis=0).repeat(48, axis=1)

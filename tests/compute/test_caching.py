@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bakelight import BakelightWarning
-from bakelight.compute import caching, kernel, kernel_function, seconds_compiling
+from bakelight.compute import cache, kernel, kernel_function, seconds_compiling
 from bakelight.compute.host import cache_files
 
 
@@ -29,7 +29,7 @@ def compiles(dtype=np.float32):
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     numba.config.reload_config()
-    caching._warn_once.cache_clear()
+    cache._warn_once.cache_clear()
     yield tmp_path / "bakelight"
     monkeypatch.undo()
     numba.config.reload_config()
@@ -95,7 +95,7 @@ def test_the_key_follows_helpers_and_constants():
     def key(helper, constant):
         scope = {"kernel_function": kernel_function, "LIMIT": constant}
         exec(f"helper = kernel_function(lambda {helper})\nbody = kernel_function(lambda x: helper(x))", scope)
-        return caching.digest(scope["body"])
+        return cache.digest(scope["body"])
 
     assert key("x: x + LIMIT", 1) == key("x: x + LIMIT", 1)
     constants = 1, 2, (1, 2), (1, 3), np.array([1, 2]), np.array([1, 3])
@@ -104,7 +104,7 @@ def test_the_key_follows_helpers_and_constants():
 
 
 def test_the_key_covers_every_module_that_generates_code_and_leaves_out_the_hosts():
-    sources = set(Path(caching.__file__).parent.rglob("*.py"))
+    sources = set(Path(cache.__file__).parent.rglob("*.py"))
     generates = re.compile(r"llvmlite|numba\.extending|njit|compile_ptx|kernel_function")
-    assert {path for path in sources if generates.search(path.read_text("utf-8"))} <= set(caching.compiler_sources())
-    assert Path(cache_files.__file__) in sources - set(caching.compiler_sources())
+    assert {path for path in sources if generates.search(path.read_text("utf-8"))} <= set(cache.compiler_sources())
+    assert Path(cache_files.__file__) in sources - set(cache.compiler_sources())

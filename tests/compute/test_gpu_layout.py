@@ -13,8 +13,10 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight import metrics
-from bakelight.compute import adjust, detection, devices, filled, for_kernel, kernel, updates
-from bakelight.compute.detection import Driver
+from bakelight.compute import adjust, devices, filled, for_kernel, kernel
+from bakelight.compute.backends import detection
+from bakelight.compute.backends.detection import Driver
+from bakelight.compute.lang import atomics
 from bakelight.pipeline.device_trial import step_agreement
 
 
@@ -69,8 +71,8 @@ import numpy as np
 from numba import cuda
 from bakelight.compute import add_to, filled, kernel, tile_kernel
 from bakelight.compute.launch import THREADS_A_BLOCK, grid_for
-from bakelight.compute.ptx import entry_for
-from bakelight.compute.compiling import OPTIONS
+from bakelight.compute.backends.ptx import entry_for
+from bakelight.compute.compiler import OPTIONS
 import numba
 
 @kernel(share=1)
@@ -96,7 +98,7 @@ print(type(cuda.jit(lambda: None)).__name__)
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint16])
 def test_atomic_adjustments_lose_nothing_and_spare_their_neighbours(monkeypatch, dtype):
     """The same code as a GPU gets, here among the CPU's threads."""
-    monkeypatch.setattr(updates, "on_cuda", lambda _: True)
+    monkeypatch.setattr(atomics, "on_cuda", lambda _: True)
 
     @kernel(share=1 << 20)
     def contend(item, values, step):

@@ -27,7 +27,7 @@ from bakelight.compute import (
     total,
     totals,
 )
-from bakelight.compute.storage import BFLOAT16
+from bakelight.compute.lang.storage import BFLOAT16
 
 
 @tile_kernel(share=32)

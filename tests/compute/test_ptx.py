@@ -12,19 +12,20 @@ from plain import DATA
 
 import bakelight
 from bakelight import metrics
-from bakelight.compute import Kernel, kernel, static_width, tensors
+from bakelight.compute import Kernel, kernel, static_width
+from bakelight.compute.backends import tensors
 from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_A_BLOCK
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Rays, pixels_of
-from bakelight.merf.allowing import open_air
-from bakelight.merf.field import Field as MerfHashField
+from bakelight.merf.field.hash_field import Field as MerfHashField
+from bakelight.merf.field.priors import open_air
 from bakelight.nn import MerfField, Tree
-from bakelight.octree.volrend import median_cut
-from bakelight.training.hash_grid import HashGrid
+from bakelight.octree.io.volrend import median_cut
+from bakelight.training.model.hash_grid import HashGrid
 
 pytest.importorskip("numba_cuda")
-gpu, ptx = (importlib.import_module(f"bakelight.compute.{name}") for name in ("gpu", "ptx"))
+gpu, ptx = (importlib.import_module(f"bakelight.compute.backends.{name}") for name in ("cuda", "ptx"))
 HOPPER = (9, 0)
 ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._place_rays"}
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from bakelight import BakelightError, read_capture
-from bakelight.capture import sizing
+from bakelight.capture import memory_budget
 from bakelight.compute import devices
 from bakelight.compute.host import cgroups, resources
 
@@ -107,11 +107,11 @@ print([torch.get_num_threads(), *(pool["num_threads"] for pool in threadpoolctl.
 
 def test_photos_are_shrunk_or_refused_by_the_memory_quota(capture, monkeypatch):
     photos = read_capture(capture)
-    assert sizing.fitting_downscale(photos) == 1
-    monkeypatch.setattr(cgroups, "memory_quota", lambda: sizing.bytes_needed(photos))
-    assert sizing.fitting_downscale(photos) == 2
+    assert memory_budget.fitting_downscale(photos) == 1
+    monkeypatch.setattr(cgroups, "memory_quota", lambda: memory_budget.bytes_needed(photos))
+    assert memory_budget.fitting_downscale(photos) == 2
     with pytest.raises(BakelightError, match="this process may use"):
-        sizing.require_room(photos)
+        memory_budget.require_room(photos)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")

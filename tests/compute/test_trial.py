@@ -13,9 +13,9 @@ import torch
 import bakelight
 from bakelight import compute
 from bakelight.compute import current_device, devices
+from bakelight.compute.backends.tensors import Emulator
 from bakelight.compute.host import cache_files, trial
-from bakelight.compute.team import Team
-from bakelight.compute.tensors import Emulator
+from bakelight.compute.process_group import Team
 from bakelight.pipeline import device_trial
 from bakelight.pipeline.device_trial import Agreement
 

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 import bakelight
-from bakelight.merf.deferred import layers_of
-from bakelight.octree.topology import cubes_of
-from bakelight.training.pixels import Pixels
-from bakelight.training.retouching import lacks_part_of
-from bakelight.training.visible_error import VisibleError
+from bakelight.compression.visible_error import VisibleError
+from bakelight.merf.grid.deferred import layers_of
+from bakelight.octree.tree.topology import cubes_of
+from bakelight.training.data.crop_fill import lacks_part_of
+from bakelight.training.data.images import Pixels
 
 BOX = "-1.2,-1.2,0.1,1.2,0.3,0.9"
 

@@ -6,9 +6,9 @@ from scipy.spatial.transform import Rotation
 
 import bakelight
 from bakelight.geometry.rays import camera_rays
-from bakelight.octree.topology import cubes_of
-from bakelight.pipeline.editing import edit
-from bakelight.scene.interface import Region
+from bakelight.octree.tree.topology import cubes_of
+from bakelight.pipeline.edit import edit
+from bakelight.scene.metadata import Region
 
 REGION = Region(
     np.array([-1.2, -1.2, 0.25]), np.array([1.2, 0.9, 1.4]), Rotation.from_rotvec([0.2, 0, 0.5]).as_matrix()

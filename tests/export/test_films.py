@@ -10,12 +10,12 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning, Camera
-from bakelight.export.camera_path import read_camera_path
-from bakelight.export.tours import orbit, spiral
-from bakelight.export.video import writing_video
+from bakelight.export.video.camera_path import read_camera_path
+from bakelight.export.video.encoder import writing_video
+from bakelight.export.video.tours import orbit, spiral
 from bakelight.geometry.camera import OPENGL_AXES
-from bakelight.pipeline.filming import render_film
-from bakelight.scene.interface import About, TrainingView, View
+from bakelight.pipeline.render_film import render_film
+from bakelight.scene.metadata import About, TrainingView, View
 
 CAMERAS = [Camera.looking_at((3, y, 1), (0, 0, 0), (0, 0, 1), 40, 48, 32) for y in (-1, 0, 2)]
 

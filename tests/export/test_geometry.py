@@ -9,8 +9,8 @@ from trimesh.transformations import translation_matrix
 
 import bakelight
 from bakelight.events import silent
-from bakelight.export import meshes
-from bakelight.export.surface import surface_of
+from bakelight.export.mesh import writers
+from bakelight.export.mesh.surface import surface_of
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
 
@@ -49,18 +49,18 @@ def surface(made):
 
 
 def test_a_small_allowance_of_triangles_is_kept_or_else_reported(surface, tmp_path):
-    meshes.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
+    writers.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
     assert len(load_glb(tmp_path / "a.glb").faces) <= 200
     with pytest.MonkeyPatch.context() as patch, pytest.warns(bakelight.BakelightWarning, match="fewer cannot hold"):
-        patch.setattr(meshes.fast_simplification, "simplify", lambda *mesh, target_count: mesh)
-        meshes.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
+        patch.setattr(writers.fast_simplification, "simplify", lambda *mesh, target_count: mesh)
+        writers.write_mesh(surface, tmp_path / "a.glb", "a", 200, silent)
 
 
 @pytest.mark.parametrize("up", [(0, 0, 1), (0, -1, 0), (0, 1, 0), (0.1, -0.9, -0.3)])
 @pytest.mark.parametrize("shift", [0, 5e6])
 def test_a_mesh_stands_upright_by_its_node_and_is_exact_anywhere(surface, tmp_path, up, shift):
     moved = surface._replace(grid=surface.grid._replace(low=surface.grid.low + shift), up=up)
-    meshes.write_mesh(moved, tmp_path / "a.glb", "a", None, silent)
+    writers.write_mesh(moved, tmp_path / "a.glb", "a", None, silent)
     scene, world = trimesh.load_scene(tmp_path / "a.glb", process=False), moved.grid.to_world(moved.vertices)
     rotation = scene.graph[scene.graph.nodes_geometry[0]][0][:3, :3]
     assert np.allclose(rotation @ unit(up), [0, 1, 0]) and np.linalg.det(rotation) == pytest.approx(1)

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from bakelight import BakelightError, BakelightWarning, Camera
 from bakelight.capture.layouts.transforms import frame_of
-from bakelight.export.film_plan import film_cameras
+from bakelight.export.video.plan import film_cameras
 from bakelight.geometry.camera import OPENGL_AXES, unit
-from bakelight.scene.interface import About, TrainingView, View
+from bakelight.scene.metadata import About, TrainingView, View
 
 pytestmark = pytest.mark.filterwarnings("error")
 

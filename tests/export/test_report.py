@@ -12,8 +12,8 @@ from bakelight.export.report.advice import advise
 from bakelight.export.report.charts import camera_paths
 from bakelight.export.report.measurements import Measurements, public_name
 from bakelight.export.report.verdict import judge
-from bakelight.pipeline.reporting import write_report
-from bakelight.scene.interface import About, Correction, TrainingView, View
+from bakelight.pipeline.report import write_report
+from bakelight.scene.metadata import About, Correction, TrainingView, View
 
 LEVEL = [("train", second, 30 - 10 / second**2) for second in range(1, 20)]
 RISING = [("train", second, 20 + second / 2) for second in range(20)]

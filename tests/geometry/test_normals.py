@@ -9,7 +9,7 @@ from plain import ABOUT, random_cells, tree_of
 from bakelight import BakelightError, Camera, Scene
 from bakelight.geometry.camera import unit
 from bakelight.geometry.rays import camera_rays
-from bakelight.scene.interface import Target
+from bakelight.scene.frame import Target
 
 FLOOR = unit([0.1, -0.2, 1])
 

@@ -9,17 +9,17 @@ import torch
 from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
 
 from bakelight.compute import dense, devices, kernel, store
-from bakelight.compute.shuffles import counting
+from bakelight.compute.lang.shuffles import counting
 from bakelight.geometry.compositing import STOP_LIGHT, background_channels
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.noise import uniform
-from bakelight.merf.deferred import layers_of
-from bakelight.merf.descent import LearningLattice, Rates
-from bakelight.merf.field import Field
-from bakelight.merf.tracing import Tracer
-from bakelight.merf.tracing_kernels import SPREAD
-from bakelight.training.hash_grid import HashGrid
+from bakelight.merf.field.hash_field import Field
+from bakelight.merf.grid.deferred import layers_of
+from bakelight.merf.train.adagrad import LearningLattice, Rates
+from bakelight.merf.train.kernels import SPREAD
+from bakelight.merf.train.tracer import Tracer
 from bakelight.training.losses import UNKNOWN_ALPHA, Losses
+from bakelight.training.model.hash_grid import HashGrid
 
 BRISK = Rates.of([1] * 3, [0.1] * 3)
 BYTE = np.array([14, 14, 14, 28, 14, 14, 14, 14]) / 255
@@ -88,7 +88,7 @@ def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
 
 
 def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
-    monkeypatch.setattr("bakelight.training.backbone.dense_dtype", lambda: torch.float32)
+    monkeypatch.setattr("bakelight.training.model.backbone.dense_dtype", lambda: torch.float32)
     monkeypatch.setattr(dense, "dense_dtype", lambda: torch.float32)
     random, count = np.random.default_rng(0), 300
     field = Field(HashGrid.zeros((3, 9, 20), 9), 1024, np.exp(0.5), random)

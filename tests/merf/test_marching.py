@@ -6,10 +6,9 @@ from lattices import PLACEMENT, VIEW, close_but_for_few, random_rays, random_sce
 from plain_marcher import PlainMarcher
 
 from bakelight.geometry.rays import camera_rays
-from bakelight.merf import deferred
-from bakelight.merf.baking import trimmed
-from bakelight.merf.lattice import Lattice
-from bakelight.merf.survey import Seen, survey, without_floaters
+from bakelight.merf.bake import Seen, survey, trimmed, without_floaters
+from bakelight.merf.grid import deferred
+from bakelight.merf.grid.triplane_grid import Lattice
 
 
 @pytest.mark.parametrize(("planes", "grid", "step"), [(128, 32, 1), (384, 96, 2), (128, 0, 0.7), (0, 64, 1)])

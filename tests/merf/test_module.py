@@ -12,8 +12,8 @@ import bakelight
 from bakelight.geometry.compositing import STOP_LIGHT
 from bakelight.geometry.contraction import warp
 from bakelight.merf import module
-from bakelight.merf.descent import LearningLattice
-from bakelight.merf.tracing import Tracer
+from bakelight.merf.train.adagrad import LearningLattice
+from bakelight.merf.train.tracer import Tracer
 from bakelight.nn import MerfField
 from bakelight.training.losses import NO_UPSTREAM, Losses
 

@@ -9,12 +9,12 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.compute import aligned_zeros
+from bakelight.merf.grid.sampling import evaluate_lattice
 from bakelight.merf.paper import histograms
-from bakelight.merf.paper.baking import materialise
+from bakelight.merf.paper.bake import materialise
 from bakelight.merf.paper.config import Encoder, PaperRecipe
 from bakelight.merf.paper.histograms import Histogram
 from bakelight.merf.paper.stages import principal_placement
-from bakelight.merf.sampling import evaluate_lattice
 from bakelight.training.stage import Context
 
 NETWORKS = {

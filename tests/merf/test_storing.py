@@ -11,10 +11,10 @@ from plain import DATA
 from viewer.scenes import rewritten
 
 import bakelight
-from bakelight.merf import reference
-from bakelight.merf.packing.previewing import preview
-from bakelight.merf.placement import TO_STORAGE
-from bakelight.merf.reference import reference_files, write_reference
+from bakelight.merf.compression.preview import preview
+from bakelight.merf.grid.transform import TO_STORAGE
+from bakelight.merf.io import reference
+from bakelight.merf.io.reference import reference_files, write_reference
 from bakelight.metrics import psnr
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*will show the scene on white")

@@ -12,9 +12,9 @@ from plain import BOX, DATA, random_cells, rays_into, tree_of
 import bakelight
 from bakelight import BakelightError
 from bakelight.geometry.rays import Box
-from bakelight.octree import volrend
-from bakelight.octree.packing.compressing import preview
-from bakelight.octree.volrend import max_nodes, median_cut, viewer_limits
+from bakelight.octree.compression.compressor import preview
+from bakelight.octree.io import volrend
+from bakelight.octree.io.volrend import max_nodes, median_cut, viewer_limits
 
 TREE = tree_of(random_cells(0, 5))
 RAYS = rays_into(BOX, 200)

@@ -7,14 +7,14 @@ from plain import BOX, random_cells, rays_into, tree_of
 from bakelight.compute import dense
 from bakelight.geometry.harmonics import CONSTANT_HARMONIC, basis_at
 from bakelight.geometry.rays import Box, rays_in
-from bakelight.octree import gradients
-from bakelight.octree.field_kernels import DENSITY_SHIFT, FIELD_STOP_LIGHT
-from bakelight.octree.field_tracing import Tracer
-from bakelight.octree.network import Network
-from bakelight.training.hash_grid import HashGrid
+from bakelight.octree.field.kernels import DENSITY_SHIFT, FIELD_STOP_LIGHT
+from bakelight.octree.field.network import Network
+from bakelight.octree.field.tracer import Tracer
+from bakelight.octree.tune import gradients
+from bakelight.training.data.images import Batch
 from bakelight.training.losses import Losses
-from bakelight.training.occupancy import Occupancy
-from bakelight.training.pixels import Batch
+from bakelight.training.model.hash_grid import HashGrid
+from bakelight.training.model.occupancy import Occupancy
 
 WHITE = np.array([1, 1, 1, 0], np.float32)
 

@@ -7,12 +7,12 @@ from plain import DATA, random_cells, tree_of
 import bakelight
 from bakelight import BakelightError, metrics
 from bakelight.geometry.camera import unit
-from bakelight.octree.packing import colour_space, entropy
-from bakelight.octree.packing.codec import Codec
-from bakelight.octree.packing.compressing import preview
-from bakelight.octree.packing.pyramid import ZERO, Pyramid, Quantiser
-from bakelight.octree.packing.reference import viewpoints
-from bakelight.octree.topology import Topology
+from bakelight.octree.compression import colour_space, entropy
+from bakelight.octree.compression.codec import Codec
+from bakelight.octree.compression.compressor import preview
+from bakelight.octree.compression.pyramid import ZERO, Pyramid, Quantiser
+from bakelight.octree.compression.reference_views import viewpoints
+from bakelight.octree.tree.topology import Topology
 
 
 @given(st.integers(0, 1000), st.integers(1, 7), st.sampled_from([0, 1, 45]), st.sampled_from([1e-3, 30, 1e4]))

@@ -11,8 +11,8 @@ import bakelight
 from bakelight.octree.paper.config import TANKS_AND_TEMPLES, OctreePaperConfig, PaperRecipe
 from bakelight.octree.paper.networks import Networks
 from bakelight.octree.paper.units import fitted_to
+from bakelight.training.data.images import Pixels
 from bakelight.training.paper.rendering import encoded
-from bakelight.training.pixels import Pixels
 
 MLPS = {"frequencies": 5, "layers": 3, "width": 48, "skip": 2, "coarse_samples": 16, "fine_samples": 16}
 MLPS |= {"rays_per_step": 192, "lr": (5e-3, 2e-3), "sparsity_points": 256}

@@ -10,7 +10,7 @@ from plain import BOX, DATA, random_cells, rays_into, tree_of
 import bakelight
 from bakelight.geometry.camera import unit
 from bakelight.geometry.rays import Box, camera_rays
-from bakelight.octree.topology import children_of, cubes_of
+from bakelight.octree.tree.topology import children_of, cubes_of
 
 
 @pytest.mark.parametrize("basis", [9, 25])

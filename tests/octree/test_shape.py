@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plain import BOX, random_cells, rays_into, tree_of
 
-from bakelight.octree.refining import Families, Leaves, merge, split
-from bakelight.octree.topology import MAX_LEVEL, Topology, cells_at, coordinates_of, levels_of
+from bakelight.octree.tree.refinement import Families, Leaves, merge, split
+from bakelight.octree.tree.topology import MAX_LEVEL, Topology, cells_at, coordinates_of, levels_of
 
 
 @given(st.integers(0, 1000), st.integers(1, MAX_LEVEL))

@@ -7,13 +7,13 @@ import numpy as np
 
 import bakelight
 from bakelight.compute.arrays import mapped
-from bakelight.compute.team import launched_team
-from bakelight.merf.descent import LearningLattice, Rates
+from bakelight.compute.process_group import launched_team
+from bakelight.merf.train.adagrad import LearningLattice, Rates
 from bakelight.octree.config import NerfShConfig
-from bakelight.octree.field_training import FieldLearner, untrained_field
+from bakelight.octree.field.trainer import FieldLearner, untrained_field
 from bakelight.settings import Settings
-from bakelight.training.calibration import Calibration
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
+from bakelight.training.refinement.calibration import Calibration
 
 team, pixels, place = launched_team(), Pixels.read(bakelight.read_capture(sys.argv[1])), bakelight.load(sys.argv[2])
 config = NerfShConfig(log2_table_size=18, occupancy_level=8)

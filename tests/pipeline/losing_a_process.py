@@ -4,7 +4,7 @@ import os
 import signal
 
 from bakelight.cli import main
-from bakelight.training.batches import Batches
+from bakelight.training.data.batches import Batches
 
 draw, steps = Batches.next, iter(range(1, 10**9))
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.scene.interface import Correction
+from bakelight.scene.metadata import Correction
 
 FLIP = np.diag([1, -1, -1, 1])
 

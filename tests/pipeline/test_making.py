@@ -8,7 +8,7 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.octree.topology import levels_of
+from bakelight.octree.tree.topology import levels_of
 
 
 def edit_poses(root, change):

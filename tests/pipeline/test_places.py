@@ -11,11 +11,11 @@ from scipy.spatial.transform import Rotation
 
 import bakelight
 from bakelight import BakelightError, Camera
-from bakelight.capture.model import Picture
+from bakelight.capture.capture import Picture
 from bakelight.geometry.camera import up_direction
-from bakelight.merf.framing import frame
-from bakelight.training.pixels import Pixels
-from bakelight.training.stereo import find_points
+from bakelight.merf.field.framing import frame
+from bakelight.training.data.images import Pixels
+from bakelight.training.init.stereo import find_points
 
 GOOD = 22  # dB, for a few seconds of training on tiny photos
 

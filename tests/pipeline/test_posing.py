@@ -15,7 +15,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning, Camera
-from bakelight.capture.posing.pairs import choose_pairs
+from bakelight.capture.sfm.pairs import choose_pairs
 from bakelight.geometry.camera import up_direction
 from bakelight.geometry.rays import camera_rays
 
@@ -149,5 +149,5 @@ def test_pictures_that_look_alike_are_matched_however_far_apart(monkeypatch):
     features = random.integers(0, 256, (60 * 20, 128), np.uint8)
     pairs = choose_pairs(60, lambda view: np.roll(features, -20 * view, axis=0)[:100], effort=1)
     assert {(0, 1), (0, 59), (1, 59)} <= set(pairs) and len(pairs) < 60 * 59 / 4
-    monkeypatch.setattr("bakelight.capture.posing.pairs._ROWS", 16)
+    monkeypatch.setattr("bakelight.capture.sfm.pairs._ROWS", 16)
     assert choose_pairs(60, lambda view: np.roll(features, -20 * view, axis=0)[:100], effort=1) == pairs

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.capture.model import Sightings
+from bakelight.capture.capture import Sightings
 from bakelight.events import silent
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, pose_gaps, resect
-from bakelight.pipeline.matching import likeness, refined_camera
-from bakelight.pipeline.registration import register
-from bakelight.scene.interface import Correction
+from bakelight.pipeline.registration.matching import likeness, refined_camera
+from bakelight.pipeline.registration.register import register
+from bakelight.scene.metadata import Correction
 
 ELSEWHERE = Similarity(2.5, Rotation.from_rotvec([0.4, -0.9, 0.7]).as_matrix(), np.array([30.0, -10, 8]))
 

@@ -127,7 +127,7 @@ def test_a_large_frame_is_rendered_in_strips_to_the_same_picture(scenes, tmp_pat
         return np.asarray(Image.open(folder / "00000.png"), int), np.load(folder / "00000.depth.npy")
 
     picture, depth = frame("whole")
-    monkeypatch.setattr("bakelight.pipeline.filming._RAYS_AT_ONCE", 900)
+    monkeypatch.setattr("bakelight.pipeline.render_film._RAYS_AT_ONCE", 900)
     in_strips = frame("strips")
     assert np.ptp(picture) > 50 and np.abs(in_strips[0] - picture).max() <= 1
     np.testing.assert_allclose(in_strips[1], depth, atol=1e-3)

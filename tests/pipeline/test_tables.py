@@ -10,7 +10,9 @@ import pytest
 import bakelight
 from bakelight.config import option, with_overrides
 from bakelight.pipeline import formats, methods
-from bakelight.scene.interface import About, Scene, Target
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.training.loop import StepMetrics, train
 from bakelight.training.stage import Cost, Plan, Stage
 

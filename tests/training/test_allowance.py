@@ -1,6 +1,6 @@
 import pytest
 
-from bakelight.training.allowance import solve
+from bakelight.compression.rate_control import solve
 
 
 @pytest.mark.parametrize(("true", "guessed"), [(0.3, 0.6), (1, 0.6), (-0.2, -0.4)])

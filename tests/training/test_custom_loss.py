@@ -11,29 +11,30 @@ from plain import ABOUT, random_cells, tree_of
 from torch.nn.functional import huber_loss
 
 from bakelight import BakelightError, Camera
-from bakelight.capture.model import Picture
+from bakelight.capture.capture import Picture
 from bakelight.compute import dense, device_full, device_zeros, to_device, to_host
 from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import AS_GIVEN, Box, camera_rays
-from bakelight.merf import tracing
-from bakelight.merf.descent import LearningLattice
 from bakelight.merf.paper import config as merf_recipe
 from bakelight.merf.paper import networks as merf_networks
 from bakelight.merf.paper.field import VirtualLattice
-from bakelight.merf.paper.training import PaperLearner
+from bakelight.merf.paper.trainer import PaperLearner
+from bakelight.merf.train import tracer as tracing
+from bakelight.merf.train.adagrad import LearningLattice
 from bakelight.nn import CustomLoss
-from bakelight.octree import field_tracing, gradients
-from bakelight.octree.field import Field
-from bakelight.octree.network import Network
+from bakelight.octree.field import tracer as field_tracing
+from bakelight.octree.field.nerf_sh import Field
+from bakelight.octree.field.network import Network
 from bakelight.octree.paper.config import Extraction, PaperRecipe, SgdConfig
 from bakelight.octree.paper.field import MlpField
 from bakelight.octree.paper.networks import Networks
-from bakelight.octree.paper.training import MlpLearner
-from bakelight.octree.paper.tuning import _Descent
-from bakelight.training.hash_grid import HashGrid
+from bakelight.octree.paper.sgd import _Descent
+from bakelight.octree.paper.trainer import MlpLearner
+from bakelight.octree.tune import gradients
+from bakelight.training.data.images import PixelRays, Pixels
 from bakelight.training.losses import Losses
-from bakelight.training.occupancy import Occupancy
-from bakelight.training.pixels import PixelRays, Pixels
+from bakelight.training.model.hash_grid import HashGrid
+from bakelight.training.model.occupancy import Occupancy
 
 CAMERAS = [Camera.looking_at((x, 0.3, -3), (0, 0, 0), (0, -1, 0), 25, 22, 14) for x in (-0.4, 0.5)]
 PHOTOS = np.random.default_rng(0).integers(0, 250, (2, 14, 22, 4), np.uint8)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bakelight.geometry.camera import Camera
-from bakelight.training.exposure import Exposures
-from bakelight.training.residuals import Evidence
+from bakelight.training.refinement.exposure import Exposures
+from bakelight.training.refinement.residuals import Evidence
 
 ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)[:, None]
 JUMPS = np.random.default_rng(0).normal(0, 0.1, ANGLES.shape)

@@ -9,13 +9,13 @@ from PIL import Image
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.capture.model import Picture
+from bakelight.capture.capture import Picture
 from bakelight.geometry.basis import even_directions
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_rays
-from bakelight.training.hull import carve, find_cube
-from bakelight.training.pixels import Pixels
-from bakelight.training.silhouettes import Silhouette, odd_views
+from bakelight.training.data.images import Pixels
+from bakelight.training.data.silhouettes import Silhouette, odd_views
+from bakelight.training.init.hull import carve, find_cube
 
 ROWS, COLUMNS = np.indices((96, 96))
 SPOILERS = {

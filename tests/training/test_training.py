@@ -8,16 +8,16 @@ from plain import DATA
 
 import bakelight
 from bakelight import BakelightError, read_capture
-from bakelight.capture.model import Picture
+from bakelight.capture.capture import Picture
 from bakelight.geometry.rays import Box, camera_rays
-from bakelight.scene.interface import Correction
+from bakelight.scene.metadata import Correction
 from bakelight.settings import Settings
-from bakelight.training.adam import Adam
-from bakelight.training.hull import carve, find_cube
-from bakelight.training.occupancy import Occupancy
-from bakelight.training.pixels import BLOCK, PixelRays, Pixels
-from bakelight.training.pruning import Pruner
-from bakelight.training.sampling import ErrorSampler
+from bakelight.training.data.images import BLOCK, PixelRays, Pixels
+from bakelight.training.data.sampler import ErrorSampler
+from bakelight.training.init.hull import carve, find_cube
+from bakelight.training.model.adam import Adam
+from bakelight.training.model.occupancy import Occupancy
+from bakelight.training.model.pruner import Pruner
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ import zipfile
 import numpy as np
 
 from bakelight.geometry.rays import Box
-from bakelight.octree.packing import entropy
-from bakelight.octree.packing.codec import read_packed
-from bakelight.octree.packing.pyramid import STEPS, Pyramid
-from bakelight.octree.topology import Topology, cells_at, children_of, cubes_of
-from bakelight.octree.tree import Octree
-from bakelight.scene.interface import About, View
+from bakelight.octree.compression import entropy
+from bakelight.octree.compression.codec import read_packed
+from bakelight.octree.compression.pyramid import STEPS, Pyramid
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tree.topology import Topology, cells_at, children_of, cubes_of
+from bakelight.scene.metadata import About, View
 
 VIEW = View(position=(2.5, -3.0, 2.0), target=(0.0, 0.0, 0.0), up=(0.0, 0.0, 1.0), fov=40.0)
 

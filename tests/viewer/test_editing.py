@@ -13,7 +13,7 @@ from viewer.scenes import shell, slab
 
 import bakelight
 from bakelight.cli import app
-from bakelight.octree.topology import cubes_of
+from bakelight.octree.tree.topology import cubes_of
 from bakelight.viewer.server import ViewerServer
 
 SIZE = {"width": 900, "height": 640}

@@ -11,8 +11,8 @@ from viewer.scenes import VIEW, packed, rewritten, shell
 
 import bakelight
 from bakelight.geometry.rays import Box
-from bakelight.octree.topology import Topology, cells_at, cubes_of
-from bakelight.scene.interface import About, View
+from bakelight.octree.tree.topology import Topology, cells_at, cubes_of
+from bakelight.scene.metadata import About, View
 
 DATA = Path(__file__).parents[1] / "data"
 MATCH = 50  # dB; rounding to bytes alone leaves about 59

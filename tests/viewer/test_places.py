@@ -9,7 +9,7 @@ from viewer.driving import psnr, python_frame
 from viewer.scenes import rewritten
 
 import bakelight
-from bakelight.merf.packing.previewing import preview
+from bakelight.merf.compression.preview import preview
 
 MATCH = 45  # dB; textures are interpolated in fixed point
 

@@ -12,8 +12,8 @@ from bakelight.geometry.basis import even_directions
 from bakelight.geometry.camera import unit
 from bakelight.geometry.ndc import Ndc
 from bakelight.geometry.rays import Box
-from bakelight.octree.topology import cubes_of
-from bakelight.scene.interface import About, View, triple
+from bakelight.octree.tree.topology import cubes_of
+from bakelight.scene.metadata import About, View, triple
 
 MATCH = 50
 NDC = Ndc(Rotation.from_rotvec([0.4, -0.9, 0.2]).as_matrix(), np.array([3.0, -1.0, 2.0]), 1.5, np.array([1.4, 1.9]))

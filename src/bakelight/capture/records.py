@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bakelight.capture.footage import RECORD
-from bakelight.capture.text import blaming, read_json
+from bakelight.capture.text_files import blaming, read_json
 from bakelight.compute import map_on_threads
 from bakelight.errors import OutputRefused, warn
 from bakelight.files import move, unused_name, write_file

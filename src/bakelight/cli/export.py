@@ -12,7 +12,7 @@ from typer import Option
 import bakelight
 from bakelight.cli import options
 from bakelight.cli.output import showing_progress
-from bakelight.spoken import spoken_size
+from bakelight.formatting import spoken_size
 
 Size = Annotated[str | None, Option(metavar="10MB", help="The most that the compressed scene may weigh.")]
 Photos = Annotated[Path | None, Option(metavar="INPUT", help="The scene's data set, to tune on while compressing.")]

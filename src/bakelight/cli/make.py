@@ -9,7 +9,7 @@ import bakelight
 from bakelight.cli import export, options
 from bakelight.cli.output import showing_progress
 from bakelight.events import Progress
-from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
+from bakelight.pipeline.paths import CHECKPOINT_FILE, SCENE_FILE
 
 
 @options.with_settings("method", "time", "steps", "device")
@@ -117,7 +117,7 @@ def config(**settings: Any) -> None:
 
 
 def _print_once(path: Path) -> None:
-    from bakelight.compute.team import is_follower  # here, to keep `--help` quick
+    from bakelight.compute.process_group import is_follower  # here, to keep `--help` quick
 
     if not is_follower():
         print(path)

@@ -10,7 +10,7 @@ from typing import Any
 
 from bakelight.errors import BakelightError, choose
 from bakelight.events import Progress, Report
-from bakelight.spoken import spoken_time
+from bakelight.formatting import spoken_time
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bakelight.spoken import spoken_size
+from bakelight.formatting import spoken_size
 
 if TYPE_CHECKING:
-    from bakelight.pipeline.evaluation import Scores, ViewScore
+    from bakelight.pipeline.evaluate import Scores, ViewScore
 
 
 def of_scores(scores: Scores) -> str:

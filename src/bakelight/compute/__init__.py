@@ -10,11 +10,12 @@ from bakelight.compute.arrays import (
     to_device,
     to_host,
 )
-from bakelight.compute.compiling import allocator, kernel_function, seconds_compiling
+from bakelight.compute.backends.threads import map_on_threads, thread_count
+from bakelight.compute.compiler import allocator, kernel_function, seconds_compiling
 from bakelight.compute.devices import current_device, on_device, once_a_device
-from bakelight.compute.elementwise import above_bit, maximum, minimum, sqrt, to_float, to_int, where
-from bakelight.compute.launch import Kernel, Tile, kernel, tile_kernel
-from bakelight.compute.maths import (
+from bakelight.compute.lang.atomics import add_to, adjust, claim
+from bakelight.compute.lang.elementwise import above_bit, maximum, minimum, sqrt, to_float, to_int, where
+from bakelight.compute.lang.maths import (
     Buffer,
     Channels,
     Floats,
@@ -38,7 +39,7 @@ from bakelight.compute.maths import (
     sine_and_cosine,
     smallest,
 )
-from bakelight.compute.memory import (
+from bakelight.compute.lang.memory import (
     gather,
     load,
     load_where,
@@ -50,7 +51,7 @@ from bakelight.compute.memory import (
     store,
     store_where,
 )
-from bakelight.compute.shuffles import (
+from bakelight.compute.lang.shuffles import (
     Width,
     any_of,
     counting,
@@ -63,11 +64,10 @@ from bakelight.compute.shuffles import (
     total,
     totals,
 )
-from bakelight.compute.storage import aligned_zeros, for_kernel
-from bakelight.compute.team import current_team
-from bakelight.compute.threads import map_on_threads, thread_count
-from bakelight.compute.updates import add_to, adjust, claim
-from bakelight.compute.vector import xyz
+from bakelight.compute.lang.storage import aligned_zeros, for_kernel
+from bakelight.compute.lang.vector import xyz
+from bakelight.compute.launch import Kernel, Tile, kernel, tile_kernel
+from bakelight.compute.process_group import current_team
 
 __all__ = [
     "Buffer",

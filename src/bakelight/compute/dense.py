@@ -9,10 +9,10 @@ from numba.core.codegen import get_host_cpu_features
 from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute.arrays import device_zeros, to_device
+from bakelight.compute.backends.tensors import as_array, as_tensor
+from bakelight.compute.backends.threads import thread_count
 from bakelight.compute.devices import CPU, current_device
-from bakelight.compute.storage import BFLOAT16
-from bakelight.compute.tensors import as_array, as_tensor
-from bakelight.compute.threads import thread_count
+from bakelight.compute.lang.storage import BFLOAT16
 
 _ROW_STEP = 512
 

@@ -14,11 +14,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute.detection import Obstacle, gpu_is_present, gpu_obstacle
+from bakelight.compute.backends.detection import Obstacle, gpu_is_present, gpu_obstacle
 from bakelight.compute.host.resources import thread_count, usable_cores
 from bakelight.compute.host.trial import trial_obstacle
-from bakelight.compute.storage import aligned_zeros
-from bakelight.compute.team import ALONE, Team
+from bakelight.compute.lang.storage import aligned_zeros
+from bakelight.compute.process_group import ALONE, Team
 from bakelight.errors import BakelightError, Unavailable, choose, warn
 from bakelight.settings import DEVICES
 
@@ -70,7 +70,7 @@ _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
 def _trusted_gpu(retry: bool) -> Device | Obstacle:
     """It is tried first, so that whatever is wrong shows here and not in the middle of a job."""
     try:
-        from bakelight.compute import gpu
+        from bakelight.compute.backends import cuda as gpu
 
         index = gpu.chosen_index()
         return trial_obstacle("cuda", index, gpu.identity_of(index), retry) or gpu.opened()
@@ -87,7 +87,7 @@ def _trusted_gpu(retry: bool) -> Device | Obstacle:
 def device_named(name: str) -> Device:
     choose("device", name, DEVICES)
     if name == "emulated":
-        from bakelight.compute.tensors import Emulator
+        from bakelight.compute.backends.tensors import Emulator
 
         return Emulator()
     if name == "cpu" or (name == "auto" and not gpu_is_present()):

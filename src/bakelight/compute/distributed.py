@@ -15,10 +15,10 @@ import torch
 from numpy.typing import NDArray
 from torch import distributed
 
+from bakelight.compute.backends.tensors import as_tensor
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.compute.devices import current_device
-from bakelight.compute.team import Json, LostProcess, Team
-from bakelight.compute.tensors import as_tensor
+from bakelight.compute.process_group import Json, LostProcess, Team
 
 # A process that dies is noticed at once. These are for a machine that falls silent.
 _A_STEP, _A_STAGE = timedelta(minutes=10), timedelta(days=1)

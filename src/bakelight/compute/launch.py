@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bakelight.compute.arrays import holder_of
-from bakelight.compute.compiling import kernel_function, specialise, with_body
+from bakelight.compute.backends.threads import run_together, thread_count
+from bakelight.compute.compiler import kernel_function, specialise, with_body
 from bakelight.compute.devices import Device
-from bakelight.compute.shuffles import counting
-from bakelight.compute.threads import run_together, thread_count
-from bakelight.compute.updates import claim
+from bakelight.compute.lang.atomics import claim
+from bakelight.compute.lang.shuffles import counting
 
 LANES = 16  # of a CPU
 THREADS_A_BLOCK = 64  # few, since a batch has few rays to spread over a GPU

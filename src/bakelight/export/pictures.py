@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 
 from bakelight.files import write_file
 from bakelight.provenance import Origin, digest_of, read_seal, sealed
-from bakelight.scene.interface import Frame
+from bakelight.scene.frame import Frame
 
 HEAT = "#000004", "#3b0f70", "#8c2981", "#de4968", "#fe9f6d", "#fcfdbf"  # steadily lighter, so it also reads in grey
 _PALETTE = np.column_stack(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bakelight.files import write_file
 from bakelight.provenance import Origin, digest_of, sealed
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.viewer import pages
 
 _POSTER_SIZE = 640

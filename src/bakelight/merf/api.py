@@ -1,13 +1,13 @@
 """What the pipeline needs to open and hand on a MERF scene. Nothing here loads PyTorch."""
 
-from bakelight.merf.cropping import edited
-from bakelight.merf.extents import extent
-from bakelight.merf.packing.codec import read_packed
-from bakelight.merf.packing.compressing import compress
-from bakelight.merf.packing.previewing import preview
-from bakelight.merf.scene import Merf
+from bakelight.merf.compression.codec import read_packed
+from bakelight.merf.compression.compressor import compress
+from bakelight.merf.compression.preview import preview
+from bakelight.merf.edit.cropping import edited
+from bakelight.merf.edit.extent import extent
+from bakelight.merf.grid.scene import Merf
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About
+from bakelight.scene.metadata import About
 
 __all__ = ["compress", "edited", "extent", "preview", "read_scene"]
 

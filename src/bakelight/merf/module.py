@@ -13,15 +13,16 @@ from bakelight.compute import device_full, device_zeros, once_a_device, to_devic
 from bakelight.compute.dense import array_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Rays
-from bakelight.merf import rendering
-from bakelight.merf.descent import join_copies
-from bakelight.merf.lattice import Lattice
-from bakelight.merf.marching import Course
-from bakelight.merf.sampling import evaluate_lattice, spread_gradients
-from bakelight.merf.scene import Merf
-from bakelight.merf.tracing import OWN_BACKGROUND, Tracer
-from bakelight.scene.interface import Scene, Target
-from bakelight.training.batches import MAX_RAYS
+from bakelight.merf.grid import rendering
+from bakelight.merf.grid.marching import Course
+from bakelight.merf.grid.sampling import evaluate_lattice, spread_gradients
+from bakelight.merf.grid.scene import Merf
+from bakelight.merf.grid.triplane_grid import Lattice
+from bakelight.merf.train.adagrad import join_copies
+from bakelight.merf.train.tracer import OWN_BACKGROUND, Tracer
+from bakelight.scene.frame import Target
+from bakelight.scene.scene import Scene
+from bakelight.training.data.batches import MAX_RAYS
 from bakelight.training.differentiable import SceneModule, rays_within
 from bakelight.training.losses import Losses, Upstream
 

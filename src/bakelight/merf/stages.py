@@ -11,33 +11,33 @@ from bakelight.config import with_overrides
 from bakelight.errors import SettingError, TrainingError
 from bakelight.events import Note
 from bakelight.geometry.camera import face_one_way
-from bakelight.merf import deferred
-from bakelight.merf.allowing import cells_in_view, open_air
-from bakelight.merf.baking import trimmed
+from bakelight.merf.bake import seconds_to_survey, survey, trimmed
 from bakelight.merf.config import MerfConfig
-from bakelight.merf.cropping import clear_outside
-from bakelight.merf.field_training import FieldLearner
-from bakelight.merf.framing import Framing, frame
-from bakelight.merf.gating import photos_for
-from bakelight.merf.lessons import Lessons
+from bakelight.merf.edit.cropping import clear_outside
+from bakelight.merf.edit.gating import photos_for
+from bakelight.merf.field.framing import Framing, frame
+from bakelight.merf.field.priors import cells_in_view, open_air
+from bakelight.merf.field.trainer import FieldLearner
+from bakelight.merf.grid import deferred
+from bakelight.merf.grid.scene import Merf, TrainedLattice
 from bakelight.merf.paper import stages as paper
 from bakelight.merf.paper.field import VirtualLattice, read_virtual
-from bakelight.merf.planning import Sizes, field_fraction, sizes_for
-from bakelight.merf.scene import Merf, TrainedLattice
-from bakelight.merf.survey import seconds_to_survey, survey
-from bakelight.merf.tuning import Tuner
+from bakelight.merf.train.sizes import Sizes, field_fraction, sizes_for
+from bakelight.merf.train.supervision import Lessons
+from bakelight.merf.train.tuner import Tuner
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.alignment import FieldTraining
-from bakelight.training.calibration import Calibration
-from bakelight.training.diagnosis import require_cameras
+from bakelight.training.data.crop_fill import with_score_of
+from bakelight.training.data.images import Pixels
+from bakelight.training.init.pose_check import require_cameras
+from bakelight.training.init.stereo import Cloud, find_points
 from bakelight.training.loop import better_validated, train
-from bakelight.training.pixels import Pixels
-from bakelight.training.retouching import with_score_of
+from bakelight.training.refinement.alignment import FieldTraining
+from bakelight.training.refinement.calibration import Calibration
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task, seconds_to_write
 from bakelight.training.state import StateDict, scene_from_state, scene_state
-from bakelight.training.stereo import Cloud, find_points
 
 _MIN_TRAINING_SECONDS = 0.5
 _MAX_GIVEN_POINTS = 2000  # those that came with the poses are surer than ours, but crowd where there is most texture

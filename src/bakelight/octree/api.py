@@ -1,12 +1,11 @@
 """What the pipeline needs to open and hand on an octree. Nothing here loads PyTorch."""
 
-from bakelight.octree.cropping import edited
-from bakelight.octree.extents import extent
-from bakelight.octree.packing.codec import read_packed
-from bakelight.octree.packing.compressing import compress, preview
-from bakelight.octree.tree import Octree, read_plain
+from bakelight.octree.compression.codec import read_packed
+from bakelight.octree.compression.compressor import compress, preview
+from bakelight.octree.tree.cropping import edited, extent
+from bakelight.octree.tree.octree import Octree, read_plain
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About
+from bakelight.scene.metadata import About
 
 __all__ = ["compress", "edited", "extent", "preview", "read_scene"]
 

@@ -4,6 +4,7 @@ A pair of values goes from the start of a stage to its end. *A pixel* is the siz
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bakelight.config import option
 from bakelight.training.config import AlignConfig, HashFieldConfig, RayLossConfig
@@ -98,3 +99,17 @@ class OctreeConfig:
     align: AlignConfig = AlignConfig()
     extract: ExtractConfig = ExtractConfig()
     tune: TreeTuneConfig = TreeTuneConfig()
+
+
+class Variant(NamedTuple):
+    strict: bool = False  # whether a cell needs a much higher weight in some ray to stay
+    loose: bool = False  # whether the box is left much larger than the object
+    coarser: int = 0  # levels
+
+
+VARIANTS = {
+    "full": Variant(),
+    "medium": Variant(strict=True),
+    "small": Variant(strict=True, loose=True),
+    "tiny": Variant(strict=True, coarser=1),
+}

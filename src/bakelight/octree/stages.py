@@ -8,26 +8,26 @@ from bakelight.config import with_overrides
 from bakelight.events import Note
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
-from bakelight.octree.adapting import tune_adaptively
-from bakelight.octree.cell_sampling import filler
-from bakelight.octree.config import ExtractConfig, NerfShConfig, OctreeConfig
-from bakelight.octree.cropping import photos_for
-from bakelight.octree.extraction import extract, seconds_to_extract
-from bakelight.octree.field import Field, read_field
-from bakelight.octree.field_training import FieldLearner, untrained_field
+from bakelight.octree.bake.cell_sampling import filler
+from bakelight.octree.bake.extraction import extract, seconds_to_extract
+from bakelight.octree.config import VARIANTS, ExtractConfig, NerfShConfig, OctreeConfig
+from bakelight.octree.field.nerf_sh import Field, read_field
+from bakelight.octree.field.trainer import FieldLearner, untrained_field
 from bakelight.octree.paper import stages as paper
 from bakelight.octree.paper.field import MlpField, read_mlps
-from bakelight.octree.tree import Octree
-from bakelight.octree.tuning import Tuner, tree_from_state, tree_state
-from bakelight.octree.variants import VARIANTS
+from bakelight.octree.tree.cropping import photos_for
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tune.split_merge import tune_adaptively
+from bakelight.octree.tune.tuner import Tuner, tree_from_state, tree_state
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.alignment import FieldTraining
-from bakelight.training.calibration import Calibration
-from bakelight.training.diagnosis import require_cameras
-from bakelight.training.pixels import Pixels
-from bakelight.training.retouching import with_score_of
+from bakelight.training.data.crop_fill import with_score_of
+from bakelight.training.data.images import Pixels
+from bakelight.training.init.pose_check import require_cameras
+from bakelight.training.refinement.alignment import FieldTraining
+from bakelight.training.refinement.calibration import Calibration
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task, seconds_to_write
 from bakelight.training.state import StateDict, scene_from_state, scene_state
 

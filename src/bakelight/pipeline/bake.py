@@ -10,11 +10,11 @@ from bakelight.errors import SceneError
 from bakelight.events import Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.runner import Runner
-from bakelight.pipeline.loading import SceneLike, files_of, load, require_scene_name
+from bakelight.pipeline.load import SceneLike, files_of, load, require_scene_name
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.places import CHECKPOINT_FILE
+from bakelight.pipeline.paths import CHECKPOINT_FILE
 from bakelight.public import public
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.stage import Stage
 

@@ -12,13 +12,13 @@ from bakelight.events import Report, silent
 from bakelight.geometry.basis import Basis, even_directions
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
+from bakelight.octree.bake.projection import ProjectedField, RadianceField
+from bakelight.octree.config import Variant
 from bakelight.octree.paper.config import Extraction
 from bakelight.octree.paper.extraction import extract_densely
-from bakelight.octree.projecting import ProjectedField, RadianceField
-from bakelight.octree.tree import Octree, box_within
-from bakelight.octree.variants import Variant
+from bakelight.octree.tree.octree import Octree, box_within
 from bakelight.public import public
-from bakelight.scene.interface import View
+from bakelight.scene.metadata import View
 
 _VIEWS = 64
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture.model import Capture
-from bakelight.capture.reading import CaptureLike, read_capture
+from bakelight.capture.capture import Capture
+from bakelight.capture.reader import CaptureLike, read_capture
 from bakelight.compute import on_device
 from bakelight.errors import SettingError
 from bakelight.events import Report, silent
 from bakelight.pipeline import methods
-from bakelight.pipeline.loading import SceneLike, files_of, load_baked, require_scene_name
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.provenance import Origin
 from bakelight.public import public
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from bakelight.demo.capture import write_demo_capture
 from bakelight.events import Note, Report, silent
 from bakelight.pipeline import methods
-from bakelight.pipeline.description import info
+from bakelight.pipeline.info import info
 from bakelight.pipeline.make import make
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.places import JOURNAL_FILE, RESULTS, SCENE_FILE
+from bakelight.pipeline.paths import JOURNAL_FILE, RESULTS, SCENE_FILE
 from bakelight.public import public
 from bakelight.settings import Settings
 

@@ -12,20 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight import metrics
-from bakelight.capture.reading import read_capture
+from bakelight.capture.reader import read_capture
 from bakelight.compute import on_device, to_host
 from bakelight.compute.host.trial import Verdict
 from bakelight.demo.capture import write_demo_capture
 from bakelight.events import Report, silent
 from bakelight.files import atomic_write
 from bakelight.pipeline import methods
-from bakelight.pipeline.evaluation import evaluate
-from bakelight.pipeline.loading import load
+from bakelight.pipeline.evaluate import evaluate
+from bakelight.pipeline.load import load
 from bakelight.pipeline.make import make
-from bakelight.pipeline.places import CHECKPOINT_FILE, SCENE_FILE
-from bakelight.scene.interface import Scene
+from bakelight.pipeline.paths import CHECKPOINT_FILE, SCENE_FILE
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
 from bakelight.training.stage import Context, LoopObserver, Task, effort_of
 from bakelight.training.state import Stateful, flattened
 

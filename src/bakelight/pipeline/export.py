@@ -3,13 +3,13 @@
 from os import PathLike
 from pathlib import Path
 
-from bakelight.capture.reading import CaptureLike
+from bakelight.capture.reader import CaptureLike
 from bakelight.compute import on_device
 from bakelight.errors import SettingError, choose
 from bakelight.events import Report, silent
 from bakelight.pipeline import formats
 from bakelight.pipeline.compress import bytes_in, read_photos
-from bakelight.pipeline.loading import SceneLike, files_of, load_baked, name_of, place_of
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, name_of, place_of
 from bakelight.pipeline.outputs import Outputs
 from bakelight.provenance import Origin
 from bakelight.public import public

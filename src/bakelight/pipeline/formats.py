@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakelight.capture.model import Capture
-from bakelight.capture.text import blaming
+from bakelight.capture.capture import Capture
+from bakelight.capture.text_files import blaming
 from bakelight.errors import warn
 from bakelight.events import Report
 from bakelight.export import web
 from bakelight.pipeline.compress import compressed
 from bakelight.pipeline.methods import foreign_reader, method_of
 from bakelight.provenance import Origin
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.viewer.pages import INDEX, POSTER, PREVIEW, SCENE, SCRIPT
 
 if TYPE_CHECKING:
-    from bakelight.export.surface import Surface
+    from bakelight.export.mesh.surface import Surface
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _write_site(export: Export) -> str:
 
 
 def _surface(export: Export) -> "Surface":
-    from bakelight.export.surface import surface_of
+    from bakelight.export.mesh.surface import surface_of
 
     with blaming(export.source, "Give a scene that shows something solid."):
         extent = method_of(export.scene).api().extent(export.scene)
@@ -74,21 +74,21 @@ def _surface(export: Export) -> "Surface":
 
 
 def _write_points(export: Export) -> None:
-    from bakelight.export.meshes import write_points
+    from bakelight.export.mesh.writers import write_points
 
     write_points(_surface(export), export.path)
 
 
 def _write_mesh(export: Export) -> None:
-    from bakelight.export.meshes import check_triangles, write_mesh
+    from bakelight.export.mesh.writers import check_triangles, write_mesh
 
     check_triangles(export.triangles)
     write_mesh(_surface(export), export.path, export.title, export.triangles, export.report)
 
 
 def _write_npz(export: Export, quantised: bool) -> None:
-    from bakelight.octree.svox import write_svox, write_volrend
-    from bakelight.octree.tree import Octree
+    from bakelight.octree.io.svox import write_svox, write_volrend
+    from bakelight.octree.tree.octree import Octree
 
     assert isinstance(export.scene, Octree)
     (write_volrend if quantised else write_svox)(export.scene, export.path)
@@ -97,16 +97,16 @@ def _write_npz(export: Export, quantised: bool) -> None:
 
 
 def _reference_files(scene: Scene) -> list[str]:
-    from bakelight.merf.reference import reference_files
-    from bakelight.merf.scene import Merf
+    from bakelight.merf.grid.scene import Merf
+    from bakelight.merf.io.reference import reference_files
 
     assert isinstance(scene, Merf)
     return reference_files(scene)
 
 
 def _write_reference(export: Export) -> None:
-    from bakelight.merf.reference import write_reference
-    from bakelight.merf.scene import Merf
+    from bakelight.merf.grid.scene import Merf
+    from bakelight.merf.io.reference import write_reference
 
     assert isinstance(export.scene, Merf)
     write_reference(export.scene, export.path)

@@ -5,19 +5,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bakelight.capture.model import Capture
-from bakelight.capture.reading import CaptureLike
+from bakelight.capture.capture import Capture
+from bakelight.capture.reader import CaptureLike
 from bakelight.events import Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.job import Job
 from bakelight.pipeline.job.pages import write_pages
 from bakelight.pipeline.job.preview import live_preview
 from bakelight.pipeline.job.workspace import open_workspace
-from bakelight.pipeline.places import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, RESULTS, SCENE_FILE
+from bakelight.pipeline.paths import CAPTURE_FOLDER, CHECKPOINT_FILE, OBJECT_FOLDER, RESULTS, SCENE_FILE
 from bakelight.pipeline.poses import posed_capture
 from bakelight.pipeline.train import custom_loss
 from bakelight.public import public
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 
 if TYPE_CHECKING:

@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from bakelight.config import changed_options
 from bakelight.errors import SettingError, choose
-from bakelight.pipeline.places import MERF_PARAMETERS
+from bakelight.pipeline.paths import MERF_PARAMETERS
 from bakelight.settings import Settings
 
 if TYPE_CHECKING:
     from bakelight.events import Report
-    from bakelight.merf.scene import Merf
-    from bakelight.octree.tree import Octree
+    from bakelight.merf.grid.scene import Merf
+    from bakelight.octree.tree.octree import Octree
     from bakelight.scene.container import Arrays, Manifest
-    from bakelight.scene.interface import About, Extent, Region, Scene, Triple
-    from bakelight.training.pixels import Pixels
+    from bakelight.scene.metadata import About, Region, Triple
+    from bakelight.scene.scene import Extent, Scene
+    from bakelight.training.data.images import Pixels
     from bakelight.training.stage import Context, Plan, Task
 
 Baked = TypeVar("Baked", bound="Scene")
@@ -88,13 +89,13 @@ def _octree_config(published: bool) -> Any:
 
 
 def _read_svox(path: Path) -> Scene:
-    from bakelight.octree.svox import read_svox
+    from bakelight.octree.io.svox import read_svox
 
     return read_svox(path)
 
 
 def _describe_svox(path: Path) -> dict[str, Any]:
-    from bakelight.octree.foreign import describe
+    from bakelight.octree.io.headers import describe
 
     return describe(path)
 
@@ -119,13 +120,13 @@ def _merf_config(published: bool) -> Any:
 
 
 def _read_reference(path: Path) -> Scene:
-    from bakelight.merf.reference import read_reference
+    from bakelight.merf.io.reference import read_reference
 
     return read_reference(path)
 
 
 def _describe_reference(path: Path) -> dict[str, Any]:
-    from bakelight.merf.foreign import describe
+    from bakelight.merf.io.headers import describe
 
     return describe(path)
 

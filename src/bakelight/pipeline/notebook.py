@@ -4,7 +4,7 @@ from html import escape
 
 from bakelight.compute import on_device
 from bakelight.pipeline import methods
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.viewer.pages import frame_holding, single_page
 
 # A notebook keeps every output, and saves them all every few minutes. Compressing takes too long to wait for here.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bakelight.errors import BakelightError, OutputRefused, warn
 from bakelight.files import move, require_writable, unused_name, writing
-from bakelight.pipeline.loading import load
+from bakelight.pipeline.load import load
 from bakelight.provenance import Origin, Seal, file_digest, read_seal
 from bakelight.scene.container import read_manifest
 

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bakelight.capture.model import Capture
-from bakelight.capture.reading import CaptureLike, read_capture
-from bakelight.capture.sizing import fitting_downscale, require_room
+from bakelight.capture.capture import Capture
+from bakelight.capture.memory_budget import fitting_downscale, require_room
+from bakelight.capture.reader import CaptureLike, read_capture
 from bakelight.compute import map_on_threads
 from bakelight.events import Note, Report, silent
 from bakelight.geometry.camera import spread_of
 from bakelight.geometry.rays import camera_table
-from bakelight.pipeline.registration import register
-from bakelight.scene.interface import Scene, TrainingView
-from bakelight.training.pixels import Pixels
+from bakelight.pipeline.registration.register import register
+from bakelight.scene.metadata import TrainingView
+from bakelight.scene.scene import Scene
+from bakelight.training.data.images import Pixels
 
 _FAR_SPREADS = 64  # from the origin, as in a survey. Beyond that, float32 would hide a change of pose
 _MASK_NOTES = {

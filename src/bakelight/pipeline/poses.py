@@ -4,19 +4,19 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from bakelight.capture.capture import Capture
 from bakelight.capture.footage import Footage
 from bakelight.capture.masks import MEANINGS
-from bakelight.capture.model import Capture
-from bakelight.capture.posing.finding import find_poses
-from bakelight.capture.reading import CaptureLike, look_at, read_capture
+from bakelight.capture.reader import CaptureLike, look_at, read_capture
+from bakelight.capture.sfm.dataset import find_poses
 from bakelight.compute import current_device, on_device
 from bakelight.errors import BakelightError, Unavailable, choose, warn
 from bakelight.events import Report, silent
 from bakelight.pipeline.job.signals import stopping_at_signals
 from bakelight.pipeline.job.workspace import Workspace, occupying
 from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.paths import CAPTURE_FOLDER, OBJECT_FOLDER
 from bakelight.pipeline.photos import digest_of, training_views
-from bakelight.pipeline.places import CAPTURE_FOLDER, OBJECT_FOLDER
 from bakelight.public import public
 from bakelight.settings import Settings
 
@@ -75,7 +75,7 @@ def posed(
 def object_in(
     capture: Capture, output: Path, at: str | None, weights: str | PathLike[str] | None, force: bool, report: Report
 ) -> Capture:
-    from bakelight.cutout.cutting import cut_object  # which loads PyTorch
+    from bakelight.segmentation.dataset import cut_object  # which loads PyTorch
 
     digest = digest_of(capture, training_views(capture))
     cut_object(capture, digest, output / OBJECT_FOLDER, at, None if weights is None else Path(weights), force, report)

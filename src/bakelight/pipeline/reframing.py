@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.geometry.camera import unit
-from bakelight.scene.interface import Region, Scene, View, triple
+from bakelight.scene.metadata import Region, View, triple
+from bakelight.scene.scene import Scene
 
 _RAYS = 1 << 17
 _STRAYS = 0.1  # the percentage of surface points, on each side, that may fall outside the view

@@ -7,19 +7,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bakelight.capture.reading import CaptureLike
+from bakelight.capture.reader import CaptureLike
 from bakelight.compute import on_device
 from bakelight.compute.host.clock import excluding_pauses
 from bakelight.events import Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.budget import announce, default_seconds
 from bakelight.pipeline.job.runner import Runner
-from bakelight.pipeline.loading import SceneLike, files_of, load_baked, require_scene_name
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.photos import for_training, show_photos
 from bakelight.pipeline.train import custom_loss
 from bakelight.public import public
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.stage import Cost, Stage, Task
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from bakelight.compute.dense import tensor_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.rays import HEIGHT, WIDTH
+from bakelight.training.data.images import PixelRays
 from bakelight.training.differentiable import upstream_of
 from bakelight.training.losses import Losses, Upstream
-from bakelight.training.pixels import PixelRays
 
 
 @dataclass(frozen=True, eq=False)

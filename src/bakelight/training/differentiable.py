@@ -18,7 +18,9 @@ from bakelight.compute.devices import is_emulating
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box, Rays, camera_rays
-from bakelight.scene.interface import About, Scene, Target
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
 
 Vectors = Tensor | ArrayLike

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from bakelight.compute import current_team
-from bakelight.compute.team import LostProcess
+from bakelight.compute.process_group import LostProcess
 from bakelight.errors import Stopped
 from bakelight.events import Metrics, Progress
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.training.stage import Context
 from bakelight.training.state import StateDict, Stateful
 

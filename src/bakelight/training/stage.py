@@ -13,9 +13,10 @@ from bakelight.compute import current_device
 from bakelight.compute.host.clock import Stopwatch
 from bakelight.errors import Stopped
 from bakelight.events import Progress, Report, silent
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
 from bakelight.training.state import StateDict, Stateful
 
 if TYPE_CHECKING:

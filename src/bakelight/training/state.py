@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from bakelight.compute import to_device
 from bakelight.scene.container import Arrays, Manifest, manifest_text
-from bakelight.scene.interface import About, Scene
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 
 # Values are numbers, text, arrays on any device, or more such dictionaries. Arrays are not copied.
 StateDict = dict[str, Any]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bakelight.capture.capture import Capture, Sightings
 from bakelight.capture.folders import Finder, folders_in, sizes_of
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.colmap_files import View, read_lenses, read_points, read_views
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
-from bakelight.capture.model import Capture, Sightings
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import Camera
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bakelight.capture import limits
 from bakelight.capture.layouts.colmap_lenses import MODELS, lens
-from bakelight.capture.text import blaming, read_text
+from bakelight.capture.text_files import blaming, read_text
 from bakelight.errors import warn
 from bakelight.geometry.camera import Camera
 

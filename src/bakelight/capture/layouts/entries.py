@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bakelight.capture import limits
+from bakelight.capture.capture import Photo, Split
 from bakelight.capture.images import Header, Orientation, Size, read_header
-from bakelight.capture.model import Photo, Split
-from bakelight.capture.text import blaming
+from bakelight.capture.text_files import blaming
 from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import Camera
 

@@ -7,11 +7,11 @@ from tokenize import TokenError
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.capture.capture import Capture
 from bakelight.capture.folders import files_in, sizes_of
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
-from bakelight.capture.model import Capture
-from bakelight.capture.text import blaming
+from bakelight.capture.text_files import blaming
 from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 

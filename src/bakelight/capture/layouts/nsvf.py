@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from bakelight.capture.capture import Capture, Split
 from bakelight.capture.folders import files_in
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, photos_of, require_centre_within
-from bakelight.capture.model import Capture, Split
-from bakelight.capture.text import blaming, read_rows
+from bakelight.capture.text_files import blaming, read_rows
 from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 

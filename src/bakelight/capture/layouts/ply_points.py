@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trimesh.exchange.ply import load_ply
 
 from bakelight.capture import limits
-from bakelight.capture.model import Photo, Sightings
+from bakelight.capture.capture import Photo, Sightings
 from bakelight.errors import warn
 from bakelight.geometry.camera import some_of
 from bakelight.geometry.rays import pixels_of

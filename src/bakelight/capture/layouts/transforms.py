@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bakelight.capture.capture import Capture, Photo, Sightings, Split
 from bakelight.capture.folders import Finder, forward_slashes
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
-from bakelight.capture.model import Capture, Photo, Sightings, Split
-from bakelight.capture.text import blaming, read_json
+from bakelight.capture.text_files import blaming, read_json
 from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
 

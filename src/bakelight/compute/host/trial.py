@@ -20,9 +20,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from bakelight.compute.detection import Obstacle
+from bakelight.compute.backends.detection import Obstacle
 from bakelight.compute.host.cache_files import read_cached, write_cached
-from bakelight.compute.team import is_follower
+from bakelight.compute.process_group import is_follower
 
 SKIP_VARIABLE = "BAKELIGHT_SKIP_GPU_TRIAL"
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bakelight.export.bearings import Bearings
 from bakelight.export.report.grades import FAIR, GOOD
 from bakelight.export.report.measurements import Measurements, public_name
-from bakelight.scene.interface import About
-from bakelight.spoken import spoken_list
+from bakelight.export.video.bearings import Bearings
+from bakelight.formatting import spoken_list
+from bakelight.scene.metadata import About
 
 _SURROUNDING, _GAP, _HALF_WAY = 0.8, 50, 180  # the share of cameras that face the subject, and degrees
 _ABOVE = 30  # degrees

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from bakelight.export.camera_plot import STROKES, camera_outlines
 from bakelight.export.report.measurements import Curve
+from bakelight.formatting import spoken_time
 from bakelight.geometry.camera import Camera
-from bakelight.spoken import spoken_time
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 372, 12, 200
 _MOST_POINTS, _MOST_TICKS, _MOST_RANGE = 300, 5, 12  # the last in dB: the first seconds would flatten all the rest

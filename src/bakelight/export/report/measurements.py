@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 from typing import Protocol
 
-from bakelight.scene.interface import About
+from bakelight.scene.metadata import About
 
 Curve = Sequence[tuple[str, float, float]]  # stage, seconds and validation PSNR
 

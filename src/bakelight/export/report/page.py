@@ -10,11 +10,11 @@ from PIL import Image
 
 from bakelight.compute import map_on_threads
 from bakelight.export.pictures import HEAT
-from bakelight.export.report.comparing import FULL_ERROR, Comparison
+from bakelight.export.report.comparison import FULL_ERROR, Comparison
 from bakelight.export.report.grades import GRADES
 from bakelight.export.report.measurements import public_name
 from bakelight.files import atomic_write
-from bakelight.spoken import spoken_size, spoken_time
+from bakelight.formatting import spoken_size, spoken_time
 from bakelight.version import __version__
 
 

@@ -12,18 +12,20 @@ from bakelight.compute import current_device, on_device, to_device
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.geometry.contraction import Warped, warp_points
 from bakelight.geometry.rays import Rays
-from bakelight.merf.lattice import DENSITY
-from bakelight.merf.marching import SPAN
+from bakelight.merf.grid.marching import SPAN
+from bakelight.merf.grid.scene import check_resolutions
+from bakelight.merf.grid.transform import Placement
+from bakelight.merf.grid.triplane_grid import DENSITY
 from bakelight.merf.paper import histograms
 from bakelight.merf.paper.config import PaperRecipe
 from bakelight.merf.paper.histograms import Histogram
 from bakelight.merf.paper.networks import Networks
-from bakelight.merf.placement import Placement
-from bakelight.merf.scene import check_resolutions
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About, Scene, Target
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
 from bakelight.training.paper.rendering import compositing_weights, drawn
-from bakelight.training.paper.storing import load_weights, read_config, stored_config, weights_of
+from bakelight.training.paper.serialisation import load_weights, read_config, stored_config, weights_of
 
 
 def chunk_size() -> int:

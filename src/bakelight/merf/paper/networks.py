@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from bakelight.compute import current_device, device_full, to_device
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
-from bakelight.merf import deferred
-from bakelight.merf.lattice import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
+from bakelight.merf.grid import deferred
+from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.paper.config import Encoder, PaperRecipe
-from bakelight.training.backbone import HIDDEN, he_uniform
-from bakelight.training.hash_grid import HashGrid, resolutions_between
+from bakelight.training.model.backbone import HIDDEN, he_uniform
+from bakelight.training.model.hash_grid import HashGrid, resolutions_between
 from bakelight.training.paper.rendering import encoded
 
 _TABLE_GAIN = 10

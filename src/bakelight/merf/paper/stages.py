@@ -10,15 +10,14 @@ from bakelight.compute.host.clock import seconds_taken
 from bakelight.config import with_overrides
 from bakelight.errors import SettingError
 from bakelight.geometry.camera import Camera
-from bakelight.merf.baking import trimmed
-from bakelight.merf.paper.baking import materialise, seconds_to_evaluate
+from bakelight.merf.bake import Seen, trimmed
+from bakelight.merf.grid.scene import Merf
+from bakelight.merf.grid.transform import TO_STORAGE, Placement
+from bakelight.merf.paper.bake import materialise, seconds_to_evaluate
 from bakelight.merf.paper.config import PaperRecipe
 from bakelight.merf.paper.field import VirtualLattice, check_recipe
 from bakelight.merf.paper.networks import Networks
-from bakelight.merf.paper.training import PaperLearner, chunks_per_step
-from bakelight.merf.placement import TO_STORAGE, Placement
-from bakelight.merf.scene import Merf
-from bakelight.merf.survey import Seen
+from bakelight.merf.paper.trainer import PaperLearner, chunks_per_step
 from bakelight.settings import Settings
 from bakelight.training.loop import train
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task

@@ -14,13 +14,13 @@ from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
-from bakelight.octree.marching import volume_of
+from bakelight.octree.bake.point_field import PointField, tree_from
+from bakelight.octree.config import Variant
 from bakelight.octree.paper.config import Extraction
-from bakelight.octree.point_field import PointField, tree_from
-from bakelight.octree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
-from bakelight.octree.tree import FLOAT16_MAX, Octree
-from bakelight.octree.variants import Variant
-from bakelight.octree.visibility import visible
+from bakelight.octree.tree.marching import volume_of
+from bakelight.octree.tree.octree import FLOAT16_MAX, Octree
+from bakelight.octree.tree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
+from bakelight.octree.tree.visibility import visible
 
 _POINTS = 1 << 15  # at a time
 _CENTRE = np.full((1, 1, 3), 0.5, np.float32)

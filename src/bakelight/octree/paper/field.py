@@ -15,12 +15,14 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box, Rays, rays_in
 from bakelight.octree.paper.config import Extraction, PaperRecipe
 from bakelight.octree.paper.networks import Mlp, Networks
-from bakelight.octree.tree import checked_box, read_space, section_of
+from bakelight.octree.tree.octree import checked_box, read_space, section_of
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.interface import About, Scene, Target
-from bakelight.training.paper.learning import Chance
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
+from bakelight.training.paper.optimiser import Chance
 from bakelight.training.paper.rendering import compositing_weights, drawn, middles, quantiles_of
-from bakelight.training.paper.storing import load_weights, read_config, stored_config, weights_of
+from bakelight.training.paper.serialisation import load_weights, read_config, stored_config, weights_of
 
 _CHUNK = 256  # rays
 _LAST_GAP = 1e10

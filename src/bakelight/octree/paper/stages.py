@@ -12,20 +12,20 @@ from bakelight.compute.host.clock import seconds_taken
 from bakelight.config import with_overrides
 from bakelight.events import Note
 from bakelight.geometry.ndc import Space
+from bakelight.octree.bake.point_field import PointField
+from bakelight.octree.config import VARIANTS
 from bakelight.octree.paper.config import Extraction
 from bakelight.octree.paper.extraction import extract_densely
 from bakelight.octree.paper.field import MlpField
 from bakelight.octree.paper.networks import Networks
-from bakelight.octree.paper.training import MlpLearner
-from bakelight.octree.paper.tuning import tune_by_sgd
+from bakelight.octree.paper.sgd import tune_by_sgd
+from bakelight.octree.paper.trainer import MlpLearner
 from bakelight.octree.paper.units import fitted_to
-from bakelight.octree.point_field import PointField
-from bakelight.octree.tree import Octree
-from bakelight.octree.tuning import tree_from_state, tree_state
-from bakelight.octree.variants import VARIANTS
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tune.tuner import tree_from_state, tree_state
 from bakelight.settings import Settings
+from bakelight.training.data.images import Pixels
 from bakelight.training.loop import train
-from bakelight.training.pixels import Pixels
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task
 
 _PAPER_STEPS = 2_000_000

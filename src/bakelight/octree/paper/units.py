@@ -8,7 +8,7 @@ from bakelight.config import Overrides, with_overrides
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box
 from bakelight.octree.paper.config import TANKS_AND_TEMPLES, OctreePaperConfig
-from bakelight.training.pixels import Pixels
+from bakelight.training.data.images import Pixels
 
 _SYNTHETIC_DISTANCE = 4.0311  # from NeRF-synthetic's cameras to its origin
 

@@ -2,12 +2,12 @@
 
 import math
 
-from bakelight.capture.model import Capture
+from bakelight.capture.capture import Capture
 from bakelight.compute import current_device
-from bakelight.compute.team import ALONE, Team
+from bakelight.compute.process_group import ALONE, Team
 from bakelight.events import Note
+from bakelight.formatting import spoken_time
 from bakelight.pipeline.job.runner import Runner
-from bakelight.spoken import spoken_time
 
 _USUAL_SECONDS, _USUAL_PIXELS = 600, 100 * 800 * 800  # on two cores
 

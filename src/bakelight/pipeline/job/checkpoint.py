@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bakelight.compute import to_host
-from bakelight.compute.team import ALONE, Team
+from bakelight.compute.process_group import ALONE, Team
 from bakelight.errors import ResumeError
 from bakelight.files import atomic_write
-from bakelight.pipeline.places import JOURNAL_FILE, STAGE_OUTPUT_FILE
+from bakelight.pipeline.paths import JOURNAL_FILE, STAGE_OUTPUT_FILE
 from bakelight.scene import container
 from bakelight.training.state import StateDict, flattened, nested
 

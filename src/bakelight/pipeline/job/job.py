@@ -7,10 +7,11 @@ from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from bakelight.capture.model import Capture
-from bakelight.capture.reading import read_capture
+from bakelight.capture.capture import Capture
+from bakelight.capture.reader import read_capture
 from bakelight.errors import BakelightError, CaptureError, PoseError, SettingError, warn
 from bakelight.events import FileWritten, Note
+from bakelight.formatting import spoken_time
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.budget import announce, default_seconds
@@ -19,16 +20,16 @@ from bakelight.pipeline.job.metrics_log import append_metrics
 from bakelight.pipeline.job.runner import Runner
 from bakelight.pipeline.job.start import Request, how_to_start
 from bakelight.pipeline.job.workspace import Workspace
-from bakelight.pipeline.loading import load
+from bakelight.pipeline.load import load
+from bakelight.pipeline.paths import CHECKPOINT_FILE, METRICS_FILE, PAGE_KINDS, SCENE_FILE
 from bakelight.pipeline.photos import digest_of, for_training, training_views
-from bakelight.pipeline.places import CHECKPOINT_FILE, METRICS_FILE, PAGE_KINDS, SCENE_FILE
 from bakelight.provenance import Origin
-from bakelight.scene.interface import About, Scene, TrainingView, View, triple
+from bakelight.scene.metadata import About, TrainingView, View, triple
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.spoken import spoken_time
-from bakelight.training.diagnosis import pose_fault
+from bakelight.training.data.images import Pixels
+from bakelight.training.init.pose_check import pose_fault
 from bakelight.training.loop import better_validated
-from bakelight.training.pixels import Pixels
 from bakelight.training.stage import Plan, Task, effort_of
 from bakelight.version import __version__
 

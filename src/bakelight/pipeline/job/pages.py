@@ -9,13 +9,13 @@ from bakelight.errors import warn
 from bakelight.events import FileWritten, Note
 from bakelight.export import web
 from bakelight.files import write_file
+from bakelight.formatting import spoken_size
 from bakelight.pipeline.job.job import Job
 from bakelight.pipeline.methods import method_of
-from bakelight.pipeline.places import CAPTURE_FOLDER, PAGE_FILE, PAGE_KINDS, REPORT_FILE, RESULTS
-from bakelight.pipeline.reporting import write_report
+from bakelight.pipeline.paths import CAPTURE_FOLDER, PAGE_FILE, PAGE_KINDS, REPORT_FILE, RESULTS
+from bakelight.pipeline.report import write_report
 from bakelight.provenance import Origin, read_seal, sealed
-from bakelight.scene.interface import Scene
-from bakelight.spoken import spoken_size
+from bakelight.scene.scene import Scene
 
 _PRODUCT_BYTES = 3_400_000  # a page of a cut-out object stays under 5 MB, for shops and listings
 

@@ -10,7 +10,7 @@ from bakelight.errors import BakelightError, warn
 from bakelight.events import PreviewStarted
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.runner import Runner
-from bakelight.scene.interface import Scene
+from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.stage import Context
 from bakelight.viewer.live import LiveServer

@@ -10,9 +10,9 @@ from bakelight.compute import current_team
 from bakelight.compute.host.clock import Stopwatch, seconds_taken
 from bakelight.errors import TrainingError, warn
 from bakelight.events import Metrics, Progress, Report, StageFinished, StageStarted
+from bakelight.formatting import spoken_time
 from bakelight.pipeline.job.checkpoint import Journal
-from bakelight.scene.interface import Scene
-from bakelight.spoken import spoken_time
+from bakelight.scene.scene import Scene
 from bakelight.training.stage import Context, LoopObserver, Stage, StopToken, effort_of
 from bakelight.training.state import Stateful
 

@@ -9,7 +9,7 @@ from bakelight.errors import BakelightError, OutputRefused, ResumeError
 from bakelight.pipeline.job.checkpoint import Saved, read_journal
 from bakelight.pipeline.methods import as_option
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.places import CHECKPOINT_FILE, JOURNAL_FILE, SCENE_FILE
+from bakelight.pipeline.paths import CHECKPOINT_FILE, JOURNAL_FILE, SCENE_FILE
 from bakelight.scene.container import is_whole, read_manifest
 from bakelight.settings import Settings
 

@@ -10,13 +10,13 @@ import filelock
 
 from bakelight.compute import on_device
 from bakelight.compute.host.clock import excluding_pauses
-from bakelight.compute.team import LostProcess, Team, launched_team
+from bakelight.compute.process_group import LostProcess, Team, launched_team
 from bakelight.errors import OutputRefused, Stopped
 from bakelight.events import Note, Progress, Report, silent
 from bakelight.files import remove_partials, writing
 from bakelight.pipeline.job.signals import stopping_at_signals
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.places import (
+from bakelight.pipeline.paths import (
     CAPTURE_FOLDER,
     CHECKPOINT_FILE,
     JOURNAL_FILE,

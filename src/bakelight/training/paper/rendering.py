@@ -9,7 +9,8 @@ from torch.nn.functional import pad
 
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.rays import Rays
-from bakelight.scene.interface import Target, Triple
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import Triple
 
 _MIN_ALPHA = 1e-10  # depth's gradient grows as 1/alpha, and for a fainter ray could overflow
 

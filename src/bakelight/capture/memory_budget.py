@@ -1,0 +1,33 @@
+"""How far to shrink the photos so that they fit in memory, from their headers alone."""
+
+from bakelight.capture.capture import Capture
+from bakelight.compute.host.resources import usable_memory
+from bakelight.errors import OutOfMemory
+
+_BYTES_A_PIXEL = 4
+_USUAL_BYTES = 1.6e9  # more pixels than an hour of training can look at
+_USUAL_SHARE, _MOST_SHARE = 0.25, 0.85  # of the memory that this process may use
+_FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)  # JPEGs decode much faster for the even ones
+
+
+def bytes_needed(capture: Capture) -> int:
+    return _BYTES_A_PIXEL * sum(p.camera.width * p.camera.height for p in capture.photos if p.split != "test")
+
+
+def fitting_downscale(capture: Capture) -> int:
+    most, needed = min(_USUAL_BYTES, _USUAL_SHARE * usable_memory()), bytes_needed(capture)
+    return next((factor for factor in _FACTORS if needed / factor**2 <= most), _FACTORS[-1])
+
+
+def require_room(capture: Capture) -> None:
+    needed, memory = bytes_needed(capture), usable_memory()
+    if needed > _MOST_SHARE * memory:
+        raise OutOfMemory(
+            f"{capture.root}: its photos need {_gigabytes(needed)} of memory, and this process may use "
+            f"{_gigabytes(memory)}.",
+            "Use a larger --downscale.",
+        )
+
+
+def _gigabytes(size: int) -> str:
+    return f"{size / 1e9:.0f} GB" if size >= 2e9 else f"{size / 1e9:.1f} GB"

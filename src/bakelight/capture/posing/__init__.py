@@ -1,1 +1,0 @@
-"""Finding the poses of photos, or of frames taken from a video."""

@@ -1,0 +1,1 @@
+"""Structure from motion: finding the poses of a video or of photos."""

@@ -1,0 +1,86 @@
+"""Handing pictures to the program in `mapping`, and following it."""
+
+import json
+import math
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from bakelight.capture.images import Orientation, Size, read_rgba
+from bakelight.capture.masks import KEPT, read_mask
+from bakelight.capture.sfm.shots import Shot
+from bakelight.compute import map_on_threads, thread_count
+from bakelight.compute.host.resources import usable_memory
+from bakelight.errors import PoseError
+from bakelight.events import Progress, Report
+
+_MOST_SIDE = 1500
+_MOST_THREADS = 16
+_BYTES_PER_THREAD = 10**9  # each holds a SIFT pyramid of its picture, which doubled is about half of this
+
+
+def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
+    """The folder of the largest COLMAP model, within the empty folder `work`."""
+    (work / "images").mkdir()
+    masked = any(shot.mask for shot in shots)
+    lenses = {(shot.header.size, shot.header.device): number for number, shot in enumerate(shots)}
+
+    def prepare(number: int) -> dict[str, Any]:
+        shot = shots[number]
+        factor = math.ceil(max(shot.header.size) / _MOST_SIDE)
+        width, height = (max(round(side / factor), 1) for side in shot.header.size)
+        _write_small(shot, (width, height), work, f"{number}.png", masked)
+        focal = shot.header.focal and shot.header.focal * math.hypot(width, height)
+        lens = lenses[shot.header.size, shot.header.device]
+        return {"name": shot.name, "size": shot.header.size, "small": (width, height), "lens": lens, "focal": focal}
+
+    pictures = []
+    for start in range(0, len(shots), part := 8 * thread_count()):
+        report(Progress("prepare", start / len(shots)))
+        pictures += map_on_threads(prepare, range(len(shots))[start : start + part])
+    threads = min(thread_count(), _MOST_THREADS, max(usable_memory() // _BYTES_PER_THREAD, 1))
+    job = {"pictures": pictures, "threads": threads}
+    (work / "job.json").write_text(json.dumps(job), encoding="ascii")
+    _run(work, report)
+    return work / "model" if (work / "model").is_dir() else None
+
+
+def stored_mask(shot: Shot, size: Size) -> NDArray[np.uint8] | None:
+    """Its mask, turned as its pixels are stored. People draw masks on what they see, which is upright."""
+    return None if shot.mask is None else read_mask(shot.mask, size, Orientation(shot.header.tag), upright=True)
+
+
+def _write_small(shot: Shot, size: Size, work: Path, name: str, masked: bool) -> None:
+    """What is hidden is painted over too, or features at its edge would describe it."""
+    rgba = read_rgba(shot.path, size, Orientation(shot.header.tag))
+    mask = stored_mask(shot, size)
+    kept = Image.fromarray(rgba[..., 3] if mask is None else np.minimum(rgba[..., 3], mask))
+    picture = Image.composite(Image.fromarray(rgba).convert("RGB"), Image.new("RGB", size, "grey"), kept)
+    picture.save(work / "images" / name, compress_level=0)
+    if masked:
+        (work / "masks").mkdir(exist_ok=True)
+        kept.point(lambda level: 255 * (level >= KEPT)).save(work / "masks" / f"{name}.png", compress_level=1)
+
+
+def _run(work: Path, report: Report) -> None:
+    command, log = [sys.executable, "-P", "-m", f"{__package__}.colmap_worker", str(work)], work / "log.txt"
+    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with log.open("wb") as errors, subprocess.Popen(command, stderr=errors, **pipes) as child:
+        try:
+            for line in child.stdout or ():
+                if line.startswith(b"{"):
+                    report(Progress(**json.loads(line)))
+            child.wait()
+        finally:
+            child.kill()
+    if child.returncode:
+        last = log.read_text("utf-8", "replace").strip().splitlines()[-1:] or [f"status {child.returncode}"]
+        raise PoseError(
+            f"finding the poses failed: {last[0]}", "Check that memory is free, and that pycolmap can be imported."
+        )

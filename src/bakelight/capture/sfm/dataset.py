@@ -1,0 +1,97 @@
+"""From footage to a COLMAP data set, which is kept and used again."""
+
+import math
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+from PIL import Image
+
+from bakelight.capture.footage import LEAST_PHOTOS, Footage
+from bakelight.capture.layouts.colmap_files import read_views
+from bakelight.capture.location import without_location
+from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
+from bakelight.capture.sfm.colmap_process import place, stored_mask
+from bakelight.capture.sfm.shots import Shot, check_frames, gather_shots, spoken_gaps
+from bakelight.compute import map_on_threads
+from bakelight.errors import OutputRefused, PoseError, Unavailable, warn
+from bakelight.events import Note, Report
+from bakelight.files import move, scratch_beside
+from bakelight.formatting import spoken_time
+
+_LEAST_SHARE = 1 / 3
+_ADVICE = (
+    "Walk round a still subject in small steps, so that neighbouring pictures share two thirds of their view.\n"
+    "Do not turn on the spot or zoom. Keep the pictures sharp and evenly lit, with something textured in each.\n"
+    "On a turntable, mask the background, or use a plain one."
+)
+
+
+def find_poses(
+    footage: Footage, folder: Path, *, frames: int | None, masked: bool, force: bool, again: bool, report: Report
+) -> None:
+    """Leave the posed data set in `folder`, unless it is there already and not wanted `again`."""
+    check_frames(frames)
+    record = {"source": footage.fingerprint(), "frames": frames if footage.videos else None, "masked": masked}
+    if _is_there(footage, folder, record, force) and not again:
+        report(Note("place", 1, note=f"Using the poses in {folder}."))
+        return
+    _require_pycolmap(footage)
+    start = time.monotonic()
+    with scratch_beside(folder) as scratch:
+        made, work = scratch / "made", scratch / "work"
+        work.mkdir()
+        shots = gather_shots(footage, frames, made / "images", report)
+        shots = shots if masked else [shot._replace(mask=None) for shot in shots]
+        model = place(shots, work, report)
+        placed = {view.name for view in read_views(model / "images.bin")} if model else set()
+        tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", spoken_gaps(shots, placed))
+        count = f"{tally.placed} of {tally.total} {tally.unit}"
+        if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
+            raise PoseError(f"{footage.path}: only {count} could be placed.", _ADVICE)
+        map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
+        (made / "sparse").mkdir()
+        move(model, made / "sparse/0")
+        write_record(made, record, tally)
+        if folder.exists():
+            put_aside(folder, scratch / "replaced")
+        move(made, folder)
+    report(Note("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
+    if len(placed) < len(shots):
+        warn(f"{footage.path}: left out what could not be placed: {tally.gaps}")
+
+
+def _require_pycolmap(footage: Footage) -> None:
+    if not find_spec("pycolmap"):
+        raise Unavailable(
+            f"{footage.path}: has no poses, and finding them needs pycolmap, which is not installed.",
+            "Run `pip install pycolmap`. If it has no build for this machine, run `bakelight poses` on another,\n"
+            "or COLMAP itself, and give the data set that it makes.",
+        )
+
+
+def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bool:
+    """Whether `folder` holds these very poses. If it holds anything else, it must be ours to replace."""
+    if not folder.exists():
+        return False
+    same = is_made_from(folder, record, footage.path, "the poses")
+    if not (same or force):
+        raise OutputRefused(
+            f"{folder}: holds the poses of other pictures or settings.",
+            "Give that folder as the input to use them as they are, choose another output, or use --force.",
+        )
+    return same
+
+
+def _settle(shot: Shot, made: Path, keep: bool) -> None:
+    """Photos are not encoded again, so their pixels lose nothing."""
+    copy = made / "images" / shot.name
+    if not keep:
+        copy.unlink(missing_ok=True)
+        return
+    if shot.path != copy:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(without_location(shot.path))
+    if (mask := stored_mask(shot, shot.header.size)) is not None:
+        (made / "masks" / shot.name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(mask).save(made / "masks" / f"{shot.name}.png", compress_level=1)

@@ -1,0 +1,76 @@
+"""The pictures whose poses are to be found: a folder's photos, or frames taken from videos."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from bakelight.capture import limits
+from bakelight.capture.footage import LEAST_PHOTOS, Footage
+from bakelight.capture.images import Header, read_header
+from bakelight.compute import map_on_threads
+from bakelight.errors import CaptureError, SettingError
+from bakelight.events import Note, Progress, Report
+from bakelight.formatting import clock_time, spoken_list
+
+_MOST_NAMED = 6
+
+
+class Shot(NamedTuple):
+    name: str  # under `images`, in the data set that is being made
+    path: Path
+    header: Header
+    mask: Path | None
+    video: str | None = None
+    time: float = 0
+
+
+def gather_shots(footage: Footage, frames: int | None, images: Path, report: Report) -> list[Shot]:
+    """In the order in which they were probably taken. Frames are written into `images`."""
+    if footage.videos:
+        return _take_frames(footage, frames, images, report)
+    paths = footage.photos
+    shots = map(Shot, map(footage.name_of, paths), paths, map_on_threads(read_header, paths), footage.masks)
+    return sorted(shots, key=lambda shot: re.sub(r"\d+", lambda digits: digits[0].zfill(20), shot.name))
+
+
+def check_frames(frames: int | None) -> None:
+    if frames is not None and not LEAST_PHOTOS <= frames <= limits.UNPOSED_PHOTOS:
+        raise SettingError(f"--frames cannot be {frames}.", f"Use {LEAST_PHOTOS} to {limits.UNPOSED_PHOTOS:,}.")
+
+
+def _take_frames(footage: Footage, frames: int | None, images: Path, report: Report) -> list[Shot]:
+    from bakelight.capture.sfm.keyframes import choose_frames, scan, write_frames  # photos need no PyAV
+
+    def show(stage: str, index: int, fraction: float) -> None:
+        report(Progress(stage, (index + fraction) / len(footage.videos)))
+
+    scans = [scan(video, partial(show, "watch", index)) for index, video in enumerate(footage.videos)]
+    chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
+    if total < LEAST_PHOTOS:
+        raise CaptureError(f"{footage.path}: has too few frames.", "Film for half a minute, moving round the subject.")
+    report(Note("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
+    for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
+        names = {number: f"{video.name}/" * (len(scans) > 1) + f"{number:06}.jpg" for number in numbers}
+        if names:
+            targets = {number: images / name for number, name in names.items()}
+            write_frames(video, targets, partial(show, "frames", index))
+        for number, name in names.items():
+            header = read_header(images / name)._replace(device=video.name)
+            shots.append(Shot(name, images / name, header, footage.mask_of(video), video.name, own.times[number]))
+    return shots
+
+
+def spoken_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
+    """The photos that are not among `placed` by their names, and a video's stretches by their times."""
+    gaps, several = [], len({shot.video for shot in shots}) > 1
+    for (video, was_placed), group in groupby(shots, lambda shot: (shot.video, shot.name in placed)):
+        run = list(group)
+        if not was_placed and video is None:
+            gaps += [shot.name for shot in run]
+        elif not was_placed:
+            times = dict.fromkeys(clock_time(shot.time) for shot in (run[0], run[-1]))
+            gaps.append(" to ".join(times) + f" of {video}" * several)
+    return spoken_list(gaps, _MOST_NAMED)

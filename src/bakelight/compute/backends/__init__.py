@@ -1,0 +1,1 @@
+"""What runs kernels: CPU threads, CUDA, and an emulator of a GPU."""

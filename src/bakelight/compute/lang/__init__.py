@@ -1,0 +1,1 @@
+"""The language of kernels: vectors, their arithmetic, and loads and stores."""

@@ -1,0 +1,1 @@
+"""A scene's surface, as points or a mesh."""

@@ -1,0 +1,98 @@
+"""Photos beside the scene's pictures from the same cameras."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from bakelight import metrics
+from bakelight.capture.capture import Photo
+from bakelight.capture.images import on_background
+from bakelight.export.pictures import heat_map, picture_of
+from bakelight.scene.metadata import TrainingView
+from bakelight.scene.scene import Scene
+
+FULL_ERROR = 0.25  # the error that is drawn palest
+_SHOWN_SIDE, _PATCH = 720, 192
+_LEAST_DETAIL = 1e-5
+_BLANK = 0.02  # a pixel this near the background's colour, in the photo and in the picture, shows nothing
+
+Colours = NDArray[np.float32]
+
+
+class Shot(NamedTuple):
+    """A photo with what training found to be off in it undone."""
+
+    photo: Photo
+    gains: tuple[float, float, float] = (1, 1, 1)
+
+    @classmethod
+    def of(cls, photo: Photo, trained: TrainingView | None, most_side: int) -> "Shot":
+        camera = photo.camera.within_side(most_side)
+        if trained is None:
+            return cls(replace(photo, camera=camera))
+        return cls(replace(photo, camera=trained.correction.applied_to(camera)), trained.correction.gains)
+
+    def read(self, scene: Scene) -> tuple[Colours, NDArray[np.bool_] | None]:
+        """On the scene's background, and the pixels to ignore."""
+        rgba, ignored = self.photo.read_masked()
+        if self.gains != (1, 1, 1):
+            rgba = np.minimum(rgba * np.array([*self.gains, 1], np.float32) + 0.5, 255).astype(np.uint8)
+        return on_background(rgba, scene.about.background), ignored
+
+
+class Comparison(NamedTuple):
+    photo: Photo
+    psnr: float
+    background_gain: float  # the dB of that which are owed to blank background
+    truth: Image.Image
+    render: Image.Image
+    errors: NDArray[np.float16]
+
+    def pictures(self) -> dict[str, Image.Image]:
+        """Upright, and no larger than the page shows them."""
+        pictures = {"Photo": self.truth, "Scene": self.render, "Error": heat_map(self.errors / np.float32(FULL_ERROR))}
+        for picture in pictures.values():
+            picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
+        stored = self.photo.orientation
+        return {kind: stored.turn(picture, stored._replace(applied=True)) for kind, picture in pictures.items()}
+
+
+def compare(scene: Scene, shot: Shot) -> Comparison | None:
+    """Scored as `eval` scores. None if a mask hides all of the photo."""
+    truth, ignored = shot.read(scene)
+    if ignored is not None and ignored.all():
+        return None
+    render = scene.render(shot.photo.camera).image()
+    rendered = np.asarray(render, np.float32) / 255
+    errors = np.sqrt(np.square(rendered - truth) @ np.full(3, 1 / 3, np.float32)) * (1 if ignored is None else ~ignored)
+    subject = (np.abs(truth - np.array(scene.about.background, np.float32)).max(axis=2) > _BLANK) | (errors > _BLANK)
+    subject_share = float((subject if ignored is None else subject[~ignored]).mean()) or 1
+    psnr, gain = metrics.psnr(rendered, truth, ignored), -10 * math.log10(subject_share)
+    return Comparison(shot.photo, psnr, gain, picture_of(truth), render, errors.astype(np.float16))
+
+
+def sharpness(scene: Scene, shot: Shot) -> float | None:
+    """The fine detail in the middle of a photo, over that in the scene's picture of the same things.
+
+    The scene is what all the photos agree on, so this tells a blurred photo from one of something plain.
+    None where there is too little detail to tell.
+    """
+    (truth, ignored), camera = shot.read(scene), shot.photo.camera
+    width, height = min(camera.width, _PATCH), min(camera.height, _PATCH)
+    left, top = (camera.width - width) // 2, (camera.height - height) // 2
+    patch = np.s_[top : top + height, left : left + width]
+    rendered = scene.render(replace(camera, width=width, height=height, cx=camera.cx - left, cy=camera.cy - top))
+    if (ignored is not None and ignored[patch].any()) or (expected := _detail(rendered.rgb)) < _LEAST_DETAIL:
+        return None
+    return _detail(truth[patch]) / expected
+
+
+def _detail(colours: Colours) -> float:
+    """The energy in a band above noise and aliasing."""
+    grey = colours.mean(axis=2)
+    return float(np.mean(np.square(gaussian_filter(grey, 0.7) - gaussian_filter(grey, 1.6))))

@@ -1,0 +1,1 @@
+"""Films: camera paths, and encoding their frames."""

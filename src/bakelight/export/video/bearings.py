@@ -1,0 +1,55 @@
+"""Where cameras stand, as seen from a view's target.
+
+An *azimuth* goes anticlockwise round the view's up, from the view's own position. An *elevation* is above the level
+of the target. Both are in radians.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.geometry.camera import Camera, unit
+from bakelight.scene.metadata import View, triple
+
+Angles = NDArray[np.float64]
+
+_FACING = math.cos(math.radians(40))
+
+
+class Bearings(NamedTuple):
+    azimuths: Angles
+    elevations: Angles
+    distances: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, view: View, positions: ArrayLike) -> "Bearings":
+        ahead, aside, above = _axes(view) @ (np.reshape(positions, (-1, 3)) - view.target).T
+        level = np.hypot(ahead, aside)
+        return cls(np.arctan2(aside, ahead), np.arctan2(above, level), np.hypot(level, above))
+
+    @classmethod
+    def of_those_facing(cls, view: View, cameras: Sequence[Camera]) -> "Bearings":
+        """A camera that looks away from the target says nothing of how it looks from there."""
+        return cls.of(view, [c.position for c in cameras if unit(view.target - c.position) @ c.forward > _FACING])
+
+    def widest_gap(self) -> tuple[float, float]:
+        """The azimuth at which the widest stretch with no camera starts, and its width."""
+        ordered = np.sort(self.azimuths)
+        gaps = np.diff(ordered, append=ordered[0] + math.tau)
+        return float(ordered[gaps.argmax()]), float(gaps.max())
+
+    def views(self, view: View) -> list[View]:
+        """The same view from each of these places."""
+        level = np.cos(self.elevations)
+        ways = np.column_stack([level * np.cos(self.azimuths), level * np.sin(self.azimuths), np.sin(self.elevations)])
+        return [replace(view, position=triple(p)) for p in self.distances[:, None] * ways @ _axes(view) + view.target]
+
+
+def _axes(view: View) -> NDArray[np.float64]:
+    up = unit(view.up)
+    aside = unit(np.cross(up, np.subtract(view.position, view.target)))
+    return np.array([np.cross(aside, up), aside, up])

@@ -1,0 +1,115 @@
+"""Camera paths as nerfstudio writes them: a pose in OpenGL axes and a vertical field of view for every frame."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+
+from bakelight.capture.images import Size
+from bakelight.capture.text_files import blaming, read_json
+from bakelight.errors import warn
+from bakelight.geometry.camera import OPENGL_AXES, PROJECTIONS, Camera
+
+_REMEDY = "Give orbit, spiral, or a camera_path.json as nerfstudio exports it."
+_MAX_START_GAP = 0.05  # between the first keyframe and the first camera, where the photos span ±1
+
+
+@dataclass(frozen=True)
+class CameraPath:
+    cameras: list[Camera]
+    fps: float
+    coordinates: str | None = None  # "scene" or "nerfstudio", if the file says so
+    is_from_viewer: bool = False  # whether it seems to be as nerfstudio's viewer wrote it
+
+    @property
+    def size(self) -> Size:
+        return self.cameras[0].width, self.cameras[0].height
+
+    def sampled(self, frames: int, size: Size) -> list[Camera]:
+        """The same move in any number of frames, and with the same vertical field of view at any size."""
+        cameras = [_resized(camera, size) for camera in self.cameras]
+        if frames == len(cameras) or len(cameras) == 1:
+            return cameras * (frames // len(cameras))
+        given, wanted = np.arange(len(cameras)), np.linspace(0, len(cameras) - 1, frames)
+        rotations = Slerp(given, Rotation.from_matrix([c.pose[:3, :3] for c in cameras]))(wanted).as_matrix()
+        columns = np.transpose([[c.fx, c.fy, *c.position] for c in cameras])
+        rows = np.transpose([np.interp(wanted, given, column) for column in columns])
+        return [
+            replace(cameras[0], fx=fx, fy=fy, pose=np.column_stack([rotation, position]))
+            for rotation, (fx, fy, *position) in zip(rotations, rows, strict=True)
+        ]
+
+
+def read_camera_path(path: Path) -> CameraPath:
+    with blaming(path, _REMEDY):
+        listed = read_json(path)
+        if not isinstance(listed, dict) or not isinstance(frames := listed["camera_path"], list) or not frames:
+            raise ValueError("lists no cameras under 'camera_path'")
+        if (projection := str(listed.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:
+            raise ValueError(f"its camera_type is {projection!r}, and not one of {', '.join(PROJECTIONS)}")
+        height = round(_positive(listed, "render_height"))
+        width = (
+            _positive(listed, "render_width") if "render_width" in listed else height * _positive(frames[0], "aspect")
+        )
+        fps = _frame_rate(listed, len(frames))
+        if (coordinates := listed.get("coordinates")) not in (None, "scene", "nerfstudio"):
+            raise ValueError(f"its coordinates are {coordinates!r}, and not scene or nerfstudio")
+    if listed.get("crop"):
+        warn(f"the crop in {path} is not applied. Crop the scene with `bakelight edit`")
+    cameras = []
+    for index, frame in enumerate(frames):
+        with blaming(f"{path}, camera {index}", _REMEDY):
+            cameras.append(_camera(frame, projection, round(width), height))
+    return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras))
+
+
+def _is_from_viewer(listed: dict[str, Any], cameras: list[Camera]) -> bool:
+    """Only the viewer lists keyframes. If the path does not start at the first, it has been converted since."""
+    if not listed.get("keyframes"):
+        return False
+    try:
+        matrix = listed["keyframes"][0]["matrix"]
+        # The earlier viewer wrote the matrix as text, and by columns.
+        start = np.array(json.loads(matrix)[12:15] if isinstance(matrix, str) else np.ravel(matrix)[3:12:4], np.float64)
+        return bool(np.linalg.norm(start - cameras[0].position) < _MAX_START_GAP)
+    except (LookupError, TypeError, ValueError):
+        return True
+
+
+def _positive(entry: dict[str, Any], key: str) -> float:
+    if isinstance(value := entry[key], bool) or not isinstance(value, int | float | str) or not 0 < float(value) < 1e6:
+        raise ValueError(f"its {key} is {value!r}, and not a positive number")
+    return float(value)
+
+
+def _frame_rate(listed: dict[str, Any], frames: int) -> float:
+    """nerfstudio goes by `seconds`. `fps` is the exact rate, where the two agree."""
+    if "seconds" not in listed:
+        return _positive(listed, "fps")
+    seconds = _positive(listed, "seconds")
+    fps = _positive(listed, "fps") if "fps" in listed else frames / seconds
+    return fps if abs(fps * seconds - frames) <= 1 else frames / seconds
+
+
+def _camera(frame: dict[str, Any], projection: str, width: int, height: int) -> Camera:
+    numbers = np.array(frame["camera_to_world"], np.float64).ravel()
+    if len(numbers) not in (12, 16):
+        raise ValueError(f"its camera_to_world has {len(numbers)} numbers, not 16")
+    if len(numbers) == 16 and not np.allclose(numbers[12:], (0, 0, 0, 1), atol=1e-4):
+        raise ValueError("its camera_to_world does not end in 0, 0, 0, 1, so it is not listed row by row")
+    pose = numbers[:12].reshape(3, 4) @ OPENGL_AXES
+    if projection == "equirectangular":
+        return Camera.panorama(width, height, pose)
+    if (fov := _positive(frame, "fov")) >= 180:
+        raise ValueError(f"its fov is {fov:g}°, and must be under 180°")
+    focal = height / 2 / math.tan(math.radians(fov) / 2)  # nerfstudio gives a fisheye this focal length too
+    return Camera(width, height, focal, focal, width / 2, height / 2, pose, (), projection)
+
+
+def _resized(camera: Camera, size: Size) -> Camera:
+    resized = camera.resized(*size)
+    return resized if camera.projection == "equirectangular" else replace(resized, fx=resized.fy)

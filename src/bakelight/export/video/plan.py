@@ -1,0 +1,76 @@
+"""What a film will be: its size, its rate and the camera of each frame."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+from bakelight.capture.images import Size
+from bakelight.errors import SettingError, warn
+from bakelight.export.video.camera_path import read_camera_path
+from bakelight.export.video.path_coordinates import in_scene_coordinates
+from bakelight.export.video.tours import TOURS
+from bakelight.geometry.camera import Camera
+from bakelight.scene.metadata import About
+
+MOST_SIDE = 16_384
+# The shorter side and the frames a second. A GIF counts time in hundredths of a second, and is heavy.
+_USUAL, _USUAL_GIF = (720, 30.0), (360, 25.0)
+_WIDEST = 16 / 9
+_MOST_FRAMES, _MOST_FPS, _MOST_GIF_FPS = 100_000, 240, 50
+
+
+def is_folder(target: Path) -> bool:
+    return target.is_dir() or not target.suffix
+
+
+def film_cameras(
+    about: About,
+    path: str | PathLike[str],
+    target: Path,
+    size: str | Size | None,
+    seconds: float | None,
+    fps: float | None,
+    transparent: bool,
+) -> tuple[list[Camera], float]:
+    """The camera of each frame, and the frames a second."""
+    size, is_gif = _size_in(size), target.suffix.lower() == ".gif"
+    if isinstance(path, str) and path in TOURS:
+        (tour, own_seconds), (side, own_fps) = TOURS[path], _USUAL_GIF if is_gif else _USUAL
+        own_size, listed = _photos_shape(about, side), None
+    else:
+        listed = in_scene_coordinates(read_camera_path(Path(path)), Path(path), about)
+        own_size, own_fps, own_seconds = listed.size, listed.fps, len(listed.cameras) / listed.fps
+    most_fps = _MOST_GIF_FPS if is_gif else _MOST_FPS  # browsers slow a faster GIF down to 10 frames a second
+    seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, most_fps) if fps is None else fps
+    if not (0.01 <= fps <= most_fps and 0 < seconds * fps <= _MOST_FRAMES):
+        raise SettingError(
+            f"{target}: cannot be {seconds:g} s long at {fps:g} frames a second.",
+            f"Give a positive --seconds and an --fps up to {most_fps}, for at most {_MOST_FRAMES:,} frames.",
+        )
+    frames, size = max(round(seconds * fps), 1), size or own_size
+    if not is_folder(target):
+        from bakelight.export.video.encoder import fitting_size
+
+        if (fitting := fitting_size(target, size, transparent)) != size:
+            warn(f"{target.suffix} needs even sides, so the film is {fitting[0]}x{fitting[1]}")
+        size = fitting
+    return listed.sampled(frames, size) if listed else [view.camera(*size) for view in tour(about, frames)], fps
+
+
+def _photos_shape(about: About, side: int) -> Size:
+    """A wider picture than the photos would show what none of them saw."""
+    aspect = _WIDEST
+    if about.cameras and (camera := about.cameras[0]).projection == "perspective":
+        across, down, _ = abs(about.view.up @ camera.pose[:3, :3])
+        aspect = (camera.width / camera.height) ** (1 if down >= across else -1)  # it may be stored on its side
+    longer = 2 * round(side * min(max(aspect, 1 / aspect), _WIDEST) / 2)
+    return (longer, side) if aspect >= 1 else (side, longer)
+
+
+def _size_in(size: str | Size | None) -> Size | None:
+    if size is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", size if isinstance(size, str) else "x".join(map(str, size)))
+    if not match or not all(0 < int(side) <= MOST_SIDE for side in match.groups()):
+        raise SettingError(f"{size!r} is not a film's size.", f"Write it as 1280x720, with sides up to {MOST_SIDE:,}.")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,114 @@
+"""What the training cameras see of a scene, and which of that is only specks in the air."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import Buffer, kernel, kernel_function, to_host
+from bakelight.compute.host.clock import seconds_taken
+from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.merf.grid.masks import block_values_in_use, texels_in_use
+from bakelight.merf.grid.rendering import Marks
+from bakelight.merf.grid.scene import Merf
+from bakelight.merf.grid.triplane_grid import Lattice
+
+LEAST_WEIGHT = 0.005
+_RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
+_MAJORITY, _LINE = 14, 12  # of 3³
+
+
+class Seen(NamedTuple):
+    cells: NDArray[np.bool_]
+    blocks: NDArray[np.bool_]
+
+
+def surveying_cameras(cameras: list[Camera], cells: int) -> list[Camera]:
+    """The same views, with no more pixels than it takes to find every cell."""
+    return within_pixels(cameras, _RAYS_A_CELL * cells**2)
+
+
+def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[float], None] = lambda _: None) -> Seen:
+    """The cells and blocks in which training rays meet a sample of some weight, floaters aside."""
+    from scipy.ndimage import binary_dilation  # slow to import, and viewing does not need it
+
+    cells = len(scene.occupied)
+    marks = Marks.blank(2 * cells, len(scene.lattice.table), least_weight)
+    cameras = surveying_cameras(scene.about.cameras, cells)
+    for view, camera in enumerate(cameras):
+        on_view(view / len(cameras))
+        scene.draw(camera, marks)
+    marks = to_host(marks)
+    # Other views meet the same surfaces a little to the side. A margin of one cell keeps those, and adds no block.
+    return Seen(binary_dilation(without_floaters(marks.cells, scene.occupied)) & scene.occupied, marks.blocks)
+
+
+def seconds_to_survey(scene: Merf) -> float:
+    """By timing a few of the views."""
+    cameras = surveying_cameras(scene.about.cameras, len(scene.occupied))
+    timed = [cameras[view] for view in some_of(len(cameras), 1 + len(cameras) // 30)]
+    scene.render(timed[0].resized(1, 1))  # builds what rendering needs
+    return seconds_taken(lambda: [scene.render(camera) for camera in timed]) * len(cameras) / len(timed)
+
+
+def without_floaters(halves: NDArray[np.bool_], candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The candidates that are marked and pass SMERF's median filter, given marks of twice their resolution.
+
+    A mark flags its eight corners. A cell stays if one of its corners is flagged along with most of the 3³ around
+    that, which any patch of surface achieves and a speck does not. These marks are coarser than SMERF's, so a line
+    that is one mark wide, such as a pole, passes too.
+    """
+    kept, cells = np.zeros_like(candidates), np.ascontiguousarray(np.argwhere(candidates))
+    _filter(len(cells), cells, halves, kept)
+    return kept
+
+
+@kernel_function
+def _any_of_eight(marks: Buffer, x: int, y: int, z: int) -> bool:
+    """Of those from this index up to the next, on each axis."""
+    found, side = False, len(marks)
+    for i in range(max(x, 0), min(x + 2, side)):
+        for j in range(max(y, 0), min(y + 2, side)):
+            for k in range(max(z, 0), min(z + 2, side)):
+                found |= marks[i, j, k]
+    return found
+
+
+@kernel_function
+def _passes_median(marks: Buffer, x: int, y: int, z: int) -> bool:
+    flagged = marked = 0
+    for near in range(27):
+        flagged += _any_of_eight(marks, x + near // 9 - 2, y + near // 3 % 3 - 2, z + near % 3 - 2)
+    if not _LINE <= flagged < _MAJORITY:
+        return flagged >= _MAJORITY
+    for near in range(64):
+        i, j, k = x + near // 16 - 2, y + near // 4 % 4 - 2, z + near % 4 - 2
+        marked += min(i, j, k) >= 0 and max(i, j, k) < len(marks) and marks[i, j, k]
+    return marked >= 4
+
+
+@kernel(share=256)
+def _filter(index: int, cells: Buffer, marks: Buffer, kept: Buffer) -> None:
+    x, y, z = cells[index, 0], cells[index, 1], cells[index, 2]
+    if _any_of_eight(marks, 2 * x, 2 * y, 2 * z):
+        for corner in range(13, 13 + 27):  # from the middle one
+            if _passes_median(marks, 2 * x + corner // 9 % 3, 2 * y + corner // 3 % 3, 2 * z + corner % 3):
+                kept[x, y, z] = True
+                return
+
+
+def trimmed(trained: Merf, seen: Seen) -> Merf:
+    """The values that remain are the trained ones, byte for byte."""
+    given = trained.lattice.rounded()
+    present = seen.blocks & given.present
+    lattice = Lattice.of_bytes(given.planes.copy(), given.blocks[given.table[present]], present)
+    _blank(lattice.planes, texels_in_use(seen.cells, lattice.plane_resolution))
+    _blank(lattice.blocks, block_values_in_use(seen.cells, lattice))
+    return replace(Merf.of(trained), lattice=lattice, occupied=seen.cells)
+
+
+def _blank(values: NDArray[np.uint8], used: NDArray[np.bool_]) -> None:
+    whole = values.view(np.int64)  # eight channels
+    whole *= used[..., None]

@@ -1,0 +1,1 @@
+"""Cropping a scene, and changing its background."""

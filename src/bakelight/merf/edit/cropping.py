@@ -1,0 +1,91 @@
+"""A MERF scene without what lies outside a region."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compression.visible_error import VisibleError
+from bakelight.events import Report
+from bakelight.merf.bake import Seen, trimmed
+from bakelight.merf.compression.compressor import compress
+from bakelight.merf.edit.gating import gated, rays_meeting
+from bakelight.merf.grid.masks import block_values_in_use, resampled, texels_in_use
+from bakelight.merf.grid.scene import Merf
+from bakelight.merf.grid.triplane_grid import DENSITY, SIDE, Lattice
+from bakelight.merf.grid.viewpoints import viewpoints
+from bakelight.scene.metadata import Region, Triple
+from bakelight.scene.scene import Scene
+
+_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
+_BLOCKS_AT_ONCE = 1024
+_SPARE_BYTES = 20_000
+_VISIBLE_ALPHA = 0.05
+
+
+def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
+    """What lies in the region, on this background. None if nothing does."""
+    cut = scene if region is None else _cropped(scene, region)
+    if cut is scene and background == scene.about.background:
+        return scene
+    if cut is None or not cut.occupied.any() or not len(rays_meeting(cut, _VISIBLE_ALPHA)[0]):
+        return None
+    about = scene.about if region is None or cut is scene else scene.about.cropped(region)
+    result = replace(cut, deferred=gated(cut, background), about=replace(about, background=background))
+    return _compressed_like(scene, result, report) if scene.compressed and cut is not scene else result
+
+
+def _cropped(scene: Merf, region: Region) -> Merf | None:
+    """Occupancy cells are eight texels wide. Where there is a grid, its density makes the cut through them."""
+    cells, side, to_world = np.argwhere(scene.occupied), len(scene.occupied), scene.placement.from_unit_cube
+    along = np.array([to_world((cells + corner) / side) @ region.axes.T for corner in _CORNERS])
+    low, high = along.min(axis=0), along.max(axis=0)
+    if ((low >= region.low) & (high <= region.high)).all():
+        return scene
+    touching = ((high > region.low) & (low < region.high)).all(axis=1)
+    kept = touching if len(scene.lattice.table) else region.holds(to_world((cells + 0.5) / side))
+    occupied = np.zeros_like(scene.occupied)
+    occupied[tuple(cells[kept].T)] = True
+    if not occupied.any():
+        return None
+    cut = trimmed(scene, Seen(occupied, _blocks_read(occupied, scene.lattice)))
+    clear_outside(cut, region)
+    return cut
+
+
+def clear_outside(scene: Merf, region: Region) -> None:
+    """Give the grid its lowest density outside the region, in place."""
+    lattice = scene.lattice
+    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), lattice.corners()
+    densities = lattice.blocks.reshape(len(corners), len(within), lattice.blocks.shape[-1])[..., DENSITY]
+    for start in range(0, len(corners), _BLOCKS_AT_ONCE):
+        part = slice(start, start + _BLOCKS_AT_ONCE)
+        points = (corners[part, None] + within + 0.5) / lattice.grid_resolution
+        densities[part] *= region.holds(scene.placement.from_unit_cube(points))
+
+
+def _blocks_read(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bool_]:
+    """Values sit at cell centres, so a point just inside a block may read the one below it."""
+    if not len(lattice.table):
+        return lattice.present
+    read = occupied.copy()
+    for axis in range(3):
+        along = np.moveaxis(read, axis, 0)
+        along[:-1] |= along[1:]
+    return resampled(read, len(lattice.table))
+
+
+def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
+    """Values are predicted from their neighbours, so they must be coded anew. What a user keeps is the part that
+    cost the most, and it is being rounded a second time, so it gets far more than its share of the bytes, and more
+    still if the error would show.
+    """
+    streams = sum(array.nbytes for name, array in whole.contents()[1].items() if name.endswith("stream"))
+    size, share = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
+    small = compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
+    return small if VisibleError(cut, viewpoints(cut)).of(small).excess <= 1 else compress(cut, None, None, report)
+
+
+def _values_in_use(scene: Merf) -> int:
+    texels = texels_in_use(scene.occupied, scene.lattice.plane_resolution)
+    return int(np.count_nonzero(texels) + np.count_nonzero(block_values_in_use(scene.occupied, scene.lattice)))

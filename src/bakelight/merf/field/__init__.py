@@ -1,0 +1,1 @@
+"""The continuous field that finds the surfaces."""

@@ -1,0 +1,125 @@
+"""The continuous field that finds the surfaces: a hash grid and a small MLP, from a point to eight raw channels."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Tile,
+    device_empty,
+    device_zeros,
+    filled,
+    gather,
+    joined,
+    kernel,
+    kernel_function,
+    load,
+    log,
+    maximum,
+    minimum,
+    scratch_floats,
+    store,
+    store_where,
+    tile_kernel,
+    to_device,
+    totals,
+    where,
+)
+from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
+from bakelight.geometry.compositing import only_alpha
+from bakelight.geometry.contraction import contract_spherically, contracted_reach, uncontract
+from bakelight.merf.grid.marching import from_unit_cube, to_unit_cube
+from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, density_of
+from bakelight.training.model.backbone import HIDDEN, Backbone, he_uniform, initialise
+from bakelight.training.model.hash_grid import HashGrid, load_points, store_points
+
+
+class Field:
+    least_alpha = -1.0  # even the faintest fog can learn
+
+    def __init__(
+        self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator, spherical: bool = False
+    ) -> None:
+        """At first the density is `fog`, divided by the reach outside the core.
+
+        A `spherical` field takes the same samples, but lays its hash grid over mip-NeRF 360's contraction.
+        """
+        layers = initialise(grid, 1, random)
+        grid, layers, self.head = to_device((grid, layers, he_uniform((CHANNELS, HIDDEN), HIDDEN, random)))
+        self.parameters = [grid.table, *layers, self.head]
+        self.backbone, self._fog = Backbone(grid, layers, capacity), np.float32(1 + math.log(fog))
+        self.points = device_zeros((3, capacity)) if spherical else self.backbone.points
+        self._upstream = shared_zeros(padded_rows(capacity), CHANNELS)
+
+    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        if self.points is not self.backbone.points:
+            _contract_anew(count, start, self.points, self.backbone.points)
+        self.backbone.forward(start, count)
+        _apply_head(count, start, self.points, self.backbone.hidden, self.head, self._fog, values)
+
+    def opacity_at(self, count: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The most optical depth for a unit of contracted length, at the first `count` points."""
+        opacity = device_empty((count,))
+        self.evaluate(0, count, values)
+        _measure_opacity(count, self.points, values, opacity)
+        return opacity
+
+    def backward(
+        self,
+        count: int,
+        by_values: NDArray[np.float32],
+        matters: NDArray[np.bool_],
+        gradients: list[NDArray[np.float32]],
+    ) -> None:
+        """Add to the table's gradient, and set the others', in the order of `parameters`."""
+        rows = padded_rows(count)
+        upstream = self._upstream.tensor[:rows]
+        upstream[:count], upstream[count:] = tensor_of(by_values[:count]), 0
+        tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
+        _head_back(count, by_values, self.head, self.backbone.hidden)
+        self.backbone.backward(count, matters, gradients[:-1])
+
+
+@tile_kernel(share=1 << 14)
+def _contract_anew(tile: Tile, start: int, points: Buffer, spherical: Buffer) -> None:
+    point = uncontract(from_unit_cube(load_points(points, start + tile.first, tile.live)))
+    store_points(spherical, start + tile.first, to_unit_cube(contract_spherically(point)), tile.live)
+
+
+@kernel_function
+def _four_outputs(head: Buffer, first: int, hidden: Channels) -> Channels:
+    a, b = load(head, first * HIDDEN, HIDDEN), load(head, (first + 1) * HIDDEN, HIDDEN)
+    c, d = load(head, (first + 2) * HIDDEN, HIDDEN), load(head, (first + 3) * HIDDEN, HIDDEN)
+    return totals(hidden * a, hidden * b, hidden * c, hidden * d)
+
+
+@tile_kernel(share=4096)
+def _apply_head(
+    tile: Tile, start: int, points: Buffer, hidden: Buffer, head: Buffer, fog: float, values: Buffer
+) -> None:
+    first, shifts = start + tile.first, scratch_floats(1, tile.lane)
+    reach = contracted_reach(from_unit_cube(load_points(points, first, tile.live)))
+    store(shifts, 0, fog - log(minimum(reach, 32.0)))
+    for sample in range(first, first + tile.size):
+        active = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
+        store(hidden, sample * HIDDEN, active)
+        raw = joined(_four_outputs(head, 0, active), _four_outputs(head, 4, active))
+        store(values, sample * CHANNELS, raw + only_alpha(shifts[sample - first], raw))
+
+
+@kernel(share=4096)
+def _head_back(sample: int, by_values: Buffer, head: Buffer, hidden: Buffer) -> None:
+    summed = filled(0.0, HIDDEN)
+    for channel in range(CHANNELS):
+        summed += load(head, channel * HIDDEN, HIDDEN) * by_values[sample, channel]
+    store(hidden, sample * HIDDEN, where(load(hidden, sample * HIDDEN, HIDDEN) > 0.0, summed, 0.0))
+
+
+@tile_kernel(share=1 << 14)
+def _measure_opacity(tile: Tile, points: Buffer, values: Buffer, opacity: Buffer) -> None:
+    reach = contracted_reach(from_unit_cube(load_points(points, tile.first, tile.live)))
+    density = density_of(gather(values, (tile.first + tile.lane) * CHANNELS + DENSITY, tile.live))
+    store_where(opacity, tile.first, density * reach * reach, tile.live)

@@ -1,0 +1,1 @@
+"""The stored scene: three planes and a sparse grid, and rendering them."""

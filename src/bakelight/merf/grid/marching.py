@@ -1,0 +1,109 @@
+"""Stepping along rays in contracted space, and leaping over its empty parts.
+
+Samples lie at (index + phase)·step along the ray's whole contracted path, across its segments. A leap only changes
+the index, so it never moves a sample. Points come out in the *unit cube*, which is [−2, 2]³ scaled to [0, 1]³.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Floats,
+    Mask,
+    Vec3,
+    any_of,
+    clamp,
+    gather,
+    kernel_function,
+    magnitude,
+    maximum,
+    minimum,
+    smallest,
+    to_float,
+    to_int,
+    where,
+)
+from bakelight.geometry.contraction import Segment, along, segment_from
+from bakelight.training.model.occupancy import Occupancy, cell_number, is_flagged
+
+SPAN = np.float32(4)  # the side of the contracted cube
+
+
+class Course(NamedTuple):
+    """Where rays take samples."""
+
+    occupancy: Occupancy  # padded to a power of two
+    cells: int  # of the occupancy grid, across the cube
+    step: np.float32  # contracted
+    near: np.float32
+
+    @classmethod
+    def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0) -> "Course":
+        cells = len(occupied)
+        padded = np.pad(occupied, (0, max(4, 1 << (cells - 1).bit_length()) - cells))
+        return cls(Occupancy.of_grid(padded), cells, np.float32(step), np.float32(near))
+
+
+class Walk(NamedTuple):
+    segment: Segment
+    passed: Floats  # the contracted length of the segments before it
+    next_index: Floats
+    live: Mask
+
+
+class Sample(NamedTuple):
+    point: Vec3  # in the unit cube
+    path: Floats  # the contracted distance from the ray's start
+    t: Floats
+    length: Floats  # of the step, uncontracted
+    found: Mask  # whether it is in an occupied cell
+
+
+@kernel_function
+def to_unit_cube(contracted: Vec3) -> Vec3:
+    return contracted * 0.25 + 0.5
+
+
+@kernel_function
+def from_unit_cube(point: Vec3) -> Vec3:
+    return point * SPAN - 2.0
+
+
+@kernel_function
+def cell_at(point: Vec3, cells: int) -> Vec3:
+    return clamp(to_int(point * to_float(cells)), 0, cells - 1)
+
+
+@kernel_function
+def _empty_ahead(course: Course, point: Vec3, direction: Vec3, live: Mask) -> tuple[Mask, Floats]:
+    """Whether the point's cell is occupied and, if not, how far the ray is sure to stay in empty ones."""
+    occupancy, cell = course.occupancy, cell_at(point, course.cells)
+    number, down = cell_number(cell, occupancy.level), to_int(direction < 0.0)
+    bricks = gather(occupancy.reach, number >> 6, live) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
+    size, low = where(bricks > 0, 4, 1), where(bricks > 0, cell & -4, cell)
+    within = point * to_float(course.cells) - low
+    room = where(direction < 0.0, within - size, -within) + size * maximum(bricks, 1)
+    clear = smallest(room / maximum(magnitude(direction), 1e-9)) * (SPAN / to_float(course.cells))
+    return is_flagged(occupancy, number, live & (bricks == 0)), clear
+
+
+@kernel_function
+def advance(course: Course, origin: Vec3, direction: Vec3, phase: Floats, walk: Walk) -> tuple[Walk, Sample]:
+    """Try each ray's next sample, and move on to the first one after it that may be occupied."""
+    segment, passed, live = walk.segment, walk.passed, walk.live
+    path = (walk.next_index + phase) * course.step
+    beyond = live & (path - passed >= segment.length)
+    while any_of(beyond):
+        live &= ~(beyond & segment.is_last)
+        passed = where(beyond, passed + segment.length, passed)
+        segment = segment_from(origin, direction, where(beyond & live, segment.t_end, segment.t_start))
+        beyond = live & (path - passed >= segment.length)
+    contracted, t, stretch = along(segment, path - passed)
+    point = to_unit_cube(contracted)
+    found, clear = _empty_ahead(course, point, segment.direction, live)
+    # A little short, so that rounding never takes a leap past a sample on a cell's wall.
+    leap = maximum(minimum(clear, passed + segment.length - path) * (1.0 / course.step) - 0.01, 0.0)
+    index = walk.next_index + where(live, where(found, 1, to_int(leap) + 1), 0)
+    return Walk(segment, passed, index, live), Sample(point, path, t, stretch * course.step, found)

@@ -1,0 +1,128 @@
+"""From a lattice to raw values at points, and from raw values to a lattice's bytes."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Tile,
+    add_to,
+    clamp,
+    current_device,
+    device_empty,
+    joined,
+    kernel,
+    kernel_function,
+    length_of,
+    load,
+    scratch_ints,
+    store,
+    tile_kernel,
+    to_device,
+    to_host,
+    to_int,
+    xyz,
+)
+from bakelight.geometry.compositing import only_alpha
+from bakelight.geometry.rays import gather_vectors
+from bakelight.merf.grid.triplane_grid import (
+    BLOCK,
+    BLOCK_SHAPE,
+    CHANNELS,
+    MIDDLE,
+    ROW,
+    SIDE,
+    SLAB,
+    Lattice,
+    ask_for,
+    byte_size,
+    corners_of,
+    interpolate,
+    locate,
+    new_places,
+)
+from bakelight.training.model.hash_grid import load_points, store_points
+
+_POINTS = SIDE**3
+_NOTHING = np.float32(-100)  # a raw density
+
+
+@kernel_function
+def has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
+    return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
+
+
+@tile_kernel(share=2048)
+def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, values: Buffer) -> None:
+    places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
+    if has_next_tile(tile, points, first):
+        locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
+        for i in range(places.lanes):
+            ask_for(lattice, places, i)
+    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, places)))
+    for i in range(tile.size):
+        raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
+        store(values, (first + i) * CHANNELS, raw)
+
+
+@tile_kernel(share=2048)
+def spread_gradients(tile: Tile, sums: Lattice, points: Buffer, by_values: Buffer) -> None:
+    """The transpose of `evaluate_lattice`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
+    places, inside, lanes = new_places(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
+    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, places)))
+    for i in range(tile.size):
+        gradient = load(by_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
+        start = places.starts[tile.group * lanes + i]
+        if inside[i] and tile.group < 3 and sums.planes.shape[1]:
+            across, along = (
+                places.on_planes[lanes * (tile.group == 0) + i],
+                places.on_planes[lanes * (1 if tile.group == 2 else 2) + i],
+            )
+            _add_to_square(sums.planes, start, sums.planes.shape[1] * CHANNELS, gradient, across, along)
+        elif inside[i] and tile.group == 3 and len(sums.table):
+            x, y, z = places.in_grid[i], places.in_grid[lanes + i], places.in_grid[2 * lanes + i]
+            _add_to_square(sums.blocks, start, ROW, gradient - gradient * x, y, z)
+            _add_to_square(sums.blocks, start + SLAB, ROW, gradient * x, y, z)
+
+
+@kernel_function
+def _add_to_square(sums: Buffer, start: int, stride: int, gradient: Channels, across: float, along: float) -> None:
+    edge = joined(gradient - gradient * along, gradient * along)
+    add_to(sums, start, edge - edge * across)
+    add_to(sums, start + stride, edge * across)
+
+
+def sample_blocks(
+    present: NDArray[np.bool_],
+    points: NDArray[np.float32],
+    raw_at: Callable[[int], NDArray[np.float32]],
+    beside_planes: bool,
+) -> NDArray[np.uint8]:
+    """`raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which is allowed for."""
+    corners, chunk = to_device(corners_of(present)), min(points.shape[1], current_device().bulk << 16) // _POINTS
+    blocks = device_empty((len(corners), *BLOCK_SHAPE), np.uint8)
+    zero = np.float32(127.5 - 3 * (MIDDLE - 127.5) * beside_planes)
+    for start in range(0, len(corners), chunk):
+        part = slice(start, start + chunk)
+        count = len(corners[part]) * _POINTS
+        _place_block_points(count, corners[part], np.float32(1 / (BLOCK * len(present))), points)
+        _to_bytes(count, raw_at(count), zero, blocks[part])
+    return to_host(blocks)
+
+
+@tile_kernel(share=1 << 14)
+def _place_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
+    index = tile.first + tile.lane
+    row, slab, block = to_int((index + 0.5) / SIDE), to_int((index + 0.5) / SIDE**2), to_int((index + 0.5) / _POINTS)
+    within = xyz(slab - block * SIDE, row - slab * SIDE, index - row * SIDE)
+    cell = gather_vectors(corners, block, tile.live) + within
+    store_points(points, tile.first, (cell + 0.5) * cell_size, tile.live)
+
+
+@kernel(share=1 << 14)
+def _to_bytes(point: int, raw: Buffer, zero: float, bytes_: Buffer) -> None:
+    steps = load(raw, point * CHANNELS, CHANNELS) / byte_size(CHANNELS)
+    store(bytes_, point * CHANNELS, clamp(steps + (zero + 0.5), 0.0, 255.0))

@@ -1,0 +1,145 @@
+"""A MERF scene, and how it is stored."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.compute import once_a_device, to_device
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.rays import camera_table, patch_grid
+from bakelight.merf.grid import deferred, rendering
+from bakelight.merf.grid.marching import SPAN, Course
+from bakelight.merf.grid.rendering import Marks, Volume
+from bakelight.merf.grid.transform import Placement
+from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, MOST_BLOCKS, Lattice
+from bakelight.scene.container import Arrays, Manifest, checked
+from bakelight.scene.frame import Target
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
+
+CELL = 8  # texels along a side of an occupancy cell
+MOST_RESOLUTION = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Merf(Scene):
+    method: ClassVar[str] = "merf"
+
+    lattice: Lattice
+    occupied: NDArray[np.bool_]  # a cube, of an eighth of the finest resolution
+    deferred: NDArray[np.float32]
+    placement: Placement
+    step: float  # between samples, in cells of the finest array
+    near: float  # where rays start, in the scene's frame
+    about: About
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.parts()}>"
+
+    def parts(self) -> str:
+        lattice = self.lattice
+        parts = [f"planes of {lattice.plane_resolution}²"] * bool(lattice.plane_resolution)
+        parts += [f"{len(lattice.blocks):,} blocks of a {lattice.grid_resolution}³ grid"] * bool(len(lattice.table))
+        return " and ".join(parts)
+
+    @property
+    def resolution(self) -> int:
+        return CELL * len(self.occupied)
+
+    @functools.cached_property
+    def course(self) -> Course:
+        return Course.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
+
+    @once_a_device
+    def volume(self) -> Volume:
+        return Volume(*to_device((self.lattice, self.course, self.deferred)))
+
+    def draw(self, camera: Camera, marks: Marks = rendering.NO_MARKS) -> Target:
+        (count, patches), row = patch_grid(camera), camera_table([self.placement.camera(camera)])[0]
+        target = Target.blank(camera.width * camera.height, self.about.background)
+        rendering.render_camera(count, self.volume._replace(marks=marks), row, patches, target)
+        return target.with_depth_times(self.placement.radius)
+
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+        rays = to_device(self.placement.rays(origins, directions))
+        target = Target.blank(len(rays.origins), self.about.background)
+        rendering.render_rays(len(rays.origins), self.volume, rays, target)
+        return target.with_depth_times(self.placement.radius)
+
+    def contents(self) -> tuple[Manifest, Arrays]:
+        section, arrays = self.outline()
+        return section | {"encoding": "plain"}, arrays | {"planes": self.lattice.planes, "blocks": self.lattice.blocks}
+
+    def outline(self) -> tuple[Manifest, Arrays]:
+        """All but the values of the planes and blocks."""
+        lattice = self.lattice
+        section = self.placement.section() | {
+            "plane_resolution": lattice.plane_resolution,
+            "grid_resolution": lattice.grid_resolution,
+            "blocks": len(lattice.blocks),
+            "step": self.step,
+            "near": self.near,
+        }
+        flags = {"occupancy": self.occupied, "present": lattice.present}
+        return section, {name: np.packbits(f, bitorder="little") for name, f in flags.items()} | {
+            "deferred": self.deferred
+        }
+
+    @classmethod
+    def of(cls, other: "Merf") -> Self:
+        return cls(other.lattice, other.occupied, other.deferred, other.placement, other.step, other.near, other.about)
+
+    @classmethod
+    def outlined(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
+        """From an `outline`, with planes and blocks that are not filled in."""
+        planes, grid = int(section["plane_resolution"]), int(section["grid_resolution"])
+        check_resolutions(planes, grid)
+        present = _flags(arrays, "present", grid // BLOCK)
+        if (count := int(np.count_nonzero(present))) != section["blocks"] or count > MOST_BLOCKS:
+            raise ValueError("its blocks do not match their table")
+        values = np.empty((3, planes, planes, CHANNELS), np.uint8), np.empty((count, *BLOCK_SHAPE), np.uint8)
+        return cls(
+            Lattice.of_bytes(*values, present),
+            _flags(arrays, "occupancy", max(planes, grid) // CELL),
+            checked(arrays["deferred"], "deferred", np.float32, *deferred.SHAPE),
+            Placement.from_section(section),
+            *check_sampling(section),
+            about,
+        )
+
+    @classmethod
+    def read_plain(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
+        scene = cls.outlined(section, arrays, about)
+        dtype = np.float32 if cls.kind == "checkpoint" and arrays["planes"].dtype == np.float32 else np.uint8
+        values = {n: checked(arrays[n], n, dtype, *getattr(scene.lattice, n).shape) for n in ("planes", "blocks")}
+        return replace(scene, lattice=scene.lattice._replace(planes=values["planes"], blocks=values["blocks"]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedLattice(Merf):
+    """What the default recipe ends with: the scene's own bytes, before baking drops what no photo sees.
+
+    Without quantisation-aware training they are floats, which baking rounds.
+    """
+
+    kind: ClassVar[str] = "checkpoint"
+
+
+def check_resolutions(planes: int, grid: int) -> None:
+    if not (planes or grid) or not all(0 <= side <= MOST_RESOLUTION and side % BLOCK == 0 for side in (planes, grid)):
+        raise ValueError(f"its resolutions, {planes} and {grid}, are not multiples of 8 up to {MOST_RESOLUTION}")
+
+
+def check_sampling(section: Manifest) -> tuple[float, float]:
+    """The step and the near distance."""
+    if not (0.1 <= section["step"] <= 64 and 0 <= section["near"] < 1e3):
+        raise ValueError("its step or its near distance is out of range")
+    return float(section["step"]), float(section["near"])
+
+
+def _flags(arrays: Arrays, name: str, side: int) -> NDArray[np.bool_]:
+    bits = checked(arrays[name], name, np.uint8, -(-(side**3) // 8))
+    return np.unpackbits(bits, count=side**3, bitorder="little").view(np.bool_).reshape([side] * 3)

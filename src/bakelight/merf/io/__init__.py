@@ -1,0 +1,1 @@
+"""MERF's reference format."""

@@ -1,1 +1,0 @@
-"""Compressed MERF scenes."""

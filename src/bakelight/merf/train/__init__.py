@@ -1,0 +1,1 @@
+"""Tracing training rays, and training the planes and the grid."""

@@ -1,0 +1,86 @@
+"""What both stages of training do with a batch: choose pixels, trace them, and find the gradients."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import duplicate
+from bakelight.geometry.compositing import background_channels
+from bakelight.geometry.rays import AS_GIVEN
+from bakelight.merf.config import MerfLossConfig
+from bakelight.merf.grid.marching import Course
+from bakelight.merf.grid.transform import Placement
+from bakelight.merf.train.tracer import Tracer
+from bakelight.scene.metadata import Triple
+from bakelight.training.data.batches import Batches
+from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.loop import StepMetrics
+from bakelight.training.losses import Losses
+from bakelight.training.model.adam import Adam
+from bakelight.training.refinement.calibration import Calibration
+from bakelight.training.state import StateDict
+
+if TYPE_CHECKING:
+    from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
+
+
+class Lessons:
+    """The photos in the scene's frame, and the deferred MLP, which learns from them throughout."""
+
+    def __init__(
+        self,
+        pixels: Pixels,
+        placement: Placement,
+        background: Triple,
+        deferred: NDArray[np.float32],
+        seed: int,
+        validation_rays: int = MerfLossConfig.validation_rays,
+        calibration: Calibration | None = None,
+        loss: "CustomLoss | None" = None,
+    ) -> None:
+        self.cameras = [placement.camera(camera) for camera in pixels.cameras]
+        self.deferred, self._background = duplicate(deferred), background
+        self._optimiser, self._loss, self._radius = Adam(self.deferred), loss, placement.radius
+        source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
+        self.batches = Batches(pixels, source, seed, validation_rays, calibration, 1 / placement.radius)
+        self.validation = self.batches.validation
+
+    def state_dict(self) -> StateDict:
+        return {"deferred": self._optimiser.state_dict(), "batches": self.batches.state_dict()}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._optimiser.load_state_dict(state["deferred"])
+        self.batches.load_state_dict(state["batches"])
+
+    def give(
+        self,
+        tracer: Tracer,
+        course: Course,
+        config: MerfLossConfig,
+        samples: float,
+        lr_scale: float,
+        progress: float = 1,
+        stage_progress: float = 1,
+    ) -> None:
+        """Trace about this many samples, and leave their gradients in the tracer. `progress` is over both stages."""
+        draw, (rays, truth) = self.batches.next(samples, config.importance_correction)
+        draw.trust[tracer.trace(course, rays, draw.jitter, keep=True)] = 0
+        losses = Losses.configured(self._background, config, distortion=config.distortion_weight)
+        ceilings = self.batches.source.photos.gains[draw.corners[:, 0]]
+        source = self.batches.source
+        custom = (
+            self._loss.for_batch(source, draw.corners, stage_progress, depth_unit=self._radius) if self._loss else None
+        )
+        residuals, gradient = tracer.backward(losses, truth, ceilings, draw.trust, draw.seed + 1, custom)
+        self.batches.learn(draw, residuals, tracer.sample_count, progress)
+        self._optimiser.gradient[:] = gradient / len(truth)
+        self._optimiser.step(config.deferred_lr * lr_scale)
+
+    def metrics(self, lr: float) -> StepMetrics:
+        return self.batches.metrics(lr).with_custom(self._loss)
+
+    def score(self, tracer: Tracer, course: Course) -> float:
+        background = background_channels(self._background)
+        return self.validation.psnr(lambda rays: tracer.render(course, rays, background))

@@ -1,0 +1,1 @@
+"""Extracting a tree from a field."""

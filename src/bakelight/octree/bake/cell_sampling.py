@@ -1,0 +1,124 @@
+"""Averaging a field within cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    current_device,
+    device_empty,
+    device_zeros,
+    exp,
+    filled,
+    gather,
+    kernel,
+    load,
+    maximum,
+    store,
+    store_where,
+    tile_kernel,
+    to_device,
+    to_float,
+    to_host,
+    where,
+    xyz,
+)
+from bakelight.compute.dense import tensor_of
+from bakelight.geometry.rays import Box, gather_vectors
+from bakelight.octree.field.nerf_sh import Field
+from bakelight.octree.tree.refinement import Filler, density_for
+from bakelight.octree.tree.topology import Cells, cubes_of, levels_of
+from bakelight.training.model.backbone import HIDDEN
+from bakelight.training.model.hash_grid import store_points
+from bakelight.training.model.occupancy import Occupancy, is_occupied
+
+# Where samples lie within a cell: one in each octant, no two at the same place along any axis.
+# The first four are spread evenly too.
+_PLACES = (np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5) / 8
+_CHUNK = 1 << 16  # samples
+_LEAST_OPACITY = 0.01
+
+
+class Averages(NamedTuple):
+    """For each cell. Opacity is that of a path as long as the cell's side."""
+
+    mean_opacity: NDArray[np.float32]
+    least_opacity: NDArray[np.float32]
+    coefficients: NDArray[np.float16]
+
+
+def filler(field: Field, box: Box) -> Filler:
+    """Gives new leaves of a tree in `box` the field's values."""
+
+    def fill(cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float16]]:
+        opacity, _, coefficients = average_cells(field, box, cells, 4, colours=True)
+        kept = opacity >= _LEAST_OPACITY
+        return kept, density_for(opacity, 0.5 ** levels_of(cells) / box.scale[0])[kept], coefficients[kept]
+
+    return fill
+
+
+def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: bool) -> Averages:
+    """Average the field over `samples` (4 or 8) points in each cell of a tree that fills the cube `box`.
+
+    Density is averaged as opacity: its plain mean would turn a cell solid wherever a sharp surface clips one
+    corner. Colour is weighted by opacity, and since the last layer is linear, it runs once a cell on the mean
+    of the hidden features.
+    """
+    activations, basis_size = field.tracer.activations, field.basis.size
+    places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
+    mean, least = device_empty((2, len(cells)))
+    coefficients = device_empty((len(cells) * colours, 3, basis_size), np.float16)
+    inside, hidden = device_empty((per_chunk * samples,), np.uint8), device_zeros((per_chunk, HIDDEN))
+    head = activations.network.colour_head()
+    logits = head.new_empty(per_chunk, 3 * basis_size)
+    for start in range(0, len(cells), per_chunk):
+        part = slice(start, start + per_chunk)
+        cubes = cubes_of(cells[part]) * np.float32(field.box.scale[0] / box.scale[0])
+        cubes[:, :3] += field.box.to_unit(box.to_world(np.zeros(3))).astype(np.float32)
+        cubes, count = to_device(cubes), len(cubes) * samples
+        _place_samples(count, cubes, places, field.occupancy_at_hand, activations.points, inside)
+        opacity = activations.density_at(count)
+        _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], least[part])
+        if colours:
+            _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden)
+            torch.mm(tensor_of(hidden), head, out=logits)
+            tensor_of(coefficients[part]).flatten(1).copy_(logits[: len(cubes)])
+    return to_host(Averages(mean, least, coefficients))
+
+
+@tile_kernel(share=8192)
+def _place_samples(
+    tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer
+) -> None:
+    index, live = tile.first + tile.lane, tile.live
+    cube = (index >> (2 if len(places) == 4 else 3)) * 4
+    corner = xyz(gather(cubes, cube, live), gather(cubes, cube + 1, live), gather(cubes, cube + 2, live))
+    point = corner + gather_vectors(places, index & (len(places) - 1), live) * gather(cubes, cube + 3, live)
+    store_points(points, tile.first, point, live)
+    store_where(inside, tile.first, is_occupied(occupancy, point, live), live)
+
+
+@kernel(share=4096)
+def _average_opacity(
+    cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, least: Buffer
+) -> None:
+    """Turns `values` from densities to opacities on the way. Outside its occupancy a field is untrained, so empty."""
+    summed, lowest = 0.0, 1.0
+    for sample in range(cell * samples, (cell + 1) * samples):
+        opacity = values[sample] = where(inside[sample] != 0, 1.0 - exp(-values[sample] * cubes[cell, 3]), 0.0)
+        summed, lowest = summed + opacity, min(lowest, opacity)
+    mean[cell], least[cell] = summed / to_float(samples), lowest
+
+
+@kernel(share=2048)
+def _average_hidden(cell: int, samples: int, opacity: Buffer, hidden: Buffer, averages: Buffer) -> None:
+    summed, weights = filled(0.0, HIDDEN), 0.0
+    for sample in range(cell * samples, (cell + 1) * samples):
+        weight = opacity[sample] + 1e-6
+        summed, weights = summed + maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0) * weight, weights + weight
+    store(averages, cell * HIDDEN, summed * (1.0 / weights))

@@ -1,0 +1,162 @@
+"""A tree's values as bytes: choosing them at a price, storing them, and reading them back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compression.rans import SYMBOLS
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.harmonics import CONSTANT_HARMONIC
+from bakelight.geometry.ndc import Space
+from bakelight.octree.compression import colour_space, entropy
+from bakelight.octree.compression.colour_space import TERMS, transform
+from bakelight.octree.compression.lobes import LobeQuantiser
+from bakelight.octree.compression.pyramid import ZERO, Pyramid, Quantised, Quantiser, Wanted
+from bakelight.octree.compression.view_directions import Sight
+from bakelight.octree.tree.octree import Octree, read_space
+from bakelight.octree.tree.topology import Topology, levels_of
+from bakelight.scene.container import Arrays, Manifest, checked
+from bakelight.scene.metadata import About
+
+_GROUP = 4  # terms
+_FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typical leaf, and by its log above
+_DENSITY_STEP = 0.03
+_DENSITY_IMPORTANCE = 0.055  # the squared change in colour that letting a ray through typically makes
+_LEAST_SLOPE = 0.003
+_WORTH_A_GROUP = 0.0005  # of the lobes' energy. A group with less is not worth its memory and shading
+
+
+class Parts(NamedTuple):
+    base: Quantised
+    density: Quantised
+    lobes: Quantised
+    kept: NDArray[np.bool_]  # (3, TERMS // _GROUP): the groups of terms that are stored
+
+
+class Codec:
+    """Fitted to one tree, and then usable for any with the same shape."""
+
+    def __init__(self, tree: Octree, weights: NDArray[np.float32], cameras: list[Camera]) -> None:
+        """`weights` are each leaf's share of the light in the pictures that matter."""
+        self._tree, self._quantiser = tree, Quantiser(tree.topology)
+        sides = (tree.cube_side * 0.5 ** levels_of(tree.topology.cells)).astype(np.float32)
+        self._faint = np.float32(_FAINT_TAU / np.median(sides))
+        self._densities = self._faint * np.expm1(np.arange(256, dtype=np.float32) * np.float32(_DENSITY_STEP))
+        tau = tree.density * sides
+        opacity = np.maximum(-np.expm1(-tau), np.float32(0.02))
+        colour = 0.5 + 0.5 * np.tanh(tree.coefficients[:, :, 0].astype(np.float32) * np.float32(CONSTANT_HARMONIC / 2))
+        slope = np.square(colour * (1 - colour)).sum(axis=1) / 3 + np.float32(_LEAST_SLOPE)
+        self._colour_importance = weights * np.sqrt(opacity) * slope
+        change = (tau + self._faint * sides) * np.float32(_DENSITY_STEP)
+        self._density_importance = (
+            weights / opacity * change**2 * np.exp(-1.5 * np.minimum(tau, 3)) * _DENSITY_IMPORTANCE
+        )
+        sight = Sight.of(tree, cameras)
+        self._space = colour_space.fit(tree.coefficients, self._colour_importance, sight.usual)
+        self._colour_importance *= np.float32(colour_space.UNIT**2)
+        terms = self._space.terms(tree.coefficients)
+        self._lobes = LobeQuantiser(self._quantiser, terms, self._colour_importance, self._space, sight)
+        self._density = self._wanted_density(tree)
+
+    def parts_at(self, price: float) -> Parts:
+        """Those of the tree that it was fitted to."""
+        lobes, bases = self._lobes.quantise(price)
+        density = self._quantiser.quantise(self._density, price)
+        return Parts(self._quantised_bases(bases, price), density, lobes, self._kept(lobes))
+
+    def base_at(self, tree: Octree, price: float) -> Quantised:
+        return self._quantised_bases(self._space.terms(tree.coefficients)[:, :, 0], price)
+
+    def density_at(self, tree: Octree, price: float) -> Quantised:
+        return self._quantiser.quantise(self._wanted_density(tree), price)
+
+    def densities_of(self, density: Quantised) -> NDArray[np.float32]:
+        return np.asarray(self._densities[density.values[self._quantiser.nodes :, 0]], np.float32)
+
+    def tree_of(self, parts: Parts) -> Octree:
+        """The tree that these parts decode to."""
+        values = self._joined(parts, attrgetter("values"))[self._quantiser.nodes :]
+        return _decoded(self._tree.topology, values, self._tables(parts), self._tree.space, self._tree.about)
+
+    def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
+        grades = np.column_stack([parts.base.grades, parts.density.grades, parts.lobes.grades])
+        residuals = entropy.Residuals(self._joined(parts, attrgetter("residuals")), grades)
+        stream, frequencies = entropy.encode(self._quantiser.pyramid, residuals)
+        arrays = {"nodes": self._tree.topology.nodes, **self._tables(parts)}
+        return self._tree.section("packed"), arrays | {"frequencies": frequencies, "stream": stream}
+
+    def _wanted_density(self, tree: Octree) -> Wanted:
+        levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
+        return self._quantiser.averaged(levels.astype(np.float16)[:, None], self._density_importance)
+
+    def _quantised_bases(self, bases: NDArray[np.float16], price: float) -> Quantised:
+        wanted = self._quantiser.averaged(bases, self._colour_importance, self._space.shifts[:, 0])
+        return self._quantiser.quantise(wanted, price)
+
+    def _kept(self, lobes: Quantised) -> NDArray[np.bool_]:
+        """All but the groups of terms that do little at this quantisation."""
+        every = len(self._colour_importance) // 100_000 + 1
+        given = lobes.values[self._quantiser.nodes :][::every].astype(np.float32) - ZERO
+        energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
+        kept: NDArray[np.bool_] = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
+        kept[:, 0] = True
+        return kept
+
+    def _lobe_order(self, parts: Parts) -> NDArray[np.intp]:
+        """The lobes that are kept, strongest first, as tint × TERMS + term."""
+        lobes = np.flatnonzero(parts.kept.repeat(_GROUP, axis=1) & (np.arange(TERMS) > 0) & (self._space.strengths > 0))
+        return lobes[np.argsort(-self._space.strengths.flat[lobes], kind="stable")]
+
+    def _joined(self, parts: Parts, of: Callable[[Quantised], NDArray[Any]]) -> NDArray[Any]:
+        return np.hstack([of(parts.base), of(parts.density), of(parts.lobes).take(self._lobe_order(parts), axis=1)])
+
+    def _tables(self, parts: Parts) -> Arrays:
+        place_of_term, terms = parts.kept.repeat(_GROUP).cumsum() - 1, [0, TERMS, 2 * TERMS, *self._lobe_order(parts)]
+        return {
+            "density_table": self._densities,
+            "tints": self._space.tints.repeat(parts.kept.sum(axis=1), axis=0),
+            "lobes": self._space.lobes.reshape(*parts.kept.shape, _GROUP, -1)[parts.kept],
+            "mean": self._space.mean,
+            "places": place_of_term[terms].astype(np.uint8),
+            "shifts": self._space.shifts.ravel()[terms],
+        }
+
+
+def _decoded(topology: Topology, values: NDArray[np.uint8], tables: Arrays, space: Space, about: About) -> Octree:
+    """`values` has the stream's channels: three of base colour, density, and the lobes."""
+    terms = np.einsum("gc,gkb->gkcb", tables["tints"], tables["lobes"]).reshape(-1, tables["mean"].size)
+    matrix = np.insert(terms[tables["places"]], 3, 0, axis=0)
+    coefficients = transform(values, matrix, tables["mean"].ravel() - ZERO * matrix.sum(axis=0, dtype=np.float64))
+    density = tables["density_table"].take(values[:, 3])
+    return Octree(
+        topology, density, coefficients.reshape(len(values), *tables["mean"].shape), space.box, about, ndc=space.ndc
+    )
+
+
+def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
+    topology = Topology(checked(arrays["nodes"], "nodes", np.uint8, -1, 2))
+    groups = len(checked(arrays["tints"], "tints", np.float32, -1, 3))
+    checked(
+        arrays["lobes"],
+        "lobes",
+        np.float32,
+        groups,
+        _GROUP,
+        checked(arrays["mean"], "mean", np.float32, 3, -1).shape[1],
+    )
+    places = checked(arrays["places"], "places", np.uint8, -1)
+    if (
+        not 3 <= len(places) <= 3 * TERMS
+        or (checked(arrays["density_table"], "density_table", np.float32, 256) < 0).any()
+    ):
+        raise ValueError("its tables are out of range")
+    shifts = checked(arrays["shifts"], "shifts", np.uint8, len(places))
+    frequencies = checked(arrays["frequencies"], "frequencies", np.uint16, entropy.CONTEXTS, SYMBOLS)
+    stream = checked(arrays["stream"], "stream", np.uint8, -1)
+    values = entropy.decode(Pyramid.of(topology), np.insert(shifts, 3, 0), stream, frequencies)[len(topology.nodes) :]
+    tree = _decoded(topology, values, arrays, read_space(section), about)
+    return replace(tree, packed=(section, arrays))

@@ -1,0 +1,163 @@
+"""Compressing a tree: merge the leaves that can be spared, then quantise part by part, tuning what is still free."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bakelight.compression.rate_control import allowed_error, require_plausible, solve, too_small
+from bakelight.compression.visible_error import VisibleError
+from bakelight.events import Progress, Report
+from bakelight.formatting import spoken_size
+from bakelight.geometry.basis import Basis
+from bakelight.octree.compression.codec import Codec, Parts
+from bakelight.octree.compression.reference_views import own_pictures, viewpoints
+from bakelight.octree.config import LeafConfig
+from bakelight.octree.tree.cropping import families_within_crops, photos_for
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tree.refinement import Families, Leaves, merge
+from bakelight.octree.tree.topology import levels_of
+from bakelight.octree.tune.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
+from bakelight.octree.tune.tuner import Tuner
+from bakelight.training.data.images import Pixels
+
+_ALLOWED_LOSS = 0.5  # dB on the validation pixels
+_USUAL_PSNR = 33  # for a scene that does not know its own
+_MERGING_SHARE = 0.3  # of the allowed error, before tuning
+_BITS_A_LEAF = 16  # where a size is given, fewer leaves serve better than fewer bits than this
+_UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
+_FIRST_PRICE = 35  # × allowed error / leaves
+_MOST_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
+_PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
+
+_TRIAL = LeafConfig(squares_decay=1, importance_correction=0.7)
+_ALL = LeafConfig(colour_lr=0.3, density_lr=0.3, importance_correction=1)
+_BASE_AND_DENSITY = LeafConfig(colour_lr=1.5, density_lr=0.3, band_lr_scale=0, importance_correction=0.7)
+_BASE = LeafConfig(colour_lr=1, density_lr=0, band_lr_scale=0, importance_correction=0.7)
+
+
+def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
+    """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
+    require_plausible(most_bytes)
+    tree.require_leaves()
+    report(Progress("compress", 0))
+    job = _Job(_in_harmonics(tree), photos, most_bytes, report)
+    job.merge()
+    return job.quantise()
+
+
+def preview(tree: Octree) -> Octree:
+    """A rough version of a few hundred kilobytes, to show while the real one loads."""
+    tree.require_leaves()
+    leaves = Leaves.of(tree, np.zeros((tree.topology.leaf_count, 0), np.float32))
+    while len(leaves.cells) > _PREVIEW_LEAVES:
+        families = Families.of(leaves.cells)
+        levels = levels_of(families.parents)
+        leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
+    rough = _in_harmonics(leaves.as_tree(tree))
+    codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
+    parts = codec.parts_at(_PREVIEW_PRICE / len(leaves.cells))
+    return replace(codec.tree_of(parts), packed=codec.stored(parts))
+
+
+def _in_harmonics(tree: Octree) -> Octree:
+    """Packing fits functions of direction of its own, as sums of harmonics."""
+    return tree if tree.gaussians is None else tree.in_basis(Basis(25))
+
+
+class _Job:
+    def __init__(self, tree: Octree, photos: Pixels | None, most_bytes: int | None, report: Report) -> None:
+        pixels = photos_for(tree, photos) if photos else own_pictures(tree)
+        self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
+        self._tuner = Tuner(tree, pixels, 0, _ALL)
+        self._own_error = 10 ** (-self._tuner.validate() / 10)
+        self._allowed = allowed_error(tree.about, _ALLOWED_LOSS, _USUAL_PSNR)
+        self._visible = VisibleError(tree, self._cameras)
+
+    def merge(self) -> None:
+        most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
+        leaves = Leaves.of(self._tree, np.zeros_like(self._tuner.history))
+        while True:
+            count, leaves = len(leaves.cells), self._merged_once(leaves, most_leaves)
+            if len(leaves.cells) <= most_leaves or len(leaves.cells) == count:
+                break
+        self._tuner.reshape(leaves)
+        self._tune(_ALL, 5, 0.35, 0.5)
+
+    def _merged_once(self, leaves: Leaves, most_leaves: float) -> Leaves:
+        """Merge every family, see which ones the pictures miss, and keep only the other merges."""
+        tuner, families = self._tuner, families_within_crops(self._tree, leaves.cells)
+        tuner.reshape(merge(leaves, families, families.mergeable, self._tree.cube_side))
+        self._tune(_TRIAL, 1.5, 0.15, 0.2)
+        self._tune(_TRIAL, 3, 0.2, 0.3)
+        trial, candidates = tuner.leaves, np.flatnonzero(families.mergeable & (families.sizes > 1))
+        places, saved = np.searchsorted(trial.cells, families.parents[candidates]), families.sizes[candidates] - 1
+        notes = trial.notes[places]
+        missed = np.sqrt(notes[:, DENSITY_PULL] + 4 * notes[:, COLOUR_PULL] + np.float32(1e-6) * notes[:, WEIGHT])
+        order = np.argsort(missed**2 / saved, kind="stable")
+        errors = np.cumsum(missed[order], dtype=np.float64) / (missed.sum() + 1e-30) * self._added_error(tuner.tree)
+
+        def with_first(count: np.integer | int) -> Leaves:
+            chosen = np.zeros(len(families.parents), np.bool_)
+            chosen[candidates[order[:count]]] = True
+            kept = np.sort(places[order[:count]])
+            return leaves.swapping(chosen.repeat(families.sizes), trial.take(kept))
+
+        def measured(error: float) -> float:
+            merged = with_first(np.searchsorted(errors, error)).as_tree(self._tree)
+            return max(self._added_error(merged) / allowed, self._visible.of(merged).excess / _MERGING_SHARE)
+
+        allowed = _MERGING_SHARE * self._allowed
+        if self._most_bytes is None:
+            return with_first(np.searchsorted(errors, solve(measured, allowed, 1.2, tolerance=0.35, attempts=4)))
+        # The dearest merges wait for the next round, where they compete with those of a level further up.
+        needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
+        return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
+
+    def quantise(self) -> Octree:
+        tuner, tree, most = self._tuner, self._tuner.tree, self._most_bytes
+        weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
+        codec = Codec(tree, weights / weights.sum(), self._cameras)
+        visible = VisibleError(tree, self._cameras)  # from the tuned tree, since what photos have taught is no error
+
+        def packed(parts: Parts) -> Octree:
+            return replace(tree, packed=codec.stored(parts))
+
+        def excess(price: float) -> float:
+            parts = codec.parts_at(price)
+            if most is None:
+                rounded = codec.tree_of(parts)
+                return max(self._added_error(rounded) / (_UNTUNED_EXCESS * self._allowed), visible.of(rounded).excess)
+            return len(packed(parts).to_bytes()) / most
+
+        self._report(Progress("compress", 0.55))
+        first, slope = _FIRST_PRICE * self._allowed / len(weights), 0.6 if most is None else -0.4
+        price = solve(excess, first, slope, tolerance=0.1, attempts=4)
+        parts = codec.parts_at(price)
+
+        rounded = codec.tree_of(parts)
+        tuner.reshape(tuner.leaves._replace(density=tree.density.copy(), coefficients=rounded.coefficients))
+        self._tune(_BASE_AND_DENSITY, 3, 0.7, 0.85)
+        parts = parts._replace(density=codec.density_at(tuner.tree, price))
+        tuner.tree.density[:] = codec.densities_of(parts.density)
+        self._tune(_BASE, 1.5, 0.85, 0.95)
+        parts = parts._replace(base=codec.base_at(tuner.tree, price))
+        for attempt in range(_MOST_RETRIES):
+            result = packed(parts)
+            if most is None or (size := len(result.to_bytes())) <= most:
+                self._report(Progress("compress", 1))
+                return replace(codec.tree_of(parts), packed=result.packed)
+            price *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
+            parts = parts._replace(base=codec.base_at(tuner.tree, price)) if attempt < 2 else codec.parts_at(price)
+        raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
+
+    def _added_error(self, tree: Octree) -> float:
+        return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
+
+    def _tune(self, recipe: LeafConfig, rays_a_leaf: float, start: float, end: float) -> None:
+        tuner = self._tuner
+        tuner.restart(recipe)
+        steps = max(math.ceil(rays_a_leaf * len(tuner.history) / recipe.rays_per_step), 8)
+        for step in range(steps):
+            self._report(Progress("compress", start + (end - start) * step / steps))
+            tuner.step(step / steps)

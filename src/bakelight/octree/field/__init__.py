@@ -1,0 +1,1 @@
+"""NeRF-SH, the field that is trained before there is a tree."""

@@ -1,0 +1,227 @@
+"""The last layer of NeRF-SH, volume rendering and their gradients, a ray at a time.
+
+Colour logits are linear in both the hidden features and the basis, so each ray *folds* its basis into the last
+layer once. A sample then costs four dot products (red, green, blue, density) and not one for each coefficient.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Floats,
+    Width,
+    counting,
+    element,
+    exp,
+    filled,
+    kernel,
+    kernel_function,
+    length_of,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+    totals,
+    where,
+)
+from bakelight.geometry.basis import basis_vector
+from bakelight.geometry.compositing import (
+    finished,
+    is_stopped,
+    on_background,
+    only_alpha,
+    segment_gradient,
+    summed_gradient,
+    with_alpha,
+)
+from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
+from bakelight.geometry.ndc import into_ndc, world_distance
+from bakelight.geometry.rays import Rays, put_vector, vector_at
+from bakelight.training.losses import Losses, Upstream, distortion_gradient, pixel_gradient, sparsity_gradient
+from bakelight.training.model.backbone import HIDDEN
+from bakelight.training.model.rounds import Round
+from bakelight.training.refinement.residuals import Residuals
+
+DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
+MAX_LOG_DENSITY = np.float32(12)
+FIELD_STOP_LIGHT = np.float32(0.005)
+
+
+class Samples(NamedTuple):
+    """By sample. Distances and densities are measured in the field's unit cube."""
+
+    distance: NDArray[np.float32]
+    hidden: NDArray[Any]  # (n, HIDDEN), before the ReLU. The backward pass puts its gradient in its place
+    colour: NDArray[np.float32]  # (n, 4)
+    density: NDArray[np.float32]
+    weight: NDArray[np.float32]
+    previous: NDArray[np.int32]  # the ray's sample before this one, or −1
+    matters: NDArray[np.bool_]  # whether its gradient is worth adding to the hash grid
+
+
+class Sums(NamedTuple):
+    """By ray."""
+
+    folded: NDArray[Any]  # (n, 4·HIDDEN). The backward pass puts its gradient in its place
+    colour: NDArray[np.float32]  # (n, 4): Σ w·c
+    weighted_distance: NDArray[np.float32]
+    last: NDArray[np.int32]  # its latest sample, or −1
+
+
+class DepthScale(NamedTuple):
+    """What takes a distance in the unit cube to the world."""
+
+    unit: np.float32  # the cube's side, in the world or in NDC
+    ndc: NDArray[np.float32]  # a `Space.table`
+    rays: Rays  # before they were warped
+
+
+@kernel(share=4096)
+def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bases: Buffer) -> None:
+    basis = basis_vector(table, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
+    store(bases, ray * length_of(size), basis)
+
+
+@kernel(share=4096)
+def warp_rays(ray: int, ndc: Buffer, given: Rays, warped: Rays) -> None:
+    origin, direction, forwards = into_ndc(ndc, vector_at(given.origins[ray], 0), vector_at(given.directions[ray], 0))
+    put_vector(warped.origins, 3 * ray, where(forwards, origin, 9.0))
+    put_vector(warped.directions, 3 * ray, where(forwards, direction, 0.57735))
+
+
+@kernel(share=4096)
+def unwarp_depths(ray: int, ndc: Buffer, rays: Rays, depth: Buffer) -> None:
+    if depth[ray] > 0.0:
+        store(
+            depth,
+            ray,
+            world_distance(ndc, vector_at(rays.origins[ray], 0), vector_at(rays.directions[ray], 0), depth[ray]),
+        )
+
+
+@kernel_function
+def _log_density(raw: Channels) -> Channels:
+    return minimum(raw + DENSITY_SHIFT, MAX_LOG_DENSITY)
+
+
+@kernel_function
+def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, Channels]:
+    start = 4 * HIDDEN * ray
+    first, second = load(matrix, start, HIDDEN), load(matrix, start + HIDDEN, HIDDEN)
+    return first, second, load(matrix, start + 2 * HIDDEN, HIDDEN), load(matrix, start + 3 * HIDDEN, HIDDEN)
+
+
+@kernel(share=256)
+def composite_round(slot: int, round_: Round, step: float, samples: Samples, sums: Sums) -> None:
+    """Shade a ray's new samples and add them to its sums. Those behind the point where it stops are blanked."""
+    ray, start = round_.rays[slot], round_.starts[slot]
+    end = start + round_.counts[slot]
+    red, green, blue, density = _four_rows(sums.folded, ray)
+    for sample in range(start, end):
+        hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
+        raw = totals(hidden * red, hidden * green, hidden * blue, hidden * density)
+        # One exponential serves the three sigmoids and the density.
+        grown = exp(where(counting(4) == 3, _log_density(raw), -raw))
+        store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + grown), 1.0))
+        samples.density[sample] = element(grown, 3)
+    summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
+    for sample in range(start, end):
+        samples.matters[sample] = False
+        if is_stopped(summed, FIELD_STOP_LIGHT):
+            store(samples.hidden, sample * HIDDEN, filled(0.0, HIDDEN))
+            continue
+        weight = (1.0 - element(summed, 3)) * (1.0 - exp(-samples.density[sample] * step))
+        summed += load(samples.colour, 4 * sample, 4) * weight
+        weighted_distance += weight * samples.distance[sample]
+        samples.weight[sample], samples.previous[sample], last = weight, last, sample
+    store(sums.colour, 4 * ray, summed)
+    sums.weighted_distance[ray], sums.last[ray] = weighted_distance, last
+
+
+@kernel(share=4096)
+def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
+    summed = load(sums.colour, 4 * ray, 4)
+    store(
+        pixels, 4 * ray, on_background(finished(summed, is_stopped(summed, FIELD_STOP_LIGHT)), load(background, 0, 4))
+    )
+    depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
+
+
+@kernel_function
+def _world_per_unit(scale: DepthScale, ray: int, depth: float) -> Floats:
+    """The derivative of a ray's depth in the world by its depth in the unit cube."""
+    slope = filled(scale.unit, 1)
+    if len(scale.ndc):
+        origin, direction = vector_at(scale.rays.origins[ray], 0), vector_at(scale.rays.directions[ray], 0)
+        slope *= world_distance_slope(scale.ndc, origin, direction, depth * scale.unit)
+    return element(slope, 0)
+
+
+@kernel(share=256)
+def propagate_back(
+    ray: int,
+    step: float,
+    samples: Samples,
+    sums: Sums,
+    losses: Losses,
+    truth: Buffer,
+    trust: Buffer,
+    residuals: Residuals,
+    extra: Upstream,
+    scale: DepthScale,
+) -> None:
+    """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
+    summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
+    stopped = is_stopped(summed, FIELD_STOP_LIGHT)
+    difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
+    by_pixel, residuals.errors[ray] = pixel_gradient(losses, difference, extra, ray)
+    store(residuals.differences, 4 * ray, difference)
+    residuals.distances[ray] = (sums.weighted_distance[ray] + 1e-3) / (element(summed, 3) + 1e-3)
+    upstream = summed_gradient(summed, stopped, background, by_pixel)
+    red, green, blue, density = _four_rows(sums.folded, ray)
+    by_red = by_green = by_blue = by_density = filled(0.0, HIDDEN)
+    behind, light = filled(0.0, 4), 1.0 - element(summed, 3)
+    distance_behind = spread_behind = depth = by_depth = offset_behind = 0.0
+    if len(extra.depth):
+        depth = per_alpha(sums.weighted_distance[ray], element(summed, 3))
+        by_depth = per_alpha(extra.depth[ray] * _world_per_unit(scale, ray, depth) * trust[ray], element(summed, 3))
+    sample = sums.last[ray]
+    while sample >= 0:
+        colour, weight, t = load(samples.colour, 4 * sample, 4), samples.weight[sample], samples.distance[sample]
+        tau = samples.density[sample] * step
+        by_raw = segment_gradient(colour, tau, weight, light, behind, upstream)
+        spread = distortion_gradient(
+            t, weight, step, element(summed, 3), sums.weighted_distance[ray], element(behind, 3), distance_behind
+        )
+        priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(
+            losses, samples.density[sample], step
+        )
+        by_raw = (by_raw + only_alpha(priors, by_raw)) * trust[ray]
+        if len(extra.depth):
+            by_raw += only_alpha(by_depth * depth_gradient(t - depth, tau, light, offset_behind), by_raw)
+            offset_behind += weight * (t - depth)
+        hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
+        r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)
+        by_red, by_green = by_red + hidden * r, by_green + hidden * g
+        by_blue, by_density = by_blue + hidden * b, by_density + hidden * d
+        store(samples.hidden, sample * HIDDEN, where(hidden > 0.0, red * r + green * g + blue * b + density * d, 0.0))
+        samples.matters[sample] = weight > losses.least_weight
+        behind, light = behind + colour * weight, light + weight
+        distance_behind, spread_behind = distance_behind + weight * t, spread_behind + weight * spread
+        sample = samples.previous[sample]
+    start = 4 * HIDDEN * ray
+    store(sums.folded, start, by_red)
+    store(sums.folded, start + HIDDEN, by_green)
+    store(sums.folded, start + 2 * HIDDEN, by_blue)
+    store(sums.folded, start + 3 * HIDDEN, by_density)
+
+
+@kernel(share=8192)
+def evaluate_density(sample: int, hidden: Buffer, weights: Buffer, density: Buffer) -> None:
+    features = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
+    density[sample] = exp(_log_density(total(features * load(weights, 0, HIDDEN))))

@@ -1,0 +1,60 @@
+"""The samples that a round's rays take in a field's occupied cells."""
+
+from bakelight.compute import (
+    Buffer,
+    Tile,
+    any_of,
+    filled,
+    gather,
+    kernel,
+    load_where,
+    maximum,
+    scatter,
+    store_where,
+    tile_kernel,
+    to_int,
+    where,
+)
+from bakelight.geometry.rays import Rays, gather_vectors
+from bakelight.geometry.skipping import enter_grid, leave_cube, mirrored_cell
+from bakelight.training.model.occupancy import Occupancy, cell_number, is_flagged
+from bakelight.training.model.rounds import Round
+
+
+@tile_kernel(share=256)
+def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, cursors: Buffer, round_: Round) -> None:
+    """Step each ray on from its cursor, and note the distances at which it is in an occupied cell.
+
+    A cursor is the next distance to try, from where the ray enters the bounds. It starts within the first step.
+    """
+    index = load_where(round_.rays, tile.first, tile.live)
+    origin = gather_vectors(rays.origins, index, tile.live)
+    direction = gather_vectors(rays.directions, index, tile.live)
+    ray = enter_grid(origin, direction, occupancy.bounds, 1 << occupancy.level)
+    t, count, first = gather(cursors, index, tile.live), filled(0, tile.lane), (tile.first + tile.lane) * round_.quota
+    live = tile.live & (t < ray.end)
+    while any_of(live):
+        mirrored = mirrored_cell(ray, t)
+        number = cell_number(mirrored ^ ray.mirror, occupancy.level)
+        reach = gather(occupancy.reach, number >> 6, live) >> ray.nibble & 15
+        inside = is_flagged(occupancy, number, live)
+        if any_of(inside):
+            scatter(round_.found, first + count, ray.entry + t, inside)
+            count += to_int(inside)
+        gap = leave_cube(ray, mirrored, where(reach > 0, 2, 0), maximum(reach, 1)) - t
+        steps = where(inside, 1, to_int(maximum(gap, 0.0) * (1.0 / step)) + 1)
+        t = where(live, t + steps * step, t)
+        live &= (t < ray.end) & (count < round_.quota)
+    scatter(cursors, index, t, tile.live)
+    store_where(round_.counts, tile.first, count, tile.live)
+
+
+@kernel(share=2048)
+def place_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distances: Buffer) -> None:
+    """Pack a round's samples into the batch's arrays."""
+    ray, start = round_.rays[slot], round_.starts[slot]
+    for i in range(round_.counts[slot]):
+        t = round_.found[slot * round_.quota + i]
+        distances[start + i] = t
+        for axis in range(3):
+            points[axis, start + i] = rays.origins[ray, axis] + t * rays.directions[ray, axis]

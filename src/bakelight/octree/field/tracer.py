@@ -1,0 +1,123 @@
+"""Tracing a batch of rays through a NeRF-SH network, forwards and back."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from bakelight.compute import device_empty, device_full, device_zeros, static_width
+from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
+from bakelight.geometry.ndc import Space
+from bakelight.geometry.rays import AS_GIVEN, Rays
+from bakelight.octree.field import kernels
+from bakelight.octree.field.kernels import FIELD_STOP_LIGHT, DepthScale, Samples, Sums
+from bakelight.octree.field.network import Activations, Network
+from bakelight.octree.field.sampling import find_samples, place_samples
+from bakelight.training.custom_loss import BatchLoss
+from bakelight.training.data.batches import MAX_RAYS
+from bakelight.training.losses import NO_UPSTREAM, Losses
+from bakelight.training.model.backbone import HIDDEN
+from bakelight.training.model.occupancy import Occupancy
+from bakelight.training.model.rounds import Round, trace_in_rounds
+from bakelight.training.refinement.residuals import Residuals
+
+
+class Tracer:
+    """Samples are taken in rounds, and rays that have stopped are dropped between them."""
+
+    def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
+        self.activations, self.capacity = Activations(network, capacity), capacity
+        space = space or Space(AS_GIVEN)
+        self._ndc, self._unit = space.table, np.float32(1 / space.box.scale[0])
+        self._bases = shared_zeros(MAX_RAYS, len(network.head))
+        self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
+        self._found = device_zeros((capacity,))
+        self.samples = Samples(
+            distance=device_zeros((capacity,)),
+            hidden=self.activations.hidden,
+            colour=device_zeros((capacity, 4)),
+            density=self.activations.density,
+            weight=device_zeros((capacity,)),
+            previous=device_zeros((capacity,), np.int32),
+            matters=device_zeros((capacity,), np.bool_),
+        )
+        self.sample_count = 0
+
+    def trace(
+        self, occupancy: Occupancy, rays: Rays, step: float, jitter: NDArray[np.float32], keep: bool
+    ) -> NDArray[np.int32]:
+        """Fill `sums` for up to MAX_RAYS rays, whose first samples lie `jitter` steps in.
+
+        With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
+        """
+        count, self._step = len(jitter), np.float32(step)
+        self._begin(rays, count)
+        if len(self._ndc):
+            given, rays = rays, Rays(*device_empty((2, count, 3)))
+            kernels.warp_rays(count, self._ndc, given, rays)
+        cursors = jitter * step
+
+        def find(round_: Round) -> None:
+            find_samples(len(round_.rays), occupancy, rays, self._step, cursors, round_)
+
+        def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
+            going = round_.rays
+            place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
+            self.activations.forward(start, found)
+            kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
+            translucent = self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT)
+            goes_on: NDArray[np.bool_] = (round_.counts == round_.quota) & translucent
+            return goes_on
+
+        unfinished, self.sample_count = trace_in_rounds(count, self.capacity, self._found, find, composite, keep)
+        return unfinished
+
+    def backward(
+        self,
+        losses: Losses,
+        truth: NDArray[np.float32],
+        trust: NDArray[np.float32],
+        gradients: list[NDArray[np.float32]],
+        custom: BatchLoss | None = None,
+    ) -> Residuals:
+        """Fill the gradients of the network's `parameters`, for the sum of each ray's loss times its `trust`."""
+        count, residuals, extra = len(truth), Residuals.blank(len(truth)), NO_UPSTREAM
+        if custom:
+            losses, extra = custom.reweighted(losses), custom.gradients(*self._outputs(count, losses.background), truth)
+        scale = DepthScale(self._unit, self._ndc, self._rays)
+        kernels.propagate_back(
+            count, self._step, self.samples, self.sums, losses, truth, trust, residuals, extra, scale
+        )
+        bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
+        by_folded[count:] = 0
+        network = self.activations.network
+        by_head = gradients[len(network.layers) + 1]
+        tensor_of(by_head).flatten(1).copy_(bases.T @ by_folded)
+        by_head[1:, 3] = 0  # density does not depend on the direction
+        if network.lobes is not None:
+            by_head[0, :3] = 0
+            pull = ((by_folded @ self.activations.head.T) * bases)[:count, 1:].float()
+            axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: pull.shape[1], :3])
+            tensor_of(gradients[-1])[: len(axes), :3] = (
+                pull.T @ tensor_of(self._rays.directions) - pull.sum(0)[:, None] * axes
+            )
+        self.activations.backward(self.sample_count, self.samples.matters, gradients)
+        return residuals
+
+    def _outputs(self, count: int, background: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The traced rays' RGBA, and their depths in world units."""
+        pixels, depth = device_empty((count, 4)), device_empty((count,))
+        kernels.finish_rays(count, self.sums, background, pixels, depth)
+        depth *= float(self._unit)
+        if len(self._ndc):
+            kernels.unwarp_depths(count, self._ndc, self._rays, depth)
+        return pixels, depth
+
+    def _begin(self, rays: Rays, count: int) -> None:
+        self._rays = rays
+        size, rows = self._bases.array.shape[1], padded_rows(count)
+        kernels.evaluate_bases(
+            count, self.activations.basis_table, static_width(size), rays.directions, self._bases.array
+        )
+        torch.mm(self._bases.tensor[:rows], self.activations.head, out=self._folded.tensor[:rows])
+        colour, distance = device_zeros((count, 4)), device_zeros((count,))
+        self.sums = Sums(self._folded.array, colour, distance, device_full((count,), -1, np.int32))

@@ -1,1 +1,0 @@
-"""Our own compression. docs/formats.md specifies what it stores."""

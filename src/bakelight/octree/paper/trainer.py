@@ -1,0 +1,66 @@
+"""Training the MLPs by the published recipe."""
+
+import torch
+from torch import Tensor
+
+from bakelight.compute.dense import tensor_of
+from bakelight.octree.paper.field import MlpField
+from bakelight.training.config import log_lerp
+from bakelight.training.custom_loss import CustomLoss
+from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.validation import Validation
+from bakelight.training.loop import StepMetrics
+from bakelight.training.paper.optimiser import Chance, TorchAdam
+from bakelight.training.paper.rendering import expected_depth
+from bakelight.training.state import StateDict
+
+_VALIDATION_RAYS = 1024
+
+
+class MlpLearner:
+    def __init__(self, field: MlpField, pixels: Pixels, seed: int, loss: CustomLoss | None = None) -> None:
+        """`loss` acts on the fine network, which is the one that is baked."""
+        self._loss = loss
+        self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
+        self._blocks = [own for own in map(pixels.training_blocks, range(pixels.training_views)) if len(own)]
+        self._source = PixelRays(pixels, field.units, field.about.background)
+        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        self._optimiser = TorchAdam(field.networks.parameters(), (0.9, 0.999), 1e-8)
+
+    def state_dict(self) -> StateDict:
+        return {"optimiser": self._optimiser.state_dict(), "steps": self._steps}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._optimiser.load_state_dict(state["optimiser"])
+        self._steps = state["steps"]
+
+    def step(self, progress: float) -> None:
+        chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
+        blocks = self._blocks[chance.random.integers(len(self._blocks))]
+        corners = chance.pixels(blocks, self._recipe.rays_per_step)
+        rays, colours = self._source.batch(corners, 1)
+        coarse, fine, weights, t = self._field.trace(rays, chance)
+        coarse_loss, fine_loss = ((rgba - tensor_of(colours))[:, :3].square().mean() for rgba in (coarse, fine))
+        self._losses = {"coarse": coarse_loss.detach(), "photometric": fine_loss.detach()}
+        if self._loss:
+            custom = self._loss.for_batch(self._source, corners, progress, depth_unit=1 / self._field.units.scale[0])
+            fine_loss = custom.added_to(fine_loss, fine, expected_depth(weights, t), tensor_of(colours))
+        sparsity = self._sparsity(chance)
+        (coarse_loss + fine_loss + sparsity).backward()  # type: ignore[no-untyped-call]
+        self._losses["sparsity"], self._lr = sparsity.detach(), log_lerp(*self._recipe.lr, progress)
+        self._optimiser.step(self._lr)
+
+    def metrics(self) -> StepMetrics:
+        losses, samples = {name: float(loss) for name, loss in self._losses.items()}, self._recipe.coarse_samples
+        return StepMetrics(losses, self._lr, 2 * samples + self._recipe.fine_samples).with_custom(self._loss)
+
+    def validate(self) -> float:
+        return self._validation.psnr(lambda rays: self._field.draw_in_units(rays).pixels)
+
+    def snapshot(self) -> MlpField:
+        return self._field
+
+    def _sparsity(self, chance: Chance) -> Tensor:
+        recipe = self._recipe
+        raw, _ = self._field.networks.fine((2 * chance.uniform(recipe.sparsity_points, 3) - 1) * recipe.sparsity_radius)
+        return -recipe.sparsity_weight * torch.expm1(-recipe.sparsity_length * raw.relu()).mean()

@@ -1,0 +1,1 @@
+"""The PlenOctree itself: its structure, and rendering and editing it."""

@@ -1,0 +1,117 @@
+"""A tree without the leaves outside a region."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.events import Report
+from bakelight.octree.compression import entropy
+from bakelight.octree.compression.pyramid import Pyramid
+from bakelight.octree.tree.octree import Octree
+from bakelight.octree.tree.refinement import Families
+from bakelight.octree.tree.topology import Cells, Topology, children_of, cubes_of, levels_of
+from bakelight.scene.container import Arrays, Manifest
+from bakelight.scene.metadata import Region, Triple
+from bakelight.scene.scene import Extent, Scene
+from bakelight.training.data.crop_fill import lacks_part_of, retouched
+from bakelight.training.data.images import Pixels
+
+
+def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:
+    """What lies in the region, with every value as it was, on this background. None if nothing does."""
+    tree = tree.with_about(replace(tree.about, background=background))
+    if region is None:
+        return tree
+    cells, sources = _leaves_within(tree, region)
+    if not tree.density[sources].any():
+        return None
+    if np.array_equal(cells, tree.topology.cells):
+        return tree
+    tree = tree.with_about(tree.about.cropped(region))
+    density, coefficients = tree.density[sources], tree.coefficients[sources]
+    cut = replace(tree, topology=Topology.of_leaves(cells), density=density, coefficients=coefficients, packed=None)
+    return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
+
+
+def photos_for(tree: Octree, pixels: Pixels) -> Pixels:
+    """Without what was cut from the tree. A whole one has gaps too, after a short training or beyond its cube."""
+    cropped = tree.about.crops or lacks_part_of(tree, pixels, tree.about.settings.get("validation_psnr"))
+    return retouched(tree, pixels) if cropped else pixels
+
+
+def families_within_crops(tree: Octree, cells: Cells) -> Families:
+    """Of these leaves. One that a wall of a crop runs through is not mergeable, since its parent would stick out."""
+    families = Families.of(cells)
+    for crop in tree.about.crops:
+        cubes = cubes_of(families.parents)
+        centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        # A cut is as rough as the finest leaves, so a parent may stick out by half of one.
+        reach = (cubes[:, 3:] - 0.5**tree.topology.depth) * _half_across(tree, crop.region)
+        families.mergeable[:] &= crop.region.holds(centres, -reach)
+    return families
+
+
+def _half_across(tree: Octree, region: Region) -> NDArray[np.float64]:
+    """Half the whole cube, along the region's axes. It is 0 in NDC, where a leaf goes by its centre."""
+    return np.asarray(np.abs(region.axes) @ (0.5 / tree.box.scale) * (tree.ndc is None))
+
+
+def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp]]:
+    """Sorted cells, and the leaf that each came from. Leaves on a wall are split, for a cut as fine as the tree."""
+    cells, sources, kept = tree.topology.cells, np.arange(tree.topology.leaf_count), []
+    while True:
+        cubes = cubes_of(cells)
+        centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        reach = cubes[:, 3:] * _half_across(tree, region) * (levels_of(cells) < tree.topology.depth)[:, None]
+        inside = region.holds(centres, -reach)
+        kept.append(np.stack([cells[inside], sources[inside]]))
+        if not (on_wall := region.holds(centres, reach) & ~inside).any():
+            cells, sources = np.hstack(kept)
+            order = np.argsort(cells, kind="stable")
+            return cells[order], sources[order]
+        cells, sources = children_of(cells[on_wall]), sources[on_wall].repeat(8)
+
+
+def _repacked(whole: Topology, section: Manifest, arrays: Arrays, cut: Octree) -> tuple[Manifest, Arrays]:
+    """Each value is stored as a step from its parent's. Those that remain keep their steps, so nothing is rounded
+    twice, and the children of a split leaf take no step.
+    """
+    before, after = _row_cells(whole), _row_cells(cut.topology)
+    order = np.argsort(before, kind="stable")
+    rows = order[np.searchsorted(before, after, sorter=order).clip(max=len(before) - 1)]
+    given = entropy.read_residuals(
+        Pyramid.of(whole), len(arrays["places"]) + 1, arrays["stream"], arrays["frequencies"]
+    )
+    nodes = rows[: len(cut.topology.nodes)]
+    residuals = given.residuals[rows] * (before[rows] == after)[:, None]
+    grades = given.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
+    stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.Residuals(residuals, grades))
+    coded: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
+    return section | cut.section("packed"), arrays | coded
+
+
+def _row_cells(topology: Topology) -> Cells:
+    """The cells of its nodes and then of its leaves, as a `Pyramid` numbers them."""
+    nodes = [np.ones(1, np.int64)]
+    for inner, _ in topology.levels():
+        nodes.append(children_of(nodes[-1])[inner])
+    return np.concatenate([*nodes, topology.cells])
+
+
+# Shiny things are learnt as a translucent skin over their reflections, so the mean depth lies well inside them.
+_SURFACE_LIGHT = 0.85
+_NDC_REACH = 2  # times the usual distance of a leaf
+
+
+def extent(tree: Octree) -> Extent:
+    tree.require_leaves()
+    cubes = cubes_of(tree.topology.cells)
+    low, high = tree.box.to_world([cubes[:, :3].min(axis=0), (cubes[:, :3] + cubes[:, 3:]).max(axis=0)])
+    cell = tree.cube_side / (1 << tree.topology.depth)
+    if tree.ndc is not None:  # it reaches to infinity, and its cells grow on the way
+        points = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
+        distances = np.linalg.norm(points - tree.ndc.centre, axis=1)
+        near = points[distances <= _NDC_REACH * np.median(distances)]
+        low, high, cell = near.min(axis=0), near.max(axis=0), cell * np.median(distances) / tree.ndc.focal.mean()
+    return Extent(Region(low, high), cell, cell, replace(tree, stop_light=_SURFACE_LIGHT))

@@ -1,0 +1,187 @@
+"""The one octree marcher, which rendering, tuning and extraction all use.
+
+Marching and shading want different vectors: one across rays, the other across a leaf's coefficients. So a tile
+of rays marches together and drops its hits into a bounded queue, which is then shaded a hit at a time.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Floats,
+    Ints,
+    Mask,
+    Tile,
+    Vec3,
+    Width,
+    allocator,
+    any_of,
+    counting,
+    element,
+    exp,
+    filled,
+    gather,
+    kernel_function,
+    length_of,
+    load,
+    maximum,
+    norm,
+    prefetch,
+    push,
+    scratch_floats,
+    scratch_ints,
+    sigmoid,
+    store,
+    to_device,
+    totals,
+    where,
+)
+from bakelight.geometry.basis import basis_vector
+from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.ndc import Space, into_ndc
+from bakelight.geometry.rays import vector_at
+from bakelight.geometry.skipping import GridRay, enter_grid, leave_cube, mirrored_cell
+from bakelight.octree.tree.lookup import Lookup, find, lookup_for
+from bakelight.octree.tree.topology import Topology
+
+NUDGE = 1e-5  # each step ends this far past its cell, in the unit cube, as in the paper's evaluation
+QUEUE = 48  # hits a lane
+_QUEUE_CHANNELS = 4 * QUEUE
+
+
+class Volume(NamedTuple):
+    """What marching needs of a tree."""
+
+    lookup: Lookup
+    density: NDArray[np.float32]  # per world unit
+    scale: NDArray[np.float32]  # from the world to the unit cube
+    stop_light: np.float32
+    ndc: NDArray[np.float32]  # a `Space.table`
+
+
+def volume_of(topology: Topology, density: NDArray[np.float32], space: Space, stop_light: float = STOP_LIGHT) -> Volume:
+    return Volume(
+        lookup_for(topology),
+        to_device(density),
+        space.box.scale.astype(np.float32),
+        np.float32(stop_light),
+        space.table,
+    )
+
+
+class Colours(NamedTuple):
+    """What shading needs."""
+
+    coefficients: NDArray[Any]  # (leaves, 3, size), float16 or float32
+    basis: NDArray[np.float32]  # a `Basis.table`
+    size: Width
+
+
+class Walk(NamedTuple):
+    """How far a tile of rays has come."""
+
+    t: Floats
+    light: Floats
+    weighted_t: Floats  # Σ w·t
+    live: Mask
+
+
+class Hits(NamedTuple):
+    """The queue. Each ray's hits are in order, but the rays are interleaved."""
+
+    leaf: Buffer
+    lane: Buffer
+    weight: Buffer
+    tau: Buffer
+    colour: Buffer  # four channels each, filled by `shade`
+    t: Buffer  # of each hit's middle, filled only if `keeps_t`
+    keeps_t: bool
+
+
+@allocator
+def new_hits(lane: Ints, keeps_t: bool = False) -> Hits:
+    return Hits(
+        scratch_ints(QUEUE, lane),
+        scratch_ints(QUEUE, lane),
+        scratch_floats(QUEUE, lane),
+        scratch_floats(QUEUE, lane),
+        scratch_floats(_QUEUE_CHANNELS, lane),
+        scratch_floats(QUEUE, lane),
+        keeps_t,
+    )
+
+
+@kernel_function
+def enter_tree(volume: Volume, origin: Vec3, direction: Vec3, live: Mask) -> tuple[GridRay, Floats, Walk]:
+    """The ray on the tree's grid, the world length of a unit of t, and the start of its walk."""
+    origin += direction * 0.0  # as wide as the tile
+    if len(volume.ndc):
+        origin, direction, forwards = into_ndc(volume.ndc, origin, direction)
+        live &= forwards
+    scaled = direction * vector_at(volume.scale, 0)
+    to_world = 1.0 / maximum(norm(scaled), 1e-30)
+    ray = enter_grid(origin, scaled * to_world, volume.lookup.bounds, 1 << volume.lookup.depth)
+    zero = filled(0.0, live)
+    return ray, to_world, Walk(zero, zero + 1.0, zero, live & (ray.end > 0.0))
+
+
+@kernel_function
+def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk, hits: Hits) -> tuple[Walk, int]:
+    """Go on until every ray has ended or the queue is full. Returns the walk and the number of hits queued."""
+    t, light, weighted_t, live = walk
+    # Looking one cell too far lets the next lookup start while this one's density is still on its way from memory.
+    count, looking = 0, live
+    while any_of(live) and count <= (QUEUE - 1) * length_of(lane):
+        cell = mirrored_cell(ray, t)
+        leaf, shift, blocks = find(volume.lookup, cell ^ ray.mirror, ray.nibble, looking)
+        end = maximum(leave_cube(ray, cell, shift, blocks), t) + NUDGE
+        if any_of(leaf >= 0):
+            hit = live & (leaf >= 0)
+            tau = where(hit, gather(volume.density, leaf, leaf >= 0), 0.0) * (end - t) * to_world
+            weight = light - light * exp(-tau)
+            light -= weight
+            weighted_t += weight * (t + end) * 0.5
+            push(hits.leaf, count, leaf, hit)
+            push(hits.lane, count, lane, hit)
+            push(hits.tau, count, tau, hit)
+            if hits.keeps_t:
+                push(hits.t, count, (t + end) * 0.5, hit)
+            count = push(hits.weight, count, weight, hit)
+        t = where(looking, end, t)
+        looking = live & (t < ray.end)
+        live = looking & (light > volume.stop_light)
+    return Walk(t, light, weighted_t, live), count
+
+
+@kernel_function
+def evaluate_bases(colours: Colours, direction: Vec3, tile: Tile, bases: Buffer) -> None:
+    for lane in range(tile.size):
+        x, y, z = element(direction.x, lane), element(direction.y, lane), element(direction.z, lane)
+        store(bases, lane * length_of(colours.size), basis_vector(colours.basis, colours.size, x, y, z))
+
+
+@kernel_function
+def shade(colours: Colours, bases: Buffer, hits: Hits, count: int) -> None:
+    """Give each hit its colour, sigmoid(Σ k·Y)."""
+    size, n = colours.size, length_of(colours.size)
+    for hit in range(count):
+        for channel in range(3):
+            prefetch(colours.coefficients, (hits.leaf[hit] * 3 + channel) * n)
+    for hit in range(count):
+        row, basis = hits.leaf[hit] * 3 * n, load(bases, hits.lane[hit] * n, size)
+        red, green = load(colours.coefficients, row, size), load(colours.coefficients, row + n, size)
+        blue = load(colours.coefficients, row + 2 * n, size)
+        store(hits.colour, 4 * hit, totals(red * basis, green * basis, blue * basis, filled(0.0, size)))
+    for hit in range(0, count, 4):
+        store(hits.colour, 4 * hit, where((counting(16) & 3) == 3, 1.0, sigmoid(load(hits.colour, 4 * hit, 16))))
+
+
+@kernel_function
+def composite(hits: Hits, count: int, sums: Buffer) -> None:
+    """Add w·c to each lane's four channels."""
+    for hit in range(count):
+        start = 4 * hits.lane[hit]
+        store(sums, start, load(sums, start, 4) + load(hits.colour, 4 * hit, 4) * hits.weight[hit])

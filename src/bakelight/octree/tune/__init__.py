@@ -1,0 +1,1 @@
+"""Tuning a tree's leaves on photos."""

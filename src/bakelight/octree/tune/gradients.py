@@ -1,0 +1,284 @@
+"""The gradient of a tree's picture with respect to its leaves (PlenOctrees, B.3), and the step along it.
+
+The first pass over a tile of rays totals their colours. The second takes each hit's share off that total, which
+leaves what lies behind the hit, so a ray needs constant memory. Each hit leaves a record of four numbers, and a
+second kernel applies the records leaf by leaf. No array of gradients as large as the tree is ever held.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Ints,
+    Tile,
+    add_to,
+    adjust,
+    any_of,
+    claim,
+    counting,
+    current_device,
+    device_empty,
+    device_zeros,
+    element,
+    exp,
+    filled,
+    kernel_function,
+    length_of,
+    load,
+    load_where,
+    prefetch,
+    push,
+    scratch_floats,
+    scratch_ints,
+    sqrt,
+    store,
+    tile_kernel,
+    total,
+    where,
+)
+from bakelight.geometry.basis import basis_vector
+from bakelight.geometry.compositing import (
+    finished,
+    on_background,
+    only_alpha,
+    segment_gradient,
+    summed_gradient,
+    with_alpha,
+)
+from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
+from bakelight.geometry.rays import rays_of
+from bakelight.octree.tree.marching import (
+    Colours,
+    Volume,
+    composite,
+    enter_tree,
+    evaluate_bases,
+    march,
+    new_hits,
+    shade,
+)
+from bakelight.octree.tree.rendering import render_rays
+from bakelight.scene.frame import Target
+from bakelight.training.data.images import Batch
+from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream, pixel_gradient
+
+if TYPE_CHECKING:  # it imports PyTorch, which tuning a tree does not otherwise need
+    from bakelight.training.custom_loss import BatchLoss
+
+_WAITING = 8  # records a lane that are fetched together
+# The columns of `Step.history`: fading sums of the squared colour and density gradients, which set a leaf's rates,
+# and then plain sums of its weight and of its squared density gradient, which tell what to merge and what to split.
+COLOUR_PULL, WEIGHT, DENSITY_PULL = 0, 2, 3
+
+
+class Records(NamedTuple):
+    """The hits of a batch. Tiles claim their stretches in any order, but are read back in the order of the rays."""
+
+    used: NDArray[np.int64]  # one counter. If it passes the capacity, the records are incomplete
+    spans: NDArray[np.int32]  # (rays, 2): start and end of a tile's records, at its first ray
+    leaf: NDArray[np.int32]
+    ray: NDArray[np.int32]
+    weight: NDArray[np.float32]
+    gradient: NDArray[np.float32]  # (n, 4): by the three colour logits and the log density
+
+    @classmethod
+    def empty(cls, rays: int, capacity: int) -> "Records":
+        leaf, ray = device_empty((2, capacity), np.int32)
+        weight, gradient = device_empty((capacity,)), device_empty((capacity, 4))
+        return cls(device_zeros((1,), np.int64), device_empty((rays, 2), np.int32), leaf, ray, weight, gradient)
+
+
+class Step(NamedTuple):
+    history: NDArray[np.float32]  # (leaves, 4)
+    rates: NDArray[np.float32]  # red, green, blue and log density
+    damping: NDArray[np.float32]
+    bands: NDArray[np.float32]  # the share of the rate that each basis function gets
+    memory: np.float32
+    most_density: np.float32
+    least_weight: np.float32
+
+
+def record(
+    volume: Volume,
+    colours: Colours,
+    batch: Batch,
+    trust: NDArray[np.float32],
+    losses: Losses,
+    records: Records,
+    custom: "BatchLoss | None" = None,
+    extra: Upstream = NO_UPSTREAM,
+) -> tuple[Records, NDArray[np.float32]]:
+    """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error.
+
+    A further loss is given either as `custom` or by its gradient, `extra`. Depths are in world units.
+    """
+    errors = device_empty((len(trust),))
+    if custom:
+        seen = Target(device_empty((len(trust), 4)), device_empty((len(trust),)), losses.background)
+        render_rays(len(trust), volume, colours, batch.rays, seen)
+        losses, extra = custom.reweighted(losses), custom.gradients(seen.pixels, seen.depth, batch.colours)
+    while True:
+        records.used[:] = 0
+        _record(len(trust), volume, colours, batch, trust, losses, extra, records, errors)
+        if (used := int(records.used[0])) <= len(records.leaf):
+            return records, errors
+        records = Records.empty(len(trust), int(1.5 * used))
+
+
+def apply(
+    records: Records, directions: NDArray[np.float32], density: NDArray[np.float32], colours: Colours, step: Step
+) -> None:
+    groups = current_device().owners
+    _apply(len(directions), groups, records, directions, density, colours, step, groups=groups, in_order=True)
+
+
+def add_up(
+    records: Records, directions: NDArray[np.float32], colours: Colours, density: Buffer, coefficients: Buffer
+) -> None:
+    """Add the records to dense gradients: by the log density, and by the coefficients."""
+    groups = current_device().owners
+    _add_up(len(directions), groups, records, directions, colours, density, coefficients, groups=groups, in_order=True)
+
+
+@kernel_function
+def _owner(leaf: Ints, groups: int) -> Ints:
+    """Runs of leaves, and so patches of space, go to the groups in a scattered order."""
+    return (((leaf >> 10) * 40503 & 0xFFFF) * groups) >> 16
+
+
+@tile_kernel(share=256)
+def _add_up(
+    tile: Tile,
+    groups: int,
+    records: Records,
+    directions: Buffer,
+    colours: Colours,
+    density: Buffer,
+    coefficients: Buffer,
+) -> None:
+    for record in range(records.spans[tile.first, 0], records.spans[tile.first, 1]):
+        leaf, (x, y, z) = records.leaf[record], directions[records.ray[record]]
+        if _owner(leaf, groups) == tile.group:
+            basis = basis_vector(colours.basis, colours.size, x, y, z)
+            add_to(density, leaf, load(records.gradient, 4 * record + 3, 1))
+            for colour in range(3):
+                add_to(
+                    coefficients,
+                    (3 * leaf + colour) * length_of(colours.size),
+                    basis * records.gradient[record, colour],
+                )
+
+
+@tile_kernel(share=256)
+def _record(
+    tile: Tile,
+    volume: Volume,
+    colours: Colours,
+    batch: Batch,
+    trust: Buffer,
+    losses: Losses,
+    extra: Upstream,
+    records: Records,
+    errors: Buffer,
+) -> None:
+    hits, bases = new_hits(tile.lane, len(extra.depth) > 0), scratch_floats(colours.size, tile.lane)
+    behind, upstream, light = scratch_floats(4, tile.lane), scratch_floats(4, tile.lane), scratch_floats(1, tile.lane)
+    origin, direction = rays_of(tile, batch.rays)
+    ray, to_world, start = enter_tree(volume, origin, direction, tile.live)
+    evaluate_bases(colours, direction, tile, bases)
+    for lane in range(tile.size):
+        store(behind, 4 * lane, filled(0.0, 4))
+    walk, count, hit_total = start, 0, 0
+    while any_of(walk.live):
+        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+        shade(colours, bases, hits, count)
+        composite(hits, count, behind)
+        hit_total += count
+
+    background = load(losses.background, 0, 4)
+    for lane in range(tile.size):
+        index, summed = tile.first + lane, load(behind, 4 * lane, 4)
+        stopped = element(walk.light, lane) <= volume.stop_light
+        difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
+        by_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
+        store(upstream, 4 * lane, summed_gradient(summed, stopped, background, by_pixel) * trust[index])
+        light[lane] = 1.0
+    depth, by_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
+    offset_behind = scratch_floats(1, tile.lane)
+    if hits.keeps_t:
+        mean_t = per_alpha(walk.weighted_t, 1.0 - walk.light)
+        by_t = load_where(extra.depth, tile.first, tile.live) * load_where(trust, tile.first, tile.live) * to_world
+        if len(volume.ndc):
+            by_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
+        store(depth, 0, mean_t)
+        store(by_depth, 0, per_alpha(by_t, 1.0 - walk.light))
+        store(offset_behind, 0, filled(0.0, tile.lane))  # Σ w·(t − depth) over a whole ray
+    record = claim(records.used, hit_total)
+    end = record + hit_total if record + hit_total <= len(records.leaf) else record
+    records.spans[tile.first, 0], records.spans[tile.first, 1] = record, end
+
+    walk, all_queued = start, count == hit_total
+    while record < end:
+        if not all_queued:
+            walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+            shade(colours, bases, hits, count)
+        for hit in range(min(count, end - record)):
+            lane, weight, colour = hits.lane[hit], hits.weight[hit], load(hits.colour, 4 * hit, 4)
+            light[lane] -= weight
+            rest = load(behind, 4 * lane, 4) - colour * weight
+            store(behind, 4 * lane, rest)
+            gradient = segment_gradient(colour, hits.tau[hit], weight, light[lane], rest, load(upstream, 4 * lane, 4))
+            if hits.keeps_t:
+                offset = hits.t[hit] - depth[lane]
+                offset_behind[lane] -= weight * offset
+                slope = depth_gradient(offset, hits.tau[hit], light[lane], offset_behind[lane])
+                gradient += only_alpha(by_depth[lane] * slope, gradient)
+            store(records.gradient, 4 * (record + hit), gradient)
+            records.leaf[record + hit], records.ray[record + hit] = hits.leaf[hit], tile.first + lane
+            records.weight[record + hit] = weight * trust[tile.first + lane]
+        record += max(count, 1)
+
+
+@tile_kernel(share=256)
+def _apply(
+    tile: Tile, groups: int, records: Records, directions: Buffer, density: Buffer, colours: Colours, step: Step
+) -> None:
+    """Move each leaf that this group owns along its records, at a rate that falls as its squared gradients add up."""
+    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(_WAITING, tile.lane)
+    count, end = 0, records.spans[tile.first, 1]
+    for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
+        live = tile.lane < end - first
+        owner = _owner(load_where(records.leaf, first, live), groups)
+        count = push(
+            chosen,
+            count,
+            tile.lane + first,
+            live & (owner == tile.group) & (load_where(records.weight, first, live) > step.least_weight),
+        )
+        if count <= (_WAITING - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
+            continue
+        for place in range(count):
+            leaf = records.leaf[chosen[place]]
+            prefetch(step.history, 4 * leaf)
+            prefetch(density, leaf)
+            for colour in range(3):
+                prefetch(colours.coefficients, (3 * leaf + colour) * n)
+        for place in range(count):
+            record = chosen[place]
+            leaf, ray, weight = records.leaf[record], records.ray[record], records.weight[record]
+            gradient, channel = load(records.gradient, 4 * record, 4), counting(4)
+            squares = gradient * gradient
+            colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
+            news = where(channel == COLOUR_PULL, colour_squares, where(channel == WEIGHT, weight, density_squares))
+            history = adjust(step.history, 4 * leaf, where(channel < 2, step.memory, 1.0), news, 0.0, 1e30)
+            scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
+            change = -gradient * load(step.rates, 0, 4) / scale
+            adjust(density, leaf, exp(element(change, 3)), filled(0.0, 1), 0.0, step.most_density)
+            basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
+            basis *= load(step.bands, 0, size)
+            for colour in range(3):
+                adjust(colours.coefficients, (3 * leaf + colour) * n, 1.0, basis * element(change, colour), -6e4, 6e4)
+        count = 0

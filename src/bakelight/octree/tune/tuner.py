@@ -1,0 +1,120 @@
+"""Tuning a tree's leaves on pictures."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bakelight.compute import device_empty, device_zeros, duplicate, to_device, to_host
+from bakelight.geometry.rays import PATCH
+from bakelight.octree.config import LeafConfig
+from bakelight.octree.tree.octree import Octree, read_plain
+from bakelight.octree.tree.refinement import Leaves
+from bakelight.octree.tune import gradients
+from bakelight.octree.tune.gradients import Records, Step
+from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.sampler import ErrorSampler
+from bakelight.training.data.validation import Validation
+from bakelight.training.loop import StepMetrics
+from bakelight.training.losses import Losses
+from bakelight.training.state import StateDict, scene_from_state, scene_state
+
+if TYPE_CHECKING:
+    from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
+
+_MOST_TAU = 20  # across the smallest cell
+
+
+class Tuner:
+    """Tunes the values of its own copy of a tree. That copy, `working`, has them on the current device."""
+
+    def __init__(
+        self, tree: Octree, pixels: Pixels, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
+    ) -> None:
+        self._config, self._loss, self.working = config, loss, copy_of(tree)
+        self.history = device_zeros((len(tree.density), 4))
+        self._source = PixelRays(pixels, tree.space.for_rays, tree.about.background)
+        self._sampler = ErrorSampler(pixels, seed, memory=0.5)
+        self._validation = Validation(pixels, self._source, config.validation_rays)
+        self._losses = Losses.configured(tree.about.background, config)
+        self._patches = config.rays_per_step // PATCH**2
+        self._records = Records.empty(config.rays_per_step, 16 * config.rays_per_step)
+
+    def state_dict(self) -> StateDict:
+        return {"leaves": self.leaves._asdict(), "sampler": self._sampler.state_dict()}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.reshape(Leaves(**state["leaves"]))
+        self._sampler.load_state_dict(state["sampler"])
+
+    @property
+    def tree(self) -> Octree:
+        return on_host(self.working)
+
+    @property
+    def leaves(self) -> Leaves:
+        return to_host(Leaves.of(self.working, self.history))
+
+    def reshape(self, leaves: Leaves) -> None:
+        leaves = Leaves(leaves.cells, *to_device(leaves[1:]))
+        self.working, self.history = leaves.as_tree(self.working), leaves.notes
+
+    def restart(self, config: LeafConfig) -> None:
+        self._config = config
+        self.history[:] = 0
+
+    def step(self, progress: float) -> None:
+        config, tree = self._config, self.working
+        draw, trust = (
+            self._sampler.draw(self._patches, PATCH, config.importance_correction),
+            device_empty((self._patches * PATCH**2,)),
+        )
+        batch, trust.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.trust[:, None]
+        custom = self._loss.for_batch(self._source, draw.corners, progress, PATCH) if self._loss else None
+        self._records, errors = gradients.record(
+            tree.volume, tree.colours, batch, trust, self._losses, self._records, custom
+        )
+        self._sampler.learn(draw, errors)
+
+        self._lr_scale = 1 - progress * (1 - config.final_lr_scale)
+        rates = np.array([config.colour_lr] * 3 + [config.density_lr], np.float32)
+        step = Step(
+            history=self.history,
+            rates=rates * np.float32(self._lr_scale),
+            damping=np.repeat(np.array(config.damping, np.float32), (3, 1)) ** 2,
+            bands=tree.basis.rates(config.band_lr_scale),
+            memory=np.float32(config.squares_decay),
+            most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
+            least_weight=np.float32(config.min_weight),
+        )
+        gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
+
+    def metrics(self) -> StepMetrics:
+        hits_per_ray = int(self._records.used[0]) / (self._patches * PATCH**2)
+        return StepMetrics(self._sampler.losses(), self._config.colour_lr * self._lr_scale, hits_per_ray).with_custom(
+            self._loss
+        )
+
+    def validate(self) -> float:
+        return self.score(self.working)
+
+    def score(self, tree: Octree) -> float:
+        return self._validation.psnr(lambda rays: tree.trace(rays).pixels)
+
+
+def copy_of(tree: Octree) -> Octree:
+    """With its values on the current device."""
+    return replace(tree, density=duplicate(tree.density), coefficients=duplicate(tree.coefficients), packed=None)
+
+
+def on_host(tree: Octree) -> Octree:
+    return replace(tree, density=to_host(tree.density), coefficients=to_host(tree.coefficients))
+
+
+def tree_state(tree: Octree) -> StateDict:
+    """With the densities in full, which a scene's file rounds to float16."""
+    return scene_state(tree) | {"density": tree.density}
+
+
+def tree_from_state(state: StateDict) -> Octree:
+    return replace(scene_from_state(state, read_plain), density=state["density"])

@@ -1,0 +1,144 @@
+"""Cropping a scene, and changing how it is shown."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageColor
+
+from bakelight.compute import on_device
+from bakelight.errors import SceneError, SettingError
+from bakelight.events import Report, silent
+from bakelight.geometry.camera import unit
+from bakelight.pipeline import methods
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, place_of, require_scene_name
+from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.reframing import reframed
+from bakelight.public import public
+from bakelight.scene.metadata import Region, Triple, View, triple
+from bakelight.scene.scene import Scene
+
+Numbers = str | Sequence[Any] | NDArray[Any]  # text has commas between them
+
+_LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and up
+
+
+@public
+@on_device("cpu")
+def edit(
+    scene: SceneLike,
+    output: str | PathLike[str] | None = None,
+    *,
+    box: Numbers | None = None,
+    box_axes: Numbers | None = None,
+    up: Numbers | None = None,
+    view: Numbers | None = None,
+    title: str | None = None,
+    background: Numbers | None = None,
+    force: bool = False,
+    report: Report = silent,
+) -> Scene:
+    """The scene with these changes, in the same coordinates, also written to `output` if that is given.
+
+    `box` is the low and the high corner of what to keep, along the rows of `box_axes` or else the world's axes.
+    `up` is a vector, or such as "-y". `view` is a position, a target, and a field of view in degrees.
+    `background` is "#rrggbb", or three numbers from 0 to 1. An empty `title` removes the title.
+    """
+    if all(change is None for change in (box, box_axes, up, view, title, background)):
+        raise SettingError("there is nothing to change.", "Give --box, --up, --view, --title or --background.")
+    region, given = _region(box, box_axes), load_baked(scene)
+    about, method = given.about, methods.method_of(given).api()
+    opening = about.view if up is None else replace(about.view, up=_direction(up))
+    opening = _tilted(opening) if view is None else _view(view, opening.up)
+    colour = about.background if background is None else _colour(background)
+    if output is not None:
+        require_scene_name(Path(output))
+        Outputs(force, files_of(scene)).claim(Path(output))
+    result = method.edited(given, region, colour, report)
+    if result is None:
+        held = method.extent(given).region
+        raise SceneError(
+            f"{place_of(scene)}: has nothing inside the box.",
+            "Give one that overlaps the scene, which lies round "
+            f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across.",
+        )
+    about = replace(result.about, view=opening)
+    if region is not None and view is None:
+        better = reframed(result, opening, region, method.extent(result).region)
+        about = about if better is None else replace(about, view=_tilted(better), walk_through=False)
+    if title is not None:
+        about = replace(about, title=title.encode(errors="replace").decode() or None)
+    result = result.with_about(about)
+    if output is not None:
+        result.save(output)
+    return result
+
+
+def _looks_along_up(view: View) -> bool:
+    return bool(np.linalg.norm(np.cross(unit(np.subtract(view.position, view.target)), view.up)) < _LEAST_TILT)
+
+
+def _tilted(view: View) -> View:
+    """A view straight along up has no horizon, so it moves a little aside."""
+    if not _looks_along_up(view):
+        return view
+    offset, aside = np.subtract(view.position, view.target), np.cross(view.up, np.eye(3)[np.abs(view.up).argmin()])
+    turned = unit(unit(offset) + 5 * _LEAST_TILT * unit(aside)) * np.linalg.norm(offset)
+    return replace(view, position=triple(view.target + turned))
+
+
+def _numbers(option: str, given: Numbers, form: str) -> NDArray[np.float64]:
+    """As many as `form` names."""
+    try:
+        numbers = np.array(given.split(",") if isinstance(given, str) else given, np.float64).ravel()
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if len(numbers) != (count := form.count(",") + 1) or not (np.abs(numbers) < 1e30).all():
+        raise SettingError(f"--{option} {given} is not {count} finite numbers.", f"Write it as --{option}={form}.")
+    return numbers
+
+
+def _region(box: Numbers | None, box_axes: Numbers | None) -> Region | None:
+    if box is None:
+        if box_axes is not None:
+            raise SettingError("--box-axes needs a box.", "Give --box too.")
+        return None
+    low, high = _numbers("box", box, "X0,Y0,Z0,X1,Y1,Z1").reshape(2, 3)
+    if not (low < high).all():
+        raise SettingError(f"--box {box} has no volume.", "Give the low corner first, and then the high one.")
+    if box_axes is None:
+        return Region(low, high)
+    axes = _numbers("box-axes", box_axes, "AX,AY,AZ,BX,BY,BZ,CX,CY,CZ").reshape(3, 3)
+    if not np.allclose(axes @ axes.T, np.eye(3), atol=0.02):
+        raise SettingError(f"--box-axes {box_axes} is not a frame.", "Give three unit vectors at right angles.")
+    return Region(low, high, axes)
+
+
+def _direction(up: Numbers) -> Triple:
+    if isinstance(up, str) and (named := re.fullmatch(r"\s*([+-]?)([xyz])\s*", up.lower())):
+        return triple([float(f"{named[1]}1") if axis == named[2] else 0 for axis in "xyz"])
+    if not (vector := _numbers("up", up, "X,Y,Z")).any():
+        raise SettingError(f"--up {up} has no direction.", "Give a vector that is not 0, or an axis such as z or -y.")
+    return triple(unit(vector))
+
+
+def _view(view: Numbers, up: Triple) -> View:
+    numbers = _numbers("view", view, "PX,PY,PZ,TX,TY,TZ,FOV")
+    if (numbers[:3] == numbers[3:6]).all() or not 0 < numbers[6] < 180:
+        raise SettingError(f"--view {view} shows nothing.", "Give a target away from the position, and 0 < FOV < 180.")
+    return _tilted(View(triple(numbers[:3]), triple(numbers[3:6]), up, float(numbers[6])))
+
+
+def _colour(background: Numbers) -> Triple:
+    with suppress(TypeError, ValueError):
+        if isinstance(background, str):  # a shell takes an unquoted # for a comment, so it may be left out
+            return triple(np.divide(ImageColor.getrgb(re.sub(r"^(?=[0-9a-fA-F]{6}$)", "#", background.strip())), 255))
+        if min(colour := triple(background)) >= 0 and max(colour) <= 1:
+            return colour
+    raise SettingError(f"--background {background} is not a colour.", "Write it as --background='#rrggbb'.")

@@ -1,0 +1,60 @@
+"""What a scene or a capture is, found without importing or reading more than it takes."""
+
+import warnings
+import zipfile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from bakelight.errors import SceneError, SettingError
+from bakelight.geometry.camera import Camera
+from bakelight.pipeline import methods
+from bakelight.pipeline.paths import scene_file, scene_files
+from bakelight.public import public
+from bakelight.scene.container import read_manifest, reading
+
+
+@public
+def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, force: bool = False) -> dict[str, Any]:
+    """Facts about a scene, a checkpoint or a capture, fit for JSON. `draw` names a PNG to draw its cameras in."""
+    file = scene_file(path)
+    if draw is not None and Path(draw).suffix.lower() != ".png":
+        raise SettingError(f"{draw}: the drawing is a PNG.", "Give a name that ends in .png.")
+    if methods.foreign_reader(file) or file.suffix.lower() in (".bake", ".ckpt") or zipfile.is_zipfile(file):
+        facts, cameras = _of_scene(file), None
+    else:
+        from bakelight.pipeline.capture_info import inspect
+
+        facts, cameras = inspect(file)
+    if draw is not None:
+        _draw(file, cameras, facts.get("up"), Path(draw), force)
+    return facts
+
+
+def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path, force: bool) -> None:
+    from bakelight.capture.reader import look_at
+    from bakelight.export.camera_plot import draw_cameras
+    from bakelight.pipeline.load import load
+    from bakelight.pipeline.outputs import Outputs
+
+    with warnings.catch_warnings(action="ignore"):  # they are among the facts already
+        Outputs(force, scene_files(file) if cameras is None else look_at(file).files()).claim(path)
+    if cameras is None:
+        about = load(file).about
+        cameras, up = about.cameras, about.view.up
+    if not cameras:
+        raise SceneError(f"{file}: has no cameras to draw.", "Give a posed data set, such as `poses` makes.")
+    draw_cameras(cameras, up, path)
+
+
+def _of_scene(path: Path) -> dict[str, Any]:
+    if reader := methods.foreign_reader(path):
+        method, foreign = reader
+        facts = foreign.describe(path)
+        return {"kind": "scene", "method": method.name, "bytes": path.stat().st_size} | facts
+    manifest = read_manifest(path)
+    with reading(path):
+        facts = {"kind": manifest["kind"], "method": manifest["method"], "bytes": path.stat().st_size}
+        facts |= manifest[manifest["method"]] | {key: manifest[key] for key in ("background", "settings")}
+        facts |= {"title": manifest["title"]} if manifest.get("title") else {}
+        return facts | {"trained_on": [view["name"] for view in manifest["trained_on"]]}

@@ -1,0 +1,65 @@
+"""Opening scenes and checkpoints."""
+
+from os import PathLike
+from pathlib import Path
+
+import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the scenes
+from bakelight.errors import SceneError, SettingError
+from bakelight.pipeline import methods
+from bakelight.pipeline.paths import MERF_PARAMETERS, SCENE_FILE, scene_file, scene_files
+from bakelight.public import public
+from bakelight.scene.container import read_arrays, read_manifest, reading
+from bakelight.scene.metadata import About
+from bakelight.scene.scene import Scene
+
+SceneLike = Scene | str | PathLike[str]
+
+
+@public
+def load(source: SceneLike) -> Scene:
+    """Open a .bake file, a checkpoint, an svox or volrend .npz file, or a MERF folder."""
+    if isinstance(source, Scene):
+        return source
+    path = scene_file(source)
+    if path.is_dir():
+        raise SceneError(f"{path}: has no scene in it.", "Give a scene's file, or a folder that `make` has finished.")
+    if reader := methods.foreign_reader(path):
+        return reader[1].read(path)
+    manifest = read_manifest(path)
+    with reading(path):
+        method = methods.method_named(manifest["method"])
+        read = method.stages().read_checkpoint if manifest["kind"] == "checkpoint" else method.api().read_scene
+        return read(manifest[method.name], read_arrays(path, manifest), About.from_manifest(manifest))
+
+
+def load_baked(source: SceneLike) -> Scene:
+    scene = load(source)
+    if scene.kind != "scene":
+        raise SceneError(
+            f"{place_of(source)}: is a checkpoint, not a baked scene.", "Run `bakelight bake` on it first."
+        )
+    return scene
+
+
+def place_of(scene: SceneLike) -> str:
+    """What an error calls it."""
+    return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
+
+
+def name_of(scene: SceneLike) -> str:
+    """A title that gives away no more than one name. Every `make` writes scene.bake, so its folder tells more."""
+    if isinstance(scene, Scene):
+        return "Scene"
+    path = scene_file(scene)
+    return (path.parent.name if path.name in (SCENE_FILE, MERF_PARAMETERS) else "") or path.stem
+
+
+def require_scene_name(output: Path) -> None:
+    """Other programs' files are told by their names, so a scene under such a name would not open again."""
+    if methods.foreign_reader(output):
+        raise SettingError(f"{output}: would hold a .bake file.", "Name it so. `export` writes other formats.")
+
+
+def files_of(scene: SceneLike) -> list[Path]:
+    """The files that a scene is read from."""
+    return [] if isinstance(scene, Scene) else scene_files(scene)

@@ -1,0 +1,1 @@
+"""Bringing photos into a scene's frame."""

@@ -1,0 +1,146 @@
+"""A scene along a camera path, as a film or as its frames."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bakelight.capture.images import Size
+from bakelight.compute import on_device
+from bakelight.errors import SettingError, warn
+from bakelight.events import Progress, Report, silent
+from bakelight.export.pictures import DepthRange, depth_file, write_render
+from bakelight.export.video.plan import MOST_SIDE, film_cameras, is_folder
+from bakelight.export.video.tours import TOURS
+from bakelight.formatting import spoken_list
+from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.pipeline.load import SceneLike, files_of, load
+from bakelight.pipeline.outputs import Outputs, is_remakeable
+from bakelight.provenance import Origin
+from bakelight.public import public
+from bakelight.scene.frame import Frame
+from bakelight.scene.scene import Scene
+
+_RAYS_AT_ONCE = 1 << 23  # 170 MB; a supersampled 1080p frame
+_RANGE_FRAMES, _RANGE_PIXELS = 24, 1 << 18
+_FRAME_FILE = re.compile(r"\d{5}\.(png|depth\.npy)")
+
+
+@public
+def render_film(
+    scene: SceneLike,
+    output: str | PathLike[str],
+    *,
+    path: str | PathLike[str] = "orbit",
+    size: str | Size | None = None,
+    seconds: float | None = None,
+    fps: float | None = None,
+    supersample: int = 2,
+    transparent: bool = False,
+    depth: bool = False,
+    device: str = "auto",
+    force: bool = False,
+    report: Report = silent,
+) -> Path:
+    """Write an .mp4, .webm, .mov or .gif, or else a folder of PNG frames, and return its path.
+
+    `path` is "orbit", "spiral" or a camera path as nerfstudio writes it. Each pixel is the mean of `supersample`²
+    rays. With `depth` a film shows depth as colour, and PNG frames get a `.depth.npy` each.
+    """
+    target = Path(output)
+    with on_device(device):
+        loaded = load(scene)
+        cameras, fps = film_cameras(loaded.about, path, target, size, seconds, fps, transparent)
+        size = cameras[0].width, cameras[0].height
+        if supersample not in range(1, 9) or max(size) * supersample > 2 * MOST_SIDE:
+            raise SettingError(f"a film of this size cannot be supersampled {supersample} times.", "Use 1 to 8.")
+        outputs = Outputs(force, files_of(scene), [] if path in TOURS else [Path(path)])
+        if is_folder(target):
+            _write_frames(loaded, cameras, target, outputs, supersample, transparent, depth, report)
+            return target
+        from bakelight.export.video.encoder import writing_video  # frames need no PyAV
+
+        outputs.claim(target)
+        paint = _depth_range(loaded, cameras).picture if depth else Frame.image
+        with writing_video(target, size, fps, transparent, loaded.about.title) as append:
+            _film(loaded, cameras, supersample, lambda frame: paint(frame, transparent), report, append)
+    return target
+
+
+def _film(
+    scene: Scene,
+    cameras: list[Camera],
+    supersample: int,
+    paint: Callable[[Frame], Image.Image],
+    report: Report,
+    append: Callable[[Image.Image], None],
+) -> None:
+    """Each frame is shrunk and encoded while the next is rendered."""
+
+    def finish(strips: list[Image.Image], last: Frame) -> None:
+        strips = [*strips, paint(last).reduce(supersample)]
+        append(Image.fromarray(np.vstack(list(map(np.asarray, strips)))) if len(strips) > 1 else strips[0])
+
+    with ThreadPoolExecutor(1) as encoder:
+        pending: Future[None] = encoder.submit(lambda: None)
+        for index, camera in enumerate(cameras):
+            report(Progress("film", index / len(cameras)))
+            *upper, lowest = _strips(camera.scaled(supersample), supersample)
+            strips = [paint(scene.render(strip)).reduce(supersample) for strip in upper]
+            frame = scene.render(lowest)
+            pending.result()
+            pending = encoder.submit(copy_context().run, finish, strips, frame)  # on the same device
+        pending.result()
+    report(Progress("film", 1))
+
+
+def _strips(camera: Camera, multiple: int) -> list[Camera]:
+    """Cameras for its rows from the top down, a multiple of `multiple` each, so that a large frame fits in memory."""
+    rows = multiple * max(_RAYS_AT_ONCE // (camera.width * multiple), 1)
+    tops = range(0, camera.height, rows)
+    return [replace(camera, height=min(rows, camera.height - top), cy=camera.cy - top) for top in tops]
+
+
+def _depth_range(scene: Scene, cameras: list[Camera]) -> DepthRange:
+    some = [cameras[index] for index in some_of(len(cameras), _RANGE_FRAMES)]
+    return DepthRange.of(map(scene.render, within_pixels(some, _RANGE_PIXELS)))
+
+
+def _write_frames(
+    scene: Scene,
+    cameras: list[Camera],
+    folder: Path,
+    outputs: Outputs,
+    supersample: int,
+    transparent: bool,
+    depth: bool,
+    report: Report,
+) -> None:
+    pictures = [folder / f"{index:05}.png" for index in range(len(cameras))]
+    files = [*pictures, *(map(depth_file, pictures) if depth else ())]
+    for file in files:
+        outputs.claim(file)
+    origin = Origin("film", (scene.fingerprint(),))
+    # What a longer film left would play on after this one. Any other file of such a name is somebody's own.
+    others = {file for file in folder.glob("*") if _FRAME_FILE.fullmatch(file.name)}.difference(files)
+    stale = {file for file in others if is_remakeable(file, origin, sealed_in=folder / f"{file.name[:5]}.png")}
+    waiting = zip(pictures, cameras, strict=True)
+
+    def write(picture: Image.Image) -> None:
+        file, camera = next(waiting)
+        # At the pixels' centres, since a mean over a silhouette is a depth at which nothing lies.
+        depths = np.vstack([scene.render(strip).depth for strip in _strips(camera, 1)]) if depth else None
+        write_render(file, picture, depths, origin)
+
+    _film(scene, cameras, supersample, partial(Frame.image, transparent=transparent), report, write)
+    for file in stale:
+        file.unlink()
+    if kept := sorted(file.name for file in others - stale):
+        warn(f"{folder}: also holds {spoken_list(kept)}, which are not of this film")

@@ -1,0 +1,99 @@
+"""Rendered pixels, as kernels write them and as users get them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from bakelight.compute import (
+    Buffer,
+    clamp,
+    device_empty,
+    element,
+    kernel,
+    load,
+    maximum,
+    store,
+)
+from bakelight.errors import BakelightError
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import background_channels, with_alpha
+from bakelight.geometry.normals import normals_from_depth
+from bakelight.geometry.rays import camera_rays
+from bakelight.scene.metadata import Triple
+
+
+class Target(NamedTuple):
+    """A frame as kernels take it."""
+
+    pixels: NDArray[np.float32]  # (n, 4)
+    depth: NDArray[np.float32]
+    background: NDArray[np.float32]  # red, green, blue and 0
+
+    @classmethod
+    def blank(cls, count: int, background: Triple) -> "Target":
+        """On the current device."""
+        return cls(device_empty((count, 4)), device_empty((count,)), background_channels(background))
+
+    def with_depth_times(self, unit: float) -> "Target":
+        self.depth[...] *= unit
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Rendered pixels or rays, as float32 arrays."""
+
+    pixels: NDArray[np.float32]  # (…, 4): `rgb`, then `alpha`
+    depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
+    background: Triple
+    camera: Camera | None = None  # that saw it, unless it is of loose rays
+
+    def __post_init__(self) -> None:
+        if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
+            raise BakelightError("a frame needs four float32 channels for each depth")
+
+    def flat(self) -> Target:
+        return Target(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
+
+    @property
+    def rgb(self) -> NDArray[np.float32]:
+        """Colour in [0, 1], on the scene's background."""
+        return self.pixels[..., :3]
+
+    @property
+    def alpha(self) -> NDArray[np.float32]:
+        return self.pixels[..., 3]
+
+    @cached_property
+    def normals(self) -> NDArray[np.float32]:
+        """(height, width, 3): unit vectors in the world that face the camera, and 0 for a miss.
+
+        They are estimated from `depth` when first asked for.
+        """
+        if self.camera is None:
+            raise BakelightError(
+                "normals come from neighbouring pixels, and these rays are not a camera's picture.",
+                "Use `scene.render(camera)`.",
+            )
+        return normals_from_depth(self.depth, camera_rays(self.camera)[1])
+
+    def image(self, transparent: bool = False) -> Image.Image:
+        """An 8-bit picture, on the background or with straight alpha."""
+        if self.depth.ndim != 2:
+            raise BakelightError(f"rays of shape {self.depth.shape} are not a picture")
+        rgba = np.empty(self.pixels.shape, np.uint8)
+        _to_bytes(self.depth.size, self.flat(), transparent, rgba)
+        return Image.fromarray(rgba).convert("RGBA" if transparent else "RGB")
+
+
+@kernel(share=1 << 15)
+def _to_bytes(pixel: int, frame: Target, transparent: bool, rgba: Buffer) -> None:
+    values = load(frame.pixels, 4 * pixel, 4)
+    if transparent:
+        alpha = element(values, 3)
+        values = with_alpha((values - load(frame.background, 0, 4) * (1.0 - alpha)) / maximum(alpha, 1e-4), alpha)
+    store(rgba, 4 * pixel, clamp(values, 0.0, 1.0) * 255.0 + 0.5)

@@ -1,0 +1,201 @@
+"""What a scene knows besides its contents: its opening view, its photos and its crops."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bakelight.geometry.camera import Camera
+from bakelight.scene.container import Manifest, checked
+
+Triple = tuple[float, float, float]
+WHITE = (1.0, 1.0, 1.0)
+
+
+def triple(values: ArrayLike) -> Triple:
+    x, y, z = checked(np.asarray(values, np.float64), "a vector", np.float64, 3).tolist()
+    return x, y, z
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a viewer opens. `fov` is in degrees, across the shorter side of the picture."""
+
+    position: Triple
+    target: Triple
+    up: Triple
+    fov: float
+
+    def camera(self, width: int, height: int | None = None) -> Camera:
+        """Square, unless a height is given."""
+        side = min(width, height := height or width)
+        square = Camera.looking_at(self.position, self.target, self.up, self.fov, side, side)
+        return replace(square, width=width, height=height, cx=width / 2, cy=height / 2)
+
+
+class Region(NamedTuple):
+    """The world points p for which `low ≤ axes·p ≤ high`. The rows of `axes` are unit vectors at right angles."""
+
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    axes: NDArray[np.float64] = np.eye(3)
+
+    @property
+    def centre(self) -> NDArray[np.float64]:
+        return np.asarray((self.low + self.high) / 2 @ self.axes)
+
+    @property
+    def radius(self) -> float:
+        return float(np.linalg.norm(self.high - self.low)) / 2
+
+    def holds(self, points: ArrayLike, margin: ArrayLike = 0) -> NDArray[np.bool_]:
+        """For points of shape (…, 3). `margin` moves the walls outwards, and may differ by point and by axis."""
+        along = np.asarray(points) @ self.axes.T
+        return np.asarray((np.maximum(self.low - along, along - self.high) <= np.asarray(margin)).all(axis=-1))
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A `Region` that a scene was cut to, in plain numbers, as the manifest holds it."""
+
+    low: Triple
+    high: Triple
+    axes: tuple[Triple, Triple, Triple]
+
+    @classmethod
+    def of(cls, low: ArrayLike, high: ArrayLike, axes: ArrayLike) -> "Crop":
+        first, second, third = map(triple, np.asarray(axes))
+        return cls(triple(low), triple(high), (first, second, third))
+
+    @property
+    def region(self) -> Region:
+        return Region(np.array(self.low), np.array(self.high), np.array(self.axes))
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What training found to be off in a photo."""
+
+    gains: Triple = (1.0, 1.0, 1.0)  # bring its red, green and blue to the scene's exposure
+    turn: Triple = (0.0, 0.0, 0.0)  # a rotation vector in radians, in the given camera's axes
+    shift: Triple = (0.0, 0.0, 0.0)  # in world units, along those axes
+
+    @property
+    def moves(self) -> bool:
+        return any(self.turn) or any(self.shift)
+
+    def applied_to(self, camera: Camera) -> Camera:
+        if not self.moves:
+            return camera
+        from scipy.spatial.transform import Rotation  # slow to import, and viewing does not need it
+
+        motion = np.column_stack([Rotation.from_rotvec(self.turn).as_matrix(), self.shift])
+        return replace(camera, pose=camera.pose @ np.vstack([motion, [0, 0, 0, 1]]))
+
+
+def _file_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def recorded_name(name: str) -> str:
+    """A photo's name as a scene keeps it. A path that leaves the capture's folder would tell of the user's disk."""
+    return _file_name(name) if re.match(r"\.\./|/|[A-Za-z]:/", name) else name
+
+
+@dataclass(frozen=True)
+class TrainingView:
+    name: str
+    fingerprint: str  # of the photo's content
+    camera: Camera  # as it was trained with, so after the correction
+    correction: Correction = Correction()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", recorded_name(self.name))
+
+    @classmethod
+    def from_manifest(cls, view: Manifest) -> "TrainingView":
+        correction = Correction(**{part: triple(values) for part, values in view.get("correction", {}).items()})
+        return cls(view["name"], view["fingerprint"], Camera(**view["camera"]), correction)
+
+    def corrected(self, correction: Correction) -> "TrainingView":
+        return replace(self, camera=correction.applied_to(self.camera), correction=correction)
+
+
+def title_in(manifest: Manifest) -> str | None:
+    return title if isinstance(title := manifest.get("title"), str) else None
+
+
+@dataclass(frozen=True)
+class About:
+    """What a scene knows besides its contents."""
+
+    view: View
+    background: Triple = WHITE
+    trained_on: tuple[TrainingView, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    walk_through: bool = False  # whether a viewer opens flying, and not orbiting
+    title: str | None = None
+    crops: tuple[Crop, ...] = ()  # the scene holds only what lies inside them all
+    seal: str | None = None  # as text; see `Scene.sealed`
+
+    @classmethod
+    def from_manifest(cls, manifest: Manifest) -> "About":
+        view = manifest["view"]
+        return cls(
+            View(triple(view["position"]), triple(view["target"]), triple(view["up"]), float(view["fov"])),
+            triple(manifest["background"]),
+            tuple(map(TrainingView.from_manifest, manifest["trained_on"])),
+            dict(manifest["settings"]),
+            bool(manifest.get("walk_through")),
+            title_in(manifest),
+            tuple(Crop.of(crop["low"], crop["high"], crop["axes"]) for crop in manifest.get("crops", ())),
+            str(manifest["seal"]) if manifest.get("seal") else None,
+        )
+
+    @property
+    def cameras(self) -> list[Camera]:
+        return [view.camera for view in self.trained_on]
+
+    def public(self) -> "About":
+        """Without the record of the photos, the settings, the crops and the seal."""
+        return replace(self, trained_on=(), settings={}, crops=(), seal=None)
+
+    def without_folders(self) -> "About":
+        """With the photos' file names alone, for a scene that is meant to be passed on."""
+        views = tuple(replace(view, name=_file_name(view.name)) for view in self.trained_on)
+        prompt = self.settings.get("object_at")
+        settings = self.settings | ({"object_at": _file_name(prompt)} if isinstance(prompt, str) else {})
+        return replace(self, trained_on=views, settings=settings)
+
+    def cropped(self, region: Region) -> "About":
+        return replace(self, crops=(*self.crops, Crop.of(*region)))
+
+    @property
+    def validation_psnr(self) -> float | None:
+        return self.settings.get("validation_psnr")
+
+    def scored(self, psnr: float) -> "About":
+        return replace(self, settings=self.settings | {"validation_psnr": round(psnr, 2)})
+
+    def corrected(self, corrections: Iterable[Correction]) -> "About":
+        views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
+        return replace(self, trained_on=tuple(views))
+
+    def recognised(self, views: Iterable[TrainingView]) -> list[TrainingView]:
+        """Views as they are given, with the corrections that were found for the same photos in the same poses."""
+        known = {view.fingerprint: view for view in self.trained_on}
+
+        def recognise(view: TrainingView) -> TrainingView:
+            own = known.get(view.fingerprint, view)
+            corrected = view.corrected(own.correction)
+            return corrected if np.allclose(corrected.camera.pose, own.camera.pose) else view
+
+        return list(map(recognise, views))
+
+    def reading_options(self, **given: Any) -> dict[str, Any]:
+        """These options, with the holdout and the meaning of masks that the scene was made with where they are None."""
+        own = {option: self.settings.get(option) for option in ("holdout", "masks")}
+        return own | {option: value for option, value in given.items() if value is not None}

@@ -1,0 +1,126 @@
+"""The interface of a scene, whatever its method."""
+
+import copy
+import io
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, astuple, replace
+from os import PathLike
+from pathlib import Path
+from typing import IO, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bakelight.compute import (
+    map_on_threads,
+    to_host,
+)
+from bakelight.files import atomic_write
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.rays import camera_rays
+from bakelight.provenance import Origin, Seal, digest_of
+from bakelight.scene.container import Arrays, Manifest, raw_bytes, write_container
+from bakelight.scene.frame import Frame, Target
+from bakelight.scene.metadata import (
+    About,
+    Region,
+    TrainingView,
+)
+
+
+class Extent(NamedTuple):
+    """Where a scene has its detail."""
+
+    region: Region
+    cell: float  # the side of its finest cells, in world units
+    typical_cell: float  # and the length along a ray of those that the photos mostly show
+    hardened: "Scene"  # a version whose depths are as near to the first surface as the method can tell
+
+
+class Scene(ABC):
+    """Something that renders, in the coordinates of the poses that it was made from."""
+
+    method: ClassVar[str]
+    kind: ClassVar[str] = "scene"  # or "checkpoint", for a field that is not baked yet
+    to_html: ClassVar[Callable[["Scene"], str]]  # set by the pipeline
+    about: About
+
+    def render(self, camera: Camera) -> Frame:
+        """The picture that a camera sees, with arrays of shape (height, width, …)."""
+        return self._frame(self.draw(camera), (camera.height, camera.width), camera)
+
+    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
+        """What rays of shape (…, 3) see. Directions need not be unit vectors."""
+        return self._frame(self.draw_rays(origins, directions), np.shape(directions)[:-1])
+
+    def _frame(self, target: Target, shape: tuple[int, ...], camera: Camera | None = None) -> Frame:
+        pixels, depth = to_host((target.pixels, target.depth))
+        return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background, camera)
+
+    def draw(self, camera: Camera) -> Target:
+        """As `render`, but flat, and left on the current device."""
+        return self.draw_rays(*camera_rays(camera))
+
+    @abstractmethod
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target: ...
+
+    @abstractmethod
+    def contents(self) -> tuple[Manifest, Arrays]:
+        """The method's section of the manifest, and the arrays to store."""
+
+    @property
+    def compressed(self) -> bool:
+        return False
+
+    def _repr_html_(self) -> str:
+        """For Jupyter."""
+        return Scene.to_html(self)
+
+    def with_about(self, about: About) -> Self:
+        twin = copy.copy(self)
+        twin.__dict__["about"] = about
+        return twin
+
+    def scored(self, psnr: float) -> Self:
+        """The same scene, on record as having this PSNR on its validation pixels."""
+        return self.with_about(self.about.scored(psnr))
+
+    def having_seen(self, views: Iterable[TrainingView]) -> Self:
+        """The same scene, on record as trained on these views too. What it knows of their faults stays."""
+        seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.recognised(views))}
+        return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
+
+    def fingerprint(self) -> str:
+        """Identifies its contents and how they are shown, wherever it was loaded from."""
+        about, arrays = self.about, self.contents()[1]
+        checksums = map_on_threads(lambda name: zlib.crc32(raw_bytes(arrays[name])), sorted(arrays))
+        shown = np.hstack([*astuple(about.view), about.background], dtype=np.float64).tolist()
+        return digest_of(ascii([checksums, shown, about.title, about.walk_through]).encode())
+
+    def sealed(self, origin: Origin) -> Self:
+        """The same scene, with a record of where it came from. Any later edit breaks that seal."""
+        return self.with_about(replace(self.about, seal=Seal(origin, self.fingerprint()).to_text()))
+
+    def is_sealed(self) -> bool:
+        """Whether it has a seal, and is unchanged since."""
+        seal = Seal.from_text(self.about.seal or "")
+        return seal is not None and seal.digest == self.fingerprint()
+
+    def stored(self) -> tuple[Manifest, Arrays]:
+        section, arrays = self.contents()
+        return {"method": self.method, "kind": self.kind, **asdict(self.about), self.method: section}, arrays
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with atomic_write(Path(path)) as temporary, temporary.open("wb") as file:
+            self._write(file)
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write."""
+        file = io.BytesIO()
+        self._write(file)
+        return file.getvalue()
+
+    def _write(self, file: IO[bytes]) -> None:
+        write_container(file, *self.stored(), deflate=self.compressed)

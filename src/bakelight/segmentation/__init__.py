@@ -1,0 +1,1 @@
+"""Cutting one object out of posed photos."""

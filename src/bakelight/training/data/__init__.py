@@ -1,0 +1,1 @@
+"""The photos in memory, and the batches of rays that are drawn from them."""

@@ -1,0 +1,326 @@
+"""The photos in memory, as bytes, and the rays through their pixels."""
+
+import bisect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from bakelight.capture.capture import Capture, Picture
+from bakelight.capture.images import Size, grey_of
+from bakelight.compute import (
+    Buffer,
+    Vec4,
+    device_empty,
+    element,
+    filled,
+    kernel,
+    kernel_function,
+    load,
+    map_on_threads,
+    minimum,
+    store,
+    to_device,
+    to_int,
+)
+from bakelight.errors import CaptureError, OutOfMemory
+from bakelight.geometry.camera import Camera
+from bakelight.geometry.compositing import background_channels, on_background, with_alpha
+from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
+from bakelight.scene.metadata import About, Correction, Triple, triple
+from bakelight.scene.scene import Scene
+from bakelight.training.data.silhouettes import Silhouette, any_in_blocks, odd_views, warn_of_odd_masks
+from bakelight.training.init.stereo import Cloud, cloud_of
+from bakelight.training.losses import UNKNOWN_ALPHA
+from bakelight.training.state import StateDict
+
+BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
+_HELD_OUT = 0.01
+_SPARSE = 211  # a stride through the pixels; a prime, so that it keeps to no column
+_WHITE = 245
+_TOP_BITS = np.uint32(0xF8F8F8F8)  # are all set in a pixel whose four bytes are 248 or more
+
+
+class Batch(NamedTuple):
+    rays: Rays
+    colours: NDArray[np.float32]  # (n, 4): on the background, and alpha or UNKNOWN_ALPHA
+
+
+class _Bytes(NamedTuple):
+    rgba: NDArray[np.uint8]  # every photo's pixels, one after the other
+    starts: NDArray[np.int64]
+    masked: NDArray[np.bool_]  # by photo: whether any pixel is transparent
+
+
+class Photos(NamedTuple):
+    """The photos as kernels take them."""
+
+    stored: _Bytes
+    cameras: NDArray[np.float32]
+    gains: NDArray[np.float32]  # (views, 4), of which the last is 1
+    background: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """The training and validation photos of a capture. Its test views are never read."""
+
+    cameras: list[Camera]  # of the training photos, then of any validation photos
+    training_views: int
+    stored: _Bytes
+    blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
+    filled: NDArray[np.bool_]  # blocks that are not wholly transparent
+    training: NDArray[np.bool_]  # blocks to train on
+    validation: NDArray[np.bool_]  # and to validate on. Those with an ignored pixel are in neither
+    masked: bool  # whether most photos tell the object from its background by alpha
+    bounds: NDArray[np.float64] | None  # the capture's
+    gains: NDArray[np.float64]  # (views, 3)
+    cloud: Cloud | None = None  # points that came with the poses
+    left_out: tuple[int, ...] = ()  # views whose masks contradict the others. No block of theirs is used
+
+    @classmethod
+    def read(cls, capture: Capture) -> "Pixels":
+        training = capture.select("train")
+        if len(training) < 2:
+            raise CaptureError(f"{capture.root}: has one training photo.", "A scene needs views from many sides.")
+        photos = training + capture.within("val")
+        cameras = [photo.camera for photo in photos]
+        pixels = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
+        pixels = pixels.without(pixels.odd_masks())
+        warn_of_odd_masks(capture.root, [photos[view].name for view in pixels.left_out], len(photos))
+        if capture.sightings is None:
+            return pixels
+        (points, names), numbers = capture.sightings(), {photo.name: view for view, photo in enumerate(training)}
+        views = np.array([numbers.get(name, -1) for name in names], np.intp)
+        known = (views >= 0) & (np.abs(points) < 1e30).all(axis=1)
+        return replace(pixels, cloud=cloud_of(points[known], views[known], cameras))
+
+    @classmethod
+    def of(
+        cls,
+        cameras: list[Camera],
+        picture: Callable[[int], Picture],
+        training_views: int,
+        bounds: NDArray[np.float64] | None = None,
+    ) -> "Pixels":
+        stored, filled, usable = _store(cameras, picture)
+        blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
+        training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
+        if training.sum() < 2:
+            raise CaptureError("the masks leave nothing to train on.", "White keeps a pixel, and black hides it.")
+        validation = validation if validation.any() else _held_out(training)
+        masked = bool(stored.masked[:training_views].mean() > 0.5)
+        gains = np.ones((len(cameras), 3))
+        return cls(
+            cameras, training_views, stored, blocks, filled, training & ~validation, validation, masked, bounds, gains
+        )
+
+    @classmethod
+    def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "Pixels":
+        """A scene's own pictures, in place of photos."""
+
+        def picture(view: int) -> Picture:
+            return Picture(np.asarray(scene.render(cameras[view]).image(transparent).convert("RGBA")))
+
+        scene.render(cameras[0].resized(1, 1))  # builds its lookup structure here, and not in several threads at once
+        return cls.of(cameras, picture, len(cameras))
+
+    @property
+    def training_cameras(self) -> list[Camera]:
+        return self.cameras[: self.training_views]
+
+    def odd_masks(self) -> list[int]:
+        """The views whose masks, or outlines against white, contradict those of the others."""
+        if not (self.masked or self.on_white()):
+            return []
+        return odd_views(map_on_threads(self._silhouette, range(len(self.cameras))))
+
+    def _silhouette(self, view: int) -> Silhouette:
+        from scipy.ndimage import binary_fill_holes
+
+        camera, picture = self.cameras[view], self.picture(view)
+        alpha = picture[..., 3].copy() if self.stored.masked[view] else _not_white(picture) * np.uint8(255)
+        if not (usable := self.of_view(view, self.training) | self.of_view(view, self.validation)).all():
+            alpha[~usable.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[: camera.height, : camera.width]] = 1  # unsure
+        small = Silhouette.of(camera, alpha)
+        return small if self.stored.masked[view] else small._replace(empty=~binary_fill_holes(~small.empty))
+
+    def without(self, views: Sequence[int]) -> "Pixels":
+        """With these views left out of the hull, of training and of validation. They keep their numbers."""
+        if not views:
+            return self
+        kept = ~np.isin(self.blocks[:, 0], views)
+        training, validation = self.training & kept, self.validation & kept
+        validation = validation if validation.any() else _held_out(training)
+        return replace(self, training=training & ~validation, validation=validation, left_out=tuple(views))
+
+    def corrected(self, corrections: Sequence[Correction]) -> "Pixels":
+        """With one correction for each training photo."""
+        every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
+        cameras = [correction.applied_to(camera) for correction, camera in zip(every, self.cameras, strict=True)]
+        pixels = replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
+        on_own_photos = self.blocks[self.validation.argmax(), 0] >= self.training_views
+        if on_own_photos and any(correction.moves for correction in corrections):
+            # Their poses are as they were given, and against those a blurred model would score best.
+            validation = _held_out(self.training)
+            return replace(pixels, training=self.training & ~validation, validation=validation)
+        return pixels
+
+    def corrected_as(self, about: About) -> "Pixels":
+        """With the corrections that a scene found for these very photos."""
+        return self.corrected([view.correction for view in about.trained_on])
+
+    def within_side(self, most: int) -> "Pixels":
+        """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
+        cameras = [camera.within_side(most) for camera in self.cameras]
+
+        def shrunk(view: int) -> Picture:
+            size = cameras[view].width, cameras[view].height
+            rgba = Image.fromarray(self.picture(view)).resize(size, Image.Resampling.BOX)
+            ignored = Image.fromarray(~self.of_view(view, usable)).resize(size, Image.Resampling.NEAREST)
+            return Picture(np.asarray(rgba), np.asarray(ignored))
+
+        usable = self.training | self.validation
+        small = Pixels.of(cameras, shrunk, self.training_views, self.bounds)
+        small = replace(small, gains=self.gains, cloud=self.cloud, left_out=self.left_out)
+        return small.cut_from_white() if self.masked and not small.masked else small
+
+    def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The part of a flag for each block that belongs to one view, by row and column."""
+        return flags[self._blocks_in(view)].reshape(-(-self.cameras[view].height // BLOCK), -1)
+
+    def training_blocks(self, view: int) -> NDArray[np.int32]:
+        """Those of one view."""
+        return self.blocks[own := self._blocks_in(view)][self.training[own]]
+
+    def _blocks_in(self, view: int) -> slice:
+        """`np.searchsorted` would first copy the whole column."""
+        return slice(*(bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1)))
+
+    def background(self, usual: Triple) -> Triple:
+        """For a scene that fills the photos. Unless they are masked, what none saw is least wrong in their mean."""
+        if self.masked:
+            return usual
+        return triple(self.stored.rgba[: self.stored.starts[self.training_views] : _SPARSE, :3].mean(axis=0) / 255)
+
+    def on_white(self) -> bool:
+        """Whether the photos' borders are mostly plain white, as round an object that was cut out."""
+        pictures = map(self.picture, range(self.training_views))
+        borders = np.concatenate([edge for p in pictures for edge in (p[0], p[-1], p[:, 0], p[:, -1])])
+        return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
+
+    def cut_from_white(self) -> "Pixels":
+        """With the plain white round the object no longer `filled`, as if it were masked. No colour changes."""
+        from scipy.ndimage import binary_dilation, binary_fill_holes
+
+        def filled(view: int) -> NDArray[np.bool_]:
+            # A white part of the object may lie within its outline, or just outside what is not white.
+            return np.ravel(binary_fill_holes(binary_dilation(any_in_blocks(_not_white(self.picture(view)), BLOCK))))
+
+        return replace(self, filled=np.concatenate(map_on_threads(filled, range(len(self.cameras)))), masked=True)
+
+    def opaque(self) -> "Pixels":
+        """With an alpha of 1 as the truth for photos that have no mask."""
+        return replace(self, stored=self.stored._replace(masked=np.ones_like(self.stored.masked)))
+
+    def grey(self, view: int, size: Size) -> NDArray[np.uint8]:
+        return grey_of(self.picture(view), size)
+
+    def picture(self, view: int) -> NDArray[np.uint8]:
+        """(height, width, 4)."""
+        start, end = self.stored.starts[view : view + 2]
+        return self.stored.rgba[start:end].reshape(self.cameras[view].height, -1, 4)
+
+
+class PixelRays:
+    """Makes batches from pixels, for a model that lives in `box`."""
+
+    def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
+        gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
+        self.cameras, self.gains = camera_table(pixels.cameras, box), gains  # on the host
+        self.photos = to_device(Photos(pixels.stored, self.cameras, gains, background_channels(background)))
+
+    def state_dict(self) -> StateDict:
+        return {"cameras": self.cameras, "gains": self.gains}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.cameras[:], self.gains[:] = state["cameras"], state["gains"]
+        self.upload()
+
+    def upload(self) -> None:
+        """Take up changes to `cameras` and `gains`."""
+        self.photos.cameras[:], self.photos.gains[:] = to_device((self.cameras, self.gains))
+
+    def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
+        """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
+        count = len(corners) * side**2
+        origins, directions, colours = (device_empty((count, width)) for width in (3, 3, 4))
+        batch = Batch(Rays(origins, directions), colours)
+        _fill_batch(count, corners, side.bit_length() - 1, self.photos, batch)
+        return batch
+
+
+def _held_out(training: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Always the same blocks, so that tuning never validates on pixels that the field has seen."""
+    held, count = np.zeros_like(training), max(1, round(_HELD_OUT * training.sum()))
+    held[np.random.default_rng(0).choice(np.flatnonzero(training), count, replace=False)] = True
+    return held
+
+
+def _store(
+    cameras: Sequence[Camera], picture: Callable[[int], Picture]
+) -> tuple[_Bytes, NDArray[np.bool_], NDArray[np.bool_]]:
+    """The bytes, and by block whether it is filled and whether it is usable."""
+    starts = np.cumsum([0] + [camera.width * camera.height for camera in cameras])
+    try:
+        rgba = np.empty((starts[-1], 4), np.uint8)
+    except MemoryError as error:
+        raise OutOfMemory(f"the photos need {4e-9 * starts[-1]:.0f} GB of memory.", "Use --downscale.") from error
+
+    def decode(view: int) -> tuple[bool, NDArray[np.bool_], NDArray[np.bool_]]:
+        image, ignored = picture(view)
+        kept = rgba[starts[view] : starts[view + 1]].reshape(image.shape)
+        kept[:] = image
+        if ignored is not None and not ignored.all():  # a flat colour matches nothing, and carves nothing away
+            kept[ignored] = *image[~ignored][::7, :3].mean(axis=0), 255
+        filled = any_in_blocks(kept[..., 3], BLOCK).ravel()
+        usable = np.ones_like(filled) if ignored is None else ~any_in_blocks(ignored, BLOCK).ravel()
+        return bool(kept[..., 3].min() < 255), filled, usable
+
+    masked, filled, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
+    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled), np.concatenate(usable)
+
+
+def _not_white(picture: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return np.asarray(picture.view(np.uint32)[..., 0] & _TOP_BITS != _TOP_BITS)
+
+
+def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
+    rows, columns = np.mgrid[: camera.height : BLOCK, : camera.width : BLOCK].reshape(2, -1)
+    return np.column_stack([np.full_like(rows, view), columns, rows]).astype(np.int32)
+
+
+@kernel_function
+def colour_at(photos: Photos, view: int, column: int, row: int) -> Vec4:
+    """As `Batch.colours`."""
+    stored, width = photos.stored, to_int(photos.cameras[view, WIDTH])
+    straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
+    exposed = minimum(straight * load(photos.gains, 4 * view, 4), 1.0)
+    colour = on_background(with_alpha(exposed, 1.0) * element(straight, 3), load(photos.background, 0, 4))
+    return colour if stored.masked[view] else with_alpha(colour, UNKNOWN_ALPHA)
+
+
+@kernel(share=2048)
+def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: Photos, batch: Batch) -> None:
+    square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
+    view = corners[square, 0]
+    camera = photos.cameras[view]
+    column = minimum(corners[square, 1] + (ray & last), to_int(camera[WIDTH]) - 1)
+    row = minimum(corners[square, 2] + (ray >> side_bits & last), to_int(camera[HEIGHT]) - 1)
+    origin, direction = pixel_ray(camera, filled(column, 1), filled(row, 1))
+    put_vector(batch.rays.origins, 3 * ray, origin)
+    put_vector(batch.rays.directions, 3 * ray, direction)
+    store(batch.colours, 4 * ray, colour_at(photos, view, column, row))

@@ -1,0 +1,1 @@
+"""What is worked out from the photos before training: the hull, sparse points, and whether the poses fit."""

@@ -1,0 +1,1 @@
+"""The parts that both methods' fields are built from."""

@@ -1,0 +1,83 @@
+"""Adam that leaves alone what a batch did not touch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Tile,
+    current_team,
+    device_zeros,
+    filled,
+    for_kernel,
+    load,
+    sqrt,
+    store,
+    tile_kernel,
+    where,
+)
+from bakelight.compute.lang.storage import BFLOAT16
+from bakelight.training.config import HashFieldConfig
+from bakelight.training.state import StateDict, copy_into
+
+_MEAN_DECAY, _SQUARE_DECAY = np.float32(0.9), np.float32(0.99)
+ALIGNMENT = 16  # of a parameter count, so that whole vectors cover it
+
+
+class _State(NamedTuple):
+    values: NDArray[Any]
+    gradient: NDArray[np.float32]
+    mean: NDArray[Any]
+    square: NDArray[Any]
+
+
+class Adam:
+    """Optimises `values` in place, from what has been added to `gradient`.
+
+    There is no bias correction: rarely touched values have no common step count, and with these decay rates the
+    two biases nearly cancel.
+    """
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        size = math.prod(values.shape)
+        assert size % ALIGNMENT == 0
+        self.values, self.gradient = values, device_zeros(values.shape)
+        mean, square = device_zeros((size,), BFLOAT16), device_zeros((size,), BFLOAT16)
+        self._state = _State(for_kernel(values).reshape(-1), self.gradient.reshape(-1), mean, square)
+
+    def state_dict(self) -> StateDict:
+        return {"values": self.values, "mean": self._state.mean, "square": self._state.square}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        for name, array in self.state_dict().items():
+            copy_into(array, state[name])
+
+    def step(self, rate: float) -> None:
+        """Update the values by the team's mean gradient, and clear the gradient."""
+        current_team().average(self.gradient)
+        _update(len(self._state.values), self._state, np.float32(rate))
+
+
+def step_field(optimisers: Sequence[Adam], config: HashFieldConfig, lr_scale: float) -> None:
+    """Step a hash table's optimiser, which comes first, and those of its MLP."""
+    table, *layers = optimisers
+    table.step(config.table_lr * lr_scale)
+    for layer in layers:
+        layer.step(config.mlp_lr * lr_scale)
+
+
+@tile_kernel(share=1 << 17)
+def _update(tile: Tile, state: _State, rate: float) -> None:
+    at, lanes = tile.first, tile.lane
+    gradient = load(state.gradient, at, lanes)
+    touched = gradient != 0.0
+    old_mean, old_square = load(state.mean, at, lanes), load(state.square, at, lanes)
+    mean = _MEAN_DECAY * old_mean + (1.0 - _MEAN_DECAY) * gradient
+    square = _SQUARE_DECAY * old_square + (1.0 - _SQUARE_DECAY) * gradient * gradient
+    store(state.values, at, load(state.values, at, lanes) - where(touched, rate * mean / (sqrt(square) + 1e-15), 0.0))
+    store(state.mean, at, where(touched, mean, old_mean))
+    store(state.square, at, where(touched, square, old_square))
+    store(state.gradient, at, filled(0.0, lanes))

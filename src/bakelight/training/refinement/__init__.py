@@ -1,0 +1,1 @@
+"""Correcting each photo's exposure and pose during training."""

@@ -1,0 +1,128 @@
+"""What the differences between a model and its photos say about each photo's exposure and pose.
+
+A photo whose true camera is turned by ω and moved by τ sees, along the direction d, what the model has along
+d + ω×d + τ/distance. So the difference at a pixel is linear in (ω, τ), by the photo's own slope there. That takes
+nothing from the model but its colour and distance, and so serves every method.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bakelight.compute import (
+    Buffer,
+    Channels,
+    Tile,
+    Vec3,
+    add_to,
+    clamp,
+    counting,
+    current_device,
+    device_empty,
+    device_zeros,
+    dot,
+    element,
+    filled,
+    kernel_function,
+    load,
+    scratch_floats,
+    tile_kernel,
+    to_int,
+    total,
+    where,
+    xyz,
+)
+from bakelight.geometry.compositing import with_alpha
+from bakelight.geometry.rays import HEIGHT, WIDTH, pixel_ray, put_vector
+from bakelight.training.data.images import Photos, colour_at
+
+_LARGEST_DIFFERENCE = np.float32(0.25)  # larger ones are the model's faults, and count no more than this
+_CLIPPED = np.float32(0.98)
+_ROW = 8  # ω, τ and two spare places
+
+
+class Residuals(NamedTuple):
+    """By ray of a batch."""
+
+    differences: NDArray[np.float32]  # (n, 4): the model's RGBA less the photo's
+    errors: NDArray[np.float32]  # their weighted root mean square
+    distances: NDArray[np.float32]  # to what the ray met
+
+    @classmethod
+    def blank(cls, count: int) -> "Residuals":
+        return cls(device_empty((count, 4)), *device_empty((2, count)))
+
+
+class Evidence(NamedTuple):
+    """Sums over each view's rays. J is the derivative of a pixel by (ω, τ), in the axes that the rays are in."""
+
+    curvature: NDArray[np.float32]  # (views, _ROW, _ROW): JᵀJ
+    slope: NDArray[np.float32]  # (views, _ROW): Jᵀ·difference
+    brightness: NDArray[np.float32]  # (views, 4): the photo's colour, where it is not clipped
+    excess: NDArray[np.float32]  # (views, 4): the difference there
+    errors: NDArray[np.float32]  # (views, 2): the squared difference, and the weight of the rays
+
+    @classmethod
+    def blank(cls, views: int) -> "Evidence":
+        shapes = (_ROW, _ROW), (_ROW,), (4,), (4,), (2,)
+        return cls(*(device_zeros((views, *shape)) for shape in shapes))
+
+    def add(
+        self, photos: Photos, corners: NDArray[np.int32], trust: NDArray[np.float32], residuals: Residuals, reach: int
+    ) -> None:
+        """Add a batch of single pixels. A photo's slope is taken over `reach` pixels each way."""
+        groups = current_device().owners
+        _add_rays(len(corners), groups, photos, corners, trust, residuals, reach, self, groups=groups, in_order=True)
+
+
+@kernel_function
+def _motion_row(before: Vec3, after: Vec3, distance: float, scratch: Buffer) -> Channels:
+    """How far (ω, τ) moves a pixel's content along the way between two of its neighbours, as a share of that way."""
+    d, way = (before + after) * 0.5, after - before
+    way = way * (1.0 / (dot(way, way) + 1e-20))
+    put_vector(scratch, 0, xyz(d.y * way.z - d.z * way.y, d.z * way.x - d.x * way.z, d.x * way.y - d.y * way.x))
+    put_vector(scratch, 3, way * (1.0 / distance))
+    return where(counting(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
+
+
+@tile_kernel(share=1024)
+def _add_rays(
+    tile: Tile,
+    groups: int,
+    photos: Photos,
+    corners: Buffer,
+    trust: Buffer,
+    residuals: Residuals,
+    reach: int,
+    evidence: Evidence,
+) -> None:
+    across, down = scratch_floats(1, _ROW), scratch_floats(1, _ROW)
+    for ray in range(tile.first, tile.first + tile.size):
+        view, column, row, weight = corners[ray, 0], corners[ray, 1], corners[ray, 2], trust[ray]
+        if view * groups // len(evidence.slope) != tile.group:
+            continue
+        camera = photos.cameras[view]
+        width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
+        if not (reach <= column < width - reach and reach <= row < height - reach):
+            continue
+        colour = colour_at(photos, view, column, row)
+        difference = load(residuals.differences, 4 * ray, 4)
+        if element(colour, 3) < 0.0:
+            difference = with_alpha(difference, 0.0)
+        add_to(evidence.errors, 2 * view, where(counting(2) == 0, total(difference * difference), 1.0) * weight)
+        difference = clamp(difference, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) * weight
+        if not 0.0 <= element(colour, 3) < 1.0:
+            unclipped = colour < _CLIPPED * load(photos.gains, 4 * view, 4)
+            add_to(evidence.brightness, 4 * view, where(unclipped, colour * weight, 0.0))
+            add_to(evidence.excess, 4 * view, where(unclipped, difference, 0.0))
+        by_x = colour_at(photos, view, column + reach, row) - colour_at(photos, view, column - reach, row)
+        by_y = colour_at(photos, view, column, row + reach) - colour_at(photos, view, column, row - reach)
+        x, y, distance = filled(column, 1), filled(row, 1), residuals.distances[ray]
+        row_x = _motion_row(pixel_ray(camera, x - reach, y)[1], pixel_ray(camera, x + reach, y)[1], distance, across)
+        row_y = _motion_row(pixel_ray(camera, x, y - reach)[1], pixel_ray(camera, x, y + reach)[1], distance, down)
+        add_to(evidence.slope, _ROW * view, row_x * total(by_x * difference) + row_y * total(by_y * difference))
+        xx, xy, yy = weight * total(by_x * by_x), weight * total(by_x * by_y), weight * total(by_y * by_y)
+        with_x, with_y = row_x * xx + row_y * xy, row_x * xy + row_y * yy
+        for term in range(6):
+            add_to(evidence.curvature, _ROW * (_ROW * view + term), with_x * across[term] + with_y * down[term])
