@@ -22,7 +22,7 @@ from bakelight.demo.capture import write_demo_capture
 from bakelight.geometry.camera import OPENGL_AXES
 from bakelight.pipeline import device_trial, methods
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 BUDGETS = {"octree": (15, 30, 60), "merf": (60, 240)}  # seconds, tried in turn until the PSNR is reached
 FRAMES = {"octree": (800, 800), "merf": (1920, 1080)}
@@ -119,7 +119,7 @@ def main():
         print(json.dumps({"device": device.spoken, "capture": options.capture.name}), flush=True)
         for method in BUDGETS:
             part(f"check {method}", check, method)
-        pixels = Pixels.read(bakelight.read_capture(options.capture, downscale=4))
+        pixels = TrainingImages.read(bakelight.read_capture(options.capture, downscale=4))
         method = methods.suited_to(pixels, Settings())[0].name
         for seconds in BUDGETS[method]:
             if part(f"make in {seconds} s", make, seconds).get("psnr", 0) > options.psnr:

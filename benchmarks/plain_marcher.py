@@ -179,14 +179,14 @@ def march(planes, blocks, table, levels, layers, background, step, near, origins
         shuffled = chunk * 7919 % ((len(origins) + 63) // 64) if (len(origins) + 63) // 64 % 7919 else chunk
         for ray in range(64 * np.int64(shuffled), min(64 * np.int64(shuffled) + 64, len(origins))):
             o, d = origins[ray], directions[ray]
-            summed[:], light, depth, index, passed = 0, 1.0, 0.0, 0.5, 0.0
+            summed[:], transmittance, depth, index, passed = 0, 1.0, 0.0, 0.5, 0.0
             for segment in range(find_borders(o, d, near, ts) - 1):
                 t0, t1 = ts[segment] * (1 + 1e-9), ts[segment + 1] * (1 - 1e-9)
                 x0, y0, z0 = contract(o[0] + t0 * d[0], o[1] + t0 * d[1], o[2] + t0 * d[2])
                 x1, y1, z1 = contract(o[0] + t1 * d[0], o[1] + t1 * d[1], o[2] + t1 * d[2])
                 length = math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2 + (z1 - z0) ** 2) + 1e-30
                 dx, dy, dz = (x1 - x0) / length, (y1 - y0) / length, (z1 - z0) / length
-                while light > 0.01 and index * step - passed < length:
+                while transmittance > 0.01 and index * step - passed < length:
                     s = index * step - passed
                     x, y, z = x0 + s * dx, y0 + s * dy, z0 + s * dz
                     clear = empty_until(levels, x, y, z, dx, dy, dz)
@@ -200,19 +200,19 @@ def march(planes, blocks, table, levels, layers, background, step, near, origins
                         read(planes, blocks, table, x, y, z, 4, 8, raw)
                         for c in range(8):
                             if c != 3:
-                                summed[c] += light * alpha / (1 + math.exp(-raw[c]))
-                        depth += light * alpha * ((wx - o[0]) * d[0] + (wy - o[1]) * d[1] + (wz - o[2]) * d[2])
-                        light *= 1 - alpha
+                                summed[c] += transmittance * alpha / (1 + math.exp(-raw[c]))
+                        depth += transmittance * alpha * ((wx - o[0]) * d[0] + (wy - o[1]) * d[1] + (wz - o[2]) * d[2])
+                        transmittance *= 1 - alpha
                 passed += length
-            opacity = 1 - light if light > 0.01 else 1.0
+            opacity = 1 - transmittance if transmittance > 0.01 else 1.0
             for c in range(8):
-                summed[c] = summed[c] * opacity / max(1 - light, 1e-30) + (
+                summed[c] = summed[c] * opacity / max(1 - transmittance, 1e-30) + (
                     background[c] * (1 - opacity) if c < 3 else 0
                 )
             deferred(layers, summed, d, work)
             for c in range(3):
                 results[ray, c] = min(summed[c] + work[3, c], 1)
-            results[ray, 3], results[ray, 4] = opacity, depth / max(1 - light, 1e-30)
+            results[ray, 3], results[ray, 4] = opacity, depth / max(1 - transmittance, 1e-30)
 
 
 class PlainMarcher:

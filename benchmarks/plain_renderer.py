@@ -36,8 +36,8 @@ def exit_from(x, y, z, inverse):
 def march(child, data, origin, way, to_world, basis, rgb):
     inverse = ONE / way[0], ONE / way[1], ONE / way[2]
     t = max(-exit_from(origin[0], origin[1], origin[2], (-inverse[0], -inverse[1], -inverse[2])), np.float32(0))
-    end, light = exit_from(origin[0], origin[1], origin[2], inverse), ONE
-    while t < end and light > THRESHOLD:
+    end, transmittance = exit_from(origin[0], origin[1], origin[2], inverse), ONE
+    while t < end and transmittance > THRESHOLD:
         x, y, z = origin[0] + t * way[0], origin[1] + t * way[1], origin[2] + t * way[2]
         node, side = 0, ONE
         while True:
@@ -49,16 +49,18 @@ def march(child, data, origin, way, to_world, basis, rgb):
             node += child[slot]
         length = max(exit_from(x, y, z, inverse), np.float32(0)) * side + NUDGE
         if data[slot, -1] > THRESHOLD:
-            weight = light * (ONE - math.exp(-data[slot, -1] * length * to_world))
+            weight = transmittance * (ONE - math.exp(-data[slot, -1] * length * to_world))
             for channel in range(3):
                 logit = np.float32(0)
                 for index in range(len(basis)):
                     logit += data[slot, channel * len(basis) + index] * basis[index]
                 rgb[channel] += weight / (ONE + math.exp(-logit))
-            light -= weight
+            transmittance -= weight
         t += length
     for channel in range(3):
-        rgb[channel] = rgb[channel] + light if light > THRESHOLD else rgb[channel] / (ONE - light)
+        rgb[channel] = (
+            rgb[channel] + transmittance if transmittance > THRESHOLD else rgb[channel] / (ONE - transmittance)
+        )
 
 
 @numba.njit(parallel=True)

@@ -7,11 +7,11 @@ from scipy.spatial.transform import Rotation
 from bakelight.geometry.camera import Camera, unit
 from bakelight.merf.grid import deferred
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.transform import Placement
-from bakelight.merf.grid.triplane_grid import Lattice, corners_of
+from bakelight.merf.grid.transform import SceneTransform
+from bakelight.merf.grid.triplane_grid import TriplaneGrid, corners_of
 from bakelight.scene.metadata import About, TrainingView, View
 
-PLACEMENT = Placement(Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix(), np.array([1.0, -2.0, 0.5]), 2.5)
+PLACEMENT = SceneTransform(Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix(), np.array([1.0, -2.0, 0.5]), 2.5)
 VIEW = View((4.0, -3.0, 2.0), (1.0, -2.0, 0.5), (0.0, 0.0, 1.0), 70.0)
 
 
@@ -29,7 +29,7 @@ def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05):
     present = random.random([grid // 8] * 3) < 0.85
     whole = as_bytes(noise((grid + 1,) * 3 + (8,), (1, 1, 1, 0))) if grid else None
     blocks = [whole[x : x + 9, y : y + 9, z : z + 9] for x, y, z in corners_of(present)]
-    lattice = Lattice.of_bytes(
+    lattice = TriplaneGrid.of_bytes(
         as_bytes(noise((3, planes, planes, 8), (0, 2, 2, 0))),
         np.array(blocks, np.uint8).reshape(-1, 9, 9, 9, 8),
         present,

@@ -61,13 +61,13 @@ def segments(tree, origin, direction):
         t += step
 
 
-def composite(tau, colours, stop_light):
+def composite(tau, colours, min_transmittance):
     """RGBA on white, and the weights, from one ray's optical depths and colours."""
-    light = torch.exp(-torch.cat([tau.new_zeros(1), tau.cumsum(0)]))
-    kept = light[:-1] > stop_light
-    weights = (light[:-1] - light[1:]) * kept
+    transmittance = torch.exp(-torch.cat([tau.new_zeros(1), tau.cumsum(0)]))
+    kept = transmittance[:-1] > min_transmittance
+    weights = (transmittance[:-1] - transmittance[1:]) * kept
     rgba = torch.cat([weights @ colours, weights.sum()[None]])
-    if light[-1] <= stop_light:
+    if transmittance[-1] <= min_transmittance:
         rgba = rgba / rgba[3]
     return torch.cat([rgba[:3] + 1 - rgba[3], rgba[3:]]), weights
 
@@ -80,7 +80,7 @@ def render(tree, origins, directions, density=None, coefficients=None):
     for origin, direction, basis in zip(origins, directions, tree.basis.at(directions), strict=True):
         leaf, distance, length = torch.tensor(list(segments(tree, origin, direction))).double().reshape(-1, 3).T
         colours = torch.sigmoid(coefficients[leaf.long()] @ torch.tensor(basis).double())
-        rgba, weights = composite(density[leaf.long()] * length, colours, tree.stop_light)
+        rgba, weights = composite(density[leaf.long()] * length, colours, tree.min_transmittance)
         pixels.append(rgba)
         depths.append(weights @ distance / weights.sum().clamp_min(1e-20))
     return torch.stack(pixels), torch.stack(depths)

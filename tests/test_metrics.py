@@ -23,8 +23,8 @@ def test_ssim_is_scikit_images(size):
 def test_ssim_leaves_out_what_is_ignored_and_falls_back_on_the_border(hidden, scored):
     (picture, truth), ignored = pair(30, 40), np.zeros((30, 40), bool)
     ignored[hidden] = True
-    by_pixel = structural_similarity(picture, np.where(ignored[..., None], picture, truth), full=True, **OPTIONS)[1]
-    assert metrics.ssim(picture, truth, ignored) == pytest.approx(by_pixel[scored].mean(), abs=1e-5)
+    grad_pixel = structural_similarity(picture, np.where(ignored[..., None], picture, truth), full=True, **OPTIONS)[1]
+    assert metrics.ssim(picture, truth, ignored) == pytest.approx(grad_pixel[scored].mean(), abs=1e-5)
 
 
 @pytest.mark.parametrize("other", [(20, 21), (10, 20)])

@@ -15,7 +15,7 @@ SIZES = ("medium", "small", "tiny")
 _PRESETS = ("default", *SIZES, "paper", *(f"paper-{size}" for size in SIZES))
 _RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
-_LEAST_SECONDS = 10
+_MIN_SECONDS = 10
 
 Value = TypeVar("Value")
 
@@ -91,8 +91,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.time is not None and self.steps is not None:
             raise SettingError("a time and a number of steps were both given.", "Choose one of them.")
-        if self.seconds is not None and not _LEAST_SECONDS <= self.seconds < math.inf:
-            raise SettingError(f"a time of {self.seconds:g} s cannot be kept.", f"Allow {_LEAST_SECONDS}s or more.")
+        if self.seconds is not None and not _MIN_SECONDS <= self.seconds < math.inf:
+            raise SettingError(f"a time of {self.seconds:g} s cannot be kept.", f"Allow {_MIN_SECONDS}s or more.")
         if self.steps is not None and self.steps < 1:
             raise SettingError(f"{self.steps} steps would train nothing.", "Use 1 or more.")
         check_reading(self.holdout, self.downscale)  # before any poses are found

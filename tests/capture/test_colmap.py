@@ -8,7 +8,7 @@ from capture.test_reading import POSE, photo
 
 from bakelight import BakelightError, BakelightWarning, read_capture
 from bakelight.capture.layouts.colmap_lenses import MODELS, lens
-from bakelight.compute import Buffer, element, filled, kernel, xyz
+from bakelight.compute import Buffer, broadcast, element, kernel, xyz
 from bakelight.geometry.rays import camera_rays, camera_table, project
 
 NAMES = ("a (1).png", "café 照片.png", "rig/3.png")
@@ -136,7 +136,7 @@ def test_damaged_points_are_done_without(tmp_path):
 
 @kernel(share=64)
 def project_all(index: int, camera: Buffer, points: Buffer, places: Buffer) -> None:
-    point = xyz(filled(points[index, 0], 1), filled(points[index, 1], 1), filled(points[index, 2], 1))
+    point = xyz(broadcast(points[index, 0], 1), broadcast(points[index, 1], 1), broadcast(points[index, 2], 1))
     x, y, _, _ = project(camera, point, 0.0)
     places[index, 0], places[index, 1] = element(x, 0), element(y, 0)
 

@@ -9,7 +9,7 @@ from capture.test_reading import photo
 
 from bakelight import BakelightWarning, Camera, read_capture
 from bakelight.capture.layouts.transforms import frame_of
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 # Two cameras face a wall at z = 0 that is white above y = 0. A third is nearer to it, but looks away.
 CAMERAS = [
@@ -38,7 +38,7 @@ def root(tmp_path):
 @pytest.mark.parametrize(("encoding", "coloured"), [("ascii", True), ("binary", True), ("binary", False)])
 def test_each_point_goes_with_the_nearest_photo_that_shows_it(root, encoding, coloured):
     write_points(root, encoding=encoding, coloured=coloured)
-    cloud = Pixels.read(read_capture(root)).cloud
+    cloud = TrainingImages.read(read_capture(root)).cloud
     np.testing.assert_allclose(cloud.points, POINTS, atol=1e-6)
     assert (cloud.views == (POINTS[:, 0] > 0)).all()
 
@@ -58,4 +58,4 @@ def test_training_goes_on_without_points_that_are_missing_damaged_or_elsewhere(r
     write_points(root)
     spoil(root)
     with pytest.warns(BakelightWarning, match=f"sparse.ply.*{cause}.*without its points"):
-        assert not len(Pixels.read(read_capture(root)).cloud.points)
+        assert not len(TrainingImages.read(read_capture(root)).cloud.points)

@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter, uniform_filter1d
 
 import bakelight
 from bakelight import BakelightError, BakelightWarning
-from bakelight.capture.sfm.keyframes import Scan, choose_frames, scan
+from bakelight.capture.sfm.keyframes import MotionScan, choose_frames, scan
 from bakelight.capture.sfm.video import open_video
 
 QUARTERS = np.array([[[200, 40, 30], [30, 180, 60]], [[40, 50, 210], [128, 128, 128]]], np.uint8)
@@ -94,7 +94,7 @@ def test_frames_are_sharp_and_spread_by_motion(tmp_path):
 @pytest.mark.parametrize("count", [3, 19, 20, 50])
 def test_as_many_frames_as_asked_for_even_across_jumps_and_videos(count):
     random = np.random.default_rng(count)
-    scans = [Scan(np.arange(10.0), random.random(10), random.random(10) ** 20) for _ in range(2)]
+    scans = [MotionScan(np.arange(10.0), random.random(10), random.random(10) ** 20) for _ in range(2)]
     chosen = choose_frames(scans, count)
     assert sum(len(set(own)) for own in chosen) == min(count, 20)
     assert all(0 <= number < 10 for own in chosen for number in own)

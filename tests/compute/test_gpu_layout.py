@@ -13,7 +13,7 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight import metrics
-from bakelight.compute import adjust, devices, filled, for_kernel, kernel
+from bakelight.compute import atomic_update, broadcast, devices, for_kernel, kernel
 from bakelight.compute.backends import detection
 from bakelight.compute.backends.detection import Driver
 from bakelight.compute.lang import atomics
@@ -102,7 +102,7 @@ def test_atomic_adjustments_lose_nothing_and_spare_their_neighbours(monkeypatch,
 
     @kernel(share=1 << 20)
     def contend(item, values, step):
-        adjust(values, 1 + item % 5, 1.0, filled(step if item // 5 & 1 else -step, 3), 0.0, 2000.0)
+        atomic_update(values, 1 + item % 5, 1.0, broadcast(step if item // 5 & 1 else -step, 3), 0.0, 2000.0)
 
     values = np.full(9, 1000, dtype)
     contend(1, for_kernel(values), np.float32(0))

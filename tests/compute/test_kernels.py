@@ -10,34 +10,34 @@ import torch
 from plain import DATA
 
 from bakelight.compute import (
-    add_to,
+    atomic_add,
+    broadcast,
+    compress_store,
     exp,
-    filled,
     for_kernel,
     gather,
     kernel,
     length_of,
     load,
-    load_where,
-    push,
+    masked_load,
+    masked_store,
+    reduce_sum,
+    reduce_sums,
     static_width,
     store,
-    store_where,
     tile_kernel,
-    total,
-    totals,
 )
 from bakelight.compute.lang.storage import BFLOAT16
 
 
 @tile_kernel(share=32)
 def _exponentials(tile, values, result):
-    store_where(result, tile.first, exp(load_where(values, tile.first, tile.live)), tile.live)
+    masked_store(result, tile.first, exp(masked_load(values, tile.first, tile.live)), tile.live)
 
 
 @tile_kernel(share=32)
 def _copy(tile, source, target):
-    store_where(target, tile.first, load_where(source, tile.first, tile.live), tile.live)
+    masked_store(target, tile.first, masked_load(source, tile.first, tile.live), tile.live)
 
 
 @kernel(share=1)
@@ -46,21 +46,21 @@ def _sums(_, rows, width, result):
     store(
         result,
         0,
-        totals(load(rows, 0, width), load(rows, n, width), load(rows, 2 * n, width), load(rows, 3 * n, width)),
+        reduce_sums(load(rows, 0, width), load(rows, n, width), load(rows, 2 * n, width), load(rows, 3 * n, width)),
     )
-    result[4] = total(load(rows, 0, width))
+    result[4] = reduce_sum(load(rows, 0, width))
 
 
 @tile_kernel(share=16)
 def _positive_values_at(tile, values, indices, queue, end):
-    found = gather(values, load_where(indices, tile.first, tile.live), tile.live)
-    end[0] = push(queue, end[0], found, found > 0.0)
+    found = gather(values, masked_load(indices, tile.first, tile.live), tile.live)
+    end[0] = compress_store(queue, end[0], found, found > 0.0)
 
 
 @tile_kernel(share=16)
 def _sum_by_group(tile, values, sums):
     for item in range(tile.first, tile.first + tile.size):
-        add_to(sums, tile.group, filled(values[item], 1))
+        atomic_add(sums, tile.group, broadcast(values[item], 1))
 
 
 def test_exp_is_accurate_and_leaves_the_lanes_past_the_end_alone():

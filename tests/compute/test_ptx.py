@@ -15,10 +15,10 @@ from bakelight import metrics
 from bakelight.compute import Kernel, kernel, static_width
 from bakelight.compute.backends import tensors
 from bakelight.compute.devices import device_named
-from bakelight.compute.launch import THREADS_A_BLOCK
+from bakelight.compute.launch import THREADS_PER_BLOCK
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Rays, pixels_of
-from bakelight.merf.field.hash_field import Field as MerfHashField
+from bakelight.merf.field.hash_field import HashField as MerfHashField
 from bakelight.merf.field.priors import open_air
 from bakelight.nn import MerfField, Tree
 from bakelight.octree.io.volrend import median_cut
@@ -115,5 +115,5 @@ def test_a_launch_passes_the_tensors_own_memory_on_pytorchs_stream(monkeypatch):
     device.launch(_scale, 70, 1, (rays, static_width(4), np.float32(-2), True))
     arrays = [word for array in rays for word in (0, 0, 210, 4, array.data_ptr(), 70, 3, 12, 4)]
     assert calls["words"] == [70, *arrays, 0xC0000000, 1]
-    assert calls["cuLaunchKernel"][:9] == ("cuModuleGetFunction", 2, 1, 1, THREADS_A_BLOCK, 1, 1, 0, 77)
+    assert calls["cuLaunchKernel"][:9] == ("cuModuleGetFunction", 2, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, 77)
     assert calls["cuModuleGetFunction"][1] in calls["cuModuleLoadData"][0]

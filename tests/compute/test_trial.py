@@ -15,7 +15,7 @@ from bakelight import compute
 from bakelight.compute import current_device, devices
 from bakelight.compute.backends.tensors import Emulator
 from bakelight.compute.host import cache_files, trial
-from bakelight.compute.process_group import Team
+from bakelight.compute.process_group import ProcessGroup
 from bakelight.pipeline import device_trial
 from bakelight.pipeline.device_trial import Agreement
 
@@ -101,7 +101,7 @@ def test_auto_falls_back_with_the_cause_and_cuda_refuses_until_it_passes(child, 
 
 
 def test_one_member_without_a_gpu_takes_the_whole_team_to_the_cpu():
-    class WithOneOnItsCpu(Team):
+    class WithOneOnItsCpu(ProcessGroup):
         def any(self, flag):
             return True
 
@@ -111,7 +111,7 @@ def test_one_member_without_a_gpu_takes_the_whole_team_to_the_cpu():
             bakelight.on_device("auto", WithOneOnItsCpu()) as device,
         ):
             assert device is devices.CPU
-        with bakelight.on_device("auto", Team()) as device:
+        with bakelight.on_device("auto", ProcessGroup()) as device:
             assert device is emulator
 
 

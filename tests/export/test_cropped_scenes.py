@@ -13,7 +13,7 @@ from bakelight.compression.visible_error import VisibleError
 from bakelight.merf.grid.deferred import layers_of
 from bakelight.octree.tree.topology import cubes_of
 from bakelight.training.data.crop_fill import lacks_part_of
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 BOX = "-1.2,-1.2,0.1,1.2,0.3,0.9"
 
@@ -94,7 +94,7 @@ def test_a_whole_tree_is_told_from_a_cropped_one_and_from_one_on_another_backgro
         on_white = Image.alpha_composite(Image.new("RGBA", rgba.size, "white"), rgba)
         return given if masked else given._replace(rgba=np.asarray(on_white))
 
-    pixels = Pixels.of([photo.camera for photo in photos], picture, len(photos))
+    pixels = TrainingImages.of([photo.camera for photo in photos], picture, len(photos))
     assert lacks_part_of(tree, pixels) and not lacks_part_of(bakelight.load(made), pixels)
     assert lacks_part_of(tree, pixels, psnr=30) and not lacks_part_of(tree, pixels, psnr=10)
     assert lacks_part_of(bakelight.edit(made, background="#e8e8e8"), pixels) != masked

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from bakelight.compute import filled, kernel, store, to_float
+from bakelight.compute import broadcast, kernel, store, to_float
 from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.contraction import along, segment_from, warp
 from bakelight.geometry.rays import camera_rays, camera_table, project, put_vector, vector_at
@@ -15,7 +15,7 @@ X = np.array([1.0, 0, 0])
 @kernel(share=1)
 def _walk_segments(_, ray, rows):
     """For the middle and both thirds of each segment: the contracted point, t, dt/ds and whether it is the last."""
-    t = filled(0.0, 1)
+    t = broadcast(0.0, 1)
     for index in range(len(rows)):
         segment = segment_from(vector_at(ray, 0), vector_at(ray, 3), t)
         for third in range(3):

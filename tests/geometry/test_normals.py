@@ -9,7 +9,7 @@ from plain import ABOUT, random_cells, tree_of
 from bakelight import BakelightError, Camera, Scene
 from bakelight.geometry.camera import unit
 from bakelight.geometry.rays import camera_rays
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 
 FLOOR = unit([0.1, -0.2, 1])
 
@@ -33,7 +33,7 @@ class BallOnFloor(Scene):
 
     def draw_rays(self, origins, directions):
         depth = self.hits(origins, directions)[0].astype(np.float32).ravel()
-        return Target(np.zeros((len(depth), 4), np.float32), depth, np.zeros(4, np.float32))
+        return Framebuffer(np.zeros((len(depth), 4), np.float32), depth, np.zeros(4, np.float32))
 
     def contents(self):
         return {}, {}

@@ -9,33 +9,33 @@ import torch
 from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
 
 from bakelight.compute import dense, devices, kernel, store
-from bakelight.compute.lang.shuffles import counting
-from bakelight.geometry.compositing import STOP_LIGHT, background_channels
+from bakelight.compute.lang.shuffles import iota
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE, background_channels
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.noise import uniform
-from bakelight.merf.field.hash_field import Field
+from bakelight.merf.field.hash_field import HashField
 from bakelight.merf.grid.deferred import layers_of
-from bakelight.merf.train.adagrad import LearningLattice, Rates
+from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
 from bakelight.merf.train.kernels import SPREAD
-from bakelight.merf.train.tracer import Tracer
+from bakelight.merf.train.tracer import MerfTracer
 from bakelight.training.losses import UNKNOWN_ALPHA, Losses
 from bakelight.training.model.hash_grid import HashGrid
 
-BRISK = Rates.of([1] * 3, [0.1] * 3)
+BRISK = AdaGradParams.of([1] * 3, [0.1] * 3)
 BYTE = np.array([14, 14, 14, 28, 14, 14, 14, 14]) / 255
 
 
 @kernel(share=64)
 def _backgrounds(ray, seed, colours):
-    store(colours, 4 * ray, uniform(4 * ray + counting(4), seed))
+    store(colours, 4 * ray, uniform(4 * ray + iota(4), seed))
 
 
 def test_training_sees_the_baked_scene():
     scene, rays = random_scene(), random_rays(2000)
-    values = LearningLattice(scene.lattice, 1 << 15)
+    values = TrainableGrid(scene.lattice, 1 << 15)
     values.lattice.planes[...] ^= 77  # below the byte
-    pixels = Tracer(values, scene.deferred).render(
-        scene.volume.course, PLACEMENT.rays(*rays), background_channels(scene.about.background)
+    pixels = MerfTracer(values, scene.deferred).render(
+        scene.volume.march_params, PLACEMENT.rays(*rays), background_channels(scene.about.background)
     )
     assert close_but_for_few(pixels, scene.render_rays(*rays).pixels, 1e-4, share=0.002)
     assert all((got == given).all() for got, given in zip(values.as_seen()[:3], scene.lattice[:3], strict=True))
@@ -43,33 +43,33 @@ def test_training_sees_the_baked_scene():
 
 def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
     scene, count, random = random_scene(), 600, np.random.default_rng(0)
-    values, rays, course = (
-        LearningLattice(scene.lattice, 1 << 17),
+    values, rays, march_params = (
+        TrainableGrid(scene.lattice, 1 << 17),
         PLACEMENT.rays(*random_rays(count)),
-        scene.volume.course,
+        scene.volume.march_params,
     )
-    tracer, raw = Tracer(values, scene.deferred), np.empty((1 << 17, 8), np.float32)
-    assert not len(tracer.trace(course, rays, random.random(count, np.float32), keep=True))
+    tracer, raw = MerfTracer(values, scene.deferred), np.empty((1 << 17, 8), np.float32)
+    assert not len(tracer.trace(march_params, rays, random.random(count, np.float32), keep=True))
     samples, total = tracer.samples, tracer.sample_count
     values.evaluate(0, total, raw)
-    truth, trust, backgrounds = (
+    truth, loss_weight, backgrounds = (
         random.random((count, 4), np.float32),
         random.random(count, np.float32),
         np.empty((count, 4), np.float32),
     )
-    truth[::2, 3], trust[::10], trust[60:] = UNKNOWN_ALPHA, 0, 0
+    truth[::2, 3], loss_weight[::10], loss_weight[60:] = UNKNOWN_ALPHA, 0, 0
     _backgrounds(count, 7, backgrounds)
     losses = Losses(background_channels((1, 1, 1)), *map(np.float32, (0.25, 0.3, 0, 0.7, -1)))
-    _, by_deferred = tracer.backward(losses, truth, np.ones_like(truth), trust, 7)
+    _, grad_deferred = tracer.backward(losses, truth, np.ones_like(truth), loss_weight, 7)
 
     raw, weights = (torch.tensor(array).double().requires_grad_() for array in (raw[:total], scene.deferred))
     for ray in range(60):
         own, direction = np.flatnonzero(samples.ray[:total] == ray), torch.tensor(rays.directions[ray]).double()
         world = warp(samples.points[:, own].T * 4 - 2, rays.directions[ray]).uncontracted
-        tau = (raw[own, 3] - 1).exp() * torch.tensor(warp(world, rays.directions[ray]).stretch * course.step)
-        tau = torch.where(tau > 12, tau * 12 / tau.detach(), tau) * (-torch.expm1(-tau) > values.least_alpha)
-        _, w = plain.composite(tau, raw[own, :3], STOP_LIGHT)
-        stopped, background = w.sum() >= 1 - STOP_LIGHT, torch.tensor(backgrounds[ray, :3])
+        tau = (raw[own, 3] - 1).exp() * torch.tensor(warp(world, rays.directions[ray]).stretch * march_params.step)
+        tau = torch.where(tau > 12, tau * 12 / tau.detach(), tau) * (-torch.expm1(-tau) > values.min_alpha)
+        _, w = plain.composite(tau, raw[own, :3], MIN_TRANSMITTANCE)
+        stopped, background = w.sum() >= 1 - MIN_TRANSMITTANCE, torch.tensor(backgrounds[ray, :3])
         summed, alpha = w @ raw[own].sigmoid() / (w.sum() if stopped else 1), w.sum() / (w.sum() if stopped else 1)
         colour, angles = summed[:3] + (1 - alpha) * background, (2.0 ** torch.arange(4)[:, None] * direction).flatten()
         hidden = torch.cat([colour, summed[4:], direction, angles.sin(), angles.cos()])
@@ -80,10 +80,10 @@ def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
         errors = torch.nn.functional.huber_loss(torch.cat([colour + hidden, alpha[None]]), wanted, "none", 0.3)
         path = torch.tensor(samples.growth[own]).double().log()
         distortion = (
-            float(SPREAD) * w @ -torch.expm1(-(path[:, None] - path).abs()) @ w + float(course.step) / 3 * w @ w
+            float(SPREAD) * w @ -torch.expm1(-(path[:, None] - path).abs()) @ w + float(march_params.step) / 3 * w @ w
         )
-        (float(trust[ray]) * (errors[:3].sum() + 0.25 * masked * errors[3] + 0.7 * distortion)).backward()
-    for got, expected in ((samples.values[:total], raw.grad), (by_deferred, weights.grad)):
+        (float(loss_weight[ray]) * (errors[:3].sum() + 0.25 * masked * errors[3] + 0.7 * distortion)).backward()
+    for got, expected in ((samples.values[:total], raw.grad), (grad_deferred, weights.grad)):
         assert np.linalg.norm(got - expected.numpy()) < 0.01 * expected.norm()
 
 
@@ -91,7 +91,7 @@ def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
     monkeypatch.setattr("bakelight.training.model.backbone.dense_dtype", lambda: torch.float32)
     monkeypatch.setattr(dense, "dense_dtype", lambda: torch.float32)
     random, count = np.random.default_rng(0), 300
-    field = Field(HashGrid.zeros((3, 9, 20), 9), 1024, np.exp(0.5), random)
+    field = HashField(HashGrid.zeros((3, 9, 20), 9), 1024, np.exp(0.5), random)
     field.parameters[0][:] = random.normal(0, 0.7, field.parameters[0].shape)
     field.points[:] = random.random(field.points.shape)
     values, upstream = np.empty((1024, 8), np.float32), random.normal(size=(1024, 8)).astype(np.float32)
@@ -111,7 +111,7 @@ def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
 
 
 def descended(scene, points, gradients, rates):
-    values = LearningLattice(scene.lattice, 4096)
+    values = TrainableGrid(scene.lattice, 4096)
     values.points[:, : len(points)] = points.T
     values.descend(gradients, np.ones(len(points), bool), rates, rates)
     return values
@@ -121,7 +121,7 @@ def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
     """With a high floor, AdaGrad is plain gradient descent."""
     scene, random = random_scene(), np.random.default_rng(0)
     points, gradients = random.uniform(0.02, 0.98, (500, 3)), random.normal(0, 0.1, (500, 8)).astype(np.float32)
-    values = descended(scene, points, gradients, Rates.of((1024, 2048, 512), [1024] * 3))
+    values = descended(scene, points, gradients, AdaGradParams.of((1024, 2048, 512), [1024] * 3))
     steps = gradients * [1, 1, 1, 2, 0.5, 0.5, 0.5, 0.5] / BYTE
     planes, blocks = np.zeros(scene.lattice.planes.shape), np.zeros(scene.lattice.blocks.shape)
     for point, step, corner in (

@@ -6,9 +6,9 @@ from lattices import PLACEMENT, VIEW, close_but_for_few, random_rays, random_sce
 from plain_marcher import PlainMarcher
 
 from bakelight.geometry.rays import camera_rays
-from bakelight.merf.bake import Seen, survey, trimmed, without_floaters
+from bakelight.merf.bake import VisibleCells, survey, trimmed, without_floaters
 from bakelight.merf.grid import deferred
-from bakelight.merf.grid.triplane_grid import Lattice
+from bakelight.merf.grid.triplane_grid import TriplaneGrid
 
 
 @pytest.mark.parametrize(("planes", "grid", "step"), [(128, 32, 1), (384, 96, 2), (128, 0, 0.7), (0, 64, 1)])
@@ -23,11 +23,13 @@ def test_colour_alpha_and_depth_match_the_plain_marcher(planes, grid, step):
 @pytest.mark.parametrize("seed", range(3))
 def test_skipping_never_changes_a_pixel(seed):
     scene, rays = random_scene(512, 32, seed), random_rays(3000, seed)
-    stepping, occupancy = replace(scene), scene.volume.course.occupancy
+    stepping, occupancy = replace(scene), scene.volume.march_params.occupancy
     assert (occupancy.reach & 14).any()
     # A step of a cell's side at most ends in the next cell, so without the bricks' reach nothing is leapt over.
-    course = scene.volume.course._replace(occupancy=occupancy._replace(reach=np.zeros_like(occupancy.reach)))
-    stepping.__dict__["volume"] = scene.volume._replace(course=course)
+    march_params = scene.volume.march_params._replace(
+        occupancy=occupancy._replace(reach=np.zeros_like(occupancy.reach))
+    )
+    stepping.__dict__["volume"] = scene.volume._replace(march_params=march_params)
     assert (scene.render_rays(*rays).pixels == stepping.render_rays(*rays).pixels).all()
 
 
@@ -42,7 +44,7 @@ def test_a_uniform_core_has_the_analytic_opacity_and_depth():
     occupied[16:48, 16:48, 16:48] = True
     silent = np.zeros(deferred.SHAPE, np.float32)
     silent[-1, :3] = -30
-    lattice = Lattice.of_bytes(planes, np.empty((0, 9, 9, 9, 8), np.uint8), np.zeros((0, 0, 0), bool))
+    lattice = TriplaneGrid.of_bytes(planes, np.empty((0, 9, 9, 9, 8), np.uint8), np.zeros((0, 0, 0), bool))
     scene = replace(random_scene(), lattice=lattice, occupied=occupied, deferred=silent, near=0)
     axis = PLACEMENT.rotation[0]
     frame = scene.render_rays(PLACEMENT.centre - 3 * PLACEMENT.radius * axis, axis[None])
@@ -60,7 +62,7 @@ def test_blanking_changes_no_value_that_a_ray_can_read(planes, grid):
     scene, rays = random_scene(planes, grid), random_rays(3000)
     sparse = scene.occupied & (np.random.default_rng(0).random(scene.occupied.shape) < 2 / len(scene.occupied))
     scene = replace(scene, occupied=sparse)
-    baked = trimmed(scene, Seen(sparse, scene.lattice.present))
+    baked = trimmed(scene, VisibleCells(sparse, scene.lattice.present))
     assert all((values == 0).mean() > 0.02 for values in baked.lattice[:2] if values.size)
     assert (baked.render_rays(*rays).pixels == scene.render_rays(*rays).pixels).all()
 

@@ -9,11 +9,11 @@ from emulation import strictly_emulated
 from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
 
 import bakelight
-from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE
 from bakelight.geometry.contraction import warp
 from bakelight.merf import module
-from bakelight.merf.train.adagrad import LearningLattice
-from bakelight.merf.train.tracer import Tracer
+from bakelight.merf.train.adagrad import TrainableGrid
+from bakelight.merf.train.tracer import MerfTracer
 from bakelight.nn import MerfField
 from bakelight.training.losses import NO_UPSTREAM, Losses
 
@@ -43,24 +43,24 @@ def test_depth_is_the_frames_and_its_gradient_matches_finite_differences():
 
 def test_the_samples_gradient_of_depth_matches_autograd():
     scene, count, rays = random_scene(), 60, PLACEMENT.rays(*random_rays(60))
-    source, raw = LearningLattice(scene.lattice, 1 << 14), np.empty((1 << 14, 8), np.float32)
-    tracer, ones = Tracer(source, scene.deferred), np.ones((count, 4), np.float32)
-    assert not len(tracer.trace(scene.course, rays, np.full(count, 0.5, np.float32), keep=True))
+    source, raw = TrainableGrid(scene.lattice, 1 << 14), np.empty((1 << 14, 8), np.float32)
+    tracer, ones = MerfTracer(source, scene.deferred), np.ones((count, 4), np.float32)
+    assert not len(tracer.trace(scene.march_params, rays, np.full(count, 0.5, np.float32), keep=True))
     samples, total = tracer.samples, tracer.sample_count
     source.evaluate(0, total, raw)
-    by_depth, trust = np.random.default_rng(0).normal(size=(2, count)).astype(np.float32)
+    grad_depth, loss_weight = np.random.default_rng(0).normal(size=(2, count)).astype(np.float32)
     losses = Losses.of((1, 1, 1), alpha=0, photometric=0)
-    tracer.backward(losses, ones, ones, trust, 7, extra=NO_UPSTREAM._replace(depth=by_depth))
+    tracer.backward(losses, ones, ones, loss_weight, 7, extra=NO_UPSTREAM._replace(depth=grad_depth))
 
     raw = torch.tensor(raw[:total]).double().requires_grad_()
     for ray, (origin, direction) in enumerate(zip(*rays, strict=True)):
         own = np.flatnonzero(samples.ray[:total] == ray)
         points = warp(samples.points[:, own].T * 4 - 2, direction).uncontracted
-        tau = (raw[own, 3] - 1).exp() * torch.tensor(warp(points, direction).stretch * scene.course.step)
-        tau = torch.where(tau > 12, tau * 12 / tau.detach(), tau) * (-torch.expm1(-tau) > source.least_alpha)
-        weights = plain.composite(tau, raw[own, :3], STOP_LIGHT)[1]
+        tau = (raw[own, 3] - 1).exp() * torch.tensor(warp(points, direction).stretch * scene.march_params.step)
+        tau = torch.where(tau > 12, tau * 12 / tau.detach(), tau) * (-torch.expm1(-tau) > source.min_alpha)
+        weights = plain.composite(tau, raw[own, :3], MIN_TRANSMITTANCE)[1]
         depth = weights @ torch.tensor((points - origin) @ direction).double() / weights.sum().clamp_min(1e-20)
-        (float(trust[ray] * by_depth[ray]) * depth).backward()
+        (float(loss_weight[ray] * grad_depth[ray]) * depth).backward()
     assert np.linalg.norm(samples.values[:total] - raw.grad.numpy()) < 0.005 * raw.grad.norm()
 
 

@@ -12,9 +12,9 @@ from bakelight.compute import aligned_zeros
 from bakelight.merf.grid.sampling import evaluate_lattice
 from bakelight.merf.paper import histograms
 from bakelight.merf.paper.bake import materialise
-from bakelight.merf.paper.config import Encoder, PaperRecipe
+from bakelight.merf.paper.config import HashEncoderConfig, VirtualGridConfig
 from bakelight.merf.paper.histograms import Histogram
-from bakelight.merf.paper.stages import principal_placement
+from bakelight.merf.paper.stages import principal_transform
 from bakelight.training.stage import Context
 
 NETWORKS = {
@@ -56,7 +56,7 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
 
 
 def test_the_settings_and_schedules_are_the_published_ones():
-    recipe = PaperRecipe()
+    recipe = VirtualGridConfig()
     assert (recipe.planes, recipe.grid, recipe.intervals, recipe.rays_per_step, recipe.micro_batches) == (
         2048,
         512,
@@ -64,7 +64,10 @@ def test_the_settings_and_schedules_are_the_published_ones():
         65536,
         8,
     )
-    assert (recipe.field, recipe.proposal) == (Encoder(20, 8192, 21, 16, 2), Encoder(10, 512, 16, 16, 2))
+    assert (recipe.field, recipe.proposal) == (
+        HashEncoderConfig(20, 8192, 21, 16, 2),
+        HashEncoderConfig(10, 512, 16, 16, 2),
+    )
     assert (recipe.charbonnier_epsilon, recipe.interlevel_weight, recipe.distortion_weight) == (1e-3, 1, 0.01)
     assert (recipe.sparsity_weight, recipe.weight_decay) == (0.01, 0.03)
     assert (recipe.sparsity_points, recipe.betas, recipe.max_gradient_norm) == (2**17, (0.9, 0.99), 0.001)
@@ -78,7 +81,7 @@ def test_the_settings_and_schedules_are_the_published_ones():
 
 def test_the_cameras_fill_the_core_with_their_least_spread_upwards(garden):
     cameras = [photo.camera for photo in bakelight.read_capture(garden).photos]
-    placement = principal_placement(cameras)
+    placement = principal_transform(cameras)
     assert np.abs(placement.points([camera.position for camera in cameras])).max() == pytest.approx(1)
     assert placement.rotation[1] == pytest.approx((0, 0, 1), abs=0.1) and np.linalg.det(placement.rotation) > 0
 

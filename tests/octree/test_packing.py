@@ -16,20 +16,20 @@ from bakelight.octree.tree.topology import Topology
 
 
 @given(st.integers(0, 1000), st.integers(1, 7), st.sampled_from([0, 1, 45]), st.sampled_from([1e-3, 30, 1e4]))
-def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, price):
+def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, rd_lambda):
     topology, random = Topology.of_leaves(random_cells(seed, depth)), np.random.default_rng(seed)
     importance = random.lognormal(size=topology.leaf_count).astype(np.float32)
     wanted = [random.normal(0, 50, (topology.leaf_count, width)).astype(np.float16) for width in (3, 1, 45)]
     shifts = [random.integers(5, size=values.shape[1], dtype=np.uint8) for values in wanted]
     quantiser = Quantiser(topology)
     parts = [
-        quantiser.quantise(quantiser.averaged(v, importance, s), price) for v, s in zip(wanted, shifts, strict=True)
+        quantiser.quantise(quantiser.averaged(v, importance, s), rd_lambda) for v, s in zip(wanted, shifts, strict=True)
     ]
     values, residuals = (np.hstack(arrays)[:, : 4 + lobes].copy() for arrays in list(zip(*parts, strict=True))[:2])
     pyramid, grades = Pyramid.of(topology), np.column_stack([part.grades for part in parts])
-    stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals, grades))
+    stream, frequencies = entropy.encode(pyramid, entropy.LeafResiduals(residuals, grades))
     assert (entropy.decode(pyramid, np.concatenate(shifts)[: 4 + lobes], stream, frequencies) == values).all()
-    if price < 1:
+    if rd_lambda < 1:
         exact = np.hstack(wanted)[:, : 4 + lobes].astype(float).clip(-ZERO, 127) + ZERO
         assert np.abs(values[len(topology.nodes) :] - exact).max() <= 0.6
 

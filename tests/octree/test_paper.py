@@ -8,10 +8,10 @@ import torch
 from emulation import strictly_emulated
 
 import bakelight
-from bakelight.octree.paper.config import TANKS_AND_TEMPLES, OctreePaperConfig, PaperRecipe
-from bakelight.octree.paper.networks import Networks
+from bakelight.octree.paper.config import TANKS_AND_TEMPLES, MlpConfig, OctreePaperConfig
+from bakelight.octree.paper.networks import MlpNetworks
 from bakelight.octree.paper.units import fitted_to
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.paper.rendering import encoded
 
 MLPS = {"frequencies": 5, "layers": 3, "width": 48, "skip": 2, "coarse_samples": 16, "fine_samples": 16}
@@ -62,7 +62,7 @@ def test_the_settings_are_the_published_ones():
 
 
 def test_the_networks_have_the_published_shapes_and_encoding():
-    networks, point = Networks(PaperRecipe(), "sg25", np.random.default_rng(0)), np.array([0.1, 0.2, 0.3])
+    networks, point = MlpNetworks(MlpConfig(), "sg25", np.random.default_rng(0)), np.array([0.1, 0.2, 0.3])
     for mlp in (networks.coarse, networks.fine):
         assert [tuple(weights.shape) for weights in mlp.weights] == [
             (256, 63),
@@ -78,7 +78,7 @@ def test_the_networks_have_the_published_shapes_and_encoding():
 
 
 def test_a_data_set_with_a_box_keeps_its_units_and_any_other_is_scaled(capture):
-    pixels = Pixels.read(bakelight.read_capture(capture, downscale=8))
+    pixels = TrainingImages.read(bakelight.read_capture(capture, downscale=8))
     assert fitted_to(pixels, {})[1].scale == pytest.approx([4.0311 / 4] * 3)
     recipe, units, box = fitted_to(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), {})
     assert (

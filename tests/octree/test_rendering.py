@@ -16,7 +16,7 @@ from bakelight.octree.tree.topology import children_of, cubes_of
 @pytest.mark.parametrize("basis", [9, 25])
 def test_svox_trees_render_to_the_colours_that_svox_recorded(basis):
     tree, rays = bakelight.load(DATA / f"balls_sh{basis}.npz"), np.load(DATA / f"balls_sh{basis}_rays.npz")
-    frame = replace(tree, stop_light=0).render_rays(rays["origins"], rays["directions"])
+    frame = replace(tree, min_transmittance=0).render_rays(rays["origins"], rays["directions"])
     np.testing.assert_allclose(frame.rgb, rays["rgb"], atol=2e-4)
 
 

@@ -26,7 +26,7 @@ def test_masks_that_are_no_tree_are_refused(nodes):
 
 @given(st.integers(0, 1000))
 def test_splitting_changes_no_pixel_and_merging_undoes_it(seed):
-    tree = tree_of(random_cells(seed, 5), tau=0.1, stop_light=0)
+    tree = tree_of(random_cells(seed, 5), tau=0.1, min_transmittance=0)
     leaves = Leaves.of(tree, np.random.default_rng(seed).random((len(tree.density), 2), np.float32))
     chosen = np.random.default_rng(seed).random(len(tree.density)) < 0.3
     finer, rays = split(leaves, chosen, None), rays_into(BOX, 64, seed)

@@ -7,31 +7,35 @@ import numpy as np
 
 import bakelight
 from bakelight.compute.arrays import mapped
-from bakelight.compute.process_group import launched_team
-from bakelight.merf.train.adagrad import LearningLattice, Rates
+from bakelight.compute.process_group import launched_group
+from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
 from bakelight.octree.config import NerfShConfig
-from bakelight.octree.field.trainer import FieldLearner, untrained_field
+from bakelight.octree.field.trainer import NerfShTrainer, untrained_field
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.refinement.calibration import Calibration
 
-team, pixels, place = launched_team(), Pixels.read(bakelight.read_capture(sys.argv[1])), bakelight.load(sys.argv[2])
+group, pixels, place = (
+    launched_group(),
+    TrainingImages.read(bakelight.read_capture(sys.argv[1])),
+    bakelight.load(sys.argv[2]),
+)
 config = NerfShConfig(log2_table_size=18, occupancy_level=8)
 start = untrained_field(pixels, place.about, Settings(basis="sh9"), config)
-learner = FieldLearner(start, pixels, Calibration(pixels, False), 0, config)
+trainer = NerfShTrainer(start, pixels, Calibration(pixels, False), 0, config)
 
 
 def joined(value):
-    return mapped(lambda item: team.joined(item) if isinstance(item, np.ndarray) else item, value)
+    return mapped(lambda item: group.all_gather(item) if isinstance(item, np.ndarray) else item, value)
 
 
 def gradients(lesson, averaged):
-    learner.find_gradients(*lesson)
-    found = [optimiser.gradient.copy() for optimiser in learner.optimisers]
-    for optimiser, gradient in zip(learner.optimisers, found, strict=True):
+    trainer.find_gradients(*lesson)
+    found = [optimiser.gradient.copy() for optimiser in trainer.optimisers]
+    for optimiser, gradient in zip(trainer.optimisers, found, strict=True):
         optimiser.gradient[:] = 0
         if averaged:
-            team.average(gradient)
+            group.all_reduce_mean(gradient)
     return found
 
 
@@ -39,23 +43,25 @@ def errors(found, expected):
     return [float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(found, expected, strict=True)]
 
 
-def descended(points, by_values):
-    values, rates = LearningLattice(place.lattice, 4096), Rates.of([1] * 3, [0.1] * 3)
+def descended(points, grad_values):
+    values, rates = TrainableGrid(place.lattice, 4096), AdaGradParams.of([1] * 3, [0.1] * 3)
     values.points[:, : len(points)] = points.T
-    values.descend(by_values, np.ones(len(points), bool), rates, rates)
+    values.descend(grad_values, np.ones(len(points), bool), rates, rates)
     return np.concatenate(values.lattice[:2], axis=None)
 
 
-with team.training():
+with group.training():
     for _ in range(30):
-        learner.step(0)
-    own = learner.batches.next(1 << 14, 0.5)
-    random, count = np.random.default_rng(team.rank), 700 + 300 * team.rank
+        trainer.step(0)
+    own = trainer.batches.next(1 << 14, 0.5)
+    random, count = np.random.default_rng(group.rank), 700 + 300 * group.rank
     samples = random.random((count, 3), np.float32), random.standard_normal((count, 8), np.float32)
     lattice = descended(*samples)
 both = joined(own)
 # The members' occupancy grids differ by their own samples, so the comparison uses the leader's.
-learner._pruner.load_state_dict(learner._pruner.state_dict() | {"flags": team.joined(learner._pruner._flags[None])[0]})
+trainer._pruner.load_state_dict(
+    trainer._pruner.state_dict() | {"flags": group.all_gather(trainer._pruner._flags[None])[0]}
+)
 expected = gradients(both, averaged=False)
 results = {
     "batches differ": bool((both[0].corners[: len(own[0].corners)] != both[0].corners[len(own[0].corners) :]).any()),
@@ -63,5 +69,5 @@ results = {
     "field, one process alone": errors(gradients(own, averaged=False), expected),
     "lattice": int((lattice != descended(*joined(samples))).sum()),
 }
-if team.leads:
+if group.is_main:
     print(json.dumps(results))

@@ -14,7 +14,7 @@ from bakelight import BakelightError, Camera
 from bakelight.capture.capture import Picture
 from bakelight.geometry.camera import up_direction
 from bakelight.merf.field.framing import frame
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.stereo import find_points
 
 GOOD = 22  # dB, for a few seconds of training on tiny photos
@@ -141,7 +141,7 @@ def photographed_wall(positions, depth):
         seen = texture.resize((96, 64), box=tuple(100 + scale * np.add(half, (x, y, x, y))))
         return Picture(np.asarray(seen.convert("RGBA")))
 
-    return Pixels.of(cameras, picture, len(cameras))
+    return TrainingImages.of(cameras, picture, len(cameras))
 
 
 @pytest.mark.parametrize("way", [(1, 0, 0), (0.3, 0, 1)], ids=["sideways", "ahead"])

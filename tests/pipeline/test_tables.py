@@ -10,7 +10,7 @@ import pytest
 import bakelight
 from bakelight.config import option, with_overrides
 from bakelight.pipeline import formats, methods
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.training.loop import StepMetrics, train
@@ -31,7 +31,7 @@ class Flat(Scene):
     about: About
 
     def draw_rays(self, origins, directions):
-        target = Target.blank(np.size(directions) // 3, self.about.background)
+        target = Framebuffer.blank(np.size(directions) // 3, self.about.background)
         target.pixels[:], target.depth[:] = (*self.colour, 1), 1
         return target
 

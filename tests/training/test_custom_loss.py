@@ -17,21 +17,21 @@ from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import AS_GIVEN, Box, camera_rays
 from bakelight.merf.paper import config as merf_recipe
 from bakelight.merf.paper import networks as merf_networks
-from bakelight.merf.paper.field import VirtualLattice
-from bakelight.merf.paper.trainer import PaperLearner
+from bakelight.merf.paper.field import VirtualGrid
+from bakelight.merf.paper.trainer import VirtualGridTrainer
 from bakelight.merf.train import tracer as tracing
-from bakelight.merf.train.adagrad import LearningLattice
+from bakelight.merf.train.adagrad import TrainableGrid
 from bakelight.nn import CustomLoss
 from bakelight.octree.field import tracer as field_tracing
-from bakelight.octree.field.nerf_sh import Field
+from bakelight.octree.field.nerf_sh import NerfShField
 from bakelight.octree.field.network import Network
-from bakelight.octree.paper.config import Extraction, PaperRecipe, SgdConfig
+from bakelight.octree.paper.config import DenseExtractConfig, MlpConfig, SgdConfig
 from bakelight.octree.paper.field import MlpField
-from bakelight.octree.paper.networks import Networks
-from bakelight.octree.paper.sgd import _Descent
-from bakelight.octree.paper.trainer import MlpLearner
+from bakelight.octree.paper.networks import MlpNetworks
+from bakelight.octree.paper.sgd import _SgdTrainer
+from bakelight.octree.paper.trainer import MlpTrainer
 from bakelight.octree.tune import gradients
-from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.losses import Losses
 from bakelight.training.model.hash_grid import HashGrid
 from bakelight.training.model.occupancy import Occupancy
@@ -39,9 +39,9 @@ from bakelight.training.model.occupancy import Occupancy
 CAMERAS = [Camera.looking_at((x, 0.3, -3), (0, 0, 0), (0, -1, 0), 25, 22, 14) for x in (-0.4, 0.5)]
 PHOTOS = np.random.default_rng(0).integers(0, 250, (2, 14, 22, 4), np.uint8)
 PHOTOS[0, ..., 3] = 255  # so it has no mask
-PIXELS = Pixels.of(CAMERAS, lambda view: Picture(PHOTOS[view]), 2)
+PIXELS = TrainingImages.of(CAMERAS, lambda view: Picture(PHOTOS[view]), 2)
 CORNERS = np.random.default_rng(1).integers(0, (2, 22, 14), (150, 3)).astype(np.int32)
-TRUST = np.random.default_rng(2).uniform(0.5, 1.5, 150).astype(np.float32)
+LOSS_WEIGHTS = np.random.default_rng(2).uniform(0.5, 1.5, 150).astype(np.float32)
 CUBE = Box.between([-1.2] * 3, [1.2] * 3)
 NDC = Ndc(np.eye(3), np.array([0, 0, -3.0]), 1.5, np.array([2.0, 2.0]))
 
@@ -54,9 +54,9 @@ def in_float32(monkeypatch):
 def prepared(scene, loss, box, pixels=PIXELS, depth_unit=1):
     """The batch, its weights, the built-in losses and the custom one."""
     source, corners = PixelRays(pixels, box, scene.about.background), to_device(CORNERS)
-    losses = Losses.of(scene.about.background, alpha=0.25, huber=0.3, least_weight=-1)
+    losses = Losses.of(scene.about.background, alpha=0.25, huber=0.3, min_weight=-1)
     custom = loss and loss.for_batch(source, corners, 0.25, depth_unit=depth_unit)
-    return source.batch(corners, 1), to_device(TRUST), losses, custom
+    return source.batch(corners, 1), to_device(LOSS_WEIGHTS), losses, custom
 
 
 def random_field(ndc=None):
@@ -64,22 +64,22 @@ def random_field(ndc=None):
     network = Network.random(HashGrid.zeros((3, 9, 20), 9), 1, "sh9", random)
     network.grid.table[:] = random.normal(0, 0.7, network.grid.table.shape)
     box = Box.between([-1] * 3, [1] * 3) if ndc else CUBE
-    return Field(network, Occupancy.of_grid(random.random((8, 8, 8)) < 0.3), box, 0.02, ABOUT, ndc)
+    return NerfShField(network, Occupancy.of_grid(random.random((8, 8, 8)) < 0.3), box, 0.02, ABOUT, ndc)
 
 
 def field_gradient(field, loss):
-    (rays, colours), trust, losses, custom = prepared(field, loss, field.space.for_rays)
-    tracer = field_tracing.Tracer(to_device(field.network), 1 << 14, field.space)
+    (rays, colours), loss_weight, losses, custom = prepared(field, loss, field.space.for_rays)
+    tracer = field_tracing.NerfShTracer(to_device(field.network), 1 << 14, field.space)
     assert not len(tracer.trace(to_device(field.occupancy), rays, field.step, device_full((150,), 0.5), keep=True))
     found = [device_zeros(values.shape) for values in field.network.parameters]
-    tracer.backward(losses, colours, trust, found, custom)
+    tracer.backward(losses, colours, loss_weight, found, custom)
     return to_host(found[0])
 
 
 def tree_gradient(tree, loss):
-    batch, trust, losses, custom = prepared(tree, loss, tree.space.for_rays)
+    batch, loss_weight, losses, custom = prepared(tree, loss, tree.space.for_rays)
     records, _ = gradients.record(
-        tree.volume, tree.colours, batch, trust, losses, gradients.Records.empty(150, 1), custom
+        tree.volume, tree.colours, batch, loss_weight, losses, gradients.Records.empty(150, 1), custom
     )
     sums = device_zeros(tree.density.shape), device_zeros(tree.coefficients.shape)
     gradients.add_up(records, batch.rays.directions, tree.colours, *sums)
@@ -88,10 +88,10 @@ def tree_gradient(tree, loss):
 
 def merf_gradient(scene, loss):
     placed = replace(PIXELS, cameras=[PLACEMENT.camera(camera) for camera in CAMERAS])
-    (rays, colours), trust, losses, custom = prepared(scene, loss, AS_GIVEN, placed, PLACEMENT.radius)
-    tracer = tracing.Tracer(LearningLattice(scene.lattice, 1 << 15), to_device(scene.deferred))
-    assert not len(tracer.trace(to_device(scene.course), rays, device_full((150,), 0.5), keep=True))
-    tracer.backward(losses, colours, device_full((150, 4), 1), trust, 7, custom)
+    (rays, colours), loss_weight, losses, custom = prepared(scene, loss, AS_GIVEN, placed, PLACEMENT.radius)
+    tracer = tracing.MerfTracer(TrainableGrid(scene.lattice, 1 << 15), to_device(scene.deferred))
+    assert not len(tracer.trace(to_device(scene.march_params), rays, device_full((150,), 0.5), keep=True))
+    tracer.backward(losses, colours, device_full((150, 4), 1), loss_weight, 7, custom)
     # Summed by ray, since the samples' order depends on the device.
     values, ray = to_host((tracer.samples.values[: tracer.sample_count], tracer.samples.ray[: tracer.sample_count]))
     return np.array([values[ray == index].sum(axis=0) for index in range(150)])
@@ -160,7 +160,7 @@ def test_the_fields_gradient_of_depth_matches_finite_differences(ndc):
     origins, losses = np.array([camera.position for camera in CAMERAS])[CORNERS[:, 0]], []
     for sign in (1, -2):
         table += sign * step
-        losses.append(np.log1p(replace(field).render_rays(origins, directions).depth.astype(float)) @ TRUST)
+        losses.append(np.log1p(replace(field).render_rays(origins, directions).depth.astype(float)) @ LOSS_WEIGHTS)
     assert (losses[0] - losses[1]) / 2 / (gradient * step).sum() == pytest.approx(1, abs=0.02)
 
 
@@ -190,30 +190,32 @@ def test_a_bad_loss_gets_a_clear_error(function, message):
 
 
 def train_mlps(loss):
-    recipe = PaperRecipe(frequencies=2, layers=2, width=16, skip=2, coarse_samples=8, fine_samples=8, rays_per_step=64)
+    recipe = MlpConfig(frequencies=2, layers=2, width=16, skip=2, coarse_samples=8, fine_samples=8, rays_per_step=64)
     recipe = replace(recipe, lr=(1e-3, 1e-3), sparsity_points=8)
     units = Box(np.full(3, 1.3), np.zeros(3))
-    field = MlpField(Networks(recipe, "sh4", np.random.default_rng(0)), units, Space(CUBE), Extraction(), ABOUT)
-    return stepped(MlpLearner(field, PIXELS, 0, loss))
+    field = MlpField(
+        MlpNetworks(recipe, "sh4", np.random.default_rng(0)), units, Space(CUBE), DenseExtractConfig(), ABOUT
+    )
+    return stepped(MlpTrainer(field, PIXELS, 0, loss))
 
 
 def train_virtual_lattice(loss):
-    encoder = merf_recipe.Encoder(2, 32, 8)
-    recipe = merf_recipe.PaperRecipe(planes=64, grid=32, field=encoder, proposal=encoder, intervals=(16, 16))
+    encoder = merf_recipe.HashEncoderConfig(2, 32, 8)
+    recipe = merf_recipe.VirtualGridConfig(planes=64, grid=32, field=encoder, proposal=encoder, intervals=(16, 16))
     recipe = replace(recipe, rays_per_step=64, micro_batches=1, sparsity_points=8)
-    field = VirtualLattice(merf_networks.Networks(recipe, np.random.default_rng(0)), PLACEMENT, ABOUT)
-    return stepped(PaperLearner(field, PIXELS, 0, loss))
+    field = VirtualGrid(merf_networks.MerfNetworks(recipe, np.random.default_rng(0)), PLACEMENT, ABOUT)
+    return stepped(VirtualGridTrainer(field, PIXELS, 0, loss))
 
 
-def stepped(learner):
+def stepped(trainer):
     for _ in range(6):
-        learner.step(0.1)
-    return learner.snapshot()
+        trainer.step(0.1)
+    return trainer.snapshot()
 
 
 def tune_tree(loss):
     tree = tree_of(random_cells(1, 5), dtype=np.float32)
-    return stepped(_Descent(tree, PIXELS, SgdConfig(), 1, loss))
+    return stepped(_SgdTrainer(tree, PIXELS, SgdConfig(), 1, loss))
 
 
 @pytest.mark.parametrize("train", [train_mlps, train_virtual_lattice, tune_tree])

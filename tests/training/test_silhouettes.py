@@ -13,7 +13,7 @@ from bakelight.capture.capture import Picture
 from bakelight.geometry.basis import even_directions
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_rays
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.data.silhouettes import Silhouette, odd_views
 from bakelight.training.init.hull import carve, find_cube
 
@@ -38,7 +38,7 @@ def pixels_with(views, bad, spoil):
     cameras, pictures = views[0], [picture.copy() for picture in views[1]]
     for view in bad:
         pictures[view][..., 3] = spoil(pictures[view][..., 3])
-    return Pixels.of(cameras, lambda view: Picture(pictures[view]), len(cameras))
+    return TrainingImages.of(cameras, lambda view: Picture(pictures[view]), len(cameras))
 
 
 @pytest.mark.parametrize("bad", [[7], [3, 4, 5, 19, 30, 38]])
@@ -50,7 +50,10 @@ def test_bad_masks_are_found_and_no_others(views, fault, bad):
 def test_sound_masks_are_kept_however_few_and_however_rough_their_poses(capture, views, tmp_path):
     for count in 6, 12, 40:
         assert pixels_with([part[:count] for part in views], [], None).odd_masks() == []
-    assert Pixels.read(bakelight.read_capture(faults.shake_poses(capture, tmp_path / "c", degrees=2))).left_out == ()
+    assert (
+        TrainingImages.read(bakelight.read_capture(faults.shake_poses(capture, tmp_path / "c", degrees=2))).left_out
+        == ()
+    )
 
 
 def test_the_one_view_that_shows_a_disc_to_be_thin_is_kept():
@@ -86,8 +89,8 @@ def test_odd_photos_are_named_and_left_out_of_everything(capture, tmp_path, kind
         on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
         {"alpha": image, "files": image.convert("RGB"), "white": on_white}[kind].save(photo.path)
     with pytest.warns(BakelightWarning, match="4 of 40 .*: train/005.png, train/006.png, train/021.png, train/033.png"):
-        pixels = Pixels.read(bakelight.read_capture(root))
-    sound = Pixels.read(bakelight.read_capture(capture))
+        pixels = TrainingImages.read(bakelight.read_capture(root))
+    sound = TrainingImages.read(bakelight.read_capture(capture))
     cube = find_cube(sound)
     pixels = pixels.cut_from_white() if kind == "white" else pixels
     for sized in pixels, pixels.within_side(48):
@@ -104,6 +107,6 @@ def test_a_capture_of_blank_masks_is_not_blamed_on_its_poses(views):
 
 
 def test_validation_falls_back_on_training_pixels_if_its_own_photo_is_odd(views):
-    pixels = Pixels.of(views[0], lambda view: Picture(views[1][view]), 39).without([39])
+    pixels = TrainingImages.of(views[0], lambda view: Picture(views[1][view]), 39).without([39])
     assert pixels.validation.any() and not (pixels.validation & pixels.training).any()
     assert pixels.blocks[pixels.validation, 0].max() < 39

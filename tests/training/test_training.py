@@ -12,7 +12,7 @@ from bakelight.capture.capture import Picture
 from bakelight.geometry.rays import Box, camera_rays
 from bakelight.scene.metadata import Correction
 from bakelight.settings import Settings
-from bakelight.training.data.images import BLOCK, PixelRays, Pixels
+from bakelight.training.data.images import BLOCK, PixelRays, TrainingImages
 from bakelight.training.data.sampler import ErrorSampler
 from bakelight.training.init.hull import carve, find_cube
 from bakelight.training.model.adam import Adam
@@ -22,7 +22,7 @@ from bakelight.training.model.pruner import Pruner
 
 @pytest.fixture(scope="module")
 def pixels(capture):
-    return Pixels.read(read_capture(capture))
+    return TrainingImages.read(read_capture(capture))
 
 
 def test_adam_follows_pytorch_and_leaves_untouched_values_alone():
@@ -58,7 +58,7 @@ def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels)
         draw = sampler.draw(50_000, 1, unbias=1)
         corners = draw.corners
         sampler.learn(draw, np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
-    assert np.average(corners[:, 0] == 3, weights=draw.trust) == pytest.approx(1 / 40, rel=0.1)
+    assert np.average(corners[:, 0] == 3, weights=draw.loss_weight) == pytest.approx(1 / 40, rel=0.1)
     assert (corners[:, 0] == 3).mean() > 0.5
     drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
     assert not drawn & {tuple(block) for block in pixels.blocks[pixels.validation] // [1, BLOCK, BLOCK]}
@@ -71,7 +71,7 @@ def test_each_views_training_blocks_make_up_the_whole(pixels):
 
 
 def test_validation_leaves_photos_of_its_own_once_the_others_have_moved(pixels):
-    given = Pixels.of(pixels.cameras, lambda view: Picture(pixels.picture(view)), 38)
+    given = TrainingImages.of(pixels.cameras, lambda view: Picture(pixels.picture(view)), 38)
     for correction, views in ((Correction(gains=(2, 2, 2)), {38, 39}), (Correction(turn=(0.1, 0, 0)), set(range(38)))):
         corrected = given.corrected([correction] * 38)
         assert set() < set(corrected.blocks[corrected.validation, 0]) <= views
@@ -83,7 +83,7 @@ def test_white_round_an_object_carves_its_hull_too(pixels):
         return Picture(np.asarray(Image.alpha_composite(white, Image.fromarray(pixels.picture(view)))))
 
     white, cube = Image.new("RGBA", (96, 96), "white"), find_cube(pixels)
-    plain = Pixels.of(pixels.cameras, on_white, 40)
+    plain = TrainingImages.of(pixels.cameras, on_white, 40)
     assert plain.on_white() and not plain.masked
     hull = carve(plain.cut_from_white(), cube, 5)
     assert hull[carve(pixels, cube, 5)].all() and hull.sum() < 0.9 * carve(plain, cube, 5).sum()

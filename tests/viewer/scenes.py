@@ -55,7 +55,9 @@ def packed(tree, groups, changing=49):
     residuals = rng.laplace(size=shape) * (rng.random(shape) < 0.5) * rng.choice([0, 1, 30], size=(shape[0], 1))
     residuals[:, changing:] = 0
     grades = rng.integers(len(STEPS), size=(len(tree.topology.nodes), entropy.SETS), dtype=np.int8)
-    stream, frequencies = entropy.encode(pyramid, entropy.Residuals(residuals.clip(-128, 127).astype(np.int8), grades))
+    stream, frequencies = entropy.encode(
+        pyramid, entropy.LeafResiduals(residuals.clip(-128, 127).astype(np.int8), grades)
+    )
     arrays = {
         "nodes": tree.topology.nodes,
         "density_table": np.geomspace(1, 100, 256, dtype=np.float32),

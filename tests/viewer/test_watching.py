@@ -27,7 +27,7 @@ class SteppedClock:
         return self.seconds
 
 
-class Learner:
+class Trainer:
     def __init__(self, runner, scene, cost=0.0):
         self.runner, self.scene, self.cost, self.asked = runner, scene, cost, 0
 
@@ -66,7 +66,7 @@ def test_the_page_follows_training_under_the_same_camera(runner, new_page, tree)
         panel.get_by_text("Waiting for a preview").wait_for()
         runner.journal.notes.curve.extend([("train", 1, 18.0), ("train", 2, float("nan")), ("train", 70, 24.5)])
         status(watcher)
-        Learner(runner, first).train(1, seconds=70)
+        Trainer(runner, first).train(1, seconds=70)
         viewer.ready().run("viewer.setCamera({position: [9, -9, 5]})")
         camera = viewer.settle().run("viewer.getCamera()")
         panel.get_by_text("24.50 dB").wait_for()
@@ -93,24 +93,24 @@ def test_the_page_says_when_the_job_has_gone(runner, new_page):
 
 @pytest.mark.parametrize("cost", [0.05, 0.5, 3])
 def test_previews_keep_to_their_share_of_the_time(runner, cost):
-    learner = Learner(runner, shell((2,)), cost)
+    trainer = Trainer(runner, shell((2,)), cost)
     with watching(runner, "") as watcher:
         for _ in range(10):
             status(watcher)
-            learner.train(300, seconds=0.1)
+            trainer.train(300, seconds=0.1)
         status(watcher, "goodbye")
-    assert 0.04 < learner.asked * cost / runner.clock.seconds < 0.08
+    assert 0.04 < trainer.asked * cost / runner.clock.seconds < 0.08
 
 
 def test_no_preview_is_made_for_nobody(runner, tree):
-    learner = Learner(runner, tree)
+    trainer = Trainer(runner, tree)
     with watching(runner, "") as watcher:
-        learner.train(100)
+        trainer.train(100)
         status(watcher, "hidden")
-        learner.train(100)
+        trainer.train(100)
         status(watcher, "goodbye")
-    learner.train(100)
-    assert learner.asked == 0
+    trainer.train(100)
+    assert trainer.asked == 0
 
 
 @pytest.mark.parametrize("name", ["version_1.ckpt", "version_1_merf.ckpt", "version_1_merf_paper.ckpt"])
@@ -118,7 +118,7 @@ def test_checkpoints_are_sent_as_scenes(runner, tmp_path, name):
     field = bakelight.load(Path(__file__).parents[1] / "data" / name)
     with watching(runner, "") as watcher:
         status(watcher)
-        Learner(runner, field).train(1, seconds=100)
+        Trainer(runner, field).train(1, seconds=100)
         with urlopen(f"{watcher.url}scene.bake") as response:
             (tmp_path / "seen.bake").write_bytes(response.read())
         status(watcher, "goodbye")
@@ -127,7 +127,7 @@ def test_checkpoints_are_sent_as_scenes(runner, tmp_path, name):
 
 
 def test_a_failed_preview_never_reaches_the_training(runner):
-    young, broken = Learner(runner, BakelightError("nothing solid")), Learner(runner, MemoryError())
+    young, broken = Trainer(runner, BakelightError("nothing solid")), Trainer(runner, MemoryError())
     with watching(runner, "") as watcher:
         status(watcher)
         young.train(3, seconds=100)

@@ -28,7 +28,7 @@ VIDEO_SUFFIXES = (
     ".3gp",
     ".wmv",
 )
-LEAST_PHOTOS = 3
+MIN_PHOTOS = 3
 RECORD = "source.json"  # marks a data set as ours, and tells what it was made from
 
 _VIDEO_MASK = ".mask.png"
@@ -76,14 +76,14 @@ def find_footage(path: Path) -> Footage:
     top = _unwrapped(path)
     root, photos = _photos_under(top, SUFFIXES)
     videos = files_in(top, VIDEO_SUFFIXES)
-    if videos and len(photos) < LEAST_PHOTOS:
+    if videos and len(photos) < MIN_PHOTOS:
         return Footage(top, top, videos=tuple(videos))
-    if len(photos) < LEAST_PHOTOS:
+    if len(photos) < MIN_PHOTOS:
         if raw := _photos_under(top, LINEAR_SUFFIXES)[1]:
             raise undeveloped(raw[0])
         raise CaptureError(
             f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.",
-            f"Give a video, {LEAST_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set.",
+            f"Give a video, {MIN_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set.",
         )
     stems = {photo.stem for photo in photos}  # a phone saves a clip beside each live photo, under the same name
     if unused := [video for video in videos if video.stem not in stems]:
@@ -119,7 +119,7 @@ def _photos_under(top: Path, suffixes: Collection[str]) -> tuple[Path, list[Path
 
     choices = [(top, photos_in(top)), *((images, all_below(images)) for images in sizes_of(top / "images"))]
     root, photos = max(choices, key=lambda choice: len(choice[1]))
-    return (root, photos) if len(photos) >= LEAST_PHOTOS else (top, all_below(top))
+    return (root, photos) if len(photos) >= MIN_PHOTOS else (top, all_below(top))
 
 
 def _with_originals(folder: Path) -> list[Path]:

@@ -18,9 +18,9 @@ MEANINGS = ("auto", "ignore", "empty", "off")
 SHARED_MASK = "mask.png"
 KEPT = 128  # the least value that keeps a pixel
 
-_MOST_STRETCH = 1.03
+_MAX_STRETCH = 1.03
 _BESIDE, _INVERTED = re.compile(r"(.+)[._]mask", re.IGNORECASE), "dynamic_mask_"
-_MOST_LABEL = 16  # a mask with no higher value numbers objects, and is not a picture
+_MAX_LABEL = 16  # a mask with no higher value numbers objects, and is not a picture
 
 
 def mask_folders(root: Path) -> list[Path]:
@@ -88,7 +88,7 @@ def read_mask(path: Path, size: Size, wanted: Orientation, upright: bool | None)
         mask = ImageOps.invert(_levels(image)) if _is_inverted(path) else _levels(image)
     for orientation in (likely := wanted if upright is None else Orientation(wanted.tag, upright)), likely.other():
         turned = orientation.turn(mask, wanted)
-        slack = _MOST_STRETCH + 2 / min(*size, *turned.size)
+        slack = _MAX_STRETCH + 2 / min(*size, *turned.size)
         if 1 / slack < turned.width * size[1] / (turned.height * size[0]) < slack:
             return np.asarray(turned.resize(size, Image.Resampling.BOX))
     raise CaptureError(
@@ -109,7 +109,7 @@ def _levels(image: Image.Image) -> Image.Image:
 
 
 def _spread(values: NDArray[np.integer], highest: int) -> NDArray[np.uint8]:
-    scaled = (values > 0) * 255 if highest <= _MOST_LABEL else values * np.float32(255 / highest) + 0.5
+    scaled = (values > 0) * 255 if highest <= _MAX_LABEL else values * np.float32(255 / highest) + 0.5
     return scaled.astype(np.uint8)
 
 

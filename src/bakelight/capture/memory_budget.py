@@ -4,14 +4,14 @@ from bakelight.capture.capture import Capture
 from bakelight.compute.host.resources import usable_memory
 from bakelight.errors import OutOfMemory
 
-_BYTES_A_PIXEL = 4
+_BYTES_PER_PIXEL = 4
 _USUAL_BYTES = 1.6e9  # more pixels than an hour of training can look at
-_USUAL_SHARE, _MOST_SHARE = 0.25, 0.85  # of the memory that this process may use
+_USUAL_SHARE, _MAX_SHARE = 0.25, 0.85  # of the memory that this process may use
 _FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)  # JPEGs decode much faster for the even ones
 
 
 def bytes_needed(capture: Capture) -> int:
-    return _BYTES_A_PIXEL * sum(p.camera.width * p.camera.height for p in capture.photos if p.split != "test")
+    return _BYTES_PER_PIXEL * sum(p.camera.width * p.camera.height for p in capture.photos if p.split != "test")
 
 
 def fitting_downscale(capture: Capture) -> int:
@@ -21,7 +21,7 @@ def fitting_downscale(capture: Capture) -> int:
 
 def require_room(capture: Capture) -> None:
     needed, memory = bytes_needed(capture), usable_memory()
-    if needed > _MOST_SHARE * memory:
+    if needed > _MAX_SHARE * memory:
         raise OutOfMemory(
             f"{capture.root}: its photos need {_gigabytes(needed)} of memory, and this process may use "
             f"{_gigabytes(memory)}.",

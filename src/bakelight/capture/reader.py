@@ -20,7 +20,7 @@ def read_capture(
     source: CaptureLike, *, holdout: int | None = None, downscale: int = 1, masks: str | None = None
 ) -> Capture:
     """Read a posed data set's cameras. Its photos are decoded only when they are needed."""
-    capture = look_at(source)
+    capture = open_input(source)
     if isinstance(capture, Footage):
         raise CaptureError(
             f"{source}: has no poses.",
@@ -30,7 +30,7 @@ def read_capture(
     return (capture if holdout is None else capture.holding_out(holdout)).downscaled(downscale)
 
 
-def look_at(source: CaptureLike) -> Capture | Footage:
+def open_input(source: CaptureLike) -> Capture | Footage:
     return source if isinstance(source, Capture) else _read_posed(Path(source)) or find_footage(Path(source))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bakelight.capture.footage import RECORD
-from bakelight.capture.text_files import blaming, read_json
+from bakelight.capture.text_files import error_context, read_json
 from bakelight.compute import map_on_threads
 from bakelight.errors import OutputRefused, warn
 from bakelight.files import move, unused_name, write_file
@@ -32,7 +32,7 @@ def placement_of(folder: Path) -> Placed | None:
     """None unless the poses in this folder were found here."""
     if not (folder / RECORD).is_file():
         return None
-    with blaming(folder / RECORD, _REMEDY):
+    with error_context(folder / RECORD, _REMEDY):
         return Placed(*placed) if (placed := read_json(folder / RECORD).get("placed")) else None
 
 
@@ -52,7 +52,7 @@ def put_aside(folder: Path, bin: Path) -> None:
 
 
 def _recorded(folder: Path, key: str) -> object:
-    with blaming(folder / RECORD, _REMEDY):
+    with error_context(folder / RECORD, _REMEDY):
         return read_json(folder / RECORD)[key]
 
 

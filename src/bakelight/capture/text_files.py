@@ -11,7 +11,7 @@ from bakelight.errors import BakelightError, CaptureError
 
 
 @contextmanager
-def blaming(place: Path | str, remedy: str) -> Iterator[None]:
+def error_context(place: Path | str, remedy: str) -> Iterator[None]:
     """Report a value that is missing, misspelt or impossible as one message about `place`."""
     try:
         yield

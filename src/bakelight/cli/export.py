@@ -12,7 +12,7 @@ from typer import Option
 import bakelight
 from bakelight.cli import options
 from bakelight.cli.output import showing_progress
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 
 Size = Annotated[str | None, Option(metavar="10MB", help="The most that the compressed scene may weigh.")]
 Photos = Annotated[Path | None, Option(metavar="INPUT", help="The scene's data set, to tune on while compressing.")]
@@ -110,4 +110,4 @@ def edit(
 
 
 def _print_with_size(file: Path) -> None:
-    print(f"{file} ({spoken_size(file.stat().st_size)})")
+    print(f"{file} ({format_bytes(file.stat().st_size)})")

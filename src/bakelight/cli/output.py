@@ -10,7 +10,7 @@ from typing import Any
 
 from bakelight.errors import BakelightError, choose
 from bakelight.events import Progress, Report
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -57,7 +57,7 @@ class _Details:
         if left is None and now.fraction > 0.1:
             left = (time.monotonic() - self._start) * (1 / now.fraction - 1)
         parts = [f"{now.psnr:.2f} dB"] if now.psnr is not None else []
-        return ", ".join(parts + ([f"{spoken_time(left)} left"] if left else []))
+        return ", ".join(parts + ([f"{format_duration(left)} left"] if left else []))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 
 if TYPE_CHECKING:
     from bakelight.pipeline.evaluate import Scores, ViewScore
@@ -32,7 +32,7 @@ def _scored(score: Scores | ViewScore) -> str:
 
 def _spoken(key: str, value: Any) -> str:
     if key.endswith("bytes"):
-        return spoken_size(value)
+        return format_bytes(value)
     if key == "problems":
         return "\n".join(value) or "none found"
     if key == "trained_on":

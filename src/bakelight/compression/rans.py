@@ -14,7 +14,7 @@ from bakelight.compute import Buffer, kernel, kernel_function
 SYMBOLS = 256
 
 _PRECISION = 12  # a context's frequencies add up to 2 to this power
-_LEAST_STATE = 1 << 23
+_MIN_STATE = 1 << 23
 
 
 class Coder(NamedTuple):
@@ -25,8 +25,8 @@ class Coder(NamedTuple):
     position: NDArray[np.int64]  # in `listed` or `stream`, and the coder's state
 
     @classmethod
-    def writer(cls, most_symbols: int) -> "Coder":
-        listed = np.empty(most_symbols, np.int32)  # untouched pages cost nothing
+    def writer(cls, max_symbols: int) -> "Coder":
+        listed = np.empty(max_symbols, np.int32)  # untouched pages cost nothing
         return cls(False, listed, np.zeros(1, np.uint8), np.zeros((1, 1), np.int32), np.zeros(2, np.int64))
 
     @classmethod
@@ -47,7 +47,7 @@ class Coder(NamedTuple):
         return stream[start[0] :].copy(), frequencies
 
     def require_end(self) -> None:
-        if self.position.tolist() != [len(self.stream), _LEAST_STATE]:
+        if self.position.tolist() != [len(self.stream), _MIN_STATE]:
             raise ValueError("its compressed stream is damaged")
 
 
@@ -72,7 +72,7 @@ def code(coder: Coder, context: int, symbol: Any) -> Any:
         start, symbol = coder.ends[context, symbol], symbol + 1
     state = (coder.ends[context, symbol] - start) * (state >> _PRECISION) + slot - start
     for _ in range(2):
-        if state < _LEAST_STATE:
+        if state < _MIN_STATE:
             state, position = state << 8 | coder.stream[min(position, len(coder.stream) - 1)], position + 1
     coder.position[0], coder.position[1] = position, state
     return symbol
@@ -94,10 +94,10 @@ def _count(_: int, listed: Buffer, counts: Buffer) -> None:
 @kernel(share=1)
 def _write(_: int, listed: Buffer, frequencies: Buffer, ends: Buffer, stream: Buffer, start: Buffer) -> None:
     """Last symbol first, from the end of `stream`, as rANS must."""
-    state, position = _LEAST_STATE, len(stream)
+    state, position = _MIN_STATE, len(stream)
     for index in range(len(listed) - 1, -1, -1):
         frequency = np.int64(frequencies[listed[index]])
-        while state >= (_LEAST_STATE >> _PRECISION << 8) * frequency:
+        while state >= (_MIN_STATE >> _PRECISION << 8) * frequency:
             position -= 1
             stream[position], state = state & 255, state >> 8
         state = (state // frequency << _PRECISION) + state % frequency + ends[listed[index]] - frequency

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from bakelight.errors import BakelightError, SettingError
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 from bakelight.scene.metadata import About
 
-_LEAST_BYTES = 20_000
+_MIN_BYTES = 20_000
 
 
 def allowed_error(about: About, decibels: float, usual_psnr: float) -> float:
@@ -16,23 +16,23 @@ def allowed_error(about: About, decibels: float, usual_psnr: float) -> float:
     return float(10 ** (-psnr / 10) * (10 ** (decibels / 10) - 1))
 
 
-def solve(ratio: Callable[[float], float], price: float, slope: float, tolerance: float, attempts: int) -> float:
+def solve(ratio: Callable[[float], float], rd_lambda: float, slope: float, tolerance: float, attempts: int) -> float:
     """The price at which `ratio`, which goes about as price^slope, is 1. `tolerance` is in its logarithm."""
-    miss, found = math.log(ratio(price)), slope
+    miss, found = math.log(ratio(rd_lambda)), slope
     for _ in range(attempts - 1):
         if abs(miss) < tolerance:
             break
         step = -min(max(miss / found, -3), 3)
-        price *= math.exp(step)
-        earlier, miss = miss, math.log(ratio(price))
+        rd_lambda *= math.exp(step)
+        earlier, miss = miss, math.log(ratio(rd_lambda))
         found = math.copysign(min(max(abs((miss - earlier) / step), 0.1), 1.5), slope)
-    return price * math.exp(-min(max(miss / slope, -1), 1))  # a cautious step, since it is not measured
+    return rd_lambda * math.exp(-min(max(miss / slope, -1), 1))  # a cautious step, since it is not measured
 
 
-def require_plausible(most_bytes: int | None) -> None:
-    if most_bytes is not None and most_bytes < _LEAST_BYTES:
-        raise too_small(most_bytes, f"any compressed scene needs about {spoken_size(_LEAST_BYTES)} for its tables")
+def require_plausible(max_bytes: int | None) -> None:
+    if max_bytes is not None and max_bytes < _MIN_BYTES:
+        raise too_small(max_bytes, f"any compressed scene needs about {format_bytes(_MIN_BYTES)} for its tables")
 
 
 def too_small(wanted: int, why: str) -> BakelightError:
-    return SettingError(f"the scene cannot fit in {spoken_size(wanted)}: {why}.", "Allow a larger size.")
+    return SettingError(f"the scene cannot fit in {format_bytes(wanted)}: {why}.", "Allow a larger size.")

@@ -67,7 +67,7 @@ def duplicate(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
-def flagged(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+def nonzero(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
     """The indices at which a row of flags is set. It waits for the device."""
     if holder_of(flags):
         return cast(NDArray[np.int32], cast(Any, flags).nonzero().ravel().int())

@@ -86,7 +86,7 @@ def _warn_once() -> None:
     )
 
 
-class Entry:
+class CacheEntry:
     """The file for one kernel function, compiled for some argument types and some target."""
 
     def __init__(self, body: Any, argument_types: Any, target: object) -> None:
@@ -116,5 +116,5 @@ class CpuCache(NullCache):  # type: ignore[misc]
         if not result.library.has_dynamic_globals:  # addresses that only this process has
             self._entry(signature, result.target_context).write(serialize.dumps(result._reduce()))
 
-    def _entry(self, signature: Any, context: Any) -> Entry:
-        return Entry(self._body, signature, (self._driver, context.codegen().magic_tuple()))
+    def _entry(self, signature: Any, context: Any) -> CacheEntry:
+        return CacheEntry(self._body, signature, (self._driver, context.codegen().magic_tuple()))

@@ -18,7 +18,7 @@ from bakelight.compute.backends.detection import Obstacle, gpu_is_present, gpu_o
 from bakelight.compute.host.resources import thread_count, usable_cores
 from bakelight.compute.host.trial import trial_obstacle
 from bakelight.compute.lang.storage import aligned_zeros
-from bakelight.compute.process_group import ALONE, Team
+from bakelight.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from bakelight.errors import BakelightError, Unavailable, choose, warn
 from bakelight.settings import DEVICES
 
@@ -110,13 +110,13 @@ def is_emulating() -> bool:
 
 
 @contextmanager
-def on_device(name: str, team: Team = ALONE) -> Iterator[Device]:
+def on_device(name: str, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Device]:
     """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU.
 
-    If "auto" leaves one member of the `team` on its CPU, it leaves them all there.
+    If "auto" leaves one member of the `group` on its CPU, it leaves them all there.
     """
     device = current_device() if name == "auto" else device_named(name)
-    if team.any(device is CPU) and device is not CPU and name == "auto":
+    if group.any(device is CPU) and device is not CPU and name == "auto":
         warn("using the CPU and not the NVIDIA GPU, because another process of the job has no GPU that it can use")
         device = CPU
     token = _chosen.set(device)

@@ -18,7 +18,7 @@ from torch import distributed
 from bakelight.compute.backends.tensors import as_tensor
 from bakelight.compute.dense import array_of, tensor_of
 from bakelight.compute.devices import current_device
-from bakelight.compute.process_group import Json, LostProcess, Team
+from bakelight.compute.process_group import Json, LostProcess, ProcessGroup
 
 # A process that dies is noticed at once. These are for a machine that falls silent.
 _A_STEP, _A_STAGE = timedelta(minutes=10), timedelta(days=1)
@@ -39,7 +39,7 @@ def _leave() -> None:
         distributed.destroy_process_group()
 
 
-class ProcessGroup(Team):
+class TorchProcessGroup(ProcessGroup):
     def __init__(self) -> None:
         with _talking():
             if not distributed.is_initialized():
@@ -59,21 +59,21 @@ class ProcessGroup(Team):
             self._between_gpus if current_device().name == "cuda" and distributed.is_nccl_available() else self._prompt
         )
 
-    def average(self, array: NDArray[Any]) -> None:
+    def all_reduce_mean(self, array: NDArray[Any]) -> None:
         with _talking():
             distributed.all_reduce(tensor_of(array), group=self._for_arrays)
         array *= 1 / self.size
 
-    def joined(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def all_gather(self, rows: NDArray[Any]) -> NDArray[Any]:
         own = tensor_of(rows)
-        counts = [int(n) for n in self.greatest(*(len(own) * (rank == self.rank) for rank in range(self.size)))]
+        counts = [int(n) for n in self.all_reduce_max(*(len(own) * (rank == self.rank) for rank in range(self.size)))]
         parts = own.new_zeros((self.size + 1, max(*counts, 1), *own.shape[1:]))
         parts[-1, : len(own)] = own
         with _talking():
             distributed.all_gather(list(parts[:-1]), parts[-1], group=self._for_arrays)
         return array_of(torch.cat([parts[rank, :count] for rank, count in enumerate(counts)]))
 
-    def greatest(self, *numbers: float) -> tuple[float, ...]:
+    def all_reduce_max(self, *numbers: float) -> tuple[float, ...]:
         values = np.array(numbers, np.float64)
         with _talking():
             distributed.all_reduce(as_tensor(values), distributed.ReduceOp.MAX, self._prompt)
@@ -85,14 +85,14 @@ class ProcessGroup(Team):
             distributed.all_reduce(as_tensor(flags), distributed.ReduceOp.MAX, self._patient)
         return bool(flags[0])
 
-    def told(self, value: Json) -> Json:
+    def broadcast(self, value: Json) -> Json:
         return cast(Json, json.loads(self._leaders(json.dumps(value).encode()).tobytes()))
 
     @contextmanager
     def copy_of(self, path: Path) -> Iterator[Path]:
-        content = self._leaders(path.read_bytes() if self.leads else b"")
+        content = self._leaders(path.read_bytes() if self.is_main else b"")
         with tempfile.TemporaryDirectory() as folder:
-            if not self.leads:
+            if not self.is_main:
                 content.tofile(path := Path(folder, path.name))
             del content
             yield path
@@ -101,9 +101,9 @@ class ProcessGroup(Team):
         length = np.array([len(content)], np.int64)
         with _talking():
             distributed.broadcast(as_tensor(length), 0, self._patient)
-            shared = np.frombuffer(bytearray(content if self.leads else int(length[0])), np.uint8)
+            shared = np.frombuffer(bytearray(content if self.is_main else int(length[0])), np.uint8)
             distributed.broadcast(as_tensor(shared), 0, self._patient)
         return shared
 
 
-process_group = functools.cache(ProcessGroup)
+torch_process_group = functools.cache(TorchProcessGroup)

@@ -10,11 +10,11 @@ from bakelight.compute.arrays import holder_of
 from bakelight.compute.backends.threads import run_together, thread_count
 from bakelight.compute.compiler import kernel_function, specialise, with_body
 from bakelight.compute.devices import Device
-from bakelight.compute.lang.atomics import claim
-from bakelight.compute.lang.shuffles import counting
+from bakelight.compute.lang.atomics import atomic_reserve
+from bakelight.compute.lang.shuffles import iota
 
 LANES = 16  # of a CPU
-THREADS_A_BLOCK = 64  # few, since a batch has few rays to spread over a GPU
+THREADS_PER_BLOCK = 64  # few, since a batch has few rays to spread over a GPU
 
 BODY: Any = None  # set for each kernel by `with_body`
 
@@ -30,23 +30,23 @@ class Tile(NamedTuple):
 
 
 def _drive_items(cursor: Any, count: int, share: int, _groups: int, arguments: tuple[Any, ...]) -> None:
-    start = claim(cursor, share)
+    start = atomic_reserve(cursor, share)
     while start < count:
         for item in range(start, min(start + share, count)):
             BODY(item, *arguments)
-        start = claim(cursor, share)
+        start = atomic_reserve(cursor, share)
 
 
 def _drive_tiles(cursor: Any, count: int, share: int, groups: int, arguments: tuple[Any, ...]) -> None:
-    lane = counting(LANES)
+    lane = iota(LANES)
     shares = (count + share - 1) // share
-    task = claim(cursor, 1)
+    task = atomic_reserve(cursor, 1)
     while task < shares * groups:
         start = task % shares * share
         for first in range(start, min(start + share, count), LANES):
             size = min(LANES, count - first)
             BODY(Tile(first, size, lane, lane < size, task // shares), *arguments)
-        task = claim(cursor, 1)
+        task = atomic_reserve(cursor, 1)
 
 
 def _item_thread(item: int, _group: int, arguments: tuple[Any, ...]) -> None:
@@ -54,7 +54,7 @@ def _item_thread(item: int, _group: int, arguments: tuple[Any, ...]) -> None:
 
 
 def _tile_thread(item: int, group: int, arguments: tuple[Any, ...]) -> None:
-    lane = counting(1)
+    lane = iota(1)
     BODY(Tile(item, 1, lane, lane < 1, group), *arguments)
 
 
@@ -66,7 +66,7 @@ def _drive_threads(count: int, groups: int, arguments: tuple[Any, ...]) -> None:
 
 def grid_for(count: int, groups: int) -> tuple[int, int]:
     """A GPU's blocks along x and y."""
-    return -(-count // THREADS_A_BLOCK), groups
+    return -(-count // THREADS_PER_BLOCK), groups
 
 
 class Kernel:

@@ -21,30 +21,30 @@ class LostProcess(BakelightError):
         super().__init__("another process of the job has ended, or cannot be reached.", "See what that one printed.")
 
 
-class Team:
+class ProcessGroup:
     """A team of one, and what a larger one overrides. Every member must make the same calls in the same order."""
 
     rank, size = 0, 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def average(self, array: NDArray[Any]) -> None:
+    def all_reduce_mean(self, array: NDArray[Any]) -> None:
         """Replace a device array by its mean over the members."""
 
-    def joined(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def all_gather(self, rows: NDArray[Any]) -> NDArray[Any]:
         """The rows of every member's device array, in the order of the ranks."""
         return rows
 
-    def greatest(self, *numbers: float) -> tuple[float, ...]:
+    def all_reduce_max(self, *numbers: float) -> tuple[float, ...]:
         return numbers
 
     def any(self, flag: bool) -> bool:
         """Whether any member's flag is set, however long they take to say."""
         return flag
 
-    def told(self, value: Json) -> Json:
+    def broadcast(self, value: Json) -> Json:
         """The leader's value, however long it takes to give one."""
         return value
 
@@ -55,7 +55,7 @@ class Team:
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Within this block it is the `current_team`."""
+        """Within this block it is the `current_group`."""
         token = _current.set(self)
         try:
             yield
@@ -63,12 +63,12 @@ class Team:
             _current.reset(token)
 
 
-ALONE = Team()
-_current: ContextVar[Team] = ContextVar("team")
+SINGLE_PROCESS = ProcessGroup()
+_current: ContextVar[ProcessGroup] = ContextVar("team")
 
 
-def current_team() -> Team:
-    return _current.get(ALONE)
+def current_group() -> ProcessGroup:
+    return _current.get(SINGLE_PROCESS)
 
 
 def launched_processes() -> int:
@@ -80,9 +80,9 @@ def is_follower() -> bool:
     return launched_processes() > 1 and os.environ["RANK"] != "0"
 
 
-def launched_team() -> Team:
+def launched_group() -> ProcessGroup:
     if launched_processes() == 1:
-        return ALONE
-    from bakelight.compute.distributed import process_group
+        return SINGLE_PROCESS
+    from bakelight.compute.distributed import torch_process_group
 
-    return process_group()
+    return torch_process_group()

@@ -5,10 +5,10 @@ import numpy as np
 from bakelight.compute import (
     Floats,
     Vec3,
+    abs,
     clamp,
     exp,
     kernel_function,
-    magnitude,
     maximum,
     minimum,
     mix,
@@ -52,7 +52,7 @@ def _parts(p: Vec3) -> tuple[Floats, Floats]:
     off_axis = sqrt((x - _COLUMNS) * (x - _COLUMNS) + y * y)
     column = minimum(
         rounded_box(off_axis, p.z, 0.16, 1.5, 0.02),
-        rounded_box(off_axis, magnitude(p.z + 0.05) - 1.37, 0.26, 0.08, 0.03),
+        rounded_box(off_axis, abs(p.z + 0.05) - 1.37, 0.26, 0.08, 0.03),
     )
     lintel = rounded_box(radius - _COLUMNS, p.z - 1.55, 0.28, 0.15, 0.03)
     tree = norm(xyz(x - 0.98 * _TREES, y - 0.195 * _TREES, (p.z + 0.3) * 0.55)) - 0.72

@@ -5,10 +5,10 @@ import numpy as np
 from bakelight.compute import (
     Floats,
     Vec3,
+    abs,
     clamp,
     dot,
     kernel_function,
-    magnitude,
     maximum,
     minimum,
     mix,
@@ -27,13 +27,13 @@ _TABLE_TOP = np.float32(-0.8)
 def wave(value: Floats) -> Floats:
     """A triangle wave of period 1, from 0 to 1."""
     shifted = value + 256.0
-    return magnitude(shifted - to_int(shifted) - 0.5) * 2.0
+    return abs(shifted - to_int(shifted) - 0.5) * 2.0
 
 
 @kernel_function
 def rounded_box(a: Floats, b: Floats, half_a: float, half_b: float, rounding: float) -> Floats:
     """In a plane. Swept round an axis it makes rings and discs."""
-    a, b = magnitude(a) - half_a + rounding, magnitude(b) - half_b + rounding
+    a, b = abs(a) - half_a + rounding, abs(b) - half_b + rounding
     out_a, out_b = maximum(a, 0.0), maximum(b, 0.0)
     return sqrt(out_a * out_a + out_b * out_b) + minimum(maximum(a, b), 0.0) - rounding
 
@@ -47,7 +47,7 @@ def _ring(p: Vec3, axis: Vec3, radius: float, depth: float, width: float) -> Flo
 @kernel_function
 def folded(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Mirror the plane into one wedge of 32, so that whatever lies there repeats round the axis."""
-    x, y = maximum(magnitude(x), magnitude(y)), minimum(magnitude(x), magnitude(y))
+    x, y = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     for sine, cosine in ((0.38268343, 0.92387953), (0.19509032, 0.98078528)):
         beyond = 2.0 * maximum(y * cosine - x * sine, 0.0)
         x, y = x + beyond * sine, y - beyond * cosine
@@ -91,13 +91,11 @@ def material(p: Vec3) -> tuple[Vec3, Floats]:
     grain = wave(p.x * 11.0 + 0.7 * wave(p.y * 1.3 + p.z * 3.0) + 0.2 * wave(p.y * 4.1 + p.x * 2.0))
     wood = mix(xyz(0.09, 0.028, 0.012), xyz(0.24, 0.085, 0.03), grain)
     star = (y < (0.6 - x) * 0.2) & (radius > 0.26)
-    inlay = (p.z > _TABLE_TOP - 0.01) & (star | (magnitude(radius - 0.65) < 0.012))
+    inlay = (p.z > _TABLE_TOP - 0.01) & (star | (abs(radius - 0.65) < 0.012))
 
-    ticks = (magnitude(p.z - 0.2) < 0.02) & (radius > 0.815) & (wave(y / maximum(x, 0.01) * 15.0) > 0.72)
+    ticks = (abs(p.z - 0.2) < 0.02) & (radius > 0.815) & (wave(y / maximum(x, 0.01) * 15.0) > 0.72)
     latitude = wave((p.z - 0.2) * 8.0) > 0.9
-    longitude = (
-        minimum(magnitude(p.x), minimum(magnitude(p.y), magnitude(magnitude(p.x) - magnitude(p.y)) * 0.707)) < 0.005
-    )
+    longitude = minimum(abs(p.x), minimum(abs(p.y), abs(abs(p.x) - abs(p.y)) * 0.707)) < 0.005
     enamel = mix(xyz(0.005, 0.03, 0.2), xyz(0.01, 0.26, 0.36), clamp(p.z * 1.4 + 0.2, 0.0, 1.0))
     gilded = ((nearest == brass) & ~ticks) | ((nearest == globe) & (latitude | longitude))
 

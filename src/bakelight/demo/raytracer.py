@@ -15,10 +15,10 @@ from bakelight.compute import (
     Tile,
     Vec3,
     any_of,
+    broadcast,
     clamp,
     dot,
     exp,
-    filled,
     kernel_function,
     maximum,
     minimum,
@@ -35,7 +35,7 @@ from bakelight.compute import (
 from bakelight.demo.garden import GARDEN_RADIUS, GROUND, garden_colour, garden_distance, hazed, sky
 from bakelight.demo.orrery import BOUNDING_RADIUS, distance, material
 
-_MOST_STEPS = 120
+_MAX_STEPS = 120
 _BEYOND = np.float32(1e4)
 
 
@@ -60,8 +60,8 @@ def _distance(point: Vec3, outdoors: bool) -> Floats:
 @kernel_function
 def _trace(origin: Vec3, direction: Vec3, t: Floats, end: Floats, live: Mask, outdoors: bool) -> tuple[Floats, Floats]:
     """Where the rays stop, and the narrowest angle by which they missed anything, which softens shadows."""
-    clearance = filled(1.0, live)
-    for _ in range(_MOST_STEPS):
+    clearance = broadcast(1.0, live)
+    for _ in range(_MAX_STEPS):
         if not any_of(live):
             break
         gap = _distance(origin + direction * t, outdoors)
@@ -86,11 +86,11 @@ def _shade(point: Vec3, direction: Vec3, hit: Mask, outdoors: bool) -> Vec3:
         slope += xyz(x, y, z) * _distance(point + xyz(x, y, z) * 1e-3, outdoors)
     normal, sun = slope / maximum(norm(slope), 1e-12), xyz(0.46, -0.5, 0.734)
     normal = where(point.z < GROUND + 0.002, xyz(0.0, 0.0, 1.0), normal)
-    openness = filled(0.0, hit)
+    openness = broadcast(0.0, hit)
     for reach in (0.04, 0.1, 0.2):
         openness += clamp(_distance(point + normal * reach, outdoors) / reach, 0.0, 1.0) / 3.0
     clearance = _trace(
-        point + normal * 0.004, sun, filled(0.02, hit), filled(5.0 if outdoors else 2.0, hit), hit, outdoors
+        point + normal * 0.004, sun, broadcast(0.02, hit), broadcast(5.0 if outdoors else 2.0, hit), hit, outdoors
     )[1]
     sunlit = clamp(clearance * 12.0, 0.0, 1.0) * maximum(dot(normal, sun), 0.0)
     colour, metal = material(point)
@@ -130,7 +130,7 @@ def _expose(tile: Tile, camera: Buffer, pixel_size: float, outdoors: bool, pixel
     column = index - row * len(pixels)
     right, up = xyz(camera[0, 0], camera[0, 1], camera[0, 2]), xyz(camera[1, 0], camera[1, 1], camera[1, 2])
     back, eye = xyz(camera[2, 0], camera[2, 1], camera[2, 2]), xyz(camera[3, 0], camera[3, 1], camera[3, 2])
-    covered = filled(0.0, tile.lane)
+    covered = broadcast(0.0, tile.lane)
     summed = xyz(covered, covered, covered)
     for dx, dy in ((0.375, 0.125), (0.875, 0.375), (0.625, 0.875), (0.125, 0.625)):
         direction = (right * (column + dx - size * 0.5) - up * (row + dy - size * 0.5)) * pixel_size - back

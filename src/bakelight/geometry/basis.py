@@ -13,7 +13,7 @@ from bakelight.settings import BASIS_NAMES
 
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _FITTED_DIRECTIONS = 1024
-_SHARPNESS_A_LOBE = 0.16
+_SHARPNESS_PER_LOBE = 0.16
 
 
 def even_directions(count: int) -> NDArray[np.float64]:
@@ -36,7 +36,7 @@ class Basis(NamedTuple):
         if name.startswith("sh"):
             return cls(int(name[2:]))
         axes = even_directions(size := int(name[2:]))
-        return cls(size, np.column_stack([np.full(size, _SHARPNESS_A_LOBE * size), axes]).astype(np.float32))
+        return cls(size, np.column_stack([np.full(size, _SHARPNESS_PER_LOBE * size), axes]).astype(np.float32))
 
     @property
     def name(self) -> str:

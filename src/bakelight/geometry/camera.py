@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bakelight.errors import BakelightError
 
-_MOST_SIDE = 1 << 15  # kernels number pixels with 32 bits
+_MAX_SIDE = 1 << 15  # kernels number pixels with 32 bits
 _USUAL_TERMS = 6
 _FRUSTUM = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
 _WIDEST_DRAWN = 1.2  # the tangent of half a frustum's angle
@@ -63,10 +63,8 @@ class Camera:
             raise BakelightError("the pose is a mirror image, with one axis flipped")
         if not (1e-6 < self.fx < 1e12 and 1e-6 < self.fy < 1e12 and abs(self.cx) + abs(self.cy) < 1e12):
             raise BakelightError("the focal length must be positive, and the principal point finite")
-        if not all(isinstance(side, int | np.integer) and 0 < side <= _MOST_SIDE for side in (self.width, self.height)):
-            raise BakelightError(
-                f"a picture is 1 to {_MOST_SIDE:,} whole pixels a side, not {self.width}×{self.height}"
-            )
+        if not all(isinstance(side, int | np.integer) and 0 < side <= _MAX_SIDE for side in (self.width, self.height)):
+            raise BakelightError(f"a picture is 1 to {_MAX_SIDE:,} whole pixels a side, not {self.width}×{self.height}")
         distortion = tuple(map(float, self.distortion))
         if len(distortion) > len(DISTORTION) or not all(abs(term) < 1e6 for term in distortion):
             raise BakelightError(f"the lens distortion must be at most {len(DISTORTION)} finite values")

@@ -1,6 +1,6 @@
 """Volume rendering and its gradient (PlenOctrees, B.3), for fields and baked scenes alike.
 
-A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. `light` is the transmittance T, a
+A segment has optical depth τ = σδ and a colour c whose fourth channel is 1. `transmittance` is the transmittance T, a
 segment's weight is w = T·(1 − e^−τ), and Σ w·c is the ray's premultiplied RGBA. Any channels after the
 fourth are composited like the colours.
 """
@@ -11,25 +11,25 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Vec4, counting, element, filled, kernel_function, total, where
+from bakelight.compute import Vec4, broadcast, element, iota, kernel_function, reduce_sum, where
 
-STOP_LIGHT = 0.01  # a ray stops once no more than this is left, and counts as opaque
+MIN_TRANSMITTANCE = 0.01  # a ray stops once no more than this is left, and counts as opaque
 
 
 @kernel_function
 def with_alpha(colour: Vec4, alpha: SupportsFloat) -> Vec4:
-    return where(counting(colour) == 3, alpha, colour)
+    return where(iota(colour) == 3, alpha, colour)
 
 
 @kernel_function
 def only_alpha(alpha: SupportsFloat, width: Any) -> Vec4:
-    return with_alpha(filled(0.0, width), alpha)
+    return with_alpha(broadcast(0.0, width), alpha)
 
 
 @kernel_function
-def is_stopped(summed: Vec4, stop_light: np.float32) -> bool:
+def is_stopped(summed: Vec4, min_transmittance: np.float32) -> bool:
     """Whether a ray whose Σ w·c is this has no more than that much light left."""
-    return bool(element(summed, 3) >= 1.0 - stop_light)
+    return bool(element(summed, 3) >= 1.0 - min_transmittance)
 
 
 @kernel_function
@@ -52,18 +52,20 @@ def on_background(rgba: Vec4, background: Vec4) -> Vec4:
 @kernel_function
 def summed_gradient(summed: Vec4, stopped: bool, background: Vec4, upstream: Vec4) -> Vec4:
     """dLoss/dΣw·c, given dLoss/d`on_background(finished(…))`."""
-    gradient = upstream - only_alpha(total(upstream * background), summed)
+    gradient = upstream - only_alpha(reduce_sum(upstream * background), summed)
     if not stopped:
         return gradient
     inverse = 1.0 / element(summed, 3)
-    return (gradient - only_alpha(total(gradient * summed) * inverse, summed)) * inverse
+    return (gradient - only_alpha(reduce_sum(gradient * summed) * inverse, summed)) * inverse
 
 
 @kernel_function
-def segment_gradient(colour: Vec4, tau: float, weight: float, light_after: float, behind: Vec4, upstream: Vec4) -> Vec4:
+def segment_gradient(
+    colour: Vec4, tau: float, weight: float, transmittance_after: float, behind: Vec4, upstream: Vec4
+) -> Vec4:
     """dLoss with respect to a segment's three colour logits and its log density.
 
     These are w·c·(1 − c) and τ·(c·T_after − Σ_behind w·c), against `upstream` from `summed_gradient`.
     """
-    by_density = tau * total(upstream * (colour * light_after - behind))
-    return with_alpha(upstream * weight * colour * (1.0 - colour), by_density)
+    grad_density = tau * reduce_sum(upstream * (colour * transmittance_after - behind))
+    return with_alpha(upstream * weight * colour * (1.0 - colour), grad_density)

@@ -15,15 +15,15 @@ from bakelight.compute import (
     Floats,
     Mask,
     Vec3,
+    abs,
     dot,
     kernel,
     kernel_function,
-    largest,
-    magnitude,
+    max_component,
     maximum,
+    min_component,
     minimum,
     norm,
-    smallest,
     store,
     where,
     xyz,
@@ -38,10 +38,10 @@ _NEVER = np.float32(1e9)
 @kernel_function
 def _outward_axis(point: Vec3) -> Vec3:
     """Ties go to the lowest axis."""
-    size = magnitude(point)
+    size = abs(point)
     first = (size.x >= size.y) & (size.x >= size.z)
     second = ~first & (size.y >= size.z)
-    chosen = xyz(first, second, ~first & ~second) & (largest(size) > 1.0)
+    chosen = xyz(first, second, ~first & ~second) & (max_component(size) > 1.0)
     return where(chosen, where(point < 0.0, -1.0, 1.0), 0.0)
 
 
@@ -52,7 +52,7 @@ def _projected(point: Vec3, axis: Vec3, inverse_reach: Floats) -> Vec3:
 
 @kernel_function
 def reach_of(point: Vec3) -> Floats:
-    return maximum(largest(magnitude(point)), 1.0)
+    return maximum(max_component(abs(point)), 1.0)
 
 
 @kernel_function
@@ -137,7 +137,7 @@ def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
     reach, speed = where(outer, dot(axis, start), 1.0), dot(axis, direction)
     sides = minimum(_runs_out(reach - start, speed - direction), _runs_out(reach + start, speed + direction))
     to_far = _runs_out(FURTHEST - reach, -speed)
-    to_border = minimum(smallest(sides), _runs_out(reach - 1.0, speed))
+    to_border = minimum(min_component(sides), _runs_out(reach - 1.0, speed))
     travelled = maximum(minimum(to_border, to_far), nudge)
     first, last = 1.0 / maximum(reach, 0.5), 1.0 / maximum(reach + speed * travelled, 0.5)
     contracted = _projected(start, axis, first)

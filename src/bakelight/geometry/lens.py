@@ -9,15 +9,15 @@ from bakelight.compute import (
     Buffer,
     Floats,
     Vec3,
-    angle_of,
+    abs,
     any_of,
+    atan2,
     clamp,
     kernel_function,
-    magnitude,
     maximum,
     minimum,
     norm,
-    sine_and_cosine,
+    sincos,
     sqrt,
     where,
     xyz,
@@ -26,12 +26,12 @@ from bakelight.geometry.camera import DISTORTION, PROJECTIONS
 
 _K1, _K2, _P1, _P2, _K3, _K4, _K5, _K6, _D1, _D2, _D3, _SX1, _SY1, _SX2, _SY2, _CHAINED = range(len(DISTORTION))
 _FISHEYE = PROJECTIONS.index("fisheye")
-_MOST_ITERATIONS = 20
+_MAX_ITERATIONS = 20
 _CLOSE_ENOUGH = np.float32(1e-6)
 _WIDEST = np.float32(30)
-_LEAST_SLOPE = np.float32(0.1)
+_MIN_SLOPE = np.float32(0.1)
 _HALF_TURN = np.float32(np.pi)
-_MOST_STRETCH = np.float32(8)
+_MAX_STRETCH = np.float32(8)
 
 
 @kernel_function
@@ -61,10 +61,10 @@ def wide_direction(projection: float, x: Floats, y: Floats) -> Vec3:
     """The direction that a fisheye or an equirectangular projection puts at this point of its plane."""
     if projection == _FISHEYE:
         angle = maximum(sqrt(x * x + y * y), 1e-12)
-        sine, cosine = sine_and_cosine(minimum(angle, _HALF_TURN))
+        sine, cosine = sincos(minimum(angle, _HALF_TURN))
         return xyz(x * sine / angle, y * sine / angle, cosine)
-    right, ahead = sine_and_cosine(x)
-    down, level = sine_and_cosine(y)
+    right, ahead = sincos(x)
+    down, level = sincos(y)
     return xyz(right * level, down, ahead * level)
 
 
@@ -73,11 +73,11 @@ def wide_point(projection: float, direction: Vec3) -> tuple[Floats, Floats, Floa
     """The inverse of `wide_direction`, and how much it stretches a small angle there at most."""
     if projection == _FISHEYE:
         aside = maximum(sqrt(direction.x * direction.x + direction.y * direction.y), 1e-12)
-        scale = angle_of(direction.z, aside) / aside
-        return direction.x * scale, direction.y * scale, clamp(scale * norm(direction), 1.0, _MOST_STRETCH)
+        scale = atan2(direction.z, aside) / aside
+        return direction.x * scale, direction.y * scale, clamp(scale * norm(direction), 1.0, _MAX_STRETCH)
     level = maximum(sqrt(direction.x * direction.x + direction.z * direction.z), 1e-12)
-    stretch = minimum(norm(direction) / level, _MOST_STRETCH)
-    return angle_of(direction.z, direction.x), angle_of(level, direction.y), stretch
+    stretch = minimum(norm(direction) / level, _MAX_STRETCH)
+    return atan2(direction.z, direction.x), atan2(level, direction.y), stretch
 
 
 @kernel_function
@@ -86,7 +86,7 @@ def distorted(terms: Buffer, start: int, x: Floats, y: Floats) -> tuple[Floats, 
     square = x * x + y * y
     factor, slope = _radial(terms, start, square)
     bent_x, bent_y = _bent(terms, start, x, y, factor)
-    turned = factor + 2.0 * square * slope < _LEAST_SLOPE
+    turned = factor + 2.0 * square * slope < _MIN_SLOPE
     return where(turned, x, bent_x), where(turned, y, bent_y)
 
 
@@ -97,16 +97,16 @@ def undistorted(terms: Buffer, start: int, seen_x: Floats, seen_y: Floats) -> tu
     A pixel that the polynomial never reaches, in the corner of a strong barrel, ends up near where it turns back.
     """
     x, y = seen_x, seen_y
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         square = x * x + y * y
         factor, slope = _radial(terms, start, square)
         bent_x, bent_y = _bent(terms, start, x, y, factor)
         error_x, error_y = bent_x - seen_x, bent_y - seen_y
-        if not any_of(magnitude(error_x) + magnitude(error_y) > _CLOSE_ENOUGH):
+        if not any_of(abs(error_x) + abs(error_y) > _CLOSE_ENOUGH):
             break
-        across, along = maximum(factor, _LEAST_SLOPE), maximum(factor + 2.0 * square * slope, _LEAST_SLOPE)
+        across, along = maximum(factor, _MIN_SLOPE), maximum(factor + 2.0 * square * slope, _MIN_SLOPE)
         outwards = (x * error_x + y * error_y) / maximum(square, 1e-12) * (1.0 / along - 1.0 / across)
-        turned = along <= _LEAST_SLOPE
+        turned = along <= _MIN_SLOPE
         x = where(turned, 0.85 * x, clamp(x - error_x / across - outwards * x, -_WIDEST, _WIDEST))
         y = where(turned, 0.85 * y, clamp(y - error_y / across - outwards * y, -_WIDEST, _WIDEST))
     return x, y

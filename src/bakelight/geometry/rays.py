@@ -18,8 +18,8 @@ from bakelight.compute import (
     Mask,
     Tile,
     Vec3,
+    broadcast,
     dot,
-    filled,
     gather,
     kernel,
     kernel_function,
@@ -156,7 +156,7 @@ def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     y = (row + (0.5 - camera[_CY])) / camera[_FY]
     if camera[_DISTORTED]:
         x, y = undistorted(camera, _LENS, x, y)
-    own = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, filled(1.0, x))
+    own = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, broadcast(1.0, x))
     direction = vector_at(camera, _RIGHT) * own.x + vector_at(camera, _DOWN) * own.y
     direction += vector_at(camera, _FORWARD) * own.z
     return position_of(camera), direction * (1.0 / norm(direction))
@@ -185,9 +185,9 @@ def touches_picture(camera: Buffer, x: Floats, y: Floats, radius: Floats) -> Mas
 
 
 @kernel_function
-def patch_pixels(tile: Tile, patches_a_row: int) -> tuple[Ints, Ints]:
+def patch_pixels(tile: Tile, patches_per_row: int) -> tuple[Ints, Ints]:
     """Column and row of a picture's pixels, numbered in 4×4 patches so that the lanes of a tile see the same things."""
-    band, within = divmod(tile.first >> 4, _BAND * patches_a_row)
+    band, within = divmod(tile.first >> 4, _BAND * patches_per_row)
     index = tile.first + tile.lane
     return within // _BAND * PATCH + (index & 3), (band * _BAND + within % _BAND) * PATCH + ((index >> 2) & 3)
 
@@ -220,7 +220,7 @@ def camera_rays(camera: Camera) -> tuple[NDArray[np.float64], NDArray[np.float32
 @kernel(share=8192)
 def _fill_directions(pixel: int, camera: Buffer, directions: Buffer) -> None:
     row, column = divmod(pixel, directions.shape[1])
-    put_vector(directions, 3 * pixel, pixel_ray(camera, filled(column, 1), filled(row, 1))[1])
+    put_vector(directions, 3 * pixel, pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))[1])
 
 
 def pixels_of(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:

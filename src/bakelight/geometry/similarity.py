@@ -88,7 +88,7 @@ def fit_to_cameras(cameras: Sequence[Camera], targets: Sequence[Camera]) -> Simi
 
 def fit_to_rays(start: Similarity, matches: Matches, tolerance: float) -> Similarity:
     """Improve a similarity until the rays meet their points. Errors beyond the angle `tolerance` count little."""
-    from scipy.optimize import least_squares  # slow to import, and viewing does not need it
+    from scipy.optimize import min_squares  # slow to import, and viewing does not need it
     from scipy.spatial.transform import Rotation
 
     pivot = np.median(matches.points, axis=0)
@@ -103,7 +103,7 @@ def fit_to_rays(start: Similarity, matches: Matches, tolerance: float) -> Simila
         """The last holds the scale where nothing else does, as with one camera."""
         return np.append(matches.errors(changed(values)), tolerance * values[6])
 
-    return changed(least_squares(residuals, np.zeros(7), loss="cauchy", f_scale=tolerance, max_nfev=30).x)
+    return changed(min_squares(residuals, np.zeros(7), loss="cauchy", f_scale=tolerance, max_nfev=30).x)
 
 
 def resect(matches: Matches, distances: Floats, tolerance: float) -> tuple[Similarity, NDArray[np.bool_]]:

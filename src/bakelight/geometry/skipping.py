@@ -15,13 +15,13 @@ from bakelight.compute import (
     Floats,
     Ints,
     Vec3,
+    abs,
     clamp,
     kernel_function,
-    largest,
-    magnitude,
+    max_component,
     maximum,
+    min_component,
     minimum,
-    smallest,
     to_float,
     to_int,
     where,
@@ -37,13 +37,13 @@ class GridRay(NamedTuple):
     direction: Vec3  # mirrored, in cells per unit of t
     inverse: Vec3
     mirror: Vec3  # exclusive-or a cell with this to undo the mirroring
-    nibble: Ints  # the shift that finds this ray's octant in a word of `empty_reach`
+    nibble: Ints  # the shift that finds this ray's octant in a word of `skip_distances`
     last_cell: int
     entry: Floats  # from the true origin to t = 0
     end: Floats  # the t at which it leaves the bounds; not positive for a miss
 
 
-def empty_reach(occupied: NDArray[np.bool_]) -> NDArray[np.int32]:
+def skip_distances(occupied: NDArray[np.bool_]) -> NDArray[np.int32]:
     """For each cell, eight nibbles: the side of the largest empty cube that starts there and grows along an octant.
 
     Unlike one distance for all directions, this lets a ray that grazes or leaves a surface leap at once. Occupied
@@ -72,11 +72,11 @@ def bounds_of(occupied: NDArray[np.bool_]) -> NDArray[np.float32]:
 def enter_grid(origin: Vec3, direction: Vec3, bounds: Buffer, side: int) -> GridRay:
     """Clip a ray in the unit cube, with a unit direction, to `bounds` (low xyz, high xyz) on a grid of `side`³."""
     down = direction < 0.0
-    speed = maximum(magnitude(direction), 1e-12)
+    speed = maximum(abs(direction), 1e-12)
     slowness, start = 1.0 / speed, where(down, 1.0 - origin, origin)
     low, high = vector_at(bounds, 0), vector_at(bounds, 3)
-    entry = maximum(largest((where(down, 1.0 - high, low) - start) * slowness), 0.0)
-    end = minimum(smallest((where(down, 1.0 - low, high) - start) * slowness) - entry, 2.0)
+    entry = maximum(max_component((where(down, 1.0 - high, low) - start) * slowness), 0.0)
+    end = minimum(min_component((where(down, 1.0 - low, high) - start) * slowness) - entry, 2.0)
     octant, cells = to_int(down), to_float(side)
     nibble = octant.x << 4 | octant.y << 3 | octant.z << 2
     mirror = where(down, side - 1, 0)
@@ -93,7 +93,7 @@ def mirrored_cell(ray: GridRay, t: Floats) -> Vec3:
 @kernel_function
 def leave_cube(ray: GridRay, mirrored: Vec3, shift: Ints, count: Ints) -> Floats:
     """The t at which the ray leaves a cube of `count` blocks of 2^shift cells, starting with this cell's block."""
-    return smallest(((((mirrored >> shift) + count) << shift) - ray.origin) * ray.inverse)
+    return min_component(((((mirrored >> shift) + count) << shift) - ray.origin) * ray.inverse)
 
 
 @kernel_function

@@ -11,38 +11,40 @@ from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.grid.masks import block_values_in_use, texels_in_use
-from bakelight.merf.grid.rendering import Marks
+from bakelight.merf.grid.rendering import VisibilityGrid
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import Lattice
+from bakelight.merf.grid.triplane_grid import TriplaneGrid
 
-LEAST_WEIGHT = 0.005
-_RAYS_A_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
+MIN_WEIGHT = 0.005
+_RAYS_PER_CELL = 100  # of one face of the occupancy grid: a few in each cell, from each camera that faces it
 _MAJORITY, _LINE = 14, 12  # of 3³
 
 
-class Seen(NamedTuple):
+class VisibleCells(NamedTuple):
     cells: NDArray[np.bool_]
     blocks: NDArray[np.bool_]
 
 
 def surveying_cameras(cameras: list[Camera], cells: int) -> list[Camera]:
     """The same views, with no more pixels than it takes to find every cell."""
-    return within_pixels(cameras, _RAYS_A_CELL * cells**2)
+    return within_pixels(cameras, _RAYS_PER_CELL * cells**2)
 
 
-def survey(scene: Merf, least_weight: float = LEAST_WEIGHT, on_view: Callable[[float], None] = lambda _: None) -> Seen:
+def survey(
+    scene: Merf, min_weight: float = MIN_WEIGHT, on_view: Callable[[float], None] = lambda _: None
+) -> VisibleCells:
     """The cells and blocks in which training rays meet a sample of some weight, floaters aside."""
     from scipy.ndimage import binary_dilation  # slow to import, and viewing does not need it
 
     cells = len(scene.occupied)
-    marks = Marks.blank(2 * cells, len(scene.lattice.table), least_weight)
+    marks = VisibilityGrid.blank(2 * cells, len(scene.lattice.table), min_weight)
     cameras = surveying_cameras(scene.about.cameras, cells)
     for view, camera in enumerate(cameras):
         on_view(view / len(cameras))
         scene.draw(camera, marks)
     marks = to_host(marks)
     # Other views meet the same surfaces a little to the side. A margin of one cell keeps those, and adds no block.
-    return Seen(binary_dilation(without_floaters(marks.cells, scene.occupied)) & scene.occupied, marks.blocks)
+    return VisibleCells(binary_dilation(without_floaters(marks.cells, scene.occupied)) & scene.occupied, marks.blocks)
 
 
 def seconds_to_survey(scene: Merf) -> float:
@@ -99,11 +101,11 @@ def _filter(index: int, cells: Buffer, marks: Buffer, kept: Buffer) -> None:
                 return
 
 
-def trimmed(trained: Merf, seen: Seen) -> Merf:
+def trimmed(trained: Merf, seen: VisibleCells) -> Merf:
     """The values that remain are the trained ones, byte for byte."""
     given = trained.lattice.rounded()
     present = seen.blocks & given.present
-    lattice = Lattice.of_bytes(given.planes.copy(), given.blocks[given.table[present]], present)
+    lattice = TriplaneGrid.of_bytes(given.planes.copy(), given.blocks[given.table[present]], present)
     _blank(lattice.planes, texels_in_use(seen.cells, lattice.plane_resolution))
     _blank(lattice.blocks, block_values_in_use(seen.cells, lattice))
     return replace(Merf.of(trained), lattice=lattice, occupied=seen.cells)

@@ -14,13 +14,13 @@ from bakelight.compute.dense import array_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Rays
 from bakelight.merf.grid import rendering
-from bakelight.merf.grid.marching import Course
+from bakelight.merf.grid.marching import MarchParams
 from bakelight.merf.grid.sampling import evaluate_lattice, spread_gradients
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import Lattice
+from bakelight.merf.grid.triplane_grid import TriplaneGrid
 from bakelight.merf.train.adagrad import join_copies
-from bakelight.merf.train.tracer import OWN_BACKGROUND, Tracer
-from bakelight.scene.frame import Target
+from bakelight.merf.train.tracer import OWN_BACKGROUND, MerfTracer
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.scene import Scene
 from bakelight.training.data.batches import MAX_RAYS
 from bakelight.training.differentiable import SceneModule, rays_within
@@ -66,10 +66,10 @@ class MerfField(SceneModule):
     def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         return rays_within(self._given.placement.box, origins, directions, self._given.placement.rotation)
 
-    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
         planes, blocks, deferred = map(array_of, values)
-        target = Target.blank(len(rays.origins), self.about.background)
-        volume = rendering.Volume(self._lattice(planes, blocks), self._course, deferred)
+        target = Framebuffer.blank(len(rays.origins), self.about.background)
+        volume = rendering.MerfVolume(self._lattice(planes, blocks), self._march_params, deferred)
         rendering.render_rays(len(rays.origins), volume, rays, target)
         return target.with_depth_times(self._given.placement.radius)
 
@@ -81,11 +81,11 @@ class MerfField(SceneModule):
     ) -> None:
         planes, blocks, deferred = map(array_of, values)
         upstream = upstream._replace(depth=upstream.depth * float(self._given.placement.radius))
-        source = _LatticeSource(self._lattice(planes, blocks))
-        tracer, start, count = Tracer(source, deferred), 0, MAX_RAYS // 2
+        source = _ParameterSource(self._lattice(planes, blocks))
+        tracer, start, count = MerfTracer(source, deferred), 0, MAX_RAYS // 2
         while start < len(rays.origins):
             size = len(rays.origins[part := slice(start, start + count)])
-            if len(tracer.trace(self._course, rays.part(part), device_full((size,), 0.5), keep=True)):
+            if len(tracer.trace(self._march_params, rays.part(part), device_full((size,), 0.5), keep=True)):
                 count = max(size // 2, 1)  # their samples did not fit
                 continue
             unused, weights = device_zeros((size, 4)), device_full((size,), 1)  # the photometric term has no weight
@@ -99,17 +99,17 @@ class MerfField(SceneModule):
         return to_device(self._given.lattice.table)
 
     @once_a_device
-    def _course(self) -> Course:
-        return to_device(self._given.course)
+    def _march_params(self) -> MarchParams:
+        return to_device(self._given.march_params)
 
-    def _lattice(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> Lattice:
+    def _lattice(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> TriplaneGrid:
         return self._given.lattice._replace(planes=planes, blocks=blocks, table=self._table)
 
 
-class _LatticeSource:
-    least_alpha = float(rendering.LEAST_ALPHA)
+class _ParameterSource:
+    min_alpha = float(rendering.MIN_ALPHA)
 
-    def __init__(self, lattice: Lattice) -> None:
+    def __init__(self, lattice: TriplaneGrid) -> None:
         self._lattice, self.points = lattice, device_zeros((3, _SAMPLES))
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:

@@ -17,22 +17,22 @@ from bakelight.merf.edit.cropping import clear_outside
 from bakelight.merf.edit.gating import photos_for
 from bakelight.merf.field.framing import Framing, frame
 from bakelight.merf.field.priors import cells_in_view, open_air
-from bakelight.merf.field.trainer import FieldLearner
+from bakelight.merf.field.trainer import HashFieldTrainer
 from bakelight.merf.grid import deferred
-from bakelight.merf.grid.scene import Merf, TrainedLattice
+from bakelight.merf.grid.scene import Merf, TrainedGrid
 from bakelight.merf.paper import stages as paper
-from bakelight.merf.paper.field import VirtualLattice, read_virtual
+from bakelight.merf.paper.field import VirtualGrid, read_virtual
 from bakelight.merf.train.sizes import Sizes, field_fraction, sizes_for
-from bakelight.merf.train.supervision import Lessons
-from bakelight.merf.train.tuner import Tuner
+from bakelight.merf.train.supervision import Supervision
+from bakelight.merf.train.tuner import GridTuner
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.data.crop_fill import with_score_of
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.pose_check import require_cameras
-from bakelight.training.init.stereo import Cloud, find_points
+from bakelight.training.init.stereo import PointCloud, find_points
 from bakelight.training.loop import better_validated, train
 from bakelight.training.refinement.alignment import FieldTraining
 from bakelight.training.refinement.calibration import Calibration
@@ -67,10 +67,10 @@ def plan(task: Task) -> Plan:
     return Plan(training, [baking])
 
 
-def bake(field: TrainedLattice | VirtualLattice, settings: Settings, context: Context) -> Merf:
+def bake(field: TrainedGrid | VirtualGrid, settings: Settings, context: Context) -> Merf:
     """Keep what the training cameras see. Training ends on the scene's own bytes, so nothing is left to tune."""
     require_cameras(field.about)
-    if isinstance(field, VirtualLattice):
+    if isinstance(field, VirtualGrid):
         return paper.bake(field, context)
     if settings.published:
         raise SettingError(
@@ -96,14 +96,14 @@ def tune(scene: Merf, task: Task, context: Context) -> Merf:
 
 
 def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
-    return (read_virtual if section["encoding"] == "virtual" else TrainedLattice.read_plain)(section, arrays, about)
+    return (read_virtual if section["encoding"] == "virtual" else TrainedGrid.read_plain)(section, arrays, about)
 
 
 class _Surfaces(NamedTuple):
     """What the field hands on: its values in a grid, and the deferred MLP and the photos as it left them."""
 
     scene: Merf
-    lessons: Lessons
+    supervision: Supervision
 
 
 class Place:
@@ -139,61 +139,65 @@ class Place:
         background = self._task.images.background(about.background)
         return replace(about, view=framing.view, walk_through=framing.walk_through, background=background)
 
-    def new_trainer(self, images: Pixels, calibration: Calibration, context: Context, aligning: bool) -> FieldLearner:
-        framing, cloud, lessons = (
+    def new_trainer(
+        self, images: TrainingImages, calibration: Calibration, context: Context, aligning: bool
+    ) -> HashFieldTrainer:
+        framing, cloud, supervision = (
             self.framing,
             self._matched.joined(self._task.images.cloud),
-            self._lessons(images, calibration),
+            self._supervision(images, calibration),
         )
         # The field that only aligns the poses is sized for its own short budget, whatever the scene is to have.
         config = (
             sizes_for(framing, Settings(), self._config, context.effort) if aligning else self._sizes
         ).config.train
-        points, cameras = framing.placement.points(cloud.points), lessons.cameras[: images.training_views]
+        points, cameras = framing.placement.points(cloud.points), supervision.cameras[: images.training_views]
         allowed = cells_in_view(cameras, config.occupancy_level)
         if face_one_way(cameras) and not framing.walk_through:  # else real walls too are near, and seen by few
             allowed &= ~open_air(cameras, points, cloud.views, config.occupancy_level)
-        trainer = FieldLearner(
-            lessons, allowed, framing, self._sizes.grid, config, self._task.settings.seed, self.about
+        trainer = HashFieldTrainer(
+            supervision, allowed, framing, self._sizes.grid, config, self._task.settings.seed, self.about
         )
         if len(points):
             trainer.start_from(points, cloud.views)
         return trainer
 
     @cached_property
-    def _matched(self) -> Cloud:
+    def _matched(self) -> PointCloud:
         return find_points(self._task.images.training_cameras, self._task.images.grey)[0]
 
     @cached_property
     def _sizes(self) -> Sizes:
         return sizes_for(self.framing, self._task.settings, self._config, self._task.effort)
 
-    def _lessons(self, images: Pixels, calibration: Calibration) -> Lessons:
+    def _supervision(self, images: TrainingImages, calibration: Calibration) -> Supervision:
         seed, placement, background = self._task.settings.seed, self.framing.placement, self.about.background
         matte, config = deferred.matte_weights(seed), self._config.train
-        return Lessons(images, placement, background, matte, seed, config.validation_rays, calibration, self._task.loss)
+        return Supervision(
+            images, placement, background, matte, seed, config.validation_rays, calibration, self._task.loss
+        )
 
-    def _surfaces_of(self, trainer: FieldLearner) -> _Surfaces:
+    def _surfaces_of(self, trainer: HashFieldTrainer) -> _Surfaces:
         scene = trainer.as_scene(self._sizes.planes, self._sizes.step).with_about(self.about)
         if not scene.occupied.any():
             raise TrainingError(
                 "training found no surface, so the scene is empty.", "Train for longer, and check the poses."
             )
-        return _Surfaces(scene, trainer.lessons)
+        return _Surfaces(scene, trainer.supervision)
 
     def _save(self, surfaces: _Surfaces) -> StateDict:
-        return {"scene": scene_state(surfaces.scene), "lessons": surfaces.lessons.state_dict()}
+        return {"scene": scene_state(surfaces.scene), "lessons": surfaces.supervision.state_dict()}
 
     def _load(self, state: StateDict) -> _Surfaces:
         calibration = Calibration(self._task.images, self._task.settings.corrections)
         calibration.load_state_dict(state["lessons"]["batches"]["calibration"])
-        lessons = self._lessons(calibration.pixels(), calibration)
-        lessons.load_state_dict(state["lessons"])
-        return _Surfaces(scene_from_state(state["scene"], TrainedLattice.read_plain), lessons)
+        supervision = self._supervision(calibration.pixels(), calibration)
+        supervision.load_state_dict(state["lessons"])
+        return _Surfaces(scene_from_state(state["scene"], TrainedGrid.read_plain), supervision)
 
-    def _train_grid(self, surfaces: _Surfaces, context: Context) -> TrainedLattice:
+    def _train_grid(self, surfaces: _Surfaces, context: Context) -> TrainedGrid:
         context.emit(Note("tune", 0, note=f"The scene has {surfaces.scene.parts()}."))
-        tuner = Tuner(*surfaces, self._sizes.config.tune, self._task.settings.quantisation_aware)
+        tuner = GridTuner(*surfaces, self._sizes.config.tune, self._task.settings.quantisation_aware)
         train("tune", tuner, context)
         return tuner.finished()
 
@@ -202,10 +206,10 @@ def _config(settings: Settings) -> MerfConfig:
     return with_overrides(MerfConfig(), settings.overrides, "merf.")
 
 
-def _retuner(scene: Merf, task: Task) -> Tuner:
+def _retuner(scene: Merf, task: Task) -> GridTuner:
     config, settings = _config(task.settings).tune, task.settings
     config = replace(config, first_lr_scale=config.retune_lr_scale)
-    lessons = Lessons(
+    supervision = Supervision(
         task.images,
         scene.placement,
         scene.about.background,
@@ -214,10 +218,10 @@ def _retuner(scene: Merf, task: Task) -> Tuner:
         config.validation_rays,
         loss=task.loss,
     )
-    return Tuner(scene, lessons, config, settings.quantisation_aware)
+    return GridTuner(scene, supervision, config, settings.quantisation_aware)
 
 
-def _retune(field: Merf, task: Task, context: Context) -> TrainedLattice:
+def _retune(field: Merf, task: Task, context: Context) -> TrainedGrid:
     tuner = _retuner(field, replace(task, images=task.images.corrected_as(field.about)))
     train("tune", tuner, context)
     return tuner.finished()

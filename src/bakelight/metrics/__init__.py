@@ -7,26 +7,30 @@ from numpy.typing import NDArray
 
 from bakelight.metrics.similarity import WINDOW, similarities
 
-_LEAST_ERROR = 1e-10  # equal pictures score 100 dB, which JSON can hold
+_MIN_ERROR = 1e-10  # equal pictures score 100 dB, which JSON can hold
 SSIM_WINDOW, LPIPS_SIDE = WINDOW, 16  # the least that each can score
 
 
 def decibels(mean_squared_error: float) -> float:
-    return -10 * math.log10(max(mean_squared_error, _LEAST_ERROR))
+    return -10 * math.log10(max(mean_squared_error, _MIN_ERROR))
 
 
-def psnr(picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None) -> float:
-    errors = np.square(picture - truth)
+def psnr(
+    picture: NDArray[np.floating], target: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
+) -> float:
+    errors = np.square(picture - target)
     return decibels(float((errors if ignored is None else errors[~ignored]).mean(dtype=np.float64)))
 
 
-def ssim(picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None) -> float:
+def ssim(
+    picture: NDArray[np.floating], target: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
+) -> float:
     """With a Gaussian window of deviation 1.5, over the pixels that a whole window surrounds."""
     if ignored is None:
-        return float(similarities(picture, truth).mean(dtype=np.float64))
-    truth, margin = np.where(ignored[..., None], picture, truth), SSIM_WINDOW // 2  # windows reach into the mask
+        return float(similarities(picture, target).mean(dtype=np.float64))
+    target, margin = np.where(ignored[..., None], picture, target), SSIM_WINDOW // 2  # windows reach into the mask
     kept = ~ignored[margin:-margin, margin:-margin]
     if not kept.any():
-        picture, truth = (np.pad(values, [(margin,) * 2] * 2 + [(0, 0)], "symmetric") for values in (picture, truth))
+        picture, target = (np.pad(values, [(margin,) * 2] * 2 + [(0, 0)], "symmetric") for values in (picture, target))
         kept = ~ignored
-    return float(similarities(picture, truth)[kept].mean(dtype=np.float64))
+    return float(similarities(picture, target)[kept].mean(dtype=np.float64))

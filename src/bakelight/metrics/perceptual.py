@@ -50,12 +50,12 @@ class Lpips:
 
     @torch.no_grad()
     def __call__(
-        self, picture: NDArray[np.floating], truth: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
+        self, picture: NDArray[np.floating], target: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
     ) -> float:
         """Ignored pixels count as equal."""
-        truth = truth if ignored is None else np.where(ignored[..., None], picture, truth)
+        target = target if ignored is None else np.where(ignored[..., None], picture, target)
         with self._turn, on_device(self._device):  # each picture takes all the threads, and gigabytes
-            return self._distance(new_tensor((2 * np.array([picture, truth]) - 1 - _SHIFT) / _SCALE))
+            return self._distance(new_tensor((2 * np.array([picture, target]) - 1 - _SHIFT) / _SCALE))
 
     def _distance(self, both: Tensor) -> float:
         values, distances = both.permute(0, 3, 1, 2), list[Tensor]()

@@ -11,20 +11,20 @@ from bakelight.geometry.rays import Box
 from bakelight.octree.bake.cell_sampling import filler
 from bakelight.octree.bake.extraction import extract, seconds_to_extract
 from bakelight.octree.config import VARIANTS, ExtractConfig, NerfShConfig, OctreeConfig
-from bakelight.octree.field.nerf_sh import Field, read_field
-from bakelight.octree.field.trainer import FieldLearner, untrained_field
+from bakelight.octree.field.nerf_sh import NerfShField, read_field
+from bakelight.octree.field.trainer import NerfShTrainer, untrained_field
 from bakelight.octree.paper import stages as paper
 from bakelight.octree.paper.field import MlpField, read_mlps
 from bakelight.octree.tree.cropping import photos_for
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tune.split_merge import tune_adaptively
-from bakelight.octree.tune.tuner import Tuner, tree_from_state, tree_state
+from bakelight.octree.tune.tuner import TreeTuner, tree_from_state, tree_state
 from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.data.crop_fill import with_score_of
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.pose_check import require_cameras
 from bakelight.training.refinement.alignment import FieldTraining
 from bakelight.training.refinement.calibration import Calibration
@@ -40,7 +40,7 @@ _SHORT_EFFORT, _LONG_EFFORT, _LONG_STEPS = 12, 200, 6000
 
 class _Extracted(NamedTuple):
     tree: Octree
-    field: Field | None = None  # fills the leaves that tuning splits. Without it they copy their parents
+    field: NerfShField | None = None  # fills the leaves that tuning splits. Without it they copy their parents
 
 
 def plan(task: Task) -> Plan:
@@ -51,7 +51,7 @@ def plan(task: Task) -> Plan:
     )
 
 
-def bake(field: Field | MlpField, settings: Settings, context: Context) -> Octree:
+def bake(field: NerfShField | MlpField, settings: Settings, context: Context) -> Octree:
     """Extract a tree, untuned."""
     require_cameras(field.about)
     if settings.published or isinstance(field, MlpField):
@@ -94,17 +94,17 @@ def _training_fraction(task: Task, chosen: float) -> float:
 
 def _training_stages(task: Task) -> list[Stage[object, object]]:
     settings, config, earlier = task.settings, _config(task.settings), task.earlier
-    assert earlier is None or isinstance(earlier, Field)
+    assert earlier is None or isinstance(earlier, NerfShField)
 
     def new_calibration() -> Calibration:
         images = task.images.corrected_as(earlier.about) if earlier else task.images
         images = images.cut_from_white() if not images.masked and images.on_white() else images
         return Calibration(images, settings.corrections and earlier is None and not settings.ndc)
 
-    def new_trainer(images: Pixels, calibration: Calibration, context: Context, _: bool) -> FieldLearner:
+    def new_trainer(images: TrainingImages, calibration: Calibration, context: Context, _: bool) -> NerfShTrainer:
         sized = _sized(config.train, images, context)
         start = earlier.with_about(task.about) if earlier else untrained_field(images, task.about, settings, sized)
-        return FieldLearner(start, images, calibration, settings.seed, sized, earlier is not None, task.loss)
+        return NerfShTrainer(start, images, calibration, settings.seed, sized, earlier is not None, task.loss)
 
     cost = Cost(
         steps=task.steps,
@@ -114,11 +114,11 @@ def _training_stages(task: Task) -> list[Stage[object, object]]:
     )
     start = max(task.progress_before, config.train.settle_progress) if earlier else 0
     return FieldTraining(
-        new_calibration, new_trainer, FieldLearner.snapshot, cost, config.align, schedule_start=start
+        new_calibration, new_trainer, NerfShTrainer.snapshot, cost, config.align, schedule_start=start
     ).stages()
 
 
-def _sized(config: NerfShConfig, images: Pixels, context: Context) -> NerfShConfig:
+def _sized(config: NerfShConfig, images: TrainingImages, context: Context) -> NerfShConfig:
     """With the sizes that are left at 0 chosen for the budget."""
     if context.steps is None:
         long, short = (
@@ -134,7 +134,7 @@ def _sized(config: NerfShConfig, images: Pixels, context: Context) -> NerfShConf
     )
 
 
-def _extract_stage(task: Task) -> Stage[Field, _Extracted]:
+def _extract_stage(task: Task) -> Stage[NerfShField, _Extracted]:
     settings = task.settings
 
     def estimate(_: object) -> float:
@@ -143,7 +143,7 @@ def _extract_stage(task: Task) -> Stage[Field, _Extracted]:
             return 0
         config = _sized(_config(settings).train, task.images, Context())
         field = task.earlier or untrained_field(task.images, task.about, settings, config)
-        assert isinstance(field, Field)
+        assert isinstance(field, NerfShField)
         return seconds_to_extract(field, round(math.log2(settings.resolution)))
 
     def save(extracted: _Extracted) -> StateDict:
@@ -153,13 +153,13 @@ def _extract_stage(task: Task) -> Stage[Field, _Extracted]:
     def load(state: StateDict) -> _Extracted:
         return _Extracted(tree_from_state(state["tree"]), scene_from_state(state["field"], read_field))
 
-    def run(field: Field, context: Context) -> _Extracted:
+    def run(field: NerfShField, context: Context) -> _Extracted:
         return _Extracted(bake(field, settings, context), field)
 
     return Stage("extract", run, Cost(fixed_seconds=estimate), save, load)
 
 
-def _level_for(field: Field, settings: Settings, config: ExtractConfig, seconds: float) -> int:
+def _level_for(field: NerfShField, settings: Settings, config: ExtractConfig, seconds: float) -> int:
     """That of the resolution that was asked for, or else as fine as the photos show and the time allows."""
     if settings.resolution is not None:
         return round(math.log2(settings.resolution))
@@ -181,9 +181,9 @@ def _tune_stage(task: Task, step_fraction: float) -> Stage[_Extracted, Octree]:
     return Stage("tune", run, Cost(steps=task.steps and math.ceil(step_fraction * task.steps), time_fraction=1))
 
 
-def _tune(start: _Extracted, images: Pixels, task: Task, context: Context) -> Octree:
+def _tune(start: _Extracted, images: TrainingImages, task: Task, context: Context) -> Octree:
     config = _config(task.settings).tune
-    tuner, field = Tuner(start.tree, images, task.settings.seed, config, task.loss), start.field
+    tuner, field = TreeTuner(start.tree, images, task.settings.seed, config, task.loss), start.field
     del start
     if VARIANTS[task.settings.size].strict:
         config = replace(config, max_growth=1)

@@ -14,7 +14,7 @@ from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.octree.bake.projection import ProjectedField, RadianceField
 from bakelight.octree.config import Variant
-from bakelight.octree.paper.config import Extraction
+from bakelight.octree.paper.config import DenseExtractConfig
 from bakelight.octree.paper.extraction import extract_densely
 from bakelight.octree.tree.octree import Octree, box_within
 from bakelight.public import public
@@ -51,7 +51,7 @@ def bake_field(
         projected = ProjectedField(field, Space(box_within(bounds)), functions, directions)
         cameras = cameras or _all_round(projected.about.view, resolution)
         return extract_densely(
-            projected, cameras, Extraction(resolution=resolution, samples=samples), Variant(loose=True), report
+            projected, cameras, DenseExtractConfig(resolution=resolution, samples=samples), Variant(loose=True), report
         )
 
 

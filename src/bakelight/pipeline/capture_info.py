@@ -14,10 +14,10 @@ from bakelight.capture.capture import Capture, Photo
 from bakelight.capture.footage import Footage
 from bakelight.capture.images import Size, grey_of, read_header, read_rgba
 from bakelight.capture.memory_budget import bytes_needed, fitting_downscale
-from bakelight.capture.reader import look_at
+from bakelight.capture.reader import open_input
 from bakelight.errors import BakelightError, BakelightWarning, warn
 from bakelight.geometry.camera import Camera, some_of, spread_of, up_direction
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.data.silhouettes import warn_of_odd_masks
 from bakelight.training.init.pose_check import pose_fault
 
@@ -31,7 +31,7 @@ def inspect(path: Path) -> tuple[dict[str, Any], list[Camera]]:
     """The facts, and the upright cameras."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BakelightWarning)
-        found = look_at(path)
+        found = open_input(path)
         facts = _of_footage(found) if isinstance(found, Footage) else _of_data_set(found.with_masks("auto"))
     problems = [str(warning.message) for warning in caught if warning.category is BakelightWarning]
     cameras = [] if isinstance(found, Footage) else [photo.upright_camera() for photo in found.photos]
@@ -89,9 +89,9 @@ def _check_count(photos: int) -> None:
 def _check_masks(capture: Capture) -> None:
     """Name those that training would leave out. A few photos tell whether it is worth reading them all."""
 
-    def read(photos: Sequence[Photo]) -> Pixels:
+    def read(photos: Sequence[Photo]) -> TrainingImages:
         small = [replace(photo, camera=photo.camera.within_side(_MASK_SIDE)) for photo in photos]
-        return Pixels.of([photo.camera for photo in small], lambda view: small[view].read_masked(), len(small))
+        return TrainingImages.of([photo.camera for photo in small], lambda view: small[view].read_masked(), len(small))
 
     photos = capture.within("train") + capture.within("val")
     if len(photos) < _MASK_SAMPLE:

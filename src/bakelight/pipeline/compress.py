@@ -36,16 +36,16 @@ def compress(
     It looks almost the same or, with `size` (bytes, or text such as "10MB"), is the best that fits. It is tuned on
     the training views of `photos`, or else on the scene's own pictures.
     """
-    most_bytes, given = bytes_in(size), load_baked(scene)
+    max_bytes, given = bytes_in(size), load_baked(scene)
     capture, origin = read_photos(photos, given), Origin("compressed scene", (given.fingerprint(),))
     if output is not None:
         require_scene_name(Path(output))
         Outputs(force, files_of(scene), capture.files() if capture else ()).claim(Path(output), origin)
     sealed = given if given.compressed and given.is_sealed() else given.sealed(origin)  # so its bytes are counted
-    small = compressed(sealed, most_bytes, capture, report)
+    small = compressed(sealed, max_bytes, capture, report)
     small = small if small is given else small.sealed(origin)
     small = small.with_about(small.about.without_folders())
-    if most_bytes is not None and len(small.to_bytes()) > most_bytes:  # the new seal deflated a byte or two worse
+    if max_bytes is not None and len(small.to_bytes()) > max_bytes:  # the new seal deflated a byte or two worse
         small = small.with_about(replace(small.about, seal=None))
     if output is not None:
         small.save(output)
@@ -56,14 +56,14 @@ def read_photos(photos: CaptureLike | None, scene: Scene) -> Capture | None:
     return None if photos is None else read_capture(photos, **scene.about.reading_options())
 
 
-def compressed(scene: Scene, most_bytes: int | None, capture: Capture | None, report: Report) -> Scene:
-    if scene.compressed and (most_bytes is None or len(scene.to_bytes()) <= most_bytes):
+def compressed(scene: Scene, max_bytes: int | None, capture: Capture | None, report: Report) -> Scene:
+    if scene.compressed and (max_bytes is None or len(scene.to_bytes()) <= max_bytes):
         return scene
     pixels = None
     if capture is not None:
-        scene, pixels = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0])
+        scene, pixels = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0], report)
     with on_device("cpu"):
-        return methods.method_of(scene).api().compress(scene, most_bytes, pixels, report)
+        return methods.method_of(scene).api().compress(scene, max_bytes, pixels, report)
 
 
 def bytes_in(size: int | str | None) -> int | None:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bakelight import metrics
 from bakelight.capture.reader import read_capture
 from bakelight.compute import on_device, to_host
-from bakelight.compute.host.trial import Verdict
+from bakelight.compute.host.trial import TrialResult
 from bakelight.demo.capture import write_demo_capture
 from bakelight.events import Report, silent
 from bakelight.files import atomic_write
@@ -25,7 +25,7 @@ from bakelight.pipeline.make import make
 from bakelight.pipeline.paths import CHECKPOINT_FILE, SCENE_FILE
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.stage import Context, LoopObserver, Task, effort_of
 from bakelight.training.state import Stateful, flattened
 
@@ -74,7 +74,7 @@ def _picture(path: Path, device: str) -> NDArray[np.float32]:
 def step_agreement(capture: Path, folder: Path, device: str, report: Report = silent) -> dict[str, float]:
     """For each stage: the cosine between what its first step does to the parameters on the CPU and on the device."""
     scene, field = load(folder), load(folder / CHECKPOINT_FILE)
-    images = Pixels.read(read_capture(capture, **scene.about.reading_options()))
+    images = TrainingImages.read(read_capture(capture, **scene.about.reading_options()))
     method, task = (
         methods.method_of(scene).stages(),
         Task(images, field.about, Settings(), _STEPS, effort=effort_of(_STEPS, 0)),
@@ -131,15 +131,15 @@ def agreement(method: str, device: str, work: Path, report: Report = silent) -> 
     return Agreement(pictures, steps, expected - score_made_on(device))
 
 
-def verdict_on(device: str, work: Path, report: Report = silent) -> Verdict:
+def verdict_on(device: str, work: Path, report: Report = silent) -> TrialResult:
     try:
         for method in _SIZES:
             if fault := agreement(method, device, work / method, report).fault():
-                return Verdict("wrong", f"with --method {method}, {fault}")
+                return TrialResult("wrong", f"with --method {method}, {fault}")
     except Exception as error:  # any of four libraries may object
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
-        return Verdict("unavailable" if _BUSY_OR_FULL.search(cause) else "broken", cause)
-    return Verdict("passed")
+        return TrialResult("unavailable" if _BUSY_OR_FULL.search(cause) else "broken", cause)
+    return TrialResult("passed")
 
 
 def main(device: str, answer: Path) -> None:

@@ -26,7 +26,7 @@ from bakelight.scene.scene import Scene
 
 Numbers = str | Sequence[Any] | NDArray[Any]  # text has commas between them
 
-_LEAST_TILT = 0.01  # the sine of the angle between a view's line of sight and up
+_MIN_TILT = 0.01  # the sine of the angle between a view's line of sight and up
 
 
 @public
@@ -81,7 +81,7 @@ def edit(
 
 
 def _looks_along_up(view: View) -> bool:
-    return bool(np.linalg.norm(np.cross(unit(np.subtract(view.position, view.target)), view.up)) < _LEAST_TILT)
+    return bool(np.linalg.norm(np.cross(unit(np.subtract(view.position, view.target)), view.up)) < _MIN_TILT)
 
 
 def _tilted(view: View) -> View:
@@ -89,7 +89,7 @@ def _tilted(view: View) -> View:
     if not _looks_along_up(view):
         return view
     offset, aside = np.subtract(view.position, view.target), np.cross(view.up, np.eye(3)[np.abs(view.up).argmin()])
-    turned = unit(unit(offset) + 5 * _LEAST_TILT * unit(aside)) * np.linalg.norm(offset)
+    turned = unit(unit(offset) + 5 * _MIN_TILT * unit(aside)) * np.linalg.norm(offset)
     return replace(view, position=triple(view.target + turned))
 
 

@@ -72,12 +72,12 @@ def evaluate(
 
     lpips = lpips or bool(weights)
     perceive = _perceiver(weights, device) if lpips else lambda *_: None
-    least_side = metrics.LPIPS_SIDE if lpips else metrics.SSIM_WINDOW
+    min_side = metrics.LPIPS_SIDE if lpips else metrics.SSIM_WINDOW
 
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
         photo, frame = pair
-        if min(photo.size) < least_side:
-            raise CaptureError(f"{photo.path}: is too small to score.", f"That needs {least_side} pixels a side.")
+        if min(photo.size) < min_side:
+            raise CaptureError(f"{photo.path}: is too small to score.", f"That needs {min_side} pixels a side.")
         rgba, ignored = photo.read_masked()
         if ignored is not None and ignored.all():
             return None

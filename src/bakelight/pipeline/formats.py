@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakelight.capture.capture import Capture
-from bakelight.capture.text_files import blaming
+from bakelight.capture.text_files import error_context
 from bakelight.errors import warn
 from bakelight.events import Report
 from bakelight.export import web
@@ -68,7 +68,7 @@ def _write_site(export: Export) -> str:
 def _surface(export: Export) -> "Surface":
     from bakelight.export.mesh.surface import surface_of
 
-    with blaming(export.source, "Give a scene that shows something solid."):
+    with error_context(export.source, "Give a scene that shows something solid."):
         extent = method_of(export.scene).api().extent(export.scene)
         return surface_of(export.scene, extent, export.resolution, export.report)
 

@@ -32,13 +32,13 @@ def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, 
 
 
 def _draw(file: Path, cameras: list[Camera] | None, up: Any, path: Path, force: bool) -> None:
-    from bakelight.capture.reader import look_at
+    from bakelight.capture.reader import open_input
     from bakelight.export.camera_plot import draw_cameras
     from bakelight.pipeline.load import load
     from bakelight.pipeline.outputs import Outputs
 
     with warnings.catch_warnings(action="ignore"):  # they are among the facts already
-        Outputs(force, scene_files(file) if cameras is None else look_at(file).files()).claim(path)
+        Outputs(force, scene_files(file) if cameras is None else open_input(file).files()).claim(path)
     if cameras is None:
         about = load(file).about
         cameras, up = about.cameras, about.view.up

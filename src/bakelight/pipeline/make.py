@@ -60,7 +60,7 @@ def make(
             if job.has_made(SCENE_FILE):
                 scene = job.load(SCENE_FILE)
             else:
-                with live_preview(job.runner, title, enabled=watch and job.team.leads) as show:
+                with live_preview(job.runner, title, enabled=watch and job.group.is_main) as show:
                     # 3. Choose a method, which lists its stages: see octree/stages.py and merf/stages.py.
                     plan = job.plan()
                     # 4. Train a field, and write field.ckpt.
@@ -70,7 +70,7 @@ def make(
                     show(scene)
 
             # 6. Compress the scene into scene.html, and compare it with the photos in report.html.
-            if job.team.leads:
+            if job.group.is_main:
                 write_pages(job, scene, title)
             return scene
 

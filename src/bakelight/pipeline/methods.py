@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bakelight.scene.container import Arrays, Manifest
     from bakelight.scene.metadata import About, Region, Triple
     from bakelight.scene.scene import Extent, Scene
-    from bakelight.training.data.images import Pixels
+    from bakelight.training.data.images import TrainingImages
     from bakelight.training.stage import Context, Plan, Task
 
 Baked = TypeVar("Baked", bound="Scene")
@@ -33,7 +33,9 @@ class SceneApi(Protocol[Baked]):
     """A method's `api` module: opening and handing on its scenes, without PyTorch."""
 
     def read_scene(self, section: Manifest, arrays: Arrays, about: About, /) -> Baked: ...
-    def compress(self, scene: Baked, max_bytes: int | None, /, photos: Pixels | None, report: Report) -> Scene: ...
+    def compress(
+        self, scene: Baked, max_bytes: int | None, /, photos: TrainingImages | None, report: Report
+    ) -> Scene: ...
     def preview(self, scene: Baked, /) -> Scene: ...
     def extent(self, scene: Baked, /) -> Extent: ...
     def edited(self, scene: Baked, region: Region | None, background: Triple, report: Report, /) -> Scene | None: ...
@@ -196,7 +198,7 @@ def resolved_for(scene: Scene, settings: Settings) -> tuple[Scene, Settings]:
     return scene, replace(settings, config=(own or {}) | settings.overrides)
 
 
-def suited_to(images: Pixels, settings: Settings) -> tuple[Method[Any], str]:
+def suited_to(images: TrainingImages, settings: Settings) -> tuple[Method[Any], str]:
     """The method to use, and a sentence that says so."""
     if name := _asked_for(settings):
         reason = "as asked"

@@ -8,7 +8,7 @@ from bakelight.scene.scene import Scene
 from bakelight.viewer.pages import frame_holding, single_page
 
 # A notebook keeps every output, and saves them all every few minutes. Compressing takes too long to wait for here.
-_MOST_PLAIN_BYTES, _MOST_COMPRESSED_BYTES = 4e6, 24e6
+_MAX_PLAIN_BYTES, _MAX_COMPRESSED_BYTES = 4e6, 24e6
 
 
 def notebook_html(scene: Scene) -> str:
@@ -16,7 +16,7 @@ def notebook_html(scene: Scene) -> str:
     if scene.kind == "checkpoint":
         return _paragraph("This is a checkpoint, which cannot be viewed yet. bakelight.bake() makes a scene of it.")
     size = sum(array.nbytes for array in scene.contents()[1].values())
-    if size <= (_MOST_COMPRESSED_BYTES if scene.compressed else _MOST_PLAIN_BYTES):
+    if size <= (_MAX_COMPRESSED_BYTES if scene.compressed else _MAX_PLAIN_BYTES):
         return _viewer(scene)
     with on_device("cpu"):
         rough = methods.method_of(scene).api().preview(scene)

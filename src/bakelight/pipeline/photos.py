@@ -15,7 +15,7 @@ from bakelight.geometry.rays import camera_table
 from bakelight.pipeline.registration.register import register
 from bakelight.scene.metadata import TrainingView
 from bakelight.scene.scene import Scene
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 _FAR_SPREADS = 64  # from the origin, as in a survey. Beyond that, float32 would hide a change of pose
 _MASK_NOTES = {
@@ -58,9 +58,9 @@ def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
     return digest.hexdigest()[:16]
 
 
-def show_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, Pixels]:
+def show_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, TrainingImages]:
     """The scene on record as trained on a capture, and that capture's pixels in its frame, with its corrections."""
     capture = register(scene, capture, report)
     views = training_views(capture)
     corrections = [view.correction for view in scene.about.recognised(views)]
-    return scene.having_seen(views), Pixels.read(capture).corrected(corrections)
+    return scene.having_seen(views), TrainingImages.read(capture).corrected(corrections)

@@ -7,7 +7,7 @@ from pathlib import Path
 from bakelight.capture.capture import Capture
 from bakelight.capture.footage import Footage
 from bakelight.capture.masks import MEANINGS
-from bakelight.capture.reader import CaptureLike, look_at, read_capture
+from bakelight.capture.reader import CaptureLike, open_input, read_capture
 from bakelight.capture.sfm.dataset import find_poses
 from bakelight.compute import current_device, on_device
 from bakelight.errors import BakelightError, Unavailable, choose, warn
@@ -39,7 +39,7 @@ def poses(
 
     With `object` or `object_at`, go on to cut the object out, as the data set `object`, and return that.
     """
-    found, folder, cutting = look_at(capture), Path(output), object or bool(object_at)
+    found, folder, cutting = open_input(capture), Path(output), object or bool(object_at)
     if isinstance(found, Capture) and not cutting:
         raise BakelightError(
             f"{capture}: has poses already ({found.layout}).", "To find them anew, give the folder of its photos."
@@ -86,9 +86,9 @@ def posed_capture(
     source: CaptureLike, settings: Settings, weights: str | PathLike[str] | None, workspace: Workspace
 ) -> tuple[Capture, Settings]:
     """The data set that a job learns from, and its settings for that. The main process makes it; the others wait."""
-    found, folder, team, force = look_at(source), workspace.folder, workspace.team, workspace.force
+    found, folder, group, force = open_input(source), workspace.folder, workspace.group, workspace.force
     derived = OBJECT_FOLDER if settings.cuts_out else CAPTURE_FOLDER if isinstance(found, Footage) else None
-    if team.leads:
+    if group.is_main:
         outputs = Outputs(force or not derived or (folder / derived).exists())
         for name in workspace.results:  # before the long work of finding poses. `how_to_start` has the last word
             outputs.claim(folder / name)
@@ -97,9 +97,9 @@ def posed_capture(
             object_in(
                 read_capture(whole, masks=settings.masks), folder, settings.object_at, weights, force, workspace.emit
             )
-    if team.told(device := current_device().name) != device:  # which also waits for the data set
+    if group.broadcast(device := current_device().name) != device:  # which also waits for the data set
         raise Unavailable(f"this process would use the {device}, unlike the first.", "Give all the same --device.")
-    capture = look_at(folder / derived) if derived else found
+    capture = open_input(folder / derived) if derived else found
     assert isinstance(capture, Capture)
     # --masks was about the given photos. Round a cut-out object there is empty space.
     return capture, replace(settings, masks=None) if settings.cuts_out else settings

@@ -17,9 +17,9 @@ from bakelight.compute import on_device
 from bakelight.errors import SettingError, warn
 from bakelight.events import Progress, Report, silent
 from bakelight.export.pictures import DepthRange, depth_file, write_render
-from bakelight.export.video.plan import MOST_SIDE, film_cameras, is_folder
+from bakelight.export.video.plan import MAX_SIDE, film_cameras, is_folder
 from bakelight.export.video.tours import TOURS
-from bakelight.formatting import spoken_list
+from bakelight.formatting import format_list
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.pipeline.load import SceneLike, files_of, load
 from bakelight.pipeline.outputs import Outputs, is_remakeable
@@ -59,7 +59,7 @@ def render_film(
         loaded = load(scene)
         cameras, fps = film_cameras(loaded.about, path, target, size, seconds, fps, transparent)
         size = cameras[0].width, cameras[0].height
-        if supersample not in range(1, 9) or max(size) * supersample > 2 * MOST_SIDE:
+        if supersample not in range(1, 9) or max(size) * supersample > 2 * MAX_SIDE:
             raise SettingError(f"a film of this size cannot be supersampled {supersample} times.", "Use 1 to 8.")
         outputs = Outputs(force, files_of(scene), [] if path in TOURS else [Path(path)])
         if is_folder(target):
@@ -143,4 +143,4 @@ def _write_frames(
     for file in stale:
         file.unlink()
     if kept := sorted(file.name for file in others - stale):
-        warn(f"{folder}: also holds {spoken_list(kept)}, which are not of this film")
+        warn(f"{folder}: also holds {format_list(kept)}, which are not of this film")

@@ -13,8 +13,8 @@ from bakelight.compute import map_on_threads, on_device
 from bakelight.events import Progress, Report, silent
 from bakelight.export.report.advice import advise
 from bakelight.export.report.charts import camera_paths, training_chart
-from bakelight.export.report.comparison import Comparison, Shot, compare, sharpness
-from bakelight.export.report.measurements import Curve, Measurements, Placement
+from bakelight.export.report.comparison import Comparison, ReportPhoto, compare, sharpness
+from bakelight.export.report.measurements import Curve, Measurements, PlacedCount
 from bakelight.export.report.page import write_page
 from bakelight.export.report.verdict import judge
 from bakelight.geometry.camera import Camera, some_of
@@ -22,7 +22,7 @@ from bakelight.pipeline import methods
 from bakelight.scene.metadata import recorded_name
 from bakelight.scene.scene import Scene
 
-_MOST_SIDE = 1200
+_MAX_SIDE = 1200
 _SCORED_PIXELS, _READ_PIXELS = 6e6, 20e6  # that are rendered, and that are only decoded
 _FEWEST, _MOST = 6, 60  # photos of either kind
 _SHOWN, _MARKED = 8, 3
@@ -37,7 +37,7 @@ def write_report(
     stage_ends: Mapping[str, float] | None = None,
     files: Iterable[str | PathLike[str]] = (),
     title: str | None = None,
-    placement: Placement | None = None,
+    placement: PlacedCount | None = None,
     page: str | None = None,
     report: Report = silent,
 ) -> str:
@@ -50,9 +50,9 @@ def write_report(
     trained = {view.name: view for view in scene.about.trained_on}
     tests, training = _unseen(capture.within("test"), scene), capture.within("train")
 
-    def sample(photos: list[Photo], pixels: float) -> list[Shot]:
+    def sample(photos: list[Photo], pixels: float) -> list[ReportPhoto]:
         shots = [
-            Shot.of(photos[i], trained.get(recorded_name(photos[i].name)), _MOST_SIDE)
+            ReportPhoto.of(photos[i], trained.get(recorded_name(photos[i].name)), _MAX_SIDE)
             for i in some_of(len(photos), _MOST)
         ]
         each = max((shot.photo.camera.width * shot.photo.camera.height for shot in shots), default=1)

@@ -56,7 +56,7 @@ def tune(
         default = max(_TIME_FRACTION * default_seconds(posed), _MIN_SECONDS)
         runner.seconds = math.inf if chosen.steps else chosen.seconds or default
         announce(runner, posed, chosen.steps)
-        given, images = show_photos(given, posed)
+        given, images = show_photos(given, posed, runner.emit)
         read_with = {"holdout": chosen.holdout, "masks": chosen.masks}
         given = given.with_about(replace(given.about, settings=given.about.settings | read_with))
         task = Task(images, given.about, chosen, chosen.steps, runner.seconds, loss=custom_loss(loss))

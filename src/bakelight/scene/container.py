@@ -19,7 +19,7 @@ FORMAT, VERSION = "bakelight", 2
 MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK = 1 << 24
-_MOST_RATIO = 1032
+_MAX_RATIO = 1032
 DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError  # what a broken zip raises
 
 Manifest = dict[str, Any]
@@ -91,7 +91,7 @@ def is_whole(path: Path) -> bool:
 
 def honest_size(entry: zipfile.ZipInfo) -> int:
     """The size that a member claims, if DEFLATE could give that much."""
-    if entry.file_size > _MOST_RATIO * (entry.compress_size + 1):
+    if entry.file_size > _MAX_RATIO * (entry.compress_size + 1):
         raise ValueError(f"{entry.filename} claims to be larger than it can be")
     return entry.file_size
 

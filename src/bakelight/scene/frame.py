@@ -26,7 +26,7 @@ from bakelight.geometry.rays import camera_rays
 from bakelight.scene.metadata import Triple
 
 
-class Target(NamedTuple):
+class Framebuffer(NamedTuple):
     """A frame as kernels take it."""
 
     pixels: NDArray[np.float32]  # (n, 4)
@@ -34,11 +34,11 @@ class Target(NamedTuple):
     background: NDArray[np.float32]  # red, green, blue and 0
 
     @classmethod
-    def blank(cls, count: int, background: Triple) -> "Target":
+    def blank(cls, count: int, background: Triple) -> "Framebuffer":
         """On the current device."""
         return cls(device_empty((count, 4)), device_empty((count,)), background_channels(background))
 
-    def with_depth_times(self, unit: float) -> "Target":
+    def with_depth_times(self, unit: float) -> "Framebuffer":
         self.depth[...] *= unit
         return self
 
@@ -56,8 +56,8 @@ class Frame:
         if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
             raise BakelightError("a frame needs four float32 channels for each depth")
 
-    def flat(self) -> Target:
-        return Target(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
+    def flat(self) -> Framebuffer:
+        return Framebuffer(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
 
     @property
     def rgb(self) -> NDArray[np.float32]:
@@ -91,7 +91,7 @@ class Frame:
 
 
 @kernel(share=1 << 15)
-def _to_bytes(pixel: int, frame: Target, transparent: bool, rgba: Buffer) -> None:
+def _to_bytes(pixel: int, frame: Framebuffer, transparent: bool, rgba: Buffer) -> None:
     values = load(frame.pixels, 4 * pixel, 4)
     if transparent:
         alpha = element(values, 3)

@@ -22,7 +22,7 @@ from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_rays
 from bakelight.provenance import Origin, Seal, digest_of
 from bakelight.scene.container import Arrays, Manifest, raw_bytes, write_container
-from bakelight.scene.frame import Frame, Target
+from bakelight.scene.frame import Frame, Framebuffer
 from bakelight.scene.metadata import (
     About,
     Region,
@@ -55,16 +55,16 @@ class Scene(ABC):
         """What rays of shape (…, 3) see. Directions need not be unit vectors."""
         return self._frame(self.draw_rays(origins, directions), np.shape(directions)[:-1])
 
-    def _frame(self, target: Target, shape: tuple[int, ...], camera: Camera | None = None) -> Frame:
+    def _frame(self, target: Framebuffer, shape: tuple[int, ...], camera: Camera | None = None) -> Frame:
         pixels, depth = to_host((target.pixels, target.depth))
         return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background, camera)
 
-    def draw(self, camera: Camera) -> Target:
+    def draw(self, camera: Camera) -> Framebuffer:
         """As `render`, but flat, and left on the current device."""
         return self.draw_rays(*camera_rays(camera))
 
     @abstractmethod
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target: ...
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer: ...
 
     @abstractmethod
     def contents(self) -> tuple[Manifest, Arrays]:

@@ -29,9 +29,9 @@ from bakelight.training.data.silhouettes import Silhouette, odd_views, warn_of_o
 
 SHEET = "masks.jpg"
 _POSES, _SOLID = "transforms.json", "solid.npz"
-_MOST_VIEWS = 80
-_LEAST_OVERLAP = 0.7
-_LEAST_KEPT = 0.5
+_MAX_VIEWS = 80
+_MIN_OVERLAP = 0.7
+_MIN_KEPT = 0.5
 
 
 def cut_object(
@@ -66,7 +66,7 @@ def cut_object(
         solid = Solid(arrays["cells"], Box(arrays["scale"], arrays["offset"]))
 
     centre = solid.points().mean(axis=0)
-    photos = spread_out(capture.within("train"), centre, _MOST_VIEWS) + capture.within("test")
+    photos = spread_out(capture.within("train"), centre, _MAX_VIEWS) + capture.within("test")
     paths = {photo: folder / "images" / f"{index:03} {photo.stem}.png" for index, photo in enumerate(photos)}
     for index, (photo, path) in enumerate(paths.items()):
         report(Progress("cut", index / len(photos)))
@@ -74,7 +74,7 @@ def cut_object(
             _cut(photo, solid, segmenter(), path)
     agreeing = _agreeing(paths, centre)
     again = [p for p, path in paths.items() if p not in agreeing and (not path.is_file() or is_as_written(path))]
-    if again and len(agreeing) >= _LEAST_KEPT * len(photos):
+    if again and len(agreeing) >= _MIN_KEPT * len(photos):
         finer = _solid_of(
             agreeing.values(), solid.box
         )  # from many close looks, where the first was from a few far ones
@@ -84,7 +84,7 @@ def cut_object(
     draw_sheet(paths, agreeing.keys(), centre, folder / SHEET)
 
     kept = {photo: paths[photo].relative_to(folder).as_posix() for photo in agreeing}
-    if len(kept) < _LEAST_KEPT * len(photos):
+    if len(kept) < _MIN_KEPT * len(photos):
         raise CaptureError(f"{folder / SHEET}: only {len(kept)} of {len(photos)} masks agree on one object.", ADVICE)
     content: dict[str, Any] = {"frames": [frames[photo] | {"file_path": name} for photo, name in kept.items()]}
     content["test_filenames"] = [name for photo, name in kept.items() if photo.split == "test"]
@@ -99,7 +99,7 @@ def cut_object(
 def _cut(photo: Photo, solid: Solid, segmenter: Segmenter, path: Path) -> None:
     """Write nothing if the mask is unlike the solid's outline."""
     rgba, agreement = cut_out(photo, solid, segmenter)
-    if agreement >= _LEAST_OVERLAP:
+    if agreement >= _MIN_OVERLAP:
         write_cutout(path, rgba, photo.orientation)
 
 

@@ -20,8 +20,8 @@ from bakelight.training.data.silhouettes import border_share
 from bakelight.training.init.stereo import find_points
 
 _KEY_VIEWS = 10
-_LEAST_OVERLAP, _NEARLY = 0.6, 0.12  # of the solids that agree nearly as well as the best, the largest is meant
-_MOST_BORDER = 0.3  # the share of a picture's border that an object may touch
+_MIN_OVERLAP, _NEARLY = 0.6, 0.12  # of the solids that agree nearly as well as the best, the largest is meant
+_MAX_BORDER = 0.3  # the share of a picture's border that an object may touch
 ADVICE = "Point at it with --object-at PHOTO:X,Y, or box it with PHOTO:LEFT,TOP,RIGHT,BOTTOM."
 
 
@@ -82,7 +82,7 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
         report(Progress("find", len(choices) / len(keys)))
         found = segmenter.segment(Image.fromarray(photo.read()), pixels_of(photo.camera, [centre])[0] / photo.size)
         masks = sorted(map(as_mask, found), key=np.sum)
-        choices.append([mask for mask in masks if border_share(mask) < _MOST_BORDER] or masks[:1])
+        choices.append([mask for mask in masks if border_share(mask) < _MAX_BORDER] or masks[:1])
 
     cameras, solutions = [photo.camera for photo in keys], []
     for scale in range(3):
@@ -90,7 +90,7 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
         half = 1.3 * np.median([_reach(photo, mask, centre) for photo, mask in zip(keys, start, strict=True)])
         solid, agreement = settle(cameras, choices, start, Box.between(centre - half, centre + half))
         solutions.append((solid, agreement))
-    if (best := max(agreement for _, agreement in solutions)) < _LEAST_OVERLAP:
+    if (best := max(agreement for _, agreement in solutions)) < _MIN_OVERLAP:
         raise CaptureError(f"{capture.root}: no one object was found in the middle of the photos.", ADVICE)
     solids = [solid for solid, agreement in solutions if agreement > best - _NEARLY]
     if prompt is None or shown is None:

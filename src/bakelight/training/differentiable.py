@@ -18,7 +18,7 @@ from bakelight.compute.devices import is_emulating
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box, Rays, camera_rays
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
@@ -127,7 +127,7 @@ class SceneModule(nn.Module, ABC):
         """World rays in the kernels' space."""
 
     @abstractmethod
-    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
         """Render the scene with these values. Depths are in world units."""
 
     @abstractmethod
@@ -153,11 +153,11 @@ def rays_within(
     return starts, ways
 
 
-def upstream_of(by_pixels: Tensor | None, by_depth: Tensor | None) -> Upstream:
+def upstream_of(grad_pixels: Tensor | None, grad_depth: Tensor | None) -> Upstream:
     """Gradients for the kernels. None stands for an output that the loss does not use."""
     return Upstream(
-        NO_UPSTREAM.pixels if by_pixels is None else array_of(by_pixels),
-        NO_UPSTREAM.depth if by_depth is None else array_of(by_depth),
+        NO_UPSTREAM.pixels if grad_pixels is None else array_of(grad_pixels),
+        NO_UPSTREAM.depth if grad_depth is None else array_of(grad_depth),
     )
 
 
@@ -187,12 +187,12 @@ class _Trace(torch.autograd.Function):
         context.set_materialize_grads(False)  # so that an unused depth costs nothing
 
     @staticmethod
-    def backward(context: Any, *by_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
-        call, (pixels, *inputs), (by_pixels, by_depth) = context.call, context.saved_tensors, by_outputs
+    def backward(context: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+        call, (pixels, *inputs), (grad_pixels, grad_depth) = context.call, context.saved_tensors, grad_outputs
         if call.module.structure is not call.structure:
             raise BakelightError("the scene's shape has changed since these rays were rendered")
-        by_pixels = None if by_pixels is None else by_pixels * call.module.passes(pixels)
-        return None, None, None, *_TraceGradient.apply(call, by_pixels, by_depth, *inputs)  # type: ignore[no-untyped-call]
+        grad_pixels = None if grad_pixels is None else grad_pixels * call.module.passes(pixels)
+        return None, None, None, *_TraceGradient.apply(call, grad_pixels, grad_depth, *inputs)  # type: ignore[no-untyped-call]
 
 
 class _TraceGradient(torch.autograd.Function):
@@ -201,17 +201,17 @@ class _TraceGradient(torch.autograd.Function):
     @staticmethod
     def forward(
         call: _Call,
-        by_pixels: Tensor | None,
-        by_depth: Tensor | None,
+        grad_pixels: Tensor | None,
+        grad_depth: Tensor | None,
         origins: Tensor,
         directions: Tensor,
         *values: Tensor,
     ) -> tuple[Tensor, ...]:
-        losses = Losses.of(call.module.about.background, alpha=0, photometric=0, least_weight=-1)
+        losses = Losses.of(call.module.about.background, alpha=0, photometric=0, min_weight=-1)
         with _computing_beside(values[0]):
             sums = [device_zeros(tuple(value.shape)) for value in values]  # untouched pages cost nothing
             rays = Rays(array_of(origins), array_of(directions))
-            call.module.add_gradients(values, rays, upstream_of(by_pixels, by_depth), losses, sums)
+            call.module.add_gradients(values, rays, upstream_of(grad_pixels, grad_depth), losses, sums)
             return tuple(map(tensor_of, sums))
 
     @staticmethod
@@ -219,5 +219,5 @@ class _TraceGradient(torch.autograd.Function):
         """Nothing is kept, since there is no second derivative."""
 
     @staticmethod
-    def backward(context: Any, *by_outputs: Tensor) -> None:
+    def backward(context: Any, *grad_outputs: Tensor) -> None:
         raise BakelightError("rendering has no second derivative.", "Detach its gradient before using that in a loss.")

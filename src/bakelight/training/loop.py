@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from bakelight.compute import current_team
+from bakelight.compute import current_group
 from bakelight.compute.process_group import LostProcess
 from bakelight.errors import Stopped
 from bakelight.events import Metrics, Progress
@@ -111,7 +111,7 @@ def train(
     try:
         while True:
             progress = loop.progress()
-            progress, giving_up, stopping = current_team().greatest(progress, give_up(progress), stop.is_set())
+            progress, giving_up, stopping = current_group().all_reduce_max(progress, give_up(progress), stop.is_set())
             if stopping or progress >= 1 or giving_up:
                 break
             context.observer.between_steps(loop, trainer.snapshot)

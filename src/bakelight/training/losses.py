@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Floats, Vec4, clamp, element, exp, filled, kernel_function, load, sqrt, total
+from bakelight.compute import Floats, Vec4, broadcast, clamp, element, exp, kernel_function, load, reduce_sum, sqrt
 from bakelight.geometry.compositing import background_channels, with_alpha
 from bakelight.training.config import RayLossConfig
 
@@ -20,7 +20,7 @@ class Losses(NamedTuple):
     huber: np.float32 = np.float32(1)  # errors beyond this count linearly
     sparsity: np.float32 = np.float32(0)
     distortion: np.float32 = np.float32(0)
-    least_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
+    min_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
     photometric: np.float32 = np.float32(1)  # the weight of the Huber loss on colour and alpha
 
     @classmethod
@@ -30,7 +30,7 @@ class Losses(NamedTuple):
 
     @classmethod
     def configured(cls, background: Sequence[float], config: RayLossConfig, **priors: float) -> "Losses":
-        numbers = {"alpha": config.alpha_weight, "huber": config.huber_delta, "least_weight": config.min_weight}
+        numbers = {"alpha": config.alpha_weight, "huber": config.huber_delta, "min_weight": config.min_weight}
         return cls.of(background, **numbers, **priors)
 
 
@@ -50,9 +50,9 @@ NO_UPSTREAM = Upstream(np.zeros((0, 4), np.float32), np.zeros(0, np.float32))
 @kernel_function
 def pixel_gradient(losses: Losses, difference: Vec4, extra: Upstream, ray: int) -> tuple[Vec4, float]:
     """The gradient over RGBA of the Huber loss (½·difference² near 0) plus `extra`, and the weighted RMS error."""
-    weights = with_alpha(filled(1.0, 4), losses.alpha if element(difference, 3) < 1.5 else 0.0)
+    weights = with_alpha(broadcast(1.0, 4), losses.alpha if element(difference, 3) < 1.5 else 0.0)
     gradient = weights * losses.photometric * clamp(difference, -losses.huber, losses.huber)
-    error = sqrt(total(weights * difference * difference) / 3.0)
+    error = sqrt(reduce_sum(weights * difference * difference) / 3.0)
     if len(extra.pixels):
         gradient += load(extra.pixels, 4 * ray, 4)
     return gradient, error

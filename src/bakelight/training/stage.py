@@ -16,7 +16,7 @@ from bakelight.events import Progress, Report, silent
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.state import StateDict, Stateful
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def seconds_to_write(size: int) -> float:
 class Task:
     """What a method is asked to learn from, and for how long."""
 
-    images: Pixels  # as they were read, but for `tune`, which is given them with the scene's corrections
+    images: TrainingImages  # as they were read, but for `tune`, which is given them with the scene's corrections
     about: About
     settings: Settings
     steps: int | None = None  # of the budget, or else

@@ -17,7 +17,7 @@ Curve = Sequence[tuple[str, float, float]]  # the stage, the seconds and the PSN
 # A page asks more often than once a second, except while it takes in a scene or is out of sight.
 _UNWATCHED_AFTER_SECONDS, _CLOSED_AFTER_SECONDS = 3, 20
 _GOODBYE_SECONDS = 5
-_MOST_CAMERAS = 400
+_MAX_CAMERAS = 400
 _FRUSTUM_LENGTH = 0.07  # in spreads of the cameras
 
 
@@ -62,6 +62,6 @@ class LiveServer(SiteServer):
 
 
 def _frusta(cameras: Sequence[Camera]) -> list[list[list[float]]]:
-    shown = [cameras[index] for index in some_of(len(cameras), _MOST_CAMERAS)]
+    shown = [cameras[index] for index in some_of(len(cameras), _MAX_CAMERAS)]
     length = _FRUSTUM_LENGTH * spread_of(shown) if shown else 0
     return [camera.frustum(length).tolist() for camera in shown]

@@ -10,7 +10,7 @@ import numpy as np
 from bakelight.capture.capture import Capture, Sightings
 from bakelight.capture.folders import Finder, folders_in, sizes_of
 from bakelight.capture.images import Size
-from bakelight.capture.layouts.colmap_files import View, read_lenses, read_points, read_views
+from bakelight.capture.layouts.colmap_files import ColmapImage, read_lenses, read_points, read_views
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
 from bakelight.errors import BakelightError, warn
 from bakelight.geometry.camera import Camera
@@ -50,7 +50,7 @@ def _views_file(folder: Path) -> Path | None:
     return next((f for f in files if f.is_file() and (is_model or f.with_stem("cameras").is_file())), None)
 
 
-def _find_photos(folder: Path, file: Path, views: list[View]) -> tuple[Path, list[Path | None]]:
+def _find_photos(folder: Path, file: Path, views: list[ColmapImage]) -> tuple[Path, list[Path | None]]:
     """The data set's folder and the photos, in whichever of the usual places holds most of them."""
     roots = [folder]
     if folder == file.parent or folder.name == "sparse":  # the model itself was given
@@ -67,7 +67,7 @@ def _find_photos(folder: Path, file: Path, views: list[View]) -> tuple[Path, lis
     return best
 
 
-def _camera(view: View, lenses: dict[int, Camera], _: Size) -> Camera:
+def _camera(view: ColmapImage, lenses: dict[int, Camera], _: Size) -> Camera:
     if view.lens not in lenses:
         raise ValueError(f"its camera, number {view.lens}, is not among the model's cameras")
     quaternion, translation = np.array(view.pose[:4]), np.array(view.pose[4:])

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bakelight.capture import limits
 from bakelight.capture.layouts.colmap_lenses import MODELS, lens
-from bakelight.capture.text_files import blaming, read_text
+from bakelight.capture.text_files import error_context, read_text
 from bakelight.errors import warn
 from bakelight.geometry.camera import Camera
 
@@ -24,14 +24,14 @@ _REMEDY = "Export the model again."
 _CUT_SHORT = "is truncated or damaged"
 
 
-class View(NamedTuple):
+class ColmapImage(NamedTuple):
     number: int
     pose: tuple[float, ...]  # world to camera: a quaternion w, x, y, z, and a translation
     lens: int
     name: str
 
 
-class Point(NamedTuple):
+class ColmapPoint(NamedTuple):
     position: tuple[float, ...]
     view: int | None  # one of those that show it
 
@@ -40,11 +40,11 @@ def read_lenses(path: Path) -> dict[int, Camera]:
     return dict(_read(path, _binary_lens, _text_lenses))
 
 
-def read_views(path: Path) -> list[View]:
+def read_views(path: Path) -> list[ColmapImage]:
     return _read(path, _binary_view, _text_views)
 
 
-def read_points(path: Path) -> list[Point]:
+def read_points(path: Path) -> list[ColmapPoint]:
     return _read(path, _binary_point, _text_points)
 
 
@@ -70,7 +70,7 @@ class _Cursor:
 def _read(
     path: Path, binary: Callable[[_Cursor], Record], text: Callable[[Iterator[str]], Iterator[Record]]
 ) -> list[Record]:
-    with blaming(path, _REMEDY):
+    with error_context(path, _REMEDY):
         return _read_binary(path, binary) if path.suffix == ".bin" else _read_text(path, text)
 
 
@@ -116,17 +116,17 @@ def _binary_lens(cursor: _Cursor) -> tuple[int, Camera]:
     return number, lens(name, width, height, cursor.take(f"{len(MODELS[name])}d"))
 
 
-def _binary_view(cursor: _Cursor) -> View:
+def _binary_view(cursor: _Cursor) -> ColmapImage:
     number, *pose, lens_number = cursor.take("I7dI")
-    view = View(number, tuple(pose), lens_number, cursor.name())
+    view = ColmapImage(number, tuple(pose), lens_number, cursor.name())
     cursor.skip(24 * cursor.take("Q")[0])
     return view
 
 
-def _binary_point(cursor: _Cursor) -> Point:
+def _binary_point(cursor: _Cursor) -> ColmapPoint:
     number, x, y, z, length = cursor.take("Q3d11xQ")
     track = cursor.take(f"{2 * min(length, 1 << 24)}I")
-    return Point((x, y, z), track[number % length * 2] if length else None)
+    return ColmapPoint((x, y, z), track[number % length * 2] if length else None)
 
 
 def _text_lenses(lines: Iterator[str]) -> Iterator[tuple[int, Camera]]:
@@ -135,7 +135,7 @@ def _text_lenses(lines: Iterator[str]) -> Iterator[tuple[int, Camera]]:
         yield int(number), lens(model.upper(), *size, [float(parameter) for parameter in parameters])
 
 
-def _text_views(lines: Iterator[str]) -> Iterator[View]:
+def _text_views(lines: Iterator[str]) -> Iterator[ColmapImage]:
     """A line of observations follows each view. It may be empty or left out, so it is told by its numbers."""
     after_view = False
     for line in lines:
@@ -146,10 +146,10 @@ def _text_views(lines: Iterator[str]) -> Iterator[View]:
             raise ValueError("a photo needs a number, seven of its pose, a camera and a name")
         else:
             after_view = True
-            yield View(int(words[0]), tuple(map(float, words[1:8])), int(words[8]), words[9])
+            yield ColmapImage(int(words[0]), tuple(map(float, words[1:8])), int(words[8]), words[9])
 
 
-def _text_points(lines: Iterator[str]) -> Iterator[Point]:
+def _text_points(lines: Iterator[str]) -> Iterator[ColmapPoint]:
     for number, x, y, z, *rest in map(str.split, lines):
         views = rest[4::2]
-        yield Point((float(x), float(y), float(z)), int(views[int(number) % len(views)]) if views else None)
+        yield ColmapPoint((float(x), float(y), float(z)), int(views[int(number) % len(views)]) if views else None)

@@ -33,7 +33,7 @@ MODELS = {
 }
 
 _FITTED = ("omega", "division", "alpha")
-_MOST_MISFIT = 1e-4  # of the picture's longer side
+_MAX_MISFIT = 1e-4  # of the picture's longer side
 
 
 def lens(model: str, width: int, height: int, parameters: Sequence[float]) -> Camera:
@@ -60,7 +60,7 @@ def _as_fisheye(camera: Camera, terms: dict[str, float]) -> Camera:
     radii, angles = radii[np.isfinite(angles)], angles[np.isfinite(angles)]
     powers = angles[:, None] ** np.arange(1, 14, 2)
     scale, *higher = fit = np.linalg.lstsq(powers, radii)[0]
-    if not np.abs(powers @ fit - radii).max() * camera.fx < _MOST_MISFIT * max(camera.width, camera.height):
+    if not np.abs(powers @ fit - radii).max() * camera.fx < _MAX_MISFIT * max(camera.width, camera.height):
         raise ValueError("the lens bends too strongly to be read in this model; use OPENCV_FISHEYE")
     distortion = distortion_of({f"k{power}": term / scale for power, term in enumerate(higher, 1)})
     focals = scale * camera.fx, scale * camera.fy

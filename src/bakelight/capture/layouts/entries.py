@@ -8,11 +8,11 @@ from typing import NamedTuple
 from bakelight.capture import limits
 from bakelight.capture.capture import Photo, Split
 from bakelight.capture.images import Header, Orientation, Size, read_header
-from bakelight.capture.text_files import blaming
+from bakelight.capture.text_files import error_context
 from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import Camera
 
-_MOST_OFF_CENTRE = 0.45
+_MAX_OFF_CENTRE = 0.45
 
 
 class Entry(NamedTuple):
@@ -33,7 +33,7 @@ def name_within(root: Path, path: Path) -> str:
 
 def require_centre_within(cx: float, cy: float, size: Size) -> None:
     """For a lens that does not state its size, this is the only sign that the photos were shrunk or turned since."""
-    if max(abs(cx / size[0] - 0.5), abs(cy / size[1] - 0.5)) > _MOST_OFF_CENTRE:
+    if max(abs(cx / size[0] - 0.5), abs(cy / size[1] - 0.5)) > _MAX_OFF_CENTRE:
         raise ValueError(
             f"the principal point ({cx:g}, {cy:g}) does not suit a photo of {size[0]}×{size[1]}. "
             "The lens must be for the photos' size, or state its own"
@@ -69,7 +69,7 @@ def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: b
 def _readings(entry: Entry, header: Header) -> dict[Orientation, Camera]:
     """The ways to read a photo that fit its camera. It may have been scaled since it was posed, but not cropped."""
     stored, fits = Orientation(header.tag), {}
-    with blaming(entry.place, "Correct it or remove it."):
+    with error_context(entry.place, "Correct it or remove it."):
         for orientation in [stored] if header.tag == 1 else [stored, stored.other()]:
             width, height = orientation.size(header.size)
             camera = entry.camera((width, height))

@@ -11,7 +11,7 @@ from bakelight.capture.capture import Capture
 from bakelight.capture.folders import files_in, sizes_of
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
-from bakelight.capture.text_files import blaming
+from bakelight.capture.text_files import error_context
 from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 
@@ -25,7 +25,7 @@ def read(path: Path) -> Capture | None:
         return None
     root = file.parent
     paths = next(filter(None, map(files_in, sizes_of(root / "images"))), [])
-    with blaming(file, "Export the poses again."):
+    with error_context(file, "Export the poses again."):
         rows = _read_rows(file)
     if paths and len(paths) != len(rows):
         raise CaptureError(

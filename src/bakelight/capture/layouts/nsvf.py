@@ -11,7 +11,7 @@ from bakelight.capture.capture import Capture, Split
 from bakelight.capture.folders import files_in
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, photos_of, require_centre_within
-from bakelight.capture.text_files import blaming, read_rows
+from bakelight.capture.text_files import error_context, read_rows
 from bakelight.errors import CaptureError
 from bakelight.geometry.camera import Camera
 
@@ -25,7 +25,7 @@ def read(root: Path) -> Capture | None:
 
     def camera(path: Path, size: Size) -> Camera:
         pose_file = root / "pose" / f"{path.stem}.txt"
-        with blaming(pose_file, f"It should hold the 4×4 camera-to-world matrix of {path.name}."):
+        with error_context(pose_file, f"It should hold the 4×4 camera-to-world matrix of {path.name}."):
             numbers = _numbers(pose_file)
             if len(numbers) != 16:
                 raise ValueError(f"has {len(numbers)} numbers, not 16")
@@ -47,7 +47,7 @@ def _numbers(path: Path) -> NDArray[np.float64]:
 
 
 def _read_lens(path: Path, size: Size) -> Camera:
-    with blaming(path, "It should hold a 3×3 or 4×4 camera matrix, or start with the line `focal cx cy 0`."):
+    with error_context(path, "It should hold a 3×3 or 4×4 camera matrix, or start with the line `focal cx cy 0`."):
         rows = read_rows(path)
         if len(rows) in (3, 4) and all(len(row) == len(rows[0]) >= 3 for row in rows) and rows[2][2] == 1:
             require_centre_within(rows[0][2], rows[1][2], size)
@@ -61,7 +61,7 @@ def _read_lens(path: Path, size: Size) -> Camera:
 
 
 def _read_bounds(path: Path) -> NDArray[np.float64]:
-    with blaming(path, "It should hold the low and then the high corner of the object's box."):
+    with error_context(path, "It should hold the low and then the high corner of the object's box."):
         corners = _numbers(path)[:6]
         if len(corners) < 6 or not (np.isfinite(corners).all() and (corners[:3] < corners[3:]).all()):
             raise ValueError("does not describe a box")

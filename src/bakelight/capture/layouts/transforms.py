@@ -12,7 +12,7 @@ from bakelight.capture.capture import Capture, Photo, Sightings, Split
 from bakelight.capture.folders import Finder, forward_slashes
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
-from bakelight.capture.text_files import blaming, read_json
+from bakelight.capture.text_files import error_context, read_json
 from bakelight.errors import CaptureError, warn
 from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortion_of
 
@@ -81,7 +81,7 @@ def frame_of(camera: Camera) -> dict[str, Any]:
 
 def _read_split(file: Path, split: Split) -> _Listing:
     find, entries = Finder(file.parent), []
-    with blaming(file, "Export the poses again."):
+    with error_context(file, "Export the poses again."):
         content = read_json(file)
         if not (isinstance(content, dict) and all(isinstance(frame, dict) for frame in content["frames"])):
             raise ValueError('is not an object with a list of "frames"')

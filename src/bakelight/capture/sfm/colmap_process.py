@@ -20,8 +20,8 @@ from bakelight.compute.host.resources import usable_memory
 from bakelight.errors import PoseError
 from bakelight.events import Progress, Report
 
-_MOST_SIDE = 1500
-_MOST_THREADS = 16
+_MAX_SIDE = 1500
+_MAX_THREADS = 16
 _BYTES_PER_THREAD = 10**9  # each holds a SIFT pyramid of its picture, which doubled is about half of this
 
 
@@ -33,7 +33,7 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
 
     def prepare(number: int) -> dict[str, Any]:
         shot = shots[number]
-        factor = math.ceil(max(shot.header.size) / _MOST_SIDE)
+        factor = math.ceil(max(shot.header.size) / _MAX_SIDE)
         width, height = (max(round(side / factor), 1) for side in shot.header.size)
         _write_small(shot, (width, height), work, f"{number}.png", masked)
         focal = shot.header.focal and shot.header.focal * math.hypot(width, height)
@@ -44,7 +44,7 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
     for start in range(0, len(shots), part := 8 * thread_count()):
         report(Progress("prepare", start / len(shots)))
         pictures += map_on_threads(prepare, range(len(shots))[start : start + part])
-    threads = min(thread_count(), _MOST_THREADS, max(usable_memory() // _BYTES_PER_THREAD, 1))
+    threads = min(thread_count(), _MAX_THREADS, max(usable_memory() // _BYTES_PER_THREAD, 1))
     job = {"pictures": pictures, "threads": threads}
     (work / "job.json").write_text(json.dumps(job), encoding="ascii")
     _run(work, report)

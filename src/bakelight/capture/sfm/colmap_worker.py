@@ -16,8 +16,8 @@ from bakelight.capture.sfm.pairs import choose_pairs
 
 _FEATURES = 2048
 _SMALL_SIDE = 1000  # smaller pictures are doubled, to find enough features
-_LEAST_CONTRAST = 0.002  # a third of COLMAP's, for plain walls and soft video
-_PICTURES_A_REPORT, _PAIRS_A_REPORT = 32, 200
+_MIN_CONTRAST = 0.002  # a third of COLMAP's, for plain walls and soft video
+_PICTURES_PER_REPORT, _PAIRS_PER_REPORT = 32, 200
 _ENOUGH = 0.9  # of the pictures placed, for no harder attempt to be made
 _NEVER = 10**9
 _MAPPING = {
@@ -36,7 +36,7 @@ _MAPPING = {
 }
 
 
-class _Job:
+class _SfmRun:
     def __init__(self, folder: Path) -> None:
         job = json.loads((folder / "job.json").read_text(encoding="ascii"))
         self.folder, self.pictures, self.threads = folder, job["pictures"], job["threads"]
@@ -69,10 +69,10 @@ class _Job:
             names = [self.names[number] for number in numbers]
             pycolmap.import_images(database, self.folder / "images", pycolmap.CameraMode.SINGLE, names, options)
         small = max(max(picture["small"]) for picture in self.pictures) < _SMALL_SIDE
-        sift = {"max_num_features": _FEATURES * effort, "peak_threshold": _LEAST_CONTRAST}
+        sift = {"max_num_features": _FEATURES * effort, "peak_threshold": _MIN_CONTRAST}
         sift["first_octave"] = -1 if small or effort > 1 else 0
         masks = {"mask_path": self.folder / "masks"} if (self.folder / "masks").is_dir() else {}
-        for names in _in_parts("features", self.names, max(_PICTURES_A_REPORT, 4 * self.threads)):
+        for names in _in_parts("features", self.names, max(_PICTURES_PER_REPORT, 4 * self.threads)):
             pycolmap.extract_features(
                 database,
                 self.folder / "images",
@@ -89,7 +89,7 @@ class _Job:
                 len(self.names), lambda n: opened.read_descriptors(numbers[self.names[n]]).data, effort
             )
         listing = self.folder / "pairs.txt"
-        for part in _in_parts("match", pairs, _PAIRS_A_REPORT * self.threads):
+        for part in _in_parts("match", pairs, _PAIRS_PER_REPORT * self.threads):
             listing.write_text("".join(f"{self.names[first]} {self.names[second]}\n" for first, second in part))
             pycolmap.match_image_pairs(
                 database,
@@ -132,7 +132,7 @@ def _tell(stage: str, fraction: float, note: str | None = None) -> None:
 def main(folder: Path) -> None:
     pycolmap.logging.minloglevel = 2
     pycolmap.logging.logtostderr = True
-    job = _Job(folder)
+    job = _SfmRun(folder)
     model = job.attempt(effort=1)
     if _placed(model) < _ENOUGH * len(job.names):
         _tell("place", 1, f"Only {_placed(model)} of {len(job.names)} fit together so far. Looking more closely.")

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from PIL import Image
 
-from bakelight.capture.footage import LEAST_PHOTOS, Footage
+from bakelight.capture.footage import MIN_PHOTOS, Footage
 from bakelight.capture.layouts.colmap_files import read_views
 from bakelight.capture.location import without_location
 from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
 from bakelight.capture.sfm.colmap_process import place, stored_mask
-from bakelight.capture.sfm.shots import Shot, check_frames, gather_shots, spoken_gaps
+from bakelight.capture.sfm.shots import Shot, check_frames, format_gaps, gather_shots
 from bakelight.compute import map_on_threads
 from bakelight.errors import OutputRefused, PoseError, Unavailable, warn
 from bakelight.events import Note, Report
 from bakelight.files import move, scratch_beside
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 
-_LEAST_SHARE = 1 / 3
+_MIN_SHARE = 1 / 3
 _ADVICE = (
     "Walk round a still subject in small steps, so that neighbouring pictures share two thirds of their view.\n"
     "Do not turn on the spot or zoom. Keep the pictures sharp and evenly lit, with something textured in each.\n"
@@ -45,9 +45,9 @@ def find_poses(
         shots = shots if masked else [shot._replace(mask=None) for shot in shots]
         model = place(shots, work, report)
         placed = {view.name for view in read_views(model / "images.bin")} if model else set()
-        tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", spoken_gaps(shots, placed))
+        tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", format_gaps(shots, placed))
         count = f"{tally.placed} of {tally.total} {tally.unit}"
-        if model is None or len(placed) < max(LEAST_PHOTOS, math.ceil(_LEAST_SHARE * len(shots))):
+        if model is None or len(placed) < max(MIN_PHOTOS, math.ceil(_MIN_SHARE * len(shots))):
             raise PoseError(f"{footage.path}: only {count} could be placed.", _ADVICE)
         map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
         (made / "sparse").mkdir()
@@ -56,7 +56,7 @@ def find_poses(
         if folder.exists():
             put_aside(folder, scratch / "replaced")
         move(made, folder)
-    report(Note("place", 1, note=f"Placed {count} in {spoken_time(time.monotonic() - start)}, in {folder}."))
+    report(Note("place", 1, note=f"Placed {count} in {format_duration(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
         warn(f"{footage.path}: left out what could not be placed: {tally.gaps}")
 

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from bakelight.capture.sfm.video import open_video, unreadable
 from bakelight.errors import warn
 from bakelight.files import writing
-from bakelight.formatting import clock_time
+from bakelight.formatting import format_timestamp
 
 _SIDE, _COARSER = 384, 8  # sharpness is measured on a square of this side, and motion on a smaller one
 _USUAL_STEP = 0.045  # between chosen frames, as a share of the picture
-_LEAST_FRAMES, _MOST_FRAMES = 40, 400  # by default
+_MIN_FRAMES, _MAX_FRAMES = 40, 400  # by default
 _TIME_SHARE = 0.1  # so that a slow stretch gets some frames too
 _FREE_SHARE = 0.7  # of a stretch, in its middle: frames from its very ends would bunch up
 
 
-class Scan(NamedTuple):
+class MotionScan(NamedTuple):
     """By frame."""
 
     times: NDArray[np.float64]
@@ -27,7 +27,7 @@ class Scan(NamedTuple):
     motion: NDArray[np.float64]  # since the frame before, as a share of the picture
 
 
-def scan(path: Path, on_progress: Callable[[float], None]) -> Scan:
+def scan(path: Path, on_progress: Callable[[float], None]) -> MotionScan:
     rows, before = [], None
     with open_video(path) as video:
         for time, frame in video.frames():
@@ -41,8 +41,8 @@ def scan(path: Path, on_progress: Callable[[float], None]) -> Scan:
     if not rows:
         raise unreadable(path)
     if video.damaged or rows[-1][0] < 0.9 * video.seconds - 1:
-        warn(f"{path}: is truncated or damaged. Using {len(rows)} frames, up to {clock_time(rows[-1][0])}")
-    return Scan(*np.array(rows).T)
+        warn(f"{path}: is truncated or damaged. Using {len(rows)} frames, up to {format_timestamp(rows[-1][0])}")
+    return MotionScan(*np.array(rows).T)
 
 
 def _sharpness(grey: NDArray[np.float32]) -> float:
@@ -57,10 +57,10 @@ def _motion(before: NDArray[np.float32], after: NDArray[np.float32]) -> float:
     return float(min(np.abs(change - change.mean()).mean() / (slope + 0.5), 3) / len(after))
 
 
-def choose_frames(scans: Sequence[Scan], count: int | None) -> list[list[int]]:
+def choose_frames(scans: Sequence[MotionScan], count: int | None) -> list[list[int]]:
     """For each video, the numbers of its frames: `count` in all, or as many as the motion calls for."""
     _, sharpness, motion = np.concatenate(scans, axis=1)
-    wanted = count or min(max(round(motion.sum() / _USUAL_STEP), _LEAST_FRAMES), _MOST_FRAMES)
+    wanted = count or min(max(round(motion.sum() / _USUAL_STEP), _MIN_FRAMES), _MAX_FRAMES)
     wanted, steps = min(wanted, len(motion)), motion + _TIME_SHARE * motion.mean() + 1e-9
     edges = np.searchsorted(steps.cumsum(), np.linspace(0, steps.sum(), wanted + 1)[:-1])
     # Every stretch gets a frame of its own, even where the picture jumps.

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bakelight.capture import limits
-from bakelight.capture.footage import LEAST_PHOTOS, Footage
+from bakelight.capture.footage import MIN_PHOTOS, Footage
 from bakelight.capture.images import Header, read_header
 from bakelight.compute import map_on_threads
 from bakelight.errors import CaptureError, SettingError
 from bakelight.events import Note, Progress, Report
-from bakelight.formatting import clock_time, spoken_list
+from bakelight.formatting import format_list, format_timestamp
 
-_MOST_NAMED = 6
+_MAX_NAMED = 6
 
 
 class Shot(NamedTuple):
@@ -37,8 +37,8 @@ def gather_shots(footage: Footage, frames: int | None, images: Path, report: Rep
 
 
 def check_frames(frames: int | None) -> None:
-    if frames is not None and not LEAST_PHOTOS <= frames <= limits.UNPOSED_PHOTOS:
-        raise SettingError(f"--frames cannot be {frames}.", f"Use {LEAST_PHOTOS} to {limits.UNPOSED_PHOTOS:,}.")
+    if frames is not None and not MIN_PHOTOS <= frames <= limits.UNPOSED_PHOTOS:
+        raise SettingError(f"--frames cannot be {frames}.", f"Use {MIN_PHOTOS} to {limits.UNPOSED_PHOTOS:,}.")
 
 
 def _take_frames(footage: Footage, frames: int | None, images: Path, report: Report) -> list[Shot]:
@@ -49,7 +49,7 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
 
     scans = [scan(video, partial(show, "watch", index)) for index, video in enumerate(footage.videos)]
     chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
-    if total < LEAST_PHOTOS:
+    if total < MIN_PHOTOS:
         raise CaptureError(f"{footage.path}: has too few frames.", "Film for half a minute, moving round the subject.")
     report(Note("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
     for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
@@ -63,7 +63,7 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
     return shots
 
 
-def spoken_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
+def format_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
     """The photos that are not among `placed` by their names, and a video's stretches by their times."""
     gaps, several = [], len({shot.video for shot in shots}) > 1
     for (video, was_placed), group in groupby(shots, lambda shot: (shot.video, shot.name in placed)):
@@ -71,6 +71,6 @@ def spoken_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
         if not was_placed and video is None:
             gaps += [shot.name for shot in run]
         elif not was_placed:
-            times = dict.fromkeys(clock_time(shot.time) for shot in (run[0], run[-1]))
+            times = dict.fromkeys(format_timestamp(shot.time) for shot in (run[0], run[-1]))
             gaps.append(" to ".join(times) + f" of {video}" * several)
-    return spoken_list(gaps, _MOST_NAMED)
+    return format_list(gaps, _MAX_NAMED)

@@ -20,10 +20,10 @@ from bakelight.errors import BakelightError, CaptureError
 _ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_whitelist": "none"}
 _CAREFULLY = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # matrices, as ITU-T H.273 numbers them
-_LEAST_HD_SIDE = 720
+_MIN_HD_SIDE = 720
 # Tags need not be valid text. PyAV 19 allows that unasked, and has dropped the option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-_MOST_SIDE = 2560  # a video's frames are seldom sharper than this
+_MAX_SIDE = 2560  # a video's frames are seldom sharper than this
 
 
 class Video:
@@ -82,12 +82,12 @@ class Video:
         """Upright, in sRGB, with square pixels."""
         self._require_known_colours(frame)
         width = frame.width * float(self._stream.sample_aspect_ratio or 1)
-        factor = -(-max(round(width), frame.height) // _MOST_SIDE)
+        factor = -(-max(round(width), frame.height) // _MAX_SIDE)
         size = max(round(width / factor), 1), max(round(frame.height / factor), 1)
         # The two fields of an interlaced frame are different moments, so only one is used.
         rows = frame.height if frame.interlaced_frame else size[1]
         signal = Signal(frame.color_primaries, frame.color_trc)
-        guessed = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) >= _LEAST_HD_SIDE
+        guessed = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) >= _MIN_HD_SIDE
         rgb = self._full.reformat(
             frame,
             size[0],

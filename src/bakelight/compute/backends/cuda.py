@@ -13,10 +13,10 @@ from bakelight.compute.arrays import mapped
 from bakelight.compute.backends.detection import driver_release, find_driver
 from bakelight.compute.backends.ptx import machine_code
 from bakelight.compute.backends.tensors import KERNEL_TYPES, TensorDevice, as_array
-from bakelight.compute.launch import THREADS_A_BLOCK, Kernel, grid_for
+from bakelight.compute.launch import THREADS_PER_BLOCK, Kernel, grid_for
 from bakelight.errors import Unavailable
 
-_MOST_PINNED_BYTES = 1 << 25  # a frame of 1920×1080. PyTorch never gives pinned memory back
+_MAX_PINNED_BYTES = 1 << 25  # a frame of 1920×1080. PyTorch never gives pinned memory back
 
 
 def flatten(value: Any, words: list[int], kinds: list[Any]) -> None:
@@ -82,7 +82,7 @@ class Gpu(TensorDevice):
         return f"the {torch.cuda.get_device_name(self.place)}"
 
     def get(self, tensor: torch.Tensor) -> NDArray[Any]:
-        pinned = tensor.nbytes <= _MOST_PINNED_BYTES
+        pinned = tensor.nbytes <= _MAX_PINNED_BYTES
         host = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=pinned)
         return as_array(host.copy_(tensor.detach()))
 
@@ -97,7 +97,7 @@ class Gpu(TensorDevice):
         # A parameter narrower than its word is read from the word's first bytes, which are the low ones.
         values = np.array(words, np.int64)
         addresses = values.ctypes.data + values.itemsize * np.arange(len(values), dtype=np.int64)
-        shape = *grid_for(count, groups), 1, THREADS_A_BLOCK, 1, 1
+        shape = *grid_for(count, groups), 1, THREADS_PER_BLOCK, 1, 1
         stream = driver.CUstream(torch.cuda.current_stream(self.place).cuda_stream)
         _checked(driver.cuLaunchKernel(self._functions[key], *shape, 0, stream, addresses.ctypes.data, 0))
 

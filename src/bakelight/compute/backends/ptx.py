@@ -12,7 +12,7 @@ import numpy as np
 from cuda.bindings import nvjitlink
 from numba import cuda
 
-from bakelight.compute.cache import Entry
+from bakelight.compute.cache import CacheEntry
 from bakelight.compute.compiler import compiling
 from bakelight.compute.launch import Kernel
 
@@ -58,7 +58,7 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 def machine_code(kernel: Kernel, arguments: tuple[Any, ...], capability: Capability) -> tuple[str, bytes]:
     """The entry's name and its cubin, for arguments like these. They are kept beside the CPU's kernels."""
     types, tools = numba.typeof(arguments), map(importlib.metadata.version, ("numba-cuda", "cuda-bindings"))
-    entry = Entry(kernel.body, types, (kernel.tiled, capability, *tools))
+    entry = CacheEntry(kernel.body, types, (kernel.tiled, capability, *tools))
     if not (content := entry.read()):
         with compiling():
             ptx = compile_to_ptx(kernel, types, capability)

@@ -21,7 +21,7 @@ _TORCH_TYPES = {np.dtype(name): getattr(torch, name) for name in _PLAIN} | {
     BFLOAT16: torch.bfloat16,
 }
 KERNEL_TYPES = {theirs: ours for ours, theirs in _TORCH_TYPES.items()}
-_MOST_CONSTANT_BYTES = 4096
+_MAX_CONSTANT_BYTES = 4096
 
 
 def as_tensor(array: NDArray[Any]) -> torch.Tensor:
@@ -82,7 +82,7 @@ class TensorDevice(Device):
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            small = value.nbytes <= _MOST_CONSTANT_BYTES
+            small = value.nbytes <= _MAX_CONSTANT_BYTES
             return self._constant(value.tobytes(), value.dtype, value.shape) if small else self.put(value)
         if isinstance(value, torch.Tensor) and not (value.is_contiguous() and value.device == self.place):
             raise Unavailable(

@@ -1,7 +1,7 @@
 """Whether a GPU computes what the CPU does. A child process finds out, and the verdict is kept on disk.
 
 In a child, a crash, a hang or a sticky CUDA error cannot take the user's job with it. The child is a program of the
-pipeline, since it needs the methods. It prints as it goes, and writes its `Verdict` to the file that it is given.
+pipeline, since it needs the methods. It prints as it goes, and writes its `TrialResult` to the file that it is given.
 """
 
 import hashlib
@@ -34,7 +34,7 @@ _SECONDS_KEPT = {"passed": math.inf, "wrong": math.inf, "broken": 24 * 3600, "un
 _STOPPED_FROM_OUTSIDE = {-getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGKILL") if hasattr(signal, name)}
 
 
-class Verdict(NamedTuple):
+class TrialResult(NamedTuple):
     outcome: Literal["passed", "wrong", "broken", "unavailable"]
     cause: str = ""
 
@@ -74,14 +74,14 @@ def _fingerprint(identity: Sequence[object]) -> str:
     return digest.hexdigest()[:20]
 
 
-def _remembered(name: str) -> Verdict | None:
+def _remembered(name: str) -> TrialResult | None:
     if (content := read_cached(name)) is None:
         return None
     when, outcome, cause = json.loads(content)
-    return Verdict(outcome, cause) if abs(time.time() - when) < _SECONDS_KEPT[outcome] else None
+    return TrialResult(outcome, cause) if abs(time.time() - when) < _SECONDS_KEPT[outcome] else None
 
 
-def _run_trial(device: str, index: int) -> Verdict:
+def _run_trial(device: str, index: int) -> TrialResult:
     environment = os.environ | {SKIP_VARIABLE: "1", "LOCAL_RANK": str(index)}
     environment.pop("TORCHELASTIC_RUN_ID", None)  # the child is no member of torchrun's team
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -92,13 +92,13 @@ def _run_trial(device: str, index: int) -> Verdict:
             )
         status = _wait_while_it_prints(child, log)
         with suppress(OSError, ValueError):  # a verdict stands, even if the child then failed to shut down
-            return Verdict(*json.loads(answer.read_bytes()))
+            return TrialResult(*json.loads(answer.read_bytes()))
         if status is None:
-            return Verdict("broken", "the trial hung")
+            return TrialResult("broken", "the trial hung")
         if status in _STOPPED_FROM_OUTSIDE:
-            return Verdict("unavailable", "the trial was killed, perhaps for want of memory")
+            return TrialResult("unavailable", "the trial was killed, perhaps for want of memory")
         last_line = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return Verdict("broken", f"the trial crashed with status {status}, after {last_line!r:.200}")
+        return TrialResult("broken", f"the trial crashed with status {status}, after {last_line!r:.200}")
 
 
 def _wait_while_it_prints(child: subprocess.Popen[bytes], log: Path) -> int | None:

@@ -16,7 +16,7 @@ from bakelight.compute.lang.vector import FAST_MATH, FLOAT, INT32, INT64, Vector
 
 
 @intrinsic
-def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+def atomic_add(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`array[offset:] += vector`, for float32."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
@@ -33,7 +33,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def claim(_: Any, counter: Any, amount: Any) -> Any:
+def atomic_reserve(_: Any, counter: Any, amount: Any) -> Any:
     """Atomically add to a one-element int64 array, and return what it held."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
@@ -43,7 +43,7 @@ def claim(_: Any, counter: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def adjust(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low: Any, high: Any) -> Any:
+def atomic_update(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low: Any, high: Any) -> Any:
     """Set `x = array[offset:]` to `clamp(x·factor + addend, low, high)`, as wide as `addend`, and return that."""
     kind = stored_kind(array.dtype)
 

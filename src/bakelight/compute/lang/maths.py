@@ -21,12 +21,12 @@ def clamp(value: Any, low: Any, high: Any) -> Any:
 
 
 @kernel_function
-def magnitude(value: Any) -> Any:
+def abs(value: Any) -> Any:
     return maximum(value, -value)
 
 
 @kernel_function
-def rough_inverse_root(x: Any) -> Any:
+def fast_rsqrt(x: Any) -> Any:
     """1/√x within 4%, in two integer operations."""
     return float_from_bits(0x5F376420 - (bits_of(x) >> 1))
 
@@ -56,7 +56,7 @@ def log(x: Any) -> Any:
 
 
 @kernel_function
-def near_sine_and_cosine(x: Any) -> tuple[Any, Any]:
+def sincos_small(x: Any) -> tuple[Any, Any]:
     """Within 3e-7, for |x| ≤ 1."""
     square = x * x
     sine = x * (1.0 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880)))))
@@ -69,18 +69,18 @@ def angle_doubled(sine: Any, cosine: Any) -> tuple[Any, Any]:
 
 
 @kernel_function
-def sine_and_cosine(x: Any) -> tuple[Any, Any]:
+def sincos(x: Any) -> tuple[Any, Any]:
     """Within 2e-6, for |x| ≤ 4."""
-    sine, cosine = near_sine_and_cosine(0.25 * x)
+    sine, cosine = sincos_small(0.25 * x)
     sine, cosine = angle_doubled(sine, cosine)
     sine, cosine = angle_doubled(sine, cosine)
     return sine, cosine
 
 
 @kernel_function
-def angle_of(x: Any, y: Any) -> Any:
+def atan2(x: Any, y: Any) -> Any:
     """atan2(y, x) within 2e-6. The angle is halved twice, to where a short series gives its arctangent."""
-    ahead = magnitude(x) + sqrt(x * x + y * y)
+    ahead = abs(x) + sqrt(x * x + y * y)
     r = y / (ahead + sqrt(ahead * ahead + y * y) + 1e-30)
     s = r * r
     angle = 4.0 * r * (1.0 + s * (-1 / 3 + s * (1 / 5 + s * (-1 / 7 + s * (1 / 9 + s * (-1 / 11 + s * (1 / 15)))))))
@@ -104,10 +104,10 @@ def norm(v: Vec3) -> Floats:
 
 
 @kernel_function
-def smallest(v: Vec3) -> Floats:
+def min_component(v: Vec3) -> Floats:
     return minimum(minimum(v.x, v.y), v.z)
 
 
 @kernel_function
-def largest(v: Vec3) -> Floats:
+def max_component(v: Vec3) -> Floats:
     return maximum(maximum(v.x, v.y), v.z)

@@ -118,13 +118,13 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def load_where(_: Any, array: Any, offset: Any, mask: Any) -> Any:
+def masked_load(_: Any, array: Any, offset: Any, mask: Any) -> Any:
     """Consecutive elements where `mask` holds, and 0 elsewhere."""
     return _masked_read("load", array, types.int64, mask)
 
 
 @intrinsic
-def store_where(_: Any, array: Any, offset: Any, value: Any, mask: Any) -> Any:
+def masked_store(_: Any, array: Any, offset: Any, value: Any, mask: Any) -> Any:
     return _masked_write("store", array, types.int64, value, mask)
 
 
@@ -140,7 +140,7 @@ def scatter(_: Any, array: Any, offsets: Any, value: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def push(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
+def compress_store(_: Any, queue: Any, end: Any, vector: Any, mask: Any) -> Any:
     """Append the lanes where `mask` holds, and return the new end. The queue needs room for a whole vector."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:

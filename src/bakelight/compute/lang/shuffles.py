@@ -76,14 +76,14 @@ def length_of(_: Any, width: Any) -> Any:
 
 
 @intrinsic
-def counting(_: Any, width: Any) -> Any:
+def iota(_: Any, width: Any) -> Any:
     """The vector 0, 1, 2, …"""
     count = width_in(width)
     return Vector(INT, count)(width), lambda _, builder, *__: assemble(builder, [INT32(i) for i in range(count)])
 
 
 @intrinsic
-def filled(_: Any, value: Any, width: Any) -> Any:
+def broadcast(_: Any, value: Any, width: Any) -> Any:
     result = Vector(kind_of(value), width_in(width))
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
@@ -101,7 +101,7 @@ def element(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
-def joined(_: Any, low: Any, high: Any) -> Any:
+def concat(_: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
         return _pick(builder, values[0], values[1], range(2 * low.width))
 
@@ -130,12 +130,12 @@ def any_of(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
+def reduce_sum(_: Any, vector: Any) -> Any:
     return types.float32(vector), lambda _, builder, __, values: _fold(builder, values[0], 1)
 
 
 @intrinsic
-def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+def reduce_sums(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums of four float vectors as one vector, for about the price of one sum."""
     width = min(16, max(4, 1 << (a.width - 1).bit_length()))
 

@@ -14,7 +14,7 @@ from skimage.measure import marching_cubes
 
 from bakelight.errors import BakelightError, SettingError
 from bakelight.events import Progress, Report
-from bakelight.export.mesh.tsdf import Scan, fused_colours, fused_distances
+from bakelight.export.mesh.tsdf import DepthScan, fused_colours, fused_distances
 from bakelight.export.video.bearings import Bearings
 from bakelight.geometry.basis import GOLDEN_ANGLE
 from bakelight.geometry.camera import Camera, some_of, within_pixels
@@ -22,11 +22,11 @@ from bakelight.scene.metadata import About, Triple
 from bakelight.scene.scene import Extent, Scene
 
 _RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
-_MOST_VIEWS, _MOST_PIXELS, _PROBE_SIDE = 96, 24e6, 32
-_PIXELS_A_VOXEL = 1.2
+_MAX_VIEWS, _MAX_PIXELS, _PROBE_SIDE = 96, 24e6, 32
+_PIXELS_PER_VOXEL = 1.2
 _TRUNCATION = 5  # cells
 _BRICK, _MARGIN = 4, 4  # voxels
-_LEAST_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for each view
+_MIN_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for each view
 _SPECK, _SPECK_SHARE = 200, 0.001  # a piece with fewer triangles than either of these is noise
 
 Points = NDArray[np.float32]
@@ -61,7 +61,7 @@ class Surface(NamedTuple):
     vertices: Points  # in voxels
     faces: Faces  # anticlockwise from outside
     grid: Grid
-    scans: list[Scan]
+    scans: list[DepthScan]
     up: Triple  # in the world
 
     def colours(self) -> NDArray[np.float32]:
@@ -75,31 +75,31 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
     cameras = [_matched(scene, camera, extent, grid.voxel) for camera in _viewpoints(scene.about)]
     truncation = _TRUNCATION * max(extent.typical_cell / grid.voxel, 1)
     scans, near_surface = [], np.zeros(grid.bricks, np.bool_)
-    for index, camera in enumerate(within_pixels(cameras, _MOST_PIXELS)):
+    for index, camera in enumerate(within_pixels(cameras, _MAX_PIXELS)):
         report(Progress("scan", index / len(cameras)))
         frame, in_voxels = scene.render(camera), grid.camera(camera)
         depth = (frame if extent.hardened is scene else extent.hardened.render(camera)).depth
-        scans.append(Scan.of(in_voxels, frame, depth / np.float32(grid.voxel), truncation))
+        scans.append(DepthScan.of(in_voxels, frame, depth / np.float32(grid.voxel), truncation))
         bricks = np.floor(scans[-1].points(in_voxels) / _BRICK).astype(np.intp)
         near_surface[tuple(bricks[((bricks >= 0) & (bricks < grid.bricks)).all(axis=1)].T)] = True
 
-    def counted() -> Iterator[Scan]:
+    def counted() -> Iterator[DepthScan]:
         for index, scan in enumerate(scans):
             report(Progress("fuse", index / len(scans)))
             yield scan
 
     voxels = np.argwhere(binary_dilation(near_surface)).astype(np.int16)[:, None] * _BRICK
     voxels = (voxels + np.array(list(np.ndindex(_BRICK, _BRICK, _BRICK)), np.int16)).reshape(-1, 3)
-    distances, trust = fused_distances(voxels.astype(np.float32), counted())
-    known = trust > max(_LEAST_TRUST, _TRUST_SHARE * len(scans))
+    distances, loss_weight = fused_distances(voxels.astype(np.float32), counted())
+    known = loss_weight > max(_MIN_TRUST, _TRUST_SHARE * len(scans))
     return Surface(*_without_specks(*_zero_level(voxels[known], distances[known])), grid, scans, scene.about.view.up)
 
 
 def _viewpoints(about: About) -> list[Camera]:
     """The training cameras or, with none on record, a spiral round the opening view's target."""
     if cameras := about.cameras:
-        return [cameras[index] for index in some_of(len(cameras), _MOST_VIEWS)]
-    count, distance = _MOST_VIEWS, math.dist(about.view.position, about.view.target)
+        return [cameras[index] for index in some_of(len(cameras), _MAX_VIEWS)]
+    count, distance = _MAX_VIEWS, math.dist(about.view.position, about.view.target)
     spiral = Bearings(
         np.arange(count, dtype=np.float64) * GOLDEN_ANGLE,
         np.arcsin(np.linspace(-0.5, 0.98, count)),
@@ -113,7 +113,7 @@ def _matched(scene: Scene, camera: Camera, extent: Extent, voxel: float) -> Came
     probe = scene.render(camera.within_side(_PROBE_SIDE))
     furthest = math.dist(camera.position, extent.region.centre) + extent.region.radius
     depths = probe.depth[(probe.alpha > 0.5) & (probe.depth < furthest)]
-    zoom = _PIXELS_A_VOXEL * float(np.median(depths) if depths.size else furthest / 2) / voxel / camera.fx
+    zoom = _PIXELS_PER_VOXEL * float(np.median(depths) if depths.size else furthest / 2) / voxel / camera.fx
     side = max(camera.width, camera.height)
     return camera.scaled(float(np.clip(zoom * side, _PROBE_SIDE, 4096)) / side)
 

@@ -9,12 +9,12 @@ import numpy as np
 from bakelight.export.report.grades import FAIR, GOOD
 from bakelight.export.report.measurements import Measurements, public_name
 from bakelight.export.video.bearings import Bearings
-from bakelight.formatting import spoken_list
+from bakelight.formatting import format_list
 from bakelight.scene.metadata import About
 
 _SURROUNDING, _GAP, _HALF_WAY = 0.8, 50, 180  # the share of cameras that face the subject, and degrees
 _ABOVE = 30  # degrees
-_FAR_BELOW, _LEAST_VIEWS = 3.0, 4  # dB under the median, beside three robust deviations
+_FAR_BELOW, _MIN_VIEWS = 3.0, 4  # dB under the median, beside three robust deviations
 _BLURRED = 0.45  # of the usual sharpness
 _NOTABLE_GAIN, _NOTABLE_TURN = 0.05, 1.0  # in log gain, and in pixels
 _STILL_RISING, _LAST_SHARE = 0.4, 0.25  # dB, within this share of training
@@ -127,26 +127,26 @@ def _on_coverage(about: About) -> Iterator[Advice]:
 
 
 def _on_blur(sharpness: Mapping[str, float]) -> Iterator[Advice]:
-    if len(sharpness) < _LEAST_VIEWS:
+    if len(sharpness) < _MIN_VIEWS:
         return
     limit = min(_BLURRED * float(np.median(list(sharpness.values()))), 1)
     if blurred := sorted((name for name in sharpness if sharpness[name] < limit), key=sharpness.__getitem__):
         yield Advice(
             "Some photos are blurred",
             f"Of {len(sharpness)} checked, {len(blurred)} had under half the usual fine detail: "
-            f"{spoken_list(list(map(public_name, blurred)))}.",
+            f"{format_list(list(map(public_name, blurred)))}.",
             "Remove the blurred photos or take them again, with more light or a steadier hand.",
         )
 
 
 def _on_outliers(measured: Measurements) -> Iterator[Advice]:
-    if len(scores := measured.scores) < _LEAST_VIEWS:
+    if len(scores := measured.scores) < _MIN_VIEWS:
         return
     values = np.array(list(scores.values()))
     usual = float(np.median(values))
     limit = usual - max(_FAR_BELOW, 3 * 1.48 * float(np.median(np.abs(values - usual))))
     if low := sorted((name for name in scores if scores[name] < limit), key=scores.__getitem__):
-        listed = spoken_list([f"{scores[name]:.1f} for {public_name(name)}" for name in low])
+        listed = format_list([f"{scores[name]:.1f} for {public_name(name)}" for name in low])
         yield Advice(
             "Some views score far below the rest",
             f"The median is {usual:.1f} dB, against {listed}.",

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from bakelight.export.camera_plot import STROKES, camera_outlines
 from bakelight.export.report.measurements import Curve
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 from bakelight.geometry.camera import Camera
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 372, 12, 200
-_MOST_POINTS, _MOST_TICKS, _MOST_RANGE = 300, 5, 12  # the last in dB: the first seconds would flatten all the rest
+_MAX_POINTS, _MAX_TICKS, _MAX_RANGE = 300, 5, 12  # the last in dB: the first seconds would flatten all the rest
 _MAX_TIME_TICKS = 3  # their labels are long, and a phone is narrow
 _DECIBEL_STEPS = 0.1, 0.2, 0.5, 1, 2, 5
 _TIME_STEPS = 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600, 7200, 21600, 86400
@@ -31,7 +31,7 @@ def training_chart(curve: Curve) -> Chart | None:
         return None
     stages, seconds, scores = (np.array(column) for column in zip(*curve, strict=True))
     end, high = max(seconds.max(), 1), scores.max() + 0.2
-    low = max(scores.min(), high - _MOST_RANGE) - 0.2
+    low = max(scores.min(), high - _MAX_RANGE) - 0.2
 
     def x(time: float) -> float:
         return round(float(_LEFT + (_RIGHT - _LEFT) * time / end), 1)
@@ -42,13 +42,13 @@ def training_chart(curve: Curve) -> Chart | None:
     lines = {}
     for stage in dict.fromkeys(stages.tolist()):
         own = np.flatnonzero(stages == stage)
-        shown = own[np.linspace(0, len(own) - 1, min(max(len(own), 2), _MOST_POINTS)).round().astype(int)]
+        shown = own[np.linspace(0, len(own) - 1, min(max(len(own), 2), _MAX_POINTS)).round().astype(int)]
         lines[stage] = " ".join(f"{x(seconds[index])},{y(scores[index])}" for index in shown)
-    across = {spoken_time(time): x(time) for time in _ticks(0, end, _TIME_STEPS, _MAX_TIME_TICKS)}
+    across = {format_duration(time): x(time) for time in _ticks(0, end, _TIME_STEPS, _MAX_TIME_TICKS)}
     return Chart(lines, across, {f"{psnr:g} dB": y(psnr) for psnr in _ticks(low, high, _DECIBEL_STEPS)})
 
 
-def _ticks(low: float, high: float, steps: Sequence[float], max_ticks: int = _MOST_TICKS) -> list[float]:
+def _ticks(low: float, high: float, steps: Sequence[float], max_ticks: int = _MAX_TICKS) -> list[float]:
     step = next((step for step in steps if (high - low) / step <= max_ticks + 1), steps[-1])
     return [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 

@@ -17,7 +17,7 @@ FEW_PHOTOS = 30
 _MAX_TEST_GAP = 3.0
 
 
-class Placement(Protocol):
+class PlacedCount(Protocol):
     """How many of the given pictures were found a pose."""
 
     @property
@@ -39,7 +39,7 @@ class Measurements:
     sharpness: Mapping[str, float] = field(default_factory=dict)
     curve: Curve = ()
     growing_stage: str = "train"  # the stage whose end tells whether a longer budget would help
-    placement: Placement | None = None
+    placement: PlacedCount | None = None
 
     @property
     def psnr(self) -> float | None:

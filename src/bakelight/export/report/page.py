@@ -14,14 +14,14 @@ from bakelight.export.report.comparison import FULL_ERROR, Comparison
 from bakelight.export.report.grades import GRADES
 from bakelight.export.report.measurements import public_name
 from bakelight.files import atomic_write
-from bakelight.formatting import spoken_size, spoken_time
+from bakelight.formatting import format_bytes, format_duration
 from bakelight.version import __version__
 
 
 def write_page(path: Path, shown: list[Comparison], **facts: Any) -> None:
     """`facts` are the other values that report.html names."""
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(size=spoken_size, time=spoken_time, public=public_name)
+    environment.filters.update(size=format_bytes, time=format_duration, public=public_name)
     pictures = map_on_threads(lambda view: {kind: _inline(p) for kind, p in view.pictures().items()}, shown)
     page = environment.get_template("report.html").render(
         shown=zip(shown, pictures, strict=True),

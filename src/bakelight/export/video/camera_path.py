@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from bakelight.capture.images import Size
-from bakelight.capture.text_files import blaming, read_json
+from bakelight.capture.text_files import error_context, read_json
 from bakelight.errors import warn
 from bakelight.geometry.camera import OPENGL_AXES, PROJECTIONS, Camera
 
@@ -45,7 +45,7 @@ class CameraPath:
 
 
 def read_camera_path(path: Path) -> CameraPath:
-    with blaming(path, _REMEDY):
+    with error_context(path, _REMEDY):
         listed = read_json(path)
         if not isinstance(listed, dict) or not isinstance(frames := listed["camera_path"], list) or not frames:
             raise ValueError("lists no cameras under 'camera_path'")
@@ -62,7 +62,7 @@ def read_camera_path(path: Path) -> CameraPath:
         warn(f"the crop in {path} is not applied. Crop the scene with `bakelight edit`")
     cameras = []
     for index, frame in enumerate(frames):
-        with blaming(f"{path}, camera {index}", _REMEDY):
+        with error_context(f"{path}, camera {index}", _REMEDY):
             cameras.append(_camera(frame, projection, round(width), height))
     return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras))
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
 from bakelight.capture.folders import forward_slashes
-from bakelight.capture.text_files import blaming, read_json
+from bakelight.capture.text_files import error_context, read_json
 from bakelight.errors import BakelightError
 from bakelight.geometry.camera import OPENGL_AXES, Camera
 from bakelight.scene.metadata import About
@@ -82,7 +82,7 @@ def ways_to_scene(path: Path, about: About) -> list[Similarity]:
     dataset = next(filter(None, (_read_dataset(folder / "transforms.json", about) for folder in folders)), None)
     to_scene = dataset.to_scene if dataset else Similarity()
     if saved := next((file for folder in folders if (file := folder / SAVED_TRANSFORM).is_file()), None):
-        with blaming(saved, "Copy it again from the training run in which the path was drawn, or remove it."):
+        with error_context(saved, "Copy it again from the training run in which the path was drawn, or remove it."):
             content = read_json(saved)
             scale = float(content["scale"]) / (dataset.applied_scale if dataset else 1)
             to_original = Similarity.of_matrix(content["transform"], scale).inverse()
@@ -104,7 +104,7 @@ def _normalisation(poses: Poses, orient: bool) -> Similarity:
 
 def _read_dataset(file: Path, about: About) -> _Dataset | None:
     """None if it is missing, damaged or another capture's. The user did not name it, so that is no error."""
-    with suppress(BakelightError), blaming(file, ""):
+    with suppress(BakelightError), error_context(file, ""):
         content: dict[str, Any] = read_json(file)
         poses = np.array([np.array(frame["transform_matrix"], np.float64)[:3] for frame in content["frames"]])
         poses = poses @ OPENGL_AXES

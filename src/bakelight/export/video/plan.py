@@ -12,11 +12,11 @@ from bakelight.export.video.tours import TOURS
 from bakelight.geometry.camera import Camera
 from bakelight.scene.metadata import About
 
-MOST_SIDE = 16_384
+MAX_SIDE = 16_384
 # The shorter side and the frames a second. A GIF counts time in hundredths of a second, and is heavy.
 _USUAL, _USUAL_GIF = (720, 30.0), (360, 25.0)
 _WIDEST = 16 / 9
-_MOST_FRAMES, _MOST_FPS, _MOST_GIF_FPS = 100_000, 240, 50
+_MAX_FRAMES, _MAX_FPS, _MAX_GIF_FPS = 100_000, 240, 50
 
 
 def is_folder(target: Path) -> bool:
@@ -40,12 +40,12 @@ def film_cameras(
     else:
         listed = in_scene_coordinates(read_camera_path(Path(path)), Path(path), about)
         own_size, own_fps, own_seconds = listed.size, listed.fps, len(listed.cameras) / listed.fps
-    most_fps = _MOST_GIF_FPS if is_gif else _MOST_FPS  # browsers slow a faster GIF down to 10 frames a second
-    seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, most_fps) if fps is None else fps
-    if not (0.01 <= fps <= most_fps and 0 < seconds * fps <= _MOST_FRAMES):
+    max_fps = _MAX_GIF_FPS if is_gif else _MAX_FPS  # browsers slow a faster GIF down to 10 frames a second
+    seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, max_fps) if fps is None else fps
+    if not (0.01 <= fps <= max_fps and 0 < seconds * fps <= _MAX_FRAMES):
         raise SettingError(
             f"{target}: cannot be {seconds:g} s long at {fps:g} frames a second.",
-            f"Give a positive --seconds and an --fps up to {most_fps}, for at most {_MOST_FRAMES:,} frames.",
+            f"Give a positive --seconds and an --fps up to {max_fps}, for at most {_MAX_FRAMES:,} frames.",
         )
     frames, size = max(round(seconds * fps), 1), size or own_size
     if not is_folder(target):
@@ -71,6 +71,6 @@ def _size_in(size: str | Size | None) -> Size | None:
     if size is None:
         return None
     match = re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", size if isinstance(size, str) else "x".join(map(str, size)))
-    if not match or not all(0 < int(side) <= MOST_SIDE for side in match.groups()):
-        raise SettingError(f"{size!r} is not a film's size.", f"Write it as 1280x720, with sides up to {MOST_SIDE:,}.")
+    if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):
+        raise SettingError(f"{size!r} is not a film's size.", f"Write it as 1280x720, with sides up to {MAX_SIDE:,}.")
     return int(match[1]), int(match[2])

@@ -13,7 +13,7 @@ _ARC_USED = 0.8  # the ends of an arc are seen from one side only
 _BLIND_SWAY = math.radians(6)  # where the photos tell nothing
 _USUAL_LIFT, _STEEPEST = math.radians(15), math.radians(85)
 _SMOOTHING = math.radians(30)
-_LEAST_PHOTOS = 3
+_MIN_PHOTOS = 3
 
 
 def orbit(about: About, frames: int) -> list[View]:
@@ -40,7 +40,7 @@ class _Ground:
     def __init__(self, about: About) -> None:
         self._view, self._own = about.view, Bearings.of(about.view, about.view.position)
         self._photos = Bearings.of_those_facing(about.view, about.cameras)
-        self._known = len(self._photos.azimuths) >= _LEAST_PHOTOS
+        self._known = len(self._photos.azimuths) >= _MIN_PHOTOS
         self.arc: tuple[float, float] | None = None  # its middle and half its width. None is the whole circle
         if not self._known:
             self.arc = (0, _BLIND_SWAY) if about.cameras or about.walk_through else None

@@ -27,7 +27,7 @@ _FLOORS = np.array([0.1, 0.1, 0.1, 0.1, 1, 1, 1, 1], np.float32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PackedMerf(Merf):
+class CompressedMerf(Merf):
     streams: Arrays = field(default_factory=dict)
 
     @property
@@ -49,9 +49,9 @@ def _layouts(scene: Merf) -> tuple[Layout, Layout]:
     return planes, Layout(block_values_in_use(scene.occupied, lattice), np.ascontiguousarray(below), SIDE)
 
 
-def _with_values(scene: Merf, values: list[NDArray[np.uint8]], streams: Arrays) -> PackedMerf:
+def _with_values(scene: Merf, values: list[NDArray[np.uint8]], streams: Arrays) -> CompressedMerf:
     lattice = scene.lattice._replace(planes=values[0][:, 0], blocks=values[1])
-    return replace(PackedMerf.of(scene), lattice=lattice, streams=streams)
+    return replace(CompressedMerf.of(scene), lattice=lattice, streams=streams)
 
 
 class Packer:
@@ -67,14 +67,14 @@ class Packer:
         self._floors = [(_FLOORS * total / count).astype(np.float32) for total, count in zip(sums, counts, strict=True)]
         self.values_in_use = sum(counts)
 
-    def pack(self, price: float, chroma_weight: float = _CHROMA_WEIGHT) -> PackedMerf:
+    def pack(self, rd_lambda: float, chroma_weight: float = _CHROMA_WEIGHT) -> CompressedMerf:
         def pack_part(part: int) -> tuple[NDArray[np.uint8], Arrays]:
             layout, model = self._layouts[part], self._models[part]
             basis = model.basis / _UNIT
             dual, reach = (np.ascontiguousarray(matrix, np.float32) for matrix in (np.linalg.inv(basis), basis.T**2))
             reach[:DENSITY] += (chroma_weight - 1) * basis[:, :DENSITY].var(axis=1)
             wishes = Wishes(
-                self._values[part], self._sensitivities[part], dual, reach, self._floors[part], np.float32(price)
+                self._values[part], self._sensitivities[part], dual, reach, self._floors[part], np.float32(rd_lambda)
             )
             coder = Coder.writer((2 * CHANNELS + 1) * layout.used.size)
             values = walk(layout, model, wishes, coder)
@@ -117,7 +117,7 @@ def _fitted(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[np.f
     return Model(*rounded)
 
 
-def read_packed(section: Manifest, arrays: Arrays, about: About) -> PackedMerf:
+def read_packed(section: Manifest, arrays: Arrays, about: About) -> CompressedMerf:
     scene = Merf.outlined(section, arrays, about)
 
     def read_part(job: tuple[str, Layout]) -> NDArray[np.uint8]:

@@ -11,25 +11,25 @@ from numpy.typing import NDArray
 from bakelight.compression.rate_control import allowed_error, require_plausible, solve, too_small
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.merf.compression.codec import PackedMerf, Packer
+from bakelight.merf.compression.codec import CompressedMerf, Packer
 from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.edit.gating import is_gated, photos_for
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
 from bakelight.merf.grid.viewpoints import viewpoints
-from bakelight.merf.train.adagrad import LearningLattice, Rates
-from bakelight.merf.train.supervision import Lessons
-from bakelight.merf.train.tracer import Tracer
-from bakelight.training.data.images import Pixels
+from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
+from bakelight.merf.train.supervision import Supervision
+from bakelight.merf.train.tracer import MerfTracer
+from bakelight.training.data.images import TrainingImages
 
 _ALLOWED_LOSS = 0.25  # dB on the training views
 _USUAL_PSNR = 28
-_RAYS_A_CELL = 60  # of one face of the occupancy grid
+_RAYS_PER_CELL = 60  # of one face of the occupancy grid
 _CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
 _SAMPLES = 1 << 18
-_SLOPE, _MARGIN, _MOST_ATTEMPTS = 0.5, 0.03, 8
+_SLOPE, _MARGIN, _MAX_ATTEMPTS = 0.5, 0.03, 8
 _FIRST_PRICE = 0.25  # × allowed error / values in use
 # Neighbouring samples of a ray read much the same values, so their errors add up, and more so in the coarser grid.
 _COHERENCE = (1.0, 4.0)
@@ -40,9 +40,9 @@ _PROBING = MerfLossConfig(min_weight=1e-3, deferred_lr=0, huber_delta=1e-5, alph
 _TUNING, _TUNING_STEPS = MerfLossConfig(min_weight=1, deferred_lr=3e-4, importance_correction=1), 200
 
 
-def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report: Report) -> Merf:
-    """A scene that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
-    require_plausible(most_bytes)
+def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, report: Report) -> Merf:
+    """A scene that weighs at most `max_bytes` or, with no size given, that looks almost the same."""
+    require_plausible(max_bytes)
     report(Progress("compress", 0))
     cameras = photos.training_cameras if photos else viewpoints(scene)
     packer = Packer(scene, _sensitivities(scene, cameras, report))
@@ -51,50 +51,55 @@ def compress(scene: Merf, most_bytes: int | None, photos: Pixels | None, report:
     before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
     visible = VisibleError(scene, cameras)
 
-    def excess(packed: PackedMerf) -> float:
-        if most_bytes is not None:
-            return len(packed.to_bytes()) / most_bytes
+    def excess(packed: CompressedMerf) -> float:
+        if max_bytes is not None:
+            return len(packed.to_bytes()) / max_bytes
         errors = visible.of(packed)
         if is_gated(scene):  # its score is that of full pictures, which the background must not dilute
             return max((errors.rgb / 255) ** 2 / allowed, errors.excess, 1e-9)
         return max(float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed, errors.excess, 1e-9)
 
     first = _FIRST_PRICE * allowed / packer.values_in_use
-    best, missed = _nearest_within(packer, excess, first, -_SLOPE if most_bytes else _SLOPE, report)
-    if most_bytes is not None and missed > 1:
-        raise too_small(most_bytes, f"its shape, cameras and tables alone take {spoken_size(missed * most_bytes)}")
+    best, missed = _nearest_within(packer, excess, first, -_SLOPE if max_bytes else _SLOPE, report)
+    if max_bytes is not None and missed > 1:
+        raise too_small(max_bytes, f"its shape, cameras and tables alone take {format_bytes(missed * max_bytes)}")
     if photos:
         tuned = _with_mlp_tuned(best, photos_for(scene, photos))
-        best = tuned if most_bytes is None or excess(tuned) <= 1 else best
+        best = tuned if max_bytes is None or excess(tuned) <= 1 else best
     report(Progress("compress", 1))
     return best
 
 
-def _with_mlp_tuned(packed: PackedMerf, photos: Pixels) -> PackedMerf:
+def _with_mlp_tuned(packed: CompressedMerf, photos: TrainingImages) -> CompressedMerf:
     """The deferred MLP is not quantised, so it can make up for some of what the lattice has lost."""
-    lessons = Lessons(photos, packed.placement, packed.about.background, packed.deferred, seed=0)
-    tracer, course = Tracer(LearningLattice(packed.lattice, 2 * _SAMPLES), lessons.deferred), packed.volume.course
-    before = lessons.score(tracer, course)
+    supervision = Supervision(photos, packed.placement, packed.about.background, packed.deferred, seed=0)
+    tracer, march_params = (
+        MerfTracer(TrainableGrid(packed.lattice, 2 * _SAMPLES), supervision.deferred),
+        packed.volume.march_params,
+    )
+    before = supervision.score(tracer, march_params)
     for step in range(_TUNING_STEPS):
-        lessons.give(tracer, course, _TUNING, _SAMPLES / 4, 1 - step / _TUNING_STEPS)
-    return replace(packed, deferred=lessons.deferred) if lessons.score(tracer, course) > before else packed
+        supervision.forward_backward(tracer, march_params, _TUNING, _SAMPLES / 4, 1 - step / _TUNING_STEPS)
+    return (
+        replace(packed, deferred=supervision.deferred) if supervision.score(tracer, march_params) > before else packed
+    )
 
 
 def _nearest_within(
-    packer: Packer, excess: Callable[[PackedMerf], float], price: float, slope: float, report: Report
-) -> tuple[PackedMerf, float]:
+    packer: Packer, excess: Callable[[CompressedMerf], float], rd_lambda: float, slope: float, report: Report
+) -> tuple[CompressedMerf, float]:
     """The packing whose `excess`, which goes about as price^slope, is nearest below 1, or else the least above."""
-    tried: list[tuple[PackedMerf, float]] = []
+    tried: list[tuple[CompressedMerf, float]] = []
 
-    def ratio(price: float) -> float:
+    def ratio(rd_lambda: float) -> float:
         report(Progress("compress", 1 - 0.4 * 0.7 ** next(attempts)))
-        packed = packer.pack(price)
+        packed = packer.pack(rd_lambda)
         found = excess(packed)
         tried[:] = [min([*tried, (packed, found)], key=lambda pair: (pair[1] > 1, abs(pair[1] - 1)))]
         return found * math.exp(_MARGIN)
 
     attempts = itertools.count()
-    solve(ratio, price, slope, _MARGIN, _MOST_ATTEMPTS)
+    solve(ratio, rd_lambda, slope, _MARGIN, _MAX_ATTEMPTS)
     return tried[0]
 
 
@@ -106,16 +111,16 @@ def _sensitivities(
     scene: Merf, cameras: list[Camera], report: Report
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """For each value of the planes and the blocks: the mean square error in the pictures, for a byte of error."""
-    rays = _RAYS_A_CELL * len(scene.occupied) ** 2
-    pixels = Pixels.rendered(scene, within_pixels(cameras, rays), transparent=False)
-    lessons = Lessons(pixels, scene.placement, scene.about.background, scene.deferred, seed=0)
-    values, still = LearningLattice(scene.lattice, 2 * _SAMPLES), Rates.of((0, 0, 0), (1, 1, 1))
-    tracer = Tracer(values, lessons.deferred)
-    while lessons.batches.rays_seen < rays:
-        report(Progress("compress", 0.1 + 0.5 * lessons.batches.rays_seen / rays))
-        lessons.give(tracer, scene.volume.course, _PROBING, _SAMPLES, 0)
+    rays = _RAYS_PER_CELL * len(scene.occupied) ** 2
+    pixels = TrainingImages.rendered(scene, within_pixels(cameras, rays), transparent=False)
+    supervision = Supervision(pixels, scene.placement, scene.about.background, scene.deferred, seed=0)
+    values, still = TrainableGrid(scene.lattice, 2 * _SAMPLES), AdaGradParams.of((0, 0, 0), (1, 1, 1))
+    tracer = MerfTracer(values, supervision.deferred)
+    while supervision.batches.rays_seen < rays:
+        report(Progress("compress", 0.1 + 0.5 * supervision.batches.rays_seen / rays))
+        supervision.forward_backward(tracer, scene.volume.march_params, _PROBING, _SAMPLES, 0)
         values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], still, still)
     byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
     for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
-        squares *= np.float32(coherence * byte**2 / (3 * lessons.batches.rays_seen * _PROBING.huber_delta**2))
+        squares *= np.float32(coherence * byte**2 / (3 * supervision.batches.rays_seen * _PROBING.huber_delta**2))
     return values.plane_squares, values.block_squares

@@ -10,7 +10,7 @@ from bakelight.merf.compression.codec import Packer
 from bakelight.merf.grid.masks import resampled
 from bakelight.merf.grid.sampling import evaluate_lattice, sample_blocks
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, Lattice
+from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, TriplaneGrid
 
 _GRID = 128
 _POINTS = 1 << 16
@@ -40,6 +40,6 @@ def preview(scene: Merf) -> Merf:
 
     present = resampled(around | np.roll(around, -1, axis=(0, 1, 2)), _GRID // BLOCK)
     blocks = sample_blocks(present, points, densest, beside_planes=False)
-    lattice = Lattice.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
+    lattice = TriplaneGrid.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
     rough = replace(Merf.of(scene), lattice=lattice, occupied=present, step=0.5)
     return Packer(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).pack(_PRICE, chroma_weight=1)

@@ -14,14 +14,14 @@ from bakelight.compression.rans import Coder, code, code_signed
 from bakelight.compute import (
     Buffer,
     Channels,
+    abs,
+    broadcast,
     clamp,
     element,
-    filled,
     kernel,
     kernel_function,
     load,
     log,
-    magnitude,
     scratch_ints,
     store,
     to_float,
@@ -36,7 +36,7 @@ _GRADES, _LIVELINESS, _SIZES = len(STEPS), 8, 3
 _EXTENT_CONTEXTS = CHANNELS * _GRADES
 _TERM_CONTEXTS = _EXTENT_CONTEXTS + _LIVELINESS * (CHANNELS + 1)
 CONTEXTS = _TERM_CONTEXTS + CHANNELS * _LIVELINESS * _SIZES * 2
-_BITS_OF_ONE, _BITS_A_STEP = np.float32(3.2), np.float32(1.3)  # roughly what a term costs, over one of 0
+_BITS_OF_ONE, _BITS_PER_STEP = np.float32(3.2), np.float32(1.3)  # roughly what a term costs, over one of 0
 
 
 class Model(NamedTuple):
@@ -61,7 +61,7 @@ class Wishes(NamedTuple):
     dual: NDArray[np.float32]  # (channels, terms): takes a residual to terms
     reach: NDArray[np.float32]  # (channels, terms): the squares of the basis
     floor: NDArray[np.float32]  # by channel: added to each sensitivity
-    price: Any  # of a bit, in error, as a float32
+    rd_lambda: Any  # of a bit, in error, as a float32
 
     @classmethod
     def none(cls) -> "Wishes":
@@ -78,7 +78,7 @@ def walk(layout: Layout, model: Model, wishes: Wishes, coder: Coder) -> NDArray[
 
 @kernel_function
 def _times(vector: Channels, matrix: Buffer) -> Channels:
-    product = filled(0.0, CHANNELS)
+    product = broadcast(0.0, CHANNELS)
     for row in range(CHANNELS):
         product += load(matrix, row * CHANNELS, CHANNELS) * element(vector, row)
     return product
@@ -90,7 +90,7 @@ def _tile_sensitivity(
 ) -> tuple[Channels, int]:
     """The mean over the values in use, by term, and how many of them there are."""
     _, depth, rows, columns = layout.used.shape
-    summed, count = filled(0.0, CHANNELS), 0
+    summed, count = broadcast(0.0, CHANNELS), 0
     for x in range(depth):
         for y in range(top, top + layout.tile):
             for z in range(left, left + layout.tile):
@@ -105,10 +105,12 @@ def _tile_sensitivity(
 
 @kernel_function
 def _code_steps(
-    coder: Coder, sensitivity: Channels, price: float, table: Buffer, grades: Buffer, steps: Buffer
+    coder: Coder, sensitivity: Channels, rd_lambda: float, table: Buffer, grades: Buffer, steps: Buffer
 ) -> None:
     """A step of √(6·price/(ln 2·sensitivity)) balances error and bits. The table grows by about √2 a grade."""
-    ideal = clamp(to_int(log(6.0 * price / (0.693 * sensitivity + 1e-30) + 1e-9) * (1 / 0.693) - 0.5), 0, _GRADES - 1)
+    ideal = clamp(
+        to_int(log(6.0 * rd_lambda / (0.693 * sensitivity + 1e-30) + 1e-9) * (1 / 0.693) - 0.5), 0, _GRADES - 1
+    )
     for term in range(CHANNELS):
         grades[term] = min(code(coder, term * _GRADES + grades[term], np.int64(element(ideal, term))), _GRADES - 1)
         steps[term] = table[grades[term]]
@@ -119,14 +121,16 @@ def _best_terms(wishes: Wishes, index: int, predicted: Channels, steps: Channels
     wanted = _times(to_float(load(wishes.values, index * CHANNELS, CHANNELS) - predicted), wishes.dual) / steps
     sensitivity = load(wishes.sensitivity, index * CHANNELS, CHANNELS) + load(wishes.floor, 0, CHANNELS)
     weight = _times(sensitivity, wishes.reach) * steps * steps
-    size = magnitude(wanted)
+    size = abs(wanted)
     nearest = to_int(clamp(size + 0.5, 0.0, 127.0))
     gain = weight * (2.0 * (size - nearest) + 1.0)  # over the next smaller one
     size = where(
-        (nearest > 0) & (gain < wishes.price * where(nearest == 1, _BITS_OF_ONE, _BITS_A_STEP)), nearest - 1, nearest
+        (nearest > 0) & (gain < wishes.rd_lambda * where(nearest == 1, _BITS_OF_ONE, _BITS_PER_STEP)),
+        nearest - 1,
+        nearest,
     )
-    gain = weight * size * (2.0 * magnitude(wanted) - size)  # over 0
-    size = where(gain < wishes.price * (_BITS_OF_ONE + _BITS_A_STEP * log(size + 0.001) * 1.44), 0, size)
+    gain = weight * size * (2.0 * abs(wanted) - size)  # over 0
+    size = where(gain < wishes.rd_lambda * (_BITS_OF_ONE + _BITS_PER_STEP * log(size + 0.001) * 1.44), 0, size)
     return where(wanted < 0.0, -size, size)
 
 
@@ -139,12 +143,12 @@ def _code_terms(
     for term in range(CHANNELS * (not coder.reading)):
         extent = term + 1 if element(terms, term) else extent
     extent = min(code(coder, _EXTENT_CONTEXTS + lively * (CHANNELS + 1) + last_extent, extent), CHANNELS)
-    correction, sizes = filled(1 << UNIT_BITS - 1, CHANNELS), 0
+    correction, sizes = broadcast(1 << UNIT_BITS - 1, CHANNELS), 0
     for term in range(extent):
         context = ((term * _LIVELINESS + lively) * _SIZES + min(sizes + 1 >> 1, _SIZES - 1)) * 2 + (term == extent - 1)
         multiple = code_signed(coder, _TERM_CONTEXTS + context, np.int64(element(terms, term)))
         correction += load(model.basis, term * CHANNELS, CHANNELS) * (multiple * steps[term])
-        sizes += abs(multiple)
+        sizes += max(multiple, -multiple)
     return correction >> UNIT_BITS, sizes, extent
 
 
@@ -168,7 +172,7 @@ def _predict(
     """From the neighbours before a value on each axis: the prediction, and how lively their terms were."""
     _, depth, rows, columns = layout.used.shape
     index, centre = ((box * depth + x) * rows + y) * columns + z, load(model.centre, 0, CHANNELS)
-    summed, size, count = filled(0, CHANNELS), 0, 0
+    summed, size, count = broadcast(0, CHANNELS), 0, 0
     for there, stride in (
         (x > 0 and layout.used[box, x - 1, y, z], rows * columns),
         (y > 0 and layout.used[box, x, y - 1, z], columns),
@@ -189,14 +193,14 @@ def _walk(
 ) -> None:
     boxes, depth, rows, columns = layout.used.shape
     grades, steps, tile, extent = scratch_ints(CHANNELS, 1), scratch_ints(CHANNELS, 1), layout.tile, 0
-    store(grades, 0, filled(0, CHANNELS))
+    store(grades, 0, broadcast(0, CHANNELS))
     for place in range(boxes * (rows // tile) * (columns // tile)):
         box, within = divmod(place, (rows // tile) * (columns // tile))
         top, left = within // (columns // tile) * tile, within % (columns // tile) * tile
         sensitivity, count = _tile_sensitivity(layout, wishes, box, top, left, coder.reading)
         if not count:
             continue
-        _code_steps(coder, sensitivity, wishes.price, table, grades, steps)
+        _code_steps(coder, sensitivity, wishes.rd_lambda, table, grades, steps)
         for x in range(depth):
             for y in range(top, top + tile):
                 for z in range(left, left + tile):
@@ -208,7 +212,7 @@ def _walk(
                         sizes[index] = sizes[earlier]
                         continue
                     predicted, lively = _predict(layout, model, values, sizes, box, x, y, z)
-                    terms = filled(0, CHANNELS)
+                    terms = broadcast(0, CHANNELS)
                     if not coder.reading:
                         terms = _best_terms(wishes, index, predicted, to_float(load(steps, 0, CHANNELS)))
                     correction, size, extent = _code_terms(coder, model, terms, steps, lively, extent)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Report
-from bakelight.merf.bake import Seen, trimmed
+from bakelight.merf.bake import VisibleCells, trimmed
 from bakelight.merf.compression.compressor import compress
 from bakelight.merf.edit.gating import gated, rays_meeting
 from bakelight.merf.grid.masks import block_values_in_use, resampled, texels_in_use
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import DENSITY, SIDE, Lattice
+from bakelight.merf.grid.triplane_grid import DENSITY, SIDE, TriplaneGrid
 from bakelight.merf.grid.viewpoints import viewpoints
 from bakelight.scene.metadata import Region, Triple
 from bakelight.scene.scene import Scene
@@ -48,7 +48,7 @@ def _cropped(scene: Merf, region: Region) -> Merf | None:
     occupied[tuple(cells[kept].T)] = True
     if not occupied.any():
         return None
-    cut = trimmed(scene, Seen(occupied, _blocks_read(occupied, scene.lattice)))
+    cut = trimmed(scene, VisibleCells(occupied, _blocks_read(occupied, scene.lattice)))
     clear_outside(cut, region)
     return cut
 
@@ -64,7 +64,7 @@ def clear_outside(scene: Merf, region: Region) -> None:
         densities[part] *= region.holds(scene.placement.from_unit_cube(points))
 
 
-def _blocks_read(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bool_]:
+def _blocks_read(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
     """Values sit at cell centres, so a point just inside a block may read the one below it."""
     if not len(lattice.table):
         return lattice.present

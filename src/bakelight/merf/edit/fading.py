@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, counting, kernel, load, store
+from bakelight.compute import Buffer, iota, kernel, load, store
 from bakelight.geometry.rays import Rays, vector_at
 from bakelight.merf.grid.deferred import encode, new_encoded, shade, shade_back
-from bakelight.merf.grid.rendering import LEAST_ALPHA
+from bakelight.merf.grid.rendering import MIN_ALPHA
 from bakelight.merf.grid.sampling import evaluate_lattice
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, Lattice
-from bakelight.merf.train.tracer import Tracer
+from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, TriplaneGrid
+from bakelight.merf.train.tracer import MerfTracer
 from bakelight.scene.metadata import Triple
 from bakelight.training.model.adam import Adam
 
@@ -32,12 +32,12 @@ class _Examples(NamedTuple):
     loss_weight: NDArray[np.float32]
 
 
-class _LatticeSource:
-    """A lattice as a `Tracer` reads it."""
+class _StoredGridSource:
+    """A lattice as a `MerfTracer` reads it."""
 
-    least_alpha = float(LEAST_ALPHA)
+    min_alpha = float(MIN_ALPHA)
 
-    def __init__(self, lattice: Lattice) -> None:
+    def __init__(self, lattice: TriplaneGrid) -> None:
         self._lattice, self.points = lattice, np.zeros((3, _MAX_SAMPLES), np.float32)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
@@ -73,8 +73,8 @@ def faded(
 
 def _composited(scene: Merf, rays: Rays) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The colour and features of rays as if they were opaque, and their directions."""
-    tracer, count = Tracer(_LatticeSource(scene.lattice), scene.deferred), len(rays.origins)
-    tracer.trace(scene.course, rays, np.full(count, 0.5, np.float32), keep=True)
+    tracer, count = MerfTracer(_StoredGridSource(scene.lattice), scene.deferred), len(rays.origins)
+    tracer.trace(scene.march_params, rays, np.full(count, 0.5, np.float32), keep=True)
     samples, taken = tracer.samples, slice(tracer.sample_count)
     sums = np.zeros((count, CHANNELS), np.float32)
     np.add.at(sums, samples.ray[taken], samples.values[taken] * samples.weight[taken, None])
@@ -84,7 +84,7 @@ def _composited(scene: Merf, rays: Rays) -> tuple[NDArray[np.float32], NDArray[n
 
 @kernel(share=4096)
 def _shade_rays(ray: int, weights: Buffer, composited: Buffer, directions: Buffer, specular: Buffer) -> None:
-    encoded = new_encoded(counting(1))
+    encoded = new_encoded(iota(1))
     encode(vector_at(directions[ray], 0), encoded)
     store(specular, 4 * ray, shade(weights, load(composited, CHANNELS * ray, CHANNELS), encoded, 0).specular)
 
@@ -92,7 +92,7 @@ def _shade_rays(ray: int, weights: Buffer, composited: Buffer, directions: Buffe
 @kernel(share=_BATCH)
 def _add_gradient(ray: int, weights: Buffer, examples: _Examples, gradient: Buffer) -> None:
     """Of the weighted squared error."""
-    composited, encoded = load(examples.composited, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
+    composited, encoded = load(examples.composited, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
     encode(vector_at(examples.directions[ray], 0), encoded)
     shading = shade(weights, composited, encoded, 0)
     error = (shading.specular - load(examples.target, 4 * ray, 4)) * examples.loss_weight[ray]

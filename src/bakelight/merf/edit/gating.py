@@ -11,9 +11,9 @@ from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.viewpoints import viewpoints
 from bakelight.scene.metadata import Triple
 from bakelight.training.data.crop_fill import lacks_part_of, retouched
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
-_TRIED_RAYS, _MOST_RAYS = 50_000, 8192
+_TRIED_RAYS, _MAX_RAYS = 50_000, 8192
 _SOLID_ALPHA = 0.95
 _FEATURES = slice(3, DIRECTION)  # among the MLP's inputs
 _STRENGTH = 30  # what a shut gate takes off the output's logits
@@ -71,7 +71,7 @@ def is_gated(scene: Merf) -> bool:
     return bool(last.max(axis=1).min() < -_STRENGTH / 2)  # tuning moves the gate a little
 
 
-def photos_for(scene: Merf, pixels: Pixels) -> Pixels:
+def photos_for(scene: Merf, pixels: TrainingImages) -> TrainingImages:
     """Without what was cut from the scene. One that is not gated is whole, though new photos may see past its edges."""
     cropped = scene.about.crops or (is_gated(scene) and lacks_part_of(scene, pixels))
     return retouched(scene, pixels) if cropped else pixels
@@ -84,5 +84,5 @@ def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArra
     aims = scene.placement.from_unit_cube(within_cells / len(scene.occupied))
     origins = random.choice([camera.position for camera in viewpoints(scene)], _TRIED_RAYS)
     directions = aims - origins
-    met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_MOST_RAYS]
+    met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_MAX_RAYS]
     return origins[met], directions[met]

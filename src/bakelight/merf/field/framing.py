@@ -8,11 +8,11 @@ from scipy.optimize import minimize
 
 from bakelight.geometry.camera import Camera, face_one_way, point_looked_at, spread_of, unit
 from bakelight.merf.grid.marching import SPAN
-from bakelight.merf.grid.transform import Placement
+from bakelight.merf.grid.transform import SceneTransform
 from bakelight.scene.metadata import View, triple
-from bakelight.training.init.stereo import Cloud
+from bakelight.training.init.stereo import PointCloud
 
-_LEAST_POINTS = 30
+_MIN_POINTS = 30
 _DEPTH_SHARE = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_SHARE, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
 _ROAMING_SPREAD = 0.4
@@ -20,7 +20,7 @@ _WIDEST_FOV = 80.0
 
 
 class Framing(NamedTuple):
-    placement: Placement
+    placement: SceneTransform
     near: float  # where rays start, which hides the floaters that grow close to cameras; in the scene's frame
     usually_clear: float  # and little is nearer than this
     depth_in_fog: float  # the usual optical depth from a camera to what it sees, at a density of 1/reach
@@ -29,8 +29,8 @@ class Framing(NamedTuple):
     walk_through: bool
 
 
-def frame(cameras: list[Camera], cloud: Cloud, up: NDArray[np.float64]) -> Framing:
-    if len(cloud.points) < _LEAST_POINTS:
+def frame(cameras: list[Camera], cloud: PointCloud, up: NDArray[np.float64]) -> Framing:
+    if len(cloud.points) < _MIN_POINTS:
         cloud = _guessed_cloud(cameras)
     typical = float(np.median(cloud.distances))
     subject = _subject(cameras, typical)
@@ -51,7 +51,7 @@ def frame(cameras: list[Camera], cloud: Cloud, up: NDArray[np.float64]) -> Frami
     core = minimize(coarseness, np.array([0, 0, 0, -1.0]), method="Powell", bounds=[(-9, 9)] * 3 + [(-2.5, 2.5)]).x
     radius = float(np.exp(core[3]))
     texels = float(SPAN) * np.maximum(np.abs(points - core[:3]).max(axis=1), radius)
-    placement = Placement(rotation, middle + core[:3] @ rotation * typical, radius * typical)
+    placement = SceneTransform(rotation, middle + core[:3] @ rotation * typical, radius * typical)
     view = _opening_view(cameras, up, typical, subject)
     clear = max(0.75 * float(np.percentile(cloud.distances, 5)), near)
     eyes = placement.points([camera.position for camera in cameras])[cloud.views]
@@ -67,11 +67,11 @@ def _roam(cameras: list[Camera], typical: float) -> bool:
     return spread_of(cameras) > _ROAMING_SPREAD * typical or not face_one_way(cameras)
 
 
-def _guessed_cloud(cameras: list[Camera]) -> Cloud:
+def _guessed_cloud(cameras: list[Camera]) -> PointCloud:
     """Without texture or parallax, take it that the cameras look at things about as far away as they are apart."""
     distance = spread_of(cameras)
     points = [camera.position + distance * camera.forward for camera in cameras]
-    return Cloud(np.array(points), np.arange(len(cameras)), np.full(len(cameras), distance))
+    return PointCloud(np.array(points), np.arange(len(cameras)), np.full(len(cameras), distance))
 
 
 def _upright_rotation(cameras: list[Camera], up: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -90,14 +90,14 @@ def _subject(cameras: list[Camera], typical: float) -> NDArray[np.float64] | Non
     return point if converge and 0.1 < np.median(np.linalg.norm(offsets, axis=1)) / typical < 1.5 else None
 
 
-def _with_subject(cloud: Cloud, cameras: list[Camera], subject: NDArray[np.float64]) -> Cloud:
+def _with_subject(cloud: PointCloud, cameras: list[Camera], subject: NDArray[np.float64]) -> PointCloud:
     """Patches match least well on near things, which look most different from view to view. So add points there."""
     random, count = np.random.default_rng(0), round(_SUBJECT_SHARE * len(cloud.points))
     views = random.integers(len(cameras), size=count)
     distances = np.linalg.norm(subject - np.array([camera.position for camera in cameras])[views], axis=1)
     distances = np.maximum(distances, np.median(distances) / 2)
     points = subject + random.normal(size=(count, 3)) * distances[:, None] * _SUBJECT_SIZE
-    return cloud.joined(Cloud(points, views, distances))
+    return cloud.joined(PointCloud(points, views, distances))
 
 
 def _opening_view(

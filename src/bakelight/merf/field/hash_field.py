@@ -9,23 +9,23 @@ from bakelight.compute import (
     Buffer,
     Channels,
     Tile,
+    broadcast,
+    concat,
     device_empty,
     device_zeros,
-    filled,
     gather,
-    joined,
     kernel,
     kernel_function,
     load,
     log,
+    masked_store,
     maximum,
     minimum,
+    reduce_sums,
     scratch_floats,
     store,
-    store_where,
     tile_kernel,
     to_device,
-    totals,
     where,
 )
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
@@ -37,8 +37,8 @@ from bakelight.training.model.backbone import HIDDEN, Backbone, he_uniform, init
 from bakelight.training.model.hash_grid import HashGrid, load_points, store_points
 
 
-class Field:
-    least_alpha = -1.0  # even the faintest fog can learn
+class HashField:
+    min_alpha = -1.0  # even the faintest fog can learn
 
     def __init__(
         self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator, spherical: bool = False
@@ -70,16 +70,16 @@ class Field:
     def backward(
         self,
         count: int,
-        by_values: NDArray[np.float32],
+        grad_values: NDArray[np.float32],
         matters: NDArray[np.bool_],
         gradients: list[NDArray[np.float32]],
     ) -> None:
         """Add to the table's gradient, and set the others', in the order of `parameters`."""
         rows = padded_rows(count)
         upstream = self._upstream.tensor[:rows]
-        upstream[:count], upstream[count:] = tensor_of(by_values[:count]), 0
+        upstream[:count], upstream[count:] = tensor_of(grad_values[:count]), 0
         tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
-        _head_back(count, by_values, self.head, self.backbone.hidden)
+        _head_back(count, grad_values, self.head, self.backbone.hidden)
         self.backbone.backward(count, matters, gradients[:-1])
 
 
@@ -93,7 +93,7 @@ def _contract_anew(tile: Tile, start: int, points: Buffer, spherical: Buffer) ->
 def _four_outputs(head: Buffer, first: int, hidden: Channels) -> Channels:
     a, b = load(head, first * HIDDEN, HIDDEN), load(head, (first + 1) * HIDDEN, HIDDEN)
     c, d = load(head, (first + 2) * HIDDEN, HIDDEN), load(head, (first + 3) * HIDDEN, HIDDEN)
-    return totals(hidden * a, hidden * b, hidden * c, hidden * d)
+    return reduce_sums(hidden * a, hidden * b, hidden * c, hidden * d)
 
 
 @tile_kernel(share=4096)
@@ -106,15 +106,15 @@ def _apply_head(
     for sample in range(first, first + tile.size):
         active = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
         store(hidden, sample * HIDDEN, active)
-        raw = joined(_four_outputs(head, 0, active), _four_outputs(head, 4, active))
+        raw = concat(_four_outputs(head, 0, active), _four_outputs(head, 4, active))
         store(values, sample * CHANNELS, raw + only_alpha(shifts[sample - first], raw))
 
 
 @kernel(share=4096)
-def _head_back(sample: int, by_values: Buffer, head: Buffer, hidden: Buffer) -> None:
-    summed = filled(0.0, HIDDEN)
+def _head_back(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffer) -> None:
+    summed = broadcast(0.0, HIDDEN)
     for channel in range(CHANNELS):
-        summed += load(head, channel * HIDDEN, HIDDEN) * by_values[sample, channel]
+        summed += load(head, channel * HIDDEN, HIDDEN) * grad_values[sample, channel]
     store(hidden, sample * HIDDEN, where(load(hidden, sample * HIDDEN, HIDDEN) > 0.0, summed, 0.0))
 
 
@@ -122,4 +122,4 @@ def _head_back(sample: int, by_values: Buffer, head: Buffer, hidden: Buffer) -> 
 def _measure_opacity(tile: Tile, points: Buffer, values: Buffer, opacity: Buffer) -> None:
     reach = contracted_reach(from_unit_cube(load_points(points, tile.first, tile.live)))
     density = density_of(gather(values, (tile.first + tile.lane) * CHANNELS + DENSITY, tile.live))
-    store_where(opacity, tile.first, density * reach * reach, tile.live)
+    masked_store(opacity, tile.first, density * reach * reach, tile.live)

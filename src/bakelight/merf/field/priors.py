@@ -9,12 +9,12 @@ from bakelight.compute import (
     Mask,
     Tile,
     Vec3,
+    abs,
     any_of,
-    filled,
+    broadcast,
     kernel_function,
-    magnitude,
+    masked_store,
     norm,
-    store_where,
     tile_kernel,
     to_float,
     to_int,
@@ -25,7 +25,7 @@ from bakelight.geometry.rays import camera_table, position_of, project, touches_
 from bakelight.geometry.skipping import unravelled
 from bakelight.merf.grid.marching import SPAN, from_unit_cube
 
-_MOST_VIEWS, _LEAST_POINTS = 32, 20
+_MAX_VIEWS, _MIN_POINTS = 32, 20
 _NEAREST, _CLEARANCE = 10, 0.85  # a percentile of a view's points, and the share of that distance that is air
 _WELL_SEEN = 0.6  # by this share of the views, a place needs no prior
 
@@ -44,11 +44,11 @@ def open_air(
 
     Nothing would keep a plain sky from being painted on them, where it hides the subject from other viewpoints.
     """
-    chosen, reaches = some_of(len(cameras), _MOST_VIEWS), []
+    chosen, reaches = some_of(len(cameras), _MAX_VIEWS), []
     for view in chosen:
         ways = points[views == view] - cameras[view].position
         distances = np.linalg.norm(ways[ways[:, 1] > 0], axis=1)
-        reaches.append(_CLEARANCE * np.percentile(distances, _NEAREST) if len(distances) >= _LEAST_POINTS else 0)
+        reaches.append(_CLEARANCE * np.percentile(distances, _NEAREST) if len(distances) >= _MIN_POINTS else 0)
     air, table = np.zeros([1 << level] * 3, np.bool_), camera_table([cameras[view] for view in chosen])
     _find_air(air.size, table, np.array(reaches, np.float32), round(_WELL_SEEN * len(chosen)), level, air)
     return air
@@ -59,7 +59,7 @@ def _balls(tile: Tile, level: int) -> tuple[Vec3, Floats, Mask]:
     """Round the cells: their centres and radii, and whether contraction reaches them at all."""
     side = 1.0 / to_float(1 << level)
     contracted = from_unit_cube((unravelled(tile.first + tile.lane, level) + 0.5) * side)
-    outer, centre = to_int(magnitude(contracted) > 1.0), uncontract(contracted)
+    outer, centre = to_int(abs(contracted) > 1.0), uncontract(contracted)
     return centre, 1.5 * SPAN * side * reach_of(centre), outer.x + outer.y + outer.z < 2
 
 
@@ -77,15 +77,15 @@ def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
         if not any_of(unseen):
             break
         unseen &= ~_faces(cameras[camera], centre, radius)
-    store_where(faced, tile.first, reached & ~unseen, tile.live)
+    masked_store(faced, tile.first, reached & ~unseen, tile.live)
 
 
 @tile_kernel(share=1024)
 def _find_air(tile: Tile, cameras: Buffer, reaches: Buffer, well_seen: int, level: int, air: Buffer) -> None:
     centre, radius, reached = _balls(tile, level)
-    views, clear = filled(0, tile.lane), reached & ~reached
+    views, clear = broadcast(0, tile.lane), reached & ~reached
     for camera in range(len(cameras) if any_of(reached) else 0):
         way, faced = centre - position_of(cameras[camera]), _faces(cameras[camera], centre, radius)
         views += to_int(faced)
         clear |= faced & (way.y > radius) & (norm(way) + radius < reaches[camera])
-    store_where(air, tile.first, clear & (views < well_seen), tile.live)
+    masked_store(air, tile.first, clear & (views < well_seen), tile.live)

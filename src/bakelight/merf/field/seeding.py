@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bakelight.compute import device_empty, duplicate, to_device
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.contraction import warp
-from bakelight.merf.field.hash_field import Field
+from bakelight.merf.field.hash_field import HashField
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY
 
@@ -18,7 +18,7 @@ _RISE, _FALL = 3.0, 1.5  # of the log density
 
 
 def seed_field(
-    field: Field,
+    field: HashField,
     cameras: Sequence[Camera],
     points: NDArray[np.float64],
     views: NDArray[np.intp],

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import current_team, device_full, to_host
+from bakelight.compute import current_group, device_full, to_host
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import Rays
 from bakelight.merf.config import MerfFieldConfig
 from bakelight.merf.field.framing import Framing
-from bakelight.merf.field.hash_field import Field
+from bakelight.merf.field.hash_field import HashField
 from bakelight.merf.field.seeding import seed_field
-from bakelight.merf.grid.marching import SPAN, Course
+from bakelight.merf.grid.marching import SPAN, MarchParams
 from bakelight.merf.grid.masks import resampled
-from bakelight.merf.grid.rendering import Marks, mark_samples
+from bakelight.merf.grid.rendering import VisibilityGrid, mark_samples
 from bakelight.merf.grid.sampling import sample_blocks
-from bakelight.merf.grid.scene import CELL, TrainedLattice
-from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, MIDDLE, Lattice
-from bakelight.merf.train.supervision import Lessons
-from bakelight.merf.train.tracer import Tracer
+from bakelight.merf.grid.scene import CELL, TrainedGrid
+from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, MIDDLE, TriplaneGrid
+from bakelight.merf.train.supervision import Supervision
+from bakelight.merf.train.tracer import MerfTracer
 from bakelight.scene.metadata import About
 from bakelight.training.config import log_lerp
 from bakelight.training.loop import StepMetrics
@@ -34,10 +34,10 @@ _ROUGH_PLANES, _ROUGH_GRID = 512, 128  # of a field that is shown or baked befor
 _HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
 
 
-class FieldLearner:
+class HashFieldTrainer:
     def __init__(
         self,
-        lessons: Lessons,
+        supervision: Supervision,
         allowed: NDArray[np.bool_],
         framing: Framing,
         grid: int,
@@ -46,7 +46,7 @@ class FieldLearner:
         about: About,
     ) -> None:
         """`grid` is the resolution of the lattice that will follow."""
-        self.lessons, self.validation, self._config = lessons, lessons.validation, config
+        self.supervision, self.validation, self._config = supervision, supervision.validation, config
         self._framing, self._about, self._random = framing, about, np.random.default_rng(seed)
         table = HashGrid.zeros(
             resolutions_between(config.coarsest_resolution, config.finest_resolution, config.levels),
@@ -54,22 +54,24 @@ class FieldLearner:
         )
         fog = config.fog_optical_depth / framing.depth_in_fog
         self._least = fog * config.min_density[0], config.min_density[1]
-        self._field = Field(
+        self._field = HashField(
             table, max(2 * config.samples_per_batch, 1 << 17), fog, self._random, config.spherical_contraction
         )
         self._optimisers = [Adam(values) for values in self._field.parameters]
-        self._tracer = Tracer(self._field, lessons.deferred)
+        self._tracer = MerfTracer(self._field, supervision.deferred)
         self._pruner = Pruner(Occupancy.of_grid(allowed), config.samples_per_probe)
-        self._marks = Marks.blank(len(allowed), grid // BLOCK, config.visibility_min_weight)
+        self._marks = VisibilityGrid.blank(len(allowed), grid // BLOCK, config.visibility_min_weight)
         self._steps, self._step, self._near = 0, float(SPAN) / config.first_steps_across, 0.0
 
     @property
-    def _course(self) -> Course:
-        return Course(self._pruner.occupancy, len(self._marks.cells), np.float32(self._step), np.float32(self._near))
+    def _march_params(self) -> MarchParams:
+        return MarchParams(
+            self._pruner.occupancy, len(self._marks.cells), np.float32(self._step), np.float32(self._near)
+        )
 
     def state_dict(self) -> StateDict:
         return {
-            "lessons": self.lessons.state_dict(),
+            "lessons": self.supervision.state_dict(),
             "optimisers": states_of(self._optimisers),
             "pruner": self._pruner.state_dict(),
             "marks": numbered(self._marks[:2]),
@@ -79,7 +81,7 @@ class FieldLearner:
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        self.lessons.load_state_dict(state["lessons"])
+        self.supervision.load_state_dict(state["lessons"])
         load_states(self._optimisers, state["optimisers"])
         self._pruner.load_state_dict(state["pruner"])
         copy_all_into(self._marks[:2], state["marks"])
@@ -89,10 +91,10 @@ class FieldLearner:
     def start_from(self, points: NDArray[np.float64], views: NDArray[np.intp]) -> None:
         """Take a head start from points, in the scene's frame, that these views saw."""
 
-        def descend(count: int, by_values: NDArray[np.float32]) -> None:
-            self._descend(count, by_values, device_full((count,), True, np.bool_), self._config.seeding_lr_scale)
+        def descend(count: int, grad_values: NDArray[np.float32]) -> None:
+            self._descend(count, grad_values, device_full((count,), True, np.bool_), self._config.seeding_lr_scale)
 
-        seed_field(self._field, self.lessons.cameras, points, views, self._random, descend)
+        seed_field(self._field, self.supervision.cameras, points, views, self._random, descend)
         self._optimisers = [Adam(values) for values in self._field.parameters]  # photos' gradients have another scale
 
     def step(self, progress: float) -> None:
@@ -106,7 +108,9 @@ class FieldLearner:
         distortion = config.distortion_weight * min(1, progress / config.distortion_ramp) ** 2
         batch = log_lerp(min(config.samples_per_batch, _FIRST_SAMPLES), config.samples_per_batch, progress)
         ramped = replace(config, distortion_weight=distortion)
-        self.lessons.give(tracer, self._course, ramped, batch, self._lr_scale, progress / 2, progress)
+        self.supervision.forward_backward(
+            tracer, self._march_params, ramped, batch, self._lr_scale, progress / 2, progress
+        )
         samples, count = tracer.samples, tracer.sample_count
         self._descend(count, samples.values, samples.matters, self._lr_scale)
         if progress > config.visibility_from:
@@ -114,27 +118,25 @@ class FieldLearner:
         self._prune(log_lerp(*self._least, progress / config.settle_progress))
 
     def metrics(self) -> StepMetrics:
-        return self.lessons.metrics(self._config.table_lr * self._lr_scale)
+        return self.supervision.metrics(self._config.table_lr * self._lr_scale)
 
     def validate(self) -> float:
-        return self.lessons.score(self._tracer, self._course)
+        return self.supervision.score(self._tracer, self._march_params)
 
     def render(self, rays: Rays) -> NDArray[np.float32]:
         """RGBA for up to MAX_RAYS rays in the scene's frame."""
-        return self._tracer.render(self._course, rays, background_channels(self._about.background))
+        return self._tracer.render(self._march_params, rays, background_channels(self._about.background))
 
-    def snapshot(self) -> TrainedLattice:
+    def snapshot(self) -> TrainedGrid:
         occupied = to_host(self._pruner.occupancy).grid()
         return self._sampled(_ROUGH_PLANES, occupied, resampled(occupied, _ROUGH_GRID // BLOCK), step=2)
 
-    def as_scene(self, planes: int, step: float) -> TrainedLattice:
+    def as_scene(self, planes: int, step: float) -> TrainedGrid:
         """With values wherever samples had some weight, for any member of the team."""
-        cells, blocks = (to_host(current_team().joined(flags[None])).max(axis=0) for flags in self._marks[:2])
+        cells, blocks = (to_host(current_group().all_gather(flags[None])).max(axis=0) for flags in self._marks[:2])
         return self._sampled(planes, cells, blocks, step)
 
-    def _sampled(
-        self, planes: int, cells: NDArray[np.bool_], present: NDArray[np.bool_], step: float
-    ) -> TrainedLattice:
+    def _sampled(self, planes: int, cells: NDArray[np.bool_], present: NDArray[np.bool_], step: float) -> TrainedGrid:
         """The field's values in the grid, under blank planes."""
         values, framing = self._tracer.samples.values, self._framing
 
@@ -146,20 +148,22 @@ class FieldLearner:
         if not len(present):
             blank[..., DENSITY] += _HAZE
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
-        lattice, deferred = Lattice.of_bytes(blank, blocks, present), to_host(self.lessons.deferred)
+        lattice, deferred = TriplaneGrid.of_bytes(blank, blocks, present), to_host(self.supervision.deferred)
         occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL)
-        return TrainedLattice(
+        return TrainedGrid(
             lattice,
             occupied,
             deferred,
             framing.placement,
             step,
             framing.near,
-            self.lessons.batches.recorded_in(self._about),
+            self.supervision.batches.recorded_in(self._about),
         )
 
-    def _descend(self, count: int, by_values: NDArray[np.float32], matters: NDArray[np.bool_], lr_scale: float) -> None:
-        self._field.backward(count, by_values, matters, [optimiser.gradient for optimiser in self._optimisers])
+    def _descend(
+        self, count: int, grad_values: NDArray[np.float32], matters: NDArray[np.bool_], lr_scale: float
+    ) -> None:
+        self._field.backward(count, grad_values, matters, [optimiser.gradient for optimiser in self._optimisers])
         step_field(self._optimisers, self._config, lr_scale)
         self._field.backbone.reload()
 

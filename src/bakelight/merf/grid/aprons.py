@@ -1,12 +1,12 @@
 """The copies of a grid value: one on a block's face also lies in the blocks that share that face."""
 
-from bakelight.compute import Buffer, allocator, counting, kernel_function, scratch_ints
+from bakelight.compute import Buffer, allocator, iota, kernel_function, scratch_ints
 from bakelight.merf.grid.triplane_grid import ABSENT, BLOCK, BLOCK_VALUES, CHANNELS, ROW, SLAB
 
 
 @allocator
 def new_copies() -> Buffer:
-    return scratch_ints(8, counting(1))
+    return scratch_ints(8, iota(1))
 
 
 @kernel_function

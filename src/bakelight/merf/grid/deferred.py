@@ -17,22 +17,22 @@ from bakelight.compute import (
     Ints,
     Vec3,
     Vec4,
-    add_to,
     allocator,
     angle_doubled,
+    atomic_add,
+    broadcast,
+    concat,
     element,
-    filled,
     half_of,
-    joined,
     kernel_function,
     length_of,
     load,
     maximum,
-    near_sine_and_cosine,
+    reduce_sums,
     scratch_floats,
     sigmoid,
+    sincos_small,
     store,
-    totals,
     where,
 )
 from bakelight.geometry.compositing import with_alpha
@@ -97,7 +97,7 @@ def _put(encoded: Encoded, row: int, vector: Vec3) -> None:
 
 @kernel_function
 def encode(direction: Vec3, encoded: Encoded) -> None:
-    sine, cosine = near_sine_and_cosine(direction)
+    sine, cosine = sincos_small(direction)
     _put(encoded, DIRECTION, direction)
     for octave in range(OCTAVES):
         _put(encoded, SINES + 3 * octave, sine)
@@ -119,28 +119,28 @@ def _input(composited: Channels, row: int) -> float:
 @kernel_function
 def shade(weights: Buffer, composited: Channels, encoded: Encoded, lane: int) -> Shading:
     """Several running sums a layer, since one would wait on each addition."""
-    a, b, c = _row(weights, INPUTS), filled(0.0, UNITS), filled(0.0, UNITS)
+    a, b, c = _row(weights, INPUTS), broadcast(0.0, UNITS), broadcast(0.0, UNITS)
     for row in range(0, _ENCODED, 3):
         a += _row(weights, DIRECTION + row) * encoded.rows[row * encoded.lanes + lane]
         b += _row(weights, DIRECTION + row + 1) * encoded.rows[(row + 1) * encoded.lanes + lane]
         c += _row(weights, DIRECTION + row + 2) * encoded.rows[(row + 2) * encoded.lanes + lane]
-    d = filled(0.0, UNITS)
+    d = broadcast(0.0, UNITS)
     for row in range(DIRECTION):
         d += _row(weights, row) * _input(composited, row)
     first = maximum((a + b) + (c + d), 0.0)
-    a, b = _row(weights, OUTPUT - 1), filled(0.0, UNITS)
+    a, b = _row(weights, OUTPUT - 1), broadcast(0.0, UNITS)
     for unit in range(0, UNITS, 2):
         a += _row(weights, SECOND + unit) * element(first, unit)
         b += _row(weights, SECOND + unit + 1) * element(first, unit + 1)
     second = maximum(a + b, 0.0)
     red, green, blue = _row(weights, OUTPUT), _row(weights, OUTPUT + 1), _row(weights, OUTPUT + 2)
-    logits = totals(second * red, second * green, second * blue, second) + load(weights, (OUTPUT + 3) * UNITS, 4)
+    logits = reduce_sums(second * red, second * green, second * blue, second) + load(weights, (OUTPUT + 3) * UNITS, 4)
     return Shading(first, second, with_alpha(sigmoid(logits), 0.0))
 
 
 @kernel_function
 def _four_products(weights: Buffer, a: int, b: int, c: int, d: int, vector: Channels) -> Vec4:
-    return totals(
+    return reduce_sums(
         _row(weights, a) * vector, _row(weights, b) * vector, _row(weights, c) * vector, _row(weights, d) * vector
     )
 
@@ -148,39 +148,41 @@ def _four_products(weights: Buffer, a: int, b: int, c: int, d: int, vector: Chan
 @kernel_function
 def _eight_products(weights: Buffer, row: int, vector: Channels) -> Channels:
     low = _four_products(weights, row, row + 1, row + 2, row + 3, vector)
-    return joined(low, _four_products(weights, row + 4, row + 5, row + 6, row + 7, vector))
+    return concat(low, _four_products(weights, row + 4, row + 5, row + 6, row + 7, vector))
 
 
 @kernel_function
 def shade_back(
-    weights: Buffer, composited: Channels, encoded: Encoded, shading: Shading, by_pixel: Vec4, gradient: Buffer
+    weights: Buffer, composited: Channels, encoded: Encoded, shading: Shading, grad_pixel: Vec4, gradient: Buffer
 ) -> Channels:
     """For the ray in lane 0: add the weights' gradient, and return that of `composited`, through the MLP alone."""
-    by_logits = by_pixel * shading.specular * (1.0 - shading.specular)
-    add_to(gradient, (OUTPUT + 3) * UNITS, by_logits)
-    by_second = filled(0.0, UNITS)
+    grad_logits = grad_pixel * shading.specular * (1.0 - shading.specular)
+    atomic_add(gradient, (OUTPUT + 3) * UNITS, grad_logits)
+    grad_second = broadcast(0.0, UNITS)
     for output in range(3):
-        add_to(gradient, (OUTPUT + output) * UNITS, shading.second * element(by_logits, output))
-        by_second += _row(weights, OUTPUT + output) * element(by_logits, output)
-    by_second = where(shading.second > 0.0, by_second, 0.0)
-    add_to(gradient, (OUTPUT - 1) * UNITS, by_second)
+        atomic_add(gradient, (OUTPUT + output) * UNITS, shading.second * element(grad_logits, output))
+        grad_second += _row(weights, OUTPUT + output) * element(grad_logits, output)
+    grad_second = where(shading.second > 0.0, grad_second, 0.0)
+    atomic_add(gradient, (OUTPUT - 1) * UNITS, grad_second)
     for unit in range(UNITS):
-        add_to(gradient, (SECOND + unit) * UNITS, by_second * element(shading.first, unit))
-    by_first = joined(_eight_products(weights, SECOND, by_second), _eight_products(weights, SECOND + 8, by_second))
-    by_first = where(shading.first > 0.0, by_first, 0.0)
-    add_to(gradient, INPUTS * UNITS, by_first)
+        atomic_add(gradient, (SECOND + unit) * UNITS, grad_second * element(shading.first, unit))
+    grad_first = concat(
+        _eight_products(weights, SECOND, grad_second), _eight_products(weights, SECOND + 8, grad_second)
+    )
+    grad_first = where(shading.first > 0.0, grad_first, 0.0)
+    atomic_add(gradient, INPUTS * UNITS, grad_first)
     for row in range(DIRECTION):
-        add_to(gradient, row * UNITS, by_first * _input(composited, row))
+        atomic_add(gradient, row * UNITS, grad_first * _input(composited, row))
     for row in range(_ENCODED):
-        add_to(gradient, (DIRECTION + row) * UNITS, by_first * encoded.rows[row * encoded.lanes])
-    by_colour = with_alpha(_four_products(weights, 0, 1, 2, 2, by_first), 0.0)
-    return joined(by_colour, _four_products(weights, 3, 4, 5, 6, by_first))
+        atomic_add(gradient, (DIRECTION + row) * UNITS, grad_first * encoded.rows[row * encoded.lanes])
+    grad_colour = with_alpha(_four_products(weights, 0, 1, 2, 2, grad_first), 0.0)
+    return concat(grad_colour, _four_products(weights, 3, 4, 5, 6, grad_first))
 
 
 @kernel_function
 def widened(colour: Vec4) -> Channels:
     """With features of 0."""
-    return joined(colour, filled(0.0, 4))
+    return concat(colour, broadcast(0.0, 4))
 
 
 @kernel_function

@@ -13,14 +13,14 @@ from bakelight.compute import (
     Floats,
     Mask,
     Vec3,
+    abs,
     any_of,
     clamp,
     gather,
     kernel_function,
-    magnitude,
     maximum,
+    min_component,
     minimum,
-    smallest,
     to_float,
     to_int,
     where,
@@ -31,7 +31,7 @@ from bakelight.training.model.occupancy import Occupancy, cell_number, is_flagge
 SPAN = np.float32(4)  # the side of the contracted cube
 
 
-class Course(NamedTuple):
+class MarchParams(NamedTuple):
     """Where rays take samples."""
 
     occupancy: Occupancy  # padded to a power of two
@@ -40,13 +40,13 @@ class Course(NamedTuple):
     near: np.float32
 
     @classmethod
-    def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0) -> "Course":
+    def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0) -> "MarchParams":
         cells = len(occupied)
         padded = np.pad(occupied, (0, max(4, 1 << (cells - 1).bit_length()) - cells))
         return cls(Occupancy.of_grid(padded), cells, np.float32(step), np.float32(near))
 
 
-class Walk(NamedTuple):
+class MarchState(NamedTuple):
     segment: Segment
     passed: Floats  # the contracted length of the segments before it
     next_index: Floats
@@ -77,23 +77,25 @@ def cell_at(point: Vec3, cells: int) -> Vec3:
 
 
 @kernel_function
-def _empty_ahead(course: Course, point: Vec3, direction: Vec3, live: Mask) -> tuple[Mask, Floats]:
+def _empty_ahead(march_params: MarchParams, point: Vec3, direction: Vec3, live: Mask) -> tuple[Mask, Floats]:
     """Whether the point's cell is occupied and, if not, how far the ray is sure to stay in empty ones."""
-    occupancy, cell = course.occupancy, cell_at(point, course.cells)
+    occupancy, cell = march_params.occupancy, cell_at(point, march_params.cells)
     number, down = cell_number(cell, occupancy.level), to_int(direction < 0.0)
     bricks = gather(occupancy.reach, number >> 6, live) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
     size, low = where(bricks > 0, 4, 1), where(bricks > 0, cell & -4, cell)
-    within = point * to_float(course.cells) - low
+    within = point * to_float(march_params.cells) - low
     room = where(direction < 0.0, within - size, -within) + size * maximum(bricks, 1)
-    clear = smallest(room / maximum(magnitude(direction), 1e-9)) * (SPAN / to_float(course.cells))
+    clear = min_component(room / maximum(abs(direction), 1e-9)) * (SPAN / to_float(march_params.cells))
     return is_flagged(occupancy, number, live & (bricks == 0)), clear
 
 
 @kernel_function
-def advance(course: Course, origin: Vec3, direction: Vec3, phase: Floats, walk: Walk) -> tuple[Walk, Sample]:
+def advance(
+    march_params: MarchParams, origin: Vec3, direction: Vec3, phase: Floats, walk: MarchState
+) -> tuple[MarchState, Sample]:
     """Try each ray's next sample, and move on to the first one after it that may be occupied."""
     segment, passed, live = walk.segment, walk.passed, walk.live
-    path = (walk.next_index + phase) * course.step
+    path = (walk.next_index + phase) * march_params.step
     beyond = live & (path - passed >= segment.length)
     while any_of(beyond):
         live &= ~(beyond & segment.is_last)
@@ -102,8 +104,8 @@ def advance(course: Course, origin: Vec3, direction: Vec3, phase: Floats, walk: 
         beyond = live & (path - passed >= segment.length)
     contracted, t, stretch = along(segment, path - passed)
     point = to_unit_cube(contracted)
-    found, clear = _empty_ahead(course, point, segment.direction, live)
+    found, clear = _empty_ahead(march_params, point, segment.direction, live)
     # A little short, so that rounding never takes a leap past a sample on a cell's wall.
-    leap = maximum(minimum(clear, passed + segment.length - path) * (1.0 / course.step) - 0.01, 0.0)
+    leap = maximum(minimum(clear, passed + segment.length - path) * (1.0 / march_params.step) - 0.01, 0.0)
     index = walk.next_index + where(live, where(found, 1, to_int(leap) + 1), 0)
-    return Walk(segment, passed, index, live), Sample(point, path, t, stretch * course.step, found)
+    return MarchState(segment, passed, index, live), Sample(point, path, t, stretch * march_params.step, found)

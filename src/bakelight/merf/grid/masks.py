@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, kernel
-from bakelight.merf.grid.triplane_grid import SIDE, Lattice
+from bakelight.merf.grid.triplane_grid import SIDE, TriplaneGrid
 
 
 def _any_between(flags: NDArray[np.bool_], axis: int, spans: NDArray[np.intp]) -> NDArray[np.bool_]:
@@ -40,7 +40,7 @@ def texels_in_use(occupied: NDArray[np.bool_], side: int) -> NDArray[np.bool_]:
     return _any_between(_any_between(shadows, 1, spans), 2, spans)
 
 
-def block_values_in_use(occupied: NDArray[np.bool_], lattice: Lattice) -> NDArray[np.bool_]:
+def block_values_in_use(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
     """(blocks, 9, 9, 9)."""
     used = np.empty(lattice.blocks.shape[:4], np.bool_)
     if len(used):

@@ -13,16 +13,16 @@ from bakelight.compute import (
     Tile,
     Vec3,
     any_of,
+    broadcast,
+    compress_store,
     device_zeros,
     element,
     exp,
-    filled,
     kernel_function,
     load,
-    load_where,
+    masked_load,
     maximum,
     minimum,
-    push,
     scatter,
     scratch_floats,
     scratch_ints,
@@ -31,15 +31,15 @@ from bakelight.compute import (
     to_int,
     where,
 )
-from bakelight.geometry.compositing import STOP_LIGHT, finished, on_background
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE, finished, on_background
 from bakelight.geometry.contraction import segment_from
 from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
 from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, widened
-from bakelight.merf.grid.marching import Course, Walk, advance, cell_at
+from bakelight.merf.grid.marching import MarchParams, MarchState, advance, cell_at
 from bakelight.merf.grid.triplane_grid import (
     CHANNELS,
     DENSITY,
-    Lattice,
+    TriplaneGrid,
     appearance_of,
     block_holding,
     density_of,
@@ -47,40 +47,38 @@ from bakelight.merf.grid.triplane_grid import (
     locate,
     new_places,
 )
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.training.model.hash_grid import load_points
 
-LEAST_ALPHA = np.float32(0.5 / 255)  # fainter samples count as empty
-_STOP_LIGHT = np.float32(STOP_LIGHT)
+MIN_ALPHA = np.float32(0.5 / 255)  # fainter samples count as empty
+_MIN_TRANSMITTANCE = np.float32(MIN_TRANSMITTANCE)
 
 
-class Marks(NamedTuple):
+class VisibilityGrid(NamedTuple):
     """Flags for where rays met a sample of some weight. They are only ever set, so threads may race to write them."""
 
     cells: NDArray[np.bool_]  # a cube; empty to note nothing
     blocks: NDArray[np.bool_]
-    least_weight: np.float32
+    min_weight: np.float32
 
     @classmethod
-    def blank(cls, cells: int, blocks: int, least_weight: float) -> "Marks":
-        return cls(
-            device_zeros((cells,) * 3, np.bool_), device_zeros((blocks,) * 3, np.bool_), np.float32(least_weight)
-        )
+    def blank(cls, cells: int, blocks: int, min_weight: float) -> "VisibilityGrid":
+        return cls(device_zeros((cells,) * 3, np.bool_), device_zeros((blocks,) * 3, np.bool_), np.float32(min_weight))
 
 
-NO_MARKS = Marks(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
+NO_MARKS = VisibilityGrid(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
 
 
-class Volume(NamedTuple):
-    lattice: Lattice
-    course: Course
+class MerfVolume(NamedTuple):
+    lattice: TriplaneGrid
+    march_params: MarchParams
     deferred: NDArray[np.float32]
-    marks: Marks = NO_MARKS
+    marks: VisibilityGrid = NO_MARKS
 
 
 @kernel_function
-def mark(marks: Marks, point: Vec3, weight: Floats) -> None:
-    cells, heavy = len(marks.cells), weight > marks.least_weight
+def mark(marks: VisibilityGrid, point: Vec3, weight: Floats) -> None:
+    cells, heavy = len(marks.cells), weight > marks.min_weight
     cell = cell_at(point, cells)
     scatter(marks.cells, (cell.x * cells + cell.y) * cells + cell.z, 1, heavy)
     if len(marks.blocks):
@@ -88,61 +86,63 @@ def mark(marks: Marks, point: Vec3, weight: Floats) -> None:
 
 
 @tile_kernel(share=1 << 14)
-def mark_samples(tile: Tile, marks: Marks, points: Buffer, weights: Buffer) -> None:
-    mark(marks, load_points(points, tile.first, tile.live), load_where(weights, tile.first, tile.live))
+def mark_samples(tile: Tile, marks: VisibilityGrid, points: Buffer, weights: Buffer) -> None:
+    mark(marks, load_points(points, tile.first, tile.live), masked_load(weights, tile.first, tile.live))
 
 
 @kernel_function
 def _composite(
-    lane: Ints, volume: Volume, origin: Vec3, direction: Vec3, live: Mask, sums: Buffer
+    lane: Ints, volume: MerfVolume, origin: Vec3, direction: Vec3, live: Mask, sums: Buffer
 ) -> tuple[Floats, Floats]:
     """Add each ray's weighted channels to `sums`. Returns the light that is left, and the weighted distance."""
     places, chosen = new_places(lane), scratch_ints(1, lane)
     raws, numbers = scratch_floats(CHANNELS, lane), scratch_floats(1, lane)
-    zero, course = filled(0.0, lane), volume.course
-    walk = Walk(segment_from(origin, direction, zero + course.near), zero, zero, live)
-    light, weighted_t = zero + 1.0, zero
+    zero, march_params = broadcast(0.0, lane), volume.march_params
+    walk = MarchState(segment_from(origin, direction, zero + march_params.near), zero, zero, live)
+    transmittance, weighted_t = zero + 1.0, zero
     store(numbers, 0, zero)
     while any_of(walk.live):
-        walk, sample = advance(course, origin, direction, 0.5, walk)
+        walk, sample = advance(march_params, origin, direction, 0.5, walk)
         if not any_of(sample.found):
             continue
         found = locate(volume.lattice, sample.point, sample.found, places)
-        for place in range(push(chosen, 0, lane, found)):
+        for place in range(compress_store(chosen, 0, lane, found)):
             i = chosen[place]
             raw = interpolate(volume.lattice, places, i)
             store(raws, CHANNELS * i, raw)
             numbers[i] = element(raw, DENSITY)
         alpha = 1.0 - exp(-density_of(load(numbers, 0, lane)) * sample.length)
-        seen = found & (alpha > LEAST_ALPHA)
+        seen = found & (alpha > MIN_ALPHA)
         if not any_of(seen):
             continue
-        weight = where(seen, light * alpha, 0.0)
+        weight = where(seen, transmittance * alpha, 0.0)
         store(numbers, 0, weight)
-        for place in range(push(chosen, 0, lane, seen)):
+        for place in range(compress_store(chosen, 0, lane, seen)):
             i = chosen[place]
             weighted = appearance_of(load(raws, CHANNELS * i, CHANNELS)) * numbers[i]
             store(sums, CHANNELS * i, load(sums, CHANNELS * i, CHANNELS) + weighted)
         if len(volume.marks.cells):
             mark(volume.marks, sample.point, weight)
-        light, weighted_t = light - weight, weighted_t + where(seen, weight * sample.t, 0.0)
-        walk = Walk(walk.segment, walk.passed, walk.next_index, walk.live & (light > _STOP_LIGHT))
-    return light, weighted_t
+        transmittance, weighted_t = transmittance - weight, weighted_t + where(seen, weight * sample.t, 0.0)
+        walk = MarchState(walk.segment, walk.passed, walk.next_index, walk.live & (transmittance > _MIN_TRANSMITTANCE))
+    return transmittance, weighted_t
 
 
 @kernel_function
-def _render(tile: Tile, volume: Volume, origin: Vec3, direction: Vec3, pixel: Ints, live: Mask, target: Target) -> None:
+def _render(
+    tile: Tile, volume: MerfVolume, origin: Vec3, direction: Vec3, pixel: Ints, live: Mask, target: Framebuffer
+) -> None:
     sums, encoded = scratch_floats(CHANNELS, tile.lane), new_encoded(tile.lane)
     for lane in range(tile.size):
-        store(sums, CHANNELS * lane, filled(0.0, CHANNELS))
-    light, weighted_t = _composite(tile.lane, volume, origin, direction, live, sums)
+        store(sums, CHANNELS * lane, broadcast(0.0, CHANNELS))
+    transmittance, weighted_t = _composite(tile.lane, volume, origin, direction, live, sums)
     encode(direction, encoded)
-    depth, written = weighted_t / maximum(1.0 - light, 1e-20), where(live, pixel, -1)
+    depth, written = weighted_t / maximum(1.0 - transmittance, 1e-20), where(live, pixel, -1)
     background = widened(load(target.background, 0, 4))
     for lane in range(tile.size):
         index = element(written, lane)
         if index >= 0:
-            summed = finished(load(sums, CHANNELS * lane, CHANNELS), element(light, lane) <= _STOP_LIGHT)
+            summed = finished(load(sums, CHANNELS * lane, CHANNELS), element(transmittance, lane) <= _MIN_TRANSMITTANCE)
             composited = on_background(summed, background)
             shading = shade(volume.deferred, composited, encoded, lane)
             store(target.pixels, 4 * index, minimum(pixel_of(composited, shading), 1.0))
@@ -150,14 +150,14 @@ def _render(tile: Tile, volume: Volume, origin: Vec3, direction: Vec3, pixel: In
 
 
 @tile_kernel(share=1024)
-def render_camera(tile: Tile, volume: Volume, camera: Buffer, patches_a_row: int, target: Target) -> None:
-    column, row = patch_pixels(tile, patches_a_row)
+def render_camera(tile: Tile, volume: MerfVolume, camera: Buffer, patches_per_row: int, target: Framebuffer) -> None:
+    column, row = patch_pixels(tile, patches_per_row)
     origin, direction = pixel_ray(camera, column, row)
     pixel = row * to_int(camera[WIDTH]) + column
     _render(tile, volume, origin, direction, pixel, in_picture(camera, column, row), target)
 
 
 @tile_kernel(share=256)
-def render_rays(tile: Tile, volume: Volume, rays: Rays, target: Target) -> None:
+def render_rays(tile: Tile, volume: MerfVolume, rays: Rays, target: Framebuffer) -> None:
     origin, direction = rays_of(tile, rays)
     _render(tile, volume, origin, direction, tile.first + tile.lane, tile.live, target)

@@ -9,11 +9,11 @@ from bakelight.compute import (
     Buffer,
     Channels,
     Tile,
-    add_to,
+    atomic_add,
     clamp,
+    concat,
     current_device,
     device_empty,
-    joined,
     kernel,
     kernel_function,
     length_of,
@@ -36,7 +36,7 @@ from bakelight.merf.grid.triplane_grid import (
     ROW,
     SIDE,
     SLAB,
-    Lattice,
+    TriplaneGrid,
     ask_for,
     byte_size,
     corners_of,
@@ -56,7 +56,7 @@ def has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
 
 
 @tile_kernel(share=2048)
-def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, values: Buffer) -> None:
+def evaluate_lattice(tile: Tile, lattice: TriplaneGrid, points: Buffer, start: int, values: Buffer) -> None:
     places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
     if has_next_tile(tile, points, first):
         locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
@@ -69,12 +69,12 @@ def evaluate_lattice(tile: Tile, lattice: Lattice, points: Buffer, start: int, v
 
 
 @tile_kernel(share=2048)
-def spread_gradients(tile: Tile, sums: Lattice, points: Buffer, by_values: Buffer) -> None:
+def spread_gradients(tile: Tile, sums: TriplaneGrid, points: Buffer, grad_values: Buffer) -> None:
     """The transpose of `evaluate_lattice`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
     places, inside, lanes = new_places(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
     store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, places)))
     for i in range(tile.size):
-        gradient = load(by_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
+        gradient = load(grad_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
         start = places.starts[tile.group * lanes + i]
         if inside[i] and tile.group < 3 and sums.planes.shape[1]:
             across, along = (
@@ -90,9 +90,9 @@ def spread_gradients(tile: Tile, sums: Lattice, points: Buffer, by_values: Buffe
 
 @kernel_function
 def _add_to_square(sums: Buffer, start: int, stride: int, gradient: Channels, across: float, along: float) -> None:
-    edge = joined(gradient - gradient * along, gradient * along)
-    add_to(sums, start, edge - edge * across)
-    add_to(sums, start + stride, edge * across)
+    edge = concat(gradient - gradient * along, gradient * along)
+    atomic_add(sums, start, edge - edge * across)
+    atomic_add(sums, start + stride, edge * across)
 
 
 def sample_blocks(

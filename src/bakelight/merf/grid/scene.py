@@ -11,27 +11,27 @@ from bakelight.compute import once_a_device, to_device
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_table, patch_grid
 from bakelight.merf.grid import deferred, rendering
-from bakelight.merf.grid.marching import SPAN, Course
-from bakelight.merf.grid.rendering import Marks, Volume
-from bakelight.merf.grid.transform import Placement
-from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, MOST_BLOCKS, Lattice
+from bakelight.merf.grid.marching import SPAN, MarchParams
+from bakelight.merf.grid.rendering import MerfVolume, VisibilityGrid
+from bakelight.merf.grid.transform import SceneTransform
+from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, MAX_BLOCKS, TriplaneGrid
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 
 CELL = 8  # texels along a side of an occupancy cell
-MOST_RESOLUTION = 4096
+MAX_RESOLUTION = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Merf(Scene):
     method: ClassVar[str] = "merf"
 
-    lattice: Lattice
+    lattice: TriplaneGrid
     occupied: NDArray[np.bool_]  # a cube, of an eighth of the finest resolution
     deferred: NDArray[np.float32]
-    placement: Placement
+    placement: SceneTransform
     step: float  # between samples, in cells of the finest array
     near: float  # where rays start, in the scene's frame
     about: About
@@ -50,22 +50,22 @@ class Merf(Scene):
         return CELL * len(self.occupied)
 
     @functools.cached_property
-    def course(self) -> Course:
-        return Course.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
+    def march_params(self) -> MarchParams:
+        return MarchParams.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
 
     @once_a_device
-    def volume(self) -> Volume:
-        return Volume(*to_device((self.lattice, self.course, self.deferred)))
+    def volume(self) -> MerfVolume:
+        return MerfVolume(*to_device((self.lattice, self.march_params, self.deferred)))
 
-    def draw(self, camera: Camera, marks: Marks = rendering.NO_MARKS) -> Target:
+    def draw(self, camera: Camera, marks: VisibilityGrid = rendering.NO_MARKS) -> Framebuffer:
         (count, patches), row = patch_grid(camera), camera_table([self.placement.camera(camera)])[0]
-        target = Target.blank(camera.width * camera.height, self.about.background)
+        target = Framebuffer.blank(camera.width * camera.height, self.about.background)
         rendering.render_camera(count, self.volume._replace(marks=marks), row, patches, target)
         return target.with_depth_times(self.placement.radius)
 
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         rays = to_device(self.placement.rays(origins, directions))
-        target = Target.blank(len(rays.origins), self.about.background)
+        target = Framebuffer.blank(len(rays.origins), self.about.background)
         rendering.render_rays(len(rays.origins), self.volume, rays, target)
         return target.with_depth_times(self.placement.radius)
 
@@ -98,14 +98,14 @@ class Merf(Scene):
         planes, grid = int(section["plane_resolution"]), int(section["grid_resolution"])
         check_resolutions(planes, grid)
         present = _flags(arrays, "present", grid // BLOCK)
-        if (count := int(np.count_nonzero(present))) != section["blocks"] or count > MOST_BLOCKS:
+        if (count := int(np.count_nonzero(present))) != section["blocks"] or count > MAX_BLOCKS:
             raise ValueError("its blocks do not match their table")
         values = np.empty((3, planes, planes, CHANNELS), np.uint8), np.empty((count, *BLOCK_SHAPE), np.uint8)
         return cls(
-            Lattice.of_bytes(*values, present),
+            TriplaneGrid.of_bytes(*values, present),
             _flags(arrays, "occupancy", max(planes, grid) // CELL),
             checked(arrays["deferred"], "deferred", np.float32, *deferred.SHAPE),
-            Placement.from_section(section),
+            SceneTransform.from_section(section),
             *check_sampling(section),
             about,
         )
@@ -119,7 +119,7 @@ class Merf(Scene):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TrainedLattice(Merf):
+class TrainedGrid(Merf):
     """What the default recipe ends with: the scene's own bytes, before baking drops what no photo sees.
 
     Without quantisation-aware training they are floats, which baking rounds.
@@ -129,8 +129,8 @@ class TrainedLattice(Merf):
 
 
 def check_resolutions(planes: int, grid: int) -> None:
-    if not (planes or grid) or not all(0 <= side <= MOST_RESOLUTION and side % BLOCK == 0 for side in (planes, grid)):
-        raise ValueError(f"its resolutions, {planes} and {grid}, are not multiples of 8 up to {MOST_RESOLUTION}")
+    if not (planes or grid) or not all(0 <= side <= MAX_RESOLUTION and side % BLOCK == 0 for side in (planes, grid)):
+        raise ValueError(f"its resolutions, {planes} and {grid}, are not multiples of 8 up to {MAX_RESOLUTION}")
 
 
 def check_sampling(section: Manifest) -> tuple[float, float]:

@@ -21,7 +21,7 @@ def uncontracted(points: NDArray[np.float64]) -> NDArray[np.float32]:
     return warp((SPAN * points - SPAN / 2).astype(np.float32), np.ones(3, np.float32)).uncontracted
 
 
-class Placement(NamedTuple):
+class SceneTransform(NamedTuple):
     """A world point p lies at `rotation·(p − centre)/radius` in the scene's frame, where y is up."""
 
     rotation: NDArray[np.float64]
@@ -29,7 +29,7 @@ class Placement(NamedTuple):
     radius: float  # half the side of the core
 
     @classmethod
-    def from_section(cls, section: Manifest) -> "Placement":
+    def from_section(cls, section: Manifest) -> "SceneTransform":
         rotation = checked(np.array(section["rotation"], np.float64), "the rotation", np.float64, 3, 3)
         centre = checked(np.array(section["centre"], np.float64), "the centre", np.float64, 3)
         proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-4) and np.linalg.det(rotation) > 0

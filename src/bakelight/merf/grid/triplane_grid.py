@@ -20,12 +20,12 @@ from bakelight.compute import (
     Width,
     above_bit,
     allocator,
+    broadcast,
     clamp,
-    counting,
     exp,
-    filled,
     gather,
     half_of,
+    iota,
     kernel_function,
     length_of,
     load,
@@ -50,10 +50,10 @@ ROW, SLAB, BLOCK_VALUES = SIDE * CHANNELS, SIDE**2 * CHANNELS, SIDE**3 * CHANNEL
 FEATURE_RANGE, DENSITY_RANGE = np.float32(7), np.float32(14)  # a byte spans ± this
 MIDDLE = 128  # the byte that is nearest to nothing
 ABSENT = -1
-MOST_BLOCKS = (1 << 31) // BLOCK_VALUES - 1  # kernels use 32-bit offsets
+MAX_BLOCKS = (1 << 31) // BLOCK_VALUES - 1  # kernels use 32-bit offsets
 
 
-class Lattice(NamedTuple):
+class TriplaneGrid(NamedTuple):
     """Either part may be left out, with a resolution of 0. Values are bytes or, on the same scale, floats."""
 
     planes: NDArray[Any]  # (3, resolution, resolution, CHANNELS)
@@ -62,7 +62,9 @@ class Lattice(NamedTuple):
     fraction: Width  # the bits below the byte. Training keeps 8, and reads the byte alone
 
     @classmethod
-    def of_bytes(cls, planes: NDArray[np.uint8], blocks: NDArray[np.uint8], present: NDArray[np.bool_]) -> "Lattice":
+    def of_bytes(
+        cls, planes: NDArray[np.uint8], blocks: NDArray[np.uint8], present: NDArray[np.bool_]
+    ) -> "TriplaneGrid":
         """Blocks are in the order of their places in `present`."""
         table = np.where(present, present.cumsum(dtype=np.int32).reshape(present.shape) - 1, ABSENT)
         return cls(planes, blocks, table.astype(np.int32), static_width(0))
@@ -79,7 +81,7 @@ class Lattice(NamedTuple):
     def present(self) -> NDArray[np.bool_]:
         return np.asarray(self.table != ABSENT)
 
-    def rounded(self) -> "Lattice":
+    def rounded(self) -> "TriplaneGrid":
         """With bytes in place of floats."""
         if self.planes.dtype == np.uint8:
             return self
@@ -94,14 +96,14 @@ class Lattice(NamedTuple):
 
 def corners_of(present: NDArray[np.bool_]) -> NDArray[np.int32]:
     """The index in the whole grid of each block's first value."""
-    if (count := np.count_nonzero(present)) > MOST_BLOCKS:
+    if (count := np.count_nonzero(present)) > MAX_BLOCKS:
         raise BakelightError(
-            f"the grid would have {count:,} blocks, and may have {MOST_BLOCKS:,}.", "Use a lower --grid."
+            f"the grid would have {count:,} blocks, and may have {MAX_BLOCKS:,}.", "Use a lower --grid."
         )
     return np.ascontiguousarray(np.argwhere(present) * BLOCK, np.int32)
 
 
-class Places(NamedTuple):
+class SampleLocations(NamedTuple):
     """For each point of a tile: where its first edge starts in each array, and how far along each axis it is."""
 
     starts: Buffer  # four rows: the planes, and the grid
@@ -111,8 +113,8 @@ class Places(NamedTuple):
 
 
 @allocator
-def new_places(lane: Ints) -> Places:
-    return Places(scratch_ints(4, lane), scratch_floats(3, lane), scratch_floats(3, lane), length_of(lane))
+def new_places(lane: Ints) -> SampleLocations:
+    return SampleLocations(scratch_ints(4, lane), scratch_floats(3, lane), scratch_floats(3, lane), length_of(lane))
 
 
 @kernel_function
@@ -142,7 +144,7 @@ def block_holding(point: Vec3, blocks: int) -> Ints:
 
 
 @kernel_function
-def locate(lattice: Lattice, point: Vec3, live: Mask, places: Places) -> Mask:
+def locate(lattice: TriplaneGrid, point: Vec3, live: Mask, places: SampleLocations) -> Mask:
     """Fill `places` for points of the unit cube. Those in an absent block count as empty, and leave the mask."""
     side, blocks, lanes = lattice.planes.shape[1], len(lattice.table), places.lanes
     if side:
@@ -174,7 +176,7 @@ def ask_for_cell(blocks: Buffer, start: int) -> None:
 
 
 @kernel_function
-def ask_for(lattice: Lattice, places: Places, i: int) -> None:
+def ask_for(lattice: TriplaneGrid, places: SampleLocations, i: int) -> None:
     """Start loading what `interpolate` will read."""
     for plane in range(3):
         ask_for_plane(lattice.planes, places.starts[plane * places.lanes + i])
@@ -195,13 +197,13 @@ def _along_edge(edge: Channels, share: float) -> Channels:
 @kernel_function
 def byte_size(width: Any) -> Channels:
     """What one step of a byte is worth, for the channels of one or more values."""
-    return where(counting(width) & 7 == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2.0 / 255.0)
+    return where(iota(width) & 7 == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2.0 / 255.0)
 
 
 @kernel_function
-def interpolate(lattice: Lattice, places: Places, i: int) -> Channels:
+def interpolate(lattice: TriplaneGrid, places: SampleLocations, i: int) -> Channels:
     """The sum of the arrays at the tile's point i, before activation."""
-    summed, lanes, fraction = filled(0.0, CHANNELS), places.lanes, lattice.fraction
+    summed, lanes, fraction = broadcast(0.0, CHANNELS), places.lanes, lattice.fraction
     if lattice.planes.shape[1]:
         x, y, z = places.on_planes[i], places.on_planes[lanes + i], places.on_planes[2 * lanes + i]
         planes, row = lattice.planes, lattice.planes.shape[1] * CHANNELS

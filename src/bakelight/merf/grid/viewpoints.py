@@ -7,13 +7,13 @@ import numpy as np
 from bakelight.geometry.camera import Camera, some_of, unit
 from bakelight.merf.grid.scene import Merf
 
-_MOST_VIEWS = 400
+_MAX_VIEWS = 400
 
 
 def viewpoints(scene: Merf) -> list[Camera]:
     """The cameras that the scene was trained from, or a ring round its opening view's target, facing in and out."""
     if cameras := scene.about.cameras:
-        return [cameras[view] for view in some_of(len(cameras), _MOST_VIEWS)]
+        return [cameras[view] for view in some_of(len(cameras), _MAX_VIEWS)]
     view = scene.about.view
     up, offset = unit(view.up), np.subtract(view.position, view.target)
     level, above = offset - up * (up @ offset), np.add(view.target, up * (up @ offset))

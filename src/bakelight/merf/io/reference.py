@@ -20,17 +20,17 @@ from bakelight.merf.grid import deferred
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.masks import resampled
 from bakelight.merf.grid.scene import CELL, Merf, check_resolutions, check_sampling
-from bakelight.merf.grid.transform import TO_STORAGE, Placement
+from bakelight.merf.grid.transform import TO_STORAGE, SceneTransform
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
     BLOCK_SHAPE,
     CHANNELS,
     DENSITY_RANGE,
     FEATURE_RANGE,
+    MAX_BLOCKS,
     MIDDLE,
-    MOST_BLOCKS,
     SIDE,
-    Lattice,
+    TriplaneGrid,
 )
 from bakelight.merf.io.headers import PARTS, padded_resolutions, read_json, resolutions, stored_resolutions
 from bakelight.scene.container import checked, reading
@@ -41,7 +41,7 @@ NEAR = 0.2
 
 _HALVES = {"rgb_and_density": slice(0, 4), "features": slice(4, 8)}
 _FACTORS = (8, 16, 32, 64, 128)
-_MOST_ATLAS_BLOCKS = 2048 // SIDE  # along a side
+_MAX_ATLAS_BLOCKS = 2048 // SIDE  # along a side
 _NO_BLOCK = 255
 _EXTRA_INPUTS = 2  # rows of zeros. The reference viewer loses a layer's biases unless its rows are a multiple of 4
 _RANGES = {
@@ -49,7 +49,7 @@ _RANGES = {
     "range_density": [-int(DENSITY_RANGE), int(DENSITY_RANGE)],
 }
 # The format has no cameras. Its scenes are z-up, and were photographed from about 1 away.
-_UNPLACED = Placement(TO_STORAGE, np.zeros(3), 1.0).section() | {
+_UNPLACED = SceneTransform(TO_STORAGE, np.zeros(3), 1.0).section() | {
     "step": 1,
     "near": NEAR,
     **asdict(About(View((0.8, 0.0, 0.25), (0.0, 0.0, -0.1), (0.0, 0.0, 1.0), 45))),
@@ -96,7 +96,7 @@ def write_reference(scene: Merf, folder: Path) -> None:
         warn(f"{folder}: MERF's own viewer will show the scene on white, and not on its own background")
 
 
-def _with_planes_finest(lattice: Lattice) -> Lattice:
+def _with_planes_finest(lattice: TriplaneGrid) -> TriplaneGrid:
     """The reference viewer takes its step and its occupancy cells from the planes, so they must not be the coarser."""
     if not 0 < lattice.plane_resolution < lattice.grid_resolution:
         return lattice
@@ -146,12 +146,12 @@ def _occupancy_pictures(occupied: NDArray[np.bool_]) -> Pictures:
 
 def _atlas_shape(blocks: int) -> tuple[int, int, int]:
     """In blocks, from the longest side to the shortest, with the least padding and then the fewest slices."""
-    sides, needed = range(1, _MOST_ATLAS_BLOCKS + 1), max(blocks, 1)
+    sides, needed = range(1, _MAX_ATLAS_BLOCKS + 1), max(blocks, 1)
     shapes = [(a, b, -(-needed // (a * b))) for a in sides for b in sides[:a]]
     return min((s for s in shapes if s[2] <= s[1]), key=lambda s: (s[0] * s[1] * s[2], s[2], s[0]))
 
 
-def _grid_pictures(lattice: Lattice, shape: tuple[int, int, int], table_side: int) -> Pictures:
+def _grid_pictures(lattice: TriplaneGrid, shape: tuple[int, int, int], table_side: int) -> Pictures:
     padded = np.full((*shape, *BLOCK_SHAPE), MIDDLE, np.uint8)
     padded.reshape(-1, *BLOCK_SHAPE)[: len(lattice.blocks)] = lattice.blocks
     atlas = padded.transpose(2, 5, 1, 4, 0, 3, 6).reshape(*(SIDE * side for side in shape[::-1]), CHANNELS)
@@ -170,7 +170,7 @@ def read_reference(path: Path) -> Merf:
     folder, parameters = path.parent, read_json(path)
     with reading(folder / EXTRAS):
         extras = read_json(folder / EXTRAS) if (folder / EXTRAS).is_file() else _UNPLACED
-        place = Placement.from_section(extras), *check_sampling(extras), About.from_manifest(extras)
+        place = SceneTransform.from_section(extras), *check_sampling(extras), About.from_manifest(extras)
     with reading(path):
         (planes, grid), (stored_planes, stored_grid) = resolutions(parameters), stored_resolutions(parameters)
         check_resolutions(planes, grid)
@@ -178,7 +178,7 @@ def read_reference(path: Path) -> Merf:
             raise ValueError(f"its ranges are not {' and '.join(map(str, _RANGES.values()))}")
         stored_cells, cells = max(stored_planes, stored_grid) // CELL, max(planes, grid) // CELL
         occupied = _read_cube(folder / f"occupancy_grid_{CELL}.png", stored_cells, cells, "RGBA")[..., 0] != 0
-        lattice = Lattice.of_bytes(
+        lattice = TriplaneGrid.of_bytes(
             _read_planes(folder, stored_planes, planes), *_read_grid(folder, stored_grid, grid, parameters)
         )
         return Merf(lattice, np.ascontiguousarray(occupied), _in_other_frame(_read_weights(parameters)), *place)
@@ -238,7 +238,7 @@ def _read_grid(
     indices = _read_cube(folder / "sparse_grid_block_indices.png", stored // BLOCK, side // BLOCK, "RGB")
     present = np.ascontiguousarray((indices != _NO_BLOCK).any(axis=3))
     places = indices[present].astype(np.intp)
-    if len(places) > min(MOST_BLOCKS, math.prod(size) // SIDE**3) or (places * SIDE >= size).any():
+    if len(places) > min(MAX_BLOCKS, math.prod(size) // SIDE**3) or (places * SIDE >= size).any():
         raise ValueError("its block indices do not fit its atlas")
     atlas = np.stack(
         map_on_threads(lambda z: _read_halves(folder, f"sparse_grid_{{}}_{z:03}.png", *size[:2]), range(size[2]))

@@ -8,24 +8,24 @@ from bakelight.compute import to_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.rays import Rays, camera_rays
-from bakelight.merf.bake import LEAST_WEIGHT, surveying_cameras
-from bakelight.merf.grid.rendering import Marks, mark_samples
-from bakelight.merf.grid.scene import CELL, TrainedLattice
-from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, Lattice, corners_of
-from bakelight.merf.paper.field import VirtualLattice, chunk_size
+from bakelight.merf.bake import MIN_WEIGHT, surveying_cameras
+from bakelight.merf.grid.rendering import VisibilityGrid, mark_samples
+from bakelight.merf.grid.scene import CELL, TrainedGrid
+from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, TriplaneGrid, corners_of
+from bakelight.merf.paper.field import VirtualGrid, chunk_size
 from bakelight.training.stage import Context
 
 _POINTS = 1 << 16
 
 
-def seconds_to_evaluate(field: VirtualLattice) -> tuple[float, float]:
+def seconds_to_evaluate(field: VirtualGrid) -> tuple[float, float]:
     """For the planes, and for each block, by timing a few points."""
     points = np.random.default_rng(0).random((_POINTS, 3), np.float32)
     a_point = seconds_taken(lambda: _bytes_at(field, points)) / _POINTS
     return a_point * 3 * field.networks.recipe.planes**2, a_point * SIDE**3
 
 
-def materialise(field: VirtualLattice, context: Context) -> TrainedLattice:
+def materialise(field: VirtualGrid, context: Context) -> TrainedGrid:
     recipe = field.networks.recipe
     marks = _marks(field, context)
     planes = np.empty((3, recipe.planes, recipe.planes, CHANNELS), np.uint8)
@@ -38,25 +38,25 @@ def materialise(field: VirtualLattice, context: Context) -> TrainedLattice:
         context.progress("bake", start / len(corners))
         points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
-    lattice = Lattice.of_bytes(planes, blocks, marks.blocks)
+    lattice = TriplaneGrid.of_bytes(planes, blocks, marks.blocks)
     weights = to_host(array_of(field.networks.deferred[0])).copy()
-    return TrainedLattice(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
+    return TrainedGrid(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
 
 
 @torch.no_grad()
-def _bytes_at(field: VirtualLattice, points: NDArray[np.floating]) -> NDArray[np.uint8]:
+def _bytes_at(field: VirtualGrid, points: NDArray[np.floating]) -> NDArray[np.uint8]:
     chunks = torch.split(new_tensor(points), _POINTS)
     return to_host(array_of(torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks])))
 
 
-def _marks(field: VirtualLattice, context: Context) -> Marks:
+def _marks(field: VirtualGrid, context: Context) -> VisibilityGrid:
     """Rays go in a random order, so that those for which there is time are spread over all the views.
 
     A sample marks the eight finest lattice points around it.
     """
     recipe = field.networks.recipe
     cells = max(recipe.planes, recipe.grid) // CELL
-    marks = Marks.blank(cells, recipe.grid // BLOCK, LEAST_WEIGHT)
+    marks = VisibilityGrid.blank(cells, recipe.grid // BLOCK, MIN_WEIGHT)
     offsets = new_tensor((np.indices((2, 2, 2)).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells))
     views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))

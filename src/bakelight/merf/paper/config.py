@@ -11,7 +11,7 @@ _STEPS = 25_000
 
 
 @dataclass(frozen=True)
-class Encoder:
+class HashEncoderConfig:
     """A network's hash grid."""
 
     levels: int = option(20, "Their resolutions grow by a constant factor.", 1, 64)
@@ -22,7 +22,7 @@ class Encoder:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PaperRecipe:
+class VirtualGridConfig:
     """Training virtual planes and a virtual grid, which an MLP stands for, by proposal sampling."""
 
     planes: int = option(2048, "Texels a side, unless --planes is given.", 0, 4096)
@@ -51,8 +51,8 @@ class PaperRecipe:
         1e-12,
         1,
     )
-    field: Encoder = Encoder()
-    proposal: Encoder = Encoder(levels=10, finest_resolution=512, log2_table_size=16)
+    field: HashEncoderConfig = HashEncoderConfig()
+    proposal: HashEncoderConfig = HashEncoderConfig(levels=10, finest_resolution=512, log2_table_size=16)
 
     def lr_at(self, progress: float) -> float:
         warmed = np.sin(np.pi / 2 * min(1, progress * _STEPS / 100))
@@ -67,4 +67,4 @@ class PaperRecipe:
 class MerfPaperConfig:
     """The published recipe for a place."""
 
-    train: PaperRecipe = PaperRecipe()
+    train: VirtualGridConfig = VirtualGridConfig()

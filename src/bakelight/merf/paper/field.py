@@ -14,14 +14,14 @@ from bakelight.geometry.contraction import Warped, warp_points
 from bakelight.geometry.rays import Rays
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.scene import check_resolutions
-from bakelight.merf.grid.transform import Placement
+from bakelight.merf.grid.transform import SceneTransform
 from bakelight.merf.grid.triplane_grid import DENSITY
 from bakelight.merf.paper import histograms
-from bakelight.merf.paper.config import PaperRecipe
+from bakelight.merf.paper.config import VirtualGridConfig
 from bakelight.merf.paper.histograms import Histogram
-from bakelight.merf.paper.networks import Networks
+from bakelight.merf.paper.networks import MerfNetworks
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.training.paper.rendering import compositing_weights, drawn
@@ -52,12 +52,12 @@ def warped(points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return results
 
 
-def step_alpha(recipe: PaperRecipe, density: Tensor, stretch: Tensor) -> Tensor:
+def step_alpha(recipe: VirtualGridConfig, density: Tensor, stretch: Tensor) -> Tensor:
     """The opacity of one of the baked renderer's steps."""
     return -torch.expm1(-density * stretch * (float(SPAN) / max(recipe.planes, recipe.grid)))
 
 
-def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, background: Tensor) -> Traced:
+def trace(networks: MerfNetworks, rays: Rays, progress: float, jitter: Tensor, background: Tensor) -> Traced:
     """`jitter` has a row for each round."""
     recipe, (origins, directions) = networks.recipe, (tensor_of(rows) for rows in rays)
     histogram = Histogram(new_tensor([0, 1]).expand(len(origins), 2), origins.new_ones(len(origins), 1))
@@ -88,12 +88,12 @@ def trace(networks: Networks, rays: Rays, progress: float, jitter: Tensor, backg
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class VirtualLattice(Scene):
+class VirtualGrid(Scene):
     method: ClassVar[str] = "merf"
     kind: ClassVar[str] = "checkpoint"
 
-    networks: Networks
-    placement: Placement
+    networks: MerfNetworks
+    placement: SceneTransform
     about: About
 
     def __repr__(self) -> str:
@@ -105,7 +105,7 @@ class VirtualLattice(Scene):
         jitter = new_tensor(0.5).expand(len(self.networks.recipe.intervals), len(rays.origins))
         return trace(self.networks, rays, 1, jitter, new_tensor(self.about.background))
 
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         def composited(rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
             traced = self.trace(rays)
             return traced.pixels, traced.rounds[-1].weights, traced.t
@@ -120,7 +120,7 @@ class VirtualLattice(Scene):
         return section, weights_of(self.networks)
 
 
-def check_recipe(recipe: PaperRecipe) -> None:
+def check_recipe(recipe: VirtualGridConfig) -> None:
     """What the bounds of single options cannot say."""
     check_resolutions(recipe.planes, recipe.grid)
     if not (2 <= len(recipe.intervals) <= 8 and recipe.near < recipe.far):
@@ -129,8 +129,8 @@ def check_recipe(recipe: PaperRecipe) -> None:
         raise ValueError("its features are out of range")
 
 
-def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualLattice:
-    check_recipe(recipe := read_config(PaperRecipe(), section["recipe"]))
-    networks = Networks(recipe, np.random.default_rng(0))
+def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualGrid:
+    check_recipe(recipe := read_config(VirtualGridConfig(), section["recipe"]))
+    networks = MerfNetworks(recipe, np.random.default_rng(0))
     load_weights(networks, arrays)
-    return VirtualLattice(networks, Placement.from_section(section), about)
+    return VirtualGrid(networks, SceneTransform.from_section(section), about)

@@ -11,7 +11,7 @@ from bakelight.compute import current_device, device_full, to_device
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.merf.grid import deferred
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
-from bakelight.merf.paper.config import Encoder, PaperRecipe
+from bakelight.merf.paper.config import HashEncoderConfig, VirtualGridConfig
 from bakelight.training.model.backbone import HIDDEN, he_uniform
 from bakelight.training.model.hash_grid import HashGrid, resolutions_between
 from bakelight.training.paper.rendering import encoded
@@ -41,7 +41,7 @@ class _Encode(torch.autograd.Function):
 
 
 class HashNetwork(nn.Module):
-    def __init__(self, encoder: Encoder, outputs: int, random: np.random.Generator) -> None:
+    def __init__(self, encoder: HashEncoderConfig, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
         resolutions = resolutions_between(encoder.coarsest_resolution, encoder.finest_resolution, encoder.levels)
         grid = HashGrid.zeros(resolutions, encoder.log2_table_size, encoder.features, np.float32)
@@ -67,8 +67,8 @@ class HashNetwork(nn.Module):
             gradient.add_(level, alpha=weight / level.numel())
 
 
-class Networks(nn.Module):
-    def __init__(self, recipe: PaperRecipe, random: np.random.Generator) -> None:
+class MerfNetworks(nn.Module):
+    def __init__(self, recipe: VirtualGridConfig, random: np.random.Generator) -> None:
         super().__init__()
         self.recipe, self.device = recipe, current_device().name
         self.field, self.proposal = HashNetwork(recipe.field, CHANNELS, random), HashNetwork(recipe.proposal, 1, random)

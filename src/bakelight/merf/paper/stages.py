@@ -10,14 +10,14 @@ from bakelight.compute.host.clock import seconds_taken
 from bakelight.config import with_overrides
 from bakelight.errors import SettingError
 from bakelight.geometry.camera import Camera
-from bakelight.merf.bake import Seen, trimmed
+from bakelight.merf.bake import VisibleCells, trimmed
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.transform import TO_STORAGE, Placement
+from bakelight.merf.grid.transform import TO_STORAGE, SceneTransform
 from bakelight.merf.paper.bake import materialise, seconds_to_evaluate
-from bakelight.merf.paper.config import PaperRecipe
-from bakelight.merf.paper.field import VirtualLattice, check_recipe
-from bakelight.merf.paper.networks import Networks
-from bakelight.merf.paper.trainer import PaperLearner, chunks_per_step
+from bakelight.merf.paper.config import VirtualGridConfig
+from bakelight.merf.paper.field import VirtualGrid, check_recipe
+from bakelight.merf.paper.networks import MerfNetworks
+from bakelight.merf.paper.trainer import VirtualGridTrainer, chunks_per_step
 from bakelight.settings import Settings
 from bakelight.training.loop import train
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task
@@ -28,23 +28,26 @@ _TRAINING_FRACTION = 0.8  # the rest marks the cells that training rays meet
 
 def plan(task: Task) -> Plan:
     settings = task.settings
-    recipe = task.earlier.networks.recipe if isinstance(task.earlier, VirtualLattice) else _recipe(settings)
+    recipe = task.earlier.networks.recipe if isinstance(task.earlier, VirtualGrid) else _recipe(settings)
 
     @cache
-    def start() -> VirtualLattice:
-        if isinstance(task.earlier, VirtualLattice):
+    def start() -> VirtualGrid:
+        if isinstance(task.earlier, VirtualGrid):
             return task.earlier.with_about(task.about)
-        networks, about = Networks(recipe, np.random.default_rng(settings.seed)), replace(task.about, background=_GREY)
-        return VirtualLattice(networks, principal_placement(task.images.training_cameras), about)
+        networks, about = (
+            MerfNetworks(recipe, np.random.default_rng(settings.seed)),
+            replace(task.about, background=_GREY),
+        )
+        return VirtualGrid(networks, principal_transform(task.images.training_cameras), about)
 
     @cache
-    def trainer() -> PaperLearner:
-        return PaperLearner(start(), task.images, settings.seed, task.loss)
+    def trainer() -> VirtualGridTrainer:
+        return VirtualGridTrainer(start(), task.images, settings.seed, task.loss)
 
     def seconds_per_step(_: None) -> float:
         return 1.2 * seconds_taken(lambda: trainer().step(task.progress_before)) * chunks_per_step(recipe)
 
-    def train_networks(_: None, context: Context) -> VirtualLattice:
+    def train_networks(_: None, context: Context) -> VirtualGrid:
         train("train", trainer(), context, schedule_start=task.progress_before)
         trainer.cache_clear()  # frees the optimiser
         return start()
@@ -56,13 +59,13 @@ def plan(task: Task) -> Plan:
     )
 
 
-def bake(field: VirtualLattice, context: Context) -> Merf:
+def bake(field: VirtualGrid, context: Context) -> Merf:
     with on_device(field.networks.device):
         trained = materialise(field, context)
-    return trimmed(trained, Seen(trained.occupied, trained.lattice.present))
+    return trimmed(trained, VisibleCells(trained.occupied, trained.lattice.present))
 
 
-def principal_placement(cameras: list[Camera]) -> Placement:
+def principal_transform(cameras: list[Camera]) -> SceneTransform:
     """The cameras' principal axes become x, y and z (up), and the cameras just fit in the core."""
     positions = np.array([camera.position for camera in cameras])
     centred = positions - positions.mean(axis=0)
@@ -70,12 +73,12 @@ def principal_placement(cameras: list[Camera]) -> Placement:
     axes[2] *= np.sign(np.linalg.det(axes))
     if np.mean([camera.pose[:3, 1] for camera in cameras], axis=0) @ axes[2] > 0:
         axes[1:] *= -1
-    return Placement(TO_STORAGE @ axes, positions.mean(axis=0), float(np.abs(centred @ axes.T).max()) or 1.0)
+    return SceneTransform(TO_STORAGE @ axes, positions.mean(axis=0), float(np.abs(centred @ axes.T).max()) or 1.0)
 
 
-def _recipe(settings: Settings) -> PaperRecipe:
+def _recipe(settings: Settings) -> VirtualGridConfig:
     given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
-    recipe = replace(with_overrides(PaperRecipe(), settings.overrides, "merf.train."), **given)
+    recipe = replace(with_overrides(VirtualGridConfig(), settings.overrides, "merf.train."), **given)
     try:
         check_recipe(recipe)
     except ValueError as error:

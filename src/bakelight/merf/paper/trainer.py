@@ -10,32 +10,32 @@ from bakelight.compute.dense import array_of, new_tensor, tensor_of
 from bakelight.geometry.rays import AS_GIVEN
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.triplane_grid import DENSITY
-from bakelight.merf.paper.config import PaperRecipe
-from bakelight.merf.paper.field import VirtualLattice, chunk_size, density_of, step_alpha, trace, warped
+from bakelight.merf.paper.config import VirtualGridConfig
+from bakelight.merf.paper.field import VirtualGrid, chunk_size, density_of, step_alpha, trace, warped
 from bakelight.merf.paper.histograms import distortion_loss, interlevel_loss
 from bakelight.training.custom_loss import CustomLoss
-from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.data.validation import Validation
 from bakelight.training.loop import StepMetrics
-from bakelight.training.paper.optimiser import Chance, TorchAdam
+from bakelight.training.paper.optimiser import StepRandom, TorchAdam
 from bakelight.training.paper.rendering import expected_depth
 from bakelight.training.state import StateDict, copy_all_into, numbered
 
 
-def _chunks_of(recipe: PaperRecipe) -> tuple[int, int]:
+def _chunks_of(recipe: VirtualGridConfig) -> tuple[int, int]:
     """The chunks in a micro-batch, and the rays in each."""
     rays = max(recipe.rays_per_step // recipe.micro_batches, 1)
     return -(-rays // chunk_size()), min(rays, chunk_size())
 
 
-def chunks_per_step(recipe: PaperRecipe) -> int:
+def chunks_per_step(recipe: VirtualGridConfig) -> int:
     return _chunks_of(recipe)[0] * recipe.micro_batches
 
 
-class PaperLearner:
+class VirtualGridTrainer:
     """Its `step` is one chunk of rays. Chunks add up to a micro-batch, and micro-batches to an update."""
 
-    def __init__(self, field: VirtualLattice, pixels: Pixels, seed: int, loss: CustomLoss | None = None) -> None:
+    def __init__(self, field: VirtualGrid, pixels: TrainingImages, seed: int, loss: CustomLoss | None = None) -> None:
         self._loss = loss
         self._field, self._networks, self._recipe = field, field.networks, field.networks.recipe
         self._seed, self._blocks = seed, pixels.blocks[pixels.training]
@@ -56,7 +56,7 @@ class PaperLearner:
         self._done = state["done"]
 
     def step(self, progress: float) -> None:
-        chance, self._lr = Chance(self._seed, self._done), self._recipe.lr_at(progress)
+        chance, self._lr = StepRandom(self._seed, self._done), self._recipe.lr_at(progress)
         ray_losses, sparsity = self._ray_losses(progress, chance), self._sparsity(chance)
         self._losses["sparsity"] = sparsity.detach()
         loss = ray_losses + self._recipe.sparsity_weight * sparsity
@@ -74,30 +74,30 @@ class PaperLearner:
     def validate(self) -> float:
         return self._validation.psnr(lambda rays: array_of(self._field.trace(rays).pixels))
 
-    def snapshot(self) -> VirtualLattice:
+    def snapshot(self) -> VirtualGrid:
         return self._field
 
-    def _ray_losses(self, progress: float, chance: Chance) -> Tensor:
+    def _ray_losses(self, progress: float, chance: StepRandom) -> Tensor:
         recipe, corners = self._recipe, chance.pixels(self._blocks, self._rays)
         rays, colours = self._source.batch(corners, 1)
-        truth, background = tensor_of(colours), chance.uniform(self._rays, 3)
-        clear = torch.where(truth[:, 3:] >= 0, 1 - truth[:, 3:], 0)
-        truth = truth[:, :3] + clear * (background - new_tensor(self._field.about.background))
+        target, background = tensor_of(colours), chance.uniform(self._rays, 3)
+        clear = torch.where(target[:, 3:] >= 0, 1 - target[:, 3:], 0)
+        target = target[:, :3] + clear * (background - new_tensor(self._field.about.background))
 
         traced = trace(self._networks, rays, progress, chance.uniform(len(recipe.intervals), self._rays), background)
         *proposals, final = traced.rounds
-        data = ((traced.pixels[:, :3] - truth) ** 2 + recipe.charbonnier_epsilon**2).sqrt().mean()
+        data = ((traced.pixels[:, :3] - target) ** 2 + recipe.charbonnier_epsilon**2).sqrt().mean()
         self._losses["photometric"] = data.detach()
         if self._loss:
             custom = self._loss.for_batch(self._source, corners, progress, depth_unit=self._field.placement.radius)
-            targets = torch.cat([truth, tensor_of(colours)[:, 3:]], dim=1)
+            targets = torch.cat([target, tensor_of(colours)[:, 3:]], dim=1)
             data = custom.added_to(data, traced.pixels, expected_depth(final.weights, traced.t), targets)
         interlevel = torch.stack([interlevel_loss(final, proposed) for proposed in proposals]).sum()
         distortion = distortion_loss(final)
         self._losses |= {"interlevel": interlevel.detach(), "distortion": distortion.detach()}
         return data + recipe.interlevel_weight * interlevel + recipe.distortion_weight * distortion
 
-    def _sparsity(self, chance: Chance) -> Tensor:
+    def _sparsity(self, chance: StepRandom) -> Tensor:
         points = chance.uniform(self._recipe.sparsity_points // self._chunks, 3)
         directions = torch.nn.functional.normalize(new_tensor(chance.random.standard_normal(points.shape, np.float32)))
         stretch = warped(warped((points - 0.5) * float(SPAN), directions)[1], directions)[2]

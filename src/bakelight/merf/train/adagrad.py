@@ -17,22 +17,22 @@ from bakelight.compute import (
     Mask,
     Tile,
     Width,
-    adjust,
+    atomic_update,
+    broadcast,
     clamp,
+    compress_store,
+    concat,
     current_device,
-    current_team,
+    current_group,
     device_empty,
     device_range,
     device_zeros,
-    filled,
-    flagged,
-    joined,
+    fast_rsqrt,
     kernel,
     kernel_function,
     length_of,
     load,
-    push,
-    rough_inverse_root,
+    nonzero,
     scratch_ints,
     static_width,
     store,
@@ -44,7 +44,7 @@ from bakelight.compute import (
     where,
 )
 from bakelight.merf.grid.aprons import find_copies, new_copies
-from bakelight.merf.grid.rendering import LEAST_ALPHA
+from bakelight.merf.grid.rendering import MIN_ALPHA
 from bakelight.merf.grid.sampling import evaluate_lattice, has_next_tile
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
@@ -54,8 +54,8 @@ from bakelight.merf.grid.triplane_grid import (
     ROW,
     SIDE,
     SLAB,
-    Lattice,
-    Places,
+    SampleLocations,
+    TriplaneGrid,
     ask_for_cell,
     ask_for_plane,
     block_holding,
@@ -71,14 +71,14 @@ FRACTION_BITS = 8
 _STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
 
 
-class Rates(NamedTuple):
+class AdaGradParams(NamedTuple):
     """By channel, for an edge."""
 
     rate: NDArray[np.float32]  # in raw units
     floor: NDArray[np.float32]  # the squared gradient that a value counts as having seen already
 
     @classmethod
-    def of(cls, rates: Sequence[float], floors: Sequence[float], share: float = 1) -> "Rates":
+    def of(cls, rates: Sequence[float], floors: Sequence[float], share: float = 1) -> "AdaGradParams":
         """From three numbers each: for colour, density and features."""
         rate, floor = (np.tile(np.repeat(numbers, (3, 1, 4)), 2).astype(np.float32) for numbers in (rates, floors))
         return cls(rate * np.float32(share), floor**2)
@@ -91,16 +91,16 @@ class _Batch(NamedTuple):
     stripes: int  # a power of two
 
 
-class LearningLattice:
-    least_alpha = float(LEAST_ALPHA)
+class TrainableGrid:
+    min_alpha = float(MIN_ALPHA)
 
-    def __init__(self, lattice: Lattice, capacity: int, quantised: bool = True) -> None:
+    def __init__(self, lattice: TriplaneGrid, capacity: int, quantised: bool = True) -> None:
         """Unless it is `quantised`, it holds floats, and rays see those."""
         planes, blocks = (device_zeros(given.shape, np.uint16 if quantised else np.float32) for given in lattice[:2])
         fraction = static_width(FRACTION_BITS * quantised)
         for values, given in ((planes, lattice.planes), (blocks, lattice.blocks)):
             _widen(given.size // CHANNELS, given, fraction, values)
-        self.lattice = Lattice(planes, blocks, to_device(lattice.table), fraction)
+        self.lattice = TriplaneGrid(planes, blocks, to_device(lattice.table), fraction)
         self._present, self._corners = lattice.present, to_device(lattice.corners())
         self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
         self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
@@ -116,12 +116,14 @@ class LearningLattice:
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
         evaluate_lattice(count, self.lattice, self.points, start, values)
 
-    def descend(self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: Rates, grid: Rates) -> None:
+    def descend(
+        self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: AdaGradParams, grid: AdaGradParams
+    ) -> None:
         """Each member of a team applies everyone's samples."""
         stripes = 1 << (current_device().owners - 1).bit_length()
-        batch = _Batch(self._chosen, flagged(matters), gradients, stripes)
+        batch = _Batch(self._chosen, nonzero(matters), gradients, stripes)
         _pick_points(len(batch.samples), self.points, batch)
-        batch = _of_the_team(batch) if current_team().size > 1 else batch
+        batch = _of_the_team(batch) if current_group().size > 1 else batch
         count = len(batch.samples)
         if self.lattice.plane_resolution:
             _descend_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
@@ -132,19 +134,19 @@ class LearningLattice:
         """Make the copies of each value agree, which neighbouring blocks learn apart."""
         join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
 
-    def as_seen(self) -> Lattice:
+    def as_seen(self) -> TriplaneGrid:
         """A copy on the host, of what rays see."""
         planes, blocks = (
             (wide.view(np.uint8)[..., 1::2] if self.lattice.fraction else wide).copy()
             for wide in to_host(self.lattice[:2])
         )
-        return Lattice.of_bytes(planes, blocks, self._present)
+        return TriplaneGrid.of_bytes(planes, blocks, self._present)
 
 
 def _of_the_team(own: _Batch) -> _Batch:
-    gradients = current_team().joined(own.gradients[own.samples])
+    gradients = current_group().all_gather(own.gradients[own.samples])
     points = device_empty((3, len(gradients)))
-    points[:] = current_team().joined(own.points[:, : len(own.samples)].T).T
+    points[:] = current_group().all_gather(own.points[:, : len(own.samples)].T).T
     return _Batch(points, device_range(len(gradients)), gradients, own.stripes)
 
 
@@ -169,22 +171,22 @@ def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
 
 @kernel_function
 def _descend_edge(
-    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, rates: Rates
+    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, rates: AdaGradParams
 ) -> None:
-    square = adjust(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
-    step = gradient * rough_inverse_root(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
+    square = atomic_update(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
+    step = gradient * fast_rsqrt(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
     byte, half, most = _scale_of(fraction)
-    adjust(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, most)
+    atomic_update(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, most)
 
 
 @kernel_function
 def _shared_along_edge(batch: _Batch, index: int, share: float) -> Channels:
     gradient = load(batch.gradients, batch.samples[index] * CHANNELS, CHANNELS)
-    return joined(gradient - gradient * share, gradient * share)
+    return concat(gradient - gradient * share, gradient * share)
 
 
 @kernel_function
-def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Ints:
+def _owned_rows(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, places: SampleLocations) -> Ints:
     """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
     plane, stripe = divmod(tile.group, batch.stripes)
     point = load_points(batch.points, first, tile.live)
@@ -197,19 +199,19 @@ def _owned_rows(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places:
 
 
 @tile_kernel(share=1024)
-def _descend_planes(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
+def _descend_planes(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, rates: AdaGradParams) -> None:
     places, chosen, owned = new_places(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
     plane, lanes, planes = tile.group // batch.stripes, places.lanes, lattice.planes
     if has_next_tile(tile, batch.points, tile.first):
         for place in range(
-            push(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)
+            compress_store(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)
         ):
             ask_for_plane(planes, places.starts[plane * lanes + chosen[place]])
             ask_for_plane(squares, places.starts[plane * lanes + chosen[place]])
     rows = _owned_rows(tile, lattice, batch, tile.first, places)
     store(owned, 0, rows)
     across, along = lanes * (plane == 0), lanes * (1 if plane == 2 else 2)
-    for place in range(push(chosen, 0, tile.lane, rows != 0)):
+    for place in range(compress_store(chosen, 0, tile.lane, rows != 0)):
         i = chosen[place]
         edge = _shared_along_edge(batch, tile.first + i, places.on_planes[along + i])
         start, upper = places.starts[plane * lanes + i], edge * places.on_planes[across + i]
@@ -220,21 +222,23 @@ def _descend_planes(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch
 
 
 @kernel_function
-def _owned_cells(tile: Tile, lattice: Lattice, batch: _Batch, first: int, places: Places) -> Mask:
+def _owned_cells(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, places: SampleLocations) -> Mask:
     point = load_points(batch.points, first, tile.live)
     owner = block_holding(point, len(lattice.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
     return locate(lattice, point, tile.live & (owner == tile.group), places)
 
 
 @tile_kernel(share=1024)
-def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, rates: Rates) -> None:
+def _descend_grid(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, rates: AdaGradParams) -> None:
     places, chosen, blocks = new_places(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
     lanes = places.lanes
     if has_next_tile(tile, batch.points, tile.first):
-        for place in range(push(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, places))):
+        for place in range(
+            compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, places))
+        ):
             ask_for_cell(blocks, places.starts[3 * lanes + chosen[place]])
             ask_for_cell(squares, places.starts[3 * lanes + chosen[place]])
-    for place in range(push(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, places))):
+    for place in range(compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, places))):
         i = chosen[place]
         edge = _shared_along_edge(batch, tile.first + i, places.in_grid[2 * lanes + i])
         start, back, y = places.starts[3 * lanes + i], edge * places.in_grid[i], places.in_grid[lanes + i]
@@ -246,7 +250,7 @@ def _descend_grid(tile: Tile, lattice: Lattice, squares: Buffer, batch: _Batch, 
 
 
 @kernel(share=16)
-def join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) -> None:
+def join_copies(block: int, lattice: TriplaneGrid, squares: Buffer, corners: Buffer) -> None:
     """Each copy counts by the gradients that it has seen. The first block that holds a value does the work."""
     copies, (i, j, k) = new_copies(), corners[block]
     _, half, most = _scale_of(lattice.fraction)
@@ -256,7 +260,7 @@ def join_copies(block: int, lattice: Lattice, squares: Buffer, corners: Buffer) 
             for z in range(0, SIDE, BLOCK if 0 < x < BLOCK and 0 < y < BLOCK else 1):
                 count = find_copies(lattice.table, i + x, j + y, k + z, copies)
                 if count > 1 and copies[0] // BLOCK_VALUES == own:
-                    summed = weights = filled(0.0, CHANNELS)
+                    summed = weights = broadcast(0.0, CHANNELS)
                     for copy in range(count):
                         weight = load(squares, copies[copy], CHANNELS) + 1e-12
                         summed += weight * load(lattice.blocks, copies[copy], CHANNELS)

@@ -11,28 +11,28 @@ from bakelight.compute import (
     Tile,
     Vec4,
     any_of,
-    counting,
+    broadcast,
+    compress_store,
     element,
     exp,
-    filled,
     gather,
+    iota,
     kernel,
     kernel_function,
     load,
-    load_where,
+    masked_load,
+    masked_store,
     maximum,
     minimum,
     norm,
-    push,
     scatter,
     store,
-    store_where,
     tile_kernel,
     to_int,
     where,
 )
 from bakelight.geometry.compositing import (
-    STOP_LIGHT,
+    MIN_TRANSMITTANCE,
     finished,
     is_stopped,
     on_background,
@@ -46,20 +46,20 @@ from bakelight.geometry.depth import depth_gradient, per_alpha
 from bakelight.geometry.noise import uniform
 from bakelight.geometry.rays import Rays, gather_vectors, vector_at
 from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
-from bakelight.merf.grid.marching import Course, Walk, advance, from_unit_cube
+from bakelight.merf.grid.marching import MarchParams, MarchState, advance, from_unit_cube
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, appearance_of, density_of
 from bakelight.training.losses import Losses, Upstream, pixel_gradient
 from bakelight.training.model.hash_grid import load_points
 from bakelight.training.model.rounds import Round
 from bakelight.training.refinement.residuals import Residuals
 
-RAYS_A_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
+RAYS_PER_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
 FOUND_ROWS = 5  # x, y, z, path and length
 # The distortion loss is ΣΣ wᵢwⱼ·SPREAD·(1 − exp(−|sᵢ − sⱼ|/SPREAD)) + ⅓·Σ w²·step. That is mip-NeRF 360's for near
 # samples, but levels off: theirs punishes a thin thing by its distance from the background, until it disappears.
 SPREAD = np.float32(0.15)
-_STOP_LIGHT = np.float32(STOP_LIGHT)
-_MOST_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
+_MIN_TRANSMITTANCE = np.float32(MIN_TRANSMITTANCE)
+_MAX_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
 _SATURATED = np.float32(0.999)
 
 
@@ -73,7 +73,7 @@ class Cursors(NamedTuple):
     going: NDArray[np.bool_]
 
 
-class Samples(NamedTuple):
+class MerfSamples(NamedTuple):
     """By sample. Those of a tile's rays are interleaved."""
 
     points: NDArray[np.float32]  # (3, n), in the unit cube
@@ -87,7 +87,7 @@ class Samples(NamedTuple):
     matters: NDArray[np.bool_]  # whether its gradient is worth applying
 
 
-class Sums(NamedTuple):
+class MerfRaySums(NamedTuple):
     """By ray."""
 
     channels: NDArray[np.float32]  # (n, CHANNELS)
@@ -95,90 +95,94 @@ class Sums(NamedTuple):
     last: NDArray[np.int32]  # its latest sample, or −1
 
 
-class Lesson(NamedTuple):
+class RayTargets(NamedTuple):
     """What a batch's rays should have seen, and how far off they were."""
 
-    truth: NDArray[np.float32]  # (n, 4), as `Batch.colours`
+    target: NDArray[np.float32]  # (n, 4), as `Batch.colours`
     ceilings: NDArray[np.float32]  # (n, 4): the truth at which a photo is clipped, so that more would match too
-    trust: NDArray[np.float32]
+    loss_weight: NDArray[np.float32]
     seed: int  # of the rays' backgrounds; if it is negative, they have the scene's
     residuals: Residuals
-    by_deferred: NDArray[np.float32]  # a gradient for each share of the rays
+    grad_deferred: NDArray[np.float32]  # a gradient for each share of the rays
     extra: Upstream  # with depths in the scene's frame
 
 
-class Outputs(NamedTuple):
+class RayOutputs(NamedTuple):
     """By ray. The last two may be empty, and are then skipped."""
 
     pixels: NDArray[np.float32]  # (n, 4), not clipped at 1
     depth: NDArray[np.float32]  # in the scene's frame
-    targets: NDArray[np.float32]  # (n, 4): given as `Lesson.truth`, and moved onto each ray's background
+    targets: NDArray[np.float32]  # (n, 4): given as `RayTargets.target`, and moved onto each ray's background
 
 
 @tile_kernel(share=256)
-def find_samples(tile: Tile, course: Course, rays: Rays, cursors: Cursors, round_: Round, found_rays: Buffer) -> None:
+def find_samples(
+    tile: Tile, march_params: MarchParams, rays: Rays, cursors: Cursors, round_: Round, found_rays: Buffer
+) -> None:
     """Walk each ray on for up to its quota. The tile's samples are queued together, and counted in its first slot."""
     live, found, stride = tile.live, round_.found, len(found_rays)
-    ray = load_where(round_.rays, tile.first, live)
+    ray = masked_load(round_.rays, tile.first, live)
     origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
     direction = where(live, direction, 1.0)
     segment = segment_from(origin, direction, gather(cursors.t_start, ray, live))
     phase = gather(cursors.phase, ray, live)
-    walk = Walk(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
-    count, full = filled(0, tile.lane), live & ~live
+    walk = MarchState(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
+    count, full = broadcast(0, tile.lane), live & ~live
     first = end = tile.first * (round_.quota + 1)
     while any_of(walk.live):
-        walk, sample = advance(course, origin, direction, phase, walk)
+        walk, sample = advance(march_params, origin, direction, phase, walk)
         if any_of(sample.found):
-            push(found, end, sample.point.x, sample.found)
-            push(found, stride + end, sample.point.y, sample.found)
-            push(found, 2 * stride + end, sample.point.z, sample.found)
-            push(found, 3 * stride + end, sample.path, sample.found)
-            push(found, 4 * stride + end, sample.length, sample.found)
-            end = push(found_rays, end, ray, sample.found)
+            compress_store(found, end, sample.point.x, sample.found)
+            compress_store(found, stride + end, sample.point.y, sample.found)
+            compress_store(found, 2 * stride + end, sample.point.z, sample.found)
+            compress_store(found, 3 * stride + end, sample.path, sample.found)
+            compress_store(found, 4 * stride + end, sample.length, sample.found)
+            end = compress_store(found_rays, end, ray, sample.found)
             count += to_int(sample.found)
             full = count >= round_.quota
-            walk = Walk(walk.segment, walk.passed, walk.next_index, walk.live & ~full)
+            walk = MarchState(walk.segment, walk.passed, walk.next_index, walk.live & ~full)
     scatter(cursors.t_start, ray, walk.segment.t_start, full)
     scatter(cursors.passed, ray, walk.passed, full)
     scatter(cursors.next_index, ray, walk.next_index, full)
     scatter(cursors.going, ray, 0, live & ~full)
-    store_where(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), live)
+    masked_store(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), live)
 
 
 @tile_kernel(share=2048)
-def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: Samples) -> None:
+def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: MerfSamples) -> None:
     source, start, count = tile.first * (round_.quota + 1), round_.starts[tile.first], round_.counts[tile.first]
     found, stride = round_.found, len(found_rays)
     for done in range(0, count, 16):
-        live, at, to = counting(16) < count - done, source + done, start + done
+        live, at, to = iota(16) < count - done, source + done, start + done
         for axis in range(3):
-            coordinate = load_where(found, axis * stride + at, live)
-            store_where(samples.points, axis * samples.points.shape[1] + to, coordinate, live)
-        store_where(samples.growth, to, load_where(found, 3 * stride + at, live), live)
-        store_where(samples.tau, to, load_where(found, 4 * stride + at, live), live)
-        store_where(samples.ray, to, load_where(found_rays, at, live), live)
+            coordinate = masked_load(found, axis * stride + at, live)
+            masked_store(samples.points, axis * samples.points.shape[1] + to, coordinate, live)
+        masked_store(samples.growth, to, masked_load(found, 3 * stride + at, live), live)
+        masked_store(samples.tau, to, masked_load(found, 4 * stride + at, live), live)
+        masked_store(samples.ray, to, masked_load(found_rays, at, live), live)
 
 
 @tile_kernel(share=256)
-def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samples, sums: Sums, going: Buffer) -> None:
+def composite_round(
+    tile: Tile, round_: Round, min_alpha: float, samples: MerfSamples, sums: MerfRaySums, going: Buffer
+) -> None:
     """Add a round's samples to their rays' sums. Those that are too faint, or behind the stop, are blanked."""
     start = round_.starts[tile.first]
     end = start + round_.counts[tile.first]
     for first in range(start, end, 16):
-        index = first + counting(16)
+        index = first + iota(16)
         live = index < end
         density = density_of(gather(samples.values, index * CHANNELS + DENSITY, live))
-        tau = minimum(density * load_where(samples.tau, first, live), _MOST_TAU)
-        store_where(samples.tau, first, tau, live)
-        store_where(samples.weight, first, 1.0 - exp(-tau), live)
-        store_where(samples.growth, first, exp(load_where(samples.growth, first, live) * (1.0 / SPREAD)), live)
-        store_where(samples.matters, first, 0, live)
+        tau = minimum(density * masked_load(samples.tau, first, live), _MAX_TAU)
+        masked_store(samples.tau, first, tau, live)
+        masked_store(samples.weight, first, 1.0 - exp(-tau), live)
+        masked_store(samples.growth, first, exp(masked_load(samples.growth, first, live) * (1.0 / SPREAD)), live)
+        masked_store(samples.matters, first, 0, live)
     for sample in range(start, end):
         ray, alpha = samples.ray[sample], samples.weight[sample]
         summed = load(sums.channels, CHANNELS * ray, CHANNELS)
-        if is_stopped(summed, _STOP_LIGHT) or alpha <= least_alpha:
-            store(samples.values, CHANNELS * sample, filled(0.0, CHANNELS))
+        if is_stopped(summed, _MIN_TRANSMITTANCE) or alpha <= min_alpha:
+            store(samples.values, CHANNELS * sample, broadcast(0.0, CHANNELS))
             samples.weight[sample] = 0.0
             continue
         appearance = appearance_of(load(samples.values, CHANNELS * sample, CHANNELS))
@@ -189,13 +193,13 @@ def composite_round(tile: Tile, round_: Round, least_alpha: float, samples: Samp
         samples.ahead[sample] = sums.weighted_growth[ray]
         sums.weighted_growth[ray] += weight * samples.growth[sample]
         samples.previous[sample], sums.last[ray] = sums.last[ray], sample
-        going[ray] &= not is_stopped(summed, _STOP_LIGHT)
+        going[ray] &= not is_stopped(summed, _MIN_TRANSMITTANCE)
 
 
 @kernel_function
 def _background_of(ray: int, seed: int, own: Buffer) -> Vec4:
     """A random colour, or the scene's `own` if the seed is negative."""
-    return with_alpha(uniform(4 * ray + counting(4), seed), 0.0) if seed >= 0 else load(own, 0, 4)
+    return with_alpha(uniform(4 * ray + iota(4), seed), 0.0) if seed >= 0 else load(own, 0, 4)
 
 
 @kernel_function
@@ -205,13 +209,13 @@ def _target_on(background: Vec4, own: Buffer, target: Vec4) -> Vec4:
 
 
 @kernel_function
-def _distance_to(samples: Samples, sample: int, rays: Rays, ray: int) -> Floats:
-    point = uncontract(from_unit_cube(load_points(samples.points, sample, counting(1) == 0)))
+def _distance_to(samples: MerfSamples, sample: int, rays: Rays, ray: int) -> Floats:
+    point = uncontract(from_unit_cube(load_points(samples.points, sample, iota(1) == 0)))
     return element(norm(point - vector_at(rays.origins[ray], 0)), 0) + 1e-6
 
 
 @kernel_function
-def _expected_depth(samples: Samples, sums: Sums, rays: Rays, ray: int) -> Floats:
+def _expected_depth(samples: MerfSamples, sums: MerfRaySums, rays: Rays, ray: int) -> Floats:
     """Distances come from the samples' points, so that training without depth need not store them."""
     weighted, sample = 0.0, sums.last[ray]
     while sample >= 0:
@@ -222,13 +226,20 @@ def _expected_depth(samples: Samples, sums: Sums, rays: Rays, ray: int) -> Float
 
 @kernel(share=1024)
 def finish_rays(
-    ray: int, rays: Rays, samples: Samples, sums: Sums, deferred: Buffer, own: Buffer, seed: int, outputs: Outputs
+    ray: int,
+    rays: Rays,
+    samples: MerfSamples,
+    sums: MerfRaySums,
+    deferred: Buffer,
+    own: Buffer,
+    seed: int,
+    outputs: RayOutputs,
 ) -> None:
     """Shade a ray on the background that `propagate_back` gives it. Depth needs the samples to have been kept."""
-    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
+    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
     encode(vector_at(rays.directions[ray], 0), encoded)
     background = _background_of(ray, seed, own)
-    composited = on_background(finished(summed, is_stopped(summed, _STOP_LIGHT)), widened(background))
+    composited = on_background(finished(summed, is_stopped(summed, _MIN_TRANSMITTANCE)), widened(background))
     store(outputs.pixels, 4 * ray, pixel_of(composited, shade(deferred, composited, encoded, 0)))
     if len(outputs.depth):
         outputs.depth[ray] = _expected_depth(samples, sums, rays, ray)
@@ -236,51 +247,60 @@ def finish_rays(
         store(outputs.targets, 4 * ray, _target_on(background, own, load(outputs.targets, 4 * ray, 4)))
 
 
-@kernel(share=RAYS_A_SHARE)
+@kernel(share=RAYS_PER_SHARE)
 def propagate_back(
-    ray: int, rays: Rays, step: float, samples: Samples, sums: Sums, deferred: Buffer, losses: Losses, lesson: Lesson
+    ray: int,
+    rays: Rays,
+    step: float,
+    samples: MerfSamples,
+    sums: MerfRaySums,
+    deferred: Buffer,
+    losses: Losses,
+    lesson: RayTargets,
 ) -> None:
     """From a ray's loss to the gradients of the deferred MLP and of its samples' raw values.
 
     Each ray has a random background, so that only an opaque scene can match a photo without a mask.
     """
-    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(counting(1))
-    stopped, background = is_stopped(summed, _STOP_LIGHT), _background_of(ray, lesson.seed, losses.background)
-    truth = _target_on(background, losses.background, load(lesson.truth, 4 * ray, 4))
+    summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
+    stopped, background = is_stopped(summed, _MIN_TRANSMITTANCE), _background_of(ray, lesson.seed, losses.background)
+    target = _target_on(background, losses.background, load(lesson.target, 4 * ray, 4))
     encode(vector_at(rays.directions[ray], 0), encoded)
     composited = on_background(finished(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
     ceiling = minimum(load(lesson.ceilings, 4 * ray, 4), 1.0)
-    difference = where(truth > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, truth)), pixel) - truth
-    by_pixel, lesson.residuals.errors[ray] = pixel_gradient(losses, difference, lesson.extra, ray)
+    difference = where(target > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, target)), pixel) - target
+    grad_pixel, lesson.residuals.errors[ray] = pixel_gradient(losses, difference, lesson.extra, ray)
     store(lesson.residuals.differences, 4 * ray, difference)
-    trust = lesson.trust[ray]
-    by_pixel *= trust
-    by_weights = lesson.by_deferred[ray // RAYS_A_SHARE]
-    by_composited = widened(by_pixel) + shade_back(deferred, composited, encoded, shading, by_pixel, by_weights)
-    upstream = summed_gradient(summed, stopped, widened(background), by_composited)
-    behind, light = filled(0.0, CHANNELS), 1.0 - element(summed, 3)
-    decay_behind = spread_behind = depth = by_depth = offset_behind = 0.0
+    loss_weight = lesson.loss_weight[ray]
+    grad_pixel *= loss_weight
+    grad_weights = lesson.grad_deferred[ray // RAYS_PER_SHARE]
+    grad_composited = widened(grad_pixel) + shade_back(deferred, composited, encoded, shading, grad_pixel, grad_weights)
+    upstream = summed_gradient(summed, stopped, widened(background), grad_composited)
+    behind, transmittance = broadcast(0.0, CHANNELS), 1.0 - element(summed, 3)
+    decay_behind = spread_behind = depth = grad_depth = offset_behind = 0.0
     if len(lesson.extra.depth):
         depth = _expected_depth(samples, sums, rays, ray)
-        by_depth = per_alpha(lesson.extra.depth[ray] * trust, element(summed, 3))
+        grad_depth = per_alpha(lesson.extra.depth[ray] * loss_weight, element(summed, 3))
     sample = middle = sums.last[ray]
     while sample >= 0:
-        middle = sample if light < 0.5 else middle
+        middle = sample if transmittance < 0.5 else middle
         appearance = load(samples.values, CHANNELS * sample, CHANNELS)
         weight, tau, growth = samples.weight[sample], samples.tau[sample], samples.growth[sample]
         close = samples.ahead[sample] / growth + weight + decay_behind * growth
         spread = 2.0 * SPREAD * (element(summed, 3) - close) + (2.0 / 3.0) * weight * step
-        priors = losses.distortion * tau * (spread * light - spread_behind)
-        by_raw = segment_gradient(appearance, tau, weight, light, behind, upstream) + only_alpha(trust * priors, summed)
+        priors = losses.distortion * tau * (spread * transmittance - spread_behind)
+        grad_raw = segment_gradient(appearance, tau, weight, transmittance, behind, upstream) + only_alpha(
+            loss_weight * priors, summed
+        )
         if len(lesson.extra.depth):
             offset = _distance_to(samples, sample, rays, ray) - depth
-            by_raw += only_alpha(by_depth * depth_gradient(offset, tau, light, offset_behind), summed)
+            grad_raw += only_alpha(grad_depth * depth_gradient(offset, tau, transmittance, offset_behind), summed)
             offset_behind += weight * offset
-        store(samples.values, CHANNELS * sample, by_raw)
-        samples.matters[sample] = weight > losses.least_weight
-        behind, light = behind + appearance * weight, light + weight
+        store(samples.values, CHANNELS * sample, grad_raw)
+        samples.matters[sample] = weight > losses.min_weight
+        behind, transmittance = behind + appearance * weight, transmittance + weight
         decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
         sample = samples.previous[sample]
     lesson.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else FURTHEST

@@ -10,12 +10,12 @@ from bakelight.compute import duplicate
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import AS_GIVEN
 from bakelight.merf.config import MerfLossConfig
-from bakelight.merf.grid.marching import Course
-from bakelight.merf.grid.transform import Placement
-from bakelight.merf.train.tracer import Tracer
+from bakelight.merf.grid.marching import MarchParams
+from bakelight.merf.grid.transform import SceneTransform
+from bakelight.merf.train.tracer import MerfTracer
 from bakelight.scene.metadata import Triple
 from bakelight.training.data.batches import Batches
-from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.loop import StepMetrics
 from bakelight.training.losses import Losses
 from bakelight.training.model.adam import Adam
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
 
 
-class Lessons:
+class Supervision:
     """The photos in the scene's frame, and the deferred MLP, which learns from them throughout."""
 
     def __init__(
         self,
-        pixels: Pixels,
-        placement: Placement,
+        pixels: TrainingImages,
+        placement: SceneTransform,
         background: Triple,
         deferred: NDArray[np.float32],
         seed: int,
@@ -54,10 +54,10 @@ class Lessons:
         self._optimiser.load_state_dict(state["deferred"])
         self.batches.load_state_dict(state["batches"])
 
-    def give(
+    def forward_backward(
         self,
-        tracer: Tracer,
-        course: Course,
+        tracer: MerfTracer,
+        march_params: MarchParams,
         config: MerfLossConfig,
         samples: float,
         lr_scale: float,
@@ -65,22 +65,22 @@ class Lessons:
         stage_progress: float = 1,
     ) -> None:
         """Trace about this many samples, and leave their gradients in the tracer. `progress` is over both stages."""
-        draw, (rays, truth) = self.batches.next(samples, config.importance_correction)
-        draw.trust[tracer.trace(course, rays, draw.jitter, keep=True)] = 0
+        draw, (rays, target) = self.batches.next(samples, config.importance_correction)
+        draw.loss_weight[tracer.trace(march_params, rays, draw.jitter, keep=True)] = 0
         losses = Losses.configured(self._background, config, distortion=config.distortion_weight)
         ceilings = self.batches.source.photos.gains[draw.corners[:, 0]]
         source = self.batches.source
         custom = (
             self._loss.for_batch(source, draw.corners, stage_progress, depth_unit=self._radius) if self._loss else None
         )
-        residuals, gradient = tracer.backward(losses, truth, ceilings, draw.trust, draw.seed + 1, custom)
+        residuals, gradient = tracer.backward(losses, target, ceilings, draw.loss_weight, draw.seed + 1, custom)
         self.batches.learn(draw, residuals, tracer.sample_count, progress)
-        self._optimiser.gradient[:] = gradient / len(truth)
+        self._optimiser.gradient[:] = gradient / len(target)
         self._optimiser.step(config.deferred_lr * lr_scale)
 
     def metrics(self, lr: float) -> StepMetrics:
         return self.batches.metrics(lr).with_custom(self._loss)
 
-    def score(self, tracer: Tracer, course: Course) -> float:
+    def score(self, tracer: MerfTracer, march_params: MarchParams) -> float:
         background = background_channels(self._background)
-        return self.validation.psnr(lambda rays: tracer.render(course, rays, background))
+        return self.validation.psnr(lambda rays: tracer.render(march_params, rays, background))

@@ -7,10 +7,18 @@ from numpy.typing import NDArray
 
 from bakelight.compute import device_empty, device_full, device_zeros, duplicate
 from bakelight.geometry.rays import Rays
-from bakelight.merf.grid.marching import Course
+from bakelight.merf.grid.marching import MarchParams
 from bakelight.merf.grid.triplane_grid import CHANNELS
 from bakelight.merf.train import kernels
-from bakelight.merf.train.kernels import FOUND_ROWS, RAYS_A_SHARE, Cursors, Lesson, Outputs, Samples, Sums
+from bakelight.merf.train.kernels import (
+    FOUND_ROWS,
+    RAYS_PER_SHARE,
+    Cursors,
+    MerfRaySums,
+    MerfSamples,
+    RayOutputs,
+    RayTargets,
+)
 from bakelight.training.data.batches import MAX_RAYS
 from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
 from bakelight.training.model.rounds import Round, trace_in_rounds
@@ -22,24 +30,24 @@ if TYPE_CHECKING:  # it imports PyTorch, which loading a scene must not
 OWN_BACKGROUND = -1  # as a seed, it gives every ray the scene's background
 
 
-class Source(Protocol):
+class SampleSource(Protocol):
     """What gives samples their raw values."""
 
     points: NDArray[np.float32]  # (3, capacity)
-    least_alpha: float  # fainter samples count as empty
+    min_alpha: float  # fainter samples count as empty
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
         """Fill these rows of `values` from the same columns of `points`."""
 
 
-class Tracer:
+class MerfTracer:
     """Samples are taken in rounds, and rays that have stopped are dropped between them."""
 
-    def __init__(self, source: Source, deferred: NDArray[np.float32]) -> None:
+    def __init__(self, source: SampleSource, deferred: NDArray[np.float32]) -> None:
         self._source, self._deferred, self._capacity = source, deferred, source.points.shape[1]
         shape, queued = (self._capacity,), self._capacity + MAX_RAYS + 16
         self._found, self._found_rays = device_zeros((FOUND_ROWS * queued,)), device_zeros((queued,), np.int32)
-        self.samples = Samples(
+        self.samples = MerfSamples(
             points=source.points,
             values=device_zeros((self._capacity, CHANNELS)),
             ray=device_zeros(shape, np.int32),
@@ -52,43 +60,47 @@ class Tracer:
         )
         self.sample_count = 0
 
-    def trace(self, course: Course, rays: Rays, phases: NDArray[np.float32], keep: bool) -> NDArray[np.int32]:
+    def trace(
+        self, march_params: MarchParams, rays: Rays, phases: NDArray[np.float32], keep: bool
+    ) -> NDArray[np.int32]:
         """Composite up to MAX_RAYS rays, whose first samples lie `phases` steps in.
 
         With `keep`, all samples are kept for `backward`, and the rays for which there was no room are returned.
         """
-        count, self._rays, self._step = len(phases), rays, course.step
+        count, self._rays, self._step = len(phases), rays, march_params.step
         t_start, passed, index, weighted_growth = device_zeros((4, count))
-        cursors = Cursors(t_start + float(course.near), passed, index, phases, device_full((count,), True, np.bool_))
-        self._sums = Sums(device_zeros((count, CHANNELS)), weighted_growth, device_full((count,), -1, np.int32))
-        least_alpha = np.float32(self._source.least_alpha)
+        cursors = Cursors(
+            t_start + float(march_params.near), passed, index, phases, device_full((count,), True, np.bool_)
+        )
+        self._sums = MerfRaySums(device_zeros((count, CHANNELS)), weighted_growth, device_full((count,), -1, np.int32))
+        min_alpha = np.float32(self._source.min_alpha)
 
         def find(round_: Round) -> None:
-            kernels.find_samples(len(round_.rays), course, rays, cursors, round_, self._found_rays)
+            kernels.find_samples(len(round_.rays), march_params, rays, cursors, round_, self._found_rays)
 
         def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
             going = round_.rays
             kernels.pack_samples(len(going), round_, self._found_rays, self.samples)
             self._source.evaluate(start, found, self.samples.values)
-            kernels.composite_round(len(going), round_, least_alpha, self.samples, self._sums, cursors.going)
+            kernels.composite_round(len(going), round_, min_alpha, self.samples, self._sums, cursors.going)
             return cursors.going[going]
 
         unfinished, self.sample_count = trace_in_rounds(count, self._capacity, self._found, find, composite, keep)
         return unfinished
 
-    def render(self, course: Course, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
+    def render(self, march_params: MarchParams, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
         """RGBA for up to MAX_RAYS rays."""
         pixels = device_empty((len(rays.origins), 4))
-        self.trace(course, rays, device_full((len(pixels),), 0.5), keep=False)
-        self._finish(background, OWN_BACKGROUND, Outputs(pixels, device_empty((0,)), device_empty((0, 4))))
+        self.trace(march_params, rays, device_full((len(pixels),), 0.5), keep=False)
+        self._finish(background, OWN_BACKGROUND, RayOutputs(pixels, device_empty((0,)), device_empty((0, 4))))
         return pixels.clip(max=1)
 
     def backward(
         self,
         losses: Losses,
-        truth: NDArray[np.float32],
+        target: NDArray[np.float32],
         ceilings: NDArray[np.float32],
-        trust: NDArray[np.float32],
+        loss_weight: NDArray[np.float32],
         seed: int,
         custom: "BatchLoss | None" = None,
         extra: Upstream = NO_UPSTREAM,
@@ -97,17 +109,17 @@ class Tracer:
 
         A further loss is given either as `custom` or by its gradient, `extra`. Depths are in the scene's frame.
         """
-        count = len(truth)
+        count = len(target)
         if custom:
-            outputs = Outputs(device_empty((count, 4)), device_empty((count,)), duplicate(truth))
+            outputs = RayOutputs(device_empty((count, 4)), device_empty((count,)), duplicate(target))
             self._finish(losses.background, seed, outputs)
             losses, extra = custom.reweighted(losses), custom.gradients(*outputs)
-        shares = device_zeros((-(-count // RAYS_A_SHARE), *self._deferred.shape))
-        lesson = Lesson(truth, ceilings, trust, seed, Residuals.blank(count), shares, extra)
+        shares = device_zeros((-(-count // RAYS_PER_SHARE), *self._deferred.shape))
+        lesson = RayTargets(target, ceilings, loss_weight, seed, Residuals.blank(count), shares, extra)
         kernels.propagate_back(count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson)
         return lesson.residuals, shares.sum(0)
 
-    def _finish(self, background: NDArray[np.float32], seed: int, outputs: Outputs) -> None:
+    def _finish(self, background: NDArray[np.float32], seed: int, outputs: RayOutputs) -> None:
         kernels.finish_rays(
             len(outputs.pixels), self._rays, self.samples, self._sums, self._deferred, background, seed, outputs
         )

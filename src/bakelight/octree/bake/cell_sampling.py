@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Tile,
+    broadcast,
     current_device,
     device_empty,
     device_zeros,
     exp,
-    filled,
     gather,
     kernel,
     load,
+    masked_store,
     maximum,
     store,
-    store_where,
     tile_kernel,
     to_device,
     to_float,
@@ -29,7 +29,7 @@ from bakelight.compute import (
 )
 from bakelight.compute.dense import tensor_of
 from bakelight.geometry.rays import Box, gather_vectors
-from bakelight.octree.field.nerf_sh import Field
+from bakelight.octree.field.nerf_sh import NerfShField
 from bakelight.octree.tree.refinement import Filler, density_for
 from bakelight.octree.tree.topology import Cells, cubes_of, levels_of
 from bakelight.training.model.backbone import HIDDEN
@@ -40,29 +40,29 @@ from bakelight.training.model.occupancy import Occupancy, is_occupied
 # The first four are spread evenly too.
 _PLACES = (np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5) / 8
 _CHUNK = 1 << 16  # samples
-_LEAST_OPACITY = 0.01
+_MIN_OPACITY = 0.01
 
 
 class Averages(NamedTuple):
     """For each cell. Opacity is that of a path as long as the cell's side."""
 
     mean_opacity: NDArray[np.float32]
-    least_opacity: NDArray[np.float32]
+    min_opacity: NDArray[np.float32]
     coefficients: NDArray[np.float16]
 
 
-def filler(field: Field, box: Box) -> Filler:
+def filler(field: NerfShField, box: Box) -> Filler:
     """Gives new leaves of a tree in `box` the field's values."""
 
     def fill(cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float16]]:
         opacity, _, coefficients = average_cells(field, box, cells, 4, colours=True)
-        kept = opacity >= _LEAST_OPACITY
+        kept = opacity >= _MIN_OPACITY
         return kept, density_for(opacity, 0.5 ** levels_of(cells) / box.scale[0])[kept], coefficients[kept]
 
     return fill
 
 
-def average_cells(field: Field, box: Box, cells: Cells, samples: int, colours: bool) -> Averages:
+def average_cells(field: NerfShField, box: Box, cells: Cells, samples: int, colours: bool) -> Averages:
     """Average the field over `samples` (4 or 8) points in each cell of a tree that fills the cube `box`.
 
     Density is averaged as opacity: its plain mean would turn a cell solid wherever a sharp surface clips one
@@ -100,7 +100,7 @@ def _place_samples(
     corner = xyz(gather(cubes, cube, live), gather(cubes, cube + 1, live), gather(cubes, cube + 2, live))
     point = corner + gather_vectors(places, index & (len(places) - 1), live) * gather(cubes, cube + 3, live)
     store_points(points, tile.first, point, live)
-    store_where(inside, tile.first, is_occupied(occupancy, point, live), live)
+    masked_store(inside, tile.first, is_occupied(occupancy, point, live), live)
 
 
 @kernel(share=4096)
@@ -117,7 +117,7 @@ def _average_opacity(
 
 @kernel(share=2048)
 def _average_hidden(cell: int, samples: int, opacity: Buffer, hidden: Buffer, averages: Buffer) -> None:
-    summed, weights = filled(0.0, HIDDEN), 0.0
+    summed, weights = broadcast(0.0, HIDDEN), 0.0
     for sample in range(cell * samples, (cell + 1) * samples):
         weight = opacity[sample] + 1e-6
         summed, weights = summed + maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0) * weight, weights + weight

@@ -13,7 +13,7 @@ from bakelight.geometry.rays import Box
 from bakelight.octree.bake.cell_sampling import average_cells
 from bakelight.octree.bake.point_field import tree_from
 from bakelight.octree.config import ExtractConfig, Variant
-from bakelight.octree.field.nerf_sh import Field
+from bakelight.octree.field.nerf_sh import NerfShField
 from bakelight.octree.tree.marching import volume_of
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tree.refinement import density_for
@@ -26,7 +26,7 @@ _FIXED_SAMPLES, _FINE_SAMPLES = 45, 190
 
 
 def extract(
-    field: Field, level: int, variant: Variant, config: ExtractConfig, progress: Callable[[float], None]
+    field: NerfShField, level: int, variant: Variant, config: ExtractConfig, progress: Callable[[float], None]
 ) -> Octree:
     """A tree of 2^level cells a side round what the cameras see, with the cells that get some weight in some ray."""
     progress(0)
@@ -44,8 +44,8 @@ def extract(
     opacity = average_cells(field, box, cells, 4, colours=False).mean_opacity
     cells, opacity = cells[opacity >= config.min_weight], opacity[opacity >= config.min_weight]
     progress(0.5)
-    least_weight = config.strict_min_weight if variant.strict else config.min_weight
-    cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, least_weight)
+    min_weight = config.strict_min_weight if variant.strict else config.min_weight
+    cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, min_weight)
     progress(0.75)
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
     progress(1)
@@ -54,7 +54,7 @@ def extract(
     )
 
 
-def seconds_to_extract(field: Field, level: int) -> float:
+def seconds_to_extract(field: NerfShField, level: int) -> float:
     """An estimate for this machine: the samples that it will take, times what one is found to cost."""
     cells, occupancy = np.arange(8**5, 8**5 + _PROBES), field.occupancy
     seconds = seconds_taken(lambda: average_cells(field, field.box, cells, 8, colours=False), tries=3)
@@ -63,7 +63,9 @@ def seconds_to_extract(field: Field, level: int) -> float:
 
 
 def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:
-    cells = cells[visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_a_cell=1)]
+    cells = cells[
+        visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_per_cell=1)
+    ]
     if not len(cells):
         raise TrainingError(
             "training found nothing solid.", "Give it more time, and check that the poses fit the photos."
@@ -71,7 +73,9 @@ def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Seq
     return cells
 
 
-def _reached(field: Field, box: Box, cells: Cells, level: int, cameras: Sequence[Camera], min_opacity: float) -> Cells:
+def _reached(
+    field: NerfShField, box: Box, cells: Cells, level: int, cameras: Sequence[Camera], min_opacity: float
+) -> Cells:
     """The cells that are not empty, and that light reaches even if each cell blocks only as its clearest sample."""
     mean, least, _ = average_cells(field, box, cells, 8, colours=False)
     cells, least = cells[mean >= min_opacity], least[mean >= min_opacity]

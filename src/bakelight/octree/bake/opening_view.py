@@ -12,14 +12,14 @@ from bakelight.octree.tree.topology import Cells, cubes_of
 from bakelight.scene.metadata import View, triple
 
 _FOV, _ELEVATION = 35.0, 25.0
-_MOST_POINTS = 50_000
+_MAX_POINTS = 50_000
 _MARGIN = 1.08
 _STRAYS = 0.2  # the percentage of leaves on each side that may fall outside the view
 
 
 def frame_object(cells: Cells, box: Box, up: ArrayLike = (0, 0, 1), side: ArrayLike = (1, -1.4, 0.9)) -> View:
     """Look at the leaves from `side`, near enough to fill the picture and far enough to turn them within it."""
-    cubes = cubes_of(cells[:: len(cells) // _MOST_POINTS + 1] if len(cells) else np.ones(1, np.int64))
+    cubes = cubes_of(cells[:: len(cells) // _MAX_POINTS + 1] if len(cells) else np.ones(1, np.int64))
     points = box.to_world(np.concatenate([cubes[:, :3], cubes[:, :3] + cubes[:, 3:]]))
     target = np.percentile(points, [_STRAYS, 100 - _STRAYS], axis=0).mean(axis=0)
     radius = np.percentile(np.linalg.norm(points - target, axis=1), 100 - _STRAYS)

@@ -16,7 +16,7 @@ from bakelight.octree.bake.opening_view import frame_object
 from bakelight.scene.metadata import About
 
 RadianceField = Callable[[Any, Any], tuple[Any, Any]]
-_LEAST_COLOUR = 0.25 / 255  # keeps the logits of black and white finite
+_MIN_COLOUR = 0.25 / 255  # keeps the logits of black and white finite
 
 
 class ProjectedField:
@@ -34,7 +34,7 @@ class ProjectedField:
         seen = world.new_empty((len(directions), *world.shape))
         for direction, colour in zip(directions, seen, strict=True):
             density, colour[:] = self._ask(world, direction)
-        if bool(density.isnan().any() or seen.clamp_(_LEAST_COLOUR, 1 - _LEAST_COLOUR).sum().isnan()):
+        if bool(density.isnan().any() or seen.clamp_(_MIN_COLOUR, 1 - _MIN_COLOUR).sum().isnan()):
             raise BakelightError("the field gave a NaN.", "Return a density of 0 and any colour where it is undefined.")
         fitted = (seen.logit_().flatten(1).T @ self._fit).view(*world.shape, -1) if colours else world[..., None]
         return density.ravel().clamp(-1e20, 1e20), fitted

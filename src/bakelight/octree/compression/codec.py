@@ -26,8 +26,8 @@ _GROUP = 4  # terms
 _FAINT_TAU = 0.15  # density is coded linearly below this optical depth of a typical leaf, and by its log above
 _DENSITY_STEP = 0.03
 _DENSITY_IMPORTANCE = 0.055  # the squared change in colour that letting a ray through typically makes
-_LEAST_SLOPE = 0.003
-_WORTH_A_GROUP = 0.0005  # of the lobes' energy. A group with less is not worth its memory and shading
+_MIN_SLOPE = 0.003
+_WORTH_PER_GROUP = 0.0005  # of the lobes' energy. A group with less is not worth its memory and shading
 
 
 class Parts(NamedTuple):
@@ -49,7 +49,7 @@ class Codec:
         tau = tree.density * sides
         opacity = np.maximum(-np.expm1(-tau), np.float32(0.02))
         colour = 0.5 + 0.5 * np.tanh(tree.coefficients[:, :, 0].astype(np.float32) * np.float32(CONSTANT_HARMONIC / 2))
-        slope = np.square(colour * (1 - colour)).sum(axis=1) / 3 + np.float32(_LEAST_SLOPE)
+        slope = np.square(colour * (1 - colour)).sum(axis=1) / 3 + np.float32(_MIN_SLOPE)
         self._colour_importance = weights * np.sqrt(opacity) * slope
         change = (tau + self._faint * sides) * np.float32(_DENSITY_STEP)
         self._density_importance = (
@@ -62,17 +62,17 @@ class Codec:
         self._lobes = LobeQuantiser(self._quantiser, terms, self._colour_importance, self._space, sight)
         self._density = self._wanted_density(tree)
 
-    def parts_at(self, price: float) -> Parts:
+    def parts_at(self, rd_lambda: float) -> Parts:
         """Those of the tree that it was fitted to."""
-        lobes, bases = self._lobes.quantise(price)
-        density = self._quantiser.quantise(self._density, price)
-        return Parts(self._quantised_bases(bases, price), density, lobes, self._kept(lobes))
+        lobes, bases = self._lobes.quantise(rd_lambda)
+        density = self._quantiser.quantise(self._density, rd_lambda)
+        return Parts(self._quantised_bases(bases, rd_lambda), density, lobes, self._kept(lobes))
 
-    def base_at(self, tree: Octree, price: float) -> Quantised:
-        return self._quantised_bases(self._space.terms(tree.coefficients)[:, :, 0], price)
+    def base_at(self, tree: Octree, rd_lambda: float) -> Quantised:
+        return self._quantised_bases(self._space.terms(tree.coefficients)[:, :, 0], rd_lambda)
 
-    def density_at(self, tree: Octree, price: float) -> Quantised:
-        return self._quantiser.quantise(self._wanted_density(tree), price)
+    def density_at(self, tree: Octree, rd_lambda: float) -> Quantised:
+        return self._quantiser.quantise(self._wanted_density(tree), rd_lambda)
 
     def densities_of(self, density: Quantised) -> NDArray[np.float32]:
         return np.asarray(self._densities[density.values[self._quantiser.nodes :, 0]], np.float32)
@@ -84,7 +84,7 @@ class Codec:
 
     def stored(self, parts: Parts) -> tuple[Manifest, Arrays]:
         grades = np.column_stack([parts.base.grades, parts.density.grades, parts.lobes.grades])
-        residuals = entropy.Residuals(self._joined(parts, attrgetter("residuals")), grades)
+        residuals = entropy.LeafResiduals(self._joined(parts, attrgetter("residuals")), grades)
         stream, frequencies = entropy.encode(self._quantiser.pyramid, residuals)
         arrays = {"nodes": self._tree.topology.nodes, **self._tables(parts)}
         return self._tree.section("packed"), arrays | {"frequencies": frequencies, "stream": stream}
@@ -93,16 +93,16 @@ class Codec:
         levels = np.minimum(np.log1p(tree.density / self._faint) / np.float32(_DENSITY_STEP), 255) - ZERO
         return self._quantiser.averaged(levels.astype(np.float16)[:, None], self._density_importance)
 
-    def _quantised_bases(self, bases: NDArray[np.float16], price: float) -> Quantised:
+    def _quantised_bases(self, bases: NDArray[np.float16], rd_lambda: float) -> Quantised:
         wanted = self._quantiser.averaged(bases, self._colour_importance, self._space.shifts[:, 0])
-        return self._quantiser.quantise(wanted, price)
+        return self._quantiser.quantise(wanted, rd_lambda)
 
     def _kept(self, lobes: Quantised) -> NDArray[np.bool_]:
         """All but the groups of terms that do little at this quantisation."""
         every = len(self._colour_importance) // 100_000 + 1
         given = lobes.values[self._quantiser.nodes :][::every].astype(np.float32) - ZERO
         energy = self._colour_importance[::every] @ np.square(given) * 4.0 ** self._space.shifts.ravel()
-        kept: NDArray[np.bool_] = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_A_GROUP * energy.sum()
+        kept: NDArray[np.bool_] = energy.reshape(3, -1, _GROUP).sum(axis=2) > _WORTH_PER_GROUP * energy.sum()
         kept[:, 0] = True
         return kept
 

@@ -31,7 +31,7 @@ ALL_TERMS = 3 * TERMS
 _CLIPPING_COST = 0.1  # against rounding: what falls out of range is shrunk, which shows little
 _SAMPLE = 100_000
 _ANYWHERE = 0.02  # the weight of directions that no camera looks along
-UNIT, MOST_SHIFT = 0.02, 4  # a term counts in logits of UNIT × 2^shift
+UNIT, MAX_SHIFT = 0.02, 4  # a term counts in logits of UNIT × 2^shift
 
 
 class ColourSpace(NamedTuple):
@@ -81,7 +81,7 @@ def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], directions:
     analysis = np.einsum("tc,tkb->cbtk", tints, forward).reshape(3 * size, 3, TERMS)
     terms = np.tensordot((sample - mean).reshape(len(sample), -1), analysis, 1)
     # Each term takes the unit at which rounding and clipping together cost least.
-    units = UNIT * 2.0 ** np.arange(MOST_SHIFT + 1)
+    units = UNIT * 2.0 ** np.arange(MAX_SHIFT + 1)
     errors = [
         _CLIPPING_COST * np.tensordot(weights, np.maximum(np.abs(terms) - 127 * u, 0) ** 2, 1) + u**2 / 12
         for u in units

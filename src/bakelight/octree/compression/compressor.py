@@ -8,7 +8,7 @@ import numpy as np
 from bakelight.compression.rate_control import allowed_error, require_plausible, solve, too_small
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 from bakelight.geometry.basis import Basis
 from bakelight.octree.compression.codec import Codec, Parts
 from bakelight.octree.compression.reference_views import own_pictures, viewpoints
@@ -18,16 +18,16 @@ from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tree.refinement import Families, Leaves, merge
 from bakelight.octree.tree.topology import levels_of
 from bakelight.octree.tune.gradients import COLOUR_PULL, DENSITY_PULL, WEIGHT
-from bakelight.octree.tune.tuner import Tuner
-from bakelight.training.data.images import Pixels
+from bakelight.octree.tune.tuner import TreeTuner
+from bakelight.training.data.images import TrainingImages
 
 _ALLOWED_LOSS = 0.5  # dB on the validation pixels
 _USUAL_PSNR = 33  # for a scene that does not know its own
 _MERGING_SHARE = 0.3  # of the allowed error, before tuning
-_BITS_A_LEAF = 16  # where a size is given, fewer leaves serve better than fewer bits than this
+_BITS_PER_LEAF = 16  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
 _FIRST_PRICE = 35  # × allowed error / leaves
-_MOST_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
+_MAX_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = LeafConfig(squares_decay=1, importance_correction=0.7)
@@ -36,12 +36,12 @@ _BASE_AND_DENSITY = LeafConfig(colour_lr=1.5, density_lr=0.3, band_lr_scale=0, i
 _BASE = LeafConfig(colour_lr=1, density_lr=0, band_lr_scale=0, importance_correction=0.7)
 
 
-def compress(tree: Octree, most_bytes: int | None, photos: Pixels | None, report: Report) -> Octree:
-    """A tree that weighs at most `most_bytes` or, with no size given, that looks almost the same."""
-    require_plausible(most_bytes)
+def compress(tree: Octree, max_bytes: int | None, photos: TrainingImages | None, report: Report) -> Octree:
+    """A tree that weighs at most `max_bytes` or, with no size given, that looks almost the same."""
+    require_plausible(max_bytes)
     tree.require_leaves()
     report(Progress("compress", 0))
-    job = _Job(_in_harmonics(tree), photos, most_bytes, report)
+    job = _TreeCompressor(_in_harmonics(tree), photos, max_bytes, report)
     job.merge()
     return job.quantise()
 
@@ -65,26 +65,26 @@ def _in_harmonics(tree: Octree) -> Octree:
     return tree if tree.gaussians is None else tree.in_basis(Basis(25))
 
 
-class _Job:
-    def __init__(self, tree: Octree, photos: Pixels | None, most_bytes: int | None, report: Report) -> None:
+class _TreeCompressor:
+    def __init__(self, tree: Octree, photos: TrainingImages | None, max_bytes: int | None, report: Report) -> None:
         pixels = photos_for(tree, photos) if photos else own_pictures(tree)
-        self._tree, self._cameras, self._most_bytes, self._report = tree, pixels.training_cameras, most_bytes, report
-        self._tuner = Tuner(tree, pixels, 0, _ALL)
+        self._tree, self._cameras, self._max_bytes, self._report = tree, pixels.training_cameras, max_bytes, report
+        self._tuner = TreeTuner(tree, pixels, 0, _ALL)
         self._own_error = 10 ** (-self._tuner.validate() / 10)
         self._allowed = allowed_error(tree.about, _ALLOWED_LOSS, _USUAL_PSNR)
         self._visible = VisibleError(tree, self._cameras)
 
     def merge(self) -> None:
-        most_leaves = math.inf if self._most_bytes is None else 8 * self._most_bytes / _BITS_A_LEAF
+        max_leaves = math.inf if self._max_bytes is None else 8 * self._max_bytes / _BITS_PER_LEAF
         leaves = Leaves.of(self._tree, np.zeros_like(self._tuner.history))
         while True:
-            count, leaves = len(leaves.cells), self._merged_once(leaves, most_leaves)
-            if len(leaves.cells) <= most_leaves or len(leaves.cells) == count:
+            count, leaves = len(leaves.cells), self._merged_once(leaves, max_leaves)
+            if len(leaves.cells) <= max_leaves or len(leaves.cells) == count:
                 break
         self._tuner.reshape(leaves)
         self._tune(_ALL, 5, 0.35, 0.5)
 
-    def _merged_once(self, leaves: Leaves, most_leaves: float) -> Leaves:
+    def _merged_once(self, leaves: Leaves, max_leaves: float) -> Leaves:
         """Merge every family, see which ones the pictures miss, and keep only the other merges."""
         tuner, families = self._tuner, families_within_crops(self._tree, leaves.cells)
         tuner.reshape(merge(leaves, families, families.mergeable, self._tree.cube_side))
@@ -108,14 +108,14 @@ class _Job:
             return max(self._added_error(merged) / allowed, self._visible.of(merged).excess / _MERGING_SHARE)
 
         allowed = _MERGING_SHARE * self._allowed
-        if self._most_bytes is None:
+        if self._max_bytes is None:
             return with_first(np.searchsorted(errors, solve(measured, allowed, 1.2, tolerance=0.35, attempts=4)))
         # The dearest merges wait for the next round, where they compete with those of a level further up.
-        needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - most_leaves)) + 1
+        needed = int(np.searchsorted(np.cumsum(saved[order]), len(leaves.cells) - max_leaves)) + 1
         return with_first(max(int(np.searchsorted(errors, allowed / 10)), min(needed, math.ceil(0.7 * len(order)))))
 
     def quantise(self) -> Octree:
-        tuner, tree, most = self._tuner, self._tuner.tree, self._most_bytes
+        tuner, tree, most = self._tuner, self._tuner.tree, self._max_bytes
         weights = tuner.history[:, WEIGHT] + np.float32(0.1)  # a leaf that no ray happened to meet still counts
         codec = Codec(tree, weights / weights.sum(), self._cameras)
         visible = VisibleError(tree, self._cameras)  # from the tuned tree, since what photos have taught is no error
@@ -123,8 +123,8 @@ class _Job:
         def packed(parts: Parts) -> Octree:
             return replace(tree, packed=codec.stored(parts))
 
-        def excess(price: float) -> float:
-            parts = codec.parts_at(price)
+        def excess(rd_lambda: float) -> float:
+            parts = codec.parts_at(rd_lambda)
             if most is None:
                 rounded = codec.tree_of(parts)
                 return max(self._added_error(rounded) / (_UNTUNED_EXCESS * self._allowed), visible.of(rounded).excess)
@@ -132,32 +132,34 @@ class _Job:
 
         self._report(Progress("compress", 0.55))
         first, slope = _FIRST_PRICE * self._allowed / len(weights), 0.6 if most is None else -0.4
-        price = solve(excess, first, slope, tolerance=0.1, attempts=4)
-        parts = codec.parts_at(price)
+        rd_lambda = solve(excess, first, slope, tolerance=0.1, attempts=4)
+        parts = codec.parts_at(rd_lambda)
 
         rounded = codec.tree_of(parts)
         tuner.reshape(tuner.leaves._replace(density=tree.density.copy(), coefficients=rounded.coefficients))
         self._tune(_BASE_AND_DENSITY, 3, 0.7, 0.85)
-        parts = parts._replace(density=codec.density_at(tuner.tree, price))
+        parts = parts._replace(density=codec.density_at(tuner.tree, rd_lambda))
         tuner.tree.density[:] = codec.densities_of(parts.density)
         self._tune(_BASE, 1.5, 0.85, 0.95)
-        parts = parts._replace(base=codec.base_at(tuner.tree, price))
-        for attempt in range(_MOST_RETRIES):
+        parts = parts._replace(base=codec.base_at(tuner.tree, rd_lambda))
+        for attempt in range(_MAX_RETRIES):
             result = packed(parts)
             if most is None or (size := len(result.to_bytes())) <= most:
                 self._report(Progress("compress", 1))
                 return replace(codec.tree_of(parts), packed=result.packed)
-            price *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
-            parts = parts._replace(base=codec.base_at(tuner.tree, price)) if attempt < 2 else codec.parts_at(price)
-        raise too_small(most or 0, f"its shape, cameras and tables alone take {spoken_size(size)}")
+            rd_lambda *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
+            parts = (
+                parts._replace(base=codec.base_at(tuner.tree, rd_lambda)) if attempt < 2 else codec.parts_at(rd_lambda)
+            )
+        raise too_small(most or 0, f"its shape, cameras and tables alone take {format_bytes(size)}")
 
     def _added_error(self, tree: Octree) -> float:
         return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
 
-    def _tune(self, recipe: LeafConfig, rays_a_leaf: float, start: float, end: float) -> None:
+    def _tune(self, recipe: LeafConfig, rays_per_leaf: float, start: float, end: float) -> None:
         tuner = self._tuner
         tuner.restart(recipe)
-        steps = max(math.ceil(rays_a_leaf * len(tuner.history) / recipe.rays_per_step), 8)
+        steps = max(math.ceil(rays_per_leaf * len(tuner.history) / recipe.rays_per_step), 8)
         for step in range(steps):
             self._report(Progress("compress", start + (end - start) * step / steps))
             tuner.step(step / steps)

@@ -19,12 +19,12 @@ _RESIDUAL_CONTEXTS = _EXTENT_CONTEXTS + 2 * _GRADES * _EXTENTS * _ACTIVITIES
 CONTEXTS = _RESIDUAL_CONTEXTS + 2 * _KINDS * (_GRADES // 2) * _NEIGHBOURS * _ACTIVITIES
 
 
-class Residuals(NamedTuple):
+class LeafResiduals(NamedTuple):
     residuals: NDArray[np.int8]  # (rows, channels)
     grades: NDArray[np.int8]  # (nodes, SETS)
 
 
-def encode(pyramid: Pyramid, given: Residuals) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
+def encode(pyramid: Pyramid, given: LeafResiduals) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
     """The stream, and the frequencies (CONTEXTS, SYMBOLS) that it was written with."""
     rows, channels = given.residuals.shape
     coder = Coder.writer(rows * (channels + 1) + given.grades.size)
@@ -34,9 +34,9 @@ def encode(pyramid: Pyramid, given: Residuals) -> tuple[NDArray[np.uint8], NDArr
 
 def read_residuals(
     pyramid: Pyramid, channels: int, stream: NDArray[np.uint8], frequencies: NDArray[np.uint16]
-) -> Residuals:
+) -> LeafResiduals:
     rows, nodes = len(pyramid.children) + 1, len(pyramid.starts) - 1
-    read = Residuals(np.zeros((rows, channels), np.int8), np.zeros((nodes, SETS), np.int8))
+    read = LeafResiduals(np.zeros((rows, channels), np.int8), np.zeros((nodes, SETS), np.int8))
     coder = Coder.reader(stream, frequencies)
     _walk(1, pyramid, read, coder, np.zeros((2, channels), np.int32))
     coder.require_end()
@@ -55,7 +55,7 @@ def decode(
 
 
 @kernel(share=1)
-def _walk(_: int, pyramid: Pyramid, tree: Residuals, coder: Coder, recent: Buffer) -> None:
+def _walk(_: int, pyramid: Pyramid, tree: LeafResiduals, coder: Coder, recent: Buffer) -> None:
     """`recent` holds the sizes of each channel's last two residuals."""
     nodes, channels = len(tree.grades), tree.residuals.shape[1]
     last_grade = last_extent = 0

@@ -13,22 +13,22 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Channels,
+    abs,
     any_of,
+    broadcast,
     clamp,
-    counting,
     element,
-    filled,
+    iota,
     kernel,
     kernel_function,
     load,
     log,
-    magnitude,
     maximum,
+    reduce_sum,
     scratch_floats,
     store,
     to_float,
     to_int,
-    total,
     where,
 )
 from bakelight.geometry.harmonics import basis_at
@@ -51,7 +51,7 @@ _COARSER = np.float32(2)  # squared steps, since a lobe varies less over a part 
 _FIRST_COST, _PLACE_COST, _SIZE_COST = np.float32(0.5), np.float32(0.04), np.float32(0.15)
 _NODE_DISCOUNT = np.float32(0.7)
 _ROUNDING = np.float32(0.42)
-_MOST_MOVES = 40
+_MAX_MOVES = 40
 
 
 class _Seen(NamedTuple):
@@ -81,10 +81,10 @@ class LobeQuantiser:
         shares = plain.averaged(sight.shares, importance).values
         self._seen = _Seen(shares, *(np.ascontiguousarray(a, np.float32) for a in (lobes.mean(axis=2), moments)))
 
-    def quantise(self, price: float) -> tuple[Quantised, NDArray[np.float16]]:
+    def quantise(self, rd_lambda: float) -> tuple[Quantised, NDArray[np.float16]]:
         """The lobes, and the bases (leaves, 3) that go best with them."""
         plain, result = self._plain, self._plain.blank(self._wanted)
-        bases, narrow = np.empty((len(result.values), 3), np.float32), np.float32(price)
+        bases, narrow = np.empty((len(result.values), 3), np.float32), np.float32(rd_lambda)
         for start, end in plain.levels:
             _pursue(end - start, start, plain.pyramid, self._wanted, self._seen, STEPS, narrow, result, bases)
         return result, bases[plain.nodes :].astype(np.float16)
@@ -92,7 +92,7 @@ class LobeQuantiser:
 
 @kernel_function
 def _mixed(shares: Channels, rows: Buffer, first: int) -> Channels:
-    summed = filled(0.0, TERMS)
+    summed = broadcast(0.0, TERMS)
     for bearing in range(BEARINGS):
         summed += load(rows, (first + bearing) * TERMS, TERMS) * element(shares, bearing)
     return summed
@@ -100,26 +100,24 @@ def _mixed(shares: Channels, rows: Buffer, first: int) -> Channels:
 
 @kernel_function
 def _cost(residual: Channels) -> Channels:
-    return where(
-        residual == 0, 0.0, _FIRST_COST + _PLACE_COST * counting(TERMS) + _SIZE_COST * log(magnitude(residual) + 1e-3)
-    )
+    return where(residual == 0, 0.0, _FIRST_COST + _PLACE_COST * iota(TERMS) + _SIZE_COST * log(abs(residual) + 1e-3))
 
 
 @kernel_function
 def _residuals(
-    error: Channels, covariance: Buffer, variance: Channels, parent: Channels, step: Channels, price: float
+    error: Channels, covariance: Buffer, variance: Channels, parent: Channels, step: Channels, rd_lambda: float
 ) -> Channels:
     """Change one at a time, whichever gains most. `pull` is H·e, which is half the slope of the error."""
-    pull, residual = filled(0.0, TERMS), filled(0, TERMS)
+    pull, residual = broadcast(0.0, TERMS), broadcast(0, TERMS)
     for term in range(1, TERMS):
         pull += load(covariance, term * TERMS, TERMS) * element(error, term)
     (lowest, highest), curvature = residual_range(parent, step), variance * (step * step)
-    for _ in range(_MOST_MOVES):
-        slope, paid = pull * step, price * _cost(residual)
+    for _ in range(_MAX_MOVES):
+        slope, paid = pull * step, rd_lambda * _cost(residual)
         ideal = clamp(residual + slope / curvature, -256.0, 256.0)
         nearest = clamp(to_int(ideal + where(ideal < 0.0, -_ROUNDING, _ROUNDING)), lowest, highest)
         move = nearest - residual
-        by_moving = move * (2.0 * slope - move * curvature) + paid - price * _cost(nearest)
+        by_moving = move * (2.0 * slope - move * curvature) + paid - rd_lambda * _cost(nearest)
         by_dropping = paid - residual * (2.0 * slope + residual * curvature)
         move, gain = where(by_dropping > by_moving, -residual, move), maximum(by_moving, by_dropping)
         if not any_of((gain > 0.0) & (move != 0)):
@@ -128,7 +126,7 @@ def _residuals(
         for term in range(1, TERMS):
             best = term if element(gain, term) > element(gain, best) else best
         pull -= load(covariance, best * TERMS, TERMS) * element(move * step, best)
-        residual += where(counting(TERMS) == best, move, 0)
+        residual += where(iota(TERMS) == best, move, 0)
     return residual
 
 
@@ -140,29 +138,29 @@ def _pursue(
     wanted: Wanted,
     seen: _Seen,
     steps: Buffer,
-    price: float,
+    rd_lambda: float,
     result: Quantised,
     bases: Buffer,
 ) -> None:
     """Siblings are taken to be seen from the same directions."""
     node, covariance = first + index, scratch_floats(TERMS, TERMS)
-    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, price * _COARSER)
+    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, rd_lambda * _COARSER)
     shares = load(seen.shares, node * BEARINGS, BEARINGS)
     for tint in range(3):
-        mean, variance = _mixed(shares, seen.means, tint * BEARINGS), filled(1e-9, TERMS)
+        mean, variance = _mixed(shares, seen.means, tint * BEARINGS), broadcast(1e-9, TERMS)
         for term in range(1, TERMS):
             products = _mixed(shares, seen.moments, (tint * TERMS + term) * BEARINGS) - mean * element(mean, term)
             store(covariance, term * TERMS, products)
-            variance += where(counting(TERMS) == term, products, 0.0)
+            variance += where(iota(TERMS) == term, products, 0.0)
         shifts = load(wanted.shifts, tint * TERMS, TERMS)
         parent, step = load(result.values, node * ALL_TERMS + tint * TERMS, TERMS), maximum(steps[grade] >> shifts, 1)
         for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
             at = row * ALL_TERMS + tint * TERMS
             terms = load(wanted.values, at, TERMS)
-            own_price = price / maximum(wanted.importance[row], 1e-30)
+            own_price = rd_lambda / maximum(wanted.importance[row], 1e-30)
             own_price *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
             residual = _residuals(terms + ZERO - parent, covariance, variance, parent, step, own_price)
             store(result.residuals, at, residual)
             store(result.values, at, parent + residual * step)
-            lost = total(mean * (terms + ZERO - parent - residual * step))
+            lost = reduce_sum(mean * (terms + ZERO - parent - residual * step))
             bases[row, tint] = clamp(element(terms, 0) + lost / to_float(1 << element(shifts, 0)), -127.0, 127.0)

@@ -15,8 +15,8 @@ from bakelight.compute import (
     Buffer,
     Channels,
     Width,
+    broadcast,
     clamp,
-    filled,
     for_kernel,
     kernel,
     kernel_function,
@@ -95,21 +95,21 @@ class Quantiser:
         result.values[0], result.residuals[0] = ZERO, 0
         return result
 
-    def quantise(self, wanted: Wanted, price: float) -> Quantised:
+    def quantise(self, wanted: Wanted, rd_lambda: float) -> Quantised:
         result = self.blank(wanted)
         for start, end in self.levels:
-            _quantise(end - start, start, self.pyramid, wanted, STEPS, np.float32(price), result)
+            _quantise(end - start, start, self.pyramid, wanted, STEPS, np.float32(rd_lambda), result)
         return result
 
 
 @kernel_function
-def grade_for(pyramid: Pyramid, wanted: Wanted, node: int, steps: Buffer, price: Any) -> int:
-    """That at which importance × step² is about `price`, for a typical child."""
+def grade_for(pyramid: Pyramid, wanted: Wanted, node: int, steps: Buffer, rd_lambda: Any) -> int:
+    """That at which importance × step² is about `rd_lambda`, for a typical child."""
     typical = 0.0
     for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
         typical += wanted.importance[row] * (wanted.importance[row] / wanted.importance[node])
     grade = 0
-    while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < price:
+    while grade + 1 < len(steps) and typical * to_float(steps[grade] * steps[grade + 1]) < rd_lambda:
         grade += 1
     return grade
 
@@ -123,7 +123,7 @@ def residual_range(parent: Channels, step: Channels) -> tuple[Channels, Channels
 @kernel(share=1024)
 def _average(index: int, first: int, pyramid: Pyramid, wanted: Wanted) -> None:
     node, n = first + index, length_of(wanted.width)
-    summed, importance = filled(0.0, wanted.width), 1e-30
+    summed, importance = broadcast(0.0, wanted.width), 1e-30
     for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
         summed += load(wanted.values, row * n, wanted.width) * wanted.importance[row]
         importance += wanted.importance[row]
@@ -133,10 +133,10 @@ def _average(index: int, first: int, pyramid: Pyramid, wanted: Wanted) -> None:
 
 @kernel(share=1024)
 def _quantise(
-    index: int, first: int, pyramid: Pyramid, wanted: Wanted, steps: Buffer, price: float, result: Quantised
+    index: int, first: int, pyramid: Pyramid, wanted: Wanted, steps: Buffer, rd_lambda: float, result: Quantised
 ) -> None:
     node, n = first + index, length_of(wanted.width)
-    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, price)
+    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, rd_lambda)
     shifts, parent = load(wanted.shifts, 0, wanted.width), load(result.values, node * n, wanted.width)
     step = maximum(steps[grade] >> shifts, 1)
     lowest, highest = residual_range(parent, step)
@@ -147,7 +147,7 @@ def _quantise(
         # Round towards zero, or drop the residual, wherever the bits saved are worth more than the error.
         a_bit = (
             _DEAD_ZONE
-            * price
+            * rd_lambda
             / (maximum(wanted.importance[row], 1e-30) * to_float((step << shifts) * (step << shifts)))
         )
         a_bit *= _NODE_DISCOUNT if row < len(result.grades) else 1.0

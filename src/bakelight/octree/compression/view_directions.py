@@ -14,7 +14,7 @@ from bakelight.octree.tree.visibility import visible
 BEARINGS = 16  # groups of cameras that see the tree from about the same side
 _DIRECTIONS = 1024
 _SPREAD = 0.15  # in radians, for the views between cameras
-_LEAST_WEIGHT, _RAYS_A_CELL = 0.02, 0.25
+_MIN_WEIGHT, _RAYS_PER_CELL = 0.02, 0.25
 _UNSEEN = 1e-3  # so that a leaf which no ray met counts as seen from everywhere
 
 
@@ -34,7 +34,7 @@ class Sight(NamedTuple):
         for bearing in np.unique(bearings):
             members = np.flatnonzero(bearings == bearing).tolist()
             directions[bearing] += unit(points - places[random.choice(members, _DIRECTIONS)])
-            seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _LEAST_WEIGHT, _RAYS_A_CELL)
+            seen = visible(tree.volume, tree.space, [cameras[m] for m in members], _MIN_WEIGHT, _RAYS_PER_CELL)
             shares[bearing] = (seen + np.float32(_UNSEEN)) * len(members)
         shares /= shares.sum(axis=0)
         usual = directions[random.choice(bearings, 4 * _DIRECTIONS), np.arange(4 * _DIRECTIONS) // 4]

@@ -10,17 +10,17 @@ from bakelight.geometry.camera import face_one_way, unit
 from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import Box, camera_rays
 from bakelight.scene.metadata import About, View, triple
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.stereo import find_points
 
-_LEAST_POINTS = 30
+_MIN_POINTS = 30
 _CLEARANCE, _NEAREST = 0.75, 2  # the near plane lies at this share of a percentile of the points' depths
 # The cube is this many times as wide as NDC is deep. Photos resolve far fewer depths than they have columns.
 _WIDTH = 2.0
 _WIDEST = 3.0  # the tangent of the half angle
 
 
-def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
+def fit_frustum(pixels: TrainingImages, about: About) -> tuple[Space, About]:
     """The space that holds what the cameras see, and `about` with a view and a background to suit."""
     cameras = pixels.training_cameras
     if not face_one_way(cameras):
@@ -32,7 +32,7 @@ def fit_frustum(pixels: Pixels, about: About) -> tuple[Space, About]:
 
     cloud = find_points(cameras, pixels.grey)[0].joined(pixels.cloud)
     depths = (cloud.points - centre) @ forward
-    if len(depths := depths[depths > 0]) < _LEAST_POINTS:
+    if len(depths := depths[depths > 0]) < _MIN_POINTS:
         raise CaptureError("the photos show too little parallax to place a near plane.", "Leave out --ndc.")
     nearest = float(np.percentile(depths, _NEAREST))
     ndc = Ndc(rotation, centre, _CLEARANCE * nearest, np.ones(2))

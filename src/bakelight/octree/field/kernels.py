@@ -14,19 +14,19 @@ from bakelight.compute import (
     Channels,
     Floats,
     Width,
-    counting,
+    broadcast,
     element,
     exp,
-    filled,
+    iota,
     kernel,
     kernel_function,
     length_of,
     load,
     maximum,
     minimum,
+    reduce_sum,
+    reduce_sums,
     store,
-    total,
-    totals,
     where,
 )
 from bakelight.geometry.basis import basis_vector
@@ -49,10 +49,10 @@ from bakelight.training.refinement.residuals import Residuals
 
 DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
 MAX_LOG_DENSITY = np.float32(12)
-FIELD_STOP_LIGHT = np.float32(0.005)
+FIELD_MIN_TRANSMITTANCE = np.float32(0.005)
 
 
-class Samples(NamedTuple):
+class NerfShSamples(NamedTuple):
     """By sample. Distances and densities are measured in the field's unit cube."""
 
     distance: NDArray[np.float32]
@@ -64,7 +64,7 @@ class Samples(NamedTuple):
     matters: NDArray[np.bool_]  # whether its gradient is worth adding to the hash grid
 
 
-class Sums(NamedTuple):
+class NerfShRaySums(NamedTuple):
     """By ray."""
 
     folded: NDArray[Any]  # (n, 4·HIDDEN). The backward pass puts its gradient in its place
@@ -117,23 +117,23 @@ def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, 
 
 
 @kernel(share=256)
-def composite_round(slot: int, round_: Round, step: float, samples: Samples, sums: Sums) -> None:
+def composite_round(slot: int, round_: Round, step: float, samples: NerfShSamples, sums: NerfShRaySums) -> None:
     """Shade a ray's new samples and add them to its sums. Those behind the point where it stops are blanked."""
     ray, start = round_.rays[slot], round_.starts[slot]
     end = start + round_.counts[slot]
     red, green, blue, density = _four_rows(sums.folded, ray)
     for sample in range(start, end):
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
-        raw = totals(hidden * red, hidden * green, hidden * blue, hidden * density)
+        raw = reduce_sums(hidden * red, hidden * green, hidden * blue, hidden * density)
         # One exponential serves the three sigmoids and the density.
-        grown = exp(where(counting(4) == 3, _log_density(raw), -raw))
+        grown = exp(where(iota(4) == 3, _log_density(raw), -raw))
         store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + grown), 1.0))
         samples.density[sample] = element(grown, 3)
     summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
     for sample in range(start, end):
         samples.matters[sample] = False
-        if is_stopped(summed, FIELD_STOP_LIGHT):
-            store(samples.hidden, sample * HIDDEN, filled(0.0, HIDDEN))
+        if is_stopped(summed, FIELD_MIN_TRANSMITTANCE):
+            store(samples.hidden, sample * HIDDEN, broadcast(0.0, HIDDEN))
             continue
         weight = (1.0 - element(summed, 3)) * (1.0 - exp(-samples.density[sample] * step))
         summed += load(samples.colour, 4 * sample, 4) * weight
@@ -144,10 +144,12 @@ def composite_round(slot: int, round_: Round, step: float, samples: Samples, sum
 
 
 @kernel(share=4096)
-def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
+def finish_rays(ray: int, sums: NerfShRaySums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
     summed = load(sums.colour, 4 * ray, 4)
     store(
-        pixels, 4 * ray, on_background(finished(summed, is_stopped(summed, FIELD_STOP_LIGHT)), load(background, 0, 4))
+        pixels,
+        4 * ray,
+        on_background(finished(summed, is_stopped(summed, FIELD_MIN_TRANSMITTANCE)), load(background, 0, 4)),
     )
     depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
 
@@ -155,7 +157,7 @@ def finish_rays(ray: int, sums: Sums, background: Buffer, pixels: Buffer, depth:
 @kernel_function
 def _world_per_unit(scale: DepthScale, ray: int, depth: float) -> Floats:
     """The derivative of a ray's depth in the world by its depth in the unit cube."""
-    slope = filled(scale.unit, 1)
+    slope = broadcast(scale.unit, 1)
     if len(scale.ndc):
         origin, direction = vector_at(scale.rays.origins[ray], 0), vector_at(scale.rays.directions[ray], 0)
         slope *= world_distance_slope(scale.ndc, origin, direction, depth * scale.unit)
@@ -166,62 +168,64 @@ def _world_per_unit(scale: DepthScale, ray: int, depth: float) -> Floats:
 def propagate_back(
     ray: int,
     step: float,
-    samples: Samples,
-    sums: Sums,
+    samples: NerfShSamples,
+    sums: NerfShRaySums,
     losses: Losses,
-    truth: Buffer,
-    trust: Buffer,
+    target: Buffer,
+    loss_weight: Buffer,
     residuals: Residuals,
     extra: Upstream,
     scale: DepthScale,
 ) -> None:
-    """From a ray's loss, times its `trust`, to the gradients of its samples' hidden features and its folded layer."""
+    """From a ray's weighted loss to the gradients of its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
-    stopped = is_stopped(summed, FIELD_STOP_LIGHT)
-    difference = on_background(finished(summed, stopped), background) - load(truth, 4 * ray, 4)
-    by_pixel, residuals.errors[ray] = pixel_gradient(losses, difference, extra, ray)
+    stopped = is_stopped(summed, FIELD_MIN_TRANSMITTANCE)
+    difference = on_background(finished(summed, stopped), background) - load(target, 4 * ray, 4)
+    grad_pixel, residuals.errors[ray] = pixel_gradient(losses, difference, extra, ray)
     store(residuals.differences, 4 * ray, difference)
     residuals.distances[ray] = (sums.weighted_distance[ray] + 1e-3) / (element(summed, 3) + 1e-3)
-    upstream = summed_gradient(summed, stopped, background, by_pixel)
+    upstream = summed_gradient(summed, stopped, background, grad_pixel)
     red, green, blue, density = _four_rows(sums.folded, ray)
-    by_red = by_green = by_blue = by_density = filled(0.0, HIDDEN)
-    behind, light = filled(0.0, 4), 1.0 - element(summed, 3)
-    distance_behind = spread_behind = depth = by_depth = offset_behind = 0.0
+    grad_red = grad_green = grad_blue = grad_density = broadcast(0.0, HIDDEN)
+    behind, transmittance = broadcast(0.0, 4), 1.0 - element(summed, 3)
+    distance_behind = spread_behind = depth = grad_depth = offset_behind = 0.0
     if len(extra.depth):
         depth = per_alpha(sums.weighted_distance[ray], element(summed, 3))
-        by_depth = per_alpha(extra.depth[ray] * _world_per_unit(scale, ray, depth) * trust[ray], element(summed, 3))
+        grad_depth = per_alpha(
+            extra.depth[ray] * _world_per_unit(scale, ray, depth) * loss_weight[ray], element(summed, 3)
+        )
     sample = sums.last[ray]
     while sample >= 0:
         colour, weight, t = load(samples.colour, 4 * sample, 4), samples.weight[sample], samples.distance[sample]
         tau = samples.density[sample] * step
-        by_raw = segment_gradient(colour, tau, weight, light, behind, upstream)
+        grad_raw = segment_gradient(colour, tau, weight, transmittance, behind, upstream)
         spread = distortion_gradient(
             t, weight, step, element(summed, 3), sums.weighted_distance[ray], element(behind, 3), distance_behind
         )
-        priors = losses.distortion * tau * (spread * light - spread_behind) + sparsity_gradient(
+        priors = losses.distortion * tau * (spread * transmittance - spread_behind) + sparsity_gradient(
             losses, samples.density[sample], step
         )
-        by_raw = (by_raw + only_alpha(priors, by_raw)) * trust[ray]
+        grad_raw = (grad_raw + only_alpha(priors, grad_raw)) * loss_weight[ray]
         if len(extra.depth):
-            by_raw += only_alpha(by_depth * depth_gradient(t - depth, tau, light, offset_behind), by_raw)
+            grad_raw += only_alpha(grad_depth * depth_gradient(t - depth, tau, transmittance, offset_behind), grad_raw)
             offset_behind += weight * (t - depth)
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
-        r, g, b, d = element(by_raw, 0), element(by_raw, 1), element(by_raw, 2), element(by_raw, 3)
-        by_red, by_green = by_red + hidden * r, by_green + hidden * g
-        by_blue, by_density = by_blue + hidden * b, by_density + hidden * d
+        r, g, b, d = element(grad_raw, 0), element(grad_raw, 1), element(grad_raw, 2), element(grad_raw, 3)
+        grad_red, grad_green = grad_red + hidden * r, grad_green + hidden * g
+        grad_blue, grad_density = grad_blue + hidden * b, grad_density + hidden * d
         store(samples.hidden, sample * HIDDEN, where(hidden > 0.0, red * r + green * g + blue * b + density * d, 0.0))
-        samples.matters[sample] = weight > losses.least_weight
-        behind, light = behind + colour * weight, light + weight
+        samples.matters[sample] = weight > losses.min_weight
+        behind, transmittance = behind + colour * weight, transmittance + weight
         distance_behind, spread_behind = distance_behind + weight * t, spread_behind + weight * spread
         sample = samples.previous[sample]
     start = 4 * HIDDEN * ray
-    store(sums.folded, start, by_red)
-    store(sums.folded, start + HIDDEN, by_green)
-    store(sums.folded, start + 2 * HIDDEN, by_blue)
-    store(sums.folded, start + 3 * HIDDEN, by_density)
+    store(sums.folded, start, grad_red)
+    store(sums.folded, start + HIDDEN, grad_green)
+    store(sums.folded, start + 2 * HIDDEN, grad_blue)
+    store(sums.folded, start + 3 * HIDDEN, grad_density)
 
 
 @kernel(share=8192)
 def evaluate_density(sample: int, hidden: Buffer, weights: Buffer, density: Buffer) -> None:
     features = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
-    density[sample] = exp(_log_density(total(features * load(weights, 0, HIDDEN))))
+    density[sample] = exp(_log_density(reduce_sum(features * load(weights, 0, HIDDEN))))

@@ -17,10 +17,10 @@ from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import Box, Rays, rays_in
 from bakelight.octree.field.kernels import finish_rays, unwarp_depths
 from bakelight.octree.field.network import LOBE_ROWS, Network
-from bakelight.octree.field.tracer import Tracer
+from bakelight.octree.field.tracer import NerfShTracer
 from bakelight.octree.tree.octree import read_space, section_of
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About, Triple
 from bakelight.scene.scene import Scene
 from bakelight.training.data.batches import MAX_RAYS
@@ -29,12 +29,12 @@ from bakelight.training.model.hash_grid import HashGrid
 from bakelight.training.model.occupancy import Occupancy, flag_occupied
 
 _CAPACITY = 1 << 17
-_ONE_AT_A_TIME = threading.Lock()  # a tracer has one set of buffers
+_TRACER_LOCK = threading.Lock()  # a tracer has one set of buffers
 _CHUNK = MAX_RAYS // 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Field(Scene):
+class NerfShField(Scene):
     method: ClassVar[str] = "octree"
     kind: ClassVar[str] = "checkpoint"
 
@@ -58,16 +58,16 @@ class Field(Scene):
 
     @once_a_device
     @torch.inference_mode(False)  # its buffers outlive the caller's mode
-    def tracer(self) -> Tracer:
-        return Tracer(to_device(self.network), _CAPACITY * current_device().bulk, self.space)
+    def tracer(self) -> NerfShTracer:
+        return NerfShTracer(to_device(self.network), _CAPACITY * current_device().bulk, self.space)
 
     @once_a_device
     def occupancy_at_hand(self) -> Occupancy:
         return to_device(self.occupancy)
 
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         rays = to_device(rays_in(self.space.for_rays, origins, directions))
-        with _ONE_AT_A_TIME:
+        with _TRACER_LOCK:
             target = traced(self.tracer, self.occupancy_at_hand, self.step, rays, self.about.background)
         target = target.with_depth_times(1 / self.box.scale[0])
         if self.ndc is not None:
@@ -77,7 +77,7 @@ class Field(Scene):
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
         """As a `PointField`. Outside its occupancy it is untrained, so empty."""
         activations, densities, coefficients = self.tracer.activations, [], []
-        with _ONE_AT_A_TIME:
+        with _TRACER_LOCK:
             for part in torch.split(points, self.tracer.capacity):
                 tensor_of(activations.points)[:, : len(part)], inside = part.T, device_empty((len(part),), np.bool_)
                 flag_occupied(len(part), self.occupancy_at_hand, activations.points, inside)
@@ -94,7 +94,7 @@ class Field(Scene):
             "basis": self.basis.name,
             "step": self.step,
             "resolutions": grid.resolutions,
-            "row_bits": grid.row_bits,
+            "row_bits": grid.log2_table_size,
             "layers": len(self.network.layers),
         }
         layers = {f"layer_{index}": layer for index, layer in enumerate(self.network.layers)}
@@ -108,9 +108,9 @@ class Field(Scene):
         }
 
 
-def traced(tracer: Tracer, occupancy: Occupancy, step: float, rays: Rays, colour: Triple) -> Target:
+def traced(tracer: NerfShTracer, occupancy: Occupancy, step: float, rays: Rays, colour: Triple) -> Framebuffer:
     """Depths come out in the unit cube."""
-    pixels, depth, background = target = Target.blank(len(rays.origins), colour)
+    pixels, depth, background = target = Framebuffer.blank(len(rays.origins), colour)
     for start in range(0, len(depth), _CHUNK):
         part = slice(start, start + _CHUNK)
         jitter = device_full(depth[part].shape, 0.5)
@@ -119,7 +119,7 @@ def traced(tracer: Tracer, occupancy: Occupancy, step: float, rays: Rays, colour
     return target
 
 
-def read_field(section: Manifest, arrays: Arrays, about: About) -> Field:
+def read_field(section: Manifest, arrays: Arrays, about: About) -> NerfShField:
     grid = HashGrid.stored(tuple(map(int, section["resolutions"])), int(section["row_bits"]), arrays["table"])
     layers = tuple(
         checked(arrays[f"layer_{i}"], f"layer {i}", np.float32, HIDDEN if i else grid.width, HIDDEN)
@@ -131,4 +131,4 @@ def read_field(section: Manifest, arrays: Arrays, about: About) -> Field:
         raise ValueError("its basis or its step is out of range")
     occupancy = Occupancy.of_flags(checked(arrays["occupancy"], "occupancy", np.int32, -1))
     box, ndc = read_space(section)
-    return Field(Network(grid, layers, head, lobes), occupancy, box, float(section["step"]), about, ndc)
+    return NerfShField(Network(grid, layers, head, lobes), occupancy, box, float(section["step"]), about, ndc)

@@ -4,13 +4,13 @@ from bakelight.compute import (
     Buffer,
     Tile,
     any_of,
-    filled,
+    broadcast,
     gather,
     kernel,
-    load_where,
+    masked_load,
+    masked_store,
     maximum,
     scatter,
-    store_where,
     tile_kernel,
     to_int,
     where,
@@ -27,11 +27,15 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
 
     A cursor is the next distance to try, from where the ray enters the bounds. It starts within the first step.
     """
-    index = load_where(round_.rays, tile.first, tile.live)
+    index = masked_load(round_.rays, tile.first, tile.live)
     origin = gather_vectors(rays.origins, index, tile.live)
     direction = gather_vectors(rays.directions, index, tile.live)
     ray = enter_grid(origin, direction, occupancy.bounds, 1 << occupancy.level)
-    t, count, first = gather(cursors, index, tile.live), filled(0, tile.lane), (tile.first + tile.lane) * round_.quota
+    t, count, first = (
+        gather(cursors, index, tile.live),
+        broadcast(0, tile.lane),
+        (tile.first + tile.lane) * round_.quota,
+    )
     live = tile.live & (t < ray.end)
     while any_of(live):
         mirrored = mirrored_cell(ray, t)
@@ -46,7 +50,7 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
         t = where(live, t + steps * step, t)
         live &= (t < ray.end) & (count < round_.quota)
     scatter(cursors, index, t, tile.live)
-    store_where(round_.counts, tile.first, count, tile.live)
+    masked_store(round_.counts, tile.first, count, tile.live)
 
 
 @kernel(share=2048)

@@ -9,7 +9,7 @@ from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import AS_GIVEN, Rays
 from bakelight.octree.field import kernels
-from bakelight.octree.field.kernels import FIELD_STOP_LIGHT, DepthScale, Samples, Sums
+from bakelight.octree.field.kernels import FIELD_MIN_TRANSMITTANCE, DepthScale, NerfShRaySums, NerfShSamples
 from bakelight.octree.field.network import Activations, Network
 from bakelight.octree.field.sampling import find_samples, place_samples
 from bakelight.training.custom_loss import BatchLoss
@@ -21,7 +21,7 @@ from bakelight.training.model.rounds import Round, trace_in_rounds
 from bakelight.training.refinement.residuals import Residuals
 
 
-class Tracer:
+class NerfShTracer:
     """Samples are taken in rounds, and rays that have stopped are dropped between them."""
 
     def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
@@ -31,7 +31,7 @@ class Tracer:
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)
         self._found = device_zeros((capacity,))
-        self.samples = Samples(
+        self.samples = NerfShSamples(
             distance=device_zeros((capacity,)),
             hidden=self.activations.hidden,
             colour=device_zeros((capacity, 4)),
@@ -64,7 +64,7 @@ class Tracer:
             place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
             kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            translucent = self.sums.colour[going, 3] < float(1 - FIELD_STOP_LIGHT)
+            translucent = self.sums.colour[going, 3] < float(1 - FIELD_MIN_TRANSMITTANCE)
             goes_on: NDArray[np.bool_] = (round_.counts == round_.quota) & translucent
             return goes_on
 
@@ -74,28 +74,31 @@ class Tracer:
     def backward(
         self,
         losses: Losses,
-        truth: NDArray[np.float32],
-        trust: NDArray[np.float32],
+        target: NDArray[np.float32],
+        loss_weight: NDArray[np.float32],
         gradients: list[NDArray[np.float32]],
         custom: BatchLoss | None = None,
     ) -> Residuals:
-        """Fill the gradients of the network's `parameters`, for the sum of each ray's loss times its `trust`."""
-        count, residuals, extra = len(truth), Residuals.blank(len(truth)), NO_UPSTREAM
+        """Fill the gradients of the network's `parameters`, for the sum of each ray's loss times its `loss_weight`."""
+        count, residuals, extra = len(target), Residuals.blank(len(target)), NO_UPSTREAM
         if custom:
-            losses, extra = custom.reweighted(losses), custom.gradients(*self._outputs(count, losses.background), truth)
+            losses, extra = (
+                custom.reweighted(losses),
+                custom.gradients(*self._outputs(count, losses.background), target),
+            )
         scale = DepthScale(self._unit, self._ndc, self._rays)
         kernels.propagate_back(
-            count, self._step, self.samples, self.sums, losses, truth, trust, residuals, extra, scale
+            count, self._step, self.samples, self.sums, losses, target, loss_weight, residuals, extra, scale
         )
-        bases, by_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
-        by_folded[count:] = 0
+        bases, grad_folded = self._bases.tensor[: padded_rows(count)], self._folded.tensor[: padded_rows(count)]
+        grad_folded[count:] = 0
         network = self.activations.network
-        by_head = gradients[len(network.layers) + 1]
-        tensor_of(by_head).flatten(1).copy_(bases.T @ by_folded)
-        by_head[1:, 3] = 0  # density does not depend on the direction
+        grad_head = gradients[len(network.layers) + 1]
+        tensor_of(grad_head).flatten(1).copy_(bases.T @ grad_folded)
+        grad_head[1:, 3] = 0  # density does not depend on the direction
         if network.lobes is not None:
-            by_head[0, :3] = 0
-            pull = ((by_folded @ self.activations.head.T) * bases)[:count, 1:].float()
+            grad_head[0, :3] = 0
+            pull = ((grad_folded @ self.activations.head.T) * bases)[:count, 1:].float()
             axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: pull.shape[1], :3])
             tensor_of(gradients[-1])[: len(axes), :3] = (
                 pull.T @ tensor_of(self._rays.directions) - pull.sum(0)[:, None] * axes
@@ -120,4 +123,4 @@ class Tracer:
         )
         torch.mm(self._bases.tensor[:rows], self.activations.head, out=self._folded.tensor[:rows])
         colour, distance = device_zeros((count, 4)), device_zeros((count,))
-        self.sums = Sums(self._folded.array, colour, distance, device_full((count,), -1, np.int32))
+        self.sums = NerfShRaySums(self._folded.array, colour, distance, device_full((count,), -1, np.int32))

@@ -10,16 +10,16 @@ from bakelight.compute import to_device, to_host
 from bakelight.geometry.ndc import Space
 from bakelight.octree.config import NerfShConfig
 from bakelight.octree.field.forward_facing import fit_frustum, frustum_cells
-from bakelight.octree.field.nerf_sh import Field, traced
+from bakelight.octree.field.nerf_sh import NerfShField, traced
 from bakelight.octree.field.network import Network
-from bakelight.octree.field.tracer import Tracer
+from bakelight.octree.field.tracer import NerfShTracer
 from bakelight.scene.metadata import About
 from bakelight.settings import Settings
 from bakelight.training.config import log_lerp
 from bakelight.training.custom_loss import BatchLoss, CustomLoss
 from bakelight.training.data.batches import Batches
-from bakelight.training.data.images import Batch, PixelRays, Pixels
-from bakelight.training.data.sampler import Draw
+from bakelight.training.data.images import Batch, PixelRays, TrainingImages
+from bakelight.training.data.sampler import PixelSample
 from bakelight.training.init.hull import carve, find_cube
 from bakelight.training.loop import StepMetrics
 from bakelight.training.losses import Losses
@@ -34,7 +34,7 @@ from bakelight.training.state import StateDict, load_states, states_of
 _YOUNG_STEPS = 100
 
 
-def untrained_field(pixels: Pixels, about: About, settings: Settings, config: NerfShConfig) -> Field:
+def untrained_field(pixels: TrainingImages, about: About, settings: Settings, config: NerfShConfig) -> NerfShField:
     """A thin fog that fills the hull."""
     space, about = fit_frustum(pixels, about) if settings.ndc else (Space(find_cube(pixels)), about)
     detail = _detail_of(pixels, space)
@@ -42,22 +42,22 @@ def untrained_field(pixels: Pixels, about: About, settings: Settings, config: Ne
     grid = HashGrid.zeros(resolutions, min(config.log2_table_size, round(2.05 * math.log2(detail))))
     network = Network.random(grid, config.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
     hull = _hull(pixels, space, min(round(math.log2(detail / 2)), config.occupancy_level))
-    return Field(network, hull, space.box, config.step_in_pixels[0] / detail, about, space.ndc)
+    return NerfShField(network, hull, space.box, config.step_in_pixels[0] / detail, about, space.ndc)
 
 
-def _detail_of(pixels: Pixels, space: Space) -> float:
+def _detail_of(pixels: TrainingImages, space: Space) -> float:
     return min(max(space.pixels_across(pixels.training_cameras), 32), 1400)
 
 
-def _hull(pixels: Pixels, space: Space, level: int) -> Occupancy:
+def _hull(pixels: TrainingImages, space: Space, level: int) -> Occupancy:
     return Occupancy.of_grid(carve(pixels, space.box, level) if space.ndc is None else frustum_cells(space, level))
 
 
-class FieldLearner:
+class NerfShTrainer:
     def __init__(
         self,
-        start: Field,
-        pixels: Pixels,
+        start: NerfShField,
+        pixels: TrainingImages,
         calibration: Calibration,
         seed: int,
         config: NerfShConfig,
@@ -69,7 +69,7 @@ class FieldLearner:
         self._detail, self._step, self._steps = _detail_of(pixels, start.space), start.step, 0
         self._network = network = to_device(start.network)
         self.optimisers = [Adam(values) for values in network.parameters]
-        self._tracer = Tracer(network, 2 * config.samples_per_batch[1], start.space)
+        self._tracer = NerfShTracer(network, 2 * config.samples_per_batch[1], start.space)
         if trained:
             hull = _hull(pixels, start.space, start.occupancy.level)
             self._pruner = Pruner(hull, config.samples_per_probe, start.occupancy)
@@ -122,17 +122,17 @@ class FieldLearner:
         tracing = partial(traced, self._tracer, self._pruner.occupancy, self._step)
         return self.validation.psnr(lambda rays: tracing(rays, self._start.about.background).pixels)
 
-    def snapshot(self) -> Field:
+    def snapshot(self) -> NerfShField:
         network, occupancy = to_host((self._network, self._pruner.occupancy))
         about = self.batches.recorded_in(self._start.about)
         return replace(self._start, network=network, occupancy=occupancy, step=self._step, about=about)
 
-    def find_gradients(self, draw: Draw, batch: Batch, custom: BatchLoss | None = None) -> Residuals:
+    def find_gradients(self, draw: PixelSample, batch: Batch, custom: BatchLoss | None = None) -> Residuals:
         """Leave those of the batch's mean loss with the optimisers."""
-        draw.trust[self._tracer.trace(self._pruner.occupancy, batch.rays, self._step, draw.jitter, keep=True)] = 0
+        draw.loss_weight[self._tracer.trace(self._pruner.occupancy, batch.rays, self._step, draw.jitter, keep=True)] = 0
         gradients = [optimiser.gradient for optimiser in self.optimisers]
         return self._tracer.backward(
-            self._losses, batch.colours, draw.trust * np.float32(1 / len(draw.trust)), gradients, custom
+            self._losses, batch.colours, draw.loss_weight * np.float32(1 / len(draw.loss_weight)), gradients, custom
         )
 
     def _prune(self) -> None:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Tile,
-    filled,
+    broadcast,
     gather,
-    load_where,
     map_on_threads,
-    store_where,
+    masked_load,
+    masked_store,
     tile_kernel,
     to_int,
     where,
@@ -61,13 +61,13 @@ def _cuts_of(columns: NDArray[np.float32], bits: int) -> _Cuts:
 
 @tile_kernel(share=4096)
 def _find_boxes(tile: Tile, columns: Buffer, cuts: _Cuts, bits: int, codes: Buffer) -> None:
-    live, box, count = tile.live, filled(1, tile.lane), len(codes)
-    x, y = load_where(columns, tile.first, live), load_where(columns, count + tile.first, live)
-    z = load_where(columns, 2 * count + tile.first, live)
+    live, box, count = tile.live, broadcast(1, tile.lane), len(codes)
+    x, y = masked_load(columns, tile.first, live), masked_load(columns, count + tile.first, live)
+    z = masked_load(columns, 2 * count + tile.first, live)
     for _ in range(bits):
         axis = gather(cuts.axes, box, live)
         box = 2 * box + to_int(where(axis == 0, x, where(axis == 1, y, z)) > gather(cuts.places, box, live))
-    store_where(codes, tile.first, box - len(cuts.axes), live)
+    masked_store(codes, tile.first, box - len(cuts.axes), live)
 
 
 def quantised_arrays(tree: Octree, slots: NDArray[np.intp]) -> Arrays:

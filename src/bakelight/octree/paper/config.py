@@ -6,7 +6,7 @@ from bakelight.config import option
 
 
 @dataclass(frozen=True, kw_only=True)
-class PaperRecipe:
+class MlpConfig:
     """Training the coarse and the fine MLP, with the paper's values for NeRF-synthetic."""
 
     frequencies: int = option(10, "Octaves of the positional encoding.", 1, 16)
@@ -29,7 +29,7 @@ class PaperRecipe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Extraction:
+class DenseExtractConfig:
     """Extracting a tree from a dense grid."""
 
     resolution: int = option(512, "Cells a side, unless --resolution is given.", 4, 1024)
@@ -58,12 +58,12 @@ class SgdConfig:
 class OctreePaperConfig:
     """The published recipe for an object. A data set with a box starts from the values for Tanks and Temples."""
 
-    train: PaperRecipe = PaperRecipe()
-    extract: Extraction = Extraction()
+    train: MlpConfig = MlpConfig()
+    extract: DenseExtractConfig = DenseExtractConfig()
     tune: SgdConfig = SgdConfig()
 
 
 TANKS_AND_TEMPLES = OctreePaperConfig(
-    train=PaperRecipe(near=0, far=4, sparsity_length=0.2, sparsity_radius=5),
+    train=MlpConfig(near=0, far=4, sparsity_length=0.2, sparsity_radius=5),
     tune=SgdConfig(lr=1.5e6 / (1920 * 1080 * 3), epochs=40),
 )

@@ -16,7 +16,7 @@ from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box
 from bakelight.octree.bake.point_field import PointField, tree_from
 from bakelight.octree.config import Variant
-from bakelight.octree.paper.config import Extraction
+from bakelight.octree.paper.config import DenseExtractConfig
 from bakelight.octree.tree.marching import volume_of
 from bakelight.octree.tree.octree import FLOAT16_MAX, Octree
 from bakelight.octree.tree.topology import Cells, Topology, children_of, cubes_of, sibling_runs
@@ -27,7 +27,7 @@ _CENTRE = np.full((1, 1, 3), 0.5, np.float32)
 
 
 def extract_densely(
-    field: PointField, cameras: Sequence[Camera], recipe: Extraction, variant: Variant, report: Report
+    field: PointField, cameras: Sequence[Camera], recipe: DenseExtractConfig, variant: Variant, report: Report
 ) -> Octree:
     level = recipe.resolution.bit_length() - 1 - variant.coarser
     box = field.space.box if variant.loose else _fitted_box(field, level - 1, recipe.min_opacity, report)
@@ -35,7 +35,7 @@ def extract_densely(
 
     # No ray can give that weight to a cell that is any clearer.
     cells, density = _dense_cells(field, box, level, weight * 2**level / np.linalg.norm(1 / box.scale), report)
-    volume = volume_of(Topology.of_leaves(cells), density, space, stop_light=0)
+    volume = volume_of(Topology.of_leaves(cells), density, space, min_transmittance=0)
     cells = cells[visible(volume, space, cameras, weight, max(space.pixels_across(cameras) / 2**level, 1))]
     cells = children_of(sibling_runs(_something(cells))[0])
 
@@ -49,10 +49,10 @@ def extract_densely(
     return tree_from(field, box, _something(cells[kept]), density[kept], coefficients[kept], cameras)
 
 
-def _fitted_box(field: PointField, level: int, least_opacity: float, report: Report) -> Box:
+def _fitted_box(field: PointField, level: int, min_opacity: float, report: Report) -> Box:
     """The paper's threshold takes its box to be about 3 across, and a cell as 2/2^level long."""
     box = field.space.box
-    least = -math.log1p(-least_opacity) * 1.5 * 2**level * box.scale.mean()
+    least = -math.log1p(-min_opacity) * 1.5 * 2**level * box.scale.mean()
     cubes = cubes_of(_something(_dense_cells(field, box, level, least, report)[0]))
     return Box.between(box.to_world(cubes[:, :3].min(axis=0)), box.to_world(cubes[:, :3].max(axis=0) + cubes[0, 3]))
 

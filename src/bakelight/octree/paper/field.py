@@ -13,14 +13,14 @@ from bakelight.compute.dense import new_tensor, tensor_of
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import Box, Rays, rays_in
-from bakelight.octree.paper.config import Extraction, PaperRecipe
-from bakelight.octree.paper.networks import Mlp, Networks
+from bakelight.octree.paper.config import DenseExtractConfig, MlpConfig
+from bakelight.octree.paper.networks import Mlp, MlpNetworks
 from bakelight.octree.tree.octree import checked_box, read_space, section_of
 from bakelight.scene.container import Arrays, Manifest
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
-from bakelight.training.paper.optimiser import Chance
+from bakelight.training.paper.optimiser import StepRandom
 from bakelight.training.paper.rendering import compositing_weights, drawn, middles, quantiles_of
 from bakelight.training.paper.serialisation import load_weights, read_config, stored_config, weights_of
 
@@ -35,10 +35,10 @@ class MlpField(Scene):
     method: ClassVar[str] = "octree"
     kind: ClassVar[str] = "checkpoint"
 
-    networks: Networks
+    networks: MlpNetworks
     units: Box  # from the world to the recipe's units
     space: Space  # where extraction starts
-    extraction: Extraction
+    extraction: DenseExtractConfig
     about: About
 
     def __repr__(self) -> str:
@@ -50,7 +50,7 @@ class MlpField(Scene):
         with on_device(self.networks.device):
             return self.networks.basis
 
-    def trace(self, rays: Rays, chance: Chance | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def trace(self, rays: Rays, chance: StepRandom | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The coarse RGBA, the fine RGBA, and the fine samples' weights and t, for rays in the recipe's units."""
         networks, recipe, count = self.networks, self.networks.recipe, len(rays.origins)
         origins, directions = map(tensor_of, rays)
@@ -77,11 +77,11 @@ class MlpField(Scene):
         fine, weights = composite(networks.fine, t)
         return coarse, fine, weights, t
 
-    def draw_in_units(self, rays: Rays) -> Target:
+    def draw_in_units(self, rays: Rays) -> Framebuffer:
         chunk = _CHUNK * current_device().bulk
         return drawn(lambda part: self.trace(part, None)[1:], rays, chunk, self.about.background)
 
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         with on_device(self.networks.device):
             target = self.draw_in_units(to_device(rays_in(self.units, origins, directions)))
         return target.with_depth_times(1 / self.units.scale[0])
@@ -99,8 +99,8 @@ class MlpField(Scene):
 
 
 def read_mlps(section: Manifest, arrays: Arrays, about: About) -> MlpField:
-    recipe = read_config(PaperRecipe(), section["recipe"])
-    extraction = read_config(Extraction(), section["recipe"]["extraction"])
-    networks = Networks(recipe, section["basis"], np.random.default_rng(0))
+    recipe = read_config(MlpConfig(), section["recipe"])
+    extraction = read_config(DenseExtractConfig(), section["recipe"]["extraction"])
+    networks = MlpNetworks(recipe, section["basis"], np.random.default_rng(0))
     load_weights(networks, arrays)
     return MlpField(networks, checked_box(**section["units"]), Space(read_space(section).box), extraction, about)

@@ -10,14 +10,14 @@ from bakelight.compute import current_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import factor_table
-from bakelight.octree.paper.config import PaperRecipe
+from bakelight.octree.paper.config import MlpConfig
 from bakelight.training.paper.rendering import encoded
 
 
 class Mlp(nn.Module):
     """From a point to its raw density and then its coefficients, channel by channel."""
 
-    def __init__(self, recipe: PaperRecipe, basis_size: int, random: np.random.Generator) -> None:
+    def __init__(self, recipe: MlpConfig, basis_size: int, random: np.random.Generator) -> None:
         super().__init__()
         self._recipe, encoding = recipe, 3 + 6 * recipe.frequencies
         inputs = [encoding] + [
@@ -40,8 +40,8 @@ class Mlp(nn.Module):
         return values[..., 0], values[..., 1:].reshape(*points.shape[:-1], 3, -1)
 
 
-class Networks(nn.Module):
-    def __init__(self, recipe: PaperRecipe, basis: str, random: np.random.Generator) -> None:
+class MlpNetworks(nn.Module):
+    def __init__(self, recipe: MlpConfig, basis: str, random: np.random.Generator) -> None:
         super().__init__()
         self.recipe, self.size, self.device = recipe, Basis.named(basis).size, current_device().name
         self.coarse, self.fine = Mlp(recipe, self.size, random), Mlp(recipe, self.size, random)

@@ -13,7 +13,7 @@ from bakelight.octree.paper.config import SgdConfig
 from bakelight.octree.tree.module import Tree
 from bakelight.octree.tree.octree import Octree
 from bakelight.training.custom_loss import CustomLoss
-from bakelight.training.data.images import BLOCK, PixelRays, Pixels
+from bakelight.training.data.images import BLOCK, PixelRays, TrainingImages
 from bakelight.training.data.validation import Validation
 from bakelight.training.loop import StepMetrics, train
 from bakelight.training.stage import Context
@@ -23,10 +23,15 @@ _VALIDATION_RAYS = 1 << 18
 
 
 def tune_by_sgd(
-    tree: Octree, pixels: Pixels, recipe: SgdConfig, unit: float, context: Context, loss: CustomLoss | None = None
+    tree: Octree,
+    pixels: TrainingImages,
+    recipe: SgdConfig,
+    unit: float,
+    context: Context,
+    loss: CustomLoss | None = None,
 ) -> Octree:
     """The tree that validated best. A world unit is `unit` of the recipe's."""
-    descent = _Descent(tree, pixels, recipe, unit, loss)
+    descent = _SgdTrainer(tree, pixels, recipe, unit, loss)
     if context.steps is not None:
         context = replace(context, steps=min(context.steps, recipe.epochs * pixels.training_views))
     train("tune", descent, context, validations=0, give_up=lambda _: descent.has_ended)
@@ -34,13 +39,16 @@ def tune_by_sgd(
     return descent.best()
 
 
-class _Descent:
+class _SgdTrainer:
     def __init__(
-        self, tree: Octree, pixels: Pixels, recipe: SgdConfig, unit: float, loss: CustomLoss | None = None
+        self, tree: Octree, pixels: TrainingImages, recipe: SgdConfig, unit: float, loss: CustomLoss | None = None
     ) -> None:
         self._loss = loss
         self._tree, self._pixels, self._recipe = Tree(tree, stop_light=0).to(new_tensor(0).device), pixels, recipe
-        self._stop_light, self._source = tree.stop_light, PixelRays(pixels, tree.space.for_rays, tree.about.background)
+        self._min_transmittance, self._source = (
+            tree.min_transmittance,
+            PixelRays(pixels, tree.space.for_rays, tree.about.background),
+        )
         self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
         self._lr = rate = recipe.lr * (1 if tree.gaussians is None else recipe.gaussian_lr_scale)
         groups: list[dict[str, Any]] = [
@@ -70,14 +78,14 @@ class _Descent:
     def step(self, progress: float) -> None:
         views = self._pixels.training_views
         corners = to_device(self._pixels.training_blocks(self._steps % views))
-        rays, truth = self._source.batch(corners, BLOCK)
+        rays, target = self._source.batch(corners, BLOCK)
         self._optimiser.zero_grad()
         rgba, depth = self._tree.trace(*map(tensor_of, rays))
-        errors = (rgba - tensor_of(truth))[:, :3].square()
+        errors = (rgba - tensor_of(target))[:, :3].square()
         loss, self._error = errors.sum(), errors.detach().mean()
         if self._loss and len(corners):  # a photo may be wholly ignored
             custom = self._loss.for_batch(self._source, corners, progress, BLOCK)
-            loss = custom.added_to(errors.mean(), rgba, depth, tensor_of(truth)) * errors.numel()
+            loss = custom.added_to(errors.mean(), rgba, depth, tensor_of(target)) * errors.numel()
         loss.backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
         self._steps += 1
@@ -94,7 +102,7 @@ class _Descent:
         return improved
 
     def snapshot(self) -> Octree:
-        return replace(self._tree.scene(), stop_light=self._stop_light)
+        return replace(self._tree.scene(), min_transmittance=self._min_transmittance)
 
     def best(self) -> Octree:
         for array, best in zip(self.arrays, self._best, strict=True):

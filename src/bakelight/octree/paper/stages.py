@@ -14,17 +14,17 @@ from bakelight.events import Note
 from bakelight.geometry.ndc import Space
 from bakelight.octree.bake.point_field import PointField
 from bakelight.octree.config import VARIANTS
-from bakelight.octree.paper.config import Extraction
+from bakelight.octree.paper.config import DenseExtractConfig
 from bakelight.octree.paper.extraction import extract_densely
 from bakelight.octree.paper.field import MlpField
-from bakelight.octree.paper.networks import Networks
+from bakelight.octree.paper.networks import MlpNetworks
 from bakelight.octree.paper.sgd import tune_by_sgd
-from bakelight.octree.paper.trainer import MlpLearner
+from bakelight.octree.paper.trainer import MlpTrainer
 from bakelight.octree.paper.units import fitted_to
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tune.tuner import tree_from_state, tree_state
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.loop import train
 from bakelight.training.stage import Context, Cost, Plan, Stage, Task
 
@@ -40,14 +40,14 @@ def plan(task: Task, time_fraction: float) -> Plan:
         if isinstance(task.earlier, MlpField):
             return task.earlier.with_about(task.about)
         config, units, box = fitted_to(task.images, settings.overrides)
-        networks = Networks(config.train, settings.basis, np.random.default_rng(settings.seed))
+        networks = MlpNetworks(config.train, settings.basis, np.random.default_rng(settings.seed))
         return MlpField(networks, units, Space(box), config.extract, task.about)
 
     def train_mlps(_: None, context: Context) -> MlpField:
         context.emit(Note("train", 0, note=f"Schedules stretch to the budget. The paper's is {_PAPER_STEPS:,} steps."))
         train(
             "train",
-            MlpLearner(start(), task.images, settings.seed, task.loss),
+            MlpTrainer(start(), task.images, settings.seed, task.loss),
             context,
             schedule_start=task.progress_before,
         )
@@ -79,13 +79,13 @@ def bake(field: PointField, settings: Settings, context: Context) -> Octree:
         return extract_densely(field, field.about.cameras, config, VARIANTS[settings.size], context.emit)
 
 
-def tune(tree: Octree, images: Pixels, task: Task, context: Context) -> Octree:
+def tune(tree: Octree, images: TrainingImages, task: Task, context: Context) -> Octree:
     config, units, _ = fitted_to(images, task.settings.overrides)
     return tune_by_sgd(tree, images, config.tune, float(units.scale[0]), context, task.loss)
 
 
-def _extraction(field: PointField, settings: Settings) -> Extraction:
-    own = field.extraction if isinstance(field, MlpField) else Extraction()
+def _extraction(field: PointField, settings: Settings) -> DenseExtractConfig:
+    own = field.extraction if isinstance(field, MlpField) else DenseExtractConfig()
     config = with_overrides(own, settings.overrides, "octree.extract.")
     return replace(config, resolution=settings.resolution or config.resolution)
 

@@ -7,18 +7,18 @@ from bakelight.compute.dense import tensor_of
 from bakelight.octree.paper.field import MlpField
 from bakelight.training.config import log_lerp
 from bakelight.training.custom_loss import CustomLoss
-from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.data.validation import Validation
 from bakelight.training.loop import StepMetrics
-from bakelight.training.paper.optimiser import Chance, TorchAdam
+from bakelight.training.paper.optimiser import StepRandom, TorchAdam
 from bakelight.training.paper.rendering import expected_depth
 from bakelight.training.state import StateDict
 
 _VALIDATION_RAYS = 1024
 
 
-class MlpLearner:
-    def __init__(self, field: MlpField, pixels: Pixels, seed: int, loss: CustomLoss | None = None) -> None:
+class MlpTrainer:
+    def __init__(self, field: MlpField, pixels: TrainingImages, seed: int, loss: CustomLoss | None = None) -> None:
         """`loss` acts on the fine network, which is the one that is baked."""
         self._loss = loss
         self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
@@ -35,7 +35,7 @@ class MlpLearner:
         self._steps = state["steps"]
 
     def step(self, progress: float) -> None:
-        chance, self._steps = Chance(self._seed, self._steps), self._steps + 1
+        chance, self._steps = StepRandom(self._seed, self._steps), self._steps + 1
         blocks = self._blocks[chance.random.integers(len(self._blocks))]
         corners = chance.pixels(blocks, self._recipe.rays_per_step)
         rays, colours = self._source.batch(corners, 1)
@@ -60,7 +60,7 @@ class MlpLearner:
     def snapshot(self) -> MlpField:
         return self._field
 
-    def _sparsity(self, chance: Chance) -> Tensor:
+    def _sparsity(self, chance: StepRandom) -> Tensor:
         recipe = self._recipe
         raw, _ = self._field.networks.fine((2 * chance.uniform(recipe.sparsity_points, 3) - 1) * recipe.sparsity_radius)
         return -recipe.sparsity_weight * torch.expm1(-recipe.sparsity_length * raw.relu()).mean()

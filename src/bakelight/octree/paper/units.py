@@ -8,12 +8,12 @@ from bakelight.config import Overrides, with_overrides
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box
 from bakelight.octree.paper.config import TANKS_AND_TEMPLES, OctreePaperConfig
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 _SYNTHETIC_DISTANCE = 4.0311  # from NeRF-synthetic's cameras to its origin
 
 
-def fitted_to(images: Pixels, overrides: Overrides) -> tuple[OctreePaperConfig, Box, Box]:
+def fitted_to(images: TrainingImages, overrides: Overrides) -> tuple[OctreePaperConfig, Box, Box]:
     """The config, the map from the world to its units, and the box that extraction starts from.
 
     A data set with a box, as NSVF's have, keeps its units. Any other is scaled to NeRF-synthetic's.

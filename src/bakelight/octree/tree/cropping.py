@@ -15,7 +15,7 @@ from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.metadata import Region, Triple
 from bakelight.scene.scene import Extent, Scene
 from bakelight.training.data.crop_fill import lacks_part_of, retouched
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 
 
 def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:
@@ -34,7 +34,7 @@ def edited(tree: Octree, region: Region | None, background: Triple, report: Repo
     return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
 
 
-def photos_for(tree: Octree, pixels: Pixels) -> Pixels:
+def photos_for(tree: Octree, pixels: TrainingImages) -> TrainingImages:
     """Without what was cut from the tree. A whole one has gaps too, after a short training or beyond its cube."""
     cropped = tree.about.crops or lacks_part_of(tree, pixels, tree.about.settings.get("validation_psnr"))
     return retouched(tree, pixels) if cropped else pixels
@@ -86,7 +86,7 @@ def _repacked(whole: Topology, section: Manifest, arrays: Arrays, cut: Octree) -
     nodes = rows[: len(cut.topology.nodes)]
     residuals = given.residuals[rows] * (before[rows] == after)[:, None]
     grades = given.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
-    stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.Residuals(residuals, grades))
+    stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.LeafResiduals(residuals, grades))
     coded: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
     return section | cut.section("packed"), arrays | coded
 
@@ -114,4 +114,4 @@ def extent(tree: Octree) -> Extent:
         distances = np.linalg.norm(points - tree.ndc.centre, axis=1)
         near = points[distances <= _NDC_REACH * np.median(distances)]
         low, high, cell = near.min(axis=0), near.max(axis=0), cell * np.median(distances) / tree.ndc.focal.mean()
-    return Extent(Region(low, high), cell, cell, replace(tree, stop_light=_SURFACE_LIGHT))
+    return Extent(Region(low, high), cell, cell, replace(tree, min_transmittance=_SURFACE_LIGHT))

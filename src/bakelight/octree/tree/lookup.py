@@ -25,9 +25,9 @@ from bakelight.compute import (
     device_empty,
     gather,
     kernel_function,
-    largest,
-    smallest,
-    store_where,
+    masked_store,
+    max_component,
+    min_component,
     tile_kernel,
     to_device,
     to_float,
@@ -35,7 +35,7 @@ from bakelight.compute import (
     where,
 )
 from bakelight.geometry.rays import gather_vectors
-from bakelight.geometry.skipping import bounds_of, empty_reach, flat_index
+from bakelight.geometry.skipping import bounds_of, flat_index, skip_distances
 from bakelight.octree.tree.topology import Topology
 
 _TOP_LEVEL = 7
@@ -43,7 +43,7 @@ _BRICK_LEVELS = 2
 
 
 class Lookup(NamedTuple):
-    top: NDArray[np.int32]  # `empty_reach`, or `brick << 4`
+    top: NDArray[np.int32]  # `skip_distances`, or `brick << 4`
     bricks: NDArray[np.int32]
     nodes: NDArray[np.int32]
     bounds: NDArray[np.float32]  # low and high corner of what is not empty
@@ -70,7 +70,7 @@ def _build(topology: Topology) -> Lookup:
     occupied = (entries < 0) | (entries >= 16)
     # All the top cells within one large leaf share a brick.
     roots, brick_of_cell = np.unique(entries[occupied], return_inverse=True)
-    top = empty_reach(occupied)
+    top = skip_distances(occupied)
     top[occupied] = brick_of_cell << 4
     return Lookup(top, _descend(nodes, roots, _BRICK_LEVELS), nodes, bounds_of(occupied), depth, top_level)
 
@@ -125,6 +125,6 @@ def leaves_at(topology: Topology, points: NDArray[np.float32]) -> NDArray[np.int
 @tile_kernel(share=4096)
 def _find_leaves(tile: Tile, lookup: Lookup, points: Buffer, leaves: Buffer) -> None:
     point = gather_vectors(points, tile.first + tile.lane, tile.live)
-    inside = tile.live & (smallest(point) >= 0.0) & (largest(point) < 1.0)
+    inside = tile.live & (min_component(point) >= 0.0) & (max_component(point) < 1.0)
     cell = to_int(clamp(point, 0.0, 1.0) * to_float(1 << lookup.depth))
-    store_where(leaves, tile.first, find(lookup, cell, tile.lane & 0, inside)[0], tile.live)
+    masked_store(leaves, tile.first, find(lookup, cell, tile.lane & 0, inside)[0], tile.live)

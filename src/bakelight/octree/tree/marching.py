@@ -19,28 +19,28 @@ from bakelight.compute import (
     Width,
     allocator,
     any_of,
-    counting,
+    broadcast,
+    compress_store,
     element,
     exp,
-    filled,
     gather,
+    iota,
     kernel_function,
     length_of,
     load,
     maximum,
     norm,
     prefetch,
-    push,
+    reduce_sums,
     scratch_floats,
     scratch_ints,
     sigmoid,
     store,
     to_device,
-    totals,
     where,
 )
 from bakelight.geometry.basis import basis_vector
-from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE
 from bakelight.geometry.ndc import Space, into_ndc
 from bakelight.geometry.rays import vector_at
 from bakelight.geometry.skipping import GridRay, enter_grid, leave_cube, mirrored_cell
@@ -52,22 +52,24 @@ QUEUE = 48  # hits a lane
 _QUEUE_CHANNELS = 4 * QUEUE
 
 
-class Volume(NamedTuple):
+class TreeVolume(NamedTuple):
     """What marching needs of a tree."""
 
     lookup: Lookup
     density: NDArray[np.float32]  # per world unit
     scale: NDArray[np.float32]  # from the world to the unit cube
-    stop_light: np.float32
+    min_transmittance: np.float32
     ndc: NDArray[np.float32]  # a `Space.table`
 
 
-def volume_of(topology: Topology, density: NDArray[np.float32], space: Space, stop_light: float = STOP_LIGHT) -> Volume:
-    return Volume(
+def volume_of(
+    topology: Topology, density: NDArray[np.float32], space: Space, min_transmittance: float = MIN_TRANSMITTANCE
+) -> TreeVolume:
+    return TreeVolume(
         lookup_for(topology),
         to_device(density),
         space.box.scale.astype(np.float32),
-        np.float32(stop_light),
+        np.float32(min_transmittance),
         space.table,
     )
 
@@ -80,11 +82,11 @@ class Colours(NamedTuple):
     size: Width
 
 
-class Walk(NamedTuple):
+class TreeMarchState(NamedTuple):
     """How far a tile of rays has come."""
 
     t: Floats
-    light: Floats
+    transmittance: Floats
     weighted_t: Floats  # Σ w·t
     live: Mask
 
@@ -115,7 +117,7 @@ def new_hits(lane: Ints, keeps_t: bool = False) -> Hits:
 
 
 @kernel_function
-def enter_tree(volume: Volume, origin: Vec3, direction: Vec3, live: Mask) -> tuple[GridRay, Floats, Walk]:
+def enter_tree(volume: TreeVolume, origin: Vec3, direction: Vec3, live: Mask) -> tuple[GridRay, Floats, TreeMarchState]:
     """The ray on the tree's grid, the world length of a unit of t, and the start of its walk."""
     origin += direction * 0.0  # as wide as the tile
     if len(volume.ndc):
@@ -124,14 +126,16 @@ def enter_tree(volume: Volume, origin: Vec3, direction: Vec3, live: Mask) -> tup
     scaled = direction * vector_at(volume.scale, 0)
     to_world = 1.0 / maximum(norm(scaled), 1e-30)
     ray = enter_grid(origin, scaled * to_world, volume.lookup.bounds, 1 << volume.lookup.depth)
-    zero = filled(0.0, live)
-    return ray, to_world, Walk(zero, zero + 1.0, zero, live & (ray.end > 0.0))
+    zero = broadcast(0.0, live)
+    return ray, to_world, TreeMarchState(zero, zero + 1.0, zero, live & (ray.end > 0.0))
 
 
 @kernel_function
-def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk, hits: Hits) -> tuple[Walk, int]:
+def march(
+    volume: TreeVolume, ray: GridRay, to_world: Floats, lane: Ints, walk: TreeMarchState, hits: Hits
+) -> tuple[TreeMarchState, int]:
     """Go on until every ray has ended or the queue is full. Returns the walk and the number of hits queued."""
-    t, light, weighted_t, live = walk
+    t, transmittance, weighted_t, live = walk
     # Looking one cell too far lets the next lookup start while this one's density is still on its way from memory.
     count, looking = 0, live
     while any_of(live) and count <= (QUEUE - 1) * length_of(lane):
@@ -141,19 +145,19 @@ def march(volume: Volume, ray: GridRay, to_world: Floats, lane: Ints, walk: Walk
         if any_of(leaf >= 0):
             hit = live & (leaf >= 0)
             tau = where(hit, gather(volume.density, leaf, leaf >= 0), 0.0) * (end - t) * to_world
-            weight = light - light * exp(-tau)
-            light -= weight
+            weight = transmittance - transmittance * exp(-tau)
+            transmittance -= weight
             weighted_t += weight * (t + end) * 0.5
-            push(hits.leaf, count, leaf, hit)
-            push(hits.lane, count, lane, hit)
-            push(hits.tau, count, tau, hit)
+            compress_store(hits.leaf, count, leaf, hit)
+            compress_store(hits.lane, count, lane, hit)
+            compress_store(hits.tau, count, tau, hit)
             if hits.keeps_t:
-                push(hits.t, count, (t + end) * 0.5, hit)
-            count = push(hits.weight, count, weight, hit)
+                compress_store(hits.t, count, (t + end) * 0.5, hit)
+            count = compress_store(hits.weight, count, weight, hit)
         t = where(looking, end, t)
         looking = live & (t < ray.end)
-        live = looking & (light > volume.stop_light)
-    return Walk(t, light, weighted_t, live), count
+        live = looking & (transmittance > volume.min_transmittance)
+    return TreeMarchState(t, transmittance, weighted_t, live), count
 
 
 @kernel_function
@@ -174,9 +178,9 @@ def shade(colours: Colours, bases: Buffer, hits: Hits, count: int) -> None:
         row, basis = hits.leaf[hit] * 3 * n, load(bases, hits.lane[hit] * n, size)
         red, green = load(colours.coefficients, row, size), load(colours.coefficients, row + n, size)
         blue = load(colours.coefficients, row + 2 * n, size)
-        store(hits.colour, 4 * hit, totals(red * basis, green * basis, blue * basis, filled(0.0, size)))
+        store(hits.colour, 4 * hit, reduce_sums(red * basis, green * basis, blue * basis, broadcast(0.0, size)))
     for hit in range(0, count, 4):
-        store(hits.colour, 4 * hit, where((counting(16) & 3) == 3, 1.0, sigmoid(load(hits.colour, 4 * hit, 16))))
+        store(hits.colour, 4 * hit, where((iota(16) & 3) == 3, 1.0, sigmoid(load(hits.colour, 4 * hit, 16))))
 
 
 @kernel_function

@@ -23,7 +23,7 @@ from bakelight.octree.tree.refinement import Families, Leaves, merge, split
 from bakelight.octree.tree.topology import MAX_LEVEL, Topology, cells_at, cubes_of, levels_of
 from bakelight.octree.tree.visibility import visible
 from bakelight.octree.tune import gradients
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.training.data.images import Batch
@@ -46,7 +46,7 @@ class Tree(SceneModule):
         if not isinstance(scene, Octree):
             raise BakelightError(f"{scene!r} is not a baked octree.", "Give one that `bakelight.load` has opened.")
         self.about = scene.about
-        self._take(scene if stop_light is None else replace(scene, stop_light=stop_light), torch.device("cpu"))
+        self._take(scene if stop_light is None else replace(scene, min_transmittance=stop_light), torch.device("cpu"))
 
     @classmethod
     def from_grid(cls, density: Vectors, coefficients: Vectors, bounds: ArrayLike) -> "Tree":
@@ -115,7 +115,9 @@ class Tree(SceneModule):
     def seen(self, cameras: Sequence[Camera], least_weight: float = 0.001) -> Tensor:
         """Flags for the leaves to which some ray of these cameras gives at least this weight."""
         with self.computing():
-            flags = visible(self._with(self.values()).volume, self._shape.space, cameras, least_weight, rays_a_cell=1.5)
+            flags = visible(
+                self._with(self.values()).volume, self._shape.space, cameras, least_weight, rays_per_cell=1.5
+            )
         return torch.from_numpy(flags).to(self.device)
 
     def refine(self, chosen: Vectors = True) -> None:
@@ -153,7 +155,7 @@ class Tree(SceneModule):
     def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         return rays_within(self._shape.space.for_rays, origins, directions)
 
-    def draw(self, values: Sequence[Tensor], rays: Rays) -> Target:
+    def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
         return self._with(values).trace(rays)
 
     def add_gradients(

@@ -11,15 +11,15 @@ from bakelight.compute import for_kernel, once_a_device, static_width, to_device
 from bakelight.errors import SceneError
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.compositing import STOP_LIGHT
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE
 from bakelight.geometry.harmonics import BASIS_SIZES
 from bakelight.geometry.ndc import Ndc, Space
 from bakelight.geometry.rays import Box, Rays, camera_table, patch_grid, rays_in
 from bakelight.octree.tree import rendering
-from bakelight.octree.tree.marching import Colours, Volume, volume_of
+from bakelight.octree.tree.marching import Colours, TreeVolume, volume_of
 from bakelight.octree.tree.topology import Topology
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About, triple
 from bakelight.scene.scene import Scene
 
@@ -36,7 +36,7 @@ class Octree(Scene):
     coefficients: NDArray[Any]  # (leaves, 3, basis size), float16 or float32
     box: Box
     about: About
-    stop_light: float = STOP_LIGHT
+    min_transmittance: float = MIN_TRANSMITTANCE
     packed: tuple[Manifest, Arrays] | None = None  # the compressed form that these values were decoded from
     gaussians: NDArray[np.float32] | None = None  # of its `Basis`
     ndc: Ndc | None = None  # if the box, and so the densities, are in that and not in the world
@@ -87,24 +87,24 @@ class Octree(Scene):
             raise SceneError("the scene is empty.", "Give one that shows something.")
 
     @once_a_device
-    def volume(self) -> Volume:
-        return volume_of(self.topology, self.density, self.space, self.stop_light)
+    def volume(self) -> TreeVolume:
+        return volume_of(self.topology, self.density, self.space, self.min_transmittance)
 
     @once_a_device
     def colours(self) -> Colours:
         return Colours(for_kernel(to_device(self.coefficients)), self.basis.table, static_width(self.basis_size))
 
-    def draw(self, camera: Camera) -> Target:
-        (count, patches_a_row), row = patch_grid(camera), camera_table([camera], self.space.for_rays)[0]
-        target = Target.blank(camera.width * camera.height, self.about.background)
-        rendering.render_camera(count, self.volume, self.colours, row, patches_a_row, target)
+    def draw(self, camera: Camera) -> Framebuffer:
+        (count, patches_per_row), row = patch_grid(camera), camera_table([camera], self.space.for_rays)[0]
+        target = Framebuffer.blank(camera.width * camera.height, self.about.background)
+        rendering.render_camera(count, self.volume, self.colours, row, patches_per_row, target)
         return target
 
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Target:
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         return self.trace(to_device(rays_in(self.space.for_rays, origins, directions)))
 
-    def trace(self, rays: Rays) -> Target:
-        target = Target.blank(len(rays.origins), self.about.background)
+    def trace(self, rays: Rays) -> Framebuffer:
+        target = Framebuffer.blank(len(rays.origins), self.about.background)
         rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, target)
         return target
 

@@ -14,8 +14,8 @@ from bakelight.compute import (
     Buffer,
     Width,
     aligned_zeros,
+    broadcast,
     exp,
-    filled,
     for_kernel,
     kernel,
     length_of,
@@ -27,7 +27,7 @@ from bakelight.compute import (
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tree.topology import Cells, Topology, children_of, levels_of, sibling_runs
 
-_MOST_OPACITY = 0.9995
+_MAX_OPACITY = 0.9995
 _SURFACE_CHILDREN = 6  # about how many of a cell's eight children a surface through it fills
 
 
@@ -71,7 +71,7 @@ Filler = Callable[[Cells], tuple[NDArray[np.bool_], NDArray[np.float32], NDArray
 
 
 def density_for(opacity: NDArray[np.float32], length: float | NDArray[np.floating]) -> NDArray[np.float32]:
-    return np.asarray(-np.log1p(-np.minimum(opacity, _MOST_OPACITY)) / length, np.float32)
+    return np.asarray(-np.log1p(-np.minimum(opacity, _MAX_OPACITY)) / length, np.float32)
 
 
 def split(leaves: Leaves, chosen: NDArray[np.bool_], fill: Filler | None) -> Leaves:
@@ -81,8 +81,8 @@ def split(leaves: Leaves, chosen: NDArray[np.bool_], fill: Filler | None) -> Lea
     if fill is None:
         density, coefficients = leaves.density[parents], leaves.coefficients[parents]
     else:
-        filled, density, coefficients = fill(children)
-        parents, children = parents[filled], children[filled]
+        broadcast, density, coefficients = fill(children)
+        parents, children = parents[broadcast], children[broadcast]
     return leaves.swapping(chosen, Leaves(children, density, coefficients, leaves.notes[parents] * np.float32(1 / 8)))
 
 
@@ -130,7 +130,7 @@ def _average_families(
 ) -> None:
     """`means.density` gets the opacity."""
     start, size, n = families.starts[family], families.sizes[family], length_of(row)
-    colours, all_opacity, all_weight = filled(0.0, row), 0.0, 0.0
+    colours, all_opacity, all_weight = broadcast(0.0, row), 0.0, 0.0
     for leaf in range(start, start + size):
         opacity = 1.0 - exp(-leaves.density[leaf] * sides[family])
         weight = opacity + 1e-9

@@ -7,8 +7,8 @@ from bakelight.compute import (
     Tile,
     Vec3,
     any_of,
+    broadcast,
     element,
-    filled,
     kernel_function,
     load,
     maximum,
@@ -23,7 +23,7 @@ from bakelight.geometry.ndc import world_distance
 from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
 from bakelight.octree.tree.marching import (
     Colours,
-    Volume,
+    TreeVolume,
     composite,
     enter_tree,
     evaluate_bases,
@@ -31,16 +31,23 @@ from bakelight.octree.tree.marching import (
     new_hits,
     shade,
 )
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 
 
 @kernel_function
 def _render(
-    tile: Tile, volume: Volume, colours: Colours, origin: Vec3, direction: Vec3, pixel: Ints, live: Mask, target: Target
+    tile: Tile,
+    volume: TreeVolume,
+    colours: Colours,
+    origin: Vec3,
+    direction: Vec3,
+    pixel: Ints,
+    live: Mask,
+    target: Framebuffer,
 ) -> None:
     hits, sums, bases = new_hits(tile.lane), scratch_floats(4, tile.lane), scratch_floats(colours.size, tile.lane)
     for lane in range(tile.size):
-        store(sums, 4 * lane, filled(0.0, 4))
+        store(sums, 4 * lane, broadcast(0.0, 4))
     ray, to_world, walk = enter_tree(volume, origin, direction, live)
     while any_of(walk.live):
         walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
@@ -48,7 +55,7 @@ def _render(
             evaluate_bases(colours, direction, tile, bases)
             shade(colours, bases, hits, count)
             composite(hits, count, sums)
-    alpha = 1.0 - walk.light
+    alpha = 1.0 - walk.transmittance
     depth = (ray.entry + walk.weighted_t / maximum(alpha, 1e-20)) * to_world
     if len(volume.ndc):
         depth = world_distance(volume.ndc, origin, direction, depth)
@@ -57,22 +64,22 @@ def _render(
     for lane in range(tile.size):
         index = element(written, lane)
         if index >= 0:
-            rgba = finished(load(sums, 4 * lane, 4), element(walk.light, lane) <= volume.stop_light)
+            rgba = finished(load(sums, 4 * lane, 4), element(walk.transmittance, lane) <= volume.min_transmittance)
             store(target.pixels, 4 * index, on_background(rgba, load(target.background, 0, 4)))
             target.depth[index] = element(depth, lane)
 
 
 @tile_kernel(share=4096)
 def render_camera(
-    tile: Tile, volume: Volume, colours: Colours, camera: Buffer, patches_a_row: int, target: Target
+    tile: Tile, volume: TreeVolume, colours: Colours, camera: Buffer, patches_per_row: int, target: Framebuffer
 ) -> None:
-    column, row = patch_pixels(tile, patches_a_row)
+    column, row = patch_pixels(tile, patches_per_row)
     origin, direction = pixel_ray(camera, column, row)
     pixel = row * to_int(camera[WIDTH]) + column
     _render(tile, volume, colours, origin, direction, pixel, in_picture(camera, column, row), target)
 
 
 @tile_kernel(share=512)
-def render_rays(tile: Tile, volume: Volume, colours: Colours, rays: Rays, target: Target) -> None:
+def render_rays(tile: Tile, volume: TreeVolume, colours: Colours, rays: Rays, target: Framebuffer) -> None:
     origin, direction = rays_of(tile, rays)
     _render(tile, volume, colours, origin, direction, tile.first + tile.lane, tile.live, target)

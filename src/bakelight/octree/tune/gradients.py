@@ -14,29 +14,29 @@ from bakelight.compute import (
     Buffer,
     Ints,
     Tile,
-    add_to,
-    adjust,
     any_of,
-    claim,
-    counting,
+    atomic_add,
+    atomic_reserve,
+    atomic_update,
+    broadcast,
+    compress_store,
     current_device,
     device_empty,
     device_zeros,
     element,
     exp,
-    filled,
+    iota,
     kernel_function,
     length_of,
     load,
-    load_where,
+    masked_load,
     prefetch,
-    push,
+    reduce_sum,
     scratch_floats,
     scratch_ints,
     sqrt,
     store,
     tile_kernel,
-    total,
     where,
 )
 from bakelight.geometry.basis import basis_vector
@@ -52,7 +52,7 @@ from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_s
 from bakelight.geometry.rays import rays_of
 from bakelight.octree.tree.marching import (
     Colours,
-    Volume,
+    TreeVolume,
     composite,
     enter_tree,
     evaluate_bases,
@@ -61,7 +61,7 @@ from bakelight.octree.tree.marching import (
     shade,
 )
 from bakelight.octree.tree.rendering import render_rays
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.training.data.images import Batch
 from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream, pixel_gradient
 
@@ -97,35 +97,35 @@ class Step(NamedTuple):
     damping: NDArray[np.float32]
     bands: NDArray[np.float32]  # the share of the rate that each basis function gets
     memory: np.float32
-    most_density: np.float32
-    least_weight: np.float32
+    max_density: np.float32
+    min_weight: np.float32
 
 
 def record(
-    volume: Volume,
+    volume: TreeVolume,
     colours: Colours,
     batch: Batch,
-    trust: NDArray[np.float32],
+    loss_weight: NDArray[np.float32],
     losses: Losses,
     records: Records,
     custom: "BatchLoss | None" = None,
     extra: Upstream = NO_UPSTREAM,
 ) -> tuple[Records, NDArray[np.float32]]:
-    """The gradient of each ray's loss times its `trust`, in `records` or in larger ones, and each ray's error.
+    """The gradient of each ray's loss times its `loss_weight`, in `records` or in larger ones, and each ray's error.
 
     A further loss is given either as `custom` or by its gradient, `extra`. Depths are in world units.
     """
-    errors = device_empty((len(trust),))
+    errors = device_empty((len(loss_weight),))
     if custom:
-        seen = Target(device_empty((len(trust), 4)), device_empty((len(trust),)), losses.background)
-        render_rays(len(trust), volume, colours, batch.rays, seen)
+        seen = Framebuffer(device_empty((len(loss_weight), 4)), device_empty((len(loss_weight),)), losses.background)
+        render_rays(len(loss_weight), volume, colours, batch.rays, seen)
         losses, extra = custom.reweighted(losses), custom.gradients(seen.pixels, seen.depth, batch.colours)
     while True:
         records.used[:] = 0
-        _record(len(trust), volume, colours, batch, trust, losses, extra, records, errors)
+        _record(len(loss_weight), volume, colours, batch, loss_weight, losses, extra, records, errors)
         if (used := int(records.used[0])) <= len(records.leaf):
             return records, errors
-        records = Records.empty(len(trust), int(1.5 * used))
+        records = Records.empty(len(loss_weight), int(1.5 * used))
 
 
 def apply(
@@ -163,9 +163,9 @@ def _add_up(
         leaf, (x, y, z) = records.leaf[record], directions[records.ray[record]]
         if _owner(leaf, groups) == tile.group:
             basis = basis_vector(colours.basis, colours.size, x, y, z)
-            add_to(density, leaf, load(records.gradient, 4 * record + 3, 1))
+            atomic_add(density, leaf, load(records.gradient, 4 * record + 3, 1))
             for colour in range(3):
-                add_to(
+                atomic_add(
                     coefficients,
                     (3 * leaf + colour) * length_of(colours.size),
                     basis * records.gradient[record, colour],
@@ -175,22 +175,26 @@ def _add_up(
 @tile_kernel(share=256)
 def _record(
     tile: Tile,
-    volume: Volume,
+    volume: TreeVolume,
     colours: Colours,
     batch: Batch,
-    trust: Buffer,
+    loss_weight: Buffer,
     losses: Losses,
     extra: Upstream,
     records: Records,
     errors: Buffer,
 ) -> None:
     hits, bases = new_hits(tile.lane, len(extra.depth) > 0), scratch_floats(colours.size, tile.lane)
-    behind, upstream, light = scratch_floats(4, tile.lane), scratch_floats(4, tile.lane), scratch_floats(1, tile.lane)
+    behind, upstream, transmittance = (
+        scratch_floats(4, tile.lane),
+        scratch_floats(4, tile.lane),
+        scratch_floats(1, tile.lane),
+    )
     origin, direction = rays_of(tile, batch.rays)
     ray, to_world, start = enter_tree(volume, origin, direction, tile.live)
     evaluate_bases(colours, direction, tile, bases)
     for lane in range(tile.size):
-        store(behind, 4 * lane, filled(0.0, 4))
+        store(behind, 4 * lane, broadcast(0.0, 4))
     walk, count, hit_total = start, 0, 0
     while any_of(walk.live):
         walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
@@ -201,22 +205,24 @@ def _record(
     background = load(losses.background, 0, 4)
     for lane in range(tile.size):
         index, summed = tile.first + lane, load(behind, 4 * lane, 4)
-        stopped = element(walk.light, lane) <= volume.stop_light
+        stopped = element(walk.transmittance, lane) <= volume.min_transmittance
         difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
-        by_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
-        store(upstream, 4 * lane, summed_gradient(summed, stopped, background, by_pixel) * trust[index])
-        light[lane] = 1.0
-    depth, by_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
+        grad_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
+        store(upstream, 4 * lane, summed_gradient(summed, stopped, background, grad_pixel) * loss_weight[index])
+        transmittance[lane] = 1.0
+    depth, grad_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
     offset_behind = scratch_floats(1, tile.lane)
     if hits.keeps_t:
-        mean_t = per_alpha(walk.weighted_t, 1.0 - walk.light)
-        by_t = load_where(extra.depth, tile.first, tile.live) * load_where(trust, tile.first, tile.live) * to_world
+        mean_t = per_alpha(walk.weighted_t, 1.0 - walk.transmittance)
+        grad_t = (
+            masked_load(extra.depth, tile.first, tile.live) * masked_load(loss_weight, tile.first, tile.live) * to_world
+        )
         if len(volume.ndc):
-            by_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
+            grad_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
         store(depth, 0, mean_t)
-        store(by_depth, 0, per_alpha(by_t, 1.0 - walk.light))
-        store(offset_behind, 0, filled(0.0, tile.lane))  # Σ w·(t − depth) over a whole ray
-    record = claim(records.used, hit_total)
+        store(grad_depth, 0, per_alpha(grad_t, 1.0 - walk.transmittance))
+        store(offset_behind, 0, broadcast(0.0, tile.lane))  # Σ w·(t − depth) over a whole ray
+    record = atomic_reserve(records.used, hit_total)
     end = record + hit_total if record + hit_total <= len(records.leaf) else record
     records.spans[tile.first, 0], records.spans[tile.first, 1] = record, end
 
@@ -227,18 +233,20 @@ def _record(
             shade(colours, bases, hits, count)
         for hit in range(min(count, end - record)):
             lane, weight, colour = hits.lane[hit], hits.weight[hit], load(hits.colour, 4 * hit, 4)
-            light[lane] -= weight
+            transmittance[lane] -= weight
             rest = load(behind, 4 * lane, 4) - colour * weight
             store(behind, 4 * lane, rest)
-            gradient = segment_gradient(colour, hits.tau[hit], weight, light[lane], rest, load(upstream, 4 * lane, 4))
+            gradient = segment_gradient(
+                colour, hits.tau[hit], weight, transmittance[lane], rest, load(upstream, 4 * lane, 4)
+            )
             if hits.keeps_t:
                 offset = hits.t[hit] - depth[lane]
                 offset_behind[lane] -= weight * offset
-                slope = depth_gradient(offset, hits.tau[hit], light[lane], offset_behind[lane])
-                gradient += only_alpha(by_depth[lane] * slope, gradient)
+                slope = depth_gradient(offset, hits.tau[hit], transmittance[lane], offset_behind[lane])
+                gradient += only_alpha(grad_depth[lane] * slope, gradient)
             store(records.gradient, 4 * (record + hit), gradient)
             records.leaf[record + hit], records.ray[record + hit] = hits.leaf[hit], tile.first + lane
-            records.weight[record + hit] = weight * trust[tile.first + lane]
+            records.weight[record + hit] = weight * loss_weight[tile.first + lane]
         record += max(count, 1)
 
 
@@ -251,12 +259,12 @@ def _apply(
     count, end = 0, records.spans[tile.first, 1]
     for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
         live = tile.lane < end - first
-        owner = _owner(load_where(records.leaf, first, live), groups)
-        count = push(
+        owner = _owner(masked_load(records.leaf, first, live), groups)
+        count = compress_store(
             chosen,
             count,
             tile.lane + first,
-            live & (owner == tile.group) & (load_where(records.weight, first, live) > step.least_weight),
+            live & (owner == tile.group) & (masked_load(records.weight, first, live) > step.min_weight),
         )
         if count <= (_WAITING - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
             continue
@@ -269,16 +277,18 @@ def _apply(
         for place in range(count):
             record = chosen[place]
             leaf, ray, weight = records.leaf[record], records.ray[record], records.weight[record]
-            gradient, channel = load(records.gradient, 4 * record, 4), counting(4)
+            gradient, channel = load(records.gradient, 4 * record, 4), iota(4)
             squares = gradient * gradient
-            colour_squares, density_squares = total(with_alpha(squares, 0.0)), element(squares, 3)
+            colour_squares, density_squares = reduce_sum(with_alpha(squares, 0.0)), element(squares, 3)
             news = where(channel == COLOUR_PULL, colour_squares, where(channel == WEIGHT, weight, density_squares))
-            history = adjust(step.history, 4 * leaf, where(channel < 2, step.memory, 1.0), news, 0.0, 1e30)
+            history = atomic_update(step.history, 4 * leaf, where(channel < 2, step.memory, 1.0), news, 0.0, 1e30)
             scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
             change = -gradient * load(step.rates, 0, 4) / scale
-            adjust(density, leaf, exp(element(change, 3)), filled(0.0, 1), 0.0, step.most_density)
+            atomic_update(density, leaf, exp(element(change, 3)), broadcast(0.0, 1), 0.0, step.max_density)
             basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
             basis *= load(step.bands, 0, size)
             for colour in range(3):
-                adjust(colours.coefficients, (3 * leaf + colour) * n, 1.0, basis * element(change, colour), -6e4, 6e4)
+                atomic_update(
+                    colours.coefficients, (3 * leaf + colour) * n, 1.0, basis * element(change, colour), -6e4, 6e4
+                )
         count = 0

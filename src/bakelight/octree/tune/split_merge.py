@@ -12,8 +12,8 @@ from bakelight.octree.tree.refinement import Filler, Leaves, merge, split
 from bakelight.octree.tree.topology import levels_of
 from bakelight.octree.tree.visibility import visible
 from bakelight.octree.tune.gradients import DENSITY_PULL, WEIGHT
-from bakelight.octree.tune.tuner import Tuner, copy_of, on_host
-from bakelight.training.data.images import Pixels
+from bakelight.octree.tune.tuner import TreeTuner, copy_of, on_host
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.loop import StepMetrics, better_validated, train
 from bakelight.training.stage import Context
 from bakelight.training.state import StateDict
@@ -23,22 +23,22 @@ _PRUNE_RAYS = 6  # times as many rays as splitting needs, before the weights tel
 
 
 def tune_adaptively(
-    tuner: Tuner, pixels: Pixels, fill: Filler | None, config: TreeTuneConfig, context: Context
+    tuner: TreeTuner, pixels: TrainingImages, fill: Filler | None, config: TreeTuneConfig, context: Context
 ) -> Octree:
     """The tree that validated best, once tuning had settled, or else the given one. It records that score."""
-    adapter = _Adapter(tuner, pixels, fill, config)
+    adapter = _SplitMergeTrainer(tuner, pixels, fill, config)
     train("tune", adapter, context, validations=config.validations, on_validation=adapter.go_on)
     return on_host(better_validated(tuner.working.scored(tuner.validate()), adapter.best.scored(adapter.best_psnr)))
 
 
-class _Adapter:
-    def __init__(self, tuner: Tuner, pixels: Pixels, fill: Filler | None, config: TreeTuneConfig) -> None:
+class _SplitMergeTrainer:
+    def __init__(self, tuner: TreeTuner, pixels: TrainingImages, fill: Filler | None, config: TreeTuneConfig) -> None:
         self._tuner, self._fill, self._cameras, self._config = tuner, fill, pixels.training_cameras, config
         tree, count = tuner.working, tuner.working.topology.leaf_count
         self._side = tree.cube_side
         self._detail = tree.space.pixels_across(self._cameras)
         usual_level = int(np.bincount(levels_of(tree.topology.cells), minlength=1).argmax())
-        self._most_leaves = round(
+        self._max_leaves = round(
             np.clip(config.leaves_per_face_cell * 4**usual_level, 0.6 * count, config.max_growth * count)
         )
         self._rays = self._reshapings = self._worse = 0
@@ -73,9 +73,9 @@ class _Adapter:
         config = self._config
         enough = self._rays / max(self._tuner.working.topology.leaf_count, 1) / config.split_rays_per_leaf
         if self._reshapings == 0 and _within(config.split_window, progress) and enough >= 1:
-            self._reshape(self._split, config.spare_leaves * self._most_leaves)
+            self._reshape(self._split, config.spare_leaves * self._max_leaves)
         elif self._reshapings == 1 and _within(config.prune_window, progress) and enough >= _PRUNE_RAYS:
-            self._reshape(self._pruned, self._most_leaves)
+            self._reshape(self._pruned, self._max_leaves)
         self._tuner.step(progress)
         self._rays, self._progress = self._rays + self._config.rays_per_step, progress
 
@@ -91,22 +91,22 @@ class _Adapter:
         self._worse = self._worse + 1 if psnr < self.best_psnr - self._config.tolerance_db else 0
         return self._worse < self._config.patience
 
-    def _reshape(self, change: Callable[[Leaves], Leaves], most_leaves: float) -> None:
+    def _reshape(self, change: Callable[[Leaves], Leaves], max_leaves: float) -> None:
         self._tuner.reshape(change(self._tuner.leaves))  # frees the old leaves before merging copies them again
-        self._tuner.reshape(self._merged(self._tuner.leaves, most_leaves))
+        self._tuner.reshape(self._merged(self._tuner.leaves, max_leaves))
         self._reshapings, self._worse = self._reshapings + 1, 0
 
     def _split(self, leaves: Leaves) -> Leaves:
         """Split where rays pull hardest on the density, some up and some down: an edge runs through those leaves."""
         finest = min(round(math.log2(max(self._detail, 1))) + 1, FINEST_LEVEL)
         pull = np.where(levels_of(leaves.cells) < finest, leaves.notes[:, DENSITY_PULL], 0)
-        count = min(round(self._config.split_fraction * self._most_leaves), len(pull) - 1)
+        count = min(round(self._config.split_fraction * self._max_leaves), len(pull) - 1)
         return split(leaves, pull > np.partition(pull, -count - 1)[-count - 1], self._fill)
 
     def _pruned(self, leaves: Leaves) -> Leaves:
         tree = self._tuner.working
-        rays_a_cell = min(1, max(self._detail, 2 ** (tree.topology.depth - 0.5)) / 2**tree.topology.depth)
-        seen = visible(tree.volume, tree.space, self._cameras, self._config.prune_min_weight, rays_a_cell)
+        rays_per_cell = min(1, max(self._detail, 2 ** (tree.topology.depth - 0.5)) / 2**tree.topology.depth)
+        seen = visible(tree.volume, tree.space, self._cameras, self._config.prune_min_weight, rays_per_cell)
         return leaves.take(np.flatnonzero(seen)) if seen.any() else leaves
 
     def _merged(self, leaves: Leaves, most: float) -> Leaves:

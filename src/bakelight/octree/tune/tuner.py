@@ -12,7 +12,7 @@ from bakelight.octree.tree.octree import Octree, read_plain
 from bakelight.octree.tree.refinement import Leaves
 from bakelight.octree.tune import gradients
 from bakelight.octree.tune.gradients import Records, Step
-from bakelight.training.data.images import PixelRays, Pixels
+from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.data.sampler import ErrorSampler
 from bakelight.training.data.validation import Validation
 from bakelight.training.loop import StepMetrics
@@ -22,14 +22,14 @@ from bakelight.training.state import StateDict, scene_from_state, scene_state
 if TYPE_CHECKING:
     from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
 
-_MOST_TAU = 20  # across the smallest cell
+_MAX_TAU = 20  # across the smallest cell
 
 
-class Tuner:
+class TreeTuner:
     """Tunes the values of its own copy of a tree. That copy, `working`, has them on the current device."""
 
     def __init__(
-        self, tree: Octree, pixels: Pixels, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
+        self, tree: Octree, pixels: TrainingImages, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
     ) -> None:
         self._config, self._loss, self.working = config, loss, copy_of(tree)
         self.history = device_zeros((len(tree.density), 4))
@@ -65,14 +65,14 @@ class Tuner:
 
     def step(self, progress: float) -> None:
         config, tree = self._config, self.working
-        draw, trust = (
+        draw, loss_weight = (
             self._sampler.draw(self._patches, PATCH, config.importance_correction),
             device_empty((self._patches * PATCH**2,)),
         )
-        batch, trust.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.trust[:, None]
+        batch, loss_weight.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.loss_weight[:, None]
         custom = self._loss.for_batch(self._source, draw.corners, progress, PATCH) if self._loss else None
         self._records, errors = gradients.record(
-            tree.volume, tree.colours, batch, trust, self._losses, self._records, custom
+            tree.volume, tree.colours, batch, loss_weight, self._losses, self._records, custom
         )
         self._sampler.learn(draw, errors)
 
@@ -84,8 +84,8 @@ class Tuner:
             damping=np.repeat(np.array(config.damping, np.float32), (3, 1)) ** 2,
             bands=tree.basis.rates(config.band_lr_scale),
             memory=np.float32(config.squares_decay),
-            most_density=np.float32(_MOST_TAU * tree.box.scale.max() * 2**tree.topology.depth),
-            least_weight=np.float32(config.min_weight),
+            max_density=np.float32(_MAX_TAU * tree.box.scale.max() * 2**tree.topology.depth),
+            min_weight=np.float32(config.min_weight),
         )
         gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
 

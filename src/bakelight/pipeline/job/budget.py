@@ -4,9 +4,9 @@ import math
 
 from bakelight.capture.capture import Capture
 from bakelight.compute import current_device
-from bakelight.compute.process_group import ALONE, Team
+from bakelight.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from bakelight.events import Note
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 from bakelight.pipeline.job.runner import Runner
 
 _USUAL_SECONDS, _USUAL_PIXELS = 600, 100 * 800 * 800  # on two cores
@@ -19,8 +19,8 @@ def default_seconds(capture: Capture) -> float:
     return 30 * round(min(max(seconds, 60), 2 * _USUAL_SECONDS) / 30)
 
 
-def announce(runner: Runner, capture: Capture, steps: int | None, team: Team = ALONE) -> None:
-    length, device = spoken_time(runner.seconds) if steps is None else f"{steps:,} steps", current_device().spoken
-    where = device if team.size == 1 else f"{team.size} processes, this one with {device}"
+def announce(runner: Runner, capture: Capture, steps: int | None, group: ProcessGroup = SINGLE_PROCESS) -> None:
+    length, device = format_duration(runner.seconds) if steps is None else f"{steps:,} steps", current_device().spoken
+    where = device if group.size == 1 else f"{group.size} processes, this one with {device}"
     note = f"Learning from {len(capture.select('train'))} photos for {length} on {where}."
     runner.emit(Note("read", 0, runner.seconds if steps is None else None, note=note))

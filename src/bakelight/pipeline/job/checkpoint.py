@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bakelight.compute import to_host
-from bakelight.compute.process_group import ALONE, Team
+from bakelight.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from bakelight.errors import ResumeError
 from bakelight.files import atomic_write
 from bakelight.pipeline.paths import JOURNAL_FILE, STAGE_OUTPUT_FILE
@@ -95,15 +95,15 @@ class Journal:
                 path.unlink()
 
 
-def read_journal(folder: Path, team: Team = ALONE) -> Saved:
+def read_journal(folder: Path, group: ProcessGroup = SINGLE_PROCESS) -> Saved:
     """Read all of the main process's files, so that any damage shows before a job relies on them."""
     path = folder / JOURNAL_FILE
     with suppress(*_DAMAGE):
-        header, loop = _read_arrays(path, team)
+        header, loop = _read_arrays(path, group)
         notes = Notes(**header)
         if not notes.stage:
             return Saved(notes, {}, loop)
-        identity, stage_input = _read_arrays(path := _stage_output(folder, notes.stage), team)
+        identity, stage_input = _read_arrays(path := _stage_output(folder, notes.stage), group)
         if identity == notes.identity:
             return Saved(notes, stage_input, loop)
     raise ResumeError(
@@ -123,8 +123,8 @@ def _write_arrays(path: Path, content: dict[str, Any], state: StateDict) -> None
         np.savez(file, **arrays)
 
 
-def _read_arrays(path: Path, team: Team) -> tuple[dict[str, Any], StateDict]:
-    with team.copy_of(path) as copy, copy.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+def _read_arrays(path: Path, group: ProcessGroup) -> tuple[dict[str, Any], StateDict]:
+    with group.copy_of(path) as copy, copy.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         arrays = dict(archive)
     header = json.loads(arrays.pop(_HEADER).item())
     if header["version"] != VERSION or header["arrays"] != sorted(arrays):

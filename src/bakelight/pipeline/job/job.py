@@ -11,7 +11,7 @@ from bakelight.capture.capture import Capture
 from bakelight.capture.reader import read_capture
 from bakelight.errors import BakelightError, CaptureError, PoseError, SettingError, warn
 from bakelight.events import FileWritten, Note
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 from bakelight.geometry.camera import point_looked_at, up_direction
 from bakelight.pipeline import methods
 from bakelight.pipeline.job.budget import announce, default_seconds
@@ -27,7 +27,7 @@ from bakelight.provenance import Origin
 from bakelight.scene.metadata import About, TrainingView, View, triple
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.pose_check import pose_fault
 from bakelight.training.loop import better_validated
 from bakelight.training.stage import Plan, Task, effort_of
@@ -41,7 +41,7 @@ class Job:
     """The clock starts here. As a context manager, it removes its journal when nothing is left to resume."""
 
     def __init__(self, posed: Capture, settings: Settings, workspace: Workspace, loss: "CustomLoss | None") -> None:
-        self.workspace, self.folder, self.team = workspace, workspace.folder, workspace.team
+        self.workspace, self.folder, self.group = workspace, workspace.folder, workspace.group
         self.runner, self._posed, self._loss = Runner(workspace.report, workspace.stop), posed, loss
         downscale = 1 if settings.downscale is None and settings.published else settings.downscale
         self.capture, downscale = for_training(posed, self.runner.emit, settings.holdout, settings.masks, downscale)
@@ -54,7 +54,7 @@ class Job:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         notes = self.runner.journal.notes
         refused_early = isinstance(error, BakelightError) and not notes.worked
-        if self.team.leads and self._how != "finished" and (error is None or refused_early):
+        if self.group.is_main and self._how != "finished" and (error is None or refused_early):
             self.runner.journal.remove()
             if refused_early and self._how == "new":
                 (self.folder / METRICS_FILE).unlink(missing_ok=True)
@@ -64,7 +64,7 @@ class Job:
 
     def load(self, result: str) -> Scene:
         """One of the results, for every process of the group."""
-        with self.team.copy_of(self.folder / result) as path:
+        with self.group.copy_of(self.folder / result) as path:
             return load(path)
 
     def plan(self) -> Plan:
@@ -78,11 +78,11 @@ class Job:
             else first_about(self.capture, self._views, self.identity)
         )
         if not self.has_made(CHECKPOINT_FILE):
-            announce(runner, self.capture, steps, self.team)
+            announce(runner, self.capture, steps, self.group)
         method, note = methods.suited_to(self.images, settings)
         runner.emit(Note("read", 1, note=note))
         if notes.effort is None:
-            notes.effort = self.team.told(effort_of(steps, runner.seconds - runner.clock.now()))
+            notes.effort = self.group.broadcast(effort_of(steps, runner.seconds - runner.clock.now()))
             runner.note_seconds("read", runner.clock.now())
         task = Task(
             self.images,
@@ -103,21 +103,21 @@ class Job:
         """Run the training stages, on every process, and write the field."""
         if self.has_made(CHECKPOINT_FILE):
             return self.load(CHECKPOINT_FILE)
-        with self.team.training():
+        with self.group.training():
             field: Scene = self.runner.run(plan.training, None, later=plan.baking)
         self._write(field, CHECKPOINT_FILE)
         return field
 
     def bake(self, plan: Plan, field: Scene) -> Scene:
         """Run the baking stages, on the main process, and write the scene."""
-        if self.team.leads:
+        if self.group.is_main:
             scene = self._in_place_of_earlier(self.runner.run(plan.baking, field))
             self._write(scene, SCENE_FILE)
-        return self.load(SCENE_FILE) if self.team.size > 1 else scene
+        return self.load(SCENE_FILE) if self.group.size > 1 else scene
 
     @cached_property
-    def images(self) -> Pixels:
-        images = Pixels.read(self.capture)
+    def images(self) -> TrainingImages:
+        images = TrainingImages.read(self.capture)
         fault = pose_fault(images.training_cameras, images.grey)
         if fault and not self.settings.corrections:
             warn(f"{self.capture.root}: {fault}")
@@ -133,7 +133,7 @@ class Job:
 
     def _start(self) -> None:
         """Decide whether the job is new, resumed, extended or finished, and set the budget and the journal."""
-        workspace, runner, team, settings = self.workspace, self.runner, self.team, self.settings
+        workspace, runner, group, settings = self.workspace, self.runner, self.group, self.settings
         identity = asdict(settings) | {
             "time": settings.seconds,
             "version": __version__,
@@ -142,8 +142,8 @@ class Job:
             "loss": self._loss and self._loss.name,
         }
         request = Request(identity, workspace.results, workspace.force, self._is_equivalent)
-        start = how_to_start(self.folder, request) if team.leads else None
-        self._how, agreed = team.told(start[:2] if start else ("new", {}))
+        start = how_to_start(self.folder, request) if group.is_main else None
+        self._how, agreed = group.broadcast(start[:2] if start else ("new", {}))
         if agreed["photos"] != identity["photos"]:
             raise CaptureError(f"{self.capture.root}: differs from the first process's.", "Give each the same capture.")
 
@@ -154,27 +154,27 @@ class Job:
                     "a paper's recipe is too long for a default budget.",
                     "Give --time, or --steps: PlenOctrees took 2000000, and MERF 25000.",
                 )
-            seconds = team.told(default_seconds(self.capture))
+            seconds = group.broadcast(default_seconds(self.capture))
         self.settings, self._done = replace(settings, time=seconds, steps=steps), agreed.get("done", 0)
         self.identity: dict[str, Any] = {name: agreed.get(name, value) for name, value in identity.items()}
         self.identity["time"], runner.seconds = seconds, math.inf if seconds is None else seconds - self._done
 
-        folder, log = self.folder if team.leads else None, self.folder / METRICS_FILE
+        folder, log = self.folder if group.is_main else None, self.folder / METRICS_FILE
         if self._how == "finished":
             made = self.folder / workspace.results[0]
             runner.emit(Note("read", 0, note=f"{made} is made. A longer --time would improve it."))
         elif self._how == "resumed":
             runner.journal = Journal(
-                folder, start.saved if start and team.size == 1 else read_journal(self.folder, team)
+                folder, start.saved if start and group.size == 1 else read_journal(self.folder, group)
             )
             runner.emit(Note("read", 0, note=f"Resuming the unfinished job in {self.folder}."))
         else:
             runner.journal = Journal(folder)
-            if team.leads and self._how == "new":
+            if group.is_main and self._how == "new":
                 workspace.outputs.make_way(log, self.origin("metrics"))
             runner.journal.notes.metrics_bytes = log.stat().st_size if self._done and log.is_file() else 0
             runner.journal.begin(self.identity | {"done": self._done})
-        if team.leads:
+        if group.is_main:
             runner.on_stop = self._keep_unfinished_field
             runner.on_metrics = lambda metrics: append_metrics(log, runner.journal.notes, metrics)
 
@@ -209,11 +209,15 @@ class Job:
 
     def _write(self, scene: Scene, result: str) -> None:
         path, runner = self.folder / result, self.runner
-        if self.team.leads:
+        if self.group.is_main:
             scene.save(path)
         runner.journal.finish_result(result, runner.clock.now())
-        if self.team.leads:
-            note = f"Made {path} in {spoken_time(runner.clock.now())}." if result == self.workspace.results[0] else None
+        if self.group.is_main:
+            note = (
+                f"Made {path} in {format_duration(runner.clock.now())}."
+                if result == self.workspace.results[0]
+                else None
+            )
             runner.emit(FileWritten("write", 1, note=note, path=str(path), bytes=path.stat().st_size))
 
     def _keep_unfinished_field(self, snapshot: Callable[[], Scene]) -> None:

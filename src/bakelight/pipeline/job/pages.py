@@ -9,7 +9,7 @@ from bakelight.errors import warn
 from bakelight.events import FileWritten, Note
 from bakelight.export import web
 from bakelight.files import write_file
-from bakelight.formatting import spoken_size
+from bakelight.formatting import format_bytes
 from bakelight.pipeline.job.job import Job
 from bakelight.pipeline.methods import method_of
 from bakelight.pipeline.paths import CAPTURE_FOLDER, PAGE_FILE, PAGE_KINDS, REPORT_FILE, RESULTS
@@ -46,7 +46,7 @@ def _write_page(job: Job, scene: Scene, title: str, origin: Origin) -> None:
         web.write_page(small, path, title, origin)
     runner.note_seconds("compress", runner.clock.now() - start)
     size = path.stat().st_size
-    note = f"Made {path} ({spoken_size(size)}), which opens in any browser."
+    note = f"Made {path} ({format_bytes(size)}), which opens in any browser."
     runner.emit(FileWritten("write", 1, note=note, path=str(path), bytes=size))
 
 

@@ -19,8 +19,8 @@ _SHARE = 0.07  # of the job's time
 _FIRST_GUESS = 0.3  # seconds for a preview
 _FIRST_BAKING, _LATER_BAKING, _FIRST_SECONDS = Settings(resolution=64), Settings(resolution=128), 30
 _BAKING_SECONDS = 3  # for a method that can bake from fewer rays
-_MOST_BYTES = 256e6
-_BYTES_A_SECOND = 200e6  # the browser takes a scene in on the cores that train it
+_MAX_BYTES = 256e6
+_BYTES_PER_SECOND = 200e6  # the browser takes a scene in on the cores that train it
 
 
 class Watcher:
@@ -39,7 +39,7 @@ class Watcher:
             return
         size = self._publish(snapshot)
         self._latest_end = self._clock.now()
-        self._latest_cost = self._latest_end - start + size / _BYTES_A_SECOND
+        self._latest_cost = self._latest_end - start + size / _BYTES_PER_SECOND
         self.seconds += self._latest_cost
 
     def show(self, scene: Scene) -> None:
@@ -68,7 +68,7 @@ def _viewable(scene: Scene, baking: Settings) -> Scene:
         scene = methods.method_of(scene).api().read_scene(section, arrays, scene.about)
     elif scene.kind == "checkpoint":
         scene = methods.method_of(scene).stages().bake(scene, baking, Context(deadline=_BAKING_SECONDS))
-    if sum(array.nbytes for array in scene.contents()[1].values()) <= _MOST_BYTES:
+    if sum(array.nbytes for array in scene.contents()[1].values()) <= _MAX_BYTES:
         return scene
     with on_device("cpu"):
         return methods.method_of(scene).api().preview(scene)

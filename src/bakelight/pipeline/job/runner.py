@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from bakelight.compute import current_team
+from bakelight.compute import current_group
 from bakelight.compute.host.clock import Stopwatch, seconds_taken
 from bakelight.errors import TrainingError, warn
 from bakelight.events import Metrics, Progress, Report, StageFinished, StageStarted
-from bakelight.formatting import spoken_time
+from bakelight.formatting import format_duration
 from bakelight.pipeline.job.checkpoint import Journal
 from bakelight.scene.scene import Scene
 from bakelight.training.stage import Context, LoopObserver, Stage, StopToken, effort_of
@@ -60,7 +60,7 @@ class Runner(LoopObserver):
             if stage.only_if and not stage.only_if(value[0]):
                 continue
             if notes.budget is None:
-                notes.budget = current_team().told(self._budget(stage, value[0], [*rest, *later]))
+                notes.budget = current_group().broadcast(self._budget(stage, value[0], [*rest, *later]))
                 self.emit(StageStarted(stage.name, 0))
             start, deadline, effort = notes.budget
             after = self.seconds - deadline if deadline < math.inf else 0
@@ -97,9 +97,9 @@ class Runner(LoopObserver):
         if self.journal.notes.stage or self.journal.notes.made:
             warn(f"no time is left to {stage.name}, so this will take longer than --time")
             return max(_OVERTIME_FRACTION * self.seconds, minimum)
-        needs = [f"reading the photos took {spoken_time(self.clock.now())}"]
-        needs += [f"`{fixed[0].name}` would take about {spoken_time(kept_back)}"] if fixed and kept_back > 1 else []
-        needs += [f"one step takes {spoken_time(minimum)}"] if minimum > 1 else []
+        needs = [f"reading the photos took {format_duration(self.clock.now())}"]
+        needs += [f"`{fixed[0].name}` would take about {format_duration(kept_back)}"] if fixed and kept_back > 1 else []
+        needs += [f"one step takes {format_duration(minimum)}"] if minimum > 1 else []
         raise TrainingError(
             f"there is no time to train: {', and '.join(needs)}.",
             "Allow more --time, or use --downscale, a lower --resolution or --planes, or the default --preset.",

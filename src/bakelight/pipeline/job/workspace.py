@@ -10,7 +10,7 @@ import filelock
 
 from bakelight.compute import on_device
 from bakelight.compute.host.clock import excluding_pauses
-from bakelight.compute.process_group import LostProcess, Team, launched_team
+from bakelight.compute.process_group import LostProcess, ProcessGroup, launched_group
 from bakelight.errors import OutputRefused, Stopped
 from bakelight.events import Note, Progress, Report, silent
 from bakelight.files import remove_partials, writing
@@ -37,7 +37,7 @@ class Workspace:
     force: bool
     report: Report  # silent on all but the main process
     stop: StopToken
-    team: Team
+    group: ProcessGroup
 
     @property
     def outputs(self) -> Outputs:
@@ -53,12 +53,12 @@ def open_workspace(
     folder: Path, results: tuple[str, ...], device: str, force: bool, report: Report, stop: threading.Event | None
 ) -> Iterator[Workspace]:
     """Lock the folder and choose the device. Within the block, pauses do not count and signals stop the job cleanly."""
-    team = launched_team()
-    report = report if team.leads else silent
-    lock = occupying(folder) if team.leads else nullcontext()
-    with on_device(device, team), lock, excluding_pauses(), stopping_at_signals(stop) as token:
+    group = launched_group()
+    report = report if group.is_main else silent
+    lock = occupying(folder) if group.is_main else nullcontext()
+    with on_device(device, group), lock, excluding_pauses(), stopping_at_signals(stop) as token:
         try:
-            yield Workspace(folder, results, force, report, token, team)
+            yield Workspace(folder, results, force, report, token, group)
         except (KeyboardInterrupt, Stopped, LostProcess):
             bake = f", or bake what there is with `bakelight bake {folder} -o FILE`"
             note = f"Stopped. Run the same command again to go on{bake * (folder / CHECKPOINT_FILE).exists()}."

@@ -17,7 +17,7 @@ from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.rays import camera_rays
 from bakelight.scene.frame import Frame
 from bakelight.scene.scene import Scene
-from bakelight.training.data.images import BLOCK, Pixels
+from bakelight.training.data.images import BLOCK, TrainingImages
 
 _SceneType = TypeVar("_SceneType", bound=Scene)
 
@@ -35,7 +35,7 @@ _CUT_FACE = 0.01  # a surface within this share of its distance from where a ray
 _MIN_VALIDATION_BLOCKS = 32
 
 
-def lacks_part_of(scene: Scene, pixels: Pixels, psnr: float | None = None) -> bool:
+def lacks_part_of(scene: Scene, pixels: TrainingImages, psnr: float | None = None) -> bool:
     """Whether the scene is empty where the photos are not, as after a crop that it has no record of.
 
     So is one whose background is no longer that of its unmasked photos. If it still scores about
@@ -60,7 +60,7 @@ def lacks_part_of(scene: Scene, pixels: Pixels, psnr: float | None = None) -> bo
     return bool(np.quantile(shares, 0.75) > _MAX_MISSING and not always_there)
 
 
-def retouched(scene: Scene, pixels: Pixels) -> Pixels:
+def retouched(scene: Scene, pixels: TrainingImages) -> TrainingImages:
     """The photos where they show what the scene has kept, and its own pictures elsewhere.
 
     Only blocks that are mostly photo are left to validate on, so that validation still tells what the photos teach.
@@ -75,7 +75,7 @@ def retouched(scene: Scene, pixels: Pixels) -> Pixels:
         own = np.asarray(frame.image(transparent=True))
         return Picture(np.where(trusted[..., None], (255 * photo + 0.5).astype(np.uint8), own))
 
-    result = Pixels.of(pixels.cameras, picture, pixels.training_views, pixels.bounds)
+    result = TrainingImages.of(pixels.cameras, picture, pixels.training_views, pixels.bounds)
     trusted, showing = np.hstack([trusted_blocks[view] for view in range(len(pixels.cameras))])
     validation, telling = pixels.validation & trusted, trusted & showing
     spare = np.random.default_rng(0).permutation(np.flatnonzero(pixels.training & telling))
@@ -96,14 +96,14 @@ def with_score_of(given: Scene, tuned: _SceneType) -> _SceneType:
     return tuned if psnr is None else tuned.with_about(tuned.about.scored(psnr))
 
 
-def _photo(pixels: Pixels, view: int, camera: Camera) -> NDArray[np.float32]:
+def _photo(pixels: TrainingImages, view: int, camera: Camera) -> NDArray[np.float32]:
     """Straight RGBA in [0, 1] at the scene's exposure, as large as this camera's picture."""
     rgba = Image.fromarray(pixels.picture(view)).resize((camera.width, camera.height), Image.Resampling.BOX)
     scale = (np.append(pixels.gains[view], 1) / 255).astype(np.float32)
     return np.asarray(np.minimum(np.asarray(rgba) * scale, 1), np.float32)
 
 
-def _usable(pixels: Pixels, view: int, camera: Camera) -> NDArray[np.bool_]:
+def _usable(pixels: TrainingImages, view: int, camera: Camera) -> NDArray[np.bool_]:
     blocks = Image.fromarray(pixels.of_view(view, pixels.training))
     return np.asarray(blocks.resize((camera.width, camera.height), Image.Resampling.NEAREST))
 
@@ -119,7 +119,7 @@ def _differences(photo: NDArray[np.float32], frame: Frame) -> NDArray[np.float32
     return np.asarray(np.sqrt(np.maximum(mean, 0)))
 
 
-def _tolerance(scene: Scene, pixels: Pixels) -> float:
+def _tolerance(scene: Scene, pixels: TrainingImages) -> float:
     """The most that the scene differs from a photo of the same surface."""
     found = []
     for view in some_of(pixels.training_views, _SAMPLED_VIEWS):

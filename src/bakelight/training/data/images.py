@@ -14,9 +14,9 @@ from bakelight.capture.images import Size, grey_of
 from bakelight.compute import (
     Buffer,
     Vec4,
+    broadcast,
     device_empty,
     element,
-    filled,
     kernel,
     kernel_function,
     load,
@@ -33,7 +33,7 @@ from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixe
 from bakelight.scene.metadata import About, Correction, Triple, triple
 from bakelight.scene.scene import Scene
 from bakelight.training.data.silhouettes import Silhouette, any_in_blocks, odd_views, warn_of_odd_masks
-from bakelight.training.init.stereo import Cloud, cloud_of
+from bakelight.training.init.stereo import PointCloud, cloud_of
 from bakelight.training.losses import UNKNOWN_ALPHA
 from bakelight.training.state import StateDict
 
@@ -55,7 +55,7 @@ class _Bytes(NamedTuple):
     masked: NDArray[np.bool_]  # by photo: whether any pixel is transparent
 
 
-class Photos(NamedTuple):
+class DeviceImages(NamedTuple):
     """The photos as kernels take them."""
 
     stored: _Bytes
@@ -65,24 +65,24 @@ class Photos(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pixels:
+class TrainingImages:
     """The training and validation photos of a capture. Its test views are never read."""
 
     cameras: list[Camera]  # of the training photos, then of any validation photos
     training_views: int
     stored: _Bytes
     blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
-    filled: NDArray[np.bool_]  # blocks that are not wholly transparent
+    nonempty: NDArray[np.bool_]  # blocks that are not wholly transparent
     training: NDArray[np.bool_]  # blocks to train on
     validation: NDArray[np.bool_]  # and to validate on. Those with an ignored pixel are in neither
     masked: bool  # whether most photos tell the object from its background by alpha
     bounds: NDArray[np.float64] | None  # the capture's
     gains: NDArray[np.float64]  # (views, 3)
-    cloud: Cloud | None = None  # points that came with the poses
+    cloud: PointCloud | None = None  # points that came with the poses
     left_out: tuple[int, ...] = ()  # views whose masks contradict the others. No block of theirs is used
 
     @classmethod
-    def read(cls, capture: Capture) -> "Pixels":
+    def read(cls, capture: Capture) -> "TrainingImages":
         training = capture.select("train")
         if len(training) < 2:
             raise CaptureError(f"{capture.root}: has one training photo.", "A scene needs views from many sides.")
@@ -105,8 +105,8 @@ class Pixels:
         picture: Callable[[int], Picture],
         training_views: int,
         bounds: NDArray[np.float64] | None = None,
-    ) -> "Pixels":
-        stored, filled, usable = _store(cameras, picture)
+    ) -> "TrainingImages":
+        stored, nonempty, usable = _store(cameras, picture)
         blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
         training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
         if training.sum() < 2:
@@ -115,11 +115,20 @@ class Pixels:
         masked = bool(stored.masked[:training_views].mean() > 0.5)
         gains = np.ones((len(cameras), 3))
         return cls(
-            cameras, training_views, stored, blocks, filled, training & ~validation, validation, masked, bounds, gains
+            cameras,
+            training_views,
+            stored,
+            blocks,
+            nonempty,
+            training & ~validation,
+            validation,
+            masked,
+            bounds,
+            gains,
         )
 
     @classmethod
-    def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "Pixels":
+    def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "TrainingImages":
         """A scene's own pictures, in place of photos."""
 
         def picture(view: int) -> Picture:
@@ -148,7 +157,7 @@ class Pixels:
         small = Silhouette.of(camera, alpha)
         return small if self.stored.masked[view] else small._replace(empty=~binary_fill_holes(~small.empty))
 
-    def without(self, views: Sequence[int]) -> "Pixels":
+    def without(self, views: Sequence[int]) -> "TrainingImages":
         """With these views left out of the hull, of training and of validation. They keep their numbers."""
         if not views:
             return self
@@ -157,7 +166,7 @@ class Pixels:
         validation = validation if validation.any() else _held_out(training)
         return replace(self, training=training & ~validation, validation=validation, left_out=tuple(views))
 
-    def corrected(self, corrections: Sequence[Correction]) -> "Pixels":
+    def corrected(self, corrections: Sequence[Correction]) -> "TrainingImages":
         """With one correction for each training photo."""
         every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
         cameras = [correction.applied_to(camera) for correction, camera in zip(every, self.cameras, strict=True)]
@@ -169,11 +178,11 @@ class Pixels:
             return replace(pixels, training=self.training & ~validation, validation=validation)
         return pixels
 
-    def corrected_as(self, about: About) -> "Pixels":
+    def corrected_as(self, about: About) -> "TrainingImages":
         """With the corrections that a scene found for these very photos."""
         return self.corrected([view.correction for view in about.trained_on])
 
-    def within_side(self, most: int) -> "Pixels":
+    def within_side(self, most: int) -> "TrainingImages":
         """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
         cameras = [camera.within_side(most) for camera in self.cameras]
 
@@ -184,7 +193,7 @@ class Pixels:
             return Picture(np.asarray(rgba), np.asarray(ignored))
 
         usable = self.training | self.validation
-        small = Pixels.of(cameras, shrunk, self.training_views, self.bounds)
+        small = TrainingImages.of(cameras, shrunk, self.training_views, self.bounds)
         small = replace(small, gains=self.gains, cloud=self.cloud, left_out=self.left_out)
         return small.cut_from_white() if self.masked and not small.masked else small
 
@@ -212,17 +221,17 @@ class Pixels:
         borders = np.concatenate([edge for p in pictures for edge in (p[0], p[-1], p[:, 0], p[:, -1])])
         return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
 
-    def cut_from_white(self) -> "Pixels":
-        """With the plain white round the object no longer `filled`, as if it were masked. No colour changes."""
+    def cut_from_white(self) -> "TrainingImages":
+        """With the plain white round the object no longer `nonempty`, as if it were masked. No colour changes."""
         from scipy.ndimage import binary_dilation, binary_fill_holes
 
-        def filled(view: int) -> NDArray[np.bool_]:
+        def nonempty(view: int) -> NDArray[np.bool_]:
             # A white part of the object may lie within its outline, or just outside what is not white.
             return np.ravel(binary_fill_holes(binary_dilation(any_in_blocks(_not_white(self.picture(view)), BLOCK))))
 
-        return replace(self, filled=np.concatenate(map_on_threads(filled, range(len(self.cameras)))), masked=True)
+        return replace(self, nonempty=np.concatenate(map_on_threads(nonempty, range(len(self.cameras)))), masked=True)
 
-    def opaque(self) -> "Pixels":
+    def opaque(self) -> "TrainingImages":
         """With an alpha of 1 as the truth for photos that have no mask."""
         return replace(self, stored=self.stored._replace(masked=np.ones_like(self.stored.masked)))
 
@@ -238,10 +247,10 @@ class Pixels:
 class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""
 
-    def __init__(self, pixels: Pixels, box: Box, background: Sequence[float]) -> None:
+    def __init__(self, pixels: TrainingImages, box: Box, background: Sequence[float]) -> None:
         gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
         self.cameras, self.gains = camera_table(pixels.cameras, box), gains  # on the host
-        self.photos = to_device(Photos(pixels.stored, self.cameras, gains, background_channels(background)))
+        self.photos = to_device(DeviceImages(pixels.stored, self.cameras, gains, background_channels(background)))
 
     def state_dict(self) -> StateDict:
         return {"cameras": self.cameras, "gains": self.gains}
@@ -286,12 +295,12 @@ def _store(
         kept[:] = image
         if ignored is not None and not ignored.all():  # a flat colour matches nothing, and carves nothing away
             kept[ignored] = *image[~ignored][::7, :3].mean(axis=0), 255
-        filled = any_in_blocks(kept[..., 3], BLOCK).ravel()
-        usable = np.ones_like(filled) if ignored is None else ~any_in_blocks(ignored, BLOCK).ravel()
-        return bool(kept[..., 3].min() < 255), filled, usable
+        nonempty = any_in_blocks(kept[..., 3], BLOCK).ravel()
+        usable = np.ones_like(nonempty) if ignored is None else ~any_in_blocks(ignored, BLOCK).ravel()
+        return bool(kept[..., 3].min() < 255), nonempty, usable
 
-    masked, filled, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
-    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(filled), np.concatenate(usable)
+    masked, nonempty, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
+    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(nonempty), np.concatenate(usable)
 
 
 def _not_white(picture: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -304,7 +313,7 @@ def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
 
 
 @kernel_function
-def colour_at(photos: Photos, view: int, column: int, row: int) -> Vec4:
+def colour_at(photos: DeviceImages, view: int, column: int, row: int) -> Vec4:
     """As `Batch.colours`."""
     stored, width = photos.stored, to_int(photos.cameras[view, WIDTH])
     straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
@@ -314,13 +323,13 @@ def colour_at(photos: Photos, view: int, column: int, row: int) -> Vec4:
 
 
 @kernel(share=2048)
-def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: Photos, batch: Batch) -> None:
+def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: DeviceImages, batch: Batch) -> None:
     square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
     view = corners[square, 0]
     camera = photos.cameras[view]
     column = minimum(corners[square, 1] + (ray & last), to_int(camera[WIDTH]) - 1)
     row = minimum(corners[square, 2] + (ray >> side_bits & last), to_int(camera[HEIGHT]) - 1)
-    origin, direction = pixel_ray(camera, filled(column, 1), filled(row, 1))
+    origin, direction = pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))
     put_vector(batch.rays.origins, 3 * ray, origin)
     put_vector(batch.rays.directions, 3 * ray, direction)
     store(batch.colours, 4 * ray, colour_at(photos, view, column, row))

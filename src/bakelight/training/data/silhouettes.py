@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.capture.masks import KEPT
-from bakelight.compute import Buffer, Tile, filled, gather, map_on_threads, store_where, tile_kernel, to_int
+from bakelight.compute import Buffer, Tile, broadcast, gather, map_on_threads, masked_store, tile_kernel, to_int
 from bakelight.errors import warn
 from bakelight.geometry.camera import Camera, point_looked_at, unit
 from bakelight.geometry.rays import WIDTH, Box, camera_rays, camera_table, gather_vectors, project, touches_picture
@@ -170,12 +170,12 @@ def _vetoes_along_rays(
 @tile_kernel(share=1024)
 def _test_points(tile: Tile, masks: _Gaps, points: Buffer, vetoes: Buffer, frames: Buffer) -> None:
     """Each point stands for a ball that reaches to its neighbours' on the ray."""
-    point, views = gather_vectors(points, tile.first + tile.lane, tile.live), filled(0, tile.lane)
+    point, views = gather_vectors(points, tile.first + tile.lane, tile.live), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         x, y, radius, in_front = project(camera, point, 1.0 / _STEPS)
         views += to_int(in_front & touches_picture(camera, x, y, radius))
         inside = tile.live & in_front & touches_picture(camera, x, y, -radius - 1.0)
         gap = gather(masks.gaps, masks.starts[view] + to_int(y) * to_int(camera[WIDTH]) + to_int(x), inside)
-        store_where(vetoes, view * frames.size + tile.first, inside & (gap > radius + _SLACK), tile.live)
-    store_where(frames, tile.first, views, tile.live)
+        masked_store(vetoes, view * frames.size + tile.first, inside & (gap > radius + _SLACK), tile.live)
+    masked_store(frames, tile.first, views, tile.live)

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from bakelight.compute import to_device, to_host
 from bakelight.geometry.rays import PATCH, Rays
 from bakelight.metrics import decibels
-from bakelight.training.data.images import BLOCK, PixelRays, Pixels
+from bakelight.training.data.images import BLOCK, PixelRays, TrainingImages
 
 
 class Validation:
     """A fixed, even sample of about `rays` validation pixels. Empty blocks are thinned out, and count for more."""
 
-    def __init__(self, pixels: Pixels, source: PixelRays, rays: int) -> None:
+    def __init__(self, pixels: TrainingImages, source: PixelRays, rays: int) -> None:
         corners, weights = [], []
         quarters = np.array([(0, x, y) for y in range(0, BLOCK, PATCH) for x in range(0, BLOCK, PATCH)], np.int32)
-        for blocks, share in ((pixels.filled, 0.9), (~pixels.filled, 0.1)):
+        for blocks, share in ((pixels.nonempty, 0.9), (~pixels.nonempty, 0.1)):
             patches = (pixels.blocks[pixels.validation & blocks][:, None] + quarters).reshape(-1, 3)
             chosen = np.sort(np.random.default_rng(0).permutation(len(patches))[: math.ceil(share * rays / PATCH**2)])
             corners.append(patches[chosen])

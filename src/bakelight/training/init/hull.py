@@ -9,10 +9,10 @@ from bakelight.compute import (
     Buffer,
     Tile,
     any_of,
-    filled,
+    broadcast,
     gather,
-    load_where,
-    store_where,
+    masked_load,
+    masked_store,
     tile_kernel,
     to_float,
     to_int,
@@ -21,16 +21,16 @@ from bakelight.errors import CaptureError
 from bakelight.geometry.camera import point_looked_at, some_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project, touches_picture
 from bakelight.geometry.skipping import bounds_of, unravelled
-from bakelight.training.data.images import BLOCK, Pixels
+from bakelight.training.data.images import BLOCK, TrainingImages
 from bakelight.training.init.pose_check import poses_are_sound
 
 _SEARCH_LEVEL = 7
 _FIRST_LEVEL = 4
 _SEEN_BY = 0.4  # the least share of the views that must have a place in frame
-_MOST_VIEWS = 128
+_MAX_VIEWS = 128
 _VIEWS_TO_OVERRULE = 16  # with fewer, each view carves much that no other does
 _MARGIN = 1.1  # on a box that the data set gives
-_LEAST_POINTS, _POINTS_MARGIN = 100, 1.4  # plain parts of an object have none
+_MIN_POINTS, _POINTS_MARGIN = 100, 1.4  # plain parts of an object have none
 _GENEROUS = 0.9  # of the distance to the cameras
 
 
@@ -38,11 +38,11 @@ class _Masks(NamedTuple):
     cameras: NDArray[np.float32]
     sums: NDArray[np.int32]  # for each view, the summed-area table of its filled blocks
     starts: NDArray[np.int32]
-    least_views: int
+    min_views: int
     max_vetoes: int
 
 
-def find_cube(pixels: Pixels) -> Box:
+def find_cube(pixels: TrainingImages) -> Box:
     """A cube that holds the object, within the data set's bounds if it has any."""
     centre, half = _guess(pixels) if pixels.bounds is None else _around(pixels.bounds, _MARGIN)
     guess = Box.cube_around(centre - half, centre + half)
@@ -54,13 +54,13 @@ def _around(corners: NDArray[np.float64], margin: float) -> tuple[NDArray[np.flo
     return corners.mean(axis=0), float((corners[1] - corners[0]).max() / 2 * margin)
 
 
-def _guess(pixels: Pixels) -> tuple[NDArray[np.float64], float]:
+def _guess(pixels: TrainingImages) -> tuple[NDArray[np.float64], float]:
     """A centre and half a side. Masks will cut a generous guess down; without them it has to be close."""
     cameras, cloud = pixels.training_cameras, pixels.cloud
     centre = point_looked_at(cameras)
     distance = float(np.median([np.linalg.norm(camera.position - centre) for camera in cameras]))
     converge = distance > 0 and np.mean([(centre - c.position) @ c.forward > 0 for c in cameras]) >= 0.5
-    if cloud and len(cloud.points) >= _LEAST_POINTS and not (converge and pixels.masked):
+    if cloud and len(cloud.points) >= _MIN_POINTS and not (converge and pixels.masked):
         middle, half = _around(np.percentile(cloud.points, (2, 98), axis=0), _POINTS_MARGIN)
         if half < _GENEROUS * distance or not converge:  # else the points are of the surroundings too
             return middle, half
@@ -73,7 +73,7 @@ def _guess(pixels: Pixels) -> tuple[NDArray[np.float64], float]:
     return centre, distance * (_GENEROUS if pixels.masked else min(1.1 * frame, 0.6))
 
 
-def carve(pixels: Pixels, cube: Box, level: int, strict: bool = False) -> NDArray[np.bool_]:
+def carve(pixels: TrainingImages, cube: Box, level: int, strict: bool = False) -> NDArray[np.bool_]:
     """The visual hull on a grid of 2^level cells a side, indexed [x, y, z]. It errs on the side of keeping.
 
     Unless it is `strict`, many views overrule a single one, whose mask may have a hole that the vote cannot see.
@@ -92,31 +92,31 @@ def carve(pixels: Pixels, cube: Box, level: int, strict: bool = False) -> NDArra
         grid = grid.repeat(2, axis=2).repeat(2, axis=1).repeat(2, axis=0)
 
 
-def _remedy(pixels: Pixels) -> str:
+def _remedy(pixels: TrainingImages) -> str:
     """For an empty hull. The poses are suspected only if nothing shows that the masks are at fault."""
-    if blank := sum(not pixels.of_view(view, pixels.filled).any() for view in range(pixels.training_views)):
+    if blank := sum(not pixels.of_view(view, pixels.nonempty).any() for view in range(pixels.training_views)):
         return f"Mend the masks: {blank} of {pixels.training_views} are blank. White keeps a pixel, and black hides it."
     if poses_are_sound(pixels.training_cameras, pixels.grey):
         return "Make them all outline the same object, each for its own photo."
     return "Check that the masks and the poses belong to these photos."
 
 
-def _masks_of(pixels: Pixels, cube: Box, strict: bool) -> _Masks:
+def _masks_of(pixels: TrainingImages, cube: Box, strict: bool) -> _Masks:
     sound = [view for view in range(pixels.training_views) if view not in pixels.left_out]
-    views = [sound[index] for index in some_of(len(sound), _MOST_VIEWS)]
+    views = [sound[index] for index in some_of(len(sound), _MAX_VIEWS)]
     cameras = [pixels.cameras[view] for view in views]
-    tables = [np.pad(pixels.of_view(v, pixels.filled), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
+    tables = [np.pad(pixels.of_view(v, pixels.nonempty), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
     starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
-    least_views = max(1, round(_SEEN_BY * len(cameras)))
+    min_views = max(1, round(_SEEN_BY * len(cameras)))
     sums, max_vetoes = np.concatenate(tables).astype(np.int32), int(not strict and len(cameras) >= _VIEWS_TO_OVERRULE)
-    return _Masks(camera_table(cameras, cube), sums, starts, least_views, max_vetoes)
+    return _Masks(camera_table(cameras, cube), sums, starts, min_views, max_vetoes)
 
 
 @tile_kernel(share=256)
 def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buffer) -> None:
-    number, side = load_where(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
+    number, side = masked_load(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
     centre = (unravelled(number, level) + 0.5) * side
-    alive, views, vetoes = tile.live, filled(0, tile.lane), filled(0, tile.lane)
+    alive, views, vetoes = tile.live, broadcast(0, tile.lane), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         width, height = camera[WIDTH], camera[HEIGHT]
@@ -136,4 +136,4 @@ def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buff
         alive &= vetoes <= masks.max_vetoes
         if not any_of(alive):
             break
-    store_where(kept, tile.first, alive & (views >= masks.least_views), tile.live)
+    masked_store(kept, tile.first, alive & (views >= masks.min_views), tile.live)

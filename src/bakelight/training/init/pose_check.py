@@ -15,12 +15,12 @@ from bakelight.scene.metadata import About
 from bakelight.training.init.stereo import Greys, find_points
 
 _EFFORT = 0.5
-_LEAST_PATCHES = 60  # with texture, for a verdict
+_MIN_PATCHES = 60  # with texture, for a verdict
 # Shares of those that match. Sound captures have 0.1 to 0.9. Chance gives 0.01, or 0.1 where cameras are close.
 _SURE, _HARDLY = 0.3, 0.05
 _CLEARLY_BETTER = 3  # times
 
-_LEAST_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
+_MIN_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
 
 _INVERTED = "the poses are inverted, as between world-to-camera and camera-to-world, and their axes may be flipped too"
 _REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
@@ -36,7 +36,7 @@ _REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
 def agreement(cameras: list[Camera], greys: Greys) -> float | None:
     """The share of textured patches that neighbouring photos show where the poses say. None if it cannot be told."""
     cloud, textured = find_points(cameras, greys, _EFFORT)
-    return len(cloud.points) / textured if textured >= _LEAST_PATCHES else None
+    return len(cloud.points) / textured if textured >= _MIN_PATCHES else None
 
 
 def poses_are_sound(cameras: list[Camera], greys: Greys) -> bool:
@@ -67,7 +67,7 @@ def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
 
 def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float) -> None:
     """`errors` are the training views' mean squares. Validation alone may be poor because its own poses are."""
-    if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _LEAST_GAIN < _PLAIN_PSNR:
+    if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _MIN_GAIN < _PLAIN_PSNR:
         raise TrainingError(
             f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.",
             "The likely cause is poses or masks of other photos, or a wrong focal length. See `bakelight info`.",

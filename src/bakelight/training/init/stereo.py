@@ -12,38 +12,38 @@ from bakelight.compute import (
     Channels,
     Mask,
     any_of,
-    counting,
     gather,
+    iota,
     kernel,
     kernel_function,
     map_on_threads,
     mix,
+    reduce_sum,
     sqrt,
     to_int,
-    total,
 )
 from bakelight.geometry.camera import Camera, some_of, spread_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray, project
 
-_MOST_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
+_MAX_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
 _NEIGHBOUR_RANKS = (0, 1, 2, 4, 7, 12)  # near ones match surely, and far ones place exactly
-_LEAST_GAP = 0.01  # to a neighbour, in spreads of the cameras
+_MIN_GAP = 0.01  # to a neighbour, in spreads of the cameras
 _DEPTHS = np.geomspace(0.03, 100, 256, dtype=np.float32)  # in spreads of the cameras
-_LEAST_CONTRAST = np.float32(2)  # of a patch's bytes
-_LEAST_AGREEMENT = 1.6  # in perfect matches
+_MIN_CONTRAST = np.float32(2)  # of a patch's bytes
+_MIN_AGREEMENT = 1.6  # in perfect matches
 
 
-class Cloud(NamedTuple):
+class PointCloud(NamedTuple):
     points: NDArray[np.float64]  # (n, 3), in the world
     views: NDArray[np.intp]  # the training view that each was found from
     distances: NDArray[np.float64]  # from that view's camera
 
-    def some(self, most: int) -> "Cloud":
+    def some(self, most: int) -> "PointCloud":
         chosen = some_of(len(self.points), most)
-        return Cloud(self.points[chosen], self.views[chosen], self.distances[chosen])
+        return PointCloud(self.points[chosen], self.views[chosen], self.distances[chosen])
 
-    def joined(self, other: "Cloud | None") -> "Cloud":
-        return self if other is None else Cloud._make(map(np.concatenate, zip(self, other, strict=True)))
+    def joined(self, other: "PointCloud | None") -> "PointCloud":
+        return self if other is None else PointCloud._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 Greys = Callable[[int, Size], NDArray[np.uint8]]  # a view's photo, shrunk to a size
@@ -56,15 +56,15 @@ class _Pictures(NamedTuple):
     neighbours: NDArray[np.int32]  # a row for each picture that patches are taken from, which starts with itself
 
 
-def cloud_of(points: NDArray[np.float64], views: NDArray[np.intp], cameras: list[Camera]) -> Cloud:
+def cloud_of(points: NDArray[np.float64], views: NDArray[np.intp], cameras: list[Camera]) -> PointCloud:
     positions = np.array([camera.position for camera in cameras])
-    return Cloud(points, views, np.linalg.norm(points - positions[views], axis=1))
+    return PointCloud(points, views, np.linalg.norm(points - positions[views], axis=1))
 
 
-def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple[Cloud, int]:
+def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple[PointCloud, int]:
     """The points, and how many patches had texture to match. There are none where the camera did not move."""
     random, count = np.random.default_rng(0), round(effort * _PATCHES)
-    views, spread = np.array(some_of(len(cameras), round(effort * _MOST_VIEWS))), spread_of(cameras)
+    views, spread = np.array(some_of(len(cameras), round(effort * _MAX_VIEWS))), spread_of(cameras)
     positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
     groups = np.array([[view, *_neighbours(positions, forwards, spread, view)] for view in views])
     needed, places = np.unique(groups, return_inverse=True)
@@ -79,7 +79,7 @@ def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple
     patches = np.column_stack([group, random.random((count, 2)) * np.maximum(sizes - 4, 0)]).astype(np.int32)
     found = np.zeros((count, 4), np.float32)
     _sweep(count, pictures, patches, _DEPTHS, found)
-    sure = found[:, 3] > min(_LEAST_AGREEMENT, 0.8 * (len(cameras) - 1))
+    sure = found[:, 3] > min(_MIN_AGREEMENT, 0.8 * (len(cameras) - 1))
     return cloud_of(box.to_world(found[sure, :3]), views[group[sure]], cameras), int((found[:, 3] >= 0).sum())
 
 
@@ -87,7 +87,7 @@ def _neighbours(positions: NDArray[np.float64], forwards: NDArray[np.float64], s
     """Cameras that are near this one and face its way. With too few, the rest is the view itself, which is skipped."""
     gaps = np.linalg.norm(positions - positions[view], axis=1) / spread
     order = np.argsort(gaps + 2 * (1 - forwards @ forwards[view]))
-    ranked = order[gaps[order] > _LEAST_GAP].tolist()
+    ranked = order[gaps[order] > _MIN_GAP].tolist()
     ranks = _NEIGHBOUR_RANKS if len(ranked) > _NEIGHBOUR_RANKS[-1] else range(len(_NEIGHBOUR_RANKS))
     return [ranked[rank] if rank < len(ranked) else view for rank in ranks]
 
@@ -100,8 +100,8 @@ def _shrunk(camera: Camera) -> Camera:
 @kernel_function
 def _centred(values: Channels) -> tuple[Channels, float]:
     """A patch less its mean, and its norm."""
-    centred = values - total(values) * (1.0 / 16.0)
-    return centred, sqrt(total(centred * centred))
+    centred = values - reduce_sum(values) * (1.0 / 16.0)
+    return centred, sqrt(reduce_sum(centred * centred))
 
 
 @kernel_function
@@ -115,11 +115,11 @@ def _between_pixels(pictures: _Pictures, picture: int, x: Channels, y: Channels,
 @kernel(share=16)
 def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, found: Buffer) -> None:
     """The point at which a 4×4 patch best matches the neighbouring pictures, and the sum of correlation⁸ there."""
-    group, index = pictures.neighbours[patches[patch, 0]], counting(16)
+    group, index = pictures.neighbours[patches[patch, 0]], iota(16)
     column, row, own = patches[patch, 1] + (index & 3), patches[patch, 2] + (index >> 2), pictures.cameras[group[0]]
     at = pictures.starts[group[0]] + row * to_int(own[WIDTH]) + column
     wanted, size = _centred(gather(pictures.grey, at, index >= 0) * 1.0)
-    if size < 4.0 * _LEAST_CONTRAST:
+    if size < 4.0 * _MIN_CONTRAST:
         found[patch, 3] = -1.0
         return
     origin, direction = pixel_ray(own, column, row)
@@ -131,10 +131,10 @@ def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, fou
             inside = in_front & (x > 0.5) & (y > 0.5) & (x < camera[WIDTH] - 0.6) & (y < camera[HEIGHT] - 0.6)
             if other != group[0] and not any_of(~inside):
                 seen, seen_size = _centred(_between_pixels(pictures, other, x - 0.5, y - 0.5, inside))
-                likeness = max(total(wanted * seen), 0.0) / (size * max(seen_size, 0.5 * size))
+                likeness = max(reduce_sum(wanted * seen), 0.0) / (size * max(seen_size, 0.5 * size))
                 likeness *= likeness
                 likeness *= likeness
                 agreement += likeness * likeness
         if agreement > found[patch, 3]:
-            found[patch, 0], found[patch, 1] = total(points.x) / 16.0, total(points.y) / 16.0
-            found[patch, 2], found[patch, 3] = total(points.z) / 16.0, agreement
+            found[patch, 0], found[patch, 1] = reduce_sum(points.x) / 16.0, reduce_sum(points.y) / 16.0
+            found[patch, 2], found[patch, 3] = reduce_sum(points.z) / 16.0, agreement

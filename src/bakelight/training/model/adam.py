@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from bakelight.compute import (
     Tile,
-    current_team,
+    broadcast,
+    current_group,
     device_zeros,
-    filled,
     for_kernel,
     load,
     sqrt,
@@ -57,7 +57,7 @@ class Adam:
 
     def step(self, rate: float) -> None:
         """Update the values by the team's mean gradient, and clear the gradient."""
-        current_team().average(self.gradient)
+        current_group().all_reduce_mean(self.gradient)
         _update(len(self._state.values), self._state, np.float32(rate))
 
 
@@ -80,4 +80,4 @@ def _update(tile: Tile, state: _State, rate: float) -> None:
     store(state.values, at, load(state.values, at, lanes) - where(touched, rate * mean / (sqrt(square) + 1e-15), 0.0))
     store(state.mean, at, where(touched, mean, old_mean))
     store(state.square, at, where(touched, square, old_square))
-    store(state.gradient, at, filled(0.0, lanes))
+    store(state.gradient, at, broadcast(0.0, lanes))

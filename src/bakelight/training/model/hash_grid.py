@@ -17,25 +17,25 @@ from bakelight.compute import (
     Tile,
     Vec3,
     Width,
-    add_to,
     aligned_zeros,
     allocator,
+    atomic_add,
     clamp,
+    compress_store,
+    concat,
     for_kernel,
     half_of,
-    joined,
     kernel_function,
     length_of,
     load,
-    load_where,
+    masked_load,
+    masked_store,
     mix,
     prefetch,
-    push,
     scratch_floats,
     scratch_ints,
     static_width,
     store,
-    store_where,
     tile_kernel,
     to_float,
     to_int,
@@ -55,11 +55,11 @@ def resolutions_between(coarsest: float, finest: float, levels: int) -> tuple[in
     return tuple(map(int, np.geomspace(coarsest, finest, levels).round()))
 
 
-def _laid_out(resolutions: tuple[int, ...], row_bits: int) -> tuple[NDArray[np.int32], int]:
+def _laid_out(resolutions: tuple[int, ...], log2_table_size: int) -> tuple[NDArray[np.int32], int]:
     """Each level's constants, and the rows that all of them take."""
-    if not (0 < len(resolutions) <= 64 and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= row_bits <= 22):
+    if not (0 < len(resolutions) <= 64 and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= log2_table_size <= 22):
         raise ValueError("the hash grid's size is out of range")
-    levels, first, most = [], 0, 1 << row_bits
+    levels, first, most = [], 0, 1 << log2_table_size
     for resolution in resolutions:
         side = resolution + 1
         dense = side**3 <= most
@@ -72,22 +72,22 @@ def _laid_out(resolutions: tuple[int, ...], row_bits: int) -> tuple[NDArray[np.i
 @dataclass(frozen=True, eq=False)
 class HashGrid:
     resolutions: tuple[int, ...]
-    row_bits: int
+    log2_table_size: int
     levels: NDArray[np.int32]  # a row of constants for each level
     table: NDArray[Any]  # (rows, features)
 
     @classmethod
     def zeros(
-        cls, resolutions: tuple[int, ...], row_bits: int, features: int = FEATURES, dtype: Any = np.float16
+        cls, resolutions: tuple[int, ...], log2_table_size: int, features: int = FEATURES, dtype: Any = np.float16
     ) -> "HashGrid":
-        levels, rows = _laid_out(resolutions, row_bits)
-        return cls(resolutions, row_bits, levels, aligned_zeros((rows, features), dtype))
+        levels, rows = _laid_out(resolutions, log2_table_size)
+        return cls(resolutions, log2_table_size, levels, aligned_zeros((rows, features), dtype))
 
     @classmethod
-    def stored(cls, resolutions: tuple[int, ...], row_bits: int, table: NDArray[Any]) -> "HashGrid":
+    def stored(cls, resolutions: tuple[int, ...], log2_table_size: int, table: NDArray[Any]) -> "HashGrid":
         """The table is checked first, so that a damaged file cannot ask for more memory than it fills."""
-        checked(table, "table", np.float16, _laid_out(resolutions, row_bits)[1], FEATURES)
-        grid = cls.zeros(resolutions, row_bits)
+        checked(table, "table", np.float16, _laid_out(resolutions, log2_table_size)[1], FEATURES)
+        grid = cls.zeros(resolutions, log2_table_size)
         grid.table[:] = table
         return grid
 
@@ -144,16 +144,16 @@ def _new_corners(lane: Ints) -> _Corners:
 @kernel_function
 def load_points(points: Buffer, first: int, live: Mask) -> Vec3:
     stride = points.shape[1]
-    x, y = load_where(points, first, live), load_where(points, stride + first, live)
-    return clamp(xyz(x, y, load_where(points, 2 * stride + first, live)), 0.0, 0.999999)
+    x, y = masked_load(points, first, live), masked_load(points, stride + first, live)
+    return clamp(xyz(x, y, masked_load(points, 2 * stride + first, live)), 0.0, 0.999999)
 
 
 @kernel_function
 def store_points(points: Buffer, first: int, point: Vec3, live: Mask) -> None:
     stride = points.shape[1]
-    store_where(points, first, point.x, live)
-    store_where(points, stride + first, point.y, live)
-    store_where(points, 2 * stride + first, point.z, live)
+    masked_store(points, first, point.x, live)
+    masked_store(points, stride + first, point.y, live)
+    masked_store(points, 2 * stride + first, point.z, live)
 
 
 @kernel_function
@@ -216,14 +216,14 @@ def _add_gradient(
     # The finest levels take longest, so they go first.
     level, corners, chosen = len(levels) - 1 - tile.group, _new_corners(tile.lane), scratch_ints(1, tile.lane)
     _locate_and_look_ahead(levels[level], row, points, tile.first, tile.live, gradient, corners)
-    for place in range(push(chosen, 0, tile.lane, load_where(matters, tile.first, tile.live) != 0)):
+    for place in range(compress_store(chosen, 0, tile.lane, masked_load(matters, tile.first, tile.live) != 0)):
         i = chosen[place]
         value = load(upstream, ((tile.first + i) * len(levels) + level) * length_of(row), row)
         high = value * corners.x[i]
-        edge = joined(value - high, high)
+        edge = concat(value - high, high)
         back = edge * corners.z[i]
         front = edge - back
-        add_to(gradient, corners.near[i], front - front * corners.y[i])
-        add_to(gradient, corners.up[i], front * corners.y[i])
-        add_to(gradient, corners.back[i], back - back * corners.y[i])
-        add_to(gradient, corners.far[i], back * corners.y[i])
+        atomic_add(gradient, corners.near[i], front - front * corners.y[i])
+        atomic_add(gradient, corners.up[i], front * corners.y[i])
+        atomic_add(gradient, corners.back[i], back - back * corners.y[i])
+        atomic_add(gradient, corners.far[i], back * corners.y[i])

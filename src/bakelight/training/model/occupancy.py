@@ -17,18 +17,18 @@ from bakelight.compute import (
     clamp,
     gather,
     kernel_function,
-    store_where,
+    masked_store,
     tile_kernel,
     to_float,
     to_int,
 )
-from bakelight.geometry.skipping import bounds_of, empty_reach, flat_index, unravelled
+from bakelight.geometry.skipping import bounds_of, flat_index, skip_distances, unravelled
 from bakelight.training.model.hash_grid import load_points
 
 
 class Occupancy(NamedTuple):
     flags: NDArray[np.int32]  # a bit for each cell
-    reach: NDArray[np.int32]  # `empty_reach` of the bricks
+    reach: NDArray[np.int32]  # `skip_distances` of the bricks
     bounds: NDArray[np.float32]
     level: int  # the grid has 2^level cells a side
 
@@ -38,7 +38,7 @@ class Occupancy(NamedTuple):
         if level < 2 or 32 * len(flags) != 8**level:
             raise ValueError("the occupancy grid is not a cube")
         bricks = (flags.view(np.int64) != 0).reshape([1 << level - 2] * 3)
-        return cls(flags, empty_reach(bricks), bounds_of(bricks), level)
+        return cls(flags, skip_distances(bricks), bounds_of(bricks), level)
 
     @classmethod
     def of_cells(cls, occupied: NDArray[np.bool_]) -> "Occupancy":
@@ -89,4 +89,4 @@ def is_occupied(occupancy: Occupancy, point: Vec3, live: Mask) -> Mask:
 @tile_kernel(share=1 << 14)
 def flag_occupied(tile: Tile, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
     point = load_points(points, tile.first, tile.live)
-    store_where(inside, tile.first, is_occupied(occupancy, point, tile.live), tile.live)
+    masked_store(inside, tile.first, is_occupied(occupancy, point, tile.live), tile.live)

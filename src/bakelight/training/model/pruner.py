@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from bakelight.compute import (
     Buffer,
     Tile,
-    counting,
     device_empty,
-    flagged,
     gather,
+    iota,
     kernel,
     load,
-    load_where,
+    masked_load,
     maximum,
+    nonzero,
+    reduce_sum,
     scatter,
     store,
     tile_kernel,
@@ -23,7 +24,6 @@ from bakelight.compute import (
     to_float,
     to_host,
     to_int,
-    total,
     where,
     xyz,
 )
@@ -47,10 +47,10 @@ class Pruner:
     """
 
     def __init__(
-        self, allowed: Occupancy, samples_a_probe: tuple[float, float], start: Occupancy | None = None
+        self, allowed: Occupancy, samples_per_probe: tuple[float, float], start: Occupancy | None = None
     ) -> None:
         """Probes are frequent while the fog clears, and then seldom enough to cost a few percent."""
-        self._level, self._allowed, self._samples_a_probe = allowed.level, to_device(allowed.flags), samples_a_probe
+        self._level, self._allowed, self._samples_per_probe = allowed.level, to_device(allowed.flags), samples_per_probe
         self._flags, self._lives = (start or allowed).flags.copy(), to_device((start or allowed).cells() * np.uint8(1))
         self._probes, self._samples = _SETTLED_PROBES if start else 0, 0
         self._rebuild()
@@ -74,13 +74,13 @@ class Pruner:
 
     @property
     def is_due(self) -> bool:
-        return self._samples > self._occupied_cells * log_lerp(*self._samples_a_probe, self._probes / _SETTLED_PROBES)
+        return self._samples > self._occupied_cells * log_lerp(*self._samples_per_probe, self._probes / _SETTLED_PROBES)
 
     def refresh(
         self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], least: float
     ) -> None:
         """Probe the occupied cells and age them. `density_at(count)` evaluates the first columns of `points`."""
-        cells = flagged(self._lives != 0)
+        cells = nonzero(self._lives != 0)
         for start in range(0, len(cells), points.shape[1]):
             chunk = cells[start : start + points.shape[1]]
             _place_probes(len(chunk), chunk, self._lives, self._level, self._probes, points)
@@ -95,22 +95,22 @@ class Pruner:
 def _age(word: int, allowed: Buffer, lives: Buffer, flags: Buffer) -> None:
     bits = 0
     for half in (0, 16):
-        bit = half + counting(16)
+        bit = half + iota(16)
         left = where((allowed[word] >> bit & 1) != 0, maximum(load(lives, 32 * word + half, 16) - 1, 0), 0)
         store(lives, 32 * word + half, left)
-        bits |= to_int(total(where(left > 0, to_float(1 << counting(16)), 0.0))) << half
+        bits |= to_int(reduce_sum(where(left > 0, to_float(1 << iota(16)), 0.0))) << half
     flags[word] = bits
 
 
 @tile_kernel(share=1 << 14)
 def _mark(tile: Tile, points: Buffer, densities: Buffer, least: float, level: int, lives: Buffer) -> None:
     cell = cell_holding(load_points(points, tile.first, tile.live), level)
-    scatter(lives, cell, _LIVES + 1, load_where(densities, tile.first, tile.live) > least)
+    scatter(lives, cell, _LIVES + 1, masked_load(densities, tile.first, tile.live) > least)
 
 
 @tile_kernel(share=1 << 14)
 def _place_probes(tile: Tile, cells: Buffer, lives: Buffer, level: int, seed: int, points: Buffer) -> None:
-    number = load_where(cells, tile.first, tile.live)
+    number = masked_load(cells, tile.first, tile.live)
     stray = where(gather(lives, number, tile.live) > _LIVES, _OVERREACH, 0.0)
     within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * stray) - stray
     store_points(points, tile.first, (cell_numbered(number, level) + within) / to_float(1 << level), tile.live)

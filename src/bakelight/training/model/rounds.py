@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from bakelight.compute import current_device, device_empty, device_range
 
-_LEAST_QUOTA, _MOST_QUOTA = 8, 512
-_LEAST_ROUND = 16384  # samples; a smaller round costs more to launch than to run
+_MIN_QUOTA, _MAX_QUOTA = 8, 512
+_MIN_ROUND = 16384  # samples; a smaller round costs more to launch than to run
 
 
 class Round(NamedTuple):
@@ -62,4 +62,4 @@ def trace_in_rounds(
 
 def _round_quota(rays: int, taken: int, room: int) -> int:
     """How many more samples each ray may take, after it could take so many, with `room` for them all."""
-    return min(max(_LEAST_QUOTA, taken // 2, _LEAST_ROUND * current_device().bulk // rays), _MOST_QUOTA, room // rays)
+    return min(max(_MIN_QUOTA, taken // 2, _MIN_ROUND * current_device().bulk // rays), _MAX_QUOTA, room // rays)

@@ -7,14 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bakelight.compute import current_team, to_device
+from bakelight.compute import current_group, to_device
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.training.data.images import BLOCK
 from bakelight.training.data.sampler import seed_for
 from bakelight.training.state import StateDict, copy_all_into, numbered
 
 
-class Chance:
+class StepRandom:
     """The random numbers of one step."""
 
     def __init__(self, seed: int, step: int) -> None:
@@ -58,7 +58,7 @@ class TorchAdam:
     def step(self, rate: float) -> None:
         """Update the parameters, and clear their gradients."""
         for gradient in self.gradients:
-            current_team().average(array_of(gradient))
+            current_group().all_reduce_mean(array_of(gradient))
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         self._adam.zero_grad(set_to_none=False)

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.rays import Rays
-from bakelight.scene.frame import Target
+from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import Triple
 
 _MIN_ALPHA = 1e-10  # depth's gradient grows as 1/alpha, and for a fainter ray could overflow
@@ -47,9 +47,11 @@ def quantiles_of(edges: Tensor, shares: Tensor, quantiles: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def drawn(trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, chunk: int, background: Triple) -> Target:
+def drawn(
+    trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, chunk: int, background: Triple
+) -> Framebuffer:
     """`trace` takes up to `chunk` rays to their RGBA, and to their samples' weights and t."""
-    target = Target.blank(len(rays.origins), background)
+    target = Framebuffer.blank(len(rays.origins), background)
     for start in range(0, len(target.depth), chunk):
         part = slice(start, start + chunk)
         pixels, weights, t = trace(rays.part(part))

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from bakelight.errors import warn
 from bakelight.events import Note
 from bakelight.training.config import AlignConfig
-from bakelight.training.data.images import Pixels
+from bakelight.training.data.images import TrainingImages
 from bakelight.training.data.validation import Validation
 from bakelight.training.init.pose_check import require_learning
 from bakelight.training.loop import Trainer, train
@@ -32,7 +32,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
     """How a method trains its field. Until the field is trained, the stages pass on the `Calibration`."""
 
     new_calibration: Callable[[], Calibration]
-    new_trainer: Callable[[Pixels, Calibration, Context, bool], AnyTrainer]  # the flag is set while aligning
+    new_trainer: Callable[[TrainingImages, Calibration, Context, bool], AnyTrainer]  # the flag is set while aligning
     output_of: Callable[[AnyTrainer], Output]
     cost: Cost
     config: AlignConfig

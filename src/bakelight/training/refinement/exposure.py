@@ -10,7 +10,7 @@ from bakelight.training.state import StateDict
 _NEIGHBOURS = 6
 # For any to be corrected, log gains must differ this much from those of so many nearest views: a little from shot
 # to shot, or much between two passes.
-_LEAST_SPREADS = {2: 0.02, _NEIGHBOURS: 0.05}
+_MIN_SPREADS = {2: 0.02, _NEIGHBOURS: 0.05}
 _RATE, _LARGEST_STEP = 0.7, 0.3
 _CHANCE = 0.25  # the most that neighbours' gains predict of each other by accident
 _LEAK = 0.5
@@ -54,7 +54,7 @@ class Exposures:
         """Two estimates share what is real, and not their noise."""
         return any(
             np.prod([values - self._around(values, count) for values in estimates], axis=0).mean() > least**2
-            for count, least in _LEAST_SPREADS.items()
+            for count, least in _MIN_SPREADS.items()
         )
 
     def _unexplained(self, gains: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -8,10 +8,10 @@ from bakelight.training.refinement.residuals import Evidence
 from bakelight.training.state import StateDict
 
 _DAMPING = 0.003  # a turn and a sideways shift look much alike, so their difference is taken slowly
-_MOST_TURN = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
+_MAX_TURN = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
 
 
-class Motions:
+class PoseDeltas:
     """Six numbers for each camera, in its own axes: a rotation vector, and a shift in world units."""
 
     def __init__(self, cameras: list[Camera]) -> None:
@@ -45,7 +45,7 @@ class Motions:
     def advance(self, share: float) -> None:
         moved = self.values + share * self._steps
         angles = np.linalg.norm(moved[:, :3], axis=1, keepdims=True) + 1e-12
-        moved *= np.minimum(_MOST_TURN * np.median(angles) / angles, 1)
+        moved *= np.minimum(_MAX_TURN * np.median(angles) / angles, 1)
         in_world = np.einsum("nij,nkj->nki", self._rotations, moved.reshape(-1, 2, 3))
         in_world -= _common_motion(self._positions, in_world)
         self.values = np.einsum("nji,nkj->nki", self._rotations, in_world).reshape(-1, 6)

@@ -15,27 +15,27 @@ from bakelight.compute import (
     Channels,
     Tile,
     Vec3,
-    add_to,
+    atomic_add,
+    broadcast,
     clamp,
-    counting,
     current_device,
     device_empty,
     device_zeros,
     dot,
     element,
-    filled,
+    iota,
     kernel_function,
     load,
+    reduce_sum,
     scratch_floats,
     tile_kernel,
     to_int,
-    total,
     where,
     xyz,
 )
 from bakelight.geometry.compositing import with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, pixel_ray, put_vector
-from bakelight.training.data.images import Photos, colour_at
+from bakelight.training.data.images import DeviceImages, colour_at
 
 _LARGEST_DIFFERENCE = np.float32(0.25)  # larger ones are the model's faults, and count no more than this
 _CLIPPED = np.float32(0.98)
@@ -69,11 +69,18 @@ class Evidence(NamedTuple):
         return cls(*(device_zeros((views, *shape)) for shape in shapes))
 
     def add(
-        self, photos: Photos, corners: NDArray[np.int32], trust: NDArray[np.float32], residuals: Residuals, reach: int
+        self,
+        photos: DeviceImages,
+        corners: NDArray[np.int32],
+        loss_weight: NDArray[np.float32],
+        residuals: Residuals,
+        reach: int,
     ) -> None:
         """Add a batch of single pixels. A photo's slope is taken over `reach` pixels each way."""
         groups = current_device().owners
-        _add_rays(len(corners), groups, photos, corners, trust, residuals, reach, self, groups=groups, in_order=True)
+        _add_rays(
+            len(corners), groups, photos, corners, loss_weight, residuals, reach, self, groups=groups, in_order=True
+        )
 
 
 @kernel_function
@@ -83,23 +90,23 @@ def _motion_row(before: Vec3, after: Vec3, distance: float, scratch: Buffer) -> 
     way = way * (1.0 / (dot(way, way) + 1e-20))
     put_vector(scratch, 0, xyz(d.y * way.z - d.z * way.y, d.z * way.x - d.x * way.z, d.x * way.y - d.y * way.x))
     put_vector(scratch, 3, way * (1.0 / distance))
-    return where(counting(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
+    return where(iota(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
 
 
 @tile_kernel(share=1024)
 def _add_rays(
     tile: Tile,
     groups: int,
-    photos: Photos,
+    photos: DeviceImages,
     corners: Buffer,
-    trust: Buffer,
+    loss_weight: Buffer,
     residuals: Residuals,
     reach: int,
     evidence: Evidence,
 ) -> None:
     across, down = scratch_floats(1, _ROW), scratch_floats(1, _ROW)
     for ray in range(tile.first, tile.first + tile.size):
-        view, column, row, weight = corners[ray, 0], corners[ray, 1], corners[ray, 2], trust[ray]
+        view, column, row, weight = corners[ray, 0], corners[ray, 1], corners[ray, 2], loss_weight[ray]
         if view * groups // len(evidence.slope) != tile.group:
             continue
         camera = photos.cameras[view]
@@ -110,19 +117,27 @@ def _add_rays(
         difference = load(residuals.differences, 4 * ray, 4)
         if element(colour, 3) < 0.0:
             difference = with_alpha(difference, 0.0)
-        add_to(evidence.errors, 2 * view, where(counting(2) == 0, total(difference * difference), 1.0) * weight)
+        atomic_add(evidence.errors, 2 * view, where(iota(2) == 0, reduce_sum(difference * difference), 1.0) * weight)
         difference = clamp(difference, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) * weight
         if not 0.0 <= element(colour, 3) < 1.0:
             unclipped = colour < _CLIPPED * load(photos.gains, 4 * view, 4)
-            add_to(evidence.brightness, 4 * view, where(unclipped, colour * weight, 0.0))
-            add_to(evidence.excess, 4 * view, where(unclipped, difference, 0.0))
-        by_x = colour_at(photos, view, column + reach, row) - colour_at(photos, view, column - reach, row)
-        by_y = colour_at(photos, view, column, row + reach) - colour_at(photos, view, column, row - reach)
-        x, y, distance = filled(column, 1), filled(row, 1), residuals.distances[ray]
+            atomic_add(evidence.brightness, 4 * view, where(unclipped, colour * weight, 0.0))
+            atomic_add(evidence.excess, 4 * view, where(unclipped, difference, 0.0))
+        grad_x = colour_at(photos, view, column + reach, row) - colour_at(photos, view, column - reach, row)
+        grad_y = colour_at(photos, view, column, row + reach) - colour_at(photos, view, column, row - reach)
+        x, y, distance = broadcast(column, 1), broadcast(row, 1), residuals.distances[ray]
         row_x = _motion_row(pixel_ray(camera, x - reach, y)[1], pixel_ray(camera, x + reach, y)[1], distance, across)
         row_y = _motion_row(pixel_ray(camera, x, y - reach)[1], pixel_ray(camera, x, y + reach)[1], distance, down)
-        add_to(evidence.slope, _ROW * view, row_x * total(by_x * difference) + row_y * total(by_y * difference))
-        xx, xy, yy = weight * total(by_x * by_x), weight * total(by_x * by_y), weight * total(by_y * by_y)
+        atomic_add(
+            evidence.slope,
+            _ROW * view,
+            row_x * reduce_sum(grad_x * difference) + row_y * reduce_sum(grad_y * difference),
+        )
+        xx, xy, yy = (
+            weight * reduce_sum(grad_x * grad_x),
+            weight * reduce_sum(grad_x * grad_y),
+            weight * reduce_sum(grad_y * grad_y),
+        )
         with_x, with_y = row_x * xx + row_y * xy, row_x * xy + row_y * yy
         for term in range(6):
-            add_to(evidence.curvature, _ROW * (_ROW * view + term), with_x * across[term] + with_y * down[term])
+            atomic_add(evidence.curvature, _ROW * (_ROW * view + term), with_x * across[term] + with_y * down[term])
