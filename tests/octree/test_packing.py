@@ -11,7 +11,7 @@ from bakelight.octree.compression import colour_space, entropy
 from bakelight.octree.compression.codec import Codec
 from bakelight.octree.compression.compressor import preview
 from bakelight.octree.compression.pyramid import ZERO, Pyramid, Quantiser
-from bakelight.octree.compression.reference_views import viewpoints
+from bakelight.octree.compression.reference_views import tree_viewpoints
 from bakelight.octree.tree.topology import Topology
 
 
@@ -37,7 +37,7 @@ def test_the_stream_gives_back_exactly_what_was_quantised(seed, depth, lobes, rd
 def test_lobes_cost_little_where_a_tree_is_seen_from_one_side_and_still_look_right():
     tree = tree_of(random_cells(0, 5), basis=16)
     weights, camera = np.full(len(tree.density), 1 / len(tree.density), np.float32), tree.about.view.camera(64)
-    around = viewpoints(tree)
+    around = tree_viewpoints(tree)
     codecs = [Codec(tree, weights, cameras) for cameras in ([camera], around)]
     one_side, all_round = (codec.parts_at(1e-3 / len(weights)) for codec in codecs)
     assert np.count_nonzero(one_side.lobes.residuals) < 0.7 * np.count_nonzero(all_round.lobes.residuals)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 import bakelight.pipeline.notebook  # noqa: F401  so that Jupyter shows the tree
 from bakelight.compute import on_device
 from bakelight.errors import SettingError, choose
 from bakelight.events import Report, silent
-from bakelight.geometry.basis import Basis, even_directions
+from bakelight.geometry.basis import Basis
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.ndc import Space
 from bakelight.octree.bake.projection import ProjectedField, RadianceField
@@ -18,7 +17,7 @@ from bakelight.octree.paper.config import DenseExtractConfig
 from bakelight.octree.paper.extraction import extract_densely
 from bakelight.octree.tree.octree import Octree, box_within
 from bakelight.public import public
-from bakelight.scene.metadata import View
+from bakelight.scene.viewpoints import cameras_around
 
 _VIEWS = 64
 
@@ -49,12 +48,7 @@ def bake_field(
         raise SettingError(f"{basis} needs at least one sample and {functions.size} directions")
     with on_device("cpu"):
         projected = ProjectedField(field, Space(box_within(bounds)), functions, directions)
-        cameras = cameras or _all_round(projected.about.view, resolution)
+        cameras = cameras or cameras_around(projected.about.view, _VIEWS, resolution)
         return extract_densely(
             projected, cameras, DenseExtractConfig(resolution=resolution, samples=samples), Variant(loose=True), report
         )
-
-
-def _all_round(view: View, size: int) -> list[Camera]:
-    places = view.target + np.linalg.norm(np.subtract(view.position, view.target)) * even_directions(_VIEWS)
-    return [Camera.looking_at(place, view.target, view.up, view.fov, size, size) for place in places]

@@ -15,11 +15,10 @@ from skimage.measure import marching_cubes
 from bakelight.errors import BakelightError, SettingError
 from bakelight.events import Progress, Report
 from bakelight.export.mesh.tsdf import DepthScan, fused_colours, fused_distances
-from bakelight.export.video.bearings import Bearings
-from bakelight.geometry.basis import GOLDEN_ANGLE
-from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.scene.metadata import About, Triple
+from bakelight.geometry.camera import Camera, within_pixels
+from bakelight.scene.metadata import Triple
 from bakelight.scene.scene import Extent, Scene
+from bakelight.scene.viewpoints import cameras_above, viewpoints
 
 _RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
 _MAX_VIEWS, _MAX_PIXELS, _PROBE_SIDE = 96, 24e6, 32
@@ -72,7 +71,9 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
     if resolution is not None and resolution not in _RESOLUTIONS:
         raise SettingError(f"a surface cannot have a resolution of {resolution}.", "Use 16 to 1024.")
     grid = Grid.over(extent, resolution or _RESOLUTION)
-    cameras = [_matched(scene, camera, extent, grid.voxel) for camera in _viewpoints(scene.about)]
+    cameras = [
+        _matched(scene, camera, extent, grid.voxel) for camera in viewpoints(scene.about, _MAX_VIEWS, cameras_above)
+    ]
     truncation = _TRUNCATION * max(extent.typical_cell / grid.voxel, 1)
     scans, near_surface = [], np.zeros(grid.bricks, np.bool_)
     for index, camera in enumerate(within_pixels(cameras, _MAX_PIXELS)):
@@ -93,19 +94,6 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
     distances, loss_weight = fused_distances(voxels.astype(np.float32), counted())
     known = loss_weight > max(_MIN_TRUST, _TRUST_SHARE * len(scans))
     return Surface(*_without_specks(*_zero_level(voxels[known], distances[known])), grid, scans, scene.about.view.up)
-
-
-def _viewpoints(about: About) -> list[Camera]:
-    """The training cameras or, with none on record, a spiral round the opening view's target."""
-    if cameras := about.cameras:
-        return [cameras[index] for index in some_of(len(cameras), _MAX_VIEWS)]
-    count, distance = _MAX_VIEWS, math.dist(about.view.position, about.view.target)
-    spiral = Bearings(
-        np.arange(count, dtype=np.float64) * GOLDEN_ANGLE,
-        np.arcsin(np.linspace(-0.5, 0.98, count)),
-        np.full(count, distance),
-    )
-    return [view.camera(800) for view in spiral.views(about.view)]
 
 
 def _matched(scene: Scene, camera: Camera, extent: Extent, voxel: float) -> Camera:

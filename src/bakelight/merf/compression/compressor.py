@@ -18,7 +18,7 @@ from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.edit.gating import is_gated, photos_for
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, DENSITY_RANGE, FEATURE_RANGE
-from bakelight.merf.grid.viewpoints import viewpoints
+from bakelight.merf.grid.viewpoints import merf_viewpoints
 from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
 from bakelight.merf.train.supervision import Supervision
 from bakelight.merf.train.tracer import MerfTracer
@@ -44,7 +44,7 @@ def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, 
     """A scene that weighs at most `max_bytes` or, with no size given, that looks almost the same."""
     require_plausible(max_bytes)
     report(Progress("compress", 0))
-    cameras = photos.training_cameras if photos else viewpoints(scene)
+    cameras = photos.training_cameras if photos else merf_viewpoints(scene)
     packer = Packer(scene, _sensitivities(scene, cameras, report))
     checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
     checked = [within_pixels([camera], _CHECKED_PIXELS)[0] for camera in checked]

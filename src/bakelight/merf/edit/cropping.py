@@ -13,7 +13,7 @@ from bakelight.merf.edit.gating import gated, rays_meeting
 from bakelight.merf.grid.masks import block_values_in_use, resampled, texels_in_use
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import DENSITY, SIDE, TriplaneGrid
-from bakelight.merf.grid.viewpoints import viewpoints
+from bakelight.merf.grid.viewpoints import merf_viewpoints
 from bakelight.scene.metadata import Region, Triple
 from bakelight.scene.scene import Scene
 
@@ -83,7 +83,7 @@ def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
     streams = sum(array.nbytes for name, array in whole.contents()[1].items() if name.endswith("stream"))
     size, share = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
     small = compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
-    return small if VisibleError(cut, viewpoints(cut)).of(small).excess <= 1 else compress(cut, None, None, report)
+    return small if VisibleError(cut, merf_viewpoints(cut)).of(small).excess <= 1 else compress(cut, None, None, report)
 
 
 def _values_in_use(scene: Merf) -> int:

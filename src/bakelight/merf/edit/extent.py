@@ -8,7 +8,7 @@ from bakelight.geometry.rays import camera_rays
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.transform import uncontracted
-from bakelight.merf.grid.viewpoints import viewpoints
+from bakelight.merf.grid.viewpoints import merf_viewpoints
 from bakelight.scene.metadata import Region
 from bakelight.scene.scene import Extent
 
@@ -32,7 +32,7 @@ def extent(scene: Merf) -> Extent:
 def _nearer_sights(scene: Merf) -> NDArray[np.float64]:
     """Where rays from its cameras end, in the scene's frame, without the furthest."""
     ends = []
-    for camera in within_pixels(viewpoints(scene), _SIGHTS):
+    for camera in within_pixels(merf_viewpoints(scene), _SIGHTS):
         (origin, directions), frame = camera_rays(camera), scene.render(camera)
         ends.append(scene.placement.points(origin + (directions * frame.depth[..., None])[frame.alpha > 0.5]))
     points = np.vstack([np.zeros(3), *ends])

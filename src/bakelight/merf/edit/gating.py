@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bakelight.merf.edit.fading import faded
 from bakelight.merf.grid.deferred import DIRECTION, layers_of
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.viewpoints import viewpoints
+from bakelight.merf.grid.viewpoints import merf_viewpoints
 from bakelight.scene.metadata import Triple
 from bakelight.training.data.crop_fill import lacks_part_of, retouched
 from bakelight.training.data.images import TrainingImages
@@ -82,7 +82,7 @@ def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArra
     cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
     within_cells = random.choice(cells, _TRIED_RAYS) + random.random((_TRIED_RAYS, 3))
     aims = scene.placement.from_unit_cube(within_cells / len(scene.occupied))
-    origins = random.choice([camera.position for camera in viewpoints(scene)], _TRIED_RAYS)
+    origins = random.choice([camera.position for camera in merf_viewpoints(scene)], _TRIED_RAYS)
     directions = aims - origins
     met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_MAX_RAYS]
     return origins[met], directions[met]

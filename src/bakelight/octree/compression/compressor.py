@@ -11,7 +11,7 @@ from bakelight.events import Progress, Report
 from bakelight.formatting import format_bytes
 from bakelight.geometry.basis import Basis
 from bakelight.octree.compression.codec import Codec, Parts
-from bakelight.octree.compression.reference_views import own_pictures, viewpoints
+from bakelight.octree.compression.reference_views import own_pictures, tree_viewpoints
 from bakelight.octree.config import LeafConfig
 from bakelight.octree.tree.cropping import families_within_crops, photos_for
 from bakelight.octree.tree.octree import Octree
@@ -55,7 +55,7 @@ def preview(tree: Octree) -> Octree:
         levels = levels_of(families.parents)
         leaves = merge(leaves, families, levels == levels.max(), tree.cube_side)
     rough = _in_harmonics(leaves.as_tree(tree))
-    codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), viewpoints(tree))
+    codec = Codec(rough, np.full(len(leaves.cells), 1 / len(leaves.cells), np.float32), tree_viewpoints(tree))
     parts = codec.parts_at(_PREVIEW_PRICE / len(leaves.cells))
     return replace(codec.tree_of(parts), packed=codec.stored(parts))
 

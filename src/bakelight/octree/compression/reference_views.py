@@ -2,28 +2,18 @@
 
 import math
 
-import numpy as np
-
-from bakelight.geometry.camera import Camera, some_of, unit
+from bakelight.geometry.camera import Camera
 from bakelight.octree.tree.octree import Octree
+from bakelight.scene.viewpoints import cameras_around, cameras_in_front, viewpoints
 from bakelight.training.data.images import TrainingImages
 
 _MAX_VIEWS = 100
 _MAX_PIXELS = 800 * 800  # of one view
 
 
-def viewpoints(tree: Octree) -> list[Camera]:
+def tree_viewpoints(tree: Octree) -> list[Camera]:
     """The cameras that the tree was trained from, or cameras all round it, no sharper than its leaves need."""
-    cameras = [tree.about.trained_on[view].camera for view in some_of(len(tree.about.trained_on), _MAX_VIEWS)]
-    if not cameras:
-        view = tree.about.view
-        distance = np.linalg.norm(np.subtract(view.position, view.target))
-        sides = unit(np.random.default_rng(0).normal(size=(_MAX_VIEWS, 3)))
-        if tree.ndc is not None:  # it can be seen only from the front
-            sides = unit(np.subtract(view.position, view.target) / distance + 0.1 * sides)
-        cameras = [
-            Camera.looking_at(view.target + distance * side, view.target, view.up, view.fov, 800, 800) for side in sides
-        ]
+    cameras = viewpoints(tree.about, _MAX_VIEWS, cameras_around if tree.ndc is None else cameras_in_front)
     sharpness = 2 * 2**tree.topology.depth / tree.space.pixels_across(cameras)
 
     def suitable(camera: Camera) -> Camera:
@@ -34,4 +24,4 @@ def viewpoints(tree: Octree) -> list[Camera]:
 
 
 def own_pictures(tree: Octree) -> TrainingImages:
-    return TrainingImages.rendered(tree, viewpoints(tree), transparent=True)
+    return TrainingImages.rendered(tree, tree_viewpoints(tree), transparent=True)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from bakelight.capture.capture import Photo
 from bakelight.capture.images import on_background
 from bakelight.compute import map_on_threads
-from bakelight.geometry.basis import even_directions
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.rays import camera_rays, pixels_of
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, resect
 from bakelight.scene.frame import Frame
-from bakelight.scene.metadata import About, Correction, triple
+from bakelight.scene.metadata import About, Correction, View, triple
 from bakelight.scene.scene import Scene
+from bakelight.scene.viewpoints import cameras_around, viewpoints
 
 _COMPARED_PHOTOS, _COMPARED_SIDE = 12, 96  # small, so that a blurred scene still has the detail that is compared
 _DETAIL = 3  # pixels. Anything broader, such as sky above and ground below, is alike from any viewpoint
@@ -64,7 +64,7 @@ def locate(scene: Scene, photos: Sequence[Photo]) -> Similarity | None:
     """
     small = [_shrunk(photos[index], _MATCHED_SIDE) for index in some_of(len(photos), _MATCHED_PHOTOS)]
     taken = map_on_threads(lambda photo: _features(*_grey_of(photo, scene.about), photo.camera), small)
-    rendered = _rendered_features(scene, _viewpoints(scene.about))
+    rendered = _rendered_features(scene, viewpoints(scene.about, _MATCHED_VIEWS, _opening_and_around))
     tolerance = _TOLERANCE / float(np.median([photo.camera.fx for photo in small]))
 
     cameras, places = [], []
@@ -162,14 +162,8 @@ def _correlation(first: NDArray[np.floating], second: NDArray[np.floating], weig
     return float(np.sum(weights * first * second) / (norm + 1e-9))
 
 
-def _viewpoints(about: About) -> list[Camera]:
-    if cameras := about.cameras:
-        return [cameras[index] for index in some_of(len(cameras), _MATCHED_VIEWS)]
-    view = about.view
-    eyes = view.target + np.linalg.norm(np.subtract(view.position, view.target)) * even_directions(_MATCHED_VIEWS)
-    return [
-        Camera.looking_at(eye, view.target, view.up, view.fov, *[_MATCHED_SIDE] * 2) for eye in (view.position, *eyes)
-    ]
+def _opening_and_around(view: View, count: int) -> list[Camera]:
+    return [view.camera(_MATCHED_SIDE), *cameras_around(view, count, _MATCHED_SIDE)]
 
 
 def _rendered_features(scene: Scene, cameras: Sequence[Camera]) -> list[_Features]:
