@@ -1,17 +1,14 @@
 """Compressing a scene: measure how much the pictures depend on each value, and spend bits accordingly."""
 
 import itertools
-import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compression.rate_control import allowed_error, require_plausible, solve, too_small
+from bakelight.compression.rate_control import allowed_error, encode_within, require_plausible, shrink_to_size
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
-from bakelight.formatting import format_bytes
 from bakelight.geometry.camera import Camera, some_of, within_pixels
 from bakelight.merf.compression.codec import CompressedMerf, Packer
 from bakelight.merf.config import MerfLossConfig
@@ -29,7 +26,7 @@ _USUAL_PSNR = 28
 _RAYS_PER_CELL = 60  # of one face of the occupancy grid
 _CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
 _SAMPLES = 1 << 18
-_SLOPE, _MARGIN, _MAX_ATTEMPTS = 0.5, 0.03, 8
+_SLOPE = 0.5  # error grows, and size shrinks, about as rd_lambda to this power
 _FIRST_PRICE = 0.25  # × allowed error / values in use
 # Neighbouring samples of a ray read much the same values, so their errors add up, and more so in the coarser grid.
 _COHERENCE = (1.0, 4.0)
@@ -59,10 +56,15 @@ def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, 
             return max((errors.rgb / 255) ** 2 / allowed, errors.excess, 1e-9)
         return max(float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed, errors.excess, 1e-9)
 
+    attempts = itertools.count()
+
+    def encode(rd_lambda: float) -> CompressedMerf:
+        report(Progress("compress", 1 - 0.4 * 0.7 ** next(attempts)))
+        return packer.pack(rd_lambda)
+
     first = _FIRST_PRICE * allowed / packer.values_in_use
-    best, missed = _nearest_within(packer, excess, first, -_SLOPE if max_bytes else _SLOPE, report)
-    if max_bytes is not None and missed > 1:
-        raise too_small(max_bytes, f"its shape, cameras and tables alone take {format_bytes(missed * max_bytes)}")
+    best, rd_lambda = encode_within(encode, excess, first, -_SLOPE if max_bytes else _SLOPE)
+    best = shrink_to_size(best, rd_lambda, max_bytes, lambda rd_lambda, _: encode(rd_lambda))
     if photos:
         tuned = _with_mlp_tuned(best, photos_for(scene, photos))
         best = tuned if max_bytes is None or excess(tuned) <= 1 else best
@@ -83,24 +85,6 @@ def _with_mlp_tuned(packed: CompressedMerf, photos: TrainingImages) -> Compresse
     return (
         replace(packed, deferred=supervision.deferred) if supervision.score(tracer, march_params) > before else packed
     )
-
-
-def _nearest_within(
-    packer: Packer, excess: Callable[[CompressedMerf], float], rd_lambda: float, slope: float, report: Report
-) -> tuple[CompressedMerf, float]:
-    """The packing whose `excess`, which goes about as price^slope, is nearest below 1, or else the least above."""
-    tried: list[tuple[CompressedMerf, float]] = []
-
-    def ratio(rd_lambda: float) -> float:
-        report(Progress("compress", 1 - 0.4 * 0.7 ** next(attempts)))
-        packed = packer.pack(rd_lambda)
-        found = excess(packed)
-        tried[:] = [min([*tried, (packed, found)], key=lambda pair: (pair[1] > 1, abs(pair[1] - 1)))]
-        return found * math.exp(_MARGIN)
-
-    attempts = itertools.count()
-    solve(ratio, rd_lambda, slope, _MARGIN, _MAX_ATTEMPTS)
-    return tried[0]
 
 
 def _pictures(scene: Merf, cameras: list[Camera]) -> NDArray[np.float32]:

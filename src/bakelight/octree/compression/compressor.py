@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bakelight.compression.rate_control import allowed_error, require_plausible, solve, too_small
+from bakelight.compression.rate_control import allowed_error, require_plausible, shrink_to_size, solve
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
-from bakelight.formatting import format_bytes
 from bakelight.geometry.basis import Basis
 from bakelight.octree.compression.codec import Codec, Parts
 from bakelight.octree.compression.reference_views import own_pictures, tree_viewpoints
@@ -27,7 +26,6 @@ _MERGING_SHARE = 0.3  # of the allowed error, before tuning
 _BITS_PER_LEAF = 16  # where a size is given, fewer leaves serve better than fewer bits than this
 _UNTUNED_EXCESS = 1.1  # how much more error one-shot quantisation has than what tuning leaves
 _FIRST_PRICE = 35  # × allowed error / leaves
-_MAX_RETRIES = 14  # at ever higher prices, when tuning has left it over the size
 _PREVIEW_LEAVES, _PREVIEW_PRICE = 150_000, 1.5e-3  # the price is shared among the leaves
 
 _TRIAL = LeafConfig(squares_decay=1, importance_correction=0.7)
@@ -142,16 +140,17 @@ class _TreeCompressor:
         tuner.tree.density[:] = codec.densities_of(parts.density)
         self._tune(_BASE, 1.5, 0.85, 0.95)
         parts = parts._replace(base=codec.base_at(tuner.tree, rd_lambda))
-        for attempt in range(_MAX_RETRIES):
-            result = packed(parts)
-            if most is None or (size := len(result.to_bytes())) <= most:
-                self._report(Progress("compress", 1))
-                return replace(codec.tree_of(parts), packed=result.packed)
-            rd_lambda *= min(max(size / most, 1.1) ** (2 + attempt // 3), 30)
+
+        def encode_again(rd_lambda: float, retry: int) -> Octree:
+            nonlocal parts  # coarser base colours come first, since they keep what tuning has gained
             parts = (
-                parts._replace(base=codec.base_at(tuner.tree, rd_lambda)) if attempt < 2 else codec.parts_at(rd_lambda)
+                parts._replace(base=codec.base_at(tuner.tree, rd_lambda)) if retry < 2 else codec.parts_at(rd_lambda)
             )
-        raise too_small(most or 0, f"its shape, cameras and tables alone take {format_bytes(size)}")
+            return packed(parts)
+
+        result = shrink_to_size(packed(parts), rd_lambda, most, encode_again)
+        self._report(Progress("compress", 1))
+        return replace(codec.tree_of(parts), packed=result.packed)
 
     def _added_error(self, tree: Octree) -> float:
         return float(max(10 ** (-self._tuner.score(tree) / 10) - self._own_error, 1e-9))
