@@ -13,6 +13,7 @@ __all__ = ["compress", "edited", "extent", "preview", "read_scene"]
 
 
 def read_scene(section: Manifest, arrays: Arrays, about: About) -> Merf:
+    """Open a stored scene, compressed or plain."""
     if section["encoding"] == "packed":
         return read_packed(section, arrays, about)
     return Merf.read_plain(section, arrays, about)

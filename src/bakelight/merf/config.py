@@ -1,17 +1,23 @@
-"""Every constant of MERF's default recipe, by stage. `bakelight config --method merf` prints them."""
+"""Every constant of MERF's default preset, by stage. `bakelight config --method merf` prints them."""
 
 from dataclasses import dataclass
 
 from bakelight.config import option
-from bakelight.training.config import AlignConfig, HashFieldConfig, RayLossConfig
+from bakelight.training.config import ERROR_FLOOR, ERROR_MEMORY, AlignConfig, HashFieldConfig, RayLossConfig
 
 
 @dataclass(frozen=True, kw_only=True)
 class MerfLossConfig(RayLossConfig):
-    """The loss, and the deferred MLP, which learns from it in both stages."""
+    """What both stages have: the loss, the sampling of pixels by their error, and the deferred MLP."""
 
     distortion_weight: float = option(0.0, "Gathers a ray's weight into one surface. Too much erases thin things.")
     deferred_lr: float = option(0.0, "Adam's learning rate for the deferred MLP.")
+    error_memory: float = option(
+        ERROR_MEMORY, "Pixels are drawn by a running error. This fraction of it outlasts each new measurement.", 0, 0.99
+    )
+    error_floor: float = option(
+        ERROR_FLOOR, "The fraction of the mean error by which even a perfect pixel is drawn.", 0.01, 100
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +30,17 @@ class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
     final_lr_scale: float = 0.1
     distortion_weight: float = 0.035
     samples_per_probe: tuple[float, float] = (1, 20)
-    time_fraction: float = option(0.0, "Of the budget. 0 gives it 45%, or 30% if there are only planes.", 0, 0.95)
+    time_fraction: float = option(
+        0.0, "This stage's part of the budget. 0 is 45%, or 30% if there are only planes.", 0, 0.95
+    )
     finest_resolution: int = option(0, "Cells a side of the last level. 0 follows --planes and --grid.", 0, 1 << 14)
-    samples_per_batch: int = option(0, "At the end; it starts at 2^16 or less. 0 grows with the budget.", 0, 1 << 24)
+    samples_per_batch: int = option(0, "The batch size at the end. 0 grows with the budget.", 0, 1 << 24)
+    first_samples_per_batch: int = option(
+        1 << 16,
+        "The batch size at the start, unless the final one is smaller. Small batches learn fastest at first.",
+        1,
+        1 << 24,
+    )
     first_steps_across: float = option(
         48.0,
         "Steps across the contracted cube, at first. With long steps, more rays find near things before what lies "
@@ -41,17 +55,38 @@ class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
     )
     fog_optical_depth: float = option(
         2.2,
-        "From a camera to what it sees, at first. In thicker fog each camera paints its picture on what is right in "
-        "front of it, and in thinner on the far shell.",
+        "The initial optical depth from a camera to what it sees. In thicker fog each camera paints its picture on "
+        "what is right in front of it, and in thinner on the far shell.",
         1e-3,
     )
     min_density: tuple[float, float] = option(
-        (0.3, 4), "Of an occupied cell: first as a fraction of the fog's, and then per contracted unit.", 1e-6
+        (0.3, 4),
+        "The threshold for an occupied cell: first as a fraction of the fog's, and then per contracted unit.",
+        1e-6,
     )
-    seeding_lr_scale: float = option(0.5, "The rates while density is fitted to the sparse points, before any photo.")
+    seeding_steps: int = option(30, "Steps that fit density to the sparse points, before any photo.", 0, 10_000)
+    seeding_lr_scale: float = option(0.5, "The fraction of the learning rates for those steps.")
+    seeding_shifts: tuple[float, float] = option(
+        (3.0, 1.5), "How far they raise the log density at the points, and lower it on the way to them.", 0, 10
+    )
     visibility_from: float = option(0.7, "The progress from which samples mark where the grid needs blocks.", 0, 0.99)
     visibility_min_weight: float = option(0.01, "The compositing weight that such a sample must have.", 0, 1)
     spherical_contraction: bool = option(False, "Lay the hash grid over mip-NeRF 360's contraction, as an ablation.")
+    planes_only_haze: int = option(
+        12,
+        "With --grid 0 nothing carries the field's density on, so each plane starts with this much, in bytes.",
+        0,
+        127,
+    )
+    marching_step: float = option(
+        0.75, "The step between samples in the scene that this stage hands on, in cells of its sparse grid.", 0.1, 16
+    )
+    marching_step_limits: tuple[float, float] = option(
+        (1, 3),
+        "Bounds on that step, in cells of the finest array. With only planes or only a grid, it is the first.",
+        0.25,
+        16,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,10 +103,10 @@ class GridTuneConfig(MerfLossConfig):
         "The root of AdaGrad's first sum. It keeps a value that few rays meet near its start.",
         1e-9,
     )
-    first_lr_scale: float = option(1.0, "The rates go linearly from this fraction, after the field.")
+    first_lr_scale: float = option(1.0, "The learning rates go linearly from this fraction, after the field.")
     retune_lr_scale: float = option(0.4, "The same for a grid that has converged: in tune, or with more --time.")
-    final_lr_scale: float = option(0.02, "The fraction at the end.")
-    samples_per_batch: int = option(0, "0 grows with the budget, up to 2^17.", 0, 1 << 24)
+    final_lr_scale: float = option(0.02, "The fraction of the learning rates at the end.")
+    samples_per_batch: int = option(0, "The batch size. 0 grows with the budget, up to 2^17.", 0, 1 << 24)
     steps_per_join: int = option(200, "Neighbouring blocks learn shared values apart, and agree this often.", 1)
 
 
@@ -80,11 +115,18 @@ class MerfBakeConfig:
     """Dropping what no training camera sees."""
 
     min_weight: float = option(0.005, "A cell stays if a sample in it has this weight, as in the paper.", 0, 1)
+    rays_per_cell: int = option(
+        100,
+        "Rays in the visibility survey, for each cell of one face of the occupancy grid. The default puts a few in "
+        "each cell from each camera that faces it.",
+        1,
+        100_000,
+    )
 
 
 @dataclass(frozen=True)
 class MerfConfig:
-    """The default recipe for a place."""
+    """The default preset for a place."""
 
     train: MerfFieldConfig = MerfFieldConfig()
     align: AlignConfig = AlignConfig()

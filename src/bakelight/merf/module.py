@@ -19,7 +19,7 @@ from bakelight.merf.grid.sampling import evaluate_lattice, spread_gradients
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import TriplaneGrid
 from bakelight.merf.train.adagrad import join_copies
-from bakelight.merf.train.tracer import OWN_BACKGROUND, MerfTracer
+from bakelight.merf.train.tracer import SCENE_BACKGROUND, MerfTracer
 from bakelight.scene.frame import Framebuffer
 from bakelight.scene.scene import Scene
 from bakelight.training.data.batches import MAX_RAYS
@@ -30,48 +30,54 @@ _SAMPLES = 1 << 19
 
 
 class MerfField(SceneModule):
-    """Its parameters are `planes` (3, R, R, 8) and `blocks` (n, 9, 9, 9, 8), on the scale of their bytes but not
-    rounded, and the weights of the `deferred` MLP. Which cells are occupied stays as it is.
+    """A MERF scene whose values are parameters.
+
+    They are `planes` (3, R, R, 8) and `blocks` (n, 9, 9, 9, 8), on the scale of their bytes but not rounded, and the
+    weights of the `deferred` MLP. Which cells are occupied stays as it is.
     """
 
     def __init__(self, scene: Scene) -> None:
         super().__init__()
         if not isinstance(scene, Merf):
             raise BakelightError(f"{scene!r} is not a MERF scene.", "Give one that `bakelight.load` has opened.")
-        self._given, self.about = Merf.of(scene), scene.about
+        self._original, self.about = Merf.of(scene), scene.about
         self.planes, self.blocks, self.deferred = (
             nn.Parameter(torch.tensor(values, dtype=torch.float32, device="cpu"))
             for values in (*scene.lattice[:2], scene.deferred)
         )
 
     def extra_repr(self) -> str:
-        return self._given.parts()
+        return self._original.parts()
 
     def scene(self) -> Merf:
-        """Rounded to bytes, with the copies of a value that neighbouring blocks hold replaced by their mean."""
+        """A copy as a scene, rounded to bytes. Values that neighbouring blocks share become their mean."""
         planes, blocks, deferred = (values.copy() for values in self.finite_values())
-        lattice = self._given.lattice._replace(planes=planes, blocks=blocks)
+        lattice = self._original.lattice._replace(planes=planes, blocks=blocks)
         join_copies(len(blocks), lattice, np.zeros(blocks.shape, np.float32), lattice.corners())
-        return replace(self._given, lattice=lattice.rounded(), deferred=deferred, about=self.about)
+        return replace(self._original, lattice=lattice.rounded(), deferred=deferred, about=self.about)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        lattice = self._given.lattice
-        return {"planes": lattice.planes.shape, "blocks": lattice.blocks.shape, "deferred": self._given.deferred.shape}
+        lattice = self._original.lattice
+        return {
+            "planes": lattice.planes.shape,
+            "blocks": lattice.blocks.shape,
+            "deferred": self._original.deferred.shape,
+        }
 
     @property
     def structure(self) -> Merf:
-        return self._given
+        return self._original
 
     def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        return rays_within(self._given.placement.box, origins, directions, self._given.placement.rotation)
+        return rays_within(self._original.placement.box, origins, directions, self._original.placement.rotation)
 
     def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
         planes, blocks, deferred = map(array_of, values)
         target = Framebuffer.blank(len(rays.origins), self.about.background)
-        volume = rendering.MerfVolume(self._lattice(planes, blocks), self._march_params, deferred)
+        volume = rendering.MerfVolume(self._triplanes(planes, blocks), self._march_params, deferred)
         rendering.render_rays(len(rays.origins), volume, rays, target)
-        return target.with_depth_times(self._given.placement.radius)
+        return target.with_depth_times(self._original.placement.radius)
 
     def passes(self, pixels: Tensor) -> Tensor:
         return pixels < 1
@@ -80,8 +86,8 @@ class MerfField(SceneModule):
         self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
         planes, blocks, deferred = map(array_of, values)
-        upstream = upstream._replace(depth=upstream.depth * float(self._given.placement.radius))
-        source = _ParameterSource(self._lattice(planes, blocks))
+        upstream = upstream._replace(depth=upstream.depth * float(self._original.placement.radius))
+        source = _ParameterSource(self._triplanes(planes, blocks))
         tracer, start, count = MerfTracer(source, deferred), 0, MAX_RAYS // 2
         while start < len(rays.origins):
             size = len(rays.origins[part := slice(start, start + count)])
@@ -89,28 +95,30 @@ class MerfField(SceneModule):
                 count = max(size // 2, 1)  # their samples did not fit
                 continue
             unused, weights = device_zeros((size, 4)), device_full((size,), 1)  # the photometric term has no weight
-            sums[2] += tracer.backward(losses, unused, unused, weights, OWN_BACKGROUND, extra=upstream.part(part))[1]
-            spread = self._lattice(*sums[:2]), source.points, tracer.samples.values
+            sums[2] += tracer.backward(losses, unused, unused, weights, SCENE_BACKGROUND, extra=upstream.part(part))[1]
+            spread = self._triplanes(*sums[:2]), source.points, tracer.samples.values
             spread_gradients(tracer.sample_count, *spread, groups=4, in_order=True)
             start += size
 
     @once_a_device
     def _table(self) -> NDArray[np.int32]:
-        return to_device(self._given.lattice.table)
+        return to_device(self._original.lattice.table)
 
     @once_a_device
     def _march_params(self) -> MarchParams:
-        return to_device(self._given.march_params)
+        return to_device(self._original.march_params)
 
-    def _lattice(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> TriplaneGrid:
-        return self._given.lattice._replace(planes=planes, blocks=blocks, table=self._table)
+    def _triplanes(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> TriplaneGrid:
+        return self._original.lattice._replace(planes=planes, blocks=blocks, table=self._table)
 
 
 class _ParameterSource:
+    """The parameters as a `SampleSource`."""
+
     min_alpha = float(rendering.MIN_ALPHA)
 
     def __init__(self, lattice: TriplaneGrid) -> None:
-        self._lattice, self.points = lattice, device_zeros((3, _SAMPLES))
+        self._triplanes, self.points = lattice, device_zeros((3, _SAMPLES))
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_lattice(count, self._lattice, self.points, start, values)
+        evaluate_lattice(count, self._triplanes, self.points, start, values)

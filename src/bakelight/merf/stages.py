@@ -40,11 +40,12 @@ from bakelight.training.stage import Context, Cost, Plan, Stage, Task, seconds_t
 from bakelight.training.state import StateDict, scene_from_state, scene_state
 
 _MIN_TRAINING_SECONDS = 0.5
-_MAX_GIVEN_POINTS = 2000  # those that came with the poses are surer than ours, but crowd where there is most texture
+_MAX_IMPORTED_POINTS = 2000  # those that came with the poses are surer than ours, but crowd where there is most texture
 _SURVEY_MARGIN = 1.3  # for filtering and trimming, which follow the renders that are timed
 
 
 def plan(task: Task) -> Plan:
+    """The stages that train a place, or train an earlier field further, and then bake it."""
     if task.settings.published:
         return paper.plan(task if task.earlier else replace(task, about=Place(task).about))
     earlier = task.earlier
@@ -59,7 +60,9 @@ def plan(task: Task) -> Plan:
     def seconds_to_bake(surfaces: Any) -> float:
         scene = earlier or surfaces.scene
         assert isinstance(scene, Merf)
-        return _SURVEY_MARGIN * seconds_to_survey(scene) + _seconds_to_write(scene)
+        return _SURVEY_MARGIN * seconds_to_survey(scene, _config(task.settings).bake.rays_per_cell) + _seconds_to_write(
+            scene
+        )
 
     baking: Stage[Any, Merf] = Stage(
         "bake", lambda field, context: bake(field, task.settings, context), Cost(fixed_seconds=seconds_to_bake)
@@ -77,7 +80,8 @@ def bake(field: TrainedGrid | VirtualGrid, settings: Settings, context: Context)
             "MERF's own baking needs the network that its own recipe trains, and this field has none.",
             "Leave out --preset, or train with --preset paper.",
         )
-    return trimmed(field, survey(field, _config(settings).bake.min_weight, partial(context.progress, "bake")))
+    config = _config(settings).bake
+    return trimmed(field, survey(field, config.min_weight, config.rays_per_cell, partial(context.progress, "bake")))
 
 
 def tune(scene: Merf, task: Task, context: Context) -> Merf:
@@ -96,6 +100,7 @@ def tune(scene: Merf, task: Task, context: Context) -> Merf:
 
 
 def read_checkpoint(section: Manifest, arrays: Arrays, about: About) -> Scene:
+    """Open either preset's checkpoint."""
     return (read_virtual if section["encoding"] == "virtual" else TrainedGrid.read_plain)(section, arrays, about)
 
 
@@ -107,12 +112,13 @@ class _Surfaces(NamedTuple):
 
 
 class Place:
-    """A capture that is framed as a place, and the stages that learn it from nothing."""
+    """A capture that is framed as a place, and the stages that train it from scratch."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._config = task, _config(task.settings)
 
     def stages(self) -> list[Stage[Any, Any]]:
+        """The field's stages, then the triplane grid's."""
         task, fraction = self._task, field_fraction(self._task.settings, self._config)
         steps = task.steps and math.ceil(fraction * task.steps), task.steps and math.floor((1 - fraction) * task.steps)
         field = FieldTraining(
@@ -124,13 +130,17 @@ class Place:
             self._save,
             self._load,
         )
-        cost = Cost(steps[1], 1, fixed_seconds=lambda given: _seconds_to_write(given.scene), min_seconds=_min_seconds)
+        cost = Cost(
+            steps[1], 1, fixed_seconds=lambda surfaces: _seconds_to_write(surfaces.scene), min_seconds=_min_seconds
+        )
         return [*field.stages(), Stage("tune", self._train_grid, cost)]
 
     @cached_property
     def framing(self) -> Framing:
-        images, given = self._task.images, self._task.images.cloud
-        cloud = self._matched.joined(given.some(_MAX_GIVEN_POINTS)) if given else self._matched
+        images = self._task.images
+        cloud = (
+            self._stereo_points.joined(images.cloud.some(_MAX_IMPORTED_POINTS)) if images.cloud else self._stereo_points
+        )
         return frame(images.training_cameras, cloud, np.array(self._task.about.view.up))
 
     @cached_property
@@ -142,11 +152,9 @@ class Place:
     def new_trainer(
         self, images: TrainingImages, calibration: Calibration, context: Context, aligning: bool
     ) -> HashFieldTrainer:
-        framing, cloud, supervision = (
-            self.framing,
-            self._matched.joined(self._task.images.cloud),
-            self._supervision(images, calibration),
-        )
+        """A trainer for the continuous field, confined by the priors and seeded with the sparse points."""
+        framing, cloud = self.framing, self._stereo_points.joined(self._task.images.cloud)
+        supervision = self._supervision(images, calibration)
         # The field that only aligns the poses is sized for its own short budget, whatever the scene is to have.
         config = (
             sizes_for(framing, Settings(), self._config, context.effort) if aligning else self._sizes
@@ -163,7 +171,7 @@ class Place:
         return trainer
 
     @cached_property
-    def _matched(self) -> PointCloud:
+    def _stereo_points(self) -> PointCloud:
         return find_points(self._task.images.training_cameras, self._task.images.grey)[0]
 
     @cached_property
@@ -207,6 +215,7 @@ def _config(settings: Settings) -> MerfConfig:
 
 
 def _retuner(scene: Merf, task: Task) -> GridTuner:
+    """A tuner for a grid that has already converged, which starts at lower learning rates."""
     config, settings = _config(task.settings).tune, task.settings
     config = replace(config, first_lr_scale=config.retune_lr_scale)
     supervision = Supervision(
@@ -228,7 +237,7 @@ def _retune(field: Merf, task: Task, context: Context) -> TrainedGrid:
 
 
 def _seconds_to_write(scene: Merf) -> float:
-    """Rounding and copying a lattice take about as long again as writing it."""
+    """The time to save a scene. Rounding and copying its values take about as long again as writing them."""
     return 1.7 * seconds_to_write(scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes)
 
 

@@ -1,1 +1,1 @@
-"""What training any field needs: rays to learn from, samples along them, an encoding, an optimiser and a loop."""
+"""What training any field needs: batches of rays, samples along them, an encoding, an optimiser and a loop."""

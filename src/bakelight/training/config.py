@@ -1,4 +1,4 @@
-"""The constants that both methods' default recipes share. Each method's `config` module gives them its own values."""
+"""The config classes that both methods' default presets share. Each method's `config` module sets their values."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from bakelight.config import option
 
+ERROR_MEMORY, ERROR_FLOOR = 0.75, 0.15  # the defaults of `ErrorSampler`
+
 
 def log_lerp(first: float, last: float, progress: float) -> float:
-    """A schedule that is straight on a log scale, and level outside 0 to 1."""
+    """Interpolate from `first` to `last` on a log scale, with `progress` clamped to [0, 1]."""
     return float(first * (last / first) ** min(max(progress, 0), 1))
 
 
@@ -31,17 +33,20 @@ class RayLossConfig:
 class HashFieldConfig(RayLossConfig):
     """A hash grid with a small MLP, trained by Adam."""
 
-    levels: int = option(8, "Of the hash grid, with four features each: few and wide suits a CPU's cache.", 1, 32)
+    levels: int = option(8, "Hash grid levels of four features each. Few wide levels suit a CPU's cache.", 1, 32)
     coarsest_resolution: int = option(16, "Cells a side of the first level, as in Instant NGP.", 2, 1024)
-    log2_table_size: int = option(0, "Rows a level. 0 takes 18, or 19 for a budget long enough to fill them.", 0, 22)
+    log2_table_size: int = option(0, "Rows per level. 0 takes 18, or 19 for a budget long enough to fill them.", 0, 22)
     occupancy_level: int = option(0, "The occupancy grid has 2^level cells a side. 0 suits it to the budget.", 0, 9)
     table_lr: float = option(0.02, "Adam's learning rate for the hash table.")
     mlp_lr: float = option(0.01, "Adam's learning rate for the MLP.")
-    warmup_steps: int = option(20, "The rates rise over these, while Adam's moments are still noise.", 1)
+    warmup_steps: int = option(20, "Steps over which the learning rates rise, while Adam's moments are still noise.", 1)
     settle_progress: float = option(
-        0.3, "The progress by which the step size is final, and from which the rates fall linearly.", 0.01, 0.99
+        0.3,
+        "The progress by which the step size is final, and from which the learning rates fall linearly.",
+        0.01,
+        0.99,
     )
-    final_lr_scale: float = option(0.03, "The rates at the end, as a fraction of the full ones.", 0, 1)
+    final_lr_scale: float = option(0.03, "The final learning rates, as a fraction of the full ones.", 0, 1)
     samples_per_probe: tuple[float, float] = option(
         (0.4, 10), "Training samples for each probe of an occupied cell: few while the fog clears, then many.", 1e-3
     )
@@ -63,8 +68,10 @@ class AlignConfig:
         8,
     )
     min_photo_side: int = option(32, "Smaller photos have too little texture to align.", 8)
-    time_fraction: float = option(0.12, "Of the field's budget, for each size.", 0.01, 0.3)
-    max_seconds: float = option(15.0, "For each size. Small photos are learnt by then.", 1)
-    min_steps: int = option(400, "For each size, with --steps. A field needs these to be worth comparing with.", 1)
+    time_fraction: float = option(0.12, "The fraction of the field's budget that each size gets.", 0.01, 0.3)
+    max_seconds: float = option(15.0, "The time limit for each size. Small photos are learnt by then.", 1)
+    min_steps: int = option(
+        400, "The fewest steps for each size, with --steps. With fewer, a field is too poor to align to.", 1
+    )
     latest_start: float = option(0.4, "Past this progress, starting again would cost more than it gains.", 0, 1)
     min_seconds_left: float = option(25.0, "With less time left than this, the poses stay as they are.")

@@ -46,7 +46,7 @@ class CustomLoss:
     that partly undoes that. It is applied for you: whatever the function returns, its gradient at each ray is
     multiplied by that ray's w. Stages that sum over rays scale both terms alike, so their balance is as above.
 
-    The papers' recipes draw rays uniformly, so w is 1, and H is the paper's own term, as a mean over the channels.
+    The papers' presets draw rays uniformly, so w is 1, and H is the paper's own term, as a mean over the channels.
 
     Any other tensors in the function that require gradients have theirs added to `grad`, as by `backward`.
     """
@@ -62,7 +62,7 @@ class CustomLoss:
 
     @property
     def name(self) -> str:
-        """As a scene records it."""
+        """The name that a scene records for this loss."""
         name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
         return name if self.photometric == 1 else f"{name} with photometric={self.photometric:g}"
 
@@ -89,18 +89,18 @@ class BatchLoss:
     depth_unit: float
 
     def reweighted(self, losses: Losses) -> Losses:
-        """The built-in losses that go with this one."""
+        """The built-in losses, with the photometric term scaled as the custom loss asks."""
         return losses._replace(photometric=np.float32(losses.photometric * self.loss.photometric))
 
     def gradients(
         self, pixels: NDArray[np.float32], depth: NDArray[np.float32], targets: NDArray[np.float32]
     ) -> Upstream:
-        """For the kernels, whose loss is a sum over rays: the gradient of the function times the number of rays."""
+        """The function's gradient times the number of rays, since the kernels' loss is a sum over rays."""
         gradients = self._differentiate(tensor_of(pixels), tensor_of(depth), tensor_of(targets))
         return upstream_of(*(None if gradient is None else gradient * len(depth) for gradient in gradients))
 
     def added_to(self, photometric: Tensor, pixels: Tensor, depth: Tensor, targets: Tensor) -> Tensor:
-        """For autograd: a scalar with the gradient of the built-in term, reweighted, plus that of the function."""
+        """A scalar for autograd, with the gradient of the reweighted built-in term plus that of the function."""
         pairs = zip((pixels, depth), self._differentiate(pixels, depth, targets), strict=True)
         terms = [(output * gradient).sum() for output, gradient in pairs if gradient is not None]
         return self.loss.photometric * photometric + torch.stack(terms).sum()

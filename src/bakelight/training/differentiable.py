@@ -43,15 +43,15 @@ class SceneModule(nn.Module, ABC):
 
         Gradients reach the parameters alone.
         """
-        starts, ways = self.vectors(origins), self.vectors(directions)
-        if starts.shape not in ((3,), ways.shape):
-            raise BakelightError(f"{tuple(starts.shape)} origins do not fit {tuple(ways.shape)} directions")
-        if not bool(ways.any(dim=-1).all()):
+        origins, directions = self.vectors(origins), self.vectors(directions)
+        if origins.shape not in ((3,), directions.shape):
+            raise BakelightError(f"{tuple(origins.shape)} origins do not fit {tuple(directions.shape)} directions")
+        if not bool(directions.any(dim=-1).all()):
             raise BakelightError("rays need directions that are not zero")
-        flat = starts.expand_as(ways).reshape(-1, 3), nn.functional.normalize(ways.reshape(-1, 3), eps=1e-300)
-        traced = self.trace(*self.rays(*flat))
-        rgba = traced.rgba.reshape(*ways.shape[:-1], 4)
-        return Rendering(rgba, traced.depth.reshape(ways.shape[:-1])) if depth else rgba
+        unit_directions = nn.functional.normalize(directions.reshape(-1, 3), eps=1e-300)
+        traced = self.trace(*self.rays(origins.expand_as(directions).reshape(-1, 3), unit_directions))
+        rgba = traced.rgba.reshape(*directions.shape[:-1], 4)
+        return Rendering(rgba, traced.depth.reshape(directions.shape[:-1])) if depth else rgba
 
     @overload
     def render(self, camera: Camera, *, depth: Literal[False] = False) -> Tensor: ...
@@ -72,7 +72,7 @@ class SceneModule(nn.Module, ABC):
         return Rendering(*_Trace.apply(call, origins, directions, *self.values()))  # type: ignore[no-untyped-call]
 
     def values(self) -> list[Tensor]:
-        """The parameters, or what `torch.func.functional_call` has put in their place.
+        """The parameters, or what `torch.func.functional_call` has substituted for them.
 
         The kernels check no bounds, so anything of another shape is refused here.
         """
@@ -90,7 +90,8 @@ class SceneModule(nn.Module, ABC):
         return next(self.parameters()).device
 
     def computing(self) -> AbstractContextManager[Any]:
-        return _computing_beside(self.values()[0])
+        """A context in which kernels run on the parameters' device."""
+        return _on_device_of(self.values()[0])
 
     def finite_values(self) -> list[NDArray[np.float32]]:
         """Each parameter on the host, which on a CPU is its own memory."""
@@ -99,9 +100,9 @@ class SceneModule(nn.Module, ABC):
         return [floats_on_host(values) for values in self.parameters()]
 
     def vectors(self, values: Vectors) -> Tensor:
-        """As float64 beside the parameters, since a far-off world position needs it."""
-        given = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, np.float64))
-        vectors = given.to(self.device, torch.float64)
+        """Checked (…, 3) vectors on the parameters' device, in float64 since a far-off world position needs it."""
+        tensor = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, np.float64))
+        vectors = tensor.to(self.device, torch.float64)
         if vectors.shape[-1:] != (3,) or not bool((vectors.abs() < 1e30).all()):
             raise BakelightError(
                 f"points and directions must be finite and of shape (…, 3), not {tuple(vectors.shape)}"
@@ -110,7 +111,7 @@ class SceneModule(nn.Module, ABC):
 
     @abstractmethod
     def scene(self) -> Scene:
-        """A copy, as an ordinary scene."""
+        """A copy of the module as an ordinary scene."""
 
     @property
     @abstractmethod
@@ -124,7 +125,7 @@ class SceneModule(nn.Module, ABC):
 
     @abstractmethod
     def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        """World rays in the kernels' space."""
+        """Transform world rays to the kernels' space."""
 
     @abstractmethod
     def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
@@ -134,10 +135,10 @@ class SceneModule(nn.Module, ABC):
     def add_gradients(
         self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
-        """Carry a gradient by what `draw` gives back to the values, and add it to one array for each."""
+        """Backpropagate a gradient of `draw`'s output to the values, and add it to their arrays in `sums`."""
 
     def passes(self, pixels: Tensor) -> Tensor | float:
-        """0 where a pixel is clipped, and else 1."""
+        """The factor on each pixel's gradient: 0 where it is clipped, and otherwise 1."""
         return 1.0
 
 
@@ -148,20 +149,21 @@ def floats_on_host(values: Vectors) -> NDArray[np.float32]:
 def rays_within(
     box: Box, origins: Tensor, directions: Tensor, rotation: ArrayLike | None = None
 ) -> tuple[Tensor, Tensor]:
+    """Transform world rays into the box's space, then rotate them, and return them as float32."""
     parts = origins.new_tensor(box.offset) + origins.new_tensor(box.scale) * origins, directions
-    starts, ways = ((v if rotation is None else v @ v.new_tensor(rotation).T).float() for v in parts)
-    return starts, ways
+    origins, directions = ((v if rotation is None else v @ v.new_tensor(rotation).T).float() for v in parts)
+    return origins, directions
 
 
 def upstream_of(grad_pixels: Tensor | None, grad_depth: Tensor | None) -> Upstream:
-    """Gradients for the kernels. None stands for an output that the loss does not use."""
+    """Wrap gradient tensors for the kernels. None stands for an output that the loss does not use."""
     return Upstream(
         NO_UPSTREAM.pixels if grad_pixels is None else array_of(grad_pixels),
         NO_UPSTREAM.depth if grad_depth is None else array_of(grad_depth),
     )
 
 
-def _computing_beside(tensor: Tensor) -> AbstractContextManager[Any]:
+def _on_device_of(tensor: Tensor) -> AbstractContextManager[Any]:
     return on_device("auto" if tensor.device.type == "cpu" and is_emulating() else tensor.device.type)
 
 
@@ -172,11 +174,14 @@ class _Call:
 
 
 class _Trace(torch.autograd.Function):
-    """The transforms of `torch.func` wrap tensors, and kernels can read their memory only inside a `forward`."""
+    """Autograd through a module's kernels.
+
+    The transforms of `torch.func` wrap tensors, and kernels can read their memory only inside a `forward`.
+    """
 
     @staticmethod
     def forward(call: _Call, origins: Tensor, directions: Tensor, *values: Tensor) -> tuple[Tensor, Tensor]:
-        with _computing_beside(values[0]):
+        with _on_device_of(values[0]):
             target = call.module.draw(values, Rays(array_of(origins), array_of(directions)))
             return tensor_of(target.pixels), tensor_of(target.depth)
 
@@ -208,7 +213,7 @@ class _TraceGradient(torch.autograd.Function):
         *values: Tensor,
     ) -> tuple[Tensor, ...]:
         losses = Losses.of(call.module.about.background, alpha=0, photometric=0, min_weight=-1)
-        with _computing_beside(values[0]):
+        with _on_device_of(values[0]):
             sums = [device_zeros(tuple(value.shape)) for value in values]  # untouched pages cost nothing
             rays = Rays(array_of(origins), array_of(directions))
             call.module.add_gradients(values, rays, upstream_of(grad_pixels, grad_depth), losses, sums)

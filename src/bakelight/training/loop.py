@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that every training stage runs."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
@@ -21,30 +21,35 @@ _STALL_SECONDS = 2  # longer than any step, validation or save of a healthy run
 
 
 class StepMetrics(NamedTuple):
+    """What a trainer reports about its latest step."""
+
     losses: dict[str, float]
-    lr: float  # of the largest parameters
+    lr: float  # of the largest parameter array
     samples_per_ray: float | None = None
 
     def with_custom(self, loss: "CustomLoss | None") -> "StepMetrics":
+        """A copy that also lists the custom loss, if there is one."""
         return self._replace(losses=self.losses | {"custom": loss.latest}) if loss and loss.latest is not None else self
 
 
 class Trainer(Stateful, Protocol):
+    """A model and its optimiser, as `train` drives them."""
+
     def step(self, progress: float) -> None:
-        """Learn from one batch. Schedules follow `progress`, which goes from 0 to 1 over the stage."""
+        """Train on one batch. Schedules follow `progress`, which goes from 0 to 1 over the stage."""
 
     def metrics(self) -> StepMetrics:
-        """Of the latest step."""
+        """The losses and learning rate of the latest step."""
 
     def validate(self) -> float:
         """The PSNR on the validation pixels."""
 
     def snapshot(self) -> Scene:
-        """What it has learnt so far, as a checkpoint or a scene. Asking changes nothing."""
+        """The model so far, as a checkpoint or a scene. Calling this does not affect training."""
 
 
 class _Loop:
-    """A trainer, and how far it has come."""
+    """The loop's state: a trainer, and the counters of its progress."""
 
     def __init__(self, trainer: Trainer, context: Context) -> None:
         self._trainer, self._context = trainer, context
@@ -67,7 +72,7 @@ class _Loop:
         return (context.clock.now() - self.start) / length if length > 0 else 1
 
     def seconds_left(self) -> float | None:
-        """With a budget of steps, at the pace so far."""
+        """The estimated time left. A budget of steps is converted at the pace so far."""
         context = self._context
         if context.steps is None or not self.steps:
             return context.job_seconds_left()
@@ -86,7 +91,7 @@ def train(
 ) -> bool:
     """Step until the context's budget is spent, or until `on_validation` returns False for a PSNR.
 
-    Returns False at once if `give_up` says so. A model that has learnt already starts its schedules at
+    Returns False at once if `give_up` says so. A model that is partly trained starts its schedules at
     `schedule_start`. At a stop, or if a process of the group is lost, the context's observer is told first.
     """
     loop, stop, psnr, stepped = _Loop(trainer, context), context.stop, None, False

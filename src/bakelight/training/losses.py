@@ -1,4 +1,4 @@
-"""The gradients of what training minimises, for one ray or one sample."""
+"""The gradients of the training losses, for one ray or one sample."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,11 +10,13 @@ from bakelight.compute import Floats, Vec4, broadcast, clamp, element, exp, kern
 from bakelight.geometry.compositing import background_channels, with_alpha
 from bakelight.training.config import RayLossConfig
 
-UNKNOWN_ALPHA = np.float32(-2)  # the truth for a photo without a mask: further from any alpha than 1
+UNKNOWN_ALPHA = np.float32(-2)  # the target for a photo without a mask: further from any alpha than 1
 _SPARSITY_LENGTH = np.float32(0.05 / 3)  # the paper's λ, for its cube of side 3
 
 
 class Losses(NamedTuple):
+    """The loss weights and the background, as kernels take them."""
+
     background: NDArray[np.float32]  # red, green, blue and 0
     alpha: np.float32  # the weight of the error in alpha, against 1 for each colour
     huber: np.float32 = np.float32(1)  # errors beyond this count linearly
@@ -24,18 +26,19 @@ class Losses(NamedTuple):
     photometric: np.float32 = np.float32(1)  # the weight of the Huber loss on colour and alpha
 
     @classmethod
-    def of(cls, background: Sequence[float], **numbers: float) -> "Losses":
-        """From a colour, and the other fields by name."""
-        return cls(background_channels(background), **{name: np.float32(value) for name, value in numbers.items()})
+    def of(cls, background: Sequence[float], **weights: float) -> "Losses":
+        """Build from a background colour, with the other fields given by name."""
+        return cls(background_channels(background), **{name: np.float32(value) for name, value in weights.items()})
 
     @classmethod
     def configured(cls, background: Sequence[float], config: RayLossConfig, **priors: float) -> "Losses":
-        numbers = {"alpha": config.alpha_weight, "huber": config.huber_delta, "min_weight": config.min_weight}
-        return cls.of(background, **numbers, **priors)
+        """Build from a stage's config, with the regularisers' weights given by name."""
+        weights = {"alpha": config.alpha_weight, "huber": config.huber_delta, "min_weight": config.min_weight}
+        return cls.of(background, **weights, **priors)
 
 
 class Upstream(NamedTuple):
-    """The gradient of a further loss, by ray. It is added to the photometric one, before the ray's weight applies."""
+    """The per-ray gradient of an extra loss. It is added to the photometric one, before the ray's weight applies."""
 
     pixels: NDArray[np.float32]  # (n, 4), by RGBA on the background; or empty
     depth: NDArray[np.float32]  # (n,), by the expected depth; or empty

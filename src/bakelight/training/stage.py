@@ -35,17 +35,18 @@ def effort_of(steps: int | None, seconds: float) -> float:
 
 
 def seconds_to_write(size: int) -> float:
+    """The estimated time to write `size` bytes."""
     return size / _BYTES_PER_SECOND
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a method is asked to learn from, and for how long."""
+    """What a method is asked to train on, and for how long."""
 
-    images: TrainingImages  # as they were read, but for `tune`, which is given them with the scene's corrections
+    images: TrainingImages  # as read, except that `tune` gets them with the scene's corrections applied
     about: About
     settings: Settings
-    steps: int | None = None  # of the budget, or else
+    steps: int | None = None  # the budget in steps, or None to use `seconds`
     seconds: float = math.inf
     effort: float = math.inf  # see `effort_of`
     will_bake: bool = False  # whether the baking stages follow within the same budget
@@ -66,6 +67,7 @@ class StopToken:
         return self.interrupted or self._event.is_set()
 
     def error(self) -> BaseException:
+        """The exception that reports this stop."""
         if self._event.is_set():
             return Stopped("the job was asked to stop.", "Call it again to go on.")
         return KeyboardInterrupt()
@@ -77,10 +79,10 @@ class StopToken:
 
 
 class LoopObserver:
-    """Is told of a training loop's state at the moments when that is whole. This one does nothing with it."""
+    """Callbacks that see a training loop's state whenever that is consistent. These defaults do nothing."""
 
     def starting(self, loop: Stateful) -> None:
-        """Before the first step. It may load a state into the loop."""
+        """Called before the first step. It may load a state into the loop."""
 
     def between_steps(self, loop: Stateful, snapshot: Callable[[], Scene]) -> None: ...
 
@@ -91,7 +93,7 @@ class LoopObserver:
 class Context:
     """A running stage's budget, clock, stop token and sink for events. The default has no limits."""
 
-    steps: int | None = None  # which repeat exactly. If None, the stage ends at the deadline
+    steps: int | None = None  # a budget that repeats exactly. If None, the stage ends at the deadline
     deadline: float = math.inf  # on `clock`
     seconds_after: float = 0  # what the rest of the job will take
     effort: float = math.inf  # see `effort_of`
@@ -102,14 +104,15 @@ class Context:
 
     @property
     def seconds(self) -> float:
-        """From now to the deadline."""
+        """The time left until the deadline."""
         return self.deadline - self.clock.now()
 
     def leaving(self, seconds: float) -> "Context":
-        """For a loop that must end this much sooner."""
+        """A context whose deadline is `seconds` earlier, to leave time for work after a loop."""
         return replace(self, deadline=self.deadline - seconds, seconds_after=self.seconds_after + seconds)
 
     def job_seconds_left(self) -> float | None:
+        """The time left for the whole job, or None without a deadline."""
         return max(self.seconds, 0) + self.seconds_after if self.deadline < math.inf else None
 
     def progress(self, stage: str, fraction: float) -> None:
@@ -137,13 +140,15 @@ class Cost:
 
 @dataclass(frozen=True)
 class Stage(Generic[Input, Output]):
+    """One step of a job: a function from an input and a `Context` to an output, with its cost."""
+
     name: str
     run: Callable[[Input, Context], Output]
     cost: Cost = Cost()
     # To keep the output until the next stage is done. The last of a list needs neither: its output is a result.
     save: Callable[[Output], StateDict] | None = None
     load: Callable[[StateDict], Output] | None = None
-    only_if: Callable[[Any], bool] | None = None  # of its input, which otherwise passes through
+    only_if: Callable[[Any], bool] | None = None  # a test of the input, which passes through if it fails
 
 
 class Plan(NamedTuple):

@@ -1,4 +1,4 @@
-"""State dictionaries, as PyTorch has them: what an object has learnt, to put into one that was built the same way."""
+"""State dictionaries, as in PyTorch: an object's trained state, to load into one that was built the same way."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -23,7 +23,7 @@ class Stateful(Protocol):
 
 
 def copy_into(array: NDArray[Any], saved: NDArray[Any]) -> None:
-    """In place, since kernels and other objects hold the same array."""
+    """Copy `saved` into `array` in place, since kernels and other objects hold the same array."""
     array[...] = saved if isinstance(array, np.ndarray) else to_device(saved)
 
 
@@ -33,6 +33,7 @@ def numbered(values: Iterable[Any]) -> StateDict:
 
 
 def copy_all_into(arrays: Iterable[NDArray[Any]], saved: StateDict) -> None:
+    """Load each array in place from a `numbered` state."""
     for key, array in numbered(arrays).items():
         copy_into(array, saved[key])
 
@@ -47,17 +48,19 @@ def load_states(objects: Iterable[Stateful], state: StateDict) -> None:
 
 
 def scene_state(scene: Scene) -> StateDict:
+    """A scene's manifest and arrays as a state dictionary."""
     manifest, arrays = scene.stored()
     return {"manifest": manifest_text(manifest), "arrays": arrays}
 
 
 def scene_from_state(state: StateDict, read: Callable[[Manifest, Arrays, About], AnyScene]) -> AnyScene:
+    """The inverse of `scene_state`. `read` builds the scene from its method's section of the manifest."""
     manifest = json.loads(state["manifest"])
     return read(manifest[manifest["method"]], state["arrays"], About.from_manifest(manifest))
 
 
 def flattened(state: Mapping[str, Any], prefix: str = "") -> StateDict:
-    """With keys such as "trainer/optimisers/0/values"."""
+    """A nested state as one dictionary, with keys such as "trainer/optimisers/0/values"."""
     flat: StateDict = {}
     for name, value in state.items():
         flat |= flattened(value, f"{prefix}{name}/") if isinstance(value, Mapping) else {prefix + name: value}

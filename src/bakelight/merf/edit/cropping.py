@@ -1,4 +1,4 @@
-"""A MERF scene without what lies outside a region."""
+"""Cropping a MERF scene to a region."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ _VISIBLE_ALPHA = 0.05
 
 
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
-    """What lies in the region, on this background. None if nothing does."""
+    """The part of the scene in the region, on this background. None if nothing is there."""
     cut = scene if region is None else _cropped(scene, region)
     if cut is scene and background == scene.about.background:
         return scene
@@ -36,7 +36,10 @@ def edited(scene: Merf, region: Region | None, background: Triple, report: Repor
 
 
 def _cropped(scene: Merf, region: Region) -> Merf | None:
-    """Occupancy cells are eight texels wide. Where there is a grid, its density makes the cut through them."""
+    """Drop the occupancy cells outside the region.
+
+    They are eight texels wide, so a grid's density cuts through them.
+    """
     cells, side, to_world = np.argwhere(scene.occupied), len(scene.occupied), scene.placement.from_unit_cube
     along = np.array([to_world((cells + corner) / side) @ region.axes.T for corner in _CORNERS])
     low, high = along.min(axis=0), along.max(axis=0)
@@ -65,7 +68,7 @@ def clear_outside(scene: Merf, region: Region) -> None:
 
 
 def _blocks_read(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
-    """Values sit at cell centres, so a point just inside a block may read the one below it."""
+    """The blocks that occupied cells read. Values sit at cell centres, so a point may read the block below."""
     if not len(lattice.table):
         return lattice.present
     read = occupied.copy()
@@ -76,13 +79,15 @@ def _blocks_read(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[
 
 
 def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
-    """Values are predicted from their neighbours, so they must be coded anew. What a user keeps is the part that
-    cost the most, and it is being rounded a second time, so it gets far more than its share of the bytes, and more
-    still if the error would show.
+    """Compress a cropped scene to a size that suits the compressed scene that it came from.
+
+    Values are predicted from their neighbours, so they must be coded anew. What a user keeps is the part that cost the
+    most, and it is being rounded a second time, so it gets far more than its fraction of the bytes, and more still if
+    the error would show.
     """
     streams = sum(array.nbytes for name, array in whole.contents()[1].items() if name.endswith("stream"))
-    size, share = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
-    small = compress(cut, max(round(size - streams * (1 - share**0.5)), _SPARE_BYTES), None, report)
+    size, fraction = len(whole.to_bytes()), _values_in_use(cut) / _values_in_use(whole)
+    small = compress(cut, max(round(size - streams * (1 - fraction**0.5)), _SPARE_BYTES), None, report)
     return small if VisibleError(cut, merf_viewpoints(cut)).of(small).excess <= 1 else compress(cut, None, None, report)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, iota, kernel, load, store
 from bakelight.geometry.rays import Rays, vector_at
-from bakelight.merf.grid.deferred import encode, new_encoded, shade, shade_back
+from bakelight.merf.grid.deferred import encode, new_encoded, shade, shade_backward
 from bakelight.merf.grid.rendering import MIN_ALPHA
 from bakelight.merf.grid.sampling import evaluate_lattice
 from bakelight.merf.grid.scene import Merf
@@ -33,15 +33,15 @@ class _Examples(NamedTuple):
 
 
 class _StoredGridSource:
-    """A lattice as a `MerfTracer` reads it."""
+    """A stored triplane grid as a `SampleSource`."""
 
     min_alpha = float(MIN_ALPHA)
 
     def __init__(self, lattice: TriplaneGrid) -> None:
-        self._lattice, self.points = lattice, np.zeros((3, _MAX_SAMPLES), np.float32)
+        self._triplanes, self.points = lattice, np.zeros((3, _MAX_SAMPLES), np.float32)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_lattice(count, self._lattice, self.points, start, values)
+        evaluate_lattice(count, self._triplanes, self.points, start, values)
 
 
 def faded(
@@ -91,9 +91,9 @@ def _shade_rays(ray: int, weights: Buffer, composited: Buffer, directions: Buffe
 
 @kernel(share=_BATCH)
 def _add_gradient(ray: int, weights: Buffer, examples: _Examples, gradient: Buffer) -> None:
-    """Of the weighted squared error."""
+    """Add the gradient of one example's weighted squared error."""
     composited, encoded = load(examples.composited, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
     encode(vector_at(examples.directions[ray], 0), encoded)
     shading = shade(weights, composited, encoded, 0)
     error = (shading.specular - load(examples.target, 4 * ray, 4)) * examples.loss_weight[ray]
-    shade_back(weights, composited, encoded, shading, error, gradient)
+    shade_backward(weights, composited, encoded, shading, error, gradient)

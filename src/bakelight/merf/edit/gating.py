@@ -18,14 +18,14 @@ _SOLID_ALPHA = 0.95
 _FEATURES = slice(3, DIRECTION)  # among the MLP's inputs
 _STRENGTH = 30  # what a shut gate takes off the output's logits
 _ALLOWED_ERROR = 1e-6  # the mean square that the gate may add to solid things
-_LEVELS = 0.5 ** np.arange(10)
+_THRESHOLDS = 0.5 ** np.arange(10)
 
 
 def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
     """The deferred MLP, made to add nothing to a ray that meets nothing. It would stain the background by up to 20%.
 
-    Such a ray has no features. So the least missed unit of each hidden layer passes on max(0, 1 − Σfeatures/least),
-    which turns the output off, with `least` as high as leaves solid things alone. The other units are then
+    Such a ray has no features. So the least useful unit of each layer passes on max(0, 1 − Σfeatures/threshold),
+    which turns the output off, with `threshold` as high as leaves solid things alone. The other units are then
     refitted, for rays that let some of this background through.
     """
     origins, directions = rays_meeting(scene, _SOLID_ALPHA)
@@ -36,7 +36,7 @@ def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
     def error() -> float:
         return float(np.square(trial.render_rays(origins, directions).rgb - before).sum()) / max(before.size, 1)
 
-    def silence_least_missed(outgoing: NDArray[np.float32]) -> int:
+    def silence_least_useful(outgoing: NDArray[np.float32]) -> int:
         errors = []
         for row in outgoing:
             kept, row[:] = row.copy(), 0
@@ -45,12 +45,12 @@ def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
         outgoing[unit := int(np.argmin(errors))] = 0
         return unit
 
-    relay, sensor = silence_least_missed(last), silence_least_missed(second)
+    relay, sensor = silence_least_useful(last), silence_least_useful(second)
     first[:, sensor], first_biases[sensor], second[:, relay], second_biases[relay] = 0, 0, 0, 0
     allowed = error() + _ALLOWED_ERROR
     first_biases[sensor], second[sensor, relay], last[relay] = 1, 1, -_STRENGTH
-    for least in _LEVELS:
-        first[_FEATURES, sensor] = -1 / least
+    for threshold in _THRESHOLDS:
+        first[_FEATURES, sensor] = -1 / threshold
         if error() <= allowed:
             break
     frozen = np.zeros(weights.shape, np.bool_)
@@ -66,19 +66,22 @@ def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
 
 
 def is_gated(scene: Merf) -> bool:
-    """Whether it was ever cropped or given a background, even by a version that kept no record of that."""
+    """Whether the scene was ever cropped or given a background, even by a version that kept no record of that."""
     last, _ = layers_of(scene.deferred)[-1]
     return bool(last.max(axis=1).min() < -_STRENGTH / 2)  # tuning moves the gate a little
 
 
-def photos_for(scene: Merf, pixels: TrainingImages) -> TrainingImages:
-    """Without what was cut from the scene. One that is not gated is whole, though new photos may see past its edges."""
-    cropped = scene.about.crops or (is_gated(scene) and lacks_part_of(scene, pixels))
-    return retouched(scene, pixels) if cropped else pixels
+def photos_for(scene: Merf, images: TrainingImages) -> TrainingImages:
+    """The images to tune on, without what was cut from the scene.
+
+    A scene that is not gated is whole, though new photos may see past its edges.
+    """
+    cropped = scene.about.crops or (is_gated(scene) and lacks_part_of(scene, images))
+    return retouched(scene, images) if cropped else images
 
 
 def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Origins and directions of some rays from its cameras that are at least this opaque."""
+    """Origins and directions of some rays from the scene's cameras that are at least this opaque."""
     cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
     within_cells = random.choice(cells, _TRIED_RAYS) + random.random((_TRIED_RAYS, 3))
     aims = scene.placement.from_unit_cube(within_cells / len(scene.occupied))

@@ -38,12 +38,14 @@ from bakelight.training.model.hash_grid import HashGrid, load_points, store_poin
 
 
 class HashField:
+    """A backbone and a linear head, evaluated at the columns of `points`."""
+
     min_alpha = -1.0  # even the faintest fog can learn
 
     def __init__(
         self, grid: HashGrid, capacity: int, fog: float, random: np.random.Generator, spherical: bool = False
     ) -> None:
-        """At first the density is `fog`, divided by the reach outside the core.
+        """At first the density is `fog`, divided by the max norm outside the core.
 
         A `spherical` field takes the same samples, but lays its hash grid over mip-NeRF 360's contraction.
         """
@@ -55,13 +57,14 @@ class HashField:
         self._upstream = shared_zeros(padded_rows(capacity), CHANNELS)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        """Fill these rows of `values` with the raw channels at the same columns of `points`."""
         if self.points is not self.backbone.points:
-            _contract_anew(count, start, self.points, self.backbone.points)
+            _recontract(count, start, self.points, self.backbone.points)
         self.backbone.forward(start, count)
         _apply_head(count, start, self.points, self.backbone.hidden, self.head, self._fog, values)
 
     def opacity_at(self, count: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The most optical depth for a unit of contracted length, at the first `count` points."""
+        """The greatest optical depth per unit of contracted length, at the first `count` points."""
         opacity = device_empty((count,))
         self.evaluate(0, count, values)
         _measure_opacity(count, self.points, values, opacity)
@@ -79,12 +82,12 @@ class HashField:
         upstream = self._upstream.tensor[:rows]
         upstream[:count], upstream[count:] = tensor_of(grad_values[:count]), 0
         tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
-        _head_back(count, grad_values, self.head, self.backbone.hidden)
+        _head_backward(count, grad_values, self.head, self.backbone.hidden)
         self.backbone.backward(count, matters, gradients[:-1])
 
 
 @tile_kernel(share=1 << 14)
-def _contract_anew(tile: Tile, start: int, points: Buffer, spherical: Buffer) -> None:
+def _recontract(tile: Tile, start: int, points: Buffer, spherical: Buffer) -> None:
     point = uncontract(from_unit_cube(load_points(points, start + tile.first, tile.live)))
     store_points(spherical, start + tile.first, to_unit_cube(contract_spherically(point)), tile.live)
 
@@ -101,17 +104,17 @@ def _apply_head(
     tile: Tile, start: int, points: Buffer, hidden: Buffer, head: Buffer, fog: float, values: Buffer
 ) -> None:
     first, shifts = start + tile.first, scratch_floats(1, tile.lane)
-    reach = contracted_reach(from_unit_cube(load_points(points, first, tile.live)))
-    store(shifts, 0, fog - log(minimum(reach, 32.0)))
+    max_norm = contracted_reach(from_unit_cube(load_points(points, first, tile.live)))
+    store(shifts, 0, fog - log(minimum(max_norm, 32.0)))
     for sample in range(first, first + tile.size):
-        active = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
-        store(hidden, sample * HIDDEN, active)
-        raw = concat(_four_outputs(head, 0, active), _four_outputs(head, 4, active))
+        activations = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
+        store(hidden, sample * HIDDEN, activations)
+        raw = concat(_four_outputs(head, 0, activations), _four_outputs(head, 4, activations))
         store(values, sample * CHANNELS, raw + only_alpha(shifts[sample - first], raw))
 
 
 @kernel(share=4096)
-def _head_back(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffer) -> None:
+def _head_backward(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffer) -> None:
     summed = broadcast(0.0, HIDDEN)
     for channel in range(CHANNELS):
         summed += load(head, channel * HIDDEN, HIDDEN) * grad_values[sample, channel]
@@ -120,6 +123,6 @@ def _head_back(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffer) -
 
 @tile_kernel(share=1 << 14)
 def _measure_opacity(tile: Tile, points: Buffer, values: Buffer, opacity: Buffer) -> None:
-    reach = contracted_reach(from_unit_cube(load_points(points, tile.first, tile.live)))
+    max_norm = contracted_reach(from_unit_cube(load_points(points, tile.first, tile.live)))
     density = density_of(gather(values, (tile.first + tile.lane) * CHANNELS + DENSITY, tile.live))
-    masked_store(opacity, tile.first, density * reach * reach, tile.live)
+    masked_store(opacity, tile.first, density * max_norm * max_norm, tile.live)

@@ -1,4 +1,4 @@
-"""The cells in which a field may put something. Cameras and points are in the scene's frame, where y is up."""
+"""Priors on which cells may hold density. Cameras and points are in the scene's frame, where y is up."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,8 @@ from bakelight.geometry.skipping import unravelled
 from bakelight.merf.grid.marching import SPAN, from_unit_cube
 
 _MAX_VIEWS, _MIN_POINTS = 32, 20
-_NEAREST, _CLEARANCE = 10, 0.85  # a percentile of a view's points, and the share of that distance that is air
-_WELL_SEEN = 0.6  # by this share of the views, a place needs no prior
+_NEAREST, _CLEARANCE = 10, 0.85  # a percentile of a view's points, and the fraction of that distance that is air
+_WELL_SEEN = 0.6  # a cell that this fraction of the views face needs no prior
 
 
 def cells_in_view(cameras: list[Camera], level: int) -> NDArray[np.bool_]:
@@ -44,19 +44,19 @@ def open_air(
 
     Nothing would keep a plain sky from being painted on them, where it hides the subject from other viewpoints.
     """
-    chosen, reaches = some_of(len(cameras), _MAX_VIEWS), []
+    chosen, clearances = some_of(len(cameras), _MAX_VIEWS), []
     for view in chosen:
-        ways = points[views == view] - cameras[view].position
-        distances = np.linalg.norm(ways[ways[:, 1] > 0], axis=1)
-        reaches.append(_CLEARANCE * np.percentile(distances, _NEAREST) if len(distances) >= _MIN_POINTS else 0)
+        offsets = points[views == view] - cameras[view].position
+        distances = np.linalg.norm(offsets[offsets[:, 1] > 0], axis=1)
+        clearances.append(_CLEARANCE * np.percentile(distances, _NEAREST) if len(distances) >= _MIN_POINTS else 0)
     air, table = np.zeros([1 << level] * 3, np.bool_), camera_table([cameras[view] for view in chosen])
-    _find_air(air.size, table, np.array(reaches, np.float32), round(_WELL_SEEN * len(chosen)), level, air)
+    _find_air(air.size, table, np.array(clearances, np.float32), round(_WELL_SEEN * len(chosen)), level, air)
     return air
 
 
 @kernel_function
-def _balls(tile: Tile, level: int) -> tuple[Vec3, Floats, Mask]:
-    """Round the cells: their centres and radii, and whether contraction reaches them at all."""
+def _bounding_spheres(tile: Tile, level: int) -> tuple[Vec3, Floats, Mask]:
+    """The cells' bounding spheres: their centres and radii, and whether contraction maps anything to them at all."""
     side = 1.0 / to_float(1 << level)
     contracted = from_unit_cube((unravelled(tile.first + tile.lane, level) + 0.5) * side)
     outer, centre = to_int(abs(contracted) > 1.0), uncontract(contracted)
@@ -71,21 +71,21 @@ def _faces(camera: Buffer, centre: Vec3, radius: Floats) -> Mask:
 
 @tile_kernel(share=1024)
 def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
-    centre, radius, reached = _balls(tile, level)
-    unseen = reached
+    centre, radius, valid = _bounding_spheres(tile, level)
+    unseen = valid
     for camera in range(len(cameras)):
         if not any_of(unseen):
             break
         unseen &= ~_faces(cameras[camera], centre, radius)
-    masked_store(faced, tile.first, reached & ~unseen, tile.live)
+    masked_store(faced, tile.first, valid & ~unseen, tile.live)
 
 
 @tile_kernel(share=1024)
-def _find_air(tile: Tile, cameras: Buffer, reaches: Buffer, well_seen: int, level: int, air: Buffer) -> None:
-    centre, radius, reached = _balls(tile, level)
-    views, clear = broadcast(0, tile.lane), reached & ~reached
-    for camera in range(len(cameras) if any_of(reached) else 0):
-        way, faced = centre - position_of(cameras[camera]), _faces(cameras[camera], centre, radius)
+def _find_air(tile: Tile, cameras: Buffer, clearances: Buffer, well_seen: int, level: int, air: Buffer) -> None:
+    centre, radius, valid = _bounding_spheres(tile, level)
+    views, clear = broadcast(0, tile.lane), valid & ~valid
+    for camera in range(len(cameras) if any_of(valid) else 0):
+        offset, faced = centre - position_of(cameras[camera]), _faces(cameras[camera], centre, radius)
         views += to_int(faced)
-        clear |= faced & (way.y > radius) & (norm(way) + radius < reaches[camera])
+        clear |= faced & (offset.y > radius) & (norm(offset) + radius < clearances[camera])
     masked_store(air, tile.first, clear & (views < well_seen), tile.live)

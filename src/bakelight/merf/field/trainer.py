@@ -29,12 +29,12 @@ from bakelight.training.model.occupancy import Occupancy
 from bakelight.training.model.pruner import Pruner
 from bakelight.training.state import StateDict, copy_all_into, load_states, numbered, states_of
 
-_FIRST_SAMPLES = 1 << 16  # a batch. Small ones learn fastest at first
-_ROUGH_PLANES, _ROUGH_GRID = 512, 128  # of a field that is shown or baked before its time
-_HAZE = 12  # bytes of density for each plane, where there is no grid to carry the field's
+_ROUGH_PLANES, _ROUGH_GRID = 512, 128  # resolutions for a snapshot of an unfinished field
 
 
 class HashFieldTrainer:
+    """Trains a `HashField`, prunes its occupancy grid, and records where the sparse grid will need blocks."""
+
     def __init__(
         self,
         supervision: Supervision,
@@ -45,7 +45,7 @@ class HashFieldTrainer:
         seed: int,
         about: About,
     ) -> None:
-        """`grid` is the resolution of the lattice that will follow."""
+        """`allowed` flags the cells that may hold density. `grid` is the sparse grid's future resolution."""
         self.supervision, self.validation, self._config = supervision, supervision.validation, config
         self._framing, self._about, self._random = framing, about, np.random.default_rng(seed)
         table = HashGrid.zeros(
@@ -53,20 +53,20 @@ class HashFieldTrainer:
             config.log2_table_size,
         )
         fog = config.fog_optical_depth / framing.depth_in_fog
-        self._least = fog * config.min_density[0], config.min_density[1]
+        self._min_density = fog * config.min_density[0], config.min_density[1]
         self._field = HashField(
             table, max(2 * config.samples_per_batch, 1 << 17), fog, self._random, config.spherical_contraction
         )
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = MerfTracer(self._field, supervision.deferred)
         self._pruner = Pruner(Occupancy.of_grid(allowed), config.samples_per_probe)
-        self._marks = VisibilityGrid.blank(len(allowed), grid // BLOCK, config.visibility_min_weight)
-        self._steps, self._step, self._near = 0, float(SPAN) / config.first_steps_across, 0.0
+        self._visibility = VisibilityGrid.blank(len(allowed), grid // BLOCK, config.visibility_min_weight)
+        self._steps, self._step_size, self._near = 0, float(SPAN) / config.first_steps_across, 0.0
 
     @property
     def _march_params(self) -> MarchParams:
         return MarchParams(
-            self._pruner.occupancy, len(self._marks.cells), np.float32(self._step), np.float32(self._near)
+            self._pruner.occupancy, len(self._visibility.cells), np.float32(self._step_size), np.float32(self._near)
         )
 
     def state_dict(self) -> StateDict:
@@ -74,9 +74,9 @@ class HashFieldTrainer:
             "lessons": self.supervision.state_dict(),
             "optimisers": states_of(self._optimisers),
             "pruner": self._pruner.state_dict(),
-            "marks": numbered(self._marks[:2]),
+            "marks": numbered(self._visibility[:2]),
             "steps": self._steps,
-            "step": self._step,
+            "step": self._step_size,
             "near": self._near,
         }
 
@@ -84,38 +84,42 @@ class HashFieldTrainer:
         self.supervision.load_state_dict(state["lessons"])
         load_states(self._optimisers, state["optimisers"])
         self._pruner.load_state_dict(state["pruner"])
-        copy_all_into(self._marks[:2], state["marks"])
-        self._steps, self._step, self._near = state["steps"], state["step"], state["near"]
+        copy_all_into(self._visibility[:2], state["marks"])
+        self._steps, self._step_size, self._near = state["steps"], state["step"], state["near"]
         self._field.backbone.reload()
 
     def start_from(self, points: NDArray[np.float64], views: NDArray[np.intp]) -> None:
-        """Take a head start from points, in the scene's frame, that these views saw."""
+        """Seed the field with points, in the scene's frame, that these views saw."""
 
-        def descend(count: int, grad_values: NDArray[np.float32]) -> None:
-            self._descend(count, grad_values, device_full((count,), True, np.bool_), self._config.seeding_lr_scale)
+        def apply_gradients(count: int, grad_values: NDArray[np.float32]) -> None:
+            self._apply_gradients(
+                count, grad_values, device_full((count,), True, np.bool_), self._config.seeding_lr_scale
+            )
 
-        seed_field(self._field, self.supervision.cameras, points, views, self._random, descend)
+        seed_field(self._field, self.supervision.cameras, points, views, self._config, self._random, apply_gradients)
         self._optimisers = [Adam(values) for values in self._field.parameters]  # photos' gradients have another scale
 
     def step(self, progress: float) -> None:
         config, tracer = self._config, self._tracer
         self._steps += 1
-        self._step = float(SPAN) / log_lerp(
+        self._step_size = float(SPAN) / log_lerp(
             config.first_steps_across, config.last_steps_across, progress / config.settle_progress
         )
-        self._near = float(np.interp(progress, config.near_ramp, (self._framing.usually_clear, self._framing.near)))
+        self._near = float(np.interp(progress, config.near_ramp, (self._framing.initial_near, self._framing.near)))
         self._lr_scale = config.lr_scale(self._steps, progress)
         distortion = config.distortion_weight * min(1, progress / config.distortion_ramp) ** 2
-        batch = log_lerp(min(config.samples_per_batch, _FIRST_SAMPLES), config.samples_per_batch, progress)
+        batch = log_lerp(
+            min(config.samples_per_batch, config.first_samples_per_batch), config.samples_per_batch, progress
+        )
         ramped = replace(config, distortion_weight=distortion)
         self.supervision.forward_backward(
             tracer, self._march_params, ramped, batch, self._lr_scale, progress / 2, progress
         )
         samples, count = tracer.samples, tracer.sample_count
-        self._descend(count, samples.values, samples.matters, self._lr_scale)
+        self._apply_gradients(count, samples.values, samples.matters, self._lr_scale)
         if progress > config.visibility_from:
-            mark_samples(count, self._marks, samples.points, samples.weight)
-        self._prune(log_lerp(*self._least, progress / config.settle_progress))
+            mark_samples(count, self._visibility, samples.points, samples.weight)
+        self._prune(log_lerp(*self._min_density, progress / config.settle_progress))
 
     def metrics(self) -> StepMetrics:
         return self.supervision.metrics(self._config.table_lr * self._lr_scale)
@@ -132,12 +136,12 @@ class HashFieldTrainer:
         return self._sampled(_ROUGH_PLANES, occupied, resampled(occupied, _ROUGH_GRID // BLOCK), step=2)
 
     def as_scene(self, planes: int, step: float) -> TrainedGrid:
-        """With values wherever samples had some weight, for any member of the team."""
-        cells, blocks = (to_host(current_group().all_gather(flags[None])).max(axis=0) for flags in self._marks[:2])
+        """Sample the field into a scene, wherever training samples had some weight in any process."""
+        cells, blocks = (to_host(current_group().all_gather(flags[None])).max(axis=0) for flags in self._visibility[:2])
         return self._sampled(planes, cells, blocks, step)
 
     def _sampled(self, planes: int, cells: NDArray[np.bool_], present: NDArray[np.bool_], step: float) -> TrainedGrid:
-        """The field's values in the grid, under blank planes."""
+        """A scene with the field's values in its sparse grid, and blank planes."""
         values, framing = self._tracer.samples.values, self._framing
 
         def raw_at(count: int) -> NDArray[np.float32]:
@@ -146,7 +150,7 @@ class HashFieldTrainer:
 
         blank = np.full((3, planes, planes, CHANNELS), MIDDLE, np.uint8)
         if not len(present):
-            blank[..., DENSITY] += _HAZE
+            blank[..., DENSITY] += self._config.planes_only_haze
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
         lattice, deferred = TriplaneGrid.of_bytes(blank, blocks, present), to_host(self.supervision.deferred)
         occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL)
@@ -160,15 +164,17 @@ class HashFieldTrainer:
             self.supervision.batches.recorded_in(self._about),
         )
 
-    def _descend(
+    def _apply_gradients(
         self, count: int, grad_values: NDArray[np.float32], matters: NDArray[np.bool_], lr_scale: float
     ) -> None:
         self._field.backward(count, grad_values, matters, [optimiser.gradient for optimiser in self._optimisers])
         step_field(self._optimisers, self._config, lr_scale)
         self._field.backbone.reload()
 
-    def _prune(self, least: float) -> None:
+    def _prune(self, min_density: float) -> None:
         samples = self._tracer.samples
-        self._pruner.note(samples.points, self._tracer.sample_count, samples.tau, least * self._step)
+        self._pruner.note(samples.points, self._tracer.sample_count, samples.tau, min_density * self._step_size)
         if self._pruner.is_due:
-            self._pruner.refresh(samples.points, lambda probes: self._field.opacity_at(probes, samples.values), least)
+            self._pruner.refresh(
+                samples.points, lambda probes: self._field.opacity_at(probes, samples.values), min_density
+            )

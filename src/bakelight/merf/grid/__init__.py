@@ -1,1 +1,1 @@
-"""The stored scene: three planes and a sparse grid, and rendering them."""
+"""The stored scene: three planes and a sparse grid (together the *triplane grid*), and rendering them."""

@@ -55,6 +55,7 @@ def layers_of(rows: Any) -> list[tuple[Any, Any]]:
 
 
 def random_weights(random: np.random.Generator) -> NDArray[np.float32]:
+    """He-initialised weights, with biases of 0."""
     rows = np.zeros(SHAPE, np.float32)
     for weights, _ in layers_of(rows):
         weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / len(weights))
@@ -62,7 +63,7 @@ def random_weights(random: np.random.Generator) -> NDArray[np.float32]:
 
 
 def matte_weights(seed: int) -> NDArray[np.float32]:
-    """Random, but adding almost nothing yet. What it adds is never negative, so dark colours would be out of reach."""
+    """Random weights that add almost nothing yet. The MLP cannot subtract, so dark colours would be unreachable."""
     rows = random_weights(np.random.default_rng(seed))
     weights, biases = layers_of(rows)[-1]
     weights[:], biases[:] = 0.1 * weights, -3
@@ -77,9 +78,11 @@ class Encoded(NamedTuple):
 
 
 class Shading(NamedTuple):
+    """The MLP's activations and output for one ray."""
+
     first: Channels  # the hidden layers
     second: Channels
-    specular: Vec4  # 0 in the place of alpha
+    specular: Vec4  # with an alpha of 0
 
 
 @allocator
@@ -97,6 +100,7 @@ def _put(encoded: Encoded, row: int, vector: Vec3) -> None:
 
 @kernel_function
 def encode(direction: Vec3, encoded: Encoded) -> None:
+    """Write the positional encoding of a tile's directions."""
     sine, cosine = sincos_small(direction)
     _put(encoded, DIRECTION, direction)
     for octave in range(OCTAVES):
@@ -112,13 +116,13 @@ def _row(weights: Buffer, row: int) -> Channels:
 
 @kernel_function
 def _input(composited: Channels, row: int) -> float:
-    """Of the first seven, which leave out alpha."""
+    """One of the first seven inputs, which are the composited channels without alpha."""
     return element(composited, row + (row >= 3))  # type: ignore[no-any-return]
 
 
 @kernel_function
 def shade(weights: Buffer, composited: Channels, encoded: Encoded, lane: int) -> Shading:
-    """Several running sums a layer, since one would wait on each addition."""
+    """Run the MLP for one lane's ray. Each layer keeps several running sums, since one would wait on each addition."""
     a, b, c = _row(weights, INPUTS), broadcast(0.0, UNITS), broadcast(0.0, UNITS)
     for row in range(0, _ENCODED, 3):
         a += _row(weights, DIRECTION + row) * encoded.rows[row * encoded.lanes + lane]
@@ -152,10 +156,10 @@ def _eight_products(weights: Buffer, row: int, vector: Channels) -> Channels:
 
 
 @kernel_function
-def shade_back(
+def shade_backward(
     weights: Buffer, composited: Channels, encoded: Encoded, shading: Shading, grad_pixel: Vec4, gradient: Buffer
 ) -> Channels:
-    """For the ray in lane 0: add the weights' gradient, and return that of `composited`, through the MLP alone."""
+    """Backpropagate through the MLP for lane 0: add the weights' gradient, and return that of `composited`."""
     grad_logits = grad_pixel * shading.specular * (1.0 - shading.specular)
     atomic_add(gradient, (OUTPUT + 3) * UNITS, grad_logits)
     grad_second = broadcast(0.0, UNITS)
@@ -181,10 +185,11 @@ def shade_back(
 
 @kernel_function
 def widened(colour: Vec4) -> Channels:
-    """With features of 0."""
+    """Pad RGBA to all eight channels, with features of 0."""
     return concat(colour, broadcast(0.0, 4))
 
 
 @kernel_function
 def pixel_of(composited: Channels, shading: Shading) -> Vec4:
+    """The composited RGBA plus the MLP's view-dependent colour."""
     return half_of(composited, 0) + shading.specular

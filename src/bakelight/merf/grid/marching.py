@@ -1,6 +1,6 @@
-"""Stepping along rays in contracted space, and leaping over its empty parts.
+"""Stepping along rays in contracted space, and skipping its empty parts.
 
-Samples lie at (index + phase)·step along the ray's whole contracted path, across its segments. A leap only changes
+Samples lie at (index + phase)·step along the ray's whole contracted path, across its segments. A skip only changes
 the index, so it never moves a sample. Points come out in the *unit cube*, which is [−2, 2]³ scaled to [0, 1]³.
 """
 
@@ -41,16 +41,19 @@ class MarchParams(NamedTuple):
 
     @classmethod
     def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0) -> "MarchParams":
+        """Build from a cube of occupancy flags of any size."""
         cells = len(occupied)
         padded = np.pad(occupied, (0, max(4, 1 << (cells - 1).bit_length()) - cells))
         return cls(Occupancy.of_grid(padded), cells, np.float32(step), np.float32(near))
 
 
 class MarchState(NamedTuple):
+    """How far a tile's rays have marched."""
+
     segment: Segment
     passed: Floats  # the contracted length of the segments before it
     next_index: Floats
-    live: Mask
+    active: Mask
 
 
 class Sample(NamedTuple):
@@ -77,35 +80,35 @@ def cell_at(point: Vec3, cells: int) -> Vec3:
 
 
 @kernel_function
-def _empty_ahead(march_params: MarchParams, point: Vec3, direction: Vec3, live: Mask) -> tuple[Mask, Floats]:
+def _empty_ahead(march_params: MarchParams, point: Vec3, direction: Vec3, active: Mask) -> tuple[Mask, Floats]:
     """Whether the point's cell is occupied and, if not, how far the ray is sure to stay in empty ones."""
     occupancy, cell = march_params.occupancy, cell_at(point, march_params.cells)
     number, down = cell_number(cell, occupancy.level), to_int(direction < 0.0)
-    bricks = gather(occupancy.reach, number >> 6, live) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
+    bricks = gather(occupancy.reach, number >> 6, active) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
     size, low = where(bricks > 0, 4, 1), where(bricks > 0, cell & -4, cell)
     within = point * to_float(march_params.cells) - low
     room = where(direction < 0.0, within - size, -within) + size * maximum(bricks, 1)
     clear = min_component(room / maximum(abs(direction), 1e-9)) * (SPAN / to_float(march_params.cells))
-    return is_flagged(occupancy, number, live & (bricks == 0)), clear
+    return is_flagged(occupancy, number, active & (bricks == 0)), clear
 
 
 @kernel_function
 def advance(
-    march_params: MarchParams, origin: Vec3, direction: Vec3, phase: Floats, walk: MarchState
+    march_params: MarchParams, origin: Vec3, direction: Vec3, phase: Floats, state: MarchState
 ) -> tuple[MarchState, Sample]:
     """Try each ray's next sample, and move on to the first one after it that may be occupied."""
-    segment, passed, live = walk.segment, walk.passed, walk.live
-    path = (walk.next_index + phase) * march_params.step
-    beyond = live & (path - passed >= segment.length)
+    segment, passed, active = state.segment, state.passed, state.active
+    path = (state.next_index + phase) * march_params.step
+    beyond = active & (path - passed >= segment.length)
     while any_of(beyond):
-        live &= ~(beyond & segment.is_last)
+        active &= ~(beyond & segment.is_last)
         passed = where(beyond, passed + segment.length, passed)
-        segment = segment_from(origin, direction, where(beyond & live, segment.t_end, segment.t_start))
-        beyond = live & (path - passed >= segment.length)
+        segment = segment_from(origin, direction, where(beyond & active, segment.t_end, segment.t_start))
+        beyond = active & (path - passed >= segment.length)
     contracted, t, stretch = along(segment, path - passed)
     point = to_unit_cube(contracted)
-    found, clear = _empty_ahead(march_params, point, segment.direction, live)
-    # A little short, so that rounding never takes a leap past a sample on a cell's wall.
-    leap = maximum(minimum(clear, passed + segment.length - path) * (1.0 / march_params.step) - 0.01, 0.0)
-    index = walk.next_index + where(live, where(found, 1, to_int(leap) + 1), 0)
-    return MarchState(segment, passed, index, live), Sample(point, path, t, stretch * march_params.step, found)
+    found, clear = _empty_ahead(march_params, point, segment.direction, active)
+    # A little short, so that rounding never takes a skip past a sample on a cell's wall.
+    skip = maximum(minimum(clear, passed + segment.length - path) * (1.0 / march_params.step) - 0.01, 0.0)
+    index = state.next_index + where(active, where(found, 1, to_int(skip) + 1), 0)
+    return MarchState(segment, passed, index, active), Sample(point, path, t, stretch * march_params.step, found)

@@ -1,4 +1,4 @@
-"""Cubes of flags at other resolutions, and the values that rays can read."""
+"""Resampling cubes of flags, and finding the stored values that rays can read."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,15 +33,15 @@ def _cells_reading(resolution: int, cells: int) -> NDArray[np.intp]:
 
 
 def texels_in_use(occupied: NDArray[np.bool_], side: int) -> NDArray[np.bool_]:
-    """(3, side, side)."""
+    """Flags (3, side, side) for the plane texels that a sample in an occupied cell can read."""
     if not side:
         return np.zeros((3, 0, 0), np.bool_)
-    spans, shadows = _cells_reading(side, len(occupied))[:-1], np.stack([occupied.any(axis) for axis in range(3)])
-    return _any_between(_any_between(shadows, 1, spans), 2, spans)
+    spans, projections = _cells_reading(side, len(occupied))[:-1], np.stack([occupied.any(axis) for axis in range(3)])
+    return _any_between(_any_between(projections, 1, spans), 2, spans)
 
 
 def block_values_in_use(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
-    """(blocks, 9, 9, 9)."""
+    """Flags (blocks, 9, 9, 9) for the grid values that a sample in an occupied cell can read."""
     used = np.empty(lattice.blocks.shape[:4], np.bool_)
     if len(used):
         spans = _cells_reading(lattice.grid_resolution, len(occupied))

@@ -1,4 +1,4 @@
-"""Kernels that render a lattice: from a camera, or along any rays, and that note what the rays met."""
+"""Kernels that render a triplane grid from a camera or along any rays, and can record what is visible."""
 
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ from bakelight.merf.grid.triplane_grid import (
     density_of,
     interpolate,
     locate,
-    new_places,
+    new_locations,
 )
 from bakelight.scene.frame import Framebuffer
 from bakelight.training.model.hash_grid import load_points
@@ -57,7 +57,7 @@ _MIN_TRANSMITTANCE = np.float32(MIN_TRANSMITTANCE)
 class VisibilityGrid(NamedTuple):
     """Flags for where rays met a sample of some weight. They are only ever set, so threads may race to write them."""
 
-    cells: NDArray[np.bool_]  # a cube; empty to note nothing
+    cells: NDArray[np.bool_]  # a cube; empty to record nothing
     blocks: NDArray[np.bool_]
     min_weight: np.float32
 
@@ -66,78 +66,83 @@ class VisibilityGrid(NamedTuple):
         return cls(device_zeros((cells,) * 3, np.bool_), device_zeros((blocks,) * 3, np.bool_), np.float32(min_weight))
 
 
-NO_MARKS = VisibilityGrid(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
+NO_VISIBILITY = VisibilityGrid(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
 
 
 class MerfVolume(NamedTuple):
+    """A scene as the rendering kernels take it."""
+
     lattice: TriplaneGrid
     march_params: MarchParams
     deferred: NDArray[np.float32]
-    marks: VisibilityGrid = NO_MARKS
+    visibility: VisibilityGrid = NO_VISIBILITY
 
 
 @kernel_function
-def mark(marks: VisibilityGrid, point: Vec3, weight: Floats) -> None:
-    cells, heavy = len(marks.cells), weight > marks.min_weight
+def mark(visibility: VisibilityGrid, point: Vec3, weight: Floats) -> None:
+    """Flag the cells and blocks of the points whose weight is above the threshold."""
+    cells, heavy = len(visibility.cells), weight > visibility.min_weight
     cell = cell_at(point, cells)
-    scatter(marks.cells, (cell.x * cells + cell.y) * cells + cell.z, 1, heavy)
-    if len(marks.blocks):
-        scatter(marks.blocks, block_holding(point, len(marks.blocks)), 1, heavy)
+    scatter(visibility.cells, (cell.x * cells + cell.y) * cells + cell.z, 1, heavy)
+    if len(visibility.blocks):
+        scatter(visibility.blocks, block_holding(point, len(visibility.blocks)), 1, heavy)
 
 
 @tile_kernel(share=1 << 14)
-def mark_samples(tile: Tile, marks: VisibilityGrid, points: Buffer, weights: Buffer) -> None:
-    mark(marks, load_points(points, tile.first, tile.live), masked_load(weights, tile.first, tile.live))
+def mark_samples(tile: Tile, visibility: VisibilityGrid, points: Buffer, weights: Buffer) -> None:
+    mark(visibility, load_points(points, tile.first, tile.live), masked_load(weights, tile.first, tile.live))
 
 
 @kernel_function
 def _composite(
-    lane: Ints, volume: MerfVolume, origin: Vec3, direction: Vec3, live: Mask, sums: Buffer
+    lane: Ints, volume: MerfVolume, origin: Vec3, direction: Vec3, active: Mask, sums: Buffer
 ) -> tuple[Floats, Floats]:
-    """Add each ray's weighted channels to `sums`. Returns the light that is left, and the weighted distance."""
-    places, chosen = new_places(lane), scratch_ints(1, lane)
-    raws, numbers = scratch_floats(CHANNELS, lane), scratch_floats(1, lane)
+    """Add each ray's weighted channels to `sums`. Returns the transmittance, and the weighted distance."""
+    locations, chosen = new_locations(lane), scratch_ints(1, lane)
+    raw_values, scalars = scratch_floats(CHANNELS, lane), scratch_floats(1, lane)
     zero, march_params = broadcast(0.0, lane), volume.march_params
-    walk = MarchState(segment_from(origin, direction, zero + march_params.near), zero, zero, live)
+    state = MarchState(segment_from(origin, direction, zero + march_params.near), zero, zero, active)
     transmittance, weighted_t = zero + 1.0, zero
-    store(numbers, 0, zero)
-    while any_of(walk.live):
-        walk, sample = advance(march_params, origin, direction, 0.5, walk)
+    store(scalars, 0, zero)
+    while any_of(state.active):
+        state, sample = advance(march_params, origin, direction, 0.5, state)
         if not any_of(sample.found):
             continue
-        found = locate(volume.lattice, sample.point, sample.found, places)
-        for place in range(compress_store(chosen, 0, lane, found)):
-            i = chosen[place]
-            raw = interpolate(volume.lattice, places, i)
-            store(raws, CHANNELS * i, raw)
-            numbers[i] = element(raw, DENSITY)
-        alpha = 1.0 - exp(-density_of(load(numbers, 0, lane)) * sample.length)
+        found = locate(volume.lattice, sample.point, sample.found, locations)
+        for slot in range(compress_store(chosen, 0, lane, found)):
+            i = chosen[slot]
+            raw = interpolate(volume.lattice, locations, i)
+            store(raw_values, CHANNELS * i, raw)
+            scalars[i] = element(raw, DENSITY)
+        alpha = 1.0 - exp(-density_of(load(scalars, 0, lane)) * sample.length)
         seen = found & (alpha > MIN_ALPHA)
         if not any_of(seen):
             continue
         weight = where(seen, transmittance * alpha, 0.0)
-        store(numbers, 0, weight)
-        for place in range(compress_store(chosen, 0, lane, seen)):
-            i = chosen[place]
-            weighted = appearance_of(load(raws, CHANNELS * i, CHANNELS)) * numbers[i]
+        store(scalars, 0, weight)
+        for slot in range(compress_store(chosen, 0, lane, seen)):
+            i = chosen[slot]
+            weighted = appearance_of(load(raw_values, CHANNELS * i, CHANNELS)) * scalars[i]
             store(sums, CHANNELS * i, load(sums, CHANNELS * i, CHANNELS) + weighted)
-        if len(volume.marks.cells):
-            mark(volume.marks, sample.point, weight)
+        if len(volume.visibility.cells):
+            mark(volume.visibility, sample.point, weight)
         transmittance, weighted_t = transmittance - weight, weighted_t + where(seen, weight * sample.t, 0.0)
-        walk = MarchState(walk.segment, walk.passed, walk.next_index, walk.live & (transmittance > _MIN_TRANSMITTANCE))
+        state = MarchState(
+            state.segment, state.passed, state.next_index, state.active & (transmittance > _MIN_TRANSMITTANCE)
+        )
     return transmittance, weighted_t
 
 
 @kernel_function
 def _render(
-    tile: Tile, volume: MerfVolume, origin: Vec3, direction: Vec3, pixel: Ints, live: Mask, target: Framebuffer
+    tile: Tile, volume: MerfVolume, origin: Vec3, direction: Vec3, pixel: Ints, active: Mask, target: Framebuffer
 ) -> None:
     sums, encoded = scratch_floats(CHANNELS, tile.lane), new_encoded(tile.lane)
     for lane in range(tile.size):
         store(sums, CHANNELS * lane, broadcast(0.0, CHANNELS))
-    transmittance, weighted_t = _composite(tile.lane, volume, origin, direction, live, sums)
+    transmittance, weighted_t = _composite(tile.lane, volume, origin, direction, active, sums)
     encode(direction, encoded)
-    depth, written = weighted_t / maximum(1.0 - transmittance, 1e-20), where(live, pixel, -1)
+    depth, written = weighted_t / maximum(1.0 - transmittance, 1e-20), where(active, pixel, -1)
     background = widened(load(target.background, 0, 4))
     for lane in range(tile.size):
         index = element(written, lane)

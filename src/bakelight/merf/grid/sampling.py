@@ -1,4 +1,4 @@
-"""From a lattice to raw values at points, and from raw values to a lattice's bytes."""
+"""Evaluating a triplane grid at points, the transpose of that, and sampling a field into blocks of bytes."""
 
 from collections.abc import Callable
 
@@ -37,53 +37,55 @@ from bakelight.merf.grid.triplane_grid import (
     SIDE,
     SLAB,
     TriplaneGrid,
-    ask_for,
     byte_size,
     corners_of,
     interpolate,
     locate,
-    new_places,
+    new_locations,
+    prefetch_sample,
 )
 from bakelight.training.model.hash_grid import load_points, store_points
 
 _POINTS = SIDE**3
-_NOTHING = np.float32(-100)  # a raw density
+_EMPTY = np.float32(-100)  # the raw density of empty space
 
 
 @kernel_function
 def has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
+    """Whether `points` holds a whole tile after this one, whose values can be prefetched."""
     return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
 
 
 @tile_kernel(share=2048)
 def evaluate_lattice(tile: Tile, lattice: TriplaneGrid, points: Buffer, start: int, values: Buffer) -> None:
-    places, first, inside = new_places(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
+    """Fill rows of `values` with the raw channels at the same columns of `points`, from `start` on."""
+    locations, first, inside = new_locations(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
     if has_next_tile(tile, points, first):
-        locate(lattice, load_points(points, first + places.lanes, tile.live), tile.live, places)
-        for i in range(places.lanes):
-            ask_for(lattice, places, i)
-    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, places)))
+        locate(lattice, load_points(points, first + locations.lanes, tile.live), tile.live, locations)
+        for i in range(locations.lanes):
+            prefetch_sample(lattice, locations, i)
+    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, locations)))
     for i in range(tile.size):
-        raw = interpolate(lattice, places, i) if inside[i] else only_alpha(_NOTHING, CHANNELS)
+        raw = interpolate(lattice, locations, i) if inside[i] else only_alpha(_EMPTY, CHANNELS)
         store(values, (first + i) * CHANNELS, raw)
 
 
 @tile_kernel(share=2048)
 def spread_gradients(tile: Tile, sums: TriplaneGrid, points: Buffer, grad_values: Buffer) -> None:
     """The transpose of `evaluate_lattice`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
-    places, inside, lanes = new_places(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
-    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, places)))
+    locations, inside, lanes = new_locations(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
+    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, locations)))
     for i in range(tile.size):
         gradient = load(grad_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
-        start = places.starts[tile.group * lanes + i]
+        start = locations.starts[tile.group * lanes + i]
         if inside[i] and tile.group < 3 and sums.planes.shape[1]:
             across, along = (
-                places.on_planes[lanes * (tile.group == 0) + i],
-                places.on_planes[lanes * (1 if tile.group == 2 else 2) + i],
+                locations.on_planes[lanes * (tile.group == 0) + i],
+                locations.on_planes[lanes * (1 if tile.group == 2 else 2) + i],
             )
             _add_to_square(sums.planes, start, sums.planes.shape[1] * CHANNELS, gradient, across, along)
         elif inside[i] and tile.group == 3 and len(sums.table):
-            x, y, z = places.in_grid[i], places.in_grid[lanes + i], places.in_grid[2 * lanes + i]
+            x, y, z = locations.in_grid[i], locations.in_grid[lanes + i], locations.in_grid[2 * lanes + i]
             _add_to_square(sums.blocks, start, ROW, gradient - gradient * x, y, z)
             _add_to_square(sums.blocks, start + SLAB, ROW, gradient * x, y, z)
 
@@ -101,20 +103,24 @@ def sample_blocks(
     raw_at: Callable[[int], NDArray[np.float32]],
     beside_planes: bool,
 ) -> NDArray[np.uint8]:
-    """`raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which is allowed for."""
+    """The bytes of the `present` blocks, sampled from a field.
+
+    `raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which `beside_planes` allows
+    for.
+    """
     corners, chunk = to_device(corners_of(present)), min(points.shape[1], current_device().bulk << 16) // _POINTS
     blocks = device_empty((len(corners), *BLOCK_SHAPE), np.uint8)
     zero = np.float32(127.5 - 3 * (MIDDLE - 127.5) * beside_planes)
     for start in range(0, len(corners), chunk):
         part = slice(start, start + chunk)
         count = len(corners[part]) * _POINTS
-        _place_block_points(count, corners[part], np.float32(1 / (BLOCK * len(present))), points)
+        _position_block_points(count, corners[part], np.float32(1 / (BLOCK * len(present))), points)
         _to_bytes(count, raw_at(count), zero, blocks[part])
     return to_host(blocks)
 
 
 @tile_kernel(share=1 << 14)
-def _place_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
+def _position_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
     index = tile.first + tile.lane
     row, slab, block = to_int((index + 0.5) / SIDE), to_int((index + 0.5) / SIDE**2), to_int((index + 0.5) / _POINTS)
     within = xyz(slab - block * SIDE, row - slab * SIDE, index - row * SIDE)

@@ -26,6 +26,8 @@ MAX_RESOLUTION = 4096
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Merf(Scene):
+    """A baked place: a triplane grid, its occupancy, and the deferred MLP."""
+
     method: ClassVar[str] = "merf"
 
     lattice: TriplaneGrid
@@ -40,6 +42,7 @@ class Merf(Scene):
         return f"<{type(self).__name__}: {self.parts()}>"
 
     def parts(self) -> str:
+        """Describe the planes and the grid in words."""
         lattice = self.lattice
         parts = [f"planes of {lattice.plane_resolution}²"] * bool(lattice.plane_resolution)
         parts += [f"{len(lattice.blocks):,} blocks of a {lattice.grid_resolution}³ grid"] * bool(len(lattice.table))
@@ -47,6 +50,7 @@ class Merf(Scene):
 
     @property
     def resolution(self) -> int:
+        """The resolution of the finer of the planes and the grid."""
         return CELL * len(self.occupied)
 
     @functools.cached_property
@@ -57,10 +61,10 @@ class Merf(Scene):
     def volume(self) -> MerfVolume:
         return MerfVolume(*to_device((self.lattice, self.march_params, self.deferred)))
 
-    def draw(self, camera: Camera, marks: VisibilityGrid = rendering.NO_MARKS) -> Framebuffer:
+    def draw(self, camera: Camera, visibility: VisibilityGrid = rendering.NO_VISIBILITY) -> Framebuffer:
         (count, patches), row = patch_grid(camera), camera_table([self.placement.camera(camera)])[0]
         target = Framebuffer.blank(camera.width * camera.height, self.about.background)
-        rendering.render_camera(count, self.volume._replace(marks=marks), row, patches, target)
+        rendering.render_camera(count, self.volume._replace(visibility=visibility), row, patches, target)
         return target.with_depth_times(self.placement.radius)
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
@@ -74,7 +78,7 @@ class Merf(Scene):
         return section | {"encoding": "plain"}, arrays | {"planes": self.lattice.planes, "blocks": self.lattice.blocks}
 
     def outline(self) -> tuple[Manifest, Arrays]:
-        """All but the values of the planes and blocks."""
+        """The manifest section and the arrays, without the values of the planes and blocks."""
         lattice = self.lattice
         section = self.placement.section() | {
             "plane_resolution": lattice.plane_resolution,
@@ -90,11 +94,12 @@ class Merf(Scene):
 
     @classmethod
     def of(cls, other: "Merf") -> Self:
+        """The same contents as this class of scene. Arrays are shared."""
         return cls(other.lattice, other.occupied, other.deferred, other.placement, other.step, other.near, other.about)
 
     @classmethod
     def outlined(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
-        """From an `outline`, with planes and blocks that are not filled in."""
+        """Build from an `outline`, with planes and blocks that are allocated but not filled in."""
         planes, grid = int(section["plane_resolution"]), int(section["grid_resolution"])
         check_resolutions(planes, grid)
         present = _flags(arrays, "present", grid // BLOCK)
@@ -112,6 +117,7 @@ class Merf(Scene):
 
     @classmethod
     def read_plain(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
+        """Read an uncompressed scene or checkpoint."""
         scene = cls.outlined(section, arrays, about)
         dtype = np.float32 if cls.kind == "checkpoint" and arrays["planes"].dtype == np.float32 else np.uint8
         values = {n: checked(arrays[n], n, dtype, *getattr(scene.lattice, n).shape) for n in ("planes", "blocks")}
@@ -120,7 +126,7 @@ class Merf(Scene):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedGrid(Merf):
-    """What the default recipe ends with: the scene's own bytes, before baking drops what no photo sees.
+    """The default preset's checkpoint: the scene's bytes, before baking drops what no photo sees.
 
     Without quantisation-aware training they are floats, which baking rounds.
     """
@@ -134,7 +140,7 @@ def check_resolutions(planes: int, grid: int) -> None:
 
 
 def check_sampling(section: Manifest) -> tuple[float, float]:
-    """The step and the near distance."""
+    """Return a section's step and near distance, after checking their ranges."""
     if not (0.1 <= section["step"] <= 64 and 0 <= section["near"] < 1e3):
         raise ValueError("its step or its near distance is out of range")
     return float(section["step"]), float(section["near"])

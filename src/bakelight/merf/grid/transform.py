@@ -17,7 +17,7 @@ TO_STORAGE = np.array([[-1.0, 0, 0], [0, 0, 1], [0, 1, 0]])
 
 
 def uncontracted(points: NDArray[np.float64]) -> NDArray[np.float32]:
-    """From the unit cube to the scene's frame."""
+    """Map points from the unit cube to the scene's frame."""
     return warp((SPAN * points - SPAN / 2).astype(np.float32), np.ones(3, np.float32)).uncontracted
 
 
@@ -41,20 +41,23 @@ class SceneTransform(NamedTuple):
         return {"rotation": self.rotation.tolist(), "centre": self.centre.tolist(), "radius": self.radius}
 
     def points(self, world: ArrayLike) -> NDArray[np.float64]:
+        """Map world points to the scene's frame."""
         return np.asarray((np.asarray(world) - self.centre) @ self.rotation.T / self.radius)
 
     def from_unit_cube(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Where in the world these points of the lattice's contracted cube lie."""
+        """Map points from the contracted unit cube to the world."""
         return np.asarray(self.centre + uncontracted(points) @ (self.radius * self.rotation))
 
     def camera(self, camera: Camera) -> Camera:
+        """A world camera in the scene's frame."""
         pose = np.column_stack([self.rotation @ camera.pose[:3, :3], self.points(camera.position)])
         return replace(camera, pose=pose)
 
     @property
     def box(self) -> Box:
-        """All but the rotation."""
+        """The scale and offset, without the rotation."""
         return Box(np.full(3, 1 / self.radius), -self.centre / self.radius)
 
     def rays(self, origins: ArrayLike, directions: ArrayLike) -> Rays:
+        """World rays in the scene's frame."""
         return rays_in(self.box, origins, directions, self.rotation)

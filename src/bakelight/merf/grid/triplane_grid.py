@@ -48,13 +48,13 @@ BLOCK, SIDE = 8, 9
 BLOCK_SHAPE = (SIDE, SIDE, SIDE, CHANNELS)
 ROW, SLAB, BLOCK_VALUES = SIDE * CHANNELS, SIDE**2 * CHANNELS, SIDE**3 * CHANNELS
 FEATURE_RANGE, DENSITY_RANGE = np.float32(7), np.float32(14)  # a byte spans ± this
-MIDDLE = 128  # the byte that is nearest to nothing
+MIDDLE = 128  # the byte that is nearest to a raw value of 0
 ABSENT = -1
 MAX_BLOCKS = (1 << 31) // BLOCK_VALUES - 1  # kernels use 32-bit offsets
 
 
 class TriplaneGrid(NamedTuple):
-    """Either part may be left out, with a resolution of 0. Values are bytes or, on the same scale, floats."""
+    """Three planes and a sparse grid, of bytes or of floats on the same scale. Either may have a resolution of 0."""
 
     planes: NDArray[Any]  # (3, resolution, resolution, CHANNELS)
     blocks: NDArray[Any]  # (n, *BLOCK_SHAPE)
@@ -65,7 +65,7 @@ class TriplaneGrid(NamedTuple):
     def of_bytes(
         cls, planes: NDArray[np.uint8], blocks: NDArray[np.uint8], present: NDArray[np.bool_]
     ) -> "TriplaneGrid":
-        """Blocks are in the order of their places in `present`."""
+        """Build from stored values. The blocks are in the C order of their flags in `present`."""
         table = np.where(present, present.cumsum(dtype=np.int32).reshape(present.shape) - 1, ABSENT)
         return cls(planes, blocks, table.astype(np.int32), static_width(0))
 
@@ -82,7 +82,7 @@ class TriplaneGrid(NamedTuple):
         return np.asarray(self.table != ABSENT)
 
     def rounded(self) -> "TriplaneGrid":
-        """With bytes in place of floats."""
+        """The same grid with any floats rounded to bytes."""
         if self.planes.dtype == np.uint8:
             return self
         planes, blocks = (
@@ -113,7 +113,7 @@ class SampleLocations(NamedTuple):
 
 
 @allocator
-def new_places(lane: Ints) -> SampleLocations:
+def new_locations(lane: Ints) -> SampleLocations:
     return SampleLocations(scratch_ints(4, lane), scratch_floats(3, lane), scratch_floats(3, lane), length_of(lane))
 
 
@@ -144,54 +144,54 @@ def block_holding(point: Vec3, blocks: int) -> Ints:
 
 
 @kernel_function
-def locate(lattice: TriplaneGrid, point: Vec3, live: Mask, places: SampleLocations) -> Mask:
-    """Fill `places` for points of the unit cube. Those in an absent block count as empty, and leave the mask."""
-    side, blocks, lanes = lattice.planes.shape[1], len(lattice.table), places.lanes
+def locate(lattice: TriplaneGrid, point: Vec3, active: Mask, locations: SampleLocations) -> Mask:
+    """Fill `locations` for points of the unit cube. Those in an absent block count as empty, and leave the mask."""
+    side, blocks, lanes = lattice.planes.shape[1], len(lattice.table), locations.lanes
     if side:
         cell = plane_cell(point, side)
-        _store_fractions(point, side, cell, places.on_planes, lanes)
-        store(places.starts, 0, (cell.y * side + cell.z) * CHANNELS)
-        store(places.starts, lanes, ((cell.x + side) * side + cell.z) * CHANNELS)
-        store(places.starts, 2 * lanes, ((cell.x + 2 * side) * side + cell.y) * CHANNELS)
+        _store_fractions(point, side, cell, locations.on_planes, lanes)
+        store(locations.starts, 0, (cell.y * side + cell.z) * CHANNELS)
+        store(locations.starts, lanes, ((cell.x + side) * side + cell.z) * CHANNELS)
+        store(locations.starts, 2 * lanes, ((cell.x + 2 * side) * side + cell.y) * CHANNELS)
     if blocks:
         cell = _cell(point, BLOCK * blocks, BLOCK * blocks - 1)
-        _store_fractions(point, BLOCK * blocks, cell, places.in_grid, lanes)
+        _store_fractions(point, BLOCK * blocks, cell, locations.in_grid, lanes)
         cell &= BLOCK - 1
-        number = gather(lattice.table, block_holding(point, blocks), live)
-        store(places.starts, 3 * lanes, number * BLOCK_VALUES + cell.x * SLAB + cell.y * ROW + cell.z * CHANNELS)
-        live &= number != ABSENT
-    return live
+        number = gather(lattice.table, block_holding(point, blocks), active)
+        store(locations.starts, 3 * lanes, number * BLOCK_VALUES + cell.x * SLAB + cell.y * ROW + cell.z * CHANNELS)
+        active &= number != ABSENT
+    return active
 
 
 @kernel_function
-def ask_for_plane(planes: Buffer, start: int) -> None:
+def prefetch_plane(planes: Buffer, start: int) -> None:
     prefetch(planes, start)
     prefetch(planes, start + planes.shape[1] * CHANNELS)
 
 
 @kernel_function
-def ask_for_cell(blocks: Buffer, start: int) -> None:
+def prefetch_cell(blocks: Buffer, start: int) -> None:
     for offset in (0, ROW, SLAB, SLAB + ROW):
         prefetch(blocks, start + offset)
 
 
 @kernel_function
-def ask_for(lattice: TriplaneGrid, places: SampleLocations, i: int) -> None:
-    """Start loading what `interpolate` will read."""
+def prefetch_sample(lattice: TriplaneGrid, locations: SampleLocations, i: int) -> None:
+    """Prefetch what `interpolate` will read."""
     for plane in range(3):
-        ask_for_plane(lattice.planes, places.starts[plane * places.lanes + i])
-    ask_for_cell(lattice.blocks, places.starts[3 * places.lanes + i])
+        prefetch_plane(lattice.planes, locations.starts[plane * locations.lanes + i])
+    prefetch_cell(lattice.blocks, locations.starts[3 * locations.lanes + i])
 
 
 @kernel_function
-def _between_edges(values: Buffer, fraction: Width, start: int, stride: int, share: float) -> Channels:
+def _between_edges(values: Buffer, fraction: Width, start: int, stride: int, weight: float) -> Channels:
     first, second = load(values, start, EDGE), load(values, start + stride, EDGE)
-    return mix(above_bit(first, length_of(fraction)), above_bit(second, length_of(fraction)), share)
+    return mix(above_bit(first, length_of(fraction)), above_bit(second, length_of(fraction)), weight)
 
 
 @kernel_function
-def _along_edge(edge: Channels, share: float) -> Channels:
-    return mix(half_of(edge, 0), half_of(edge, 1), share)
+def _along_edge(edge: Channels, weight: float) -> Channels:
+    return mix(half_of(edge, 0), half_of(edge, 1), weight)
 
 
 @kernel_function
@@ -201,19 +201,19 @@ def byte_size(width: Any) -> Channels:
 
 
 @kernel_function
-def interpolate(lattice: TriplaneGrid, places: SampleLocations, i: int) -> Channels:
+def interpolate(lattice: TriplaneGrid, locations: SampleLocations, i: int) -> Channels:
     """The sum of the arrays at the tile's point i, before activation."""
-    summed, lanes, fraction = broadcast(0.0, CHANNELS), places.lanes, lattice.fraction
+    summed, lanes, fraction = broadcast(0.0, CHANNELS), locations.lanes, lattice.fraction
     if lattice.planes.shape[1]:
-        x, y, z = places.on_planes[i], places.on_planes[lanes + i], places.on_planes[2 * lanes + i]
+        x, y, z = locations.on_planes[i], locations.on_planes[lanes + i], locations.on_planes[2 * lanes + i]
         planes, row = lattice.planes, lattice.planes.shape[1] * CHANNELS
-        upright = _between_edges(planes, fraction, places.starts[i], row, y)
-        upright += _between_edges(planes, fraction, places.starts[lanes + i], row, x)
-        flat = _between_edges(planes, fraction, places.starts[2 * lanes + i], row, x)
+        upright = _between_edges(planes, fraction, locations.starts[i], row, y)
+        upright += _between_edges(planes, fraction, locations.starts[lanes + i], row, x)
+        flat = _between_edges(planes, fraction, locations.starts[2 * lanes + i], row, x)
         summed = _along_edge(upright, z) + _along_edge(flat, y) - 3.0 * 127.5
     if len(lattice.table):
-        x, y, z = places.in_grid[i], places.in_grid[lanes + i], places.in_grid[2 * lanes + i]
-        start = places.starts[3 * lanes + i]
+        x, y, z = locations.in_grid[i], locations.in_grid[lanes + i], locations.in_grid[2 * lanes + i]
+        start = locations.starts[3 * lanes + i]
         front = _between_edges(lattice.blocks, fraction, start, ROW, y)
         back = _between_edges(lattice.blocks, fraction, start + SLAB, ROW, y)
         summed += _along_edge(mix(front, back, x), z) - 127.5
@@ -222,10 +222,11 @@ def interpolate(lattice: TriplaneGrid, places: SampleLocations, i: int) -> Chann
 
 @kernel_function
 def density_of(raw: Floats) -> Floats:
+    """The density activation, exp(raw − 1)."""
     return exp(clamp(raw, -60.0, 60.0) - 1.0)
 
 
 @kernel_function
 def appearance_of(raw: Channels) -> Channels:
-    """Colour and features, with 1 in the place of density, so that compositing sums alpha there."""
+    """The sigmoid of colour and features, with 1 instead of density, so that compositing sums alpha there."""
     return with_alpha(1.0 / (1.0 + exp(-raw)), 1.0)

@@ -1,4 +1,4 @@
-"""What a folder in MERF's reference format says about itself, read without its pictures or any kernel."""
+"""Reading the metadata of a folder in MERF's reference format, without its pictures or any kernel."""
 
 import json
 from pathlib import Path
@@ -21,19 +21,19 @@ def read_json(path: Path) -> dict[str, Any]:
 def padded_resolutions(planes: int, grid: int) -> tuple[int, int]:
     """The sizes at which the reference viewer can load them. Its occupancy grids follow the planes, or else the grid.
 
-    It places values by their voxel size, so what is added lies outside the contracted cube and is never drawn.
+    It positions values by their voxel size, so what is added lies outside the contracted cube and is never drawn.
     """
     return planes + -planes % _OCCUPANCY_MULTIPLE, grid + -grid % (_GRID_MULTIPLE if planes else _OCCUPANCY_MULTIPLE)
 
 
 def stored_resolutions(parameters: dict[str, Any]) -> tuple[int, int]:
-    """Of the planes and the grid, with any padding. The format gives −1 for a part that is left out."""
+    """The planes' and the grid's resolutions, with any padding. The format gives −1 for a missing part."""
     planes, grid = (max(int(parameters[f"{part}_resolution"]), 0) for part in PARTS)
     return planes, grid
 
 
 def resolutions(parameters: dict[str, Any]) -> tuple[int, int]:
-    """Of the planes and the grid, across the contracted cube."""
+    """The planes' and the grid's resolutions across the contracted cube, without padding."""
     stored = stored_resolutions(parameters)
     planes, grid = (
         side and round(_SPAN / parameters.get(f"{part}_voxel_size", _SPAN / side))
@@ -43,6 +43,7 @@ def resolutions(parameters: dict[str, Any]) -> tuple[int, int]:
 
 
 def describe(path: Path) -> dict[str, Any]:
+    """The folder's size and resolutions, from the path of its parameters."""
     with reading(path):
         planes, grid = resolutions(read_json(path))
     size = sum(file.stat().st_size for file in [path, *path.parent.glob("*.png")])

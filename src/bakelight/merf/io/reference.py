@@ -49,7 +49,7 @@ _RANGES = {
     "range_density": [-int(DENSITY_RANGE), int(DENSITY_RANGE)],
 }
 # The format has no cameras. Its scenes are z-up, and were photographed from about 1 away.
-_UNPLACED = SceneTransform(TO_STORAGE, np.zeros(3), 1.0).section() | {
+_DEFAULT_EXTRAS = SceneTransform(TO_STORAGE, np.zeros(3), 1.0).section() | {
     "step": 1,
     "near": NEAR,
     **asdict(About(View((0.8, 0.0, 0.25), (0.0, 0.0, -0.1), (0.0, 0.0, 1.0), 45))),
@@ -71,6 +71,7 @@ def reference_files(scene: Merf) -> list[str]:
 
 
 def write_reference(scene: Merf, folder: Path) -> None:
+    """Write the scene into `folder`, with what the format cannot hold in `bakelight.json`."""
     lattice, parameters = _with_planes_finest(scene.lattice), dict[str, Any](_RANGES)
     sides = lattice.plane_resolution, lattice.grid_resolution
     planes, grid = padded_resolutions(*sides)
@@ -97,7 +98,10 @@ def write_reference(scene: Merf, folder: Path) -> None:
 
 
 def _with_planes_finest(lattice: TriplaneGrid) -> TriplaneGrid:
-    """The reference viewer takes its step and its occupancy cells from the planes, so they must not be the coarser."""
+    """Upsample planes that are coarser than the grid.
+
+    The reference viewer takes its step and its occupancy cells from the planes.
+    """
     if not 0 < lattice.plane_resolution < lattice.grid_resolution:
         return lattice
     from scipy.ndimage import zoom  # slow to import, and viewing does not need it
@@ -109,7 +113,7 @@ def _with_planes_finest(lattice: TriplaneGrid) -> TriplaneGrid:
 
 
 def _write_folder(folder: Path, pictures: Pictures, texts: dict[str, Any]) -> None:
-    """The parameters go first and come last, so that a mixture of two scenes is never taken for one."""
+    """Write the files. The parameters are removed first and written last, so a mixture of two scenes never opens."""
     with scratch_beside(folder / PARAMETERS) as scratch:
         map_on_threads(
             lambda name: Image.fromarray(pictures[name]).save(scratch / f"{name}.png", compress_level=3), pictures
@@ -122,16 +126,16 @@ def _write_folder(folder: Path, pictures: Pictures, texts: dict[str, Any]) -> No
 
 
 def _in_other_frame(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The deferred MLP for directions in the z-up frame, given that for the y-up one, and the other way round."""
-    turned = rows.copy()
-    odd, even = turned[deferred.DIRECTION : deferred.COSINES], turned[deferred.COSINES : deferred.INPUTS]
+    """Convert the deferred MLP between directions in the y-up frame and in the z-up one, either way."""
+    rotated = rows.copy()
+    odd, even = rotated[deferred.DIRECTION : deferred.COSINES], rotated[deferred.COSINES : deferred.INPUTS]
     for inputs, matrix in ((odd, TO_STORAGE), (even, np.abs(TO_STORAGE))):
         inputs[:] = (matrix @ inputs.reshape(-1, 3, deferred.UNITS)).reshape(inputs.shape)
-    return turned
+    return rotated
 
 
 def _as_picture(cube: NDArray[Any]) -> NDArray[np.uint8]:
-    """Cell (i, j, k) goes to column i of row k·side + j."""
+    """Flatten a cube into a picture. Cell (i, j, k) goes to column i of row k·side + j."""
     return cube.swapaxes(0, 2).reshape(-1, len(cube), cube.shape[3])
 
 
@@ -145,7 +149,7 @@ def _occupancy_pictures(occupied: NDArray[np.bool_]) -> Pictures:
 
 
 def _atlas_shape(blocks: int) -> tuple[int, int, int]:
-    """In blocks, from the longest side to the shortest, with the least padding and then the fewest slices."""
+    """The atlas's size in blocks, longest side first, with the least padding and then the fewest slices."""
     sides, needed = range(1, _MAX_ATLAS_BLOCKS + 1), max(blocks, 1)
     shapes = [(a, b, -(-needed // (a * b))) for a in sides for b in sides[:a]]
     return min((s for s in shapes if s[2] <= s[1]), key=lambda s: (s[0] * s[1] * s[2], s[2], s[0]))
@@ -166,11 +170,11 @@ def _grid_pictures(lattice: TriplaneGrid, shape: tuple[int, int, int], table_sid
 
 
 def read_reference(path: Path) -> Merf:
-    """From the path of the parameters."""
+    """Read a scene, from the path of its `scene_params.json`."""
     folder, parameters = path.parent, read_json(path)
     with reading(folder / EXTRAS):
-        extras = read_json(folder / EXTRAS) if (folder / EXTRAS).is_file() else _UNPLACED
-        place = SceneTransform.from_section(extras), *check_sampling(extras), About.from_manifest(extras)
+        extras = read_json(folder / EXTRAS) if (folder / EXTRAS).is_file() else _DEFAULT_EXTRAS
+        other_fields = SceneTransform.from_section(extras), *check_sampling(extras), About.from_manifest(extras)
     with reading(path):
         (planes, grid), (stored_planes, stored_grid) = resolutions(parameters), stored_resolutions(parameters)
         check_resolutions(planes, grid)
@@ -181,23 +185,23 @@ def read_reference(path: Path) -> Merf:
         lattice = TriplaneGrid.of_bytes(
             _read_planes(folder, stored_planes, planes), *_read_grid(folder, stored_grid, grid, parameters)
         )
-        return Merf(lattice, np.ascontiguousarray(occupied), _in_other_frame(_read_weights(parameters)), *place)
+        return Merf(lattice, np.ascontiguousarray(occupied), _in_other_frame(_read_weights(parameters)), *other_fields)
 
 
 def _read_weights(parameters: dict[str, Any]) -> NDArray[np.float32]:
     rows = np.zeros(deferred.SHAPE, np.float32)
     for index, (weights, biases) in enumerate(deferred.layers_of(rows)):
-        given = np.array(parameters[f"{index}_weights"], np.float32)
-        padded = index == 0 and len(given) == deferred.INPUTS + _EXTRA_INPUTS
+        stored = np.array(parameters[f"{index}_weights"], np.float32)
+        padded = index == 0 and len(stored) == deferred.INPUTS + _EXTRA_INPUTS
         weights[:] = checked(
-            given[:-_EXTRA_INPUTS] if padded else given, f"{index}_weights", np.float32, *weights.shape
+            stored[:-_EXTRA_INPUTS] if padded else stored, f"{index}_weights", np.float32, *weights.shape
         )
         biases[:] = checked(np.array(parameters[f"{index}_bias"], np.float32), f"{index}_bias", np.float32, len(biases))
     return rows
 
 
 def _read_picture(path: Path, width: int, height: int, mode: str = "RGBA") -> NDArray[np.uint8]:
-    """Its size is checked before it is decoded, which takes the place of Pillow's own limit."""
+    """Read a PNG of a known size. The size is checked before decoding, which replaces Pillow's own limit."""
     try:
         with PngImagePlugin.PngImageFile(path) as image:
             if image.size != (width, height):
@@ -237,8 +241,8 @@ def _read_grid(
         raise ValueError(f"its atlas is not single slices of blocks of {SIDE}³")
     indices = _read_cube(folder / "sparse_grid_block_indices.png", stored // BLOCK, side // BLOCK, "RGB")
     present = np.ascontiguousarray((indices != _NO_BLOCK).any(axis=3))
-    places = indices[present].astype(np.intp)
-    if len(places) > min(MAX_BLOCKS, math.prod(size) // SIDE**3) or (places * SIDE >= size).any():
+    positions = indices[present].astype(np.intp)
+    if len(positions) > min(MAX_BLOCKS, math.prod(size) // SIDE**3) or (positions * SIDE >= size).any():
         raise ValueError("its block indices do not fit its atlas")
     atlas = np.stack(
         map_on_threads(lambda z: _read_halves(folder, f"sparse_grid_{{}}_{z:03}.png", *size[:2]), range(size[2]))
@@ -246,4 +250,4 @@ def _read_grid(
     tiled = atlas.reshape(-1, SIDE, size[1] // SIDE, SIDE, size[0] // SIDE, SIDE, CHANNELS).transpose(
         4, 2, 0, 5, 3, 1, 6
     )
-    return np.ascontiguousarray(tiled[tuple(places.T)]), present
+    return np.ascontiguousarray(tiled[tuple(positions.T)]), present

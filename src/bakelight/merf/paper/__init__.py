@@ -1,1 +1,1 @@
-"""The published recipe: a virtual lattice from a hash-encoded MLP, sampled by a proposal network."""
+"""The paper's preset: a virtual triplane grid from a hash-encoded MLP, sampled by a proposal network."""

@@ -1,4 +1,4 @@
-"""From the virtual lattice to a real one: the bytes that it stands for, wherever training rays meet something."""
+"""Baking the virtual triplane grid: evaluating its bytes wherever training rays meet something."""
 
 import numpy as np
 import torch
@@ -8,7 +8,8 @@ from bakelight.compute import to_device, to_host
 from bakelight.compute.dense import array_of, new_tensor
 from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.rays import Rays, camera_rays
-from bakelight.merf.bake import MIN_WEIGHT, surveying_cameras
+from bakelight.merf.bake import surveying_cameras
+from bakelight.merf.config import MerfBakeConfig
 from bakelight.merf.grid.rendering import VisibilityGrid, mark_samples
 from bakelight.merf.grid.scene import CELL, TrainedGrid
 from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, SIDE, TriplaneGrid, corners_of
@@ -19,28 +20,29 @@ _POINTS = 1 << 16
 
 
 def seconds_to_evaluate(field: VirtualGrid) -> tuple[float, float]:
-    """For the planes, and for each block, by timing a few points."""
+    """Estimate the time to evaluate the planes, and each block, by timing a few points."""
     points = np.random.default_rng(0).random((_POINTS, 3), np.float32)
-    a_point = seconds_taken(lambda: _bytes_at(field, points)) / _POINTS
-    return a_point * 3 * field.networks.recipe.planes**2, a_point * SIDE**3
+    per_point = seconds_taken(lambda: _bytes_at(field, points)) / _POINTS
+    return per_point * 3 * field.networks.recipe.planes**2, per_point * SIDE**3
 
 
 def materialise(field: VirtualGrid, context: Context) -> TrainedGrid:
-    recipe = field.networks.recipe
-    marks = _marks(field, context)
-    planes = np.empty((3, recipe.planes, recipe.planes, CHANNELS), np.uint8)
+    """Evaluate the planes and the visible blocks into a stored scene."""
+    config = field.networks.recipe
+    visibility = _survey(field, context)
+    planes = np.empty((3, config.planes, config.planes, CHANNELS), np.uint8)
     texels = np.indices(planes.shape[1:3], np.int32).reshape(2, -1).T
-    for omitted, plane in enumerate(planes if recipe.planes else ()):
-        plane.reshape(-1, CHANNELS)[:] = _bytes_at(field, (np.insert(texels, omitted, 0, axis=1) + 0.5) / recipe.planes)
-    corners, within = corners_of(marks.blocks), np.indices(BLOCK_SHAPE[:3]).reshape(3, -1).T
+    for omitted, plane in enumerate(planes if config.planes else ()):
+        plane.reshape(-1, CHANNELS)[:] = _bytes_at(field, (np.insert(texels, omitted, 0, axis=1) + 0.5) / config.planes)
+    corners, within = corners_of(visibility.blocks), np.indices(BLOCK_SHAPE[:3]).reshape(3, -1).T
     blocks, chunk = np.empty((len(corners), *BLOCK_SHAPE), np.uint8), _POINTS // len(within)
     for start in range(0, len(corners), chunk):
         context.progress("bake", start / len(corners))
-        points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / recipe.grid
+        points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / config.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
-    lattice = TriplaneGrid.of_bytes(planes, blocks, marks.blocks)
+    lattice = TriplaneGrid.of_bytes(planes, blocks, visibility.blocks)
     weights = to_host(array_of(field.networks.deferred[0])).copy()
-    return TrainedGrid(lattice, marks.cells, weights, field.placement, 1, recipe.near, field.about)
+    return TrainedGrid(lattice, visibility.cells, weights, field.placement, 1, config.near, field.about)
 
 
 @torch.no_grad()
@@ -49,14 +51,14 @@ def _bytes_at(field: VirtualGrid, points: NDArray[np.floating]) -> NDArray[np.ui
     return to_host(array_of(torch.cat([field.networks.bytes_at(chunk).round().byte() for chunk in chunks])))
 
 
-def _marks(field: VirtualGrid, context: Context) -> VisibilityGrid:
-    """Rays go in a random order, so that those for which there is time are spread over all the views.
+def _survey(field: VirtualGrid, context: Context) -> VisibilityGrid:
+    """Find the cells and blocks that training rays meet. A sample marks the eight finest grid points around it.
 
-    A sample marks the eight finest lattice points around it.
+    Rays go in a random order, so that those for which there is time are spread over all the views.
     """
-    recipe = field.networks.recipe
-    cells = max(recipe.planes, recipe.grid) // CELL
-    marks = VisibilityGrid.blank(cells, recipe.grid // BLOCK, MIN_WEIGHT)
+    config = field.networks.recipe
+    cells = max(config.planes, config.grid) // CELL
+    visibility = VisibilityGrid.blank(cells, config.grid // BLOCK, MerfBakeConfig.min_weight)
     offsets = new_tensor((np.indices((2, 2, 2)).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells))
     views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
@@ -67,7 +69,7 @@ def _marks(field: VirtualGrid, context: Context) -> VisibilityGrid:
         traced = field.trace(to_device(rays.part(order[start : start + chunk_size()])))
         weights = array_of(traced.rounds[-1].weights.flatten())
         for offset in offsets:
-            mark_samples(len(weights), marks, array_of(traced.points.flatten(0, 1).T + offset), weights)
-        if 2 * (planes_seconds + block_seconds * int(marks.blocks.sum())) > context.seconds:
+            mark_samples(len(weights), visibility, array_of(traced.points.flatten(0, 1).T + offset), weights)
+        if 2 * (planes_seconds + block_seconds * int(visibility.blocks.sum())) > context.seconds:
             break
-    return to_host(marks)
+    return to_host(visibility)

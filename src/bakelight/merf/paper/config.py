@@ -16,7 +16,7 @@ class HashEncoderConfig:
 
     levels: int = option(20, "Their resolutions grow by a constant factor.", 1, 64)
     finest_resolution: int = option(8192, "Cells a side of the last level.", 1, 1 << 16, "finest")
-    log2_table_size: int = option(21, "Rows a level.", 4, 22, "row_bits")
+    log2_table_size: int = option(21, "Rows per level.", 4, 22, "row_bits")
     coarsest_resolution: int = option(16, "Cells a side of the first level.", 1, 1 << 16, "coarsest")
     features: int = option(2, "Values in a row: 2 or 4.", 2, 4)
 
@@ -38,10 +38,10 @@ class VirtualGridConfig:
     interlevel_weight: float = option(1.0, "Makes the proposals bound the final weights.", stored_as="interlevel")
     distortion_weight: float = option(0.01, "Gathers a ray's weight into one surface.", stored_as="distortion")
     sparsity_weight: float = option(0.01, "On the opacity of random points.", stored_as="sparsity")
-    sparsity_points: int = option(1 << 17, "How many of them a micro-batch.", 1)
+    sparsity_points: int = option(1 << 17, "How many such points each micro-batch has.", 1)
     weight_decay: float = option(0.03, "On the mean square of each level of the hash tables.", stored_as="decay")
     lr: tuple[float, float] = option(
-        (0.01, 0.001), "Adam's, from the start to the end on a log scale.", 1e-12, stored_as="rates"
+        (0.01, 0.001), "Adam's first and last learning rates, on a log scale.", 1e-12, stored_as="rates"
     )
     betas: tuple[float, float] = option((0.9, 0.99), "Adam's decay rates.", 0, 0.999999)
     max_gradient_norm: float = option(0.001, "For each network and micro-batch.", stored_as="most_gradient")
@@ -55,16 +55,18 @@ class VirtualGridConfig:
     proposal: HashEncoderConfig = HashEncoderConfig(levels=10, finest_resolution=512, log2_table_size=16)
 
     def lr_at(self, progress: float) -> float:
+        """The learning rate, with a warm-up over 100 steps."""
         warmed = np.sin(np.pi / 2 * min(1, progress * _STEPS / 100))
         return log_lerp(*self.lr, progress) * float(0.01 + 0.99 * warmed)
 
     def min_alpha_at(self, progress: float) -> float:
+        """The alpha below which samples are culled."""
         step = progress * _STEPS
         return log_lerp(*self.culling, step / 10_000 - 1) if step >= 10_000 else 0
 
 
 @dataclass(frozen=True)
 class MerfPaperConfig:
-    """The published recipe for a place."""
+    """The paper's preset for a place."""
 
     train: VirtualGridConfig = VirtualGridConfig()

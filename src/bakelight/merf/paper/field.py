@@ -1,4 +1,4 @@
-"""Rendering the virtual lattice by proposal sampling, and the checkpoint that holds it."""
+"""Rendering the virtual triplane grid by proposal sampling, and the checkpoint that holds it."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -29,11 +29,13 @@ from bakelight.training.paper.serialisation import load_weights, read_config, st
 
 
 def chunk_size() -> int:
-    """Rays at a time, which bounds the memory."""
+    """The number of rays that are traced at a time, which bounds the memory."""
     return 512 * current_device().bulk
 
 
 class Traced(NamedTuple):
+    """A batch's pixels, each round's histogram, and the last round's samples."""
+
     pixels: Tensor  # RGBA
     rounds: list[Histogram]
     points: Tensor  # of the last round, in the unit cube
@@ -45,40 +47,40 @@ def density_of(raw: Tensor) -> Tensor:
 
 
 def warped(points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As `contraction.warp`."""
+    """`contraction.warp` for tensors: the points contracted, the points uncontracted, and the stretch."""
     results = points.new_empty(points.shape), points.new_empty(points.shape), points.new_empty(points.shape[:-1])
     flat = [array_of(tensor).ravel() for tensor in (points, directions.expand_as(points), *results)]
     warp_points(len(flat[-1]), *flat[:2], Warped(*flat[2:]))
     return results
 
 
-def step_alpha(recipe: VirtualGridConfig, density: Tensor, stretch: Tensor) -> Tensor:
+def step_alpha(config: VirtualGridConfig, density: Tensor, stretch: Tensor) -> Tensor:
     """The opacity of one of the baked renderer's steps."""
-    return -torch.expm1(-density * stretch * (float(SPAN) / max(recipe.planes, recipe.grid)))
+    return -torch.expm1(-density * stretch * (float(SPAN) / max(config.planes, config.grid)))
 
 
 def trace(networks: MerfNetworks, rays: Rays, progress: float, jitter: Tensor, background: Tensor) -> Traced:
-    """`jitter` has a row for each round."""
-    recipe, (origins, directions) = networks.recipe, (tensor_of(rows) for rows in rays)
+    """Render rays with rounds of proposal sampling. `jitter` is (rounds, rays)."""
+    config, (origins, directions) = networks.recipe, (tensor_of(rows) for rows in rays)
     histogram = Histogram(new_tensor([0, 1]).expand(len(origins), 2), origins.new_ones(len(origins), 1))
     rounds, bins = list[Histogram](), 1
-    for count, shift in zip(recipe.intervals, jitter, strict=True):
+    for count, shift in zip(config.intervals, jitter, strict=True):
         if rounds:
             histogram = histograms.dilated(
                 Histogram(rounds[-1].edges, rounds[-1].weights.detach()), 0.0025 + 0.5 / bins
             )
         edges = histograms.resampled_edges(histogram, count, 10 * progress / (9 * progress + 1), shift)
         bins *= count
-        ends = histograms.distances(edges, recipe.near, recipe.far)
+        ends = histograms.distances(edges, config.near, config.far)
         t = histograms.frustum_means(ends)
         contracted, _, stretch = warped(origins[:, None] + t[..., None] * directions[:, None], directions[:, None])
         points = contracted / float(SPAN) + 0.5
-        if len(rounds) < len(recipe.intervals) - 1:
+        if len(rounds) < len(config.intervals) - 1:
             density = density_of(networks.proposal(points)[..., 0])
         else:
             raw = networks.raw_at(points)
             density = density_of(raw[..., DENSITY])
-            density = density * (step_alpha(recipe, density, stretch) >= recipe.min_alpha_at(progress))
+            density = density * (step_alpha(config, density, stretch) >= config.min_alpha_at(progress))
         rounds.append(Histogram(edges, compositing_weights((density * ends.diff()).clamp_max(80))))
     weights = rounds[-1].weights
     summed, alpha = (weights[..., None] * torch.sigmoid(raw)).sum(dim=1), weights.sum(dim=1, keepdim=True)
@@ -89,6 +91,8 @@ def trace(networks: MerfNetworks, rays: Rays, progress: float, jitter: Tensor, b
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VirtualGrid(Scene):
+    """The paper preset's checkpoint: networks that stand for the planes and the grid."""
+
     method: ClassVar[str] = "merf"
     kind: ClassVar[str] = "checkpoint"
 
@@ -97,11 +101,11 @@ class VirtualGrid(Scene):
     about: About
 
     def __repr__(self) -> str:
-        return f"<VirtualLattice: planes of {self.networks.recipe.planes}² and a {self.networks.recipe.grid}³ grid>"
+        return f"<VirtualGrid: planes of {self.networks.recipe.planes}² and a {self.networks.recipe.grid}³ grid>"
 
     @torch.no_grad()
     def trace(self, rays: Rays) -> Traced:
-        """Without chance, for rays in the scene's frame."""
+        """Trace rays in the scene's frame, without jitter."""
         jitter = new_tensor(0.5).expand(len(self.networks.recipe.intervals), len(rays.origins))
         return trace(self.networks, rays, 1, jitter, new_tensor(self.about.background))
 
@@ -120,17 +124,17 @@ class VirtualGrid(Scene):
         return section, weights_of(self.networks)
 
 
-def check_recipe(recipe: VirtualGridConfig) -> None:
-    """What the bounds of single options cannot say."""
-    check_resolutions(recipe.planes, recipe.grid)
-    if not (2 <= len(recipe.intervals) <= 8 and recipe.near < recipe.far):
+def check_config(config: VirtualGridConfig) -> None:
+    """Check the constraints that the bounds of single options cannot express."""
+    check_resolutions(config.planes, config.grid)
+    if not (2 <= len(config.intervals) <= 8 and config.near < config.far):
         raise ValueError("its rounds of sampling, or its near and far distances, are out of range")
-    if {recipe.field.features, recipe.proposal.features} - {2, 4}:
+    if {config.field.features, config.proposal.features} - {2, 4}:
         raise ValueError("its features are out of range")
 
 
 def read_virtual(section: Manifest, arrays: Arrays, about: About) -> VirtualGrid:
-    check_recipe(recipe := read_config(VirtualGridConfig(), section["recipe"]))
-    networks = MerfNetworks(recipe, np.random.default_rng(0))
+    check_config(config := read_config(VirtualGridConfig(), section["recipe"]))
+    networks = MerfNetworks(config, np.random.default_rng(0))
     load_weights(networks, arrays)
     return VirtualGrid(networks, SceneTransform.from_section(section), about)

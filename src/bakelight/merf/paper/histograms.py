@@ -18,19 +18,20 @@ class Histogram(NamedTuple):
 
 
 def distances(s: Tensor, near: float, far: float) -> Tensor:
-    """s is linear in distance up to 1, and in its inverse beyond."""
+    """Map s to distances along the ray. s is linear in distance up to 1, and in its inverse beyond."""
     first, last = (t / 2 if t < 1 else 1 - 1 / (2 * t) for t in (near, far))
     spaced = first + s.double() * (last - first)
     return torch.where(spaced < 0.5, 2 * spaced, 1 / (2 - 2 * spaced)).float()
 
 
 def frustum_means(t: Tensor) -> Tensor:
+    """The mean distance of each conical frustum between the edges `t` (mip-NeRF)."""
     middle, half = middles(t), t.diff() / 2
     return middle + 2 * middle * half**2 / (3 * middle**2 + half**2)
 
 
 def dilated(histogram: Histogram, margin: float) -> Histogram:
-    """Each bin spreads its density this far both ways, and a new bin takes the greatest that covers it."""
+    """Max-dilate a histogram: each bin spreads by `margin` both ways, and new bins take the greatest density."""
     old, weights = histogram
     lows, highs = old[:, :-1] - margin, old[:, 1:] + margin
     edges = torch.cat([old, lows, highs], dim=1).sort().values.clamp(0, 1)
@@ -41,13 +42,13 @@ def dilated(histogram: Histogram, margin: float) -> Histogram:
 
 
 def resampled_edges(histogram: Histogram, count: int, power: float, jitter: Tensor) -> Tensor:
-    """`count` intervals round evenly spaced quantiles, of the weights to this power."""
+    """The edges of `count` intervals round evenly spaced quantiles of the weights to this power."""
     edges, weights = histogram
     logits = torch.where(edges.diff() > 0, power * weights.clamp_min(1e-30).log(), -torch.inf)
     quantiles = (torch.arange(count, device=jitter.device) + jitter[:, None]) / count
-    draws = quantiles_of(edges, logits.softmax(dim=1), quantiles)
-    inner = middles(draws)
-    first, last = 2 * draws[:, :1] - inner[:, :1], 2 * draws[:, -1:] - inner[:, -1:]
+    samples = quantiles_of(edges, logits.softmax(dim=1), quantiles)
+    inner = middles(samples)
+    first, last = 2 * samples[:, :1] - inner[:, :1], 2 * samples[:, -1:] - inner[:, -1:]
     return torch.cat([first, inner, last], dim=1).clamp(0, 1)
 
 
@@ -63,6 +64,7 @@ def interlevel_loss(final: Histogram, proposed: Histogram) -> Tensor:
 
 
 def distortion_loss(histogram: Histogram) -> Tensor:
+    """mip-NeRF 360's distortion loss, as a mean over the rays."""
     edges, weights = histogram
     s = middles(edges)
     between = (weights[:, :, None] * weights[:, None] * (s[:, :, None] - s[:, None]).abs()).sum(dim=(1, 2))

@@ -21,7 +21,7 @@ _RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
 
 
 class _Encode(torch.autograd.Function):
-    """The table's gradient goes straight into `table.grad`, which saves a table of zeros for each call."""
+    """The hash encoding. Its gradient goes straight into `table.grad`, which saves a table of zeros for each call."""
 
     @staticmethod
     def forward(context: Any, table: Tensor, grid: HashGrid, points: Tensor) -> Tensor:
@@ -41,6 +41,8 @@ class _Encode(torch.autograd.Function):
 
 
 class HashNetwork(nn.Module):
+    """A hash encoding and an MLP with one hidden layer."""
+
     def __init__(self, encoder: HashEncoderConfig, outputs: int, random: np.random.Generator) -> None:
         super().__init__()
         resolutions = resolutions_between(encoder.coarsest_resolution, encoder.finest_resolution, encoder.levels)
@@ -58,7 +60,7 @@ class HashNetwork(nn.Module):
         return torch.addmm(self.biases[1], hidden, self.weights[1]).reshape(*points.shape[:-1], -1)
 
     def add_decay(self, weight: float) -> None:
-        """The gradient of the sum over the levels of mean(½θ²)."""
+        """Add the weight decay's gradient: that of the sum over the levels of mean(½θ²)."""
         assert self.table.grad is not None
         ends = self._level_starts[1:]
         for gradient, level in zip(
@@ -68,32 +70,37 @@ class HashNetwork(nn.Module):
 
 
 class MerfNetworks(nn.Module):
-    def __init__(self, recipe: VirtualGridConfig, random: np.random.Generator) -> None:
+    """The field, the proposal network and the deferred MLP."""
+
+    def __init__(self, config: VirtualGridConfig, random: np.random.Generator) -> None:
         super().__init__()
-        self.recipe, self.device = recipe, current_device().name
-        self.field, self.proposal = HashNetwork(recipe.field, CHANNELS, random), HashNetwork(recipe.proposal, 1, random)
+        self.recipe, self.device = config, current_device().name
+        self.field, self.proposal = HashNetwork(config.field, CHANNELS, random), HashNetwork(config.proposal, 1, random)
         self.deferred = nn.ParameterList([new_tensor(deferred.random_weights(random))])
 
     def bytes_at(self, points: Tensor) -> Tensor:
-        """What the lattice stores there. The gradient passes straight through the rounding."""
+        """The bytes that would be stored at these points. The gradient passes straight through the rounding."""
         exact = 255 * torch.sigmoid(self.field(points))
         return exact + (exact.round() - exact).detach()
 
     def raw_at(self, points: Tensor) -> Tensor:
-        """The sum of the virtual planes and grid, each interpolated between its own lattice points."""
-        recipe, flat = self.recipe, points.reshape(-1, 3)
-        arrays = [(recipe.planes, omitted) for omitted in range(3)] + [(recipe.grid, None)]
+        """The sum of the virtual planes and grid, each interpolated between its own grid points."""
+        config, flat = self.recipe, points.reshape(-1, 3)
+        arrays = [(config.planes, omitted) for omitted in range(3)] + [(config.grid, None)]
         parts = [self._interpolate(flat, side, omitted) for side, omitted in arrays if side]
         return sum(parts[1:], parts[0]).reshape(*points.shape[:-1], -1)
 
     def _interpolate(self, points: Tensor, side: int, omitted: int | None) -> Tensor:
-        """A plane's texel is the point with index 0 on the axis that it omits. Shared corners are evaluated once."""
+        """Interpolate the grid, or the plane that omits an axis.
+
+        A plane's texel is the point with index 0 on that axis. Shared corners are evaluated once.
+        """
         kept = [axis != omitted for axis in range(3)]
         last = side - 1 if omitted is None else side - 2
-        place = (points * side - 0.5).clamp(0, last + 1) * new_tensor(kept)
-        low = place.long().clamp_max(last)
+        position = (points * side - 0.5).clamp(0, last + 1) * new_tensor(kept)
+        low = position.long().clamp_max(last)
         offsets = new_tensor(list(itertools.product(*((0, 1) if keep else (0,) for keep in kept))), np.int64)
-        weights = (1 - ((place - low)[:, None] - offsets).abs()).prod(dim=2)
+        weights = (1 - ((position - low)[:, None] - offsets).abs()).prod(dim=2)
         strides = new_tensor([(side + 1) ** 2, side + 1, 1], np.int64)
         numbers, which = torch.unique((low * strides).sum(1)[:, None] + (offsets * strides).sum(1), return_inverse=True)
         values = self.bytes_at((numbers[:, None] // strides % (side + 1) + 0.5) / side)
@@ -101,6 +108,7 @@ class MerfNetworks(nn.Module):
         return (mixed * (2 / 255) - 1) * new_tensor(_RANGES)
 
     def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
+        """The deferred MLP's view-dependent colour, (rays, 3)."""
         values = torch.cat([colour, features, encoded(directions, deferred.OCTAVES)], dim=1)
         *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
         for layer, bias in hidden:

@@ -1,4 +1,4 @@
-"""The stages of the published recipe: train the virtual planes and grid, and bake their bytes."""
+"""The stages of the paper's preset: train the virtual planes and grid, and bake their bytes."""
 
 from dataclasses import replace
 from functools import cache
@@ -15,7 +15,7 @@ from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.transform import TO_STORAGE, SceneTransform
 from bakelight.merf.paper.bake import materialise, seconds_to_evaluate
 from bakelight.merf.paper.config import VirtualGridConfig
-from bakelight.merf.paper.field import VirtualGrid, check_recipe
+from bakelight.merf.paper.field import VirtualGrid, check_config
 from bakelight.merf.paper.networks import MerfNetworks
 from bakelight.merf.paper.trainer import VirtualGridTrainer, chunks_per_step
 from bakelight.settings import Settings
@@ -27,17 +27,16 @@ _TRAINING_FRACTION = 0.8  # the rest marks the cells that training rays meet
 
 
 def plan(task: Task) -> Plan:
+    """The stages that train the paper's networks, or an earlier field further, and then bake them."""
     settings = task.settings
-    recipe = task.earlier.networks.recipe if isinstance(task.earlier, VirtualGrid) else _recipe(settings)
+    config = task.earlier.networks.recipe if isinstance(task.earlier, VirtualGrid) else _config(settings)
 
     @cache
     def start() -> VirtualGrid:
         if isinstance(task.earlier, VirtualGrid):
             return task.earlier.with_about(task.about)
-        networks, about = (
-            MerfNetworks(recipe, np.random.default_rng(settings.seed)),
-            replace(task.about, background=_GREY),
-        )
+        networks = MerfNetworks(config, np.random.default_rng(settings.seed))
+        about = replace(task.about, background=_GREY)
         return VirtualGrid(networks, principal_transform(task.images.training_cameras), about)
 
     @cache
@@ -45,14 +44,14 @@ def plan(task: Task) -> Plan:
         return VirtualGridTrainer(start(), task.images, settings.seed, task.loss)
 
     def seconds_per_step(_: None) -> float:
-        return 1.2 * seconds_taken(lambda: trainer().step(task.progress_before)) * chunks_per_step(recipe)
+        return 1.2 * seconds_taken(lambda: trainer().step(task.progress_before)) * chunks_per_step(config)
 
     def train_networks(_: None, context: Context) -> VirtualGrid:
         train("train", trainer(), context, schedule_start=task.progress_before)
         trainer.cache_clear()  # frees the optimiser
         return start()
 
-    steps, fraction = task.steps and task.steps * chunks_per_step(recipe), _TRAINING_FRACTION if task.will_bake else 1
+    steps, fraction = task.steps and task.steps * chunks_per_step(config), _TRAINING_FRACTION if task.will_bake else 1
     return Plan(
         [Stage("train", train_networks, Cost(steps, fraction, min_seconds=seconds_per_step))],
         [Stage("bake", bake, Cost(fixed_seconds=lambda _: 2 * seconds_to_evaluate(start())[0]))],
@@ -60,13 +59,14 @@ def plan(task: Task) -> Plan:
 
 
 def bake(field: VirtualGrid, context: Context) -> Merf:
+    """Evaluate the networks into a scene, and drop the values that no ray can read."""
     with on_device(field.networks.device):
         trained = materialise(field, context)
     return trimmed(trained, VisibleCells(trained.occupied, trained.lattice.present))
 
 
 def principal_transform(cameras: list[Camera]) -> SceneTransform:
-    """The cameras' principal axes become x, y and z (up), and the cameras just fit in the core."""
+    """The transform that makes the cameras' principal axes x, y and z (up), and just fits them in the core."""
     positions = np.array([camera.position for camera in cameras])
     centred = positions - positions.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1].T[::-1].copy()
@@ -76,11 +76,11 @@ def principal_transform(cameras: list[Camera]) -> SceneTransform:
     return SceneTransform(TO_STORAGE @ axes, positions.mean(axis=0), float(np.abs(centred @ axes.T).max()) or 1.0)
 
 
-def _recipe(settings: Settings) -> VirtualGridConfig:
-    given = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
-    recipe = replace(with_overrides(VirtualGridConfig(), settings.overrides, "merf.train."), **given)
+def _config(settings: Settings) -> VirtualGridConfig:
+    resolutions = {name: side for name in ("planes", "grid") if (side := getattr(settings, name)) is not None}
+    config = replace(with_overrides(VirtualGridConfig(), settings.overrides, "merf.train."), **resolutions)
     try:
-        check_recipe(recipe)
+        check_config(config)
     except ValueError as error:
         raise SettingError(f"the config cannot be trained: {error}.", "Change it back.") from error
-    return recipe
+    return config

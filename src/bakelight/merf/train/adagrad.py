@@ -1,7 +1,7 @@
-"""The lattice as something to learn: its bytes with eight more bits below them, and AdaGrad on those.
+"""AdaGrad on the triplane grid, whose parameters are 8.8 fixed point.
 
-Rays see only the bytes, and the gradient passes straight through the rounding. A batch touches few values more than
-once, so each sample updates its values on the spot, which saves summing a gradient and a second pass over memory.
+The forward pass reads the high byte, as a straight-through estimator. A batch touches few values more than once, so
+each sample updates its values at once, which saves summing a gradient and a second pass over memory.
 """
 
 from collections.abc import Sequence
@@ -56,13 +56,13 @@ from bakelight.merf.grid.triplane_grid import (
     SLAB,
     SampleLocations,
     TriplaneGrid,
-    ask_for_cell,
-    ask_for_plane,
     block_holding,
     byte_size,
     locate,
-    new_places,
+    new_locations,
     plane_cell,
+    prefetch_cell,
+    prefetch_plane,
 )
 from bakelight.training.model.hash_grid import load_points
 from bakelight.training.state import StateDict, copy_into
@@ -72,34 +72,36 @@ _STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
 
 
 class AdaGradParams(NamedTuple):
-    """By channel, for an edge."""
+    """AdaGrad's constants for each channel of an edge (two neighbouring values)."""
 
-    rate: NDArray[np.float32]  # in raw units
+    lr: NDArray[np.float32]  # in raw units
     floor: NDArray[np.float32]  # the squared gradient that a value counts as having seen already
 
     @classmethod
-    def of(cls, rates: Sequence[float], floors: Sequence[float], share: float = 1) -> "AdaGradParams":
-        """From three numbers each: for colour, density and features."""
-        rate, floor = (np.tile(np.repeat(numbers, (3, 1, 4)), 2).astype(np.float32) for numbers in (rates, floors))
-        return cls(rate * np.float32(share), floor**2)
+    def of(cls, lrs: Sequence[float], damping: Sequence[float], lr_scale: float = 1) -> "AdaGradParams":
+        """Build from three numbers each: for colour, density and features."""
+        lr, floor = (np.tile(np.repeat(numbers, (3, 1, 4)), 2).astype(np.float32) for numbers in (lrs, damping))
+        return cls(lr * np.float32(lr_scale), floor**2)
 
 
 class _Batch(NamedTuple):
-    points: NDArray[np.float32]  # of the samples that matter
+    points: NDArray[np.float32]  # of the samples that contribute
     samples: NDArray[np.int32]  # their rows in `gradients`
     gradients: NDArray[np.float32]
     stripes: int  # a power of two
 
 
 class TrainableGrid:
+    """A triplane grid in training precision, with AdaGrad's sums of squared gradients."""
+
     min_alpha = float(MIN_ALPHA)
 
     def __init__(self, lattice: TriplaneGrid, capacity: int, quantised: bool = True) -> None:
-        """Unless it is `quantised`, it holds floats, and rays see those."""
-        planes, blocks = (device_zeros(given.shape, np.uint16 if quantised else np.float32) for given in lattice[:2])
+        """Unless `quantised` is set, the values are floats, and the forward pass reads them unrounded."""
+        planes, blocks = (device_zeros(source.shape, np.uint16 if quantised else np.float32) for source in lattice[:2])
         fraction = static_width(FRACTION_BITS * quantised)
-        for values, given in ((planes, lattice.planes), (blocks, lattice.blocks)):
-            _widen(given.size // CHANNELS, given, fraction, values)
+        for values, source in ((planes, lattice.planes), (blocks, lattice.blocks)):
+            _widen(source.size // CHANNELS, source, fraction, values)
         self.lattice = TriplaneGrid(planes, blocks, to_device(lattice.table), fraction)
         self._present, self._corners = lattice.present, to_device(lattice.corners())
         self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
@@ -119,23 +121,23 @@ class TrainableGrid:
     def descend(
         self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: AdaGradParams, grid: AdaGradParams
     ) -> None:
-        """Each member of a team applies everyone's samples."""
+        """Take an AdaGrad step for each flagged sample. Every process applies the samples of all of them."""
         stripes = 1 << (current_device().owners - 1).bit_length()
         batch = _Batch(self._chosen, nonzero(matters), gradients, stripes)
         _pick_points(len(batch.samples), self.points, batch)
-        batch = _of_the_team(batch) if current_group().size > 1 else batch
+        batch = _all_gathered(batch) if current_group().size > 1 else batch
         count = len(batch.samples)
         if self.lattice.plane_resolution:
-            _descend_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
+            _update_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
         if self.lattice.grid_resolution:
-            _descend_grid(count, self.lattice, self.block_squares, batch, grid, groups=stripes, in_order=True)
+            _update_grid(count, self.lattice, self.block_squares, batch, grid, groups=stripes, in_order=True)
 
     def join_blocks(self) -> None:
-        """Make the copies of each value agree, which neighbouring blocks learn apart."""
+        """Make the copies of each value agree again, since neighbouring blocks train them separately."""
         join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
 
     def as_seen(self) -> TriplaneGrid:
-        """A copy on the host, of what rays see."""
+        """A copy on the host of the values that the forward pass reads."""
         planes, blocks = (
             (wide.view(np.uint8)[..., 1::2] if self.lattice.fraction else wide).copy()
             for wide in to_host(self.lattice[:2])
@@ -143,16 +145,16 @@ class TrainableGrid:
         return TriplaneGrid.of_bytes(planes, blocks, self._present)
 
 
-def _of_the_team(own: _Batch) -> _Batch:
-    gradients = current_group().all_gather(own.gradients[own.samples])
+def _all_gathered(local: _Batch) -> _Batch:
+    gradients = current_group().all_gather(local.gradients[local.samples])
     points = device_empty((3, len(gradients)))
-    points[:] = current_group().all_gather(own.points[:, : len(own.samples)].T).T
-    return _Batch(points, device_range(len(gradients)), gradients, own.stripes)
+    points[:] = current_group().all_gather(local.points[:, : len(local.samples)].T).T
+    return _Batch(points, device_range(len(gradients)), gradients, local.stripes)
 
 
 @kernel_function
 def _scale_of(fraction: Width) -> tuple[float, float, float]:
-    """What stands for one byte, what rounds a value as it is stored, and the greatest value."""
+    """The stored size of one byte step, the offset that rounds a value as it is stored, and the greatest value."""
     byte = to_float(1 << length_of(fraction))
     return byte, 0.5 if length_of(fraction) else 0.0, 256.0 * byte - 1.0
 
@@ -170,27 +172,27 @@ def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
 
 
 @kernel_function
-def _descend_edge(
-    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, rates: AdaGradParams
+def _update_edge(
+    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, params: AdaGradParams
 ) -> None:
     square = atomic_update(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
-    step = gradient * fast_rsqrt(square + load(rates.floor, 0, EDGE)) * load(rates.rate, 0, EDGE)
-    byte, half, most = _scale_of(fraction)
-    atomic_update(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, most)
+    step = gradient * fast_rsqrt(square + load(params.floor, 0, EDGE)) * load(params.lr, 0, EDGE)
+    byte, half, max_value = _scale_of(fraction)
+    atomic_update(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, max_value)
 
 
 @kernel_function
-def _shared_along_edge(batch: _Batch, index: int, share: float) -> Channels:
+def _split_along_edge(batch: _Batch, index: int, weight: float) -> Channels:
     gradient = load(batch.gradients, batch.samples[index] * CHANNELS, CHANNELS)
-    return concat(gradient - gradient * share, gradient * share)
+    return concat(gradient - gradient * weight, gradient * weight)
 
 
 @kernel_function
-def _owned_rows(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, places: SampleLocations) -> Ints:
+def _owned_rows(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Ints:
     """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
     plane, stripe = divmod(tile.group, batch.stripes)
     point = load_points(batch.points, first, tile.live)
-    locate(lattice, point, tile.live & ~tile.live, places)  # with no lane live, it looks up no block
+    locate(lattice, point, tile.live & ~tile.live, locations)  # with no lane active, it looks up no block
     cell = plane_cell(point, lattice.planes.shape[1])
     row = cell.y if plane == 0 else cell.x
     low = (row >> _STRIPE_BITS & batch.stripes - 1) == stripe
@@ -199,71 +201,71 @@ def _owned_rows(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, pl
 
 
 @tile_kernel(share=1024)
-def _descend_planes(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, rates: AdaGradParams) -> None:
-    places, chosen, owned = new_places(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
-    plane, lanes, planes = tile.group // batch.stripes, places.lanes, lattice.planes
+def _update_planes(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
+    locations, chosen, owned = new_locations(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
+    plane, lanes, planes = tile.group // batch.stripes, locations.lanes, lattice.planes
     if has_next_tile(tile, batch.points, tile.first):
-        for place in range(
-            compress_store(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, places) != 0)
+        for slot in range(
+            compress_store(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, locations) != 0)
         ):
-            ask_for_plane(planes, places.starts[plane * lanes + chosen[place]])
-            ask_for_plane(squares, places.starts[plane * lanes + chosen[place]])
-    rows = _owned_rows(tile, lattice, batch, tile.first, places)
+            prefetch_plane(planes, locations.starts[plane * lanes + chosen[slot]])
+            prefetch_plane(squares, locations.starts[plane * lanes + chosen[slot]])
+    rows = _owned_rows(tile, lattice, batch, tile.first, locations)
     store(owned, 0, rows)
     across, along = lanes * (plane == 0), lanes * (1 if plane == 2 else 2)
-    for place in range(compress_store(chosen, 0, tile.lane, rows != 0)):
-        i = chosen[place]
-        edge = _shared_along_edge(batch, tile.first + i, places.on_planes[along + i])
-        start, upper = places.starts[plane * lanes + i], edge * places.on_planes[across + i]
+    for slot in range(compress_store(chosen, 0, tile.lane, rows != 0)):
+        i = chosen[slot]
+        edge = _split_along_edge(batch, tile.first + i, locations.on_planes[along + i])
+        start, upper = locations.starts[plane * lanes + i], edge * locations.on_planes[across + i]
         if owned[i] & 1:
-            _descend_edge(planes, lattice.fraction, squares, start, edge - upper, rates)
+            _update_edge(planes, lattice.fraction, squares, start, edge - upper, params)
         if owned[i] & 2:
-            _descend_edge(planes, lattice.fraction, squares, start + planes.shape[1] * CHANNELS, upper, rates)
+            _update_edge(planes, lattice.fraction, squares, start + planes.shape[1] * CHANNELS, upper, params)
 
 
 @kernel_function
-def _owned_cells(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, places: SampleLocations) -> Mask:
+def _owned_cells(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Mask:
     point = load_points(batch.points, first, tile.live)
     owner = block_holding(point, len(lattice.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
-    return locate(lattice, point, tile.live & (owner == tile.group), places)
+    return locate(lattice, point, tile.live & (owner == tile.group), locations)
 
 
 @tile_kernel(share=1024)
-def _descend_grid(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, rates: AdaGradParams) -> None:
-    places, chosen, blocks = new_places(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
-    lanes = places.lanes
+def _update_grid(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
+    locations, chosen, blocks = new_locations(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
+    lanes = locations.lanes
     if has_next_tile(tile, batch.points, tile.first):
-        for place in range(
-            compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, places))
+        for slot in range(
+            compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, locations))
         ):
-            ask_for_cell(blocks, places.starts[3 * lanes + chosen[place]])
-            ask_for_cell(squares, places.starts[3 * lanes + chosen[place]])
-    for place in range(compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, places))):
-        i = chosen[place]
-        edge = _shared_along_edge(batch, tile.first + i, places.in_grid[2 * lanes + i])
-        start, back, y = places.starts[3 * lanes + i], edge * places.in_grid[i], places.in_grid[lanes + i]
+            prefetch_cell(blocks, locations.starts[3 * lanes + chosen[slot]])
+            prefetch_cell(squares, locations.starts[3 * lanes + chosen[slot]])
+    for slot in range(compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, locations))):
+        i = chosen[slot]
+        edge = _split_along_edge(batch, tile.first + i, locations.in_grid[2 * lanes + i])
+        start, back, y = locations.starts[3 * lanes + i], edge * locations.in_grid[i], locations.in_grid[lanes + i]
         front = edge - back
-        _descend_edge(blocks, lattice.fraction, squares, start, front - front * y, rates)
-        _descend_edge(blocks, lattice.fraction, squares, start + ROW, front * y, rates)
-        _descend_edge(blocks, lattice.fraction, squares, start + SLAB, back - back * y, rates)
-        _descend_edge(blocks, lattice.fraction, squares, start + SLAB + ROW, back * y, rates)
+        _update_edge(blocks, lattice.fraction, squares, start, front - front * y, params)
+        _update_edge(blocks, lattice.fraction, squares, start + ROW, front * y, params)
+        _update_edge(blocks, lattice.fraction, squares, start + SLAB, back - back * y, params)
+        _update_edge(blocks, lattice.fraction, squares, start + SLAB + ROW, back * y, params)
 
 
 @kernel(share=16)
 def join_copies(block: int, lattice: TriplaneGrid, squares: Buffer, corners: Buffer) -> None:
-    """Each copy counts by the gradients that it has seen. The first block that holds a value does the work."""
+    """Average each shared value's copies, weighted by their squared gradients. Its first block does the work."""
     copies, (i, j, k) = new_copies(), corners[block]
-    _, half, most = _scale_of(lattice.fraction)
-    own = lattice.table[i // BLOCK, j // BLOCK, k // BLOCK]
+    _, half, max_value = _scale_of(lattice.fraction)
+    number = lattice.table[i // BLOCK, j // BLOCK, k // BLOCK]
     for x in range(SIDE):
         for y in range(SIDE):
             for z in range(0, SIDE, BLOCK if 0 < x < BLOCK and 0 < y < BLOCK else 1):
                 count = find_copies(lattice.table, i + x, j + y, k + z, copies)
-                if count > 1 and copies[0] // BLOCK_VALUES == own:
+                if count > 1 and copies[0] // BLOCK_VALUES == number:
                     summed = weights = broadcast(0.0, CHANNELS)
                     for copy in range(count):
                         weight = load(squares, copies[copy], CHANNELS) + 1e-12
                         summed += weight * load(lattice.blocks, copies[copy], CHANNELS)
                         weights += weight
                     for copy in range(count):
-                        store(lattice.blocks, copies[copy], clamp(summed / weights + half, 0.0, most))
+                        store(lattice.blocks, copies[copy], clamp(summed / weights + half, 0.0, max_value))

@@ -45,7 +45,7 @@ from bakelight.geometry.contraction import FURTHEST, segment_from, uncontract
 from bakelight.geometry.depth import depth_gradient, per_alpha
 from bakelight.geometry.noise import uniform
 from bakelight.geometry.rays import Rays, gather_vectors, vector_at
-from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, shade_back, widened
+from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, shade_backward, widened
 from bakelight.merf.grid.marching import MarchParams, MarchState, advance, from_unit_cube
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, appearance_of, density_of
 from bakelight.training.losses import Losses, Upstream, pixel_gradient
@@ -53,8 +53,8 @@ from bakelight.training.model.hash_grid import load_points
 from bakelight.training.model.rounds import Round
 from bakelight.training.refinement.residuals import Residuals
 
-RAYS_PER_SHARE = 256  # each share of a batch sums the deferred MLP's gradient on its own
-FOUND_ROWS = 5  # x, y, z, path and length
+RAYS_PER_CHUNK = 256  # each chunk of a batch sums the deferred MLP's gradient on its own
+FOUND_ROWS = 5  # of the queue of samples: x, y, z, path and length
 # The distortion loss is ΣΣ wᵢwⱼ·SPREAD·(1 − exp(−|sᵢ − sⱼ|/SPREAD)) + ⅓·Σ w²·step. That is mip-NeRF 360's for near
 # samples, but levels off: theirs punishes a thin thing by its distance from the background, until it disappears.
 SPREAD = np.float32(0.15)
@@ -63,18 +63,18 @@ _MAX_TAU = np.float32(12)  # opaque already; more would only magnify rounding in
 _SATURATED = np.float32(0.999)
 
 
-class Cursors(NamedTuple):
-    """By ray: where its walk stands between rounds."""
+class MarchCursors(NamedTuple):
+    """Each ray's marching state between rounds."""
 
     t_start: NDArray[np.float32]
     passed: NDArray[np.float32]
     next_index: NDArray[np.float32]
     phase: NDArray[np.float32]
-    going: NDArray[np.bool_]
+    active: NDArray[np.bool_]
 
 
 class MerfSamples(NamedTuple):
-    """By sample. Those of a tile's rays are interleaved."""
+    """Arrays with an entry for each sample of a batch. The samples of a tile's rays are interleaved."""
 
     points: NDArray[np.float32]  # (3, n), in the unit cube
     values: NDArray[np.float32]  # (n, CHANNELS): raw, then activated, then the gradient of the raw ones
@@ -88,7 +88,7 @@ class MerfSamples(NamedTuple):
 
 
 class MerfRaySums(NamedTuple):
-    """By ray."""
+    """Each ray's running sums over its samples."""
 
     channels: NDArray[np.float32]  # (n, CHANNELS)
     weighted_growth: NDArray[np.float32]
@@ -99,16 +99,16 @@ class RayTargets(NamedTuple):
     """What a batch's rays should have seen, and how far off they were."""
 
     target: NDArray[np.float32]  # (n, 4), as `Batch.colours`
-    ceilings: NDArray[np.float32]  # (n, 4): the truth at which a photo is clipped, so that more would match too
+    ceilings: NDArray[np.float32]  # (n, 4): the value at which a photo is clipped, so that more would match too
     loss_weight: NDArray[np.float32]
     seed: int  # of the rays' backgrounds; if it is negative, they have the scene's
     residuals: Residuals
-    grad_deferred: NDArray[np.float32]  # a gradient for each share of the rays
+    grad_deferred: NDArray[np.float32]  # a gradient for each chunk of the rays
     extra: Upstream  # with depths in the scene's frame
 
 
 class RayOutputs(NamedTuple):
-    """By ray. The last two may be empty, and are then skipped."""
+    """What `finish_rays` writes for each ray. The last two may be empty, and are then skipped."""
 
     pixels: NDArray[np.float32]  # (n, 4), not clipped at 1
     depth: NDArray[np.float32]  # in the scene's frame
@@ -117,20 +117,20 @@ class RayOutputs(NamedTuple):
 
 @tile_kernel(share=256)
 def find_samples(
-    tile: Tile, march_params: MarchParams, rays: Rays, cursors: Cursors, round_: Round, found_rays: Buffer
+    tile: Tile, march_params: MarchParams, rays: Rays, cursors: MarchCursors, round_: Round, found_rays: Buffer
 ) -> None:
-    """Walk each ray on for up to its quota. The tile's samples are queued together, and counted in its first slot."""
-    live, found, stride = tile.live, round_.found, len(found_rays)
-    ray = masked_load(round_.rays, tile.first, live)
-    origin, direction = gather_vectors(rays.origins, ray, live), gather_vectors(rays.directions, ray, live)
-    direction = where(live, direction, 1.0)
-    segment = segment_from(origin, direction, gather(cursors.t_start, ray, live))
-    phase = gather(cursors.phase, ray, live)
-    walk = MarchState(segment, gather(cursors.passed, ray, live), gather(cursors.next_index, ray, live), live)
-    count, full = broadcast(0, tile.lane), live & ~live
+    """March each ray on by up to its quota. The tile's samples are queued together, and counted in its first slot."""
+    active, found, stride = tile.live, round_.found, len(found_rays)
+    ray = masked_load(round_.rays, tile.first, active)
+    origin, direction = gather_vectors(rays.origins, ray, active), gather_vectors(rays.directions, ray, active)
+    direction = where(active, direction, 1.0)
+    segment = segment_from(origin, direction, gather(cursors.t_start, ray, active))
+    phase = gather(cursors.phase, ray, active)
+    state = MarchState(segment, gather(cursors.passed, ray, active), gather(cursors.next_index, ray, active), active)
+    count, full = broadcast(0, tile.lane), active & ~active
     first = end = tile.first * (round_.quota + 1)
-    while any_of(walk.live):
-        walk, sample = advance(march_params, origin, direction, phase, walk)
+    while any_of(state.active):
+        state, sample = advance(march_params, origin, direction, phase, state)
         if any_of(sample.found):
             compress_store(found, end, sample.point.x, sample.found)
             compress_store(found, stride + end, sample.point.y, sample.found)
@@ -140,44 +140,45 @@ def find_samples(
             end = compress_store(found_rays, end, ray, sample.found)
             count += to_int(sample.found)
             full = count >= round_.quota
-            walk = MarchState(walk.segment, walk.passed, walk.next_index, walk.live & ~full)
-    scatter(cursors.t_start, ray, walk.segment.t_start, full)
-    scatter(cursors.passed, ray, walk.passed, full)
-    scatter(cursors.next_index, ray, walk.next_index, full)
-    scatter(cursors.going, ray, 0, live & ~full)
-    masked_store(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), live)
+            state = MarchState(state.segment, state.passed, state.next_index, state.active & ~full)
+    scatter(cursors.t_start, ray, state.segment.t_start, full)
+    scatter(cursors.passed, ray, state.passed, full)
+    scatter(cursors.next_index, ray, state.next_index, full)
+    scatter(cursors.active, ray, 0, active & ~full)
+    masked_store(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), active)
 
 
 @tile_kernel(share=2048)
 def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: MerfSamples) -> None:
+    """Copy a round's queued samples into the batch's contiguous arrays."""
     source, start, count = tile.first * (round_.quota + 1), round_.starts[tile.first], round_.counts[tile.first]
     found, stride = round_.found, len(found_rays)
     for done in range(0, count, 16):
-        live, at, to = iota(16) < count - done, source + done, start + done
+        active, at, to = iota(16) < count - done, source + done, start + done
         for axis in range(3):
-            coordinate = masked_load(found, axis * stride + at, live)
-            masked_store(samples.points, axis * samples.points.shape[1] + to, coordinate, live)
-        masked_store(samples.growth, to, masked_load(found, 3 * stride + at, live), live)
-        masked_store(samples.tau, to, masked_load(found, 4 * stride + at, live), live)
-        masked_store(samples.ray, to, masked_load(found_rays, at, live), live)
+            coordinate = masked_load(found, axis * stride + at, active)
+            masked_store(samples.points, axis * samples.points.shape[1] + to, coordinate, active)
+        masked_store(samples.growth, to, masked_load(found, 3 * stride + at, active), active)
+        masked_store(samples.tau, to, masked_load(found, 4 * stride + at, active), active)
+        masked_store(samples.ray, to, masked_load(found_rays, at, active), active)
 
 
 @tile_kernel(share=256)
 def composite_round(
-    tile: Tile, round_: Round, min_alpha: float, samples: MerfSamples, sums: MerfRaySums, going: Buffer
+    tile: Tile, round_: Round, min_alpha: float, samples: MerfSamples, sums: MerfRaySums, ray_active: Buffer
 ) -> None:
     """Add a round's samples to their rays' sums. Those that are too faint, or behind the stop, are blanked."""
     start = round_.starts[tile.first]
     end = start + round_.counts[tile.first]
     for first in range(start, end, 16):
         index = first + iota(16)
-        live = index < end
-        density = density_of(gather(samples.values, index * CHANNELS + DENSITY, live))
-        tau = minimum(density * masked_load(samples.tau, first, live), _MAX_TAU)
-        masked_store(samples.tau, first, tau, live)
-        masked_store(samples.weight, first, 1.0 - exp(-tau), live)
-        masked_store(samples.growth, first, exp(masked_load(samples.growth, first, live) * (1.0 / SPREAD)), live)
-        masked_store(samples.matters, first, 0, live)
+        active = index < end
+        density = density_of(gather(samples.values, index * CHANNELS + DENSITY, active))
+        tau = minimum(density * masked_load(samples.tau, first, active), _MAX_TAU)
+        masked_store(samples.tau, first, tau, active)
+        masked_store(samples.weight, first, 1.0 - exp(-tau), active)
+        masked_store(samples.growth, first, exp(masked_load(samples.growth, first, active) * (1.0 / SPREAD)), active)
+        masked_store(samples.matters, first, 0, active)
     for sample in range(start, end):
         ray, alpha = samples.ray[sample], samples.weight[sample]
         summed = load(sums.channels, CHANNELS * ray, CHANNELS)
@@ -193,19 +194,19 @@ def composite_round(
         samples.ahead[sample] = sums.weighted_growth[ray]
         sums.weighted_growth[ray] += weight * samples.growth[sample]
         samples.previous[sample], sums.last[ray] = sums.last[ray], sample
-        going[ray] &= not is_stopped(summed, _MIN_TRANSMITTANCE)
+        ray_active[ray] &= not is_stopped(summed, _MIN_TRANSMITTANCE)
 
 
 @kernel_function
-def _background_of(ray: int, seed: int, own: Buffer) -> Vec4:
-    """A random colour, or the scene's `own` if the seed is negative."""
-    return with_alpha(uniform(4 * ray + iota(4), seed), 0.0) if seed >= 0 else load(own, 0, 4)
+def _background_of(ray: int, seed: int, scene_background: Buffer) -> Vec4:
+    """A random colour, or `scene_background` if the seed is negative."""
+    return with_alpha(uniform(4 * ray + iota(4), seed), 0.0) if seed >= 0 else load(scene_background, 0, 4)
 
 
 @kernel_function
-def _target_on(background: Vec4, own: Buffer, target: Vec4) -> Vec4:
-    """A photo's pixel, moved from the scene's `own` background to this one if its alpha is known."""
-    return on_background(target, background - load(own, 0, 4)) if element(target, 3) >= 0.0 else target
+def _target_on(background: Vec4, scene_background: Buffer, target: Vec4) -> Vec4:
+    """A photo's pixel, moved from `scene_background` to this one if its alpha is known."""
+    return on_background(target, background - load(scene_background, 0, 4)) if element(target, 3) >= 0.0 else target
 
 
 @kernel_function
@@ -216,7 +217,7 @@ def _distance_to(samples: MerfSamples, sample: int, rays: Rays, ray: int) -> Flo
 
 @kernel_function
 def _expected_depth(samples: MerfSamples, sums: MerfRaySums, rays: Rays, ray: int) -> Floats:
-    """Distances come from the samples' points, so that training without depth need not store them."""
+    """A ray's mean distance. It comes from the samples' points, so that training without depth stores no t."""
     weighted, sample = 0.0, sums.last[ray]
     while sample >= 0:
         weighted += samples.weight[sample] * _distance_to(samples, sample, rays, ray)
@@ -231,23 +232,23 @@ def finish_rays(
     samples: MerfSamples,
     sums: MerfRaySums,
     deferred: Buffer,
-    own: Buffer,
+    scene_background: Buffer,
     seed: int,
     outputs: RayOutputs,
 ) -> None:
     """Shade a ray on the background that `propagate_back` gives it. Depth needs the samples to have been kept."""
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
     encode(vector_at(rays.directions[ray], 0), encoded)
-    background = _background_of(ray, seed, own)
+    background = _background_of(ray, seed, scene_background)
     composited = on_background(finished(summed, is_stopped(summed, _MIN_TRANSMITTANCE)), widened(background))
     store(outputs.pixels, 4 * ray, pixel_of(composited, shade(deferred, composited, encoded, 0)))
     if len(outputs.depth):
         outputs.depth[ray] = _expected_depth(samples, sums, rays, ray)
     if len(outputs.targets):
-        store(outputs.targets, 4 * ray, _target_on(background, own, load(outputs.targets, 4 * ray, 4)))
+        store(outputs.targets, 4 * ray, _target_on(background, scene_background, load(outputs.targets, 4 * ray, 4)))
 
 
-@kernel(share=RAYS_PER_SHARE)
+@kernel(share=RAYS_PER_CHUNK)
 def propagate_back(
     ray: int,
     rays: Rays,
@@ -256,33 +257,35 @@ def propagate_back(
     sums: MerfRaySums,
     deferred: Buffer,
     losses: Losses,
-    lesson: RayTargets,
+    targets: RayTargets,
 ) -> None:
-    """From a ray's loss to the gradients of the deferred MLP and of its samples' raw values.
+    """Backpropagate a ray's loss to the deferred MLP and to its samples' raw values.
 
     Each ray has a random background, so that only an opaque scene can match a photo without a mask.
     """
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
-    stopped, background = is_stopped(summed, _MIN_TRANSMITTANCE), _background_of(ray, lesson.seed, losses.background)
-    target = _target_on(background, losses.background, load(lesson.target, 4 * ray, 4))
+    stopped, background = is_stopped(summed, _MIN_TRANSMITTANCE), _background_of(ray, targets.seed, losses.background)
+    target = _target_on(background, losses.background, load(targets.target, 4 * ray, 4))
     encode(vector_at(rays.directions[ray], 0), encoded)
     composited = on_background(finished(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
-    ceiling = minimum(load(lesson.ceilings, 4 * ray, 4), 1.0)
+    ceiling = minimum(load(targets.ceilings, 4 * ray, 4), 1.0)
     difference = where(target > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, target)), pixel) - target
-    grad_pixel, lesson.residuals.errors[ray] = pixel_gradient(losses, difference, lesson.extra, ray)
-    store(lesson.residuals.differences, 4 * ray, difference)
-    loss_weight = lesson.loss_weight[ray]
+    grad_pixel, targets.residuals.errors[ray] = pixel_gradient(losses, difference, targets.extra, ray)
+    store(targets.residuals.differences, 4 * ray, difference)
+    loss_weight = targets.loss_weight[ray]
     grad_pixel *= loss_weight
-    grad_weights = lesson.grad_deferred[ray // RAYS_PER_SHARE]
-    grad_composited = widened(grad_pixel) + shade_back(deferred, composited, encoded, shading, grad_pixel, grad_weights)
+    grad_weights = targets.grad_deferred[ray // RAYS_PER_CHUNK]
+    grad_composited = widened(grad_pixel) + shade_backward(
+        deferred, composited, encoded, shading, grad_pixel, grad_weights
+    )
     upstream = summed_gradient(summed, stopped, widened(background), grad_composited)
     behind, transmittance = broadcast(0.0, CHANNELS), 1.0 - element(summed, 3)
     decay_behind = spread_behind = depth = grad_depth = offset_behind = 0.0
-    if len(lesson.extra.depth):
+    if len(targets.extra.depth):
         depth = _expected_depth(samples, sums, rays, ray)
-        grad_depth = per_alpha(lesson.extra.depth[ray] * loss_weight, element(summed, 3))
+        grad_depth = per_alpha(targets.extra.depth[ray] * loss_weight, element(summed, 3))
     sample = middle = sums.last[ray]
     while sample >= 0:
         middle = sample if transmittance < 0.5 else middle
@@ -294,7 +297,7 @@ def propagate_back(
         grad_raw = segment_gradient(appearance, tau, weight, transmittance, behind, upstream) + only_alpha(
             loss_weight * priors, summed
         )
-        if len(lesson.extra.depth):
+        if len(targets.extra.depth):
             offset = _distance_to(samples, sample, rays, ray) - depth
             grad_raw += only_alpha(grad_depth * depth_gradient(offset, tau, transmittance, offset_behind), summed)
             offset_behind += weight * offset
@@ -303,4 +306,4 @@ def propagate_back(
         behind, transmittance = behind + appearance * weight, transmittance + weight
         decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
         sample = samples.previous[sample]
-    lesson.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else FURTHEST
+    targets.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else FURTHEST

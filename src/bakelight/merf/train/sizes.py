@@ -16,6 +16,8 @@ _MIN_PLANES, _MAX_GRID = 256, 512
 
 
 class Sizes(NamedTuple):
+    """The resolutions and marching step of the scene to be trained, and the config with its automatic values set."""
+
     planes: int
     grid: int
     step: float  # in cells of the finer of the two
@@ -23,12 +25,12 @@ class Sizes(NamedTuple):
 
 
 def field_fraction(settings: Settings, config: MerfConfig) -> float:
-    """Of the budget. Without a grid, the field hands on only where the surfaces are."""
+    """The field's part of the budget. It is less without a grid, when it hands on only where the surfaces are."""
     return config.train.time_fraction or (0.3 if settings.grid == 0 else 0.45)
 
 
 def sizes_for(framing: Framing, settings: Settings, config: MerfConfig, effort: float) -> Sizes:
-    """`effort` is in seconds on two cores."""
+    """Choose whatever the settings and the config leave open. `effort` is the budget in seconds on two cores."""
     affordable = np.interp(math.log(max(effort, 1)), np.log(_EFFORTS), _FINEST)
     detail = 128 * round(max(min(1.3 * framing.pixels_across, affordable), _MIN_PLANES) / 128)
     planes = detail if settings.planes is None else settings.planes
@@ -47,5 +49,6 @@ def sizes_for(framing: Framing, settings: Settings, config: MerfConfig, effort: 
         last_steps_across=train.last_steps_across or max(field_detail / 2, 128),
     )
     tune = replace(tune, samples_per_batch=tune.samples_per_batch or min(batch, 1 << 17))
-    step = max(1, 0.75 * max(planes, grid) / grid) if planes and grid else 1
-    return Sizes(planes, grid, min(step, 3), replace(config, train=train, tune=tune))
+    min_step, max_step = train.marching_step_limits
+    step = max(min_step, train.marching_step * max(planes, grid) / grid) if planes and grid else min_step
+    return Sizes(planes, grid, min(step, max_step), replace(config, train=train, tune=tune))

@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 
 
 class Supervision:
-    """The photos in the scene's frame, and the deferred MLP, which learns from them throughout."""
+    """The training images in the scene's frame, and the deferred MLP, which is trained throughout both stages."""
 
     def __init__(
         self,
-        pixels: TrainingImages,
+        images: TrainingImages,
         placement: SceneTransform,
         background: Triple,
         deferred: NDArray[np.float32],
@@ -40,11 +40,11 @@ class Supervision:
         calibration: Calibration | None = None,
         loss: "CustomLoss | None" = None,
     ) -> None:
-        self.cameras = [placement.camera(camera) for camera in pixels.cameras]
+        self.cameras = [placement.camera(camera) for camera in images.cameras]
         self.deferred, self._background = duplicate(deferred), background
         self._optimiser, self._loss, self._radius = Adam(self.deferred), loss, placement.radius
-        source = PixelRays(replace(pixels, cameras=self.cameras), AS_GIVEN, background)
-        self.batches = Batches(pixels, source, seed, validation_rays, calibration, 1 / placement.radius)
+        source = PixelRays(replace(images, cameras=self.cameras), AS_GIVEN, background)
+        self.batches = Batches(images, source, seed, validation_rays, calibration, 1 / placement.radius)
         self.validation = self.batches.validation
 
     def state_dict(self) -> StateDict:
@@ -64,17 +64,22 @@ class Supervision:
         progress: float = 1,
         stage_progress: float = 1,
     ) -> None:
-        """Trace about this many samples, and leave their gradients in the tracer. `progress` is over both stages."""
-        draw, (rays, target) = self.batches.next(samples, config.importance_correction)
-        draw.loss_weight[tracer.trace(march_params, rays, draw.jitter, keep=True)] = 0
+        """Trace about `samples` samples, leave their gradients in the tracer, and step the deferred MLP.
+
+        `progress` runs over both stages, and `stage_progress` over this one.
+        """
+        # One sampler serves both stages, each with its own config.
+        self.batches.sampler.memory, self.batches.sampler.floor = config.error_memory, config.error_floor
+        drawn, (rays, target) = self.batches.next(samples, config.importance_correction)
+        drawn.loss_weight[tracer.trace(march_params, rays, drawn.jitter, keep=True)] = 0
         losses = Losses.configured(self._background, config, distortion=config.distortion_weight)
-        ceilings = self.batches.source.photos.gains[draw.corners[:, 0]]
+        ceilings = self.batches.source.photos.gains[drawn.corners[:, 0]]
         source = self.batches.source
         custom = (
-            self._loss.for_batch(source, draw.corners, stage_progress, depth_unit=self._radius) if self._loss else None
+            self._loss.for_batch(source, drawn.corners, stage_progress, depth_unit=self._radius) if self._loss else None
         )
-        residuals, gradient = tracer.backward(losses, target, ceilings, draw.loss_weight, draw.seed + 1, custom)
-        self.batches.learn(draw, residuals, tracer.sample_count, progress)
+        residuals, gradient = tracer.backward(losses, target, ceilings, drawn.loss_weight, drawn.seed + 1, custom)
+        self.batches.learn(drawn, residuals, tracer.sample_count, progress)
         self._optimiser.gradient[:] = gradient / len(target)
         self._optimiser.step(config.deferred_lr * lr_scale)
 
@@ -82,5 +87,6 @@ class Supervision:
         return self.batches.metrics(lr).with_custom(self._loss)
 
     def score(self, tracer: MerfTracer, march_params: MarchParams) -> float:
+        """The PSNR on the validation pixels."""
         background = background_channels(self._background)
         return self.validation.psnr(lambda rays: tracer.render(march_params, rays, background))

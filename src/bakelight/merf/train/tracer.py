@@ -1,4 +1,4 @@
-"""Tracing a batch of training rays, forwards and back, through the hash field or the lattice."""
+"""Tracing a batch of training rays, forwards and backwards, through the hash field or the triplane grid."""
 
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,8 +12,8 @@ from bakelight.merf.grid.triplane_grid import CHANNELS
 from bakelight.merf.train import kernels
 from bakelight.merf.train.kernels import (
     FOUND_ROWS,
-    RAYS_PER_SHARE,
-    Cursors,
+    RAYS_PER_CHUNK,
+    MarchCursors,
     MerfRaySums,
     MerfSamples,
     RayOutputs,
@@ -27,7 +27,7 @@ from bakelight.training.refinement.residuals import Residuals
 if TYPE_CHECKING:  # it imports PyTorch, which loading a scene must not
     from bakelight.training.custom_loss import BatchLoss
 
-OWN_BACKGROUND = -1  # as a seed, it gives every ray the scene's background
+SCENE_BACKGROUND = -1  # as a seed, it gives every ray the scene's background
 
 
 class SampleSource(Protocol):
@@ -41,7 +41,7 @@ class SampleSource(Protocol):
 
 
 class MerfTracer:
-    """Samples are taken in rounds, and rays that have stopped are dropped between them."""
+    """Composites rays and backpropagates their loss. Samples are taken in rounds, which drop the stopped rays."""
 
     def __init__(self, source: SampleSource, deferred: NDArray[np.float32]) -> None:
         self._source, self._deferred, self._capacity = source, deferred, source.points.shape[1]
@@ -69,7 +69,7 @@ class MerfTracer:
         """
         count, self._rays, self._step = len(phases), rays, march_params.step
         t_start, passed, index, weighted_growth = device_zeros((4, count))
-        cursors = Cursors(
+        cursors = MarchCursors(
             t_start + float(march_params.near), passed, index, phases, device_full((count,), True, np.bool_)
         )
         self._sums = MerfRaySums(device_zeros((count, CHANNELS)), weighted_growth, device_full((count,), -1, np.int32))
@@ -79,11 +79,11 @@ class MerfTracer:
             kernels.find_samples(len(round_.rays), march_params, rays, cursors, round_, self._found_rays)
 
         def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
-            going = round_.rays
-            kernels.pack_samples(len(going), round_, self._found_rays, self.samples)
+            active = round_.rays
+            kernels.pack_samples(len(active), round_, self._found_rays, self.samples)
             self._source.evaluate(start, found, self.samples.values)
-            kernels.composite_round(len(going), round_, min_alpha, self.samples, self._sums, cursors.going)
-            return cursors.going[going]
+            kernels.composite_round(len(active), round_, min_alpha, self.samples, self._sums, cursors.active)
+            return cursors.active[active]
 
         unfinished, self.sample_count = trace_in_rounds(count, self._capacity, self._found, find, composite, keep)
         return unfinished
@@ -92,7 +92,7 @@ class MerfTracer:
         """RGBA for up to MAX_RAYS rays."""
         pixels = device_empty((len(rays.origins), 4))
         self.trace(march_params, rays, device_full((len(pixels),), 0.5), keep=False)
-        self._finish(background, OWN_BACKGROUND, RayOutputs(pixels, device_empty((0,)), device_empty((0, 4))))
+        self._finish(background, SCENE_BACKGROUND, RayOutputs(pixels, device_empty((0,)), device_empty((0, 4))))
         return pixels.clip(max=1)
 
     def backward(
@@ -107,17 +107,17 @@ class MerfTracer:
     ) -> tuple[Residuals, NDArray[np.float32]]:
         """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient.
 
-        A further loss is given either as `custom` or by its gradient, `extra`. Depths are in the scene's frame.
+        An extra loss is given either as `custom` or by its gradient, `extra`. Depths are in the scene's frame.
         """
         count = len(target)
         if custom:
             outputs = RayOutputs(device_empty((count, 4)), device_empty((count,)), duplicate(target))
             self._finish(losses.background, seed, outputs)
             losses, extra = custom.reweighted(losses), custom.gradients(*outputs)
-        shares = device_zeros((-(-count // RAYS_PER_SHARE), *self._deferred.shape))
-        lesson = RayTargets(target, ceilings, loss_weight, seed, Residuals.blank(count), shares, extra)
-        kernels.propagate_back(count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, lesson)
-        return lesson.residuals, shares.sum(0)
+        chunk_gradients = device_zeros((-(-count // RAYS_PER_CHUNK), *self._deferred.shape))
+        targets = RayTargets(target, ceilings, loss_weight, seed, Residuals.blank(count), chunk_gradients, extra)
+        kernels.propagate_back(count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, targets)
+        return targets.residuals, chunk_gradients.sum(0)
 
     def _finish(self, background: NDArray[np.float32], seed: int, outputs: RayOutputs) -> None:
         kernels.finish_rays(

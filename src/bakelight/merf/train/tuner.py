@@ -13,12 +13,18 @@ from bakelight.merf.train.tracer import MerfTracer
 from bakelight.training.loop import StepMetrics
 from bakelight.training.state import StateDict
 
-_USUAL_SAMPLES = 1 << 17
+_DEFAULT_SAMPLES = 1 << 17
 
 
 class GridTuner:
+    """Trains a scene's planes and grid by AdaGrad, and its deferred MLP by Adam."""
+
     def __init__(self, scene: Merf, supervision: Supervision, config: GridTuneConfig, quantised: bool = True) -> None:
-        self._supervision, self._config, self._samples = supervision, config, config.samples_per_batch or _USUAL_SAMPLES
+        self._supervision, self._config, self._samples = (
+            supervision,
+            config,
+            config.samples_per_batch or _DEFAULT_SAMPLES,
+        )
         self._values = TrainableGrid(scene.lattice, max(2 * self._samples, 1 << 16), quantised)
         self._march_params = to_device(scene.march_params)
         self._scene = replace(TrainedGrid.of(scene), lattice=self._values.lattice)
@@ -51,13 +57,12 @@ class GridTuner:
         return self._supervision.score(self._tracer, self._march_params)
 
     def snapshot(self) -> TrainedGrid:
-        deferred, about = (
-            to_host(self._supervision.deferred).copy(),
-            self._supervision.batches.recorded_in(self._scene.about),
-        )
+        deferred = to_host(self._supervision.deferred).copy()
+        about = self._supervision.batches.recorded_in(self._scene.about)
         return replace(self._scene, lattice=self._values.as_seen(), deferred=deferred, about=about)
 
     def finished(self) -> TrainedGrid:
+        """The final scene, with the blocks' shared values joined and its validation PSNR recorded."""
         self._values.join_blocks()
         scene = self.snapshot()
         return scene.with_about(scene.about.scored(self.validate()))

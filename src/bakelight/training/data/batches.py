@@ -1,4 +1,4 @@
-"""The batches that a field learns from, and what they tell about the photos in return."""
+"""Drawing a field's training batches, and feeding their residuals back to the sampler and the calibration."""
 
 from bakelight.compute import current_group
 from bakelight.scene.metadata import About
@@ -15,53 +15,54 @@ _MIN_RAYS = 64
 
 
 class Batches:
-    """Single pixels, as many as take a wanted number of samples. Each member of a team draws as many, but others."""
+    """Batches of single pixels, sized to a target number of samples. Each process draws as many, but different ones."""
 
     def __init__(
         self,
-        pixels: TrainingImages,
+        images: TrainingImages,
         source: PixelRays,
         seed: int,
         validation_rays: int,
         calibration: Calibration | None = None,
         scale: float = 1,
     ) -> None:
-        """`source` holds the pixels in the model's space, where a world unit has the length `scale`."""
+        """`source` holds the images in the model's space, where a world unit has the length `scale`."""
         if calibration:
-            calibration.follow(pixels, source, scale)
+            calibration.follow(images, source, scale)
         self.source, self._calibration = source, calibration
-        self.validation = Validation(pixels, source, validation_rays)
-        self._sampler = ErrorSampler(pixels, seed, memory=0.75)
+        self.validation = Validation(images, source, validation_rays)
+        self.sampler = ErrorSampler(images, seed)
         self._samples_per_ray, self.rays_seen = 128.0, 0
 
     def recorded_in(self, about: About) -> About:
-        """With the corrections that have been found for the photos."""
+        """`about` with the corrections that have been found for the photos."""
         return self._calibration.recorded_in(about) if self._calibration else about
 
     def state_dict(self) -> StateDict:
-        parts = {"source": self.source.state_dict(), "sampler": self._sampler.state_dict()}
+        parts = {"source": self.source.state_dict(), "sampler": self.sampler.state_dict()}
         parts |= {"calibration": self._calibration.state_dict()} if self._calibration else {}
         return parts | {"samples_per_ray": self._samples_per_ray, "rays_seen": self.rays_seen}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.source.load_state_dict(state["source"])
-        self._sampler.load_state_dict(state["sampler"])
+        self.sampler.load_state_dict(state["sampler"])
         if self._calibration:
             self._calibration.load_state_dict(state["calibration"])
         self._samples_per_ray, self.rays_seen = state["samples_per_ray"], state["rays_seen"]
 
     def metrics(self, lr: float) -> StepMetrics:
-        return StepMetrics(self._sampler.losses(), lr, self._samples_per_ray)
+        return StepMetrics(self.sampler.losses(), lr, self._samples_per_ray)
 
     def next(self, samples: float, unbias: float) -> tuple[PixelSample, Batch]:
-        draw = self._sampler.draw(min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS), 1, unbias)
-        return draw, self.source.batch(draw.corners, 1)
+        """Draw as many rays as will take about `samples` samples."""
+        drawn = self.sampler.draw(min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS), 1, unbias)
+        return drawn, self.source.batch(drawn.corners, 1)
 
-    def learn(self, draw: PixelSample, residuals: Residuals, samples: int, progress: float) -> None:
-        """`samples` is how many the batch took."""
-        self._sampler.learn(draw, residuals.errors)
+    def learn(self, drawn: PixelSample, residuals: Residuals, samples: int, progress: float) -> None:
+        """Update the sampler, the calibration and the samples per ray from a batch that took `samples` samples."""
+        self.sampler.learn(drawn, residuals.errors)
         if self._calibration:
-            self._calibration.observe(draw.corners, draw.loss_weight, residuals, progress)
-        (a_ray,) = current_group().all_reduce_max(samples / len(draw.loss_weight))
-        self._samples_per_ray += 0.5 * (max(a_ray, 1) - self._samples_per_ray)
-        self.rays_seen += len(draw.loss_weight)
+            self._calibration.observe(drawn.corners, drawn.loss_weight, residuals, progress)
+        (per_ray,) = current_group().all_reduce_max(samples / len(drawn.loss_weight))
+        self._samples_per_ray += 0.5 * (max(per_ray, 1) - self._samples_per_ray)
+        self.rays_seen += len(drawn.loss_weight)

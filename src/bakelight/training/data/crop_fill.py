@@ -1,6 +1,6 @@
-"""Photos for a cropped scene to learn from, in which its own pictures cover whatever was cut away.
+"""Training images for a cropped scene, in which its own renders cover whatever was cut away.
 
-A photo shows the whole subject. Where that was cut away, learning would paint it onto what is left, or grow it
+A photo shows the whole subject. Where that was cut away, training would paint it onto what is left, or grow it
 again. Such pixels are replaced and not ignored, so that the scene's outline and cut faces are held as they are.
 """
 
@@ -31,11 +31,11 @@ _WINDOW = 5  # pixels, over which differences are averaged, so that fine detail 
 _TOLERANCE = 3.5  # × the lower quartile of those differences, which holds even if most of the scene was hidden
 _MIN_TOLERANCE, _MAX_TOLERANCE = 0.04, 0.16
 _VOTING_WINDOW, _MAX_DISSENT = 13, 0.25  # amid pixels that differ, one that matches does so by chance
-_CUT_FACE = 0.01  # a surface within this share of its distance from where a ray enters the box was made by the cut
+_CUT_FACE = 0.01  # a surface within this fraction of its distance from where a ray enters the box was made by the cut
 _MIN_VALIDATION_BLOCKS = 32
 
 
-def lacks_part_of(scene: Scene, pixels: TrainingImages, psnr: float | None = None) -> bool:
+def lacks_part_of(scene: Scene, images: TrainingImages, psnr: float | None = None) -> bool:
     """Whether the scene is empty where the photos are not, as after a crop that it has no record of.
 
     So is one whose background is no longer that of its unmasked photos. If it still scores about
@@ -43,68 +43,70 @@ def lacks_part_of(scene: Scene, pixels: TrainingImages, psnr: float | None = Non
     """
     from scipy.ndimage import binary_erosion  # slow to import, and viewing does not need it
 
-    shares, errors = [], []
-    for view in some_of(pixels.training_views, _SAMPLED_VIEWS):
-        camera = pixels.cameras[view].within_side(_SAMPLED_SIDE)
-        photo, frame = _photo(pixels, view, camera), scene.render(camera)
-        usable, empty = _usable(pixels, view, camera), frame.alpha < _EMPTY_ALPHA
+    missing, errors = [], []
+    for view in some_of(images.training_views, _SAMPLED_VIEWS):
+        camera = images.cameras[view].within_side(_SAMPLED_SIDE)
+        photo, frame = _photo(images, view, camera), scene.render(camera)
+        usable, empty = _usable(images, view, camera), frame.alpha < _EMPTY_ALPHA
         shown, off_background = (photo[..., 3] > _SOLID_ALPHA) & usable, photo[..., :3] - frame.background
-        if not pixels.stored.masked[view]:
+        if not images.stored.masked[view]:
             contrast = np.abs(off_background).max(axis=-1)
             same_background = (contrast[empty] < _BACKGROUND_NOISE).sum() > empty.sum() / 2
             shown &= contrast > (_MIN_CONTRAST if same_background else _BACKGROUND_NOISE)
-        shares.append(binary_erosion(shown & empty).sum() / max(shown.sum(), 1))
+        missing.append(binary_erosion(shown & empty).sum() / max(shown.sum(), 1))
         difference = frame.background + off_background * photo[..., 3:] - frame.rgb
         errors.append(np.square(difference[usable]).sum() / max(3 * usable.sum(), 1))
     always_there = psnr is not None and np.mean(errors) < _SCORE_MARGIN * 10 ** (-psnr / 10)
-    return bool(np.quantile(shares, 0.75) > _MAX_MISSING and not always_there)
+    return bool(np.quantile(missing, 0.75) > _MAX_MISSING and not always_there)
 
 
-def retouched(scene: Scene, pixels: TrainingImages) -> TrainingImages:
-    """The photos where they show what the scene has kept, and its own pictures elsewhere.
+def retouched(scene: Scene, images: TrainingImages) -> TrainingImages:
+    """The photos where they show what the scene has kept, and its renders elsewhere.
 
-    Only blocks that are mostly photo are left to validate on, so that validation still tells what the photos teach.
+    Only blocks that are mostly photo are left to validate on, so that validation still measures the fit to the photos.
     """
-    tolerance, trusted_blocks = _tolerance(scene, pixels), {}
+    tolerance, trusted_blocks = _tolerance(scene, images), {}
 
     def picture(view: int) -> Picture:
-        camera = pixels.cameras[view]
-        photo, frame = _photo(pixels, view, camera), scene.render(camera)
+        camera = images.cameras[view]
+        photo, frame = _photo(images, view, camera), scene.render(camera)
         trusted = _matching(photo, frame, tolerance) & ~_on_cut_face(scene, camera, frame) | (photo[..., 3] == 0)
         trusted_blocks[view] = _block_means(trusted) > 0.5, _block_means(trusted & (frame.alpha > 0)) > 0
-        own = np.asarray(frame.image(transparent=True))
-        return Picture(np.where(trusted[..., None], (255 * photo + 0.5).astype(np.uint8), own))
+        rendered = np.asarray(frame.image(transparent=True))
+        return Picture(np.where(trusted[..., None], (255 * photo + 0.5).astype(np.uint8), rendered))
 
-    result = TrainingImages.of(pixels.cameras, picture, pixels.training_views, pixels.bounds)
-    trusted, showing = np.hstack([trusted_blocks[view] for view in range(len(pixels.cameras))])
-    validation, telling = pixels.validation & trusted, trusted & showing
-    spare = np.random.default_rng(0).permutation(np.flatnonzero(pixels.training & telling))
+    result = TrainingImages.of(images.cameras, picture, images.training_views, images.bounds)
+    trusted, showing = np.hstack([trusted_blocks[view] for view in range(len(images.cameras))])
+    validation, informative = images.validation & trusted, trusted & showing
+    spare = np.random.default_rng(0).permutation(np.flatnonzero(images.training & informative))
     if not len(spare):
         warn("no photo clearly shows what this scene holds, so it learns nothing from them")
-        return replace(result, training=pixels.training, validation=pixels.validation)
-    wanted = _MIN_VALIDATION_BLOCKS - np.count_nonzero(validation & telling)
-    validation[spare[: np.clip(wanted, 0, len(spare) // 10 + 1)]] = True  # a small crop holds few of the usual ones
-    return replace(result, training=pixels.training & ~validation, validation=validation)
+        return replace(result, training=images.training, validation=images.validation)
+    wanted = _MIN_VALIDATION_BLOCKS - np.count_nonzero(validation & informative)
+    validation[spare[: np.clip(wanted, 0, len(spare) // 10 + 1)]] = (
+        True  # a small crop holds few of the held-out blocks
+    )
+    return replace(result, training=images.training & ~validation, validation=validation)
 
 
-def with_score_of(given: Scene, tuned: _SceneType) -> _SceneType:
-    """For a scene that was tuned on retouched photos, which leave out its worst pixels and so flatter it.
+def with_score_of(original: Scene, tuned: _SceneType) -> _SceneType:
+    """`tuned` with the validation PSNR of `original`, since retouched photos leave out a scene's worst pixels.
 
     Compression budgets by the score, so the one from whole photos stays.
     """
-    psnr = given.about.settings.get("validation_psnr")
+    psnr = original.about.settings.get("validation_psnr")
     return tuned if psnr is None else tuned.with_about(tuned.about.scored(psnr))
 
 
-def _photo(pixels: TrainingImages, view: int, camera: Camera) -> NDArray[np.float32]:
+def _photo(images: TrainingImages, view: int, camera: Camera) -> NDArray[np.float32]:
     """Straight RGBA in [0, 1] at the scene's exposure, as large as this camera's picture."""
-    rgba = Image.fromarray(pixels.picture(view)).resize((camera.width, camera.height), Image.Resampling.BOX)
-    scale = (np.append(pixels.gains[view], 1) / 255).astype(np.float32)
+    rgba = Image.fromarray(images.picture(view)).resize((camera.width, camera.height), Image.Resampling.BOX)
+    scale = (np.append(images.gains[view], 1) / 255).astype(np.float32)
     return np.asarray(np.minimum(np.asarray(rgba) * scale, 1), np.float32)
 
 
-def _usable(pixels: TrainingImages, view: int, camera: Camera) -> NDArray[np.bool_]:
-    blocks = Image.fromarray(pixels.of_view(view, pixels.training))
+def _usable(images: TrainingImages, view: int, camera: Camera) -> NDArray[np.bool_]:
+    blocks = Image.fromarray(images.of_view(view, images.training))
     return np.asarray(blocks.resize((camera.width, camera.height), Image.Resampling.NEAREST))
 
 
@@ -119,14 +121,14 @@ def _differences(photo: NDArray[np.float32], frame: Frame) -> NDArray[np.float32
     return np.asarray(np.sqrt(np.maximum(mean, 0)))
 
 
-def _tolerance(scene: Scene, pixels: TrainingImages) -> float:
+def _tolerance(scene: Scene, images: TrainingImages) -> float:
     """The most that the scene differs from a photo of the same surface."""
     found = []
-    for view in some_of(pixels.training_views, _SAMPLED_VIEWS):
-        camera = pixels.cameras[view]
+    for view in some_of(images.training_views, _SAMPLED_VIEWS):
+        camera = images.cameras[view]
         frame = scene.render(camera)
-        solid = (frame.alpha > _SOLID_ALPHA) & _usable(pixels, view, camera)
-        found.append(_differences(_photo(pixels, view, camera), frame)[solid])
+        solid = (frame.alpha > _SOLID_ALPHA) & _usable(images, view, camera)
+        found.append(_differences(_photo(images, view, camera), frame)[solid])
     differences = np.concatenate(found)
     typical = np.quantile(differences, 0.25) if len(differences) else 0
     return float(np.clip(_TOLERANCE * typical, _MIN_TOLERANCE, _MAX_TOLERANCE))

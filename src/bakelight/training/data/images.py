@@ -38,18 +38,20 @@ from bakelight.training.losses import UNKNOWN_ALPHA
 from bakelight.training.state import StateDict
 
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
-_HELD_OUT = 0.01
-_SPARSE = 211  # a stride through the pixels; a prime, so that it keeps to no column
+_HELD_OUT_FRACTION = 0.01
+_MEAN_STRIDE = 211  # a stride through the pixels; a prime, so that it keeps to no column
 _WHITE = 245
 _TOP_BITS = np.uint32(0xF8F8F8F8)  # are all set in a pixel whose four bytes are 248 or more
 
 
 class Batch(NamedTuple):
+    """Training rays and their target colours."""
+
     rays: Rays
     colours: NDArray[np.float32]  # (n, 4): on the background, and alpha or UNKNOWN_ALPHA
 
 
-class _Bytes(NamedTuple):
+class _PixelBytes(NamedTuple):
     rgba: NDArray[np.uint8]  # every photo's pixels, one after the other
     starts: NDArray[np.int64]
     masked: NDArray[np.bool_]  # by photo: whether any pixel is transparent
@@ -58,7 +60,7 @@ class _Bytes(NamedTuple):
 class DeviceImages(NamedTuple):
     """The photos as kernels take them."""
 
-    stored: _Bytes
+    stored: _PixelBytes
     cameras: NDArray[np.float32]
     gains: NDArray[np.float32]  # (views, 4), of which the last is 1
     background: NDArray[np.float32]
@@ -70,7 +72,7 @@ class TrainingImages:
 
     cameras: list[Camera]  # of the training photos, then of any validation photos
     training_views: int
-    stored: _Bytes
+    stored: _PixelBytes
     blocks: NDArray[np.int32]  # (n, 3): view, column and row of each block's first pixel
     nonempty: NDArray[np.bool_]  # blocks that are not wholly transparent
     training: NDArray[np.bool_]  # blocks to train on
@@ -83,20 +85,21 @@ class TrainingImages:
 
     @classmethod
     def read(cls, capture: Capture) -> "TrainingImages":
+        """Decode a capture's photos, leave out those with contradictory masks, and take its sparse points."""
         training = capture.select("train")
         if len(training) < 2:
             raise CaptureError(f"{capture.root}: has one training photo.", "A scene needs views from many sides.")
         photos = training + capture.within("val")
         cameras = [photo.camera for photo in photos]
-        pixels = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
-        pixels = pixels.without(pixels.odd_masks())
-        warn_of_odd_masks(capture.root, [photos[view].name for view in pixels.left_out], len(photos))
+        images = cls.of(cameras, lambda view: photos[view].read_masked(), len(training), capture.bounds)
+        images = images.without(images.odd_masks())
+        warn_of_odd_masks(capture.root, [photos[view].name for view in images.left_out], len(photos))
         if capture.sightings is None:
-            return pixels
+            return images
         (points, names), numbers = capture.sightings(), {photo.name: view for view, photo in enumerate(training)}
         views = np.array([numbers.get(name, -1) for name in names], np.intp)
         known = (views >= 0) & (np.abs(points) < 1e30).all(axis=1)
-        return replace(pixels, cloud=cloud_of(points[known], views[known], cameras))
+        return replace(images, cloud=cloud_of(points[known], views[known], cameras))
 
     @classmethod
     def of(
@@ -106,6 +109,10 @@ class TrainingImages:
         training_views: int,
         bounds: NDArray[np.float64] | None = None,
     ) -> "TrainingImages":
+        """Build from `picture(view)`.
+
+        Views from `training_views` on are for validation, or else blocks are held out.
+        """
         stored, nonempty, usable = _store(cameras, picture)
         blocks = np.concatenate([_blocks_of(view, camera) for view, camera in enumerate(cameras)])
         training, validation = usable & (blocks[:, 0] < training_views), usable & (blocks[:, 0] >= training_views)
@@ -129,7 +136,7 @@ class TrainingImages:
 
     @classmethod
     def rendered(cls, scene: Scene, cameras: list[Camera], transparent: bool) -> "TrainingImages":
-        """A scene's own pictures, in place of photos."""
+        """Build from renders of a scene instead of photos."""
 
         def picture(view: int) -> Picture:
             return Picture(np.asarray(scene.render(cameras[view]).image(transparent).convert("RGBA")))
@@ -158,7 +165,7 @@ class TrainingImages:
         return small if self.stored.masked[view] else small._replace(empty=~binary_fill_holes(~small.empty))
 
     def without(self, views: Sequence[int]) -> "TrainingImages":
-        """With these views left out of the hull, of training and of validation. They keep their numbers."""
+        """A copy with these views left out of the hull, training and validation. They keep their numbers."""
         if not views:
             return self
         kept = ~np.isin(self.blocks[:, 0], views)
@@ -167,24 +174,24 @@ class TrainingImages:
         return replace(self, training=training & ~validation, validation=validation, left_out=tuple(views))
 
     def corrected(self, corrections: Sequence[Correction]) -> "TrainingImages":
-        """With one correction for each training photo."""
+        """A copy with one pose and exposure correction applied to each training photo."""
         every = [*corrections, *[Correction()] * (len(self.cameras) - self.training_views)]
         cameras = [correction.applied_to(camera) for correction, camera in zip(every, self.cameras, strict=True)]
-        pixels = replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
-        on_own_photos = self.blocks[self.validation.argmax(), 0] >= self.training_views
-        if on_own_photos and any(correction.moves for correction in corrections):
+        images = replace(self, cameras=cameras, gains=self.gains * [correction.gains for correction in every])
+        has_validation_photos = self.blocks[self.validation.argmax(), 0] >= self.training_views
+        if has_validation_photos and any(correction.moves for correction in corrections):
             # Their poses are as they were given, and against those a blurred model would score best.
             validation = _held_out(self.training)
-            return replace(pixels, training=self.training & ~validation, validation=validation)
-        return pixels
+            return replace(images, training=self.training & ~validation, validation=validation)
+        return images
 
     def corrected_as(self, about: About) -> "TrainingImages":
-        """With the corrections that a scene found for these very photos."""
+        """A copy with the corrections that a scene recorded for these same photos."""
         return self.corrected([view.correction for view in about.trained_on])
 
-    def within_side(self, most: int) -> "TrainingImages":
-        """The same photos, shrunk by a whole factor to about this many pixels along their longer side."""
-        cameras = [camera.within_side(most) for camera in self.cameras]
+    def within_side(self, max_side: int) -> "TrainingImages":
+        """The same photos, shrunk by a whole factor to about `max_side` pixels along their longer side."""
+        cameras = [camera.within_side(max_side) for camera in self.cameras]
 
         def shrunk(view: int) -> Picture:
             size = cameras[view].width, cameras[view].height
@@ -198,22 +205,25 @@ class TrainingImages:
         return small.cut_from_white() if self.masked and not small.masked else small
 
     def of_view(self, view: int, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The part of a flag for each block that belongs to one view, by row and column."""
+        """One view's part of an array of per-block flags, as (block rows, block columns)."""
         return flags[self._blocks_in(view)].reshape(-(-self.cameras[view].height // BLOCK), -1)
 
     def training_blocks(self, view: int) -> NDArray[np.int32]:
-        """Those of one view."""
-        return self.blocks[own := self._blocks_in(view)][self.training[own]]
+        """The training blocks of one view."""
+        return self.blocks[span := self._blocks_in(view)][self.training[span]]
 
     def _blocks_in(self, view: int) -> slice:
-        """`np.searchsorted` would first copy the whole column."""
+        """The range of a view's blocks. `np.searchsorted` would first copy the whole column."""
         return slice(*(bisect.bisect_left(self.blocks[:, 0], bound) for bound in (view, view + 1)))
 
-    def background(self, usual: Triple) -> Triple:
-        """For a scene that fills the photos. Unless they are masked, what none saw is least wrong in their mean."""
+    def background(self, default: Triple) -> Triple:
+        """The background for a scene that fills the photos: `default` if they are masked.
+
+        Otherwise it is their mean colour, which is the least wrong for what no photo saw.
+        """
         if self.masked:
-            return usual
-        return triple(self.stored.rgba[: self.stored.starts[self.training_views] : _SPARSE, :3].mean(axis=0) / 255)
+            return default
+        return triple(self.stored.rgba[: self.stored.starts[self.training_views] : _MEAN_STRIDE, :3].mean(axis=0) / 255)
 
     def on_white(self) -> bool:
         """Whether the photos' borders are mostly plain white, as round an object that was cut out."""
@@ -222,7 +232,7 @@ class TrainingImages:
         return bool((borders[:, :3].min(axis=1) >= _WHITE).mean() > 0.6)
 
     def cut_from_white(self) -> "TrainingImages":
-        """With the plain white round the object no longer `nonempty`, as if it were masked. No colour changes."""
+        """A copy in which the plain white round the object is not `nonempty`, as if masked. No colour changes."""
         from scipy.ndimage import binary_dilation, binary_fill_holes
 
         def nonempty(view: int) -> NDArray[np.bool_]:
@@ -232,14 +242,14 @@ class TrainingImages:
         return replace(self, nonempty=np.concatenate(map_on_threads(nonempty, range(len(self.cameras)))), masked=True)
 
     def opaque(self) -> "TrainingImages":
-        """With an alpha of 1 as the truth for photos that have no mask."""
+        """A copy whose photos without a mask have a target alpha of 1."""
         return replace(self, stored=self.stored._replace(masked=np.ones_like(self.stored.masked)))
 
     def grey(self, view: int, size: Size) -> NDArray[np.uint8]:
         return grey_of(self.picture(view), size)
 
     def picture(self, view: int) -> NDArray[np.uint8]:
-        """(height, width, 4)."""
+        """A photo's RGBA bytes, (height, width, 4)."""
         start, end = self.stored.starts[view : view + 2]
         return self.stored.rgba[start:end].reshape(self.cameras[view].height, -1, 4)
 
@@ -247,10 +257,10 @@ class TrainingImages:
 class PixelRays:
     """Makes batches from pixels, for a model that lives in `box`."""
 
-    def __init__(self, pixels: TrainingImages, box: Box, background: Sequence[float]) -> None:
-        gains = np.pad(pixels.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
-        self.cameras, self.gains = camera_table(pixels.cameras, box), gains  # on the host
-        self.photos = to_device(DeviceImages(pixels.stored, self.cameras, gains, background_channels(background)))
+    def __init__(self, images: TrainingImages, box: Box, background: Sequence[float]) -> None:
+        gains = np.pad(images.gains, [(0, 0), (0, 1)], constant_values=1).astype(np.float32)
+        self.cameras, self.gains = camera_table(images.cameras, box), gains  # on the host
+        self.photos = to_device(DeviceImages(images.stored, self.cameras, gains, background_channels(background)))
 
     def state_dict(self) -> StateDict:
         return {"cameras": self.cameras, "gains": self.gains}
@@ -260,7 +270,7 @@ class PixelRays:
         self.upload()
 
     def upload(self) -> None:
-        """Take up changes to `cameras` and `gains`."""
+        """Copy changes in `cameras` and `gains` to the device."""
         self.photos.cameras[:], self.photos.gains[:] = to_device((self.cameras, self.gains))
 
     def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
@@ -273,16 +283,16 @@ class PixelRays:
 
 
 def _held_out(training: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Always the same blocks, so that tuning never validates on pixels that the field has seen."""
-    held, count = np.zeros_like(training), max(1, round(_HELD_OUT * training.sum()))
+    """Choose validation blocks, always the same ones, so that tuning never validates on pixels that the field saw."""
+    held, count = np.zeros_like(training), max(1, round(_HELD_OUT_FRACTION * training.sum()))
     held[np.random.default_rng(0).choice(np.flatnonzero(training), count, replace=False)] = True
     return held
 
 
 def _store(
     cameras: Sequence[Camera], picture: Callable[[int], Picture]
-) -> tuple[_Bytes, NDArray[np.bool_], NDArray[np.bool_]]:
-    """The bytes, and by block whether it is filled and whether it is usable."""
+) -> tuple[_PixelBytes, NDArray[np.bool_], NDArray[np.bool_]]:
+    """Decode the photos. Returns their bytes, and whether each block is nonempty and whether it is usable."""
     starts = np.cumsum([0] + [camera.width * camera.height for camera in cameras])
     try:
         rgba = np.empty((starts[-1], 4), np.uint8)
@@ -300,7 +310,7 @@ def _store(
         return bool(kept[..., 3].min() < 255), nonempty, usable
 
     masked, nonempty, usable = zip(*map_on_threads(decode, range(len(cameras))), strict=True)
-    return _Bytes(rgba, starts, np.array(masked)), np.concatenate(nonempty), np.concatenate(usable)
+    return _PixelBytes(rgba, starts, np.array(masked)), np.concatenate(nonempty), np.concatenate(usable)
 
 
 def _not_white(picture: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -314,7 +324,7 @@ def _blocks_of(view: int, camera: Camera) -> NDArray[np.int32]:
 
 @kernel_function
 def colour_at(photos: DeviceImages, view: int, column: int, row: int) -> Vec4:
-    """As `Batch.colours`."""
+    """One pixel's target colour, as in `Batch.colours`."""
     stored, width = photos.stored, to_int(photos.cameras[view, WIDTH])
     straight = load(stored.rgba, 4 * (stored.starts[view] + row * width + column), 4) * (1.0 / 255.0)
     exposed = minimum(straight * load(photos.gains, 4 * view, 4), 1.0)

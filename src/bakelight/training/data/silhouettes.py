@@ -25,11 +25,11 @@ _MIN_VIEWS, _MAX_VIEWS = 6, 40  # in a vote. More are split into groups, so that
 _RAYS, _STEPS = 128, 128  # for each view, and along each ray
 _MARGIN = 1.2  # on the object's radius, since it may be deeper than any view shows it wide
 _MIN_FRAMED = 0.2  # of the views. Where fewer look, any mask could find something to agree with
-# Shares of a mask's rays. A lack cuts into the object, whereas training outvotes a small excess.
+# Fractions of a mask's rays. A lack cuts into the object, whereas training outvotes a small excess.
 _MAX_LACK, _MAX_EXCESS = 0.01, 0.15
 _GROSS_EXCESS = 0.25  # above the typical view's: more than the lacks of others usually leave it with
 _ODD_BORDER = 0.5  # more of the picture's border than the typical mask holds, as a full or inverted one does
-# Rough poses leave a share of every view's rays with nothing. An odd view must stand out from that noise.
+# Rough poses leave a fraction of every view's rays with nothing. An odd view must stand out from that noise.
 _MAX_NOISE, _TIMES_NOISE = 0.1, 4
 _MAX_NAMED = 20
 
@@ -43,7 +43,7 @@ class Silhouette(NamedTuple):
 
     @classmethod
     def of(cls, camera: Camera, alpha: NDArray[np.uint8]) -> "Silhouette":
-        """From alpha at the camera's size."""
+        """Shrink an alpha channel of the camera's size."""
         step = -(-max(alpha.shape) // _SIDE)
         empty = ~any_in_blocks(alpha, step)
         lens = {name: getattr(camera, name) / step for name in ("fx", "fy", "cx", "cy")}
@@ -59,7 +59,7 @@ def any_in_blocks(values: NDArray[np.uint8 | np.bool_], side: int) -> NDArray[np
 
 
 def border_share(mask: NDArray[np.bool_]) -> float:
-    """How much of the picture's border a mask holds."""
+    """The fraction of the picture's border that a mask covers."""
     return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
 
 
@@ -70,7 +70,7 @@ def odd_views(silhouettes: Sequence[Silhouette], centre: NDArray[np.float64] | N
     """
     if len(silhouettes) < _MIN_VIEWS:
         return []
-    centre = point_looked_at([own.camera for own in silhouettes]) if centre is None else centre
+    centre = point_looked_at([silhouette.camera for silhouette in silhouettes]) if centre is None else centre
     order = np.random.default_rng(0).permutation(len(silhouettes))  # faults come in runs, which this spreads out
     groups = np.array_split(order, -(-len(order) // _MAX_VIEWS))
     return sorted(int(group[at]) for group in groups for at in _odd_among([silhouettes[v] for v in group], centre))
@@ -84,7 +84,7 @@ def warn_of_odd_masks(source: object, names: Sequence[str], count: int) -> None:
 
 
 class _Gaps(NamedTuple):
-    """Silhouettes as the kernel takes them."""
+    """The silhouettes' distance transforms, as the kernel takes them."""
 
     cameras: NDArray[np.float32]
     gaps: NDArray[np.float32]  # each pixel's distance from its mask, one view after the other
@@ -93,10 +93,10 @@ class _Gaps(NamedTuple):
 
 def _odd_among(silhouettes: list[Silhouette], centre: NDArray[np.float64]) -> list[int]:
     """Peel off the most doubtful view until the rest are coherent, and then take back each that fits that core."""
-    views, borders = len(silhouettes), np.array([border_share(~own.empty) for own in silhouettes])
+    views, borders = len(silhouettes), np.array([border_share(~silhouette.empty) for silhouette in silhouettes])
     core = borders < np.median(borders) + _ODD_BORDER
     vetoes, frames = _vetoes_along_rays(silhouettes, centre, core)
-    claims = np.array([own.solid.any() for own in silhouettes])
+    claims = np.array([silhouette.solid.any() for silhouette in silhouettes])
     counts = vetoes[core].sum(axis=0, dtype=np.uint8) + (frames < _MIN_FRAMED * views) * np.uint8(views)
     while True:
         if not (witnesses := core & claims).any():
@@ -130,7 +130,7 @@ def _doubts(vetoes: NDArray[np.bool_], counts: NDArray[np.uint8], views: int) ->
     A right view spares the true surface, so that number is never above the number of wrong ones. The power lets the
     few rays that set a wrong view against most others outweigh the many on which it is near to a right one.
     """
-    overruled = [np.maximum(counts, own * np.uint8(views)).min(axis=1).clip(max=views) for own in vetoes]
+    overruled = [np.maximum(counts, veto * np.uint8(views)).min(axis=1).clip(max=views) for veto in vetoes]
     return np.asarray(np.power(overruled, 3, dtype=np.float64).sum(axis=1))
 
 
@@ -139,20 +139,27 @@ def _vetoes_along_rays(
 ) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
     """Sample each mask's rays as (views, rays, steps). Gives each view's vetoes of those, and how many frame them.
 
-    The `trusted` masks decide how far the samples reach.
+    The `trusted` masks decide how far the samples extend.
     """
     from scipy.ndimage import distance_transform_edt  # slow to import, and viewing does not need it
 
-    def gaps_of(own: Silhouette) -> NDArray[np.float64]:
-        return np.full(own.empty.size, np.inf) if own.empty.all() else np.ravel(distance_transform_edt(own.empty))
+    def gaps_of(silhouette: Silhouette) -> NDArray[np.float64]:
+        return (
+            np.full(silhouette.empty.size, np.inf)
+            if silhouette.empty.all()
+            else np.ravel(distance_transform_edt(silhouette.empty))
+        )
 
-    def directions_of(own: Silhouette) -> NDArray[np.float32]:
-        if not len(solid := np.argwhere(own.solid)):
-            return np.tile(unit(centre - own.camera.position).astype(np.float32), (_RAYS, 1))
+    def directions_of(silhouette: Silhouette) -> NDArray[np.float32]:
+        if not len(solid := np.argwhere(silhouette.solid)):
+            return np.tile(unit(centre - silhouette.camera.position).astype(np.float32), (_RAYS, 1))
         chosen = solid[((np.arange(_RAYS) + np.random.default_rng(0).random(_RAYS)) * len(solid) / _RAYS).astype(int)]
-        return np.asarray(camera_rays(own.camera)[1][chosen[:, 0], chosen[:, 1]])
+        return np.asarray(camera_rays(silhouette.camera)[1][chosen[:, 0], chosen[:, 1]])
 
-    cameras, directions = [own.camera for own in silhouettes], np.array(list(map(directions_of, silhouettes)))
+    cameras, directions = (
+        [silhouette.camera for silhouette in silhouettes],
+        np.array(list(map(directions_of, silhouettes))),
+    )
     eyes = np.array([camera.position - centre for camera in cameras])[:, None]
     nearest = -np.sum(eyes * directions, axis=2, keepdims=True)
     radius = _MARGIN * float(np.linalg.norm(eyes + nearest * directions, axis=2)[trusted].max()) or 1
@@ -169,7 +176,7 @@ def _vetoes_along_rays(
 
 @tile_kernel(share=1024)
 def _test_points(tile: Tile, masks: _Gaps, points: Buffer, vetoes: Buffer, frames: Buffer) -> None:
-    """Each point stands for a ball that reaches to its neighbours' on the ray."""
+    """Test points against every mask. Each stands for a ball that touches its neighbours' on the ray."""
     point, views = gather_vectors(points, tile.first + tile.lane, tile.live), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]

@@ -1,4 +1,4 @@
-"""Where an object can be before anything is trained: in view of the cameras, and inside its masks."""
+"""The visual hull: where an object can be before training, in view of the cameras and inside its masks."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from bakelight.training.init.pose_check import poses_are_sound
 
 _SEARCH_LEVEL = 7
 _FIRST_LEVEL = 4
-_SEEN_BY = 0.4  # the least share of the views that must have a place in frame
+_MIN_VIEW_FRACTION = 0.4  # of the views, which must have a cell in frame
 _MAX_VIEWS = 128
 _VIEWS_TO_OVERRULE = 16  # with fewer, each view carves much that no other does
 _MARGIN = 1.1  # on a box that the data set gives
@@ -42,11 +42,11 @@ class _Masks(NamedTuple):
     max_vetoes: int
 
 
-def find_cube(pixels: TrainingImages) -> Box:
+def find_cube(images: TrainingImages) -> Box:
     """A cube that holds the object, within the data set's bounds if it has any."""
-    centre, half = _guess(pixels) if pixels.bounds is None else _around(pixels.bounds, _MARGIN)
+    centre, half = _guess(images) if images.bounds is None else _around(images.bounds, _MARGIN)
     guess = Box.cube_around(centre - half, centre + half)
-    hull = carve(pixels, guess, _SEARCH_LEVEL, strict=True)  # one low view may be all that bounds the underside
+    hull = carve(images, guess, _SEARCH_LEVEL, strict=True)  # one low view may be all that bounds the underside
     return Box.cube_around(*guess.to_world(bounds_of(hull).reshape(2, 3)))
 
 
@@ -54,13 +54,13 @@ def _around(corners: NDArray[np.float64], margin: float) -> tuple[NDArray[np.flo
     return corners.mean(axis=0), float((corners[1] - corners[0]).max() / 2 * margin)
 
 
-def _guess(pixels: TrainingImages) -> tuple[NDArray[np.float64], float]:
-    """A centre and half a side. Masks will cut a generous guess down; without them it has to be close."""
-    cameras, cloud = pixels.training_cameras, pixels.cloud
+def _guess(images: TrainingImages) -> tuple[NDArray[np.float64], float]:
+    """Guess the cube's centre and half side. Masks will cut a generous guess down; without them it has to be close."""
+    cameras, cloud = images.training_cameras, images.cloud
     centre = point_looked_at(cameras)
     distance = float(np.median([np.linalg.norm(camera.position - centre) for camera in cameras]))
     converge = distance > 0 and np.mean([(centre - c.position) @ c.forward > 0 for c in cameras]) >= 0.5
-    if cloud and len(cloud.points) >= _MIN_POINTS and not (converge and pixels.masked):
+    if cloud and len(cloud.points) >= _MIN_POINTS and not (converge and images.masked):
         middle, half = _around(np.percentile(cloud.points, (2, 98), axis=0), _POINTS_MARGIN)
         if half < _GENEROUS * distance or not converge:  # else the points are of the surroundings too
             return middle, half
@@ -70,44 +70,44 @@ def _guess(pixels: TrainingImages) -> tuple[NDArray[np.float64], float]:
             "Check that the poses are camera-to-world, in the axes that the layout prescribes.",
         )
     frame = float(np.median([max(c.width / c.fx, c.height / c.fy) / 2 for c in cameras]))
-    return centre, distance * (_GENEROUS if pixels.masked else min(1.1 * frame, 0.6))
+    return centre, distance * (_GENEROUS if images.masked else min(1.1 * frame, 0.6))
 
 
-def carve(pixels: TrainingImages, cube: Box, level: int, strict: bool = False) -> NDArray[np.bool_]:
+def carve(images: TrainingImages, cube: Box, level: int, strict: bool = False) -> NDArray[np.bool_]:
     """The visual hull on a grid of 2^level cells a side, indexed [x, y, z]. It errs on the side of keeping.
 
     Unless it is `strict`, many views overrule a single one, whose mask may have a hole that the vote cannot see.
     """
-    masks = _masks_of(pixels, cube, strict)
+    masks = _masks_of(images, cube, strict)
     grid = np.ones([1 << min(level, _FIRST_LEVEL)] * 3, np.bool_)
     while True:
         cells = np.flatnonzero(grid).astype(np.int32)
         kept = np.empty(len(cells), np.bool_)
         _test_cells(len(cells), masks, cells, len(grid).bit_length() - 1, kept)
         if not kept.any():
-            raise CaptureError("no place is inside the masks of the photos.", f"{_remedy(pixels)}")
+            raise CaptureError("no point is inside the masks of the photos.", f"{_remedy(images)}")
         grid.flat[cells] = kept
         if len(grid) == 1 << level:
             return grid
         grid = grid.repeat(2, axis=2).repeat(2, axis=1).repeat(2, axis=0)
 
 
-def _remedy(pixels: TrainingImages) -> str:
-    """For an empty hull. The poses are suspected only if nothing shows that the masks are at fault."""
-    if blank := sum(not pixels.of_view(view, pixels.nonempty).any() for view in range(pixels.training_views)):
-        return f"Mend the masks: {blank} of {pixels.training_views} are blank. White keeps a pixel, and black hides it."
-    if poses_are_sound(pixels.training_cameras, pixels.grey):
+def _remedy(images: TrainingImages) -> str:
+    """The advice for an empty hull. The poses are suspected only if nothing shows that the masks are at fault."""
+    if blank := sum(not images.of_view(view, images.nonempty).any() for view in range(images.training_views)):
+        return f"Mend the masks: {blank} of {images.training_views} are blank. White keeps a pixel, and black hides it."
+    if poses_are_sound(images.training_cameras, images.grey):
         return "Make them all outline the same object, each for its own photo."
     return "Check that the masks and the poses belong to these photos."
 
 
-def _masks_of(pixels: TrainingImages, cube: Box, strict: bool) -> _Masks:
-    sound = [view for view in range(pixels.training_views) if view not in pixels.left_out]
+def _masks_of(images: TrainingImages, cube: Box, strict: bool) -> _Masks:
+    sound = [view for view in range(images.training_views) if view not in images.left_out]
     views = [sound[index] for index in some_of(len(sound), _MAX_VIEWS)]
-    cameras = [pixels.cameras[view] for view in views]
-    tables = [np.pad(pixels.of_view(v, pixels.nonempty), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
+    cameras = [images.cameras[view] for view in views]
+    tables = [np.pad(images.of_view(v, images.nonempty), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
     starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
-    min_views = max(1, round(_SEEN_BY * len(cameras)))
+    min_views = max(1, round(_MIN_VIEW_FRACTION * len(cameras)))
     sums, max_vetoes = np.concatenate(tables).astype(np.int32), int(not strict and len(cameras) >= _VIEWS_TO_OVERRULE)
     return _Masks(camera_table(cameras, cube), sums, starts, min_views, max_vetoes)
 
@@ -116,7 +116,7 @@ def _masks_of(pixels: TrainingImages, cube: Box, strict: bool) -> _Masks:
 def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buffer) -> None:
     number, side = masked_load(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
     centre = (unravelled(number, level) + 0.5) * side
-    alive, views, vetoes = tile.live, broadcast(0, tile.lane), broadcast(0, tile.lane)
+    active, views, vetoes = tile.live, broadcast(0, tile.lane), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         width, height = camera[WIDTH], camera[HEIGHT]
@@ -124,7 +124,7 @@ def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buff
         views += to_int(in_front & touches_picture(camera, x, y, radius))
         # A cell that crosses the frame's edge may hold something outside it.
         tested = (
-            alive & in_front & (x > radius) & (x + radius < width - 0.5) & (y > radius) & (y + radius < height - 0.5)
+            active & in_front & (x > radius) & (x + radius < width - 0.5) & (y > radius) & (y + radius < height - 0.5)
         )
         stride = (to_int(width) + BLOCK - 1) // BLOCK + 1
         left, right = to_int((x - radius) / BLOCK), to_int((x + radius) / BLOCK) + 1
@@ -133,7 +133,7 @@ def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buff
         covered = gather(masks.sums, bottom + right, tested) - gather(masks.sums, bottom + left, tested)
         covered -= gather(masks.sums, top + right, tested) - gather(masks.sums, top + left, tested)
         vetoes += to_int(tested & (covered < 1))
-        alive &= vetoes <= masks.max_vetoes
-        if not any_of(alive):
+        active &= vetoes <= masks.max_vetoes
+        if not any_of(active):
             break
-    masked_store(kept, tile.first, alive & (views >= masks.min_views), tile.live)
+    masked_store(kept, tile.first, active & (views >= masks.min_views), tile.live)

@@ -1,4 +1,4 @@
-"""Noticing poses that are missing or do not belong to their photos, before time is spent on them."""
+"""Detecting poses that are missing or do not belong to their photos, before time is spent on them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,8 +16,8 @@ from bakelight.training.init.stereo import Greys, find_points
 
 _EFFORT = 0.5
 _MIN_PATCHES = 60  # with texture, for a verdict
-# Shares of those that match. Sound captures have 0.1 to 0.9. Chance gives 0.01, or 0.1 where cameras are close.
-_SURE, _HARDLY = 0.3, 0.05
+# Fractions of patches that match. Sound captures have 0.1 to 0.9. Chance gives 0.01, or 0.1 where cameras are close.
+_HIGH_AGREEMENT, _LOW_AGREEMENT = 0.3, 0.05
 _CLEARLY_BETTER = 3  # times
 
 _MIN_GAIN, _PLAIN_PSNR = 2, 28  # in dB. Photos that a blank picture matches that well leave little to learn
@@ -34,39 +34,42 @@ _REPAIRS: list[tuple[str, Callable[[NDArray[np.float64]], Any]]] = [
 
 
 def agreement(cameras: list[Camera], greys: Greys) -> float | None:
-    """The share of textured patches that neighbouring photos show where the poses say. None if it cannot be told."""
+    """The fraction of textured patches that neighbouring photos show where the poses say, or None with too few."""
     cloud, textured = find_points(cameras, greys, _EFFORT)
     return len(cloud.points) / textured if textured >= _MIN_PATCHES else None
 
 
 def poses_are_sound(cameras: list[Camera], greys: Greys) -> bool:
     """Whether the photos' details bear the poses out beyond doubt."""
-    return (agreement(cameras, greys) or 0) > _SURE
+    return (agreement(cameras, greys) or 0) > _HIGH_AGREEMENT
 
 
 def pose_fault(cameras: list[Camera], greys: Greys) -> str | None:
-    """The usual mistake, if any, that must be undone for the photos to agree. Warns if they disagree otherwise."""
+    """The common mistake, if any, that must be undone for the photos to agree. Warns if they disagree otherwise."""
     greys = cache(greys)
-    given = agreement(cameras, greys)
-    if given is None or given > _SURE:
+    baseline = agreement(cameras, greys)
+    if baseline is None or baseline > _HIGH_AGREEMENT:
         return None
     repaired = sorted(
         (agreement([replace(camera, pose=repair(camera.pose)) for camera in cameras], greys) or 0, cause)
         for cause, repair in _REPAIRS
     )
     (best, cause), chance = repaired[-1], repaired[len(repaired) // 2][0]
-    if best > _CLEARLY_BETTER * max(given, chance) + _HARDLY:
-        return f"{cause}. As given, {given:.0%} of the photos' details agree; with that undone, {best:.0%}"
-    if given < _HARDLY:
+    if best > _CLEARLY_BETTER * max(baseline, chance) + _LOW_AGREEMENT:
+        return f"{cause}. As given, {baseline:.0%} of the photos' details agree; with that undone, {best:.0%}"
+    if baseline < _LOW_AGREEMENT:
         warn(
-            f"only {given:.0%} of the photos' details are where their poses put them. The poses or the focal length "
+            f"only {baseline:.0%} of the photos' details are where their poses put them. The poses or the focal length "
             "may be wrong, or the photos far apart"
         )
     return None
 
 
 def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float) -> None:
-    """`errors` are the training views' mean squares. Validation alone may be poor because its own poses are."""
+    """Raise if the model is no better than a blank picture.
+
+    `errors` are the training views' mean squares. Validation alone may be poor because its own poses are.
+    """
     if max(psnr, decibels(float(np.median(errors)))) < blank_psnr + _MIN_GAIN < _PLAIN_PSNR:
         raise TrainingError(
             f"training has collapsed: the scene is no more like the photos ({psnr:.1f} dB) than a blank picture is.",
@@ -75,5 +78,6 @@ def require_learning(psnr: float, errors: NDArray[np.float64], blank_psnr: float
 
 
 def require_cameras(about: About) -> None:
+    """Raise if a checkpoint does not record its training cameras."""
     if not about.trained_on:
         raise SceneError("the checkpoint does not record its cameras, which baking needs.", "Train it again.")

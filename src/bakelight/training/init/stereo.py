@@ -1,4 +1,4 @@
-"""A sparse cloud of points on what the photos show, by matching small patches along their rays."""
+"""Sparse multi-view stereo: points on what the photos show, found by matching small patches along their rays."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from bakelight.geometry.camera import Camera, some_of, spread_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray, project
 
 _MAX_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
-_NEIGHBOUR_RANKS = (0, 1, 2, 4, 7, 12)  # near ones match surely, and far ones place exactly
+_NEIGHBOUR_RANKS = (0, 1, 2, 4, 7, 12)  # near ones match surely, and far ones triangulate exactly
 _MIN_GAP = 0.01  # to a neighbour, in spreads of the cameras
 _DEPTHS = np.geomspace(0.03, 100, 256, dtype=np.float32)  # in spreads of the cameras
 _MIN_CONTRAST = np.float32(2)  # of a patch's bytes
@@ -38,8 +38,9 @@ class PointCloud(NamedTuple):
     views: NDArray[np.intp]  # the training view that each was found from
     distances: NDArray[np.float64]  # from that view's camera
 
-    def some(self, most: int) -> "PointCloud":
-        chosen = some_of(len(self.points), most)
+    def some(self, max_points: int) -> "PointCloud":
+        """An evenly spread subset of at most `max_points`."""
+        chosen = some_of(len(self.points), max_points)
         return PointCloud(self.points[chosen], self.views[chosen], self.distances[chosen])
 
     def joined(self, other: "PointCloud | None") -> "PointCloud":
@@ -57,22 +58,23 @@ class _Pictures(NamedTuple):
 
 
 def cloud_of(points: NDArray[np.float64], views: NDArray[np.intp], cameras: list[Camera]) -> PointCloud:
+    """Build a cloud from world points and the view that saw each."""
     positions = np.array([camera.position for camera in cameras])
     return PointCloud(points, views, np.linalg.norm(points - positions[views], axis=1))
 
 
 def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple[PointCloud, int]:
-    """The points, and how many patches had texture to match. There are none where the camera did not move."""
+    """Returns the matched points, and how many patches had texture. A camera that did not move gives no points."""
     random, count = np.random.default_rng(0), round(effort * _PATCHES)
     views, spread = np.array(some_of(len(cameras), round(effort * _MAX_VIEWS))), spread_of(cameras)
     positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
     groups = np.array([[view, *_neighbours(positions, forwards, spread, view)] for view in views])
-    needed, places = np.unique(groups, return_inverse=True)
+    needed, indices = np.unique(groups, return_inverse=True)
     small = [_shrunk(cameras[view]) for view in needed]
     shrunk = map_on_threads(lambda at: greys(int(needed[at]), (small[at].width, small[at].height)), range(len(needed)))
     box = Box(np.full(3, 1 / spread), -cameras[0].position / spread)
     starts = np.cumsum([0, *(grey.size for grey in shrunk)], dtype=np.int32)
-    neighbours = np.array(places.reshape(groups.shape), np.int32)
+    neighbours = np.array(indices.reshape(groups.shape), np.int32)
     pictures = _Pictures(camera_table(small, box), np.concatenate(shrunk, axis=None), starts, neighbours)
     group = np.arange(count) % len(views)
     sizes = pictures.cameras[neighbours[group, 0], WIDTH : HEIGHT + 1]
@@ -99,13 +101,13 @@ def _shrunk(camera: Camera) -> Camera:
 
 @kernel_function
 def _centred(values: Channels) -> tuple[Channels, float]:
-    """A patch less its mean, and its norm."""
+    """A patch minus its mean, and the norm of that."""
     centred = values - reduce_sum(values) * (1.0 / 16.0)
     return centred, sqrt(reduce_sum(centred * centred))
 
 
 @kernel_function
-def _between_pixels(pictures: _Pictures, picture: int, x: Channels, y: Channels, inside: Mask) -> Channels:
+def _bilinear(pictures: _Pictures, picture: int, x: Channels, y: Channels, inside: Mask) -> Channels:
     column, row, width = to_int(x), to_int(y), to_int(pictures.cameras[picture, WIDTH])
     at, grey = pictures.starts[picture] + row * width + column, pictures.grey
     top = mix(gather(grey, at, inside), gather(grey, at + 1, inside), x - column)
@@ -116,13 +118,17 @@ def _between_pixels(pictures: _Pictures, picture: int, x: Channels, y: Channels,
 def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, found: Buffer) -> None:
     """The point at which a 4×4 patch best matches the neighbouring pictures, and the sum of correlation⁸ there."""
     group, index = pictures.neighbours[patches[patch, 0]], iota(16)
-    column, row, own = patches[patch, 1] + (index & 3), patches[patch, 2] + (index >> 2), pictures.cameras[group[0]]
-    at = pictures.starts[group[0]] + row * to_int(own[WIDTH]) + column
+    column, row, reference = (
+        patches[patch, 1] + (index & 3),
+        patches[patch, 2] + (index >> 2),
+        pictures.cameras[group[0]],
+    )
+    at = pictures.starts[group[0]] + row * to_int(reference[WIDTH]) + column
     wanted, size = _centred(gather(pictures.grey, at, index >= 0) * 1.0)
     if size < 4.0 * _MIN_CONTRAST:
         found[patch, 3] = -1.0
         return
-    origin, direction = pixel_ray(own, column, row)
+    origin, direction = pixel_ray(reference, column, row)
     for depth in depths:
         points, agreement = origin + direction * depth, 0.0
         for other in group[1:]:
@@ -130,11 +136,11 @@ def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, fou
             x, y, _, in_front = project(camera, points, 0.0)
             inside = in_front & (x > 0.5) & (y > 0.5) & (x < camera[WIDTH] - 0.6) & (y < camera[HEIGHT] - 0.6)
             if other != group[0] and not any_of(~inside):
-                seen, seen_size = _centred(_between_pixels(pictures, other, x - 0.5, y - 0.5, inside))
-                likeness = max(reduce_sum(wanted * seen), 0.0) / (size * max(seen_size, 0.5 * size))
-                likeness *= likeness
-                likeness *= likeness
-                agreement += likeness * likeness
+                seen, seen_size = _centred(_bilinear(pictures, other, x - 0.5, y - 0.5, inside))
+                correlation = max(reduce_sum(wanted * seen), 0.0) / (size * max(seen_size, 0.5 * size))
+                correlation *= correlation
+                correlation *= correlation
+                agreement += correlation * correlation
         if agreement > found[patch, 3]:
             found[patch, 0], found[patch, 1] = reduce_sum(points.x) / 16.0, reduce_sum(points.y) / 16.0
             found[patch, 2], found[patch, 3] = reduce_sum(points.z) / 16.0, agreement

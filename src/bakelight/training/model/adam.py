@@ -1,4 +1,4 @@
-"""Adam that leaves alone what a batch did not touch."""
+"""Sparse Adam, which skips the values whose gradient is zero."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from bakelight.compute.lang.storage import BFLOAT16
 from bakelight.training.config import HashFieldConfig
 from bakelight.training.state import StateDict, copy_into
 
-_MEAN_DECAY, _SQUARE_DECAY = np.float32(0.9), np.float32(0.99)
+_BETA1, _BETA2 = np.float32(0.9), np.float32(0.99)
 ALIGNMENT = 16  # of a parameter count, so that whole vectors cover it
 
 
@@ -55,10 +55,10 @@ class Adam:
         for name, array in self.state_dict().items():
             copy_into(array, state[name])
 
-    def step(self, rate: float) -> None:
-        """Update the values by the team's mean gradient, and clear the gradient."""
+    def step(self, lr: float) -> None:
+        """Update the values by the gradient averaged over the process group, and clear the gradient."""
         current_group().all_reduce_mean(self.gradient)
-        _update(len(self._state.values), self._state, np.float32(rate))
+        _update(len(self._state.values), self._state, np.float32(lr))
 
 
 def step_field(optimisers: Sequence[Adam], config: HashFieldConfig, lr_scale: float) -> None:
@@ -70,14 +70,14 @@ def step_field(optimisers: Sequence[Adam], config: HashFieldConfig, lr_scale: fl
 
 
 @tile_kernel(share=1 << 17)
-def _update(tile: Tile, state: _State, rate: float) -> None:
+def _update(tile: Tile, state: _State, lr: float) -> None:
     at, lanes = tile.first, tile.lane
     gradient = load(state.gradient, at, lanes)
     touched = gradient != 0.0
     old_mean, old_square = load(state.mean, at, lanes), load(state.square, at, lanes)
-    mean = _MEAN_DECAY * old_mean + (1.0 - _MEAN_DECAY) * gradient
-    square = _SQUARE_DECAY * old_square + (1.0 - _SQUARE_DECAY) * gradient * gradient
-    store(state.values, at, load(state.values, at, lanes) - where(touched, rate * mean / (sqrt(square) + 1e-15), 0.0))
+    mean = _BETA1 * old_mean + (1.0 - _BETA1) * gradient
+    square = _BETA2 * old_square + (1.0 - _BETA2) * gradient * gradient
+    store(state.values, at, load(state.values, at, lanes) - where(touched, lr * mean / (sqrt(square) + 1e-15), 0.0))
     store(state.mean, at, where(touched, mean, old_mean))
     store(state.square, at, where(touched, square, old_square))
     store(state.gradient, at, broadcast(0.0, lanes))

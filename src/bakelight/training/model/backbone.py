@@ -15,6 +15,7 @@ HIDDEN = 64
 
 
 def he_uniform(shape: tuple[int, ...], inputs: int, random: np.random.Generator) -> NDArray[np.float32]:
+    """He-initialised weights for a layer with this many inputs."""
     return (random.uniform(-1, 1, shape) * math.sqrt(6 / inputs)).astype(np.float32)
 
 
@@ -25,7 +26,7 @@ def initialise(grid: HashGrid, depth: int, random: np.random.Generator) -> tuple
 
 
 class Backbone:
-    """Runs on up to `capacity` points, and keeps what its backward pass needs.
+    """Evaluates the hash grid and hidden layers at up to `capacity` points, and keeps what `backward` needs.
 
     Layers have no biases, and a ReLU after each. The last ReLU is left to whoever reads `hidden`.
     """
@@ -39,18 +40,18 @@ class Backbone:
         self.reload()
 
     def reload(self) -> None:
-        """Take up the current weights."""
+        """Refresh the layers' working copies after the weights have changed."""
         self._layers = [tensor_of(layer).to(dense_dtype()) for layer in self._weights]
 
     def forward(self, start: int, count: int) -> None:
-        """From these columns of `points` to the same rows of `hidden`. Rows after them are overwritten too."""
+        """Evaluate these columns of `points` into the same rows of `hidden`. Later rows are overwritten too."""
         self._grid.encode(self.points, start, count, self._values[0].array)
         rows = [values.tensor[start : start + padded_rows(count)] for values in self._values]
         for index, layer in enumerate(self._layers):
             torch.mm(rows[index].relu_() if index else rows[index], layer, out=rows[index + 1])
 
     def backward(self, count: int, matters: NDArray[np.bool_], gradients: list[NDArray[np.float32]]) -> None:
-        """From the gradient that stands in `hidden` to those of the hash table and of each layer, in that order."""
+        """Backpropagate the gradient in `hidden` into `gradients`: the hash table's, then each layer's."""
         rows = [values.tensor[: padded_rows(count)] for values in self._values]
         upstream, spare = rows[-1], self._spare[: len(rows[-1])]
         upstream[count:] = 0

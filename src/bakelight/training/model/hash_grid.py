@@ -43,7 +43,7 @@ from bakelight.compute import (
 )
 from bakelight.scene.container import checked
 
-FEATURES = 4  # unless a recipe says otherwise
+FEATURES = 4  # unless a config says otherwise
 _SPARE_ROWS = 4  # one is needed; four keep each level on a cache line
 # Powers of the plastic number's inverse: no small step in y and z comes back near the same row.
 _SPREAD_Y, _SPREAD_Z = 0.7548776662466927, 0.5698402909980532
@@ -51,26 +51,28 @@ _RESOLUTION, _STRIDE_Y, _STRIDE_Z, _MASK, _FIRST_ROW = range(5)
 
 
 def resolutions_between(coarsest: float, finest: float, levels: int) -> tuple[int, ...]:
-    """Cells a side, which grow by the same factor from each level to the next."""
+    """Each level's resolution, growing by the same factor from one level to the next."""
     return tuple(map(int, np.geomspace(coarsest, finest, levels).round()))
 
 
-def _laid_out(resolutions: tuple[int, ...], log2_table_size: int) -> tuple[NDArray[np.int32], int]:
+def _level_layout(resolutions: tuple[int, ...], log2_table_size: int) -> tuple[NDArray[np.int32], int]:
     """Each level's constants, and the rows that all of them take."""
     if not (0 < len(resolutions) <= 64 and all(0 < r <= 1 << 16 for r in resolutions) and 4 <= log2_table_size <= 22):
         raise ValueError("the hash grid's size is out of range")
-    levels, first, most = [], 0, 1 << log2_table_size
+    levels, first, table_size = [], 0, 1 << log2_table_size
     for resolution in resolutions:
         side = resolution + 1
-        dense = side**3 <= most
-        strides = (side, side**2) if dense else (round(most * _SPREAD_Y), round(most * _SPREAD_Z))
-        levels.append((resolution, *strides, most - 1, first))
-        first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else most) + _SPARE_ROWS
+        dense = side**3 <= table_size
+        strides = (side, side**2) if dense else (round(table_size * _SPREAD_Y), round(table_size * _SPREAD_Z))
+        levels.append((resolution, *strides, table_size - 1, first))
+        first += (-(-(side**3) // _SPARE_ROWS) * _SPARE_ROWS if dense else table_size) + _SPARE_ROWS
     return np.array(levels, np.int32), first
 
 
 @dataclass(frozen=True, eq=False)
 class HashGrid:
+    """The feature table of all levels, and the constants that index it."""
+
     resolutions: tuple[int, ...]
     log2_table_size: int
     levels: NDArray[np.int32]  # a row of constants for each level
@@ -80,19 +82,23 @@ class HashGrid:
     def zeros(
         cls, resolutions: tuple[int, ...], log2_table_size: int, features: int = FEATURES, dtype: Any = np.float16
     ) -> "HashGrid":
-        levels, rows = _laid_out(resolutions, log2_table_size)
+        levels, rows = _level_layout(resolutions, log2_table_size)
         return cls(resolutions, log2_table_size, levels, aligned_zeros((rows, features), dtype))
 
     @classmethod
     def stored(cls, resolutions: tuple[int, ...], log2_table_size: int, table: NDArray[Any]) -> "HashGrid":
-        """The table is checked first, so that a damaged file cannot ask for more memory than it fills."""
-        checked(table, "table", np.float16, _laid_out(resolutions, log2_table_size)[1], FEATURES)
+        """Build from a stored table.
+
+        It is checked first, so that a damaged file cannot ask for more memory than it fills.
+        """
+        checked(table, "table", np.float16, _level_layout(resolutions, log2_table_size)[1], FEATURES)
         grid = cls.zeros(resolutions, log2_table_size)
         grid.table[:] = table
         return grid
 
     @property
     def width(self) -> int:
+        """The number of features per point, over all levels."""
         return int(self.table.shape[1]) * len(self.resolutions)
 
     @property
@@ -111,7 +117,7 @@ class HashGrid:
     def add_gradient(
         self, points: NDArray[np.float32], count: int, matters: Buffer, upstream: Buffer, gradient: Buffer
     ) -> None:
-        """Add the table's gradient for the first `count` points, leaving out those that `matters` gives 0."""
+        """Add the table's gradient for the first `count` points, skipping those whose flag is 0."""
         groups = len(self.levels)
         _add_gradient(count, self.levels, self._row, points, matters, upstream, gradient, groups=groups, in_order=True)
 
@@ -142,18 +148,19 @@ def _new_corners(lane: Ints) -> _Corners:
 
 
 @kernel_function
-def load_points(points: Buffer, first: int, live: Mask) -> Vec3:
+def load_points(points: Buffer, first: int, active: Mask) -> Vec3:
+    """Load a tile's points from a (3, n) array, clamped to the unit cube."""
     stride = points.shape[1]
-    x, y = masked_load(points, first, live), masked_load(points, stride + first, live)
-    return clamp(xyz(x, y, masked_load(points, 2 * stride + first, live)), 0.0, 0.999999)
+    x, y = masked_load(points, first, active), masked_load(points, stride + first, active)
+    return clamp(xyz(x, y, masked_load(points, 2 * stride + first, active)), 0.0, 0.999999)
 
 
 @kernel_function
-def store_points(points: Buffer, first: int, point: Vec3, live: Mask) -> None:
+def store_points(points: Buffer, first: int, point: Vec3, active: Mask) -> None:
     stride = points.shape[1]
-    masked_store(points, first, point.x, live)
-    masked_store(points, stride + first, point.y, live)
-    masked_store(points, 2 * stride + first, point.z, live)
+    masked_store(points, first, point.x, active)
+    masked_store(points, stride + first, point.y, active)
+    masked_store(points, 2 * stride + first, point.z, active)
 
 
 @kernel_function
@@ -173,19 +180,19 @@ def _locate(level: Buffer, features: int, point: Vec3, corners: _Corners) -> Non
 
 
 @kernel_function
-def _locate_and_look_ahead(
-    level: Buffer, row: Width, points: Buffer, first: int, live: Mask, table: Buffer, corners: _Corners
+def _locate_and_prefetch(
+    level: Buffer, row: Width, points: Buffer, first: int, active: Mask, table: Buffer, corners: _Corners
 ) -> None:
-    """Locate a tile's points, after asking for the rows that a later tile will need: the table outgrows the caches."""
-    later = first + 2 * length_of(live)
-    if later + length_of(live) <= points.shape[1]:
-        _locate(level, length_of(row), load_points(points, later, live), corners)
-        for i in range(length_of(live)):
+    """Locate a tile's points, after prefetching a later tile's rows, since the table outgrows the caches."""
+    later = first + 2 * length_of(active)
+    if later + length_of(active) <= points.shape[1]:
+        _locate(level, length_of(row), load_points(points, later, active), corners)
+        for i in range(length_of(active)):
             prefetch(table, corners.near[i])
             prefetch(table, corners.up[i])
             prefetch(table, corners.back[i])
             prefetch(table, corners.far[i])
-    _locate(level, length_of(row), load_points(points, first, live), corners)
+    _locate(level, length_of(row), load_points(points, first, active), corners)
 
 
 @tile_kernel(share=4096)
@@ -200,7 +207,7 @@ def _encode(
     features: Buffer,
 ) -> None:
     level, first, corners = tile.group, start + tile.first, _new_corners(tile.lane)
-    _locate_and_look_ahead(levels[level], row, points, first, tile.live, table, corners)
+    _locate_and_prefetch(levels[level], row, points, first, tile.live, table, corners)
     for i in range(tile.size):
         front = mix(load(table, corners.near[i], edge_width), load(table, corners.up[i], edge_width), corners.y[i])
         back = mix(load(table, corners.back[i], edge_width), load(table, corners.far[i], edge_width), corners.y[i])
@@ -215,9 +222,9 @@ def _add_gradient(
 ) -> None:
     # The finest levels take longest, so they go first.
     level, corners, chosen = len(levels) - 1 - tile.group, _new_corners(tile.lane), scratch_ints(1, tile.lane)
-    _locate_and_look_ahead(levels[level], row, points, tile.first, tile.live, gradient, corners)
-    for place in range(compress_store(chosen, 0, tile.lane, masked_load(matters, tile.first, tile.live) != 0)):
-        i = chosen[place]
+    _locate_and_prefetch(levels[level], row, points, tile.first, tile.live, gradient, corners)
+    for slot in range(compress_store(chosen, 0, tile.lane, masked_load(matters, tile.first, tile.live) != 0)):
+        i = chosen[slot]
         value = load(upstream, ((tile.first + i) * len(levels) + level) * length_of(row), row)
         high = value * corners.x[i]
         edge = concat(value - high, high)

@@ -1,4 +1,4 @@
-"""Which cells of the unit cube may hold something.
+"""The occupancy grid: which cells of the unit cube may hold density.
 
 Cells are numbered brick by brick, 4³ to a brick, so that a brick's flags are two words.
 """
@@ -27,6 +27,8 @@ from bakelight.training.model.hash_grid import load_points
 
 
 class Occupancy(NamedTuple):
+    """A bit for each cell, and the distances that let rays skip empty bricks."""
+
     flags: NDArray[np.int32]  # a bit for each cell
     reach: NDArray[np.int32]  # `skip_distances` of the bricks
     bounds: NDArray[np.float32]
@@ -34,6 +36,7 @@ class Occupancy(NamedTuple):
 
     @classmethod
     def of_flags(cls, flags: NDArray[np.int32]) -> "Occupancy":
+        """Build from packed bits, in brick order."""
         level = (32 * len(flags)).bit_length() // 3
         if level < 2 or 32 * len(flags) != 8**level:
             raise ValueError("the occupancy grid is not a cube")
@@ -42,48 +45,53 @@ class Occupancy(NamedTuple):
 
     @classmethod
     def of_cells(cls, occupied: NDArray[np.bool_]) -> "Occupancy":
-        """From one flag for each cell, in the grid's own order."""
+        """Build from one flag for each cell, in brick order."""
         return cls.of_flags(np.packbits(occupied, bitorder="little").view(np.int32))
 
     @classmethod
     def of_grid(cls, grid: NDArray[np.bool_]) -> "Occupancy":
-        """From flags indexed [x, y, z]."""
+        """Build from flags indexed [x, y, z]."""
         return cls.of_cells(grid.reshape([len(grid) // 4, 4] * 3).transpose(0, 2, 4, 1, 3, 5).ravel())
 
     def cells(self) -> NDArray[np.bool_]:
+        """One flag for each cell, in brick order."""
         return np.unpackbits(self.flags.view(np.uint8), bitorder="little").view(np.bool_)
 
     def occupied_cells(self) -> int:
         return int(np.bitwise_count(self.flags.view(np.uint32)).sum())
 
     def grid(self) -> NDArray[np.bool_]:
+        """The flags, indexed [x, y, z]."""
         bricks = self.cells().reshape([len(self.reach)] * 3 + [4] * 3)
         return bricks.transpose(0, 3, 1, 4, 2, 5).reshape([1 << self.level] * 3)
 
 
 @kernel_function
 def cell_number(cell: Vec3, level: int) -> Ints:
+    """A cell's index in brick order."""
     return flat_index(cell >> 2, level - 2) << 6 | flat_index(cell & 3, 2)
 
 
 @kernel_function
 def cell_numbered(number: Ints, level: int) -> Vec3:
+    """The inverse of `cell_number`."""
     return unravelled(number >> 6, level - 2) << 2 | unravelled(number, 2)
 
 
 @kernel_function
-def is_flagged(occupancy: Occupancy, number: Ints, live: Mask) -> Mask:
-    return (gather(occupancy.flags, number >> 5, live) >> (number & 31) & 1) != 0
+def is_flagged(occupancy: Occupancy, number: Ints, active: Mask) -> Mask:
+    return (gather(occupancy.flags, number >> 5, active) >> (number & 31) & 1) != 0
 
 
 @kernel_function
 def cell_holding(point: Vec3, level: int) -> Ints:
+    """The number of the cell that contains a point of the unit cube."""
     return cell_number(clamp(to_int(point * to_float(1 << level)), 0, (1 << level) - 1), level)
 
 
 @kernel_function
-def is_occupied(occupancy: Occupancy, point: Vec3, live: Mask) -> Mask:
-    return is_flagged(occupancy, cell_holding(point, occupancy.level), live)
+def is_occupied(occupancy: Occupancy, point: Vec3, active: Mask) -> Mask:
+    return is_flagged(occupancy, cell_holding(point, occupancy.level), active)
 
 
 @tile_kernel(share=1 << 14)

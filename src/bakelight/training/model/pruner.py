@@ -36,11 +36,11 @@ from bakelight.training.state import StateDict
 _SETTLED_PROBES = 16
 _LIVES = 2  # refreshes that a cell survives with nothing dense seen in it
 # A cell that is already marked probes this far into its neighbours instead, so that a surface can grow or move.
-_OVERREACH = np.float32(0.5)
+_PROBE_MARGIN = np.float32(0.5)
 
 
 class Pruner:
-    """A cell stays occupied while training samples or random probes keep finding density in it.
+    """Prunes an occupancy grid. A cell stays occupied while training samples or random probes find density in it.
 
     Thin parts, which probes mostly miss, are where the error is and so where training samples gather. Marks are
     all the same value, so threads may race to write them.
@@ -67,24 +67,25 @@ class Pruner:
         occupancy = Occupancy.of_flags(self._flags)
         self.occupancy, self._occupied_cells = to_device(occupancy), occupancy.occupied_cells()
 
-    def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], least: float) -> None:
-        """Take note of a batch's samples."""
-        _mark(count, points, densities, np.float32(least), self._level, self._lives)
+    def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], min_density: float) -> None:
+        """Mark the cells of those of the first `count` points whose density is above `min_density`."""
+        _mark(count, points, densities, np.float32(min_density), self._level, self._lives)
         self._samples += count
 
     @property
     def is_due(self) -> bool:
+        """Whether enough training samples have been taken to pay for another refresh."""
         return self._samples > self._occupied_cells * log_lerp(*self._samples_per_probe, self._probes / _SETTLED_PROBES)
 
     def refresh(
-        self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], least: float
+        self, points: NDArray[np.float32], density_at: Callable[[int], NDArray[np.float32]], min_density: float
     ) -> None:
         """Probe the occupied cells and age them. `density_at(count)` evaluates the first columns of `points`."""
         cells = nonzero(self._lives != 0)
         for start in range(0, len(cells), points.shape[1]):
             chunk = cells[start : start + points.shape[1]]
-            _place_probes(len(chunk), chunk, self._lives, self._level, self._probes, points)
-            self.note(points, len(chunk), density_at(len(chunk)), least)
+            _position_probes(len(chunk), chunk, self._lives, self._level, self._probes, points)
+            self.note(points, len(chunk), density_at(len(chunk)), min_density)
         flags = device_empty(self._flags.shape, np.int32)
         _age(len(flags), self._allowed, self._lives, flags)
         self._flags, self._probes, self._samples = to_host(flags), self._probes + 1, 0
@@ -103,14 +104,14 @@ def _age(word: int, allowed: Buffer, lives: Buffer, flags: Buffer) -> None:
 
 
 @tile_kernel(share=1 << 14)
-def _mark(tile: Tile, points: Buffer, densities: Buffer, least: float, level: int, lives: Buffer) -> None:
+def _mark(tile: Tile, points: Buffer, densities: Buffer, min_density: float, level: int, lives: Buffer) -> None:
     cell = cell_holding(load_points(points, tile.first, tile.live), level)
-    scatter(lives, cell, _LIVES + 1, masked_load(densities, tile.first, tile.live) > least)
+    scatter(lives, cell, _LIVES + 1, masked_load(densities, tile.first, tile.live) > min_density)
 
 
 @tile_kernel(share=1 << 14)
-def _place_probes(tile: Tile, cells: Buffer, lives: Buffer, level: int, seed: int, points: Buffer) -> None:
+def _position_probes(tile: Tile, cells: Buffer, lives: Buffer, level: int, seed: int, points: Buffer) -> None:
     number = masked_load(cells, tile.first, tile.live)
-    stray = where(gather(lives, number, tile.live) > _LIVES, _OVERREACH, 0.0)
-    within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * stray) - stray
+    margin = where(gather(lives, number, tile.live) > _LIVES, _PROBE_MARGIN, 0.0)
+    within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * margin) - margin
     store_points(points, tile.first, (cell_numbered(number, level) + within) / to_float(1 << level), tile.live)

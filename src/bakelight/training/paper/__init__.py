@@ -1,1 +1,1 @@
-"""What the two published recipes share. Unlike the default ones, they run on PyTorch's autograd."""
+"""What the two papers' presets share. Unlike the default ones, they run on PyTorch's autograd."""

@@ -1,4 +1,4 @@
-"""Uniform batches, and an optimiser whose state is kept."""
+"""Uniformly sampled batches, and PyTorch's Adam with a state dictionary."""
 
 from collections.abc import Iterable
 
@@ -31,7 +31,7 @@ class StepRandom:
 
 
 class TorchAdam:
-    """PyTorch's Adam, on the team's mean of each parameter's `grad`."""
+    """PyTorch's Adam, on each parameter's `grad` averaged over the process group."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], betas: tuple[float, float], epsilon: float) -> None:
         self.parameters = list(parameters)
@@ -55,10 +55,10 @@ class TorchAdam:
         moments = [tensor for parameter in self.parameters for tensor in self._adam.state[parameter].values()]
         return [array_of(tensor) for tensor in (*self.parameters, *self.gradients, *moments)]
 
-    def step(self, rate: float) -> None:
+    def step(self, lr: float) -> None:
         """Update the parameters, and clear their gradients."""
         for gradient in self.gradients:
             current_group().all_reduce_mean(array_of(gradient))
-        self._adam.param_groups[0]["lr"] = rate
+        self._adam.param_groups[0]["lr"] = lr
         self._adam.step()
         self._adam.zero_grad(set_to_none=False)

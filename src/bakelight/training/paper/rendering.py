@@ -22,11 +22,12 @@ def encoded(vectors: Tensor, frequencies: int) -> Tensor:
 
 
 def middles(edges: Tensor) -> Tensor:
+    """The midpoints (rays, n) of the intervals between `edges` (rays, n + 1)."""
     return (edges[:, 1:] + edges[:, :-1]) / 2
 
 
 def compositing_weights(tau: Tensor) -> Tensor:
-    """From the optical depths (rays, samples)."""
+    """Each sample's alpha times its transmittance, from the optical depths `tau` (rays, samples)."""
     return -torch.expm1(-tau) * torch.exp(-pad(tau[:, :-1].cumsum(dim=1), (1, 0)))
 
 
@@ -37,11 +38,11 @@ def expected_depth(weights: Tensor, t: Tensor) -> Tensor:
     return torch.where(alpha > _MIN_ALPHA, depth, depth.detach())
 
 
-def quantiles_of(edges: Tensor, shares: Tensor, quantiles: Tensor) -> Tensor:
-    """The inverse of each ray's distribution, whose `shares` lie evenly between its `edges` and sum to 1."""
-    totals = pad(shares.cumsum(dim=1), (1, 0))
-    upper = torch.searchsorted(totals, quantiles.contiguous(), right=True).clamp(1, shares.shape[1])
-    below, above = totals.gather(1, upper - 1), totals.gather(1, upper)
+def quantiles_of(edges: Tensor, probabilities: Tensor, quantiles: Tensor) -> Tensor:
+    """Invert each ray's piecewise-constant distribution, whose `probabilities` lie between its `edges`."""
+    cdf = pad(probabilities.cumsum(dim=1), (1, 0))
+    upper = torch.searchsorted(cdf, quantiles.contiguous(), right=True).clamp(1, probabilities.shape[1])
+    below, above = cdf.gather(1, upper - 1), cdf.gather(1, upper)
     within = ((quantiles - below) / (above - below).clamp_min(1e-12)).clamp(0, 1)
     return edges.gather(1, upper - 1).lerp(edges.gather(1, upper), within)
 
@@ -50,7 +51,7 @@ def quantiles_of(edges: Tensor, shares: Tensor, quantiles: Tensor) -> Tensor:
 def drawn(
     trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, chunk: int, background: Triple
 ) -> Framebuffer:
-    """`trace` takes up to `chunk` rays to their RGBA, and to their samples' weights and t."""
+    """Render rays in chunks. `trace` maps up to `chunk` rays to their RGBA, and their samples' weights and t."""
     target = Framebuffer.blank(len(rays.origins), background)
     for start in range(0, len(target.depth), chunk):
         part = slice(start, start + chunk)

@@ -1,4 +1,4 @@
-"""A recipe and its networks' weights in a checkpoint."""
+"""Storing a paper preset's config and network weights in a checkpoint."""
 
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -13,12 +13,12 @@ from bakelight.scene.container import Arrays, checked
 
 
 def stored_config(config: Any) -> dict[str, Any]:
-    """For a manifest, under the names that checkpoints have always had."""
+    """A config as a manifest section, under the names that checkpoints have always had."""
     values = {_stored_name(config, each.name): getattr(config, each.name) for each in fields(config)}
     return {name: stored_config(value) if is_dataclass(value) else value for name, value in values.items()}
 
 
-def read_config(usual: Config, stored: dict[str, Any]) -> Config:
+def read_config(defaults: Config, stored: dict[str, Any]) -> Config:
     """The inverse of `stored_config`. The options' bounds keep a damaged file from asking for the impossible."""
 
     def by_key(config: Any, values: dict[str, Any], prefix: str) -> Overrides:
@@ -31,7 +31,7 @@ def read_config(usual: Config, stored: dict[str, Any]) -> Config:
         return found
 
     try:
-        return with_overrides(usual, by_key(usual, stored, ""))
+        return with_overrides(defaults, by_key(defaults, stored, ""))
     except SettingError as error:
         raise ValueError(f"its recipe is out of range: {error.cause.removesuffix('.')}") from error
 
@@ -46,5 +46,6 @@ def weights_of(module: nn.Module) -> Arrays:
 
 
 def load_weights(module: nn.Module, arrays: Arrays) -> None:
+    """Copy arrays into the module's state, after checking their types and shapes."""
     for name, values in module.state_dict().items():
         values.copy_(as_tensor(checked(arrays[name], name, np.float32, *values.shape)))

@@ -41,7 +41,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
     schedule_start: float = 0
 
     def stages(self) -> list[Stage[Any, Any]]:
-        """A first attempt, and what follows only if that gives up."""
+        """A first attempt at training, then the aligning and retraining that run only if it gives up."""
         config, steps = self.config, self.cost.steps
         aligning = Cost(
             steps=None if steps is None else max(round(config.time_fraction * steps), config.min_steps),
@@ -51,7 +51,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
         return [
             Stage("train", self._first_attempt, self.cost, self._save, self._load),
             *(
-                Stage("align", self._at(side), aligning, self._save, self._load, _is_untrained)
+                Stage("align", self._aligner(side), aligning, self._save, self._load, _is_untrained)
                 for side in config.photo_sides
             ),
             Stage("train", self._attempt, self.cost, self._save, self._load, _is_untrained),
@@ -87,7 +87,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
         )
         return self.output_of(trainer) if finished else calibration
 
-    def _at(self, side: int) -> Callable[[Calibration, Context], Calibration]:
+    def _aligner(self, side: int) -> Callable[[Calibration, Context], Calibration]:
         def align(calibration: Calibration, context: Context) -> Calibration:
             zoom = min(calibration.photo_side / 2 / self.config.photo_sides[-1], 1)
             small = calibration.pixels().within_side(max(round(zoom * side), self.config.min_photo_side))

@@ -11,7 +11,7 @@ _NEIGHBOURS = 6
 # For any to be corrected, log gains must differ this much from those of so many nearest views: a little from shot
 # to shot, or much between two passes.
 _MIN_SPREADS = {2: 0.02, _NEIGHBOURS: 0.05}
-_RATE, _LARGEST_STEP = 0.7, 0.3
+_LR, _MAX_STEP = 0.7, 0.3
 _CHANCE = 0.25  # the most that neighbours' gains predict of each other by accident
 _LEAK = 0.5
 # Projections on brightness and on tint, which a camera sets apart: one may jump about while the other drifts.
@@ -36,32 +36,37 @@ class Exposures:
         self.log_gains, self._last_steps, self.needed = state["log_gains"], state["last_steps"], state["needed"].copy()
 
     def forget(self) -> None:
-        """A new model's estimates are not to be compared with the last one's."""
+        """Drop the last estimates, which a new model's must not be compared with."""
         self._last_steps = np.zeros_like(self._last_steps)
 
     def update(self, evidence: Evidence) -> None:
+        """Move the log gains towards the model's colours, once they clearly differ between neighbouring views."""
         brightness, excess = evidence.brightness[:, :3], evidence.excess[:, :3]
-        steps = np.clip(excess / (brightness + 0.02 * brightness.mean() + 1e-30), -_LARGEST_STEP, _LARGEST_STEP)
+        steps = np.clip(excess / (brightness + 0.02 * brightness.mean() + 1e-30), -_MAX_STEP, _MAX_STEP)
         steps -= steps.mean(axis=0)
-        for part, own in enumerate(_PARTS):
-            self.needed[part] |= self._stand_out(steps @ own, self._last_steps @ own)
+        for part, projection in enumerate(_PARTS):
+            self.needed[part] |= self._stand_out(steps @ projection, self._last_steps @ projection)
         self._last_steps = steps
         if self.needed.any():
-            gains = self.log_gains + _RATE * steps
-            self.log_gains = np.sum([self._unexplained(gains @ own) for own in _PARTS[self.needed]], axis=0)
+            gains = self.log_gains + _LR * steps
+            self.log_gains = np.sum(
+                [self._unexplained(gains @ projection) for projection in _PARTS[self.needed]], axis=0
+            )
 
     def _stand_out(self, *estimates: NDArray[np.float64]) -> bool:
-        """Two estimates share what is real, and not their noise."""
+        """Whether views differ from their neighbours in both estimates, which share what is real but not noise."""
         return any(
-            np.prod([values - self._around(values, count) for values in estimates], axis=0).mean() > least**2
-            for count, least in _MIN_SPREADS.items()
+            np.prod([values - self._neighbour_mean(values, count) for values in estimates], axis=0).mean()
+            > min_spread**2
+            for count, min_spread in _MIN_SPREADS.items()
         )
 
     def _unexplained(self, gains: NDArray[np.float64]) -> NDArray[np.float64]:
-        around = self._around(gains)
+        """The gains minus part of what the neighbouring views predict of them, with a mean of 0."""
+        around = self._neighbour_mean(gains)
         predicted = np.sum(gains * around) / (np.sum(around * around) + 1e-30)
         rest = gains - _LEAK * np.clip(predicted - _CHANCE, 0, 1) * around
         return np.asarray(rest - rest.mean(axis=0))
 
-    def _around(self, values: NDArray[np.floating], count: int = _NEIGHBOURS) -> NDArray[np.float64]:
+    def _neighbour_mean(self, values: NDArray[np.floating], count: int = _NEIGHBOURS) -> NDArray[np.float64]:
         return np.asarray(values[self._neighbours[:, :count]].mean(axis=1), np.float64)

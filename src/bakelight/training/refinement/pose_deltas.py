@@ -1,4 +1,4 @@
-"""Each camera's turn and shift from its given pose, by Gauss–Newton steps."""
+"""Refining each camera's rotation and translation from its original pose, by Gauss–Newton steps."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,8 +7,8 @@ from bakelight.geometry.camera import Camera
 from bakelight.training.refinement.residuals import Evidence
 from bakelight.training.state import StateDict
 
-_DAMPING = 0.003  # a turn and a sideways shift look much alike, so their difference is taken slowly
-_MAX_TURN = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
+_DAMPING = 0.003  # a rotation and a sideways shift look much alike, so their difference is taken slowly
+_MAX_ROTATION = 4  # times the typical camera's. One that has lost hold of the scene would otherwise wander off
 
 
 class PoseDeltas:
@@ -26,7 +26,7 @@ class PoseDeltas:
         self.values, self._steps = state["values"], state["steps"]
 
     @property
-    def turns(self) -> NDArray[np.float64]:
+    def delta_rotations(self) -> NDArray[np.float64]:
         from scipy.spatial.transform import Rotation  # slow to import, and viewing does not need it
 
         return np.asarray(Rotation.from_rotvec(self.values[:, :3]).as_matrix())
@@ -42,10 +42,11 @@ class PoseDeltas:
         self._steps = steps / units
         return np.asarray(np.sqrt(np.maximum(agreed, 0)))
 
-    def advance(self, share: float) -> None:
-        moved = self.values + share * self._steps
+    def advance(self, step_scale: float) -> None:
+        """Take this fraction of the proposed steps, without the motion that all the cameras have in common."""
+        moved = self.values + step_scale * self._steps
         angles = np.linalg.norm(moved[:, :3], axis=1, keepdims=True) + 1e-12
-        moved *= np.minimum(_MAX_TURN * np.median(angles) / angles, 1)
+        moved *= np.minimum(_MAX_ROTATION * np.median(angles) / angles, 1)
         in_world = np.einsum("nij,nkj->nki", self._rotations, moved.reshape(-1, 2, 3))
         in_world -= _common_motion(self._positions, in_world)
         self.values = np.einsum("nji,nkj->nki", self._rotations, in_world).reshape(-1, 6)
@@ -54,7 +55,7 @@ class PoseDeltas:
 def _common_motion(positions: NDArray[np.float64], motions: NDArray[np.float64]) -> NDArray[np.float64]:
     """The part of the cameras' (n, 2, 3) motions that turning, moving and scaling the whole world would explain.
 
-    Photos cannot tell that part, so the given poses decide it: their rotations or positions, whichever moved less.
+    Photos cannot tell that part, so the original poses decide it: their rotations or positions, whichever moved less.
     """
     offsets = positions - positions.mean(axis=0)
     basis = np.zeros((len(positions), 2, 3, 7))

@@ -1,7 +1,7 @@
 """What the differences between a model and its photos say about each photo's exposure and pose.
 
 A photo whose true camera is turned by ω and moved by τ sees, along the direction d, what the model has along
-d + ω×d + τ/distance. So the difference at a pixel is linear in (ω, τ), by the photo's own slope there. That takes
+d + ω×d + τ/distance. So the difference at a pixel is linear in (ω, τ), by the photo's gradient there. That takes
 nothing from the model but its colour and distance, and so serves every method.
 """
 
@@ -37,15 +37,15 @@ from bakelight.geometry.compositing import with_alpha
 from bakelight.geometry.rays import HEIGHT, WIDTH, pixel_ray, put_vector
 from bakelight.training.data.images import DeviceImages, colour_at
 
-_LARGEST_DIFFERENCE = np.float32(0.25)  # larger ones are the model's faults, and count no more than this
+_MAX_DIFFERENCE = np.float32(0.25)  # larger ones are the model's faults, and count no more than this
 _CLIPPED = np.float32(0.98)
-_ROW = 8  # ω, τ and two spare places
+_ROW = 8  # ω, τ and two of padding
 
 
 class Residuals(NamedTuple):
-    """By ray of a batch."""
+    """How each ray of a batch differs from its photo."""
 
-    differences: NDArray[np.float32]  # (n, 4): the model's RGBA less the photo's
+    differences: NDArray[np.float32]  # (n, 4): the model's RGBA minus the photo's
     errors: NDArray[np.float32]  # their weighted root mean square
     distances: NDArray[np.float32]  # to what the ray met
 
@@ -74,22 +74,26 @@ class Evidence(NamedTuple):
         corners: NDArray[np.int32],
         loss_weight: NDArray[np.float32],
         residuals: Residuals,
-        reach: int,
+        radius: int,
     ) -> None:
-        """Add a batch of single pixels. A photo's slope is taken over `reach` pixels each way."""
+        """Add a batch of single pixels. Image gradients are central differences over `radius` pixels each way."""
         groups = current_device().owners
         _add_rays(
-            len(corners), groups, photos, corners, loss_weight, residuals, reach, self, groups=groups, in_order=True
+            len(corners), groups, photos, corners, loss_weight, residuals, radius, self, groups=groups, in_order=True
         )
 
 
 @kernel_function
 def _motion_row(before: Vec3, after: Vec3, distance: float, scratch: Buffer) -> Channels:
-    """How far (ω, τ) moves a pixel's content along the way between two of its neighbours, as a share of that way."""
-    d, way = (before + after) * 0.5, after - before
-    way = way * (1.0 / (dot(way, way) + 1e-20))
-    put_vector(scratch, 0, xyz(d.y * way.z - d.z * way.y, d.z * way.x - d.x * way.z, d.x * way.y - d.y * way.x))
-    put_vector(scratch, 3, way * (1.0 / distance))
+    """How far (ω, τ) moves a pixel's content between two of its neighbours, as a fraction of their distance."""
+    d, offset = (before + after) * 0.5, after - before
+    offset = offset * (1.0 / (dot(offset, offset) + 1e-20))
+    put_vector(
+        scratch,
+        0,
+        xyz(d.y * offset.z - d.z * offset.y, d.z * offset.x - d.x * offset.z, d.x * offset.y - d.y * offset.x),
+    )
+    put_vector(scratch, 3, offset * (1.0 / distance))
     return where(iota(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
 
 
@@ -101,7 +105,7 @@ def _add_rays(
     corners: Buffer,
     loss_weight: Buffer,
     residuals: Residuals,
-    reach: int,
+    radius: int,
     evidence: Evidence,
 ) -> None:
     across, down = scratch_floats(1, _ROW), scratch_floats(1, _ROW)
@@ -111,23 +115,23 @@ def _add_rays(
             continue
         camera = photos.cameras[view]
         width, height = to_int(camera[WIDTH]), to_int(camera[HEIGHT])
-        if not (reach <= column < width - reach and reach <= row < height - reach):
+        if not (radius <= column < width - radius and radius <= row < height - radius):
             continue
         colour = colour_at(photos, view, column, row)
         difference = load(residuals.differences, 4 * ray, 4)
         if element(colour, 3) < 0.0:
             difference = with_alpha(difference, 0.0)
         atomic_add(evidence.errors, 2 * view, where(iota(2) == 0, reduce_sum(difference * difference), 1.0) * weight)
-        difference = clamp(difference, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) * weight
+        difference = clamp(difference, -_MAX_DIFFERENCE, _MAX_DIFFERENCE) * weight
         if not 0.0 <= element(colour, 3) < 1.0:
             unclipped = colour < _CLIPPED * load(photos.gains, 4 * view, 4)
             atomic_add(evidence.brightness, 4 * view, where(unclipped, colour * weight, 0.0))
             atomic_add(evidence.excess, 4 * view, where(unclipped, difference, 0.0))
-        grad_x = colour_at(photos, view, column + reach, row) - colour_at(photos, view, column - reach, row)
-        grad_y = colour_at(photos, view, column, row + reach) - colour_at(photos, view, column, row - reach)
+        grad_x = colour_at(photos, view, column + radius, row) - colour_at(photos, view, column - radius, row)
+        grad_y = colour_at(photos, view, column, row + radius) - colour_at(photos, view, column, row - radius)
         x, y, distance = broadcast(column, 1), broadcast(row, 1), residuals.distances[ray]
-        row_x = _motion_row(pixel_ray(camera, x - reach, y)[1], pixel_ray(camera, x + reach, y)[1], distance, across)
-        row_y = _motion_row(pixel_ray(camera, x, y - reach)[1], pixel_ray(camera, x, y + reach)[1], distance, down)
+        row_x = _motion_row(pixel_ray(camera, x - radius, y)[1], pixel_ray(camera, x + radius, y)[1], distance, across)
+        row_y = _motion_row(pixel_ray(camera, x, y - radius)[1], pixel_ray(camera, x, y + radius)[1], distance, down)
         atomic_add(
             evidence.slope,
             _ROW * view,
