@@ -1,4 +1,4 @@
-"""The error that compression adds as people see it: in brightness and in colour, where a picture shows the scene."""
+"""The perceived error that compression adds: in luma and in chroma, over the pixels that show the scene."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,12 +16,12 @@ _YCBCR = 255 * np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.
 _CHROMA_MASKING = 0.045  # as in CIE94: a change of colour shows less on what is colourful already
 _VIEWS, _PIXELS_PER_VIEW, _PATCHES = 32, 64**2, 4096
 _SHOWN_ALPHA = 0.5
-# The eye resolves colour coarsely, so chroma is averaged over a patch: 4×4 rays that span 1/80 of the picture.
+# The eye resolves colour coarsely, so chroma is averaged over a patch: 4×4 rays that span 1/80 of the image.
 _PATCH_OFFSETS = (np.array(list(np.ndindex(4, 4))) - 1.5) / 320
 
 
 class Errors(NamedTuple):
-    """Root mean squares, in 255ths."""
+    """Root mean square errors, in 8-bit levels."""
 
     rgb: float
     luma: float
@@ -34,7 +34,7 @@ class Errors(NamedTuple):
 
 
 class VisibleError:
-    """Compares other versions with a scene, in patches of its pictures from these cameras and its opening view."""
+    """Measures other versions of a scene against it, in image patches from these cameras and its opening view."""
 
     def __init__(self, scene: Scene, cameras: Sequence[Camera]) -> None:
         chosen = [scene.about.view.camera(64), *(cameras[view] for view in some_of(len(cameras), _VIEWS))]
@@ -60,7 +60,7 @@ def _mean_chroma(patches: NDArray[np.float32]) -> NDArray[np.float64]:
 
 
 def _patches_showing(scene: Scene, camera: Camera) -> NDArray[np.float64]:
-    """Origins and directions, as (2, patches, rays, 3)."""
+    """The ray origins and directions, as (2, patches, rays, 3), of patches in which the camera sees the scene."""
     (camera,) = within_pixels([camera], _PIXELS_PER_VIEW)
     origin, directions = camera_rays(camera)
     centres = directions[scene.render(camera).alpha > _SHOWN_ALPHA]

@@ -1,4 +1,4 @@
-"""What the pipeline needs to open and hand on an octree. Nothing here loads PyTorch."""
+"""What the pipeline needs to open, crop and compress an octree. Nothing here loads PyTorch."""
 
 from bakelight.octree.compression.codec import read_packed
 from bakelight.octree.compression.compressor import compress, preview

@@ -22,7 +22,7 @@ class NerfShConfig(HashFieldConfig):
     cells_per_pixel: float = option(1.5, "Of the finest level: a little finer than the photos.", 0.05, 16)
     hidden_layers: int = option(1, "Of 64 units. Each one more costs steps.", 1, 8)
     samples_per_batch: tuple[int, int] = option(
-        (1 << 16, 1 << 18), "Small batches learn fastest at first, and large ones settle the noise.", 1 << 15, 1 << 24
+        (1 << 16, 1 << 18), "Small batches train fastest at first, and large ones settle the noise.", 1 << 15, 1 << 24
     )
     step_in_pixels: tuple[float, float] = option((3.3, 1.1), "Between samples. Long steps cross the fog.", 0.1, 20)
     min_density: float = option(4.0, "Of an occupied cell. Under an untrained field's, so only evidence empties one.")
@@ -47,7 +47,7 @@ class ExtractConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class LeafConfig(RayLossConfig):
-    """How a leaf's values learn."""
+    """The optimiser of a leaf's density and colour."""
 
     min_weight: float = 1e-3
     importance_correction: float = 0.2
@@ -55,7 +55,7 @@ class LeafConfig(RayLossConfig):
     rays_per_step: int = option(1 << 15, "In patches of 4×4, which march together.", 16, 1 << 20)
     colour_lr: float = option(0.6, "For the colour coefficients, over the root of a leaf's recent squared gradients.")
     density_lr: float = option(0.5, "The same for the log density.")
-    final_lr_scale: float = option(0.05, "The rates fall linearly to this fraction.", 0, 1)
+    final_lr_scale: float = option(0.05, "The learning rates fall linearly to this fraction.", 0, 1)
     band_lr_scale: float = option(0.75, "Each degree of harmonics moves this much slower, against overfitting.", 0, 1)
     squares_decay: float = option(0.99, "Of a leaf's sum of squared gradients, from one hit to the next.", 0, 1)
     damping: tuple[float, float] = option(
@@ -102,6 +102,8 @@ class OctreeConfig:
 
 
 class Variant(NamedTuple):
+    """How a size preset changes extraction."""
+
     strict: bool = False  # whether a cell needs a much higher weight in some ray to stay
     loose: bool = False  # whether the box is left much larger than the object
     coarser: int = 0  # levels

@@ -44,6 +44,7 @@ class _Extracted(NamedTuple):
 
 
 def plan(task: Task) -> Plan:
+    """The stages of `make` for an object."""
     if task.settings.published:
         return paper.plan(task, _training_fraction(task, 0))
     return Plan(
@@ -52,7 +53,7 @@ def plan(task: Task) -> Plan:
 
 
 def bake(field: NerfShField | MlpField, settings: Settings, context: Context) -> Octree:
-    """Extract a tree, untuned."""
+    """Extract an untuned tree from a trained field."""
     require_cameras(field.about)
     if settings.published or isinstance(field, MlpField):
         return paper.bake(field, settings, context)
@@ -88,7 +89,10 @@ def _config(settings: Settings) -> OctreeConfig:
 
 
 def _training_fraction(task: Task, chosen: float) -> float:
-    """The default is a curve through the best splits that were found for budgets of one to ten minutes."""
+    """The fraction of the time for training the field: `chosen`, unless that is 0.
+
+    The default is a curve through the best splits that were found for budgets of one to ten minutes.
+    """
     return (chosen or max(0.45, 1 - 0.39 * (60 / task.seconds) ** 0.58)) if task.will_bake else 1
 
 
@@ -119,7 +123,7 @@ def _training_stages(task: Task) -> list[Stage[object, object]]:
 
 
 def _sized(config: NerfShConfig, images: TrainingImages, context: Context) -> NerfShConfig:
-    """With the sizes that are left at 0 chosen for the budget."""
+    """Choose the sizes that the config leaves at 0, to suit the budget."""
     if context.steps is None:
         long, short = (
             context.effort > _LONG_EFFORT,
@@ -160,7 +164,7 @@ def _extract_stage(task: Task) -> Stage[NerfShField, _Extracted]:
 
 
 def _level_for(field: NerfShField, settings: Settings, config: ExtractConfig, seconds: float) -> int:
-    """That of the resolution that was asked for, or else as fine as the photos show and the time allows."""
+    """The tree's depth: that of the requested resolution, or else as fine as the photos show and the time allows."""
     if settings.resolution is not None:
         return round(math.log2(settings.resolution))
     low, high = field.box.to_world(field.occupancy.bounds.reshape(2, 3))

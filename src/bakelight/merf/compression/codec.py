@@ -1,4 +1,4 @@
-"""A scene's planes and blocks as two streams, and back."""
+"""Encoding a MERF scene's planes and blocks as two entropy-coded streams, and decoding them."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bakelight.compression.rans import SYMBOLS, Coder
 from bakelight.compute import map_on_threads
-from bakelight.merf.compression.stream import CONTEXTS, UNIT_BITS, Layout, Model, Wishes, walk
+from bakelight.merf.compression.stream import CONTEXTS, UNIT_BITS, EncoderTargets, Layout, Model, code_values
 from bakelight.merf.grid.masks import block_values_in_use, texels_in_use
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import ABSENT, BLOCK, CHANNELS, DENSITY, MIDDLE, SIDE
@@ -20,14 +20,16 @@ _UNIT = 1 << UNIT_BITS
 # How much more a term counts where it changes hue and not brightness. Such terms are small, and would be dropped over
 # whole surfaces, which stains them. At 4 that error about halves, for much the same PSNR at the same size.
 _CHROMA_WEIGHT = 4
-_FITTED = 1 << 18  # values
-# Shares of the mean sensitivity that any value counts as having. What the training views hardly need may matter from
+_FIT_SAMPLES = 1 << 18  # values
+# Fractions of the mean sensitivity that are added to every value's. What training views hardly need may matter from
 # elsewhere, and a feature that is saturated, and so seems not to matter, soon does once it errs.
 _FLOORS = np.array([0.1, 0.1, 0.1, 0.1, 1, 1, 1, 1], np.float32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CompressedMerf(Merf):
+    """A decoded scene that keeps its streams, so that saving it writes them unchanged."""
+
     streams: Arrays = field(default_factory=dict)
 
     @property
@@ -40,56 +42,65 @@ class CompressedMerf(Merf):
 
 
 def _layouts(scene: Merf) -> tuple[Layout, Layout]:
-    lattice = scene.lattice
+    grid = scene.lattice
     planes = Layout(
-        texels_in_use(scene.occupied, lattice.plane_resolution)[:, None], np.full((3, 3), ABSENT, np.int32), BLOCK
+        texels_in_use(scene.occupied, grid.plane_resolution)[:, None], np.full((3, 3), ABSENT, np.int32), BLOCK
     )
-    table, places = np.pad(lattice.table, (1, 0), constant_values=ABSENT), lattice.corners() // BLOCK + 1
-    below = np.column_stack([table[tuple((places - axis).T)] for axis in np.eye(3, dtype=np.intp)])
-    return planes, Layout(block_values_in_use(scene.occupied, lattice), np.ascontiguousarray(below), SIDE)
+    table, indices = np.pad(grid.table, (1, 0), constant_values=ABSENT), grid.corners() // BLOCK + 1
+    below = np.column_stack([table[tuple((indices - axis).T)] for axis in np.eye(3, dtype=np.intp)])
+    return planes, Layout(block_values_in_use(scene.occupied, grid), np.ascontiguousarray(below), SIDE)
 
 
 def _with_values(scene: Merf, values: list[NDArray[np.uint8]], streams: Arrays) -> CompressedMerf:
-    lattice = scene.lattice._replace(planes=values[0][:, 0], blocks=values[1])
-    return replace(CompressedMerf.of(scene), lattice=lattice, streams=streams)
+    grid = scene.lattice._replace(planes=values[0][:, 0], blocks=values[1])
+    return replace(CompressedMerf.of(scene), lattice=grid, streams=streams)
 
 
-class Packer:
-    """Packs one scene at any price of a bit. `sensitivities` are like its planes and blocks."""
+class MerfEncoder:
+    """Encodes one scene at any `rd_lambda`. `sensitivities` have the shapes of its planes and its blocks."""
 
     def __init__(self, scene: Merf, sensitivities: tuple[NDArray[np.float32], NDArray[np.float32]]) -> None:
         self._scene, self._layouts = scene, _layouts(scene)
         self._values = [array.ravel() for array in (scene.lattice.planes, scene.lattice.blocks)]
         self._sensitivities = [array.ravel() for array in sensitivities]
-        self._models = list(map(_fitted, self._layouts, self._values, self._sensitivities))
+        self._models = list(map(_fit_model, self._layouts, self._values, self._sensitivities))
         counts = [max(int(np.count_nonzero(layout.used)), 1) for layout in self._layouts]
         sums = [array.reshape(-1, CHANNELS).sum(axis=0, dtype=np.float64) for array in sensitivities]
         self._floors = [(_FLOORS * total / count).astype(np.float32) for total, count in zip(sums, counts, strict=True)]
         self.values_in_use = sum(counts)
 
-    def pack(self, rd_lambda: float, chroma_weight: float = _CHROMA_WEIGHT) -> CompressedMerf:
-        def pack_part(part: int) -> tuple[NDArray[np.uint8], Arrays]:
+    def encode(self, rd_lambda: float, chroma_weight: float = _CHROMA_WEIGHT) -> CompressedMerf:
+        """The scene as it decodes after quantising to minimise error + `rd_lambda` · bits."""
+
+        def encode_part(part: int) -> tuple[NDArray[np.uint8], Arrays]:
             layout, model = self._layouts[part], self._models[part]
             basis = model.basis / _UNIT
-            dual, reach = (np.ascontiguousarray(matrix, np.float32) for matrix in (np.linalg.inv(basis), basis.T**2))
-            reach[:DENSITY] += (chroma_weight - 1) * basis[:, :DENSITY].var(axis=1)
-            wishes = Wishes(
-                self._values[part], self._sensitivities[part], dual, reach, self._floors[part], np.float32(rd_lambda)
+            inverse_basis, basis_squared = (
+                np.ascontiguousarray(matrix, np.float32) for matrix in (np.linalg.inv(basis), basis.T**2)
+            )
+            basis_squared[:DENSITY] += (chroma_weight - 1) * basis[:, :DENSITY].var(axis=1)
+            targets = EncoderTargets(
+                self._values[part],
+                self._sensitivities[part],
+                inverse_basis,
+                basis_squared,
+                self._floors[part],
+                np.float32(rd_lambda),
             )
             coder = Coder.writer((2 * CHANNELS + 1) * layout.used.size)
-            values = walk(layout, model, wishes, coder)
-            stream, frequencies = coder.written(CONTEXTS)
+            values = code_values(layout, model, targets, coder)
+            stream, frequencies = coder.finish_encoding(CONTEXTS)
             arrays: Arrays = {"stream": stream, "frequencies": frequencies, "model": np.vstack(model)}
             return values, {f"{_PARTS[part]}_{name}": array for name, array in arrays.items()}
 
-        (planes, first), (blocks, second) = map_on_threads(pack_part, range(len(_PARTS)))
+        (planes, first), (blocks, second) = map_on_threads(encode_part, range(len(_PARTS)))
         return _with_values(self._scene, [planes, blocks], first | second)
 
 
-def _fitted(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[np.float32]) -> Model:
-    """The pull by least squares, and a basis in which the residuals' terms are uncorrelated, the largest first."""
+def _fit_model(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[np.float32]) -> Model:
+    """Fit the predictor by least squares, and a basis that decorrelates its residuals, the largest term first."""
     used, columns = layout.used, layout.used.shape[3]
-    indices = np.random.default_rng(0).integers(max(used.size, 1), size=min(used.size, 4 * _FITTED))
+    indices = np.random.default_rng(0).integers(max(used.size, 1), size=min(used.size, 4 * _FIT_SAMPLES))
     indices = indices[(indices % columns > 0) & (indices // columns % used.shape[2] > 0)] if used.size else indices
     indices = indices[used.flat[indices] & used.flat[indices - 1] & used.flat[indices - columns]]
     if len(indices) < 100:
@@ -98,13 +109,13 @@ def _fitted(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[np.f
             np.full(CHANNELS, _UNIT, np.int32),
             _UNIT * np.eye(CHANNELS, dtype=np.int32),
         )
-    own, left, above = (values.reshape(-1, CHANNELS)[indices - back].astype(np.float32) for back in (0, 1, columns))
-    centre = own.mean(axis=0).round()
-    own, around = own - centre, (left + above) / 2 - centre
-    pull = np.clip((own * around).sum(axis=0) / (np.square(around).sum(axis=0) + 1e-9), 0, 1)
+    current, left, above = (values.reshape(-1, CHANNELS)[indices - back].astype(np.float32) for back in (0, 1, columns))
+    centre = current.mean(axis=0).round()
+    current, neighbours = current - centre, (left + above) / 2 - centre
+    pull = np.clip((current * neighbours).sum(axis=0) / (np.square(neighbours).sum(axis=0) + 1e-9), 0, 1)
     weights = np.sqrt(sensitivity.reshape(-1, CHANNELS)[indices]).mean(axis=0, dtype=np.float64)
     weights = np.maximum(weights / (weights.max() + 1e-30), 0.05)
-    covariance = np.cov(((own - pull * around) * weights).T) + 1e-6 * np.diag(np.arange(CHANNELS))
+    covariance = np.cov(((current - pull * neighbours) * weights).T) + 1e-6 * np.diag(np.arange(CHANNELS))
     others = np.arange(CHANNELS) != DENSITY
     covariance[DENSITY, others] = covariance[others, DENSITY] = 0  # its sensitivity varies apart from theirs
     basis = np.linalg.eigh(covariance)[1].T[::-1] / weights
@@ -118,6 +129,7 @@ def _fitted(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[np.f
 
 
 def read_packed(section: Manifest, arrays: Arrays, about: About) -> CompressedMerf:
+    """Decode a compressed scene from its file's manifest section and arrays."""
     scene = Merf.outlined(section, arrays, about)
 
     def read_part(job: tuple[str, Layout]) -> NDArray[np.uint8]:
@@ -125,7 +137,7 @@ def read_packed(section: Manifest, arrays: Arrays, about: About) -> CompressedMe
         rows = checked(arrays[f"{name}_model"], "a model", np.int32, CHANNELS + 2, CHANNELS)
         frequencies = checked(arrays[f"{name}_frequencies"], "a table", np.uint16, CONTEXTS, SYMBOLS)
         coder = Coder.reader(checked(arrays[f"{name}_stream"], "a stream", np.uint8, -1), frequencies)
-        values = walk(layout, Model(rows[0], rows[1], rows[2:]), Wishes.none(), coder)
+        values = code_values(layout, Model(rows[0], rows[1], rows[2:]), EncoderTargets.none(), coder)
         coder.require_end()
         return values
 

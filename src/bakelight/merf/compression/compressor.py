@@ -1,4 +1,4 @@
-"""Compressing a scene: measure how much the pictures depend on each value, and spend bits accordingly."""
+"""Compressing a MERF scene: measure how much the rendered images depend on each value, and spend bits accordingly."""
 
 import itertools
 from dataclasses import replace
@@ -10,7 +10,7 @@ from bakelight.compression.rate_control import allowed_error, encode_within, req
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.merf.compression.codec import CompressedMerf, Packer
+from bakelight.merf.compression.codec import CompressedMerf, MerfEncoder
 from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.edit.gating import is_gated, photos_for
 from bakelight.merf.grid.scene import Merf
@@ -21,48 +21,52 @@ from bakelight.merf.train.supervision import Supervision
 from bakelight.merf.train.tracer import MerfTracer
 from bakelight.training.data.images import TrainingImages
 
-_ALLOWED_LOSS = 0.25  # dB on the training views
-_USUAL_PSNR = 28
+_MAX_PSNR_LOSS = 0.25  # dB on the training views
+_DEFAULT_PSNR = 28
 _RAYS_PER_CELL = 60  # of one face of the occupancy grid
 _CHECKED_VIEWS, _CHECKED_PIXELS = 32, 64**2
 _SAMPLES = 1 << 18
 _SLOPE = 0.5  # error grows, and size shrinks, about as rd_lambda to this power
-_FIRST_PRICE = 0.25  # × allowed error / values in use
+_INITIAL_RD_LAMBDA = 0.25  # × allowed error / values in use
 # Neighbouring samples of a ray read much the same values, so their errors add up, and more so in the coarser grid.
 _COHERENCE = (1.0, 4.0)
 
-# With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own pictures
+# With so small a limit on the loss's slope, each pixel's gradient is only a sign. Against the scene's own renders
 # that sign is random, so squared gradients sum to the diagonal of the Gauss-Newton matrix.
 _PROBING = MerfLossConfig(min_weight=1e-3, deferred_lr=0, huber_delta=1e-5, alpha_weight=0, importance_correction=1)
 _TUNING, _TUNING_STEPS = MerfLossConfig(min_weight=1, deferred_lr=3e-4, importance_correction=1), 200
 
 
 def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, report: Report) -> Merf:
-    """A scene that weighs at most `max_bytes` or, with no size given, that looks almost the same."""
+    """Compress a scene to at most `max_bytes` or, with no size given, as far as it looks almost the same."""
     require_plausible(max_bytes)
     report(Progress("compress", 0))
     cameras = photos.training_cameras if photos else merf_viewpoints(scene)
-    packer = Packer(scene, _sensitivities(scene, cameras, report))
+    encoder = MerfEncoder(scene, _sensitivities(scene, cameras, report))
     checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
     checked = [within_pixels([camera], _CHECKED_PIXELS)[0] for camera in checked]
-    before, allowed = _pictures(scene, checked), allowed_error(scene.about, _ALLOWED_LOSS, _USUAL_PSNR)
+    original_colours, allowed = _render_all(scene, checked), allowed_error(scene.about, _MAX_PSNR_LOSS, _DEFAULT_PSNR)
     visible = VisibleError(scene, cameras)
 
-    def excess(packed: CompressedMerf) -> float:
+    def excess(compressed: CompressedMerf) -> float:
         if max_bytes is not None:
-            return len(packed.to_bytes()) / max_bytes
-        errors = visible.of(packed)
-        if is_gated(scene):  # its score is that of full pictures, which the background must not dilute
+            return len(compressed.to_bytes()) / max_bytes
+        errors = visible.of(compressed)
+        if is_gated(scene):  # its score is that of full images, which the background must not dilute
             return max((errors.rgb / 255) ** 2 / allowed, errors.excess, 1e-9)
-        return max(float(np.mean(np.square(_pictures(packed, checked) - before))) / allowed, errors.excess, 1e-9)
+        return max(
+            float(np.mean(np.square(_render_all(compressed, checked) - original_colours))) / allowed,
+            errors.excess,
+            1e-9,
+        )
 
     attempts = itertools.count()
 
     def encode(rd_lambda: float) -> CompressedMerf:
         report(Progress("compress", 1 - 0.4 * 0.7 ** next(attempts)))
-        return packer.pack(rd_lambda)
+        return encoder.encode(rd_lambda)
 
-    first = _FIRST_PRICE * allowed / packer.values_in_use
+    first = _INITIAL_RD_LAMBDA * allowed / encoder.values_in_use
     best, rd_lambda = encode_within(encode, excess, first, -_SLOPE if max_bytes else _SLOPE)
     best = shrink_to_size(best, rd_lambda, max_bytes, lambda rd_lambda, _: encode(rd_lambda))
     if photos:
@@ -72,38 +76,40 @@ def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, 
     return best
 
 
-def _with_mlp_tuned(packed: CompressedMerf, photos: TrainingImages) -> CompressedMerf:
-    """The deferred MLP is not quantised, so it can make up for some of what the lattice has lost."""
-    supervision = Supervision(photos, packed.placement, packed.about.background, packed.deferred, seed=0)
+def _with_mlp_tuned(compressed: CompressedMerf, photos: TrainingImages) -> CompressedMerf:
+    """Fine-tune the deferred MLP, which is not quantised, to make up for some of what the grid has lost."""
+    supervision = Supervision(photos, compressed.placement, compressed.about.background, compressed.deferred, seed=0)
     tracer, march_params = (
-        MerfTracer(TrainableGrid(packed.lattice, 2 * _SAMPLES), supervision.deferred),
-        packed.volume.march_params,
+        MerfTracer(TrainableGrid(compressed.lattice, 2 * _SAMPLES), supervision.deferred),
+        compressed.volume.march_params,
     )
-    before = supervision.score(tracer, march_params)
+    psnr_before = supervision.score(tracer, march_params)
     for step in range(_TUNING_STEPS):
         supervision.forward_backward(tracer, march_params, _TUNING, _SAMPLES / 4, 1 - step / _TUNING_STEPS)
     return (
-        replace(packed, deferred=supervision.deferred) if supervision.score(tracer, march_params) > before else packed
+        replace(compressed, deferred=supervision.deferred)
+        if supervision.score(tracer, march_params) > psnr_before
+        else compressed
     )
 
 
-def _pictures(scene: Merf, cameras: list[Camera]) -> NDArray[np.float32]:
+def _render_all(scene: Merf, cameras: list[Camera]) -> NDArray[np.float32]:
     return np.concatenate([scene.render(camera).rgb for camera in cameras], axis=None)
 
 
 def _sensitivities(
     scene: Merf, cameras: list[Camera], report: Report
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """For each value of the planes and the blocks: the mean square error in the pictures, for a byte of error."""
+    """For each value of the planes and the blocks, the mean square image error that one byte of error causes."""
     rays = _RAYS_PER_CELL * len(scene.occupied) ** 2
-    pixels = TrainingImages.rendered(scene, within_pixels(cameras, rays), transparent=False)
-    supervision = Supervision(pixels, scene.placement, scene.about.background, scene.deferred, seed=0)
-    values, still = TrainableGrid(scene.lattice, 2 * _SAMPLES), AdaGradParams.of((0, 0, 0), (1, 1, 1))
+    images = TrainingImages.rendered(scene, within_pixels(cameras, rays), transparent=False)
+    supervision = Supervision(images, scene.placement, scene.about.background, scene.deferred, seed=0)
+    values, frozen = TrainableGrid(scene.lattice, 2 * _SAMPLES), AdaGradParams.of((0, 0, 0), (1, 1, 1))
     tracer = MerfTracer(values, supervision.deferred)
     while supervision.batches.rays_seen < rays:
         report(Progress("compress", 0.1 + 0.5 * supervision.batches.rays_seen / rays))
         supervision.forward_backward(tracer, scene.volume.march_params, _PROBING, _SAMPLES, 0)
-        values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], still, still)
+        values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], frozen, frozen)
     byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
     for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
         squares *= np.float32(coherence * byte**2 / (3 * supervision.batches.rays_seen * _PROBING.huber_delta**2))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import aligned_zeros
-from bakelight.merf.compression.codec import Packer
+from bakelight.merf.compression.codec import MerfEncoder
 from bakelight.merf.grid.masks import resampled
 from bakelight.merf.grid.sampling import evaluate_lattice, sample_blocks
 from bakelight.merf.grid.scene import Merf
@@ -14,24 +14,27 @@ from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, Triplane
 
 _GRID = 128
 _POINTS = 1 << 16
-_PRICE = 12  # in squared bytes
+_RD_LAMBDA = 12  # in squared bytes
 _CLEAR = np.array([0, 0, 0, -9, 0, 0, 0, 0], np.float32)
 _OFFSETS = np.array([(x, y, z) for x in (-1, 0, 1) for y in (-1, 0, 1) for z in (-1, 0, 1)], np.float32) / (3 * _GRID)
 
 
 def preview(scene: Merf) -> Merf:
-    """A coarse grid alone. Each value is the densest of the points around it, so that no surface slips through."""
+    """Resample the scene as one coarse grid, without planes, and compress that.
+
+    Each value is the densest of the points around it, so that no surface slips through.
+    """
     points, nearby = aligned_zeros((3, _POINTS)), aligned_zeros((3, _POINTS))
     raw, cells = aligned_zeros((_POINTS, CHANNELS)), len(scene.occupied)
     around = resampled(scene.occupied, _GRID)
 
     def densest(count: int) -> NDArray[np.float32]:
         best = np.tile(_CLEAR, (count, 1))
-        places = np.flatnonzero(around[tuple((points[:, :count] * _GRID).astype(np.intp).clip(0, _GRID - 1))])
+        indices = np.flatnonzero(around[tuple((points[:, :count] * _GRID).astype(np.intp).clip(0, _GRID - 1))])
         for offset in _OFFSETS:
-            moved = points[:, places] + offset[:, None]
+            moved = points[:, indices] + offset[:, None]
             inside = scene.occupied[tuple((moved * cells).astype(np.intp).clip(0, cells - 1))]
-            chosen = places[inside]
+            chosen = indices[inside]
             nearby[:, : len(chosen)] = moved[:, inside]
             evaluate_lattice(len(chosen), scene.lattice, nearby, 0, raw)
             denser = raw[: len(chosen), DENSITY] > best[chosen, DENSITY]
@@ -42,4 +45,6 @@ def preview(scene: Merf) -> Merf:
     blocks = sample_blocks(present, points, densest, beside_planes=False)
     lattice = TriplaneGrid.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
     rough = replace(Merf.of(scene), lattice=lattice, occupied=present, step=0.5)
-    return Packer(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).pack(_PRICE, chroma_weight=1)
+    return MerfEncoder(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).encode(
+        _RD_LAMBDA, chroma_weight=1
+    )

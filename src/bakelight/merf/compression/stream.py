@@ -1,8 +1,8 @@
-"""The stream of packed planes or blocks. docs/formats.md specifies it.
+"""Predictive coding of a MERF scene's planes or blocks. docs/formats.md specifies the stream.
 
 Each value is predicted from its decoded neighbours, and corrected by up to eight *terms*: whole multiples of a step
-along the rows of a basis. The encoder chooses them as it walks, so that errors never add up, and drops a term
-wherever the pictures would gain less by it than its bits cost.
+along the rows of a basis. A *grade* is an index into `STEPS`. The encoder predicts from decoded values too, so that
+errors never add up, and drops a term wherever the rendered images would gain less by it than its bits cost.
 """
 
 from typing import Any, NamedTuple
@@ -40,44 +40,46 @@ _BITS_OF_ONE, _BITS_PER_STEP = np.float32(3.2), np.float32(1.3)  # roughly what 
 
 
 class Model(NamedTuple):
+    """The predictor and the residual basis, which are stored with a stream."""
+
     centre: NDArray[np.int32]  # by channel
     pull: NDArray[np.int32]  # by channel: how far a value follows its neighbours from the centre
     basis: NDArray[np.int32]  # (terms, channels)
 
 
 class Layout(NamedTuple):
-    """Planes and blocks alike, as boxes of values that are walked in square tiles."""
+    """The planes or the blocks, as boxes of values that are coded in square tiles."""
 
     used: NDArray[np.bool_]  # (boxes, x, y, z)
     below: NDArray[np.int32]  # (boxes, 3): the box whose apron this one's first layer repeats, or ABSENT
     tile: int
 
 
-class Wishes(NamedTuple):
-    """What the encoder aims at. A decoder's are empty."""
+class EncoderTargets(NamedTuple):
+    """The values to encode, and what an error in each costs. A decoder's are empty."""
 
     values: NDArray[np.uint8]
-    sensitivity: NDArray[np.float32]  # like `values`: the pictures' error for a squared byte of error
-    dual: NDArray[np.float32]  # (channels, terms): takes a residual to terms
-    reach: NDArray[np.float32]  # (channels, terms): the squares of the basis
+    sensitivity: NDArray[np.float32]  # like `values`: the image error for each squared byte of error
+    inverse_basis: NDArray[np.float32]  # (channels, terms): takes a residual to terms
+    basis_squared: NDArray[np.float32]  # (channels, terms): the squares of the basis
     floor: NDArray[np.float32]  # by channel: added to each sensitivity
-    rd_lambda: Any  # of a bit, in error, as a float32
+    rd_lambda: Any  # the error that one bit is worth, as a float32
 
     @classmethod
-    def none(cls) -> "Wishes":
+    def none(cls) -> "EncoderTargets":
         square = np.zeros((CHANNELS, CHANNELS), np.float32)
         return cls(np.zeros(0, np.uint8), np.zeros(0, np.float32), square, square, square[0], np.float32(0))
 
 
-def walk(layout: Layout, model: Model, wishes: Wishes, coder: Coder) -> NDArray[np.uint8]:
-    """The values as they are decoded, with 0 for those that are not used."""
+def code_values(layout: Layout, model: Model, targets: EncoderTargets, coder: Coder) -> NDArray[np.uint8]:
+    """Encode or decode every value with `coder`. Returns the decoded values, with 0 for those that are not used."""
     values = np.zeros((*layout.used.shape, CHANNELS), np.uint8)
-    _walk(1, layout, model, wishes, coder, STEPS, values, np.zeros(layout.used.size, np.uint8))
+    _code_values(1, layout, model, targets, coder, STEPS, values, np.zeros(layout.used.size, np.uint8))
     return values
 
 
 @kernel_function
-def _times(vector: Channels, matrix: Buffer) -> Channels:
+def _vector_times_matrix(vector: Channels, matrix: Buffer) -> Channels:
     product = broadcast(0.0, CHANNELS)
     for row in range(CHANNELS):
         product += load(matrix, row * CHANNELS, CHANNELS) * element(vector, row)
@@ -86,9 +88,9 @@ def _times(vector: Channels, matrix: Buffer) -> Channels:
 
 @kernel_function
 def _tile_sensitivity(
-    layout: Layout, wishes: Wishes, box: int, top: int, left: int, reading: bool
+    layout: Layout, targets: EncoderTargets, box: int, top: int, left: int, decoding: bool
 ) -> tuple[Channels, int]:
-    """The mean over the values in use, by term, and how many of them there are."""
+    """The mean sensitivity of each term over a tile's values in use, and the number of those values."""
     _, depth, rows, columns = layout.used.shape
     summed, count = broadcast(0.0, CHANNELS), 0
     for x in range(depth):
@@ -96,18 +98,23 @@ def _tile_sensitivity(
             for z in range(left, left + layout.tile):
                 if layout.used[box, x, y, z]:
                     count += 1
-                    if not reading:
+                    if not decoding:
                         summed += load(
-                            wishes.sensitivity, (((box * depth + x) * rows + y) * columns + z) * CHANNELS, CHANNELS
+                            targets.sensitivity, (((box * depth + x) * rows + y) * columns + z) * CHANNELS, CHANNELS
                         )
-    return _times(summed / to_float(max(count, 1)) + load(wishes.floor, 0, CHANNELS), wishes.reach), count
+    return _vector_times_matrix(
+        summed / to_float(max(count, 1)) + load(targets.floor, 0, CHANNELS), targets.basis_squared
+    ), count
 
 
 @kernel_function
 def _code_steps(
     coder: Coder, sensitivity: Channels, rd_lambda: float, table: Buffer, grades: Buffer, steps: Buffer
 ) -> None:
-    """A step of √(6·price/(ln 2·sensitivity)) balances error and bits. The table grows by about √2 a grade."""
+    """Code a tile's quantisation steps.
+
+    A step of √(6·rd_lambda/(ln 2·sensitivity)) balances error and bits. The table grows by about √2 a grade.
+    """
     ideal = clamp(
         to_int(log(6.0 * rd_lambda / (0.693 * sensitivity + 1e-30) + 1e-9) * (1 / 0.693) - 0.5), 0, _GRADES - 1
     )
@@ -117,30 +124,39 @@ def _code_steps(
 
 
 @kernel_function
-def _best_terms(wishes: Wishes, index: int, predicted: Channels, steps: Channels) -> Channels:
-    wanted = _times(to_float(load(wishes.values, index * CHANNELS, CHANNELS) - predicted), wishes.dual) / steps
-    sensitivity = load(wishes.sensitivity, index * CHANNELS, CHANNELS) + load(wishes.floor, 0, CHANNELS)
-    weight = _times(sensitivity, wishes.reach) * steps * steps
-    size = abs(wanted)
+def _best_terms(targets: EncoderTargets, index: int, predicted: Channels, steps: Channels) -> Channels:
+    """Quantise a value's residual, rounding towards zero wherever the bits saved are worth more than the error."""
+    exact = (
+        _vector_times_matrix(
+            to_float(load(targets.values, index * CHANNELS, CHANNELS) - predicted), targets.inverse_basis
+        )
+        / steps
+    )
+    sensitivity = load(targets.sensitivity, index * CHANNELS, CHANNELS) + load(targets.floor, 0, CHANNELS)
+    weight = _vector_times_matrix(sensitivity, targets.basis_squared) * steps * steps
+    size = abs(exact)
     nearest = to_int(clamp(size + 0.5, 0.0, 127.0))
     gain = weight * (2.0 * (size - nearest) + 1.0)  # over the next smaller one
     size = where(
-        (nearest > 0) & (gain < wishes.rd_lambda * where(nearest == 1, _BITS_OF_ONE, _BITS_PER_STEP)),
+        (nearest > 0) & (gain < targets.rd_lambda * where(nearest == 1, _BITS_OF_ONE, _BITS_PER_STEP)),
         nearest - 1,
         nearest,
     )
-    gain = weight * size * (2.0 * abs(wanted) - size)  # over 0
-    size = where(gain < wishes.rd_lambda * (_BITS_OF_ONE + _BITS_PER_STEP * log(size + 0.001) * 1.44), 0, size)
-    return where(wanted < 0.0, -size, size)
+    gain = weight * size * (2.0 * abs(exact) - size)  # over 0
+    size = where(gain < targets.rd_lambda * (_BITS_OF_ONE + _BITS_PER_STEP * log(size + 0.001) * 1.44), 0, size)
+    return where(exact < 0.0, -size, size)
 
 
 @kernel_function
 def _code_terms(
     coder: Coder, model: Model, terms: Channels, steps: Buffer, lively: int, last_extent: int
 ) -> tuple[Channels, int, int]:
-    """The correction, the sum of the terms' sizes, and the extent: the number of terms up to the last that is not 0."""
+    """Code a value's terms. Returns the correction, the sum of the terms' magnitudes, and the extent.
+
+    The extent is the number of terms up to the last that is not 0.
+    """
     extent = 0
-    for term in range(CHANNELS * (not coder.reading)):
+    for term in range(CHANNELS * (not coder.decoding)):
         extent = term + 1 if element(terms, term) else extent
     extent = min(code(coder, _EXTENT_CONTEXTS + lively * (CHANNELS + 1) + last_extent, extent), CHANNELS)
     correction, sizes = broadcast(1 << UNIT_BITS - 1, CHANNELS), 0
@@ -153,7 +169,7 @@ def _code_terms(
 
 
 @kernel_function
-def _repeated(layout: Layout, box: int, x: int, y: int, z: int) -> int:
+def _earlier_copy(layout: Layout, box: int, x: int, y: int, z: int) -> int:
     """The index of an earlier copy of a block's value, or ABSENT."""
     side = BLOCK + 1
     if x == 0 and layout.below[box, 0] != ABSENT:
@@ -169,52 +185,59 @@ def _repeated(layout: Layout, box: int, x: int, y: int, z: int) -> int:
 def _predict(
     layout: Layout, model: Model, values: Buffer, sizes: Buffer, box: int, x: int, y: int, z: int
 ) -> tuple[Channels, int]:
-    """From the neighbours before a value on each axis: the prediction, and how lively their terms were."""
+    """Predict a value from its predecessor on each axis. Also returns `lively`, a context for their terms' sizes."""
     _, depth, rows, columns = layout.used.shape
     index, centre = ((box * depth + x) * rows + y) * columns + z, load(model.centre, 0, CHANNELS)
     summed, size, count = broadcast(0, CHANNELS), 0, 0
-    for there, stride in (
+    for exists, stride in (
         (x > 0 and layout.used[box, x - 1, y, z], rows * columns),
         (y > 0 and layout.used[box, x, y - 1, z], columns),
         (z > 0 and layout.used[box, x, y, z - 1], 1),
     ):
-        if there:
+        if exists:
             summed += load(values, (index - stride) * CHANNELS, CHANNELS) - centre
             size, count = size + sizes[index - stride], count + 1
-    share = 256 if count == 1 else 128 if count == 2 else 85
-    mean = size * share >> 7  # twice the mean
+    inverse_count = 256 if count == 1 else 128 if count == 2 else 85
+    mean = size * inverse_count >> 7  # twice the mean
     lively = min(mean + 1 >> 1 if mean < 7 else 3 + (mean + 2 >> 3), _LIVELINESS - 2) if count else _LIVELINESS - 1
-    return centre + (summed * load(model.pull, 0, CHANNELS) * share + (1 << 13) >> 14), lively
+    return centre + (summed * load(model.pull, 0, CHANNELS) * inverse_count + (1 << 13) >> 14), lively
 
 
 @kernel(share=1)
-def _walk(
-    _: int, layout: Layout, model: Model, wishes: Wishes, coder: Coder, table: Buffer, values: Buffer, sizes: Buffer
+def _code_values(
+    _: int,
+    layout: Layout,
+    model: Model,
+    targets: EncoderTargets,
+    coder: Coder,
+    table: Buffer,
+    values: Buffer,
+    sizes: Buffer,
 ) -> None:
     boxes, depth, rows, columns = layout.used.shape
     grades, steps, tile, extent = scratch_ints(CHANNELS, 1), scratch_ints(CHANNELS, 1), layout.tile, 0
     store(grades, 0, broadcast(0, CHANNELS))
-    for place in range(boxes * (rows // tile) * (columns // tile)):
-        box, within = divmod(place, (rows // tile) * (columns // tile))
+    for tile_index in range(boxes * (rows // tile) * (columns // tile)):
+        box, within = divmod(tile_index, (rows // tile) * (columns // tile))
         top, left = within // (columns // tile) * tile, within % (columns // tile) * tile
-        sensitivity, count = _tile_sensitivity(layout, wishes, box, top, left, coder.reading)
+        sensitivity, count = _tile_sensitivity(layout, targets, box, top, left, coder.decoding)
         if not count:
             continue
-        _code_steps(coder, sensitivity, wishes.rd_lambda, table, grades, steps)
+        _code_steps(coder, sensitivity, targets.rd_lambda, table, grades, steps)
         for x in range(depth):
             for y in range(top, top + tile):
                 for z in range(left, left + tile):
                     if not layout.used[box, x, y, z]:
                         continue
-                    index, earlier = ((box * depth + x) * rows + y) * columns + z, _repeated(layout, box, x, y, z)
+                    index, earlier = ((box * depth + x) * rows + y) * columns + z, _earlier_copy(layout, box, x, y, z)
                     if earlier != ABSENT:
                         store(values, index * CHANNELS, load(values, earlier * CHANNELS, CHANNELS))
                         sizes[index] = sizes[earlier]
                         continue
                     predicted, lively = _predict(layout, model, values, sizes, box, x, y, z)
                     terms = broadcast(0, CHANNELS)
-                    if not coder.reading:
-                        terms = _best_terms(wishes, index, predicted, to_float(load(steps, 0, CHANNELS)))
+                    if not coder.decoding:
+                        terms = _best_terms(targets, index, predicted, to_float(load(steps, 0, CHANNELS)))
                     correction, size, extent = _code_terms(coder, model, terms, steps, lively, extent)
                     store(values, index * CHANNELS, clamp(predicted + correction, 0, 255))
                     sizes[index] = min(size, 255)

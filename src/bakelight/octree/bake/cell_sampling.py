@@ -36,15 +36,17 @@ from bakelight.training.model.backbone import HIDDEN
 from bakelight.training.model.hash_grid import store_points
 from bakelight.training.model.occupancy import Occupancy, is_occupied
 
-# Where samples lie within a cell: one in each octant, no two at the same place along any axis.
+# Where samples lie within a cell: one in each octant, no two at the same position along any axis.
 # The first four are spread evenly too.
-_PLACES = (np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5) / 8
+_OFFSETS = (
+    np.array([[0, 2, 1], [2, 5, 7], [5, 1, 4], [7, 6, 2], [1, 4, 3], [3, 0, 5], [4, 3, 0], [6, 7, 6]]) + 0.5
+) / 8
 _CHUNK = 1 << 16  # samples
 _MIN_OPACITY = 0.01
 
 
 class Averages(NamedTuple):
-    """For each cell. Opacity is that of a path as long as the cell's side."""
+    """A field's averages over each cell. Opacity is that of a path as long as the cell's side."""
 
     mean_opacity: NDArray[np.float32]
     min_opacity: NDArray[np.float32]
@@ -52,7 +54,7 @@ class Averages(NamedTuple):
 
 
 def filler(field: NerfShField, box: Box) -> Filler:
-    """Gives new leaves of a tree in `box` the field's values."""
+    """A function that gives new leaves of a tree in `box` the field's values."""
 
     def fill(cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float16]]:
         opacity, _, coefficients = average_cells(field, box, cells, 4, colours=True)
@@ -70,8 +72,8 @@ def average_cells(field: NerfShField, box: Box, cells: Cells, samples: int, colo
     of the hidden features.
     """
     activations, basis_size = field.tracer.activations, field.basis.size
-    places, per_chunk = _PLACES[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
-    mean, least = device_empty((2, len(cells)))
+    offsets, per_chunk = _OFFSETS[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
+    mean, minimum = device_empty((2, len(cells)))
     coefficients = device_empty((len(cells) * colours, 3, basis_size), np.float16)
     inside, hidden = device_empty((per_chunk * samples,), np.uint8), device_zeros((per_chunk, HIDDEN))
     head = activations.network.colour_head()
@@ -81,38 +83,41 @@ def average_cells(field: NerfShField, box: Box, cells: Cells, samples: int, colo
         cubes = cubes_of(cells[part]) * np.float32(field.box.scale[0] / box.scale[0])
         cubes[:, :3] += field.box.to_unit(box.to_world(np.zeros(3))).astype(np.float32)
         cubes, count = to_device(cubes), len(cubes) * samples
-        _place_samples(count, cubes, places, field.occupancy_at_hand, activations.points, inside)
+        _sample_points(count, cubes, offsets, field.device_occupancy, activations.points, inside)
         opacity = activations.density_at(count)
-        _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], least[part])
+        _average_opacity(len(cubes), cubes, samples, inside, opacity, mean[part], minimum[part])
         if colours:
             _average_hidden(len(cubes), samples, opacity, activations.hidden, hidden)
             torch.mm(tensor_of(hidden), head, out=logits)
             tensor_of(coefficients[part]).flatten(1).copy_(logits[: len(cubes)])
-    return to_host(Averages(mean, least, coefficients))
+    return to_host(Averages(mean, minimum, coefficients))
 
 
 @tile_kernel(share=8192)
-def _place_samples(
-    tile: Tile, cubes: Buffer, places: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer
+def _sample_points(
+    tile: Tile, cubes: Buffer, offsets: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer
 ) -> None:
-    index, live = tile.first + tile.lane, tile.live
-    cube = (index >> (2 if len(places) == 4 else 3)) * 4
-    corner = xyz(gather(cubes, cube, live), gather(cubes, cube + 1, live), gather(cubes, cube + 2, live))
-    point = corner + gather_vectors(places, index & (len(places) - 1), live) * gather(cubes, cube + 3, live)
-    store_points(points, tile.first, point, live)
-    masked_store(inside, tile.first, is_occupied(occupancy, point, live), live)
+    index, active = tile.first + tile.lane, tile.live
+    cube = (index >> (2 if len(offsets) == 4 else 3)) * 4
+    corner = xyz(gather(cubes, cube, active), gather(cubes, cube + 1, active), gather(cubes, cube + 2, active))
+    point = corner + gather_vectors(offsets, index & (len(offsets) - 1), active) * gather(cubes, cube + 3, active)
+    store_points(points, tile.first, point, active)
+    masked_store(inside, tile.first, is_occupied(occupancy, point, active), active)
 
 
 @kernel(share=4096)
 def _average_opacity(
-    cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, least: Buffer
+    cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, minimum: Buffer
 ) -> None:
-    """Turns `values` from densities to opacities on the way. Outside its occupancy a field is untrained, so empty."""
+    """Find a cell's mean and minimum opacity, and turn `values` from densities to opacities.
+
+    Outside its occupancy grid a field is untrained, so counts as empty.
+    """
     summed, lowest = 0.0, 1.0
     for sample in range(cell * samples, (cell + 1) * samples):
         opacity = values[sample] = where(inside[sample] != 0, 1.0 - exp(-values[sample] * cubes[cell, 3]), 0.0)
         summed, lowest = summed + opacity, min(lowest, opacity)
-    mean[cell], least[cell] = summed / to_float(samples), lowest
+    mean[cell], minimum[cell] = summed / to_float(samples), lowest
 
 
 @kernel(share=2048)

@@ -1,4 +1,4 @@
-"""From a trained field to an octree, coarse to fine, so that memory follows the visible surface and not the volume."""
+"""Extracting an octree from a trained field, coarse to fine, so that memory follows the surface and not the volume."""
 
 from collections.abc import Callable, Sequence
 
@@ -28,24 +28,24 @@ _FIXED_SAMPLES, _FINE_SAMPLES = 45, 190
 def extract(
     field: NerfShField, level: int, variant: Variant, config: ExtractConfig, progress: Callable[[float], None]
 ) -> Octree:
-    """A tree of 2^level cells a side round what the cameras see, with the cells that get some weight in some ray."""
+    """Extract a tree of 2^level cells a side round what the cameras see, with the cells that get weight in a ray."""
     progress(0)
     cameras, coarse = field.about.cameras, min(field.occupancy.level, level - 1)
     cells = np.sort(cells_at(np.argwhere(field.occupancy.grid()), field.occupancy.level))
-    cells = _reached(field, field.box, cells, field.occupancy.level, cameras, config.min_opacity)
+    cells = _unoccluded(field, field.box, cells, field.occupancy.level, cameras, config.min_opacity)
     box, cells = _tighten(
         field.box, cells, field.occupancy.level, coarse, config.loose_box_scale if variant.loose else 1
     )
     progress(0.2)
     for finer in range(coarse + 1, level):
-        cells = _reached(field, box, children_of(cells), finer, cameras, config.min_opacity)
+        cells = _unoccluded(field, box, children_of(cells), finer, cameras, config.min_opacity)
     cells = children_of(cells)
     side = 0.5**level / box.scale[0]
     opacity = average_cells(field, box, cells, 4, colours=False).mean_opacity
     cells, opacity = cells[opacity >= config.min_weight], opacity[opacity >= config.min_weight]
     progress(0.5)
     min_weight = config.strict_min_weight if variant.strict else config.min_weight
-    cells = _seen(cells, density_for(opacity, side), Space(box, field.ndc), cameras, min_weight)
+    cells = _visible_cells(cells, density_for(opacity, side), Space(box, field.ndc), cameras, min_weight)
     progress(0.75)
     opacity, _, coefficients = average_cells(field, box, cells, 8, colours=True)
     progress(1)
@@ -55,16 +55,18 @@ def extract(
 
 
 def seconds_to_extract(field: NerfShField, level: int) -> float:
-    """An estimate for this machine: the samples that it will take, times what one is found to cost."""
+    """Estimate extraction's time on this machine: the samples that it will take, times the measured cost of one."""
     cells, occupancy = np.arange(8**5, 8**5 + _PROBES), field.occupancy
     seconds = seconds_taken(lambda: average_cells(field, field.box, cells, 8, colours=False), tries=3)
     samples = occupancy.occupied_cells() * (_FIXED_SAMPLES + _FINE_SAMPLES * 6.0 ** (level - 1 - occupancy.level))
     return samples * seconds / (8 * _PROBES)
 
 
-def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], weight: float) -> Cells:
+def _visible_cells(
+    cells: Cells, density: NDArray[np.float32], space: Space, cameras: Sequence[Camera], min_weight: float
+) -> Cells:
     cells = cells[
-        visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, weight, rays_per_cell=1)
+        visible(volume_of(Topology.of_leaves(cells), density, space), space, cameras, min_weight, rays_per_cell=1)
     ]
     if not len(cells):
         raise TrainingError(
@@ -73,14 +75,14 @@ def _seen(cells: Cells, density: NDArray[np.float32], space: Space, cameras: Seq
     return cells
 
 
-def _reached(
+def _unoccluded(
     field: NerfShField, box: Box, cells: Cells, level: int, cameras: Sequence[Camera], min_opacity: float
 ) -> Cells:
-    """The cells that are not empty, and that light reaches even if each cell blocks only as its clearest sample."""
-    mean, least, _ = average_cells(field, box, cells, 8, colours=False)
-    cells, least = cells[mean >= min_opacity], least[mean >= min_opacity]
-    density = density_for(least, 0.5**level / box.scale[0])
-    return _seen(cells, density, Space(box, field.ndc), cameras, 0)
+    """The cells that are not empty, and that some ray reaches if each cell is only as opaque as its clearest sample."""
+    mean, minimum, _ = average_cells(field, box, cells, 8, colours=False)
+    cells, minimum = cells[mean >= min_opacity], minimum[mean >= min_opacity]
+    density = density_for(minimum, 0.5**level / box.scale[0])
+    return _visible_cells(cells, density, Space(box, field.ndc), cameras, 0)
 
 
 def _tighten(box: Box, cells: Cells, level: int, new_level: int, looseness: float) -> tuple[Box, Cells]:

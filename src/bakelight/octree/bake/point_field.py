@@ -1,4 +1,4 @@
-"""The one interface through which any field is asked about points, and the tree of its answers."""
+"""The interface through which extraction queries any field at points, and building a tree from the results."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from bakelight.scene.metadata import About
 
 
 class PointField(Protocol):
-    """Points are tensors of shape (n, 3) in the unit cube of its `space`, on the current device."""
+    """A field that can be queried at points: tensors (n, 3) in the unit cube of its `space`, on the current device."""
 
     @property
     def space(self) -> Space: ...
@@ -43,7 +43,7 @@ def tree_from(
     coefficients: NDArray[np.float16],
     cameras: Sequence[Camera],
 ) -> Octree:
-    """With these leaves, in the field's basis. Unless it is in NDC, it opens on them from the side of a camera."""
+    """Build a tree of these leaves, in the field's basis. Unless it is in NDC, its opening view frames them."""
     about, ndc = field.about, field.space.ndc
     if ndc is None:
         about = replace(about, view=frame_for_cameras(cells, box, cameras, about.view.up))

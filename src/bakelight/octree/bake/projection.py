@@ -20,7 +20,7 @@ _MIN_COLOUR = 0.25 / 255  # keeps the logits of black and white finite
 
 
 class ProjectedField:
-    """A `PointField`. Logits are fitted by least squares, which is exact for whatever the basis spans."""
+    """A radiance field as a `PointField`. Logits are fitted by least squares: exactly, for whatever the basis spans."""
 
     def __init__(self, field: RadianceField, space: Space, basis: Basis, directions: int) -> None:
         self._field, self.space, self.basis = field, space, basis
@@ -31,20 +31,21 @@ class ProjectedField:
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
         world = new_tensor(self.space.to_world(array_of(points)))
         directions = self._directions[: None if colours else 1]
-        seen = world.new_empty((len(directions), *world.shape))
-        for direction, colour in zip(directions, seen, strict=True):
-            density, colour[:] = self._ask(world, direction)
-        if bool(density.isnan().any() or seen.clamp_(_MIN_COLOUR, 1 - _MIN_COLOUR).sum().isnan()):
+        samples = world.new_empty((len(directions), *world.shape))
+        for direction, colour in zip(directions, samples, strict=True):
+            density, colour[:] = self._query(world, direction)
+        if bool(density.isnan().any() or samples.clamp_(_MIN_COLOUR, 1 - _MIN_COLOUR).sum().isnan()):
             raise BakelightError("the field gave a NaN.", "Return a density of 0 and any colour where it is undefined.")
-        fitted = (seen.logit_().flatten(1).T @ self._fit).view(*world.shape, -1) if colours else world[..., None]
+        fitted = (samples.logit_().flatten(1).T @ self._fit).view(*world.shape, -1) if colours else world[..., None]
         return density.ravel().clamp(-1e20, 1e20), fitted
 
-    def _ask(self, points: Tensor, direction: NDArray[np.float64]) -> tuple[Tensor, Tensor]:
-        given: list[Any] = [array_of(points).copy(), np.tile(direction.astype(np.float32), (len(points), 1))]
+    def _query(self, points: Tensor, direction: NDArray[np.float64]) -> tuple[Tensor, Tensor]:
+        arguments: list[Any] = [array_of(points).copy(), np.tile(direction.astype(np.float32), (len(points), 1))]
         if isinstance(self._field, torch.nn.Module):
-            given = [tensor_of(vectors).to(next(self._field.parameters(), points)) for vectors in given]
+            arguments = [tensor_of(vectors).to(next(self._field.parameters(), points)) for vectors in arguments]
         density, colour = (
-            values.to(points) if isinstance(values, Tensor) else new_tensor(values) for values in self._field(*given)
+            values.to(points) if isinstance(values, Tensor) else new_tensor(values)
+            for values in self._field(*arguments)
         )
         if density.numel() != len(points) or colour.shape != points.shape:
             raise BakelightError(

@@ -30,11 +30,13 @@ TERMS = 16  # a tint's base and its lobes
 ALL_TERMS = 3 * TERMS
 _CLIPPING_COST = 0.1  # against rounding: what falls out of range is shrunk, which shows little
 _SAMPLE = 100_000
-_ANYWHERE = 0.02  # the weight of directions that no camera looks along
+_UNSEEN_WEIGHT = 0.02  # the weight of directions that no camera looks along
 UNIT, MAX_SHIFT = 0.02, 4  # a term counts in logits of UNIT × 2^shift
 
 
 class ColourSpace(NamedTuple):
+    """A linear map between a leaf's colour coefficients and its terms."""
+
     tints: NDArray[np.float32]  # (3, 3): [tint, channel]
     lobes: NDArray[np.float32]  # (3, TERMS, basis): what one unit of each term adds
     mean: NDArray[np.float32]  # (3, basis)
@@ -43,10 +45,10 @@ class ColourSpace(NamedTuple):
     shifts: NDArray[np.uint8]  # (3, TERMS)
 
     def terms(self, coefficients: NDArray[Any]) -> NDArray[np.float16]:
-        """(leaves, 3, TERMS), within ±127.
+        """Transform coefficients to terms (leaves, 3, TERMS), within ±127.
 
-        A leaf that does not fit is one whose large terms saturate the sigmoid or cancel out. Clipping one of them
-        would change its colour, so all are shrunk together towards grey.
+        A leaf that does not fit is one whose large terms saturate the sigmoid or cancel out. Clipping one of them would
+        change its colour, so all are shrunk together towards grey.
         """
         matrix = self.analysis.reshape(len(self.analysis), -1)
         grey = -self.mean.ravel() @ matrix
@@ -56,28 +58,28 @@ class ColourSpace(NamedTuple):
 
 
 def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], directions: NDArray[np.float64]) -> ColourSpace:
-    """`directions` (n, 3) are a sample of those along which the tree is seen."""
-    size, every = coefficients.shape[-1], len(coefficients) // _SAMPLE + 1
+    """Fit a colour space by weighted PCA. `directions` (n, 3) are a sample of those along which the tree is seen."""
+    size, stride = coefficients.shape[-1], len(coefficients) // _SAMPLE + 1
     sample, weights = (
-        coefficients[::every].astype(np.float64),
-        importance[::every] / importance[::every].sum(dtype=float),
+        coefficients[::stride].astype(np.float64),
+        importance[::stride] / importance[::stride].sum(dtype=float),
     )
     basis = basis_at(directions, size)
-    usual = basis.mean(axis=0, dtype=np.float64)
-    varying = (basis - usual)[:, 1:]
-    whiten = np.linalg.cholesky(varying.T @ varying / len(basis) + np.eye(size - 1) * _ANYWHERE / (4 * math.pi))
-    bases, rest = sample @ usual, sample[:, :, 1:] @ whiten
+    mean_basis = basis.mean(axis=0, dtype=np.float64)
+    varying = (basis - mean_basis)[:, 1:]
+    whiten = np.linalg.cholesky(varying.T @ varying / len(basis) + np.eye(size - 1) * _UNSEEN_WEIGHT / (4 * math.pi))
+    bases, rest = sample @ mean_basis, sample[:, :, 1:] @ whiten
     mean = np.zeros((3, size))
     mean[:, 0] = weights @ bases / CONSTANT_HARMONIC
     spread = np.concatenate([rest, 0.1 * (bases - weights @ bases)[:, :, None]], axis=2)  # lobes cost most
-    tints = _principal(np.einsum("ncb,ndb->cd", spread * weights[:, None, None], spread, optimize=True))
+    tints = _principal_axes(np.einsum("ncb,ndb->cd", spread * weights[:, None, None], spread, optimize=True))
     forward, back = np.zeros((2, 3, TERMS, size))
-    forward[:, 0], back[:, 0, 0] = usual, 1 / CONSTANT_HARMONIC
+    forward[:, 0], back[:, 0, 0] = mean_basis, 1 / CONSTANT_HARMONIC
     for tint, values in enumerate(np.einsum("ncb,tc->tnb", rest, tints, optimize=True)):
-        principal = _principal((values * weights[:, None]).T @ values)[: TERMS - 1]
+        principal = _principal_axes((values * weights[:, None]).T @ values)[: TERMS - 1]
         lobes = slice(1, len(principal) + 1)
         forward[tint, lobes, 1:], back[tint, lobes, 1:] = principal @ whiten.T, principal @ np.linalg.inv(whiten)
-        back[tint, lobes, 0] = -back[tint, lobes, 1:] @ usual[1:] / CONSTANT_HARMONIC
+        back[tint, lobes, 0] = -back[tint, lobes, 1:] @ mean_basis[1:] / CONSTANT_HARMONIC
     analysis = np.einsum("tc,tkb->cbtk", tints, forward).reshape(3 * size, 3, TERMS)
     terms = np.tensordot((sample - mean).reshape(len(sample), -1), analysis, 1)
     # Each term takes the unit at which rounding and clipping together cost least.
@@ -91,8 +93,8 @@ def fit(coefficients: NDArray[Any], importance: NDArray[np.float32], directions:
     return ColourSpace._make([*(np.asarray(array, np.float32) for array in arrays), shifts])
 
 
-def _principal(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Its eigenvectors as rows, strongest first."""
+def _principal_axes(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The eigenvectors as rows, strongest first."""
     return np.asarray(np.linalg.eigh(covariance)[1].T[::-1], np.float64)
 
 
@@ -119,7 +121,7 @@ def _shrink_to_fit(leaf: int, terms: Buffer, grey: Buffer) -> None:
     offset = load(terms, leaf * ALL_TERMS, ALL_TERMS) - centre
     excess = maximum(offset / (127.0 - centre), -offset / (127.0 + centre))
     if any_of(excess > 1.0):
-        most = 1.0
+        max_excess = 1.0
         for term in range(ALL_TERMS):
-            most = max(most, element(excess, term))
-        store(terms, leaf * ALL_TERMS, centre + offset / most)
+            max_excess = max(max_excess, element(excess, term))
+        store(terms, leaf * ALL_TERMS, centre + offset / max_excess)

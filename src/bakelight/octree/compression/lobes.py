@@ -39,127 +39,134 @@ from bakelight.octree.compression.pyramid import (
     Pyramid,
     Quantised,
     Quantiser,
-    Wanted,
+    Targets,
     grade_for,
     residual_range,
 )
-from bakelight.octree.compression.view_directions import BEARINGS, Sight
+from bakelight.octree.compression.view_directions import CLUSTERS, ViewDirections
 
-_ANYWHERE = 0.04  # the weight of the directions from which a leaf is not seen
+_UNSEEN_WEIGHT = 0.04  # the weight of the directions from which a leaf is not seen
 _COARSER = np.float32(2)  # squared steps, since a lobe varies less over a part of the sphere
-# What a residual costs, in prices: for not being 0, for each term before it, and for the log of its size.
-_FIRST_COST, _PLACE_COST, _SIZE_COST = np.float32(0.5), np.float32(0.04), np.float32(0.15)
+# What a residual costs, in units of rd_lambda: for not being 0, for each term before it, and for the log of its size.
+_FIRST_COST, _INDEX_COST, _SIZE_COST = np.float32(0.5), np.float32(0.04), np.float32(0.15)
 _NODE_DISCOUNT = np.float32(0.7)
 _ROUNDING = np.float32(0.42)
 _MAX_MOVES = 40
 
 
-class _Seen(NamedTuple):
-    shares: Buffer  # (rows, BEARINGS)
-    means: NDArray[np.float32]  # (3, BEARINGS, TERMS): of each lobe, for one step of its byte
-    moments: NDArray[np.float32]  # (3, TERMS, BEARINGS, TERMS): the same of their products
+class _LobeMoments(NamedTuple):
+    fractions: Buffer  # (rows, CLUSTERS)
+    means: NDArray[np.float32]  # (3, CLUSTERS, TERMS): of each lobe, for one step of its byte
+    moments: NDArray[np.float32]  # (3, TERMS, CLUSTERS, TERMS): the same of their products
 
 
 class LobeQuantiser:
-    """Takes all the terms (leaves, 3, TERMS), and leaves the bases to `plain`."""
+    """Quantises the lobes among a tree's terms (leaves, 3, TERMS). The base colours are left to `quantiser`."""
 
     def __init__(
         self,
-        plain: Quantiser,
+        quantiser: Quantiser,
         terms: NDArray[np.float16],
         importance: NDArray[np.float32],
         space: ColourSpace,
-        sight: Sight,
+        views: ViewDirections,
     ) -> None:
-        self._plain = plain
-        self._wanted = plain.averaged(terms.reshape(-1, ALL_TERMS), importance, space.shifts.ravel())
-        basis = basis_at(sight.directions.reshape(-1, 3), space.mean.shape[1]).reshape(*sight.directions.shape[:2], -1)
+        self._quantiser = quantiser
+        self._targets = quantiser.averaged(terms.reshape(-1, ALL_TERMS), importance, space.shifts.ravel())
+        basis = basis_at(views.directions.reshape(-1, 3), space.mean.shape[1]).reshape(*views.directions.shape[:2], -1)
         is_lobe = np.arange(TERMS) > 0
-        lobes = basis @ space.lobes.transpose(0, 2, 1)[:, None] * is_lobe / UNIT  # (3, BEARINGS, n, TERMS)
+        lobes = basis @ space.lobes.transpose(0, 2, 1)[:, None] * is_lobe / UNIT  # (3, CLUSTERS, n, TERMS)
         moments = (lobes.transpose(0, 1, 3, 2) @ lobes / basis.shape[1]).transpose(0, 2, 1, 3)
-        moments += _ANYWHERE * (4.0**space.shifts * is_lobe)[:, :, None, None] * np.eye(TERMS)[:, None]
-        shares = plain.averaged(sight.shares, importance).values
-        self._seen = _Seen(shares, *(np.ascontiguousarray(a, np.float32) for a in (lobes.mean(axis=2), moments)))
+        moments += _UNSEEN_WEIGHT * (4.0**space.shifts * is_lobe)[:, :, None, None] * np.eye(TERMS)[:, None]
+        fractions = quantiser.averaged(views.fractions, importance).values
+        self._statistics = _LobeMoments(
+            fractions, *(np.ascontiguousarray(a, np.float32) for a in (lobes.mean(axis=2), moments))
+        )
 
     def quantise(self, rd_lambda: float) -> tuple[Quantised, NDArray[np.float16]]:
-        """The lobes, and the bases (leaves, 3) that go best with them."""
-        plain, result = self._plain, self._plain.blank(self._wanted)
-        bases, narrow = np.empty((len(result.values), 3), np.float32), np.float32(rd_lambda)
-        for start, end in plain.levels:
-            _pursue(end - start, start, plain.pyramid, self._wanted, self._seen, STEPS, narrow, result, bases)
-        return result, bases[plain.nodes :].astype(np.float16)
+        """Returns the quantised lobes, and the base colours (leaves, 3) that best make up for their error."""
+        quantiser, result = self._quantiser, self._quantiser.blank(self._targets)
+        bases, lambda32 = np.empty((len(result.values), 3), np.float32), np.float32(rd_lambda)
+        for start, end in quantiser.levels:
+            _quantise_lobes(
+                end - start, start, quantiser.pyramid, self._targets, self._statistics, STEPS, lambda32, result, bases
+            )
+        return result, bases[quantiser.nodes :].astype(np.float16)
 
 
 @kernel_function
-def _mixed(shares: Channels, rows: Buffer, first: int) -> Channels:
+def _mixed(fractions: Channels, rows: Buffer, first: int) -> Channels:
+    """The mean of the clusters' rows, weighted by `fractions`."""
     summed = broadcast(0.0, TERMS)
-    for bearing in range(BEARINGS):
-        summed += load(rows, (first + bearing) * TERMS, TERMS) * element(shares, bearing)
+    for cluster in range(CLUSTERS):
+        summed += load(rows, (first + cluster) * TERMS, TERMS) * element(fractions, cluster)
     return summed
 
 
 @kernel_function
 def _cost(residual: Channels) -> Channels:
-    return where(residual == 0, 0.0, _FIRST_COST + _PLACE_COST * iota(TERMS) + _SIZE_COST * log(abs(residual) + 1e-3))
+    return where(residual == 0, 0.0, _FIRST_COST + _INDEX_COST * iota(TERMS) + _SIZE_COST * log(abs(residual) + 1e-3))
 
 
 @kernel_function
 def _residuals(
     error: Channels, covariance: Buffer, variance: Channels, parent: Channels, step: Channels, rd_lambda: float
 ) -> Channels:
-    """Change one at a time, whichever gains most. `pull` is H·e, which is half the slope of the error."""
-    pull, residual = broadcast(0.0, TERMS), broadcast(0, TERMS)
+    """Choose residuals greedily, changing whichever gains most. `gradient` is H·e, half that of the error."""
+    gradient, residual = broadcast(0.0, TERMS), broadcast(0, TERMS)
     for term in range(1, TERMS):
-        pull += load(covariance, term * TERMS, TERMS) * element(error, term)
+        gradient += load(covariance, term * TERMS, TERMS) * element(error, term)
     (lowest, highest), curvature = residual_range(parent, step), variance * (step * step)
     for _ in range(_MAX_MOVES):
-        slope, paid = pull * step, rd_lambda * _cost(residual)
+        slope, current_cost = gradient * step, rd_lambda * _cost(residual)
         ideal = clamp(residual + slope / curvature, -256.0, 256.0)
         nearest = clamp(to_int(ideal + where(ideal < 0.0, -_ROUNDING, _ROUNDING)), lowest, highest)
         move = nearest - residual
-        by_moving = move * (2.0 * slope - move * curvature) + paid - rd_lambda * _cost(nearest)
-        by_dropping = paid - residual * (2.0 * slope + residual * curvature)
-        move, gain = where(by_dropping > by_moving, -residual, move), maximum(by_moving, by_dropping)
+        gain_moving = move * (2.0 * slope - move * curvature) + current_cost - rd_lambda * _cost(nearest)
+        gain_dropping = current_cost - residual * (2.0 * slope + residual * curvature)
+        move, gain = where(gain_dropping > gain_moving, -residual, move), maximum(gain_moving, gain_dropping)
         if not any_of((gain > 0.0) & (move != 0)):
             break
         best = 0
         for term in range(1, TERMS):
             best = term if element(gain, term) > element(gain, best) else best
-        pull -= load(covariance, best * TERMS, TERMS) * element(move * step, best)
+        gradient -= load(covariance, best * TERMS, TERMS) * element(move * step, best)
         residual += where(iota(TERMS) == best, move, 0)
     return residual
 
 
 @kernel(share=256)
-def _pursue(
+def _quantise_lobes(
     index: int,
     first: int,
     pyramid: Pyramid,
-    wanted: Wanted,
-    seen: _Seen,
+    targets: Targets,
+    statistics: _LobeMoments,
     steps: Buffer,
     rd_lambda: float,
     result: Quantised,
     bases: Buffer,
 ) -> None:
-    """Siblings are taken to be seen from the same directions."""
+    """Quantise the lobes of one node's children, which are taken to be seen from the same directions."""
     node, covariance = first + index, scratch_floats(TERMS, TERMS)
-    grade = result.grades[node] = grade_for(pyramid, wanted, node, steps, rd_lambda * _COARSER)
-    shares = load(seen.shares, node * BEARINGS, BEARINGS)
+    grade = result.grades[node] = grade_for(pyramid, targets, node, steps, rd_lambda * _COARSER)
+    fractions = load(statistics.fractions, node * CLUSTERS, CLUSTERS)
     for tint in range(3):
-        mean, variance = _mixed(shares, seen.means, tint * BEARINGS), broadcast(1e-9, TERMS)
+        mean, variance = _mixed(fractions, statistics.means, tint * CLUSTERS), broadcast(1e-9, TERMS)
         for term in range(1, TERMS):
-            products = _mixed(shares, seen.moments, (tint * TERMS + term) * BEARINGS) - mean * element(mean, term)
+            products = _mixed(fractions, statistics.moments, (tint * TERMS + term) * CLUSTERS) - mean * element(
+                mean, term
+            )
             store(covariance, term * TERMS, products)
             variance += where(iota(TERMS) == term, products, 0.0)
-        shifts = load(wanted.shifts, tint * TERMS, TERMS)
+        shifts = load(targets.shifts, tint * TERMS, TERMS)
         parent, step = load(result.values, node * ALL_TERMS + tint * TERMS, TERMS), maximum(steps[grade] >> shifts, 1)
         for row in pyramid.children[pyramid.starts[node] : pyramid.starts[node + 1]]:
             at = row * ALL_TERMS + tint * TERMS
-            terms = load(wanted.values, at, TERMS)
-            own_price = rd_lambda / maximum(wanted.importance[row], 1e-30)
-            own_price *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
-            residual = _residuals(terms + ZERO - parent, covariance, variance, parent, step, own_price)
+            terms = load(targets.values, at, TERMS)
+            row_lambda = rd_lambda / maximum(targets.importance[row], 1e-30)
+            row_lambda *= _NODE_DISCOUNT if row < len(result.grades) else 1.0
+            residual = _residuals(terms + ZERO - parent, covariance, variance, parent, step, row_lambda)
             store(result.residuals, at, residual)
             store(result.values, at, parent + residual * step)
             lost = reduce_sum(mean * (terms + ZERO - parent - residual * step))

@@ -1,4 +1,4 @@
-"""What compression tries to preserve when it has no photos: the tree's own pictures."""
+"""What compression tries to preserve when it has no photos: the tree's own renders."""
 
 import math
 
@@ -12,16 +12,17 @@ _MAX_PIXELS = 800 * 800  # of one view
 
 
 def tree_viewpoints(tree: Octree) -> list[Camera]:
-    """The cameras that the tree was trained from, or cameras all round it, no sharper than its leaves need."""
+    """The tree's training cameras, or else invented ones, at no higher a resolution than its leaves need."""
     cameras = viewpoints(tree.about, _MAX_VIEWS, cameras_around if tree.ndc is None else cameras_in_front)
-    sharpness = 2 * 2**tree.topology.depth / tree.space.pixels_across(cameras)
+    max_zoom = 2 * 2**tree.topology.depth / tree.space.pixels_across(cameras)
 
-    def suitable(camera: Camera) -> Camera:
-        zoom = min(1, sharpness, math.sqrt(_MAX_PIXELS / (camera.width * camera.height)))
+    def downscaled(camera: Camera) -> Camera:
+        zoom = min(1, max_zoom, math.sqrt(_MAX_PIXELS / (camera.width * camera.height)))
         return camera.scaled(zoom)
 
-    return [suitable(camera) for camera in cameras]
+    return [downscaled(camera) for camera in cameras]
 
 
-def own_pictures(tree: Octree) -> TrainingImages:
+def reference_images(tree: Octree) -> TrainingImages:
+    """Render the tree from its viewpoints, as images to tune on."""
     return TrainingImages.rendered(tree, tree_viewpoints(tree), transparent=True)

@@ -47,34 +47,34 @@ from bakelight.training.model.backbone import HIDDEN
 from bakelight.training.model.rounds import Round
 from bakelight.training.refinement.residuals import Residuals
 
-DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field is a thin fog
+DENSITY_SHIFT = np.float32(1.7)  # added to the log density, so that an untrained field has a low, uniform density
 MAX_LOG_DENSITY = np.float32(12)
 FIELD_MIN_TRANSMITTANCE = np.float32(0.005)
 
 
 class NerfShSamples(NamedTuple):
-    """By sample. Distances and densities are measured in the field's unit cube."""
+    """A batch's arrays with a row for each sample. Distances and densities are measured in the field's unit cube."""
 
     distance: NDArray[np.float32]
-    hidden: NDArray[Any]  # (n, HIDDEN), before the ReLU. The backward pass puts its gradient in its place
+    hidden: NDArray[Any]  # (n, HIDDEN), before the ReLU. The backward pass overwrites it with its gradient
     colour: NDArray[np.float32]  # (n, 4)
     density: NDArray[np.float32]
     weight: NDArray[np.float32]
     previous: NDArray[np.int32]  # the ray's sample before this one, or −1
-    matters: NDArray[np.bool_]  # whether its gradient is worth adding to the hash grid
+    needs_gradient: NDArray[np.bool_]  # whether its gradient is worth adding to the hash grid
 
 
 class NerfShRaySums(NamedTuple):
-    """By ray."""
+    """A batch's arrays with a row for each ray."""
 
-    folded: NDArray[Any]  # (n, 4·HIDDEN). The backward pass puts its gradient in its place
+    folded: NDArray[Any]  # (n, 4·HIDDEN). The backward pass overwrites it with its gradient
     colour: NDArray[np.float32]  # (n, 4): Σ w·c
     weighted_distance: NDArray[np.float32]
     last: NDArray[np.int32]  # its latest sample, or −1
 
 
 class DepthScale(NamedTuple):
-    """What takes a distance in the unit cube to the world."""
+    """What converts a distance in the unit cube to one in the world."""
 
     unit: np.float32  # the cube's side, in the world or in NDC
     ndc: NDArray[np.float32]  # a `Space.table`
@@ -88,14 +88,16 @@ def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bas
 
 
 @kernel(share=4096)
-def warp_rays(ray: int, ndc: Buffer, given: Rays, warped: Rays) -> None:
-    origin, direction, forwards = into_ndc(ndc, vector_at(given.origins[ray], 0), vector_at(given.directions[ray], 0))
+def warp_rays(ray: int, ndc: Buffer, rays: Rays, warped: Rays) -> None:
+    """Take rays into NDC. One that points backwards becomes a ray that misses the cube."""
+    origin, direction, forwards = into_ndc(ndc, vector_at(rays.origins[ray], 0), vector_at(rays.directions[ray], 0))
     put_vector(warped.origins, 3 * ray, where(forwards, origin, 9.0))
     put_vector(warped.directions, 3 * ray, where(forwards, direction, 0.57735))
 
 
 @kernel(share=4096)
 def unwarp_depths(ray: int, ndc: Buffer, rays: Rays, depth: Buffer) -> None:
+    """Convert depths from NDC to the world, in place."""
     if depth[ray] > 0.0:
         store(
             depth,
@@ -126,12 +128,12 @@ def composite_round(slot: int, round_: Round, step: float, samples: NerfShSample
         hidden = maximum(load(samples.hidden, sample * HIDDEN, HIDDEN), 0.0)
         raw = reduce_sums(hidden * red, hidden * green, hidden * blue, hidden * density)
         # One exponential serves the three sigmoids and the density.
-        grown = exp(where(iota(4) == 3, _log_density(raw), -raw))
-        store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + grown), 1.0))
-        samples.density[sample] = element(grown, 3)
+        exponentials = exp(where(iota(4) == 3, _log_density(raw), -raw))
+        store(samples.colour, 4 * sample, with_alpha(1.0 / (1.0 + exponentials), 1.0))
+        samples.density[sample] = element(exponentials, 3)
     summed, weighted_distance, last = load(sums.colour, 4 * ray, 4), sums.weighted_distance[ray], sums.last[ray]
     for sample in range(start, end):
-        samples.matters[sample] = False
+        samples.needs_gradient[sample] = False
         if is_stopped(summed, FIELD_MIN_TRANSMITTANCE):
             store(samples.hidden, sample * HIDDEN, broadcast(0.0, HIDDEN))
             continue
@@ -145,6 +147,7 @@ def composite_round(slot: int, round_: Round, step: float, samples: NerfShSample
 
 @kernel(share=4096)
 def finish_rays(ray: int, sums: NerfShRaySums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
+    """Turn each ray's sums into RGBA over the background, and a mean depth."""
     summed = load(sums.colour, 4 * ray, 4)
     store(
         pixels,
@@ -177,7 +180,7 @@ def propagate_back(
     extra: Upstream,
     scale: DepthScale,
 ) -> None:
-    """From a ray's weighted loss to the gradients of its samples' hidden features and its folded layer."""
+    """Backpropagate a ray's weighted loss to its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
     stopped = is_stopped(summed, FIELD_MIN_TRANSMITTANCE)
     difference = on_background(finished(summed, stopped), background) - load(target, 4 * ray, 4)
@@ -214,7 +217,7 @@ def propagate_back(
         grad_red, grad_green = grad_red + hidden * r, grad_green + hidden * g
         grad_blue, grad_density = grad_blue + hidden * b, grad_density + hidden * d
         store(samples.hidden, sample * HIDDEN, where(hidden > 0.0, red * r + green * g + blue * b + density * d, 0.0))
-        samples.matters[sample] = weight > losses.min_weight
+        samples.needs_gradient[sample] = weight > losses.min_weight
         behind, transmittance = behind + colour * weight, transmittance + weight
         distance_behind, spread_behind = distance_behind + weight * t, spread_behind + weight * spread
         sample = samples.previous[sample]

@@ -35,6 +35,8 @@ _CHUNK = MAX_RAYS // 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NerfShField(Scene):
+    """A trained NeRF-SH network, with its occupancy grid and its position in the world."""
+
     method: ClassVar[str] = "octree"
     kind: ClassVar[str] = "checkpoint"
 
@@ -62,25 +64,25 @@ class NerfShField(Scene):
         return NerfShTracer(to_device(self.network), _CAPACITY * current_device().bulk, self.space)
 
     @once_a_device
-    def occupancy_at_hand(self) -> Occupancy:
+    def device_occupancy(self) -> Occupancy:
         return to_device(self.occupancy)
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         rays = to_device(rays_in(self.space.for_rays, origins, directions))
         with _TRACER_LOCK:
-            target = traced(self.tracer, self.occupancy_at_hand, self.step, rays, self.about.background)
+            target = traced(self.tracer, self.device_occupancy, self.step, rays, self.about.background)
         target = target.with_depth_times(1 / self.box.scale[0])
         if self.ndc is not None:
             unwarp_depths(len(target.depth), self.space.table, rays, target.depth)
         return target
 
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:
-        """As a `PointField`. Outside its occupancy it is untrained, so empty."""
+        """Implements `PointField`. Outside its occupancy grid the field is untrained, so counts as empty."""
         activations, densities, coefficients = self.tracer.activations, [], []
         with _TRACER_LOCK:
             for part in torch.split(points, self.tracer.capacity):
                 tensor_of(activations.points)[:, : len(part)], inside = part.T, device_empty((len(part),), np.bool_)
-                flag_occupied(len(part), self.occupancy_at_hand, activations.points, inside)
+                flag_occupied(len(part), self.device_occupancy, activations.points, inside)
                 densities.append(tensor_of(activations.density_at(len(part)) * inside) * self.box.scale[0])
                 coefficients.append(
                     activations.hidden_tensor[: len(part) * colours].relu().float() @ activations.network.colour_head()
@@ -109,7 +111,7 @@ class NerfShField(Scene):
 
 
 def traced(tracer: NerfShTracer, occupancy: Occupancy, step: float, rays: Rays, colour: Triple) -> Framebuffer:
-    """Depths come out in the unit cube."""
+    """Render rays over a background `colour`. Depths are measured in the unit cube."""
     pixels, depth, background = target = Framebuffer.blank(len(rays.origins), colour)
     for start in range(0, len(depth), _CHUNK):
         part = slice(start, start + _CHUNK)

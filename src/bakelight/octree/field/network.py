@@ -20,10 +20,10 @@ LOBE_ROWS = 28  # room for 25, in whole vectors
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Layers have no biases, and a ReLU after each.
+    """The parameters of NeRF-SH. Layers have no biases, and a ReLU after each.
 
-    The head's first function is the constant harmonic. With `lobes`, only density uses it, and the others are
-    Gaussians of the same height.
+    The head's first function is the constant harmonic. With `lobes`, only density uses it, and the others are Gaussians
+    of the same height.
     """
 
     grid: HashGrid
@@ -55,7 +55,7 @@ class Network:
         return Basis(len(vectors), np.hstack([sharpness, vectors / sharpness]))
 
     def colour_head(self) -> torch.Tensor:
-        """(HIDDEN, 3·size): from hidden features to the coefficients of `basis`."""
+        """The matrix (HIDDEN, 3·size) from hidden features to the coefficients of `basis`."""
         head = tensor_of(self.head)[:, :3]
         if self.lobes is not None:
             head = head[1:] * (CONSTANT_HARMONIC * (len(head) - 1))
@@ -63,6 +63,8 @@ class Network:
 
 
 class Activations(Backbone):
+    """The buffers for evaluating a network at up to `capacity` points."""
+
     def __init__(self, network: Network, capacity: int) -> None:
         self.network, self.density = network, device_zeros((capacity,))
         super().__init__(network.grid, network.layers, capacity)

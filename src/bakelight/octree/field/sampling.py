@@ -1,4 +1,4 @@
-"""The samples that a round's rays take in a field's occupied cells."""
+"""Ray marching through a field's occupancy grid, to find where each round's samples lie."""
 
 from bakelight.compute import (
     Buffer,
@@ -36,26 +36,26 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
         broadcast(0, tile.lane),
         (tile.first + tile.lane) * round_.quota,
     )
-    live = tile.live & (t < ray.end)
-    while any_of(live):
+    active = tile.live & (t < ray.end)
+    while any_of(active):
         mirrored = mirrored_cell(ray, t)
         number = cell_number(mirrored ^ ray.mirror, occupancy.level)
-        reach = gather(occupancy.reach, number >> 6, live) >> ray.nibble & 15
-        inside = is_flagged(occupancy, number, live)
+        skip_distance = gather(occupancy.reach, number >> 6, active) >> ray.nibble & 15
+        inside = is_flagged(occupancy, number, active)
         if any_of(inside):
             scatter(round_.found, first + count, ray.entry + t, inside)
             count += to_int(inside)
-        gap = leave_cube(ray, mirrored, where(reach > 0, 2, 0), maximum(reach, 1)) - t
+        gap = leave_cube(ray, mirrored, where(skip_distance > 0, 2, 0), maximum(skip_distance, 1)) - t
         steps = where(inside, 1, to_int(maximum(gap, 0.0) * (1.0 / step)) + 1)
-        t = where(live, t + steps * step, t)
-        live &= (t < ray.end) & (count < round_.quota)
+        t = where(active, t + steps * step, t)
+        active &= (t < ray.end) & (count < round_.quota)
     scatter(cursors, index, t, tile.live)
     masked_store(round_.counts, tile.first, count, tile.live)
 
 
 @kernel(share=2048)
-def place_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distances: Buffer) -> None:
-    """Pack a round's samples into the batch's arrays."""
+def store_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distances: Buffer) -> None:
+    """Write the points and distances of a round's samples to the batch's arrays, without gaps."""
     ray, start = round_.rays[slot], round_.starts[slot]
     for i in range(round_.counts[slot]):
         t = round_.found[slot * round_.quota + i]

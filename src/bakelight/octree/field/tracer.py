@@ -11,7 +11,7 @@ from bakelight.geometry.rays import AS_GIVEN, Rays
 from bakelight.octree.field import kernels
 from bakelight.octree.field.kernels import FIELD_MIN_TRANSMITTANCE, DepthScale, NerfShRaySums, NerfShSamples
 from bakelight.octree.field.network import Activations, Network
-from bakelight.octree.field.sampling import find_samples, place_samples
+from bakelight.octree.field.sampling import find_samples, store_samples
 from bakelight.training.custom_loss import BatchLoss
 from bakelight.training.data.batches import MAX_RAYS
 from bakelight.training.losses import NO_UPSTREAM, Losses
@@ -22,7 +22,7 @@ from bakelight.training.refinement.residuals import Residuals
 
 
 class NerfShTracer:
-    """Samples are taken in rounds, and rays that have stopped are dropped between them."""
+    """Renders rays and backpropagates. Samples are taken in rounds, and rays that have stopped are dropped."""
 
     def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
         self.activations, self.capacity = Activations(network, capacity), capacity
@@ -38,7 +38,7 @@ class NerfShTracer:
             density=self.activations.density,
             weight=device_zeros((capacity,)),
             previous=device_zeros((capacity,), np.int32),
-            matters=device_zeros((capacity,), np.bool_),
+            needs_gradient=device_zeros((capacity,), np.bool_),
         )
         self.sample_count = 0
 
@@ -52,21 +52,21 @@ class NerfShTracer:
         count, self._step = len(jitter), np.float32(step)
         self._begin(rays, count)
         if len(self._ndc):
-            given, rays = rays, Rays(*device_empty((2, count, 3)))
-            kernels.warp_rays(count, self._ndc, given, rays)
+            world_rays, rays = rays, Rays(*device_empty((2, count, 3)))
+            kernels.warp_rays(count, self._ndc, world_rays, rays)
         cursors = jitter * step
 
         def find(round_: Round) -> None:
             find_samples(len(round_.rays), occupancy, rays, self._step, cursors, round_)
 
         def composite(round_: Round, start: int, found: int) -> NDArray[np.bool_]:
-            going = round_.rays
-            place_samples(len(going), rays, round_, self.activations.points, self.samples.distance)
+            active = round_.rays
+            store_samples(len(active), rays, round_, self.activations.points, self.samples.distance)
             self.activations.forward(start, found)
-            kernels.composite_round(len(going), round_, self._step, self.samples, self.sums)
-            translucent = self.sums.colour[going, 3] < float(1 - FIELD_MIN_TRANSMITTANCE)
-            goes_on: NDArray[np.bool_] = (round_.counts == round_.quota) & translucent
-            return goes_on
+            kernels.composite_round(len(active), round_, self._step, self.samples, self.sums)
+            translucent = self.sums.colour[active, 3] < float(1 - FIELD_MIN_TRANSMITTANCE)
+            continues: NDArray[np.bool_] = (round_.counts == round_.quota) & translucent
+            return continues
 
         unfinished, self.sample_count = trace_in_rounds(count, self.capacity, self._found, find, composite, keep)
         return unfinished
@@ -98,12 +98,12 @@ class NerfShTracer:
         grad_head[1:, 3] = 0  # density does not depend on the direction
         if network.lobes is not None:
             grad_head[0, :3] = 0
-            pull = ((grad_folded @ self.activations.head.T) * bases)[:count, 1:].float()
-            axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: pull.shape[1], :3])
+            grad_exponents = ((grad_folded @ self.activations.head.T) * bases)[:count, 1:].float()
+            axes = torch.nn.functional.normalize(tensor_of(network.lobes)[: grad_exponents.shape[1], :3])
             tensor_of(gradients[-1])[: len(axes), :3] = (
-                pull.T @ tensor_of(self._rays.directions) - pull.sum(0)[:, None] * axes
+                grad_exponents.T @ tensor_of(self._rays.directions) - grad_exponents.sum(0)[:, None] * axes
             )
-        self.activations.backward(self.sample_count, self.samples.matters, gradients)
+        self.activations.backward(self.sample_count, self.samples.needs_gradient, gradients)
         return residuals
 
     def _outputs(self, count: int, background: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

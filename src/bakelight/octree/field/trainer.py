@@ -31,55 +31,58 @@ from bakelight.training.refinement.calibration import Calibration
 from bakelight.training.refinement.residuals import Residuals
 from bakelight.training.state import StateDict, load_states, states_of
 
-_YOUNG_STEPS = 100
+_EARLY_STEPS = 100
 
 
-def untrained_field(pixels: TrainingImages, about: About, settings: Settings, config: NerfShConfig) -> NerfShField:
-    """A thin fog that fills the hull."""
-    space, about = fit_frustum(pixels, about) if settings.ndc else (Space(find_cube(pixels)), about)
-    detail = _detail_of(pixels, space)
-    resolutions = resolutions_between(config.coarsest_resolution, config.cells_per_pixel * detail, config.levels)
-    grid = HashGrid.zeros(resolutions, min(config.log2_table_size, round(2.05 * math.log2(detail))))
+def untrained_field(images: TrainingImages, about: About, settings: Settings, config: NerfShConfig) -> NerfShField:
+    """The field that training starts from: a low, uniform density within the visual hull."""
+    space, about = fit_frustum(images, about) if settings.ndc else (Space(find_cube(images)), about)
+    pixels_across = _cube_pixels(images, space)
+    resolutions = resolutions_between(config.coarsest_resolution, config.cells_per_pixel * pixels_across, config.levels)
+    grid = HashGrid.zeros(resolutions, min(config.log2_table_size, round(2.05 * math.log2(pixels_across))))
     network = Network.random(grid, config.hidden_layers, settings.basis, np.random.default_rng(settings.seed))
-    hull = _hull(pixels, space, min(round(math.log2(detail / 2)), config.occupancy_level))
-    return NerfShField(network, hull, space.box, config.step_in_pixels[0] / detail, about, space.ndc)
+    hull = _hull(images, space, min(round(math.log2(pixels_across / 2)), config.occupancy_level))
+    return NerfShField(network, hull, space.box, config.step_in_pixels[0] / pixels_across, about, space.ndc)
 
 
-def _detail_of(pixels: TrainingImages, space: Space) -> float:
-    return min(max(space.pixels_across(pixels.training_cameras), 32), 1400)
+def _cube_pixels(images: TrainingImages, space: Space) -> float:
+    """About how many pixels the field's cube spans in the photos, within limits."""
+    return min(max(space.pixels_across(images.training_cameras), 32), 1400)
 
 
-def _hull(pixels: TrainingImages, space: Space, level: int) -> Occupancy:
-    return Occupancy.of_grid(carve(pixels, space.box, level) if space.ndc is None else frustum_cells(space, level))
+def _hull(images: TrainingImages, space: Space, level: int) -> Occupancy:
+    return Occupancy.of_grid(carve(images, space.box, level) if space.ndc is None else frustum_cells(space, level))
 
 
 class NerfShTrainer:
+    """Trains a NeRF-SH field with Adam, and prunes its occupancy grid as it goes."""
+
     def __init__(
         self,
         start: NerfShField,
-        pixels: TrainingImages,
+        images: TrainingImages,
         calibration: Calibration,
         seed: int,
         config: NerfShConfig,
         trained: bool = False,
         loss: CustomLoss | None = None,
     ) -> None:
-        """It changes `start`'s values. If that is `trained` already, it may grow again within the hull."""
+        """Training changes `start` in place. If that is `trained` already, it may grow again within the hull."""
         self._start, self._config, self._loss = start, config, loss
-        self._detail, self._step, self._steps = _detail_of(pixels, start.space), start.step, 0
+        self._pixels_across, self._step_size, self._steps = _cube_pixels(images, start.space), start.step, 0
         self._network = network = to_device(start.network)
         self.optimisers = [Adam(values) for values in network.parameters]
         self._tracer = NerfShTracer(network, 2 * config.samples_per_batch[1], start.space)
         if trained:
-            hull = _hull(pixels, start.space, start.occupancy.level)
+            hull = _hull(images, start.space, start.occupancy.level)
             self._pruner = Pruner(hull, config.samples_per_probe, start.occupancy)
         else:
             self._pruner = Pruner(start.occupancy, config.samples_per_probe)
 
         # NDC reaches to infinity, so every ray meets something. Else a field may fade into its background for good.
-        pixels = pixels if start.ndc is None else pixels.opaque()
-        source = PixelRays(pixels, start.space.for_rays, start.about.background)
-        self.batches = Batches(pixels, source, seed, config.validation_rays, calibration, start.box.scale[0])
+        images = images if start.ndc is None else images.opaque()
+        source = PixelRays(images, start.space.for_rays, start.about.background)
+        self.batches = Batches(images, source, seed, config.validation_rays, calibration, start.box.scale[0])
         self.validation = self.batches.validation
         priors = {"sparsity": config.sparsity_weight, "distortion": config.distortion_weight}
         self._losses = Losses.configured(start.about.background, config, **priors)
@@ -89,7 +92,7 @@ class NerfShTrainer:
             "optimisers": states_of(self.optimisers),
             "batches": self.batches.state_dict(),
             "pruner": self._pruner.state_dict(),
-            "step": self._step,
+            "step": self._step_size,
             "steps": self._steps,
         }
 
@@ -97,19 +100,20 @@ class NerfShTrainer:
         load_states(self.optimisers, state["optimisers"])
         self.batches.load_state_dict(state["batches"])
         self._pruner.load_state_dict(state["pruner"])
-        self._step, self._steps = state["step"], state["steps"]
+        self._step_size, self._steps = state["step"], state["steps"]
         self._tracer.activations.reload()
 
     def step(self, progress: float) -> None:
         config = self._config
         self._steps += 1
-        self._step = log_lerp(*config.step_in_pixels, progress / config.settle_progress) / self._detail
+        self._step_size = log_lerp(*config.step_in_pixels, progress / config.settle_progress) / self._pixels_across
         # Small photos have less to learn, and are served better by more steps.
-        draw, batch = self.batches.next(
-            log_lerp(*config.samples_per_batch, progress) * min(self._detail / 600, 1), config.importance_correction
+        sample, batch = self.batches.next(
+            log_lerp(*config.samples_per_batch, progress) * min(self._pixels_across / 600, 1),
+            config.importance_correction,
         )
-        custom = self._loss.for_batch(self.batches.source, draw.corners, progress) if self._loss else None
-        self.batches.learn(draw, self.find_gradients(draw, batch, custom), self._tracer.sample_count, progress)
+        custom = self._loss.for_batch(self.batches.source, sample.corners, progress) if self._loss else None
+        self.batches.learn(sample, self.find_gradients(sample, batch, custom), self._tracer.sample_count, progress)
         self._lr_scale = config.lr_scale(self._steps, progress)
         step_field(self.optimisers, config, self._lr_scale)
         self._tracer.activations.reload()
@@ -119,26 +123,28 @@ class NerfShTrainer:
         return self.batches.metrics(self._config.table_lr * self._lr_scale).with_custom(self._loss)
 
     def validate(self) -> float:
-        tracing = partial(traced, self._tracer, self._pruner.occupancy, self._step)
+        tracing = partial(traced, self._tracer, self._pruner.occupancy, self._step_size)
         return self.validation.psnr(lambda rays: tracing(rays, self._start.about.background).pixels)
 
     def snapshot(self) -> NerfShField:
         network, occupancy = to_host((self._network, self._pruner.occupancy))
         about = self.batches.recorded_in(self._start.about)
-        return replace(self._start, network=network, occupancy=occupancy, step=self._step, about=about)
+        return replace(self._start, network=network, occupancy=occupancy, step=self._step_size, about=about)
 
-    def find_gradients(self, draw: PixelSample, batch: Batch, custom: BatchLoss | None = None) -> Residuals:
-        """Leave those of the batch's mean loss with the optimisers."""
-        draw.loss_weight[self._tracer.trace(self._pruner.occupancy, batch.rays, self._step, draw.jitter, keep=True)] = 0
+    def find_gradients(self, sample: PixelSample, batch: Batch, custom: BatchLoss | None = None) -> Residuals:
+        """Write the gradients of the batch's mean loss to the optimisers' buffers."""
+        sample.loss_weight[
+            self._tracer.trace(self._pruner.occupancy, batch.rays, self._step_size, sample.jitter, keep=True)
+        ] = 0
         gradients = [optimiser.gradient for optimiser in self.optimisers]
         return self._tracer.backward(
-            self._losses, batch.colours, draw.loss_weight * np.float32(1 / len(draw.loss_weight)), gradients, custom
+            self._losses, batch.colours, sample.loss_weight * np.float32(1 / len(sample.loss_weight)), gradients, custom
         )
 
     def _prune(self) -> None:
-        tracer, least = self._tracer, self._config.min_density
-        if self._steps < _YOUNG_STEPS and tracer.sample_count:  # all the fog may thin before any of it thickens
-            least = min(least, float(tracer.samples.density[: tracer.sample_count].mean()) / 2)
-        self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, least)
+        tracer, min_density = self._tracer, self._config.min_density
+        if self._steps < _EARLY_STEPS and tracer.sample_count:  # density may fall everywhere before it rises anywhere
+            min_density = min(min_density, float(tracer.samples.density[: tracer.sample_count].mean()) / 2)
+        self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, min_density)
         if self._pruner.is_due:
-            self._pruner.refresh(tracer.activations.points, tracer.activations.density_at, least)
+            self._pruner.refresh(tracer.activations.points, tracer.activations.density_at, min_density)

@@ -17,15 +17,16 @@ Npz = Mapping[str, NDArray[Any]]
 
 @contextmanager
 def opened(path: Path) -> Iterator[Npz]:
+    """Open an .npz file, having checked that each array is as large as it claims."""
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         assert arrays.zip
         for entry in arrays.zip.infolist():
-            _require_its_size(arrays.zip, entry)
+            _check_array_size(arrays.zip, entry)
         yield arrays
 
 
-def _require_its_size(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
-    """NumPy would allocate whatever an array's header claims."""
+def _check_array_size(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+    """Refuse an array that is shorter than its header claims. NumPy would allocate all of that."""
     if entry.filename.endswith(".npy"):
         with archive.open(entry) as member:
             first = np.lib.format.read_magic(member) == (1, 0)
@@ -46,12 +47,13 @@ def box_scale(file: Npz) -> NDArray[Any]:
 
 
 def box_offset(file: Npz) -> NDArray[np.float64]:
-    """In the world's coordinates. A tree far from their origin is stored relative to an `origin` of its own."""
+    """The box's offset in world coordinates. A tree far from their origin is stored relative to its own `origin`."""
     origin = file["origin"] if "origin" in file else np.zeros(3)
     return np.asarray(file["offset"] - origin * box_scale(file), np.float64)
 
 
 def describe(path: Path) -> dict[str, Any]:
+    """The facts that `bakelight info` prints about an svox or volrend file."""
     with opened(path) as file:
         return {
             "scale": box_scale(file).tolist(),

@@ -29,6 +29,7 @@ _OPAQUE = 5  # the optical depth beyond which a leaf looks the same if its densi
 
 
 def read_svox(path: Path) -> Octree:
+    """Read a tree from an svox file, or from a volrend file with quantised colours."""
     with headers.opened(path) as file:
         child = checked(file["child"], "child", np.int32, -1, 2, 2, 2).ravel()
         channels, name = int(file["data_dim"]), headers.colour_format(file)
@@ -117,6 +118,7 @@ def _layout(tree: Octree, path: Path) -> tuple[Arrays, NDArray[np.intp]]:
 
 
 def write_svox(tree: Octree, path: Path) -> None:
+    """Write a tree as svox saves one."""
     arrays, slots = _layout(tree, path)
     topology, channels = tree.topology, 3 * tree.basis_size
     count = len(topology.nodes)
@@ -137,6 +139,7 @@ def write_svox(tree: Octree, path: Path) -> None:
 
 
 def write_volrend(tree: Octree, path: Path) -> None:
+    """Write a tree with the paper's compression, and warn of any limit of volrend's viewers that it exceeds."""
     arrays, slots = _layout(tree, path)
     _save(arrays | quantised_arrays(tree, slots), path, zipfile.ZIP_DEFLATED)
     for limit in viewer_limits(tree):
@@ -144,7 +147,7 @@ def write_volrend(tree: Octree, path: Path) -> None:
 
 
 def _save(arrays: Arrays, path: Path, compression: int) -> None:
-    """As `np.savez_compressed`, whose level is fixed, and slow for what it gains on codes."""
+    """Write an .npz file. `np.savez_compressed` has a fixed level, which is slow for what it gains on codes."""
     with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w", compression, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -28,10 +28,10 @@ _MAX_SHADER_BASIS = 16
 
 
 class _Cuts(NamedTuple):
-    """By box. Box 1 holds everything, and the halves of box n are 2n and 2n + 1."""
+    """Where each box of a median cut is halved. Box 1 holds everything, and the halves of box n are 2n and 2n + 1."""
 
     axes: NDArray[np.int32]
-    places: NDArray[np.float32]
+    thresholds: NDArray[np.float32]
 
 
 def median_cut(points: NDArray[np.floating], bits: int = _CODE_BITS) -> tuple[NDArray[np.float32], NDArray[np.uint16]]:
@@ -55,23 +55,26 @@ def _cuts_of(columns: NDArray[np.float32], bits: int) -> _Cuts:
         order = np.argpartition(boxes[widest, each], half, axis=1) + 2 * half * each[:, None]
         columns = columns.take(order.ravel(), axis=1)
         along = columns.reshape(boxes.shape)[widest, each]
-        cuts.axes[count + each], cuts.places[count + each] = widest, (along[:, :half].max(axis=1) + along[:, half]) / 2
+        cuts.axes[count + each], cuts.thresholds[count + each] = (
+            widest,
+            (along[:, :half].max(axis=1) + along[:, half]) / 2,
+        )
     return cuts
 
 
 @tile_kernel(share=4096)
 def _find_boxes(tile: Tile, columns: Buffer, cuts: _Cuts, bits: int, codes: Buffer) -> None:
-    live, box, count = tile.live, broadcast(1, tile.lane), len(codes)
-    x, y = masked_load(columns, tile.first, live), masked_load(columns, count + tile.first, live)
-    z = masked_load(columns, 2 * count + tile.first, live)
+    active, box, count = tile.live, broadcast(1, tile.lane), len(codes)
+    x, y = masked_load(columns, tile.first, active), masked_load(columns, count + tile.first, active)
+    z = masked_load(columns, 2 * count + tile.first, active)
     for _ in range(bits):
-        axis = gather(cuts.axes, box, live)
-        box = 2 * box + to_int(where(axis == 0, x, where(axis == 1, y, z)) > gather(cuts.places, box, live))
-    masked_store(codes, tile.first, box - len(cuts.axes), live)
+        axis = gather(cuts.axes, box, active)
+        box = 2 * box + to_int(where(axis == 0, x, where(axis == 1, y, z)) > gather(cuts.thresholds, box, active))
+    masked_store(codes, tile.first, box - len(cuts.axes), active)
 
 
 def quantised_arrays(tree: Octree, slots: NDArray[np.intp]) -> Arrays:
-    """What stands in place of svox's `data`. The first basis function is kept as it is, unless it is the only one."""
+    """The arrays that replace svox's `data`. The first basis function is not quantised, unless it is the only one."""
     count, retained = 8 * len(tree.topology.nodes), int(tree.basis_size > 1)
     cuts = map_on_threads(lambda basis: median_cut(tree.coefficients[:, :, basis]), range(retained, tree.basis_size))
     codes, density = np.zeros((len(cuts), count), np.uint16), np.zeros(count, np.float16)

@@ -34,7 +34,7 @@ class DenseExtractConfig:
 
     resolution: int = option(512, "Cells a side, unless --resolution is given.", 4, 1024)
     min_opacity: float = option(
-        0.1, "Across a cell of half the resolution, for a place to count towards the box.", 0, 0.999, "least_opacity"
+        0.1, "Across a cell of half the resolution, for a point to count towards the box.", 0, 0.999, "least_opacity"
     )
     min_weight: float = option(0.001, "A cell stays if some ray gives it this weight.", 0, 1, "least_weight")
     strict_min_weight: float = option(

@@ -30,7 +30,7 @@ _LAST_GAP = 1e10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MlpField(Scene):
-    """A `PointField`."""
+    """The paper's NeRF-SH as a scene, and as a `PointField`."""
 
     method: ClassVar[str] = "octree"
     kind: ClassVar[str] = "checkpoint"
@@ -42,17 +42,17 @@ class MlpField(Scene):
     about: About
 
     def __repr__(self) -> str:
-        recipe = self.networks.recipe
-        return f"<MlpField: NeRF-{self.basis.name.upper()}, {recipe.layers} layers of {recipe.width}>"
+        config = self.networks.config
+        return f"<MlpField: NeRF-{self.basis.name.upper()}, {config.layers} layers of {config.width}>"
 
     @property
     def basis(self) -> Basis:
         with on_device(self.networks.device):
             return self.networks.basis
 
-    def trace(self, rays: Rays, chance: StepRandom | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def trace(self, rays: Rays, step_random: StepRandom | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The coarse RGBA, the fine RGBA, and the fine samples' weights and t, for rays in the recipe's units."""
-        networks, recipe, count = self.networks, self.networks.recipe, len(rays.origins)
+        networks, config, count = self.networks, self.networks.config, len(rays.origins)
         origins, directions = map(tensor_of, rays)
         bases = networks.basis_at(directions)
 
@@ -64,16 +64,19 @@ class MlpField(Scene):
             colour = (weights[..., None] * colours).sum(dim=1) + (1 - alpha) * new_tensor(self.about.background)
             return torch.cat([colour, alpha], dim=1), weights
 
-        t = new_tensor(np.linspace(recipe.near, recipe.far, recipe.coarse_samples)).expand(count, -1)
-        quantiles = new_tensor(np.linspace(0, 1, recipe.fine_samples)).expand(count, -1)
-        if chance:
+        t = new_tensor(np.linspace(config.near, config.far, config.coarse_samples)).expand(count, -1)
+        quantiles = new_tensor(np.linspace(0, 1, config.fine_samples)).expand(count, -1)
+        if step_random:
             edges = torch.cat([t[:, :1], middles(t), t[:, -1:]], dim=1)
-            t, quantiles = edges[:, :-1].lerp(edges[:, 1:], chance.uniform(*t.shape)), chance.uniform(*quantiles.shape)
+            t, quantiles = (
+                edges[:, :-1].lerp(edges[:, 1:], step_random.uniform(*t.shape)),
+                step_random.uniform(*quantiles.shape),
+            )
         coarse, weights = composite(networks.coarse, t)
 
         masses = weights.detach()[:, 1:-1] + 1e-5
-        more = quantiles_of(middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
-        t = torch.cat([t, more], dim=1).sort().values
+        fine_t = quantiles_of(middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
+        t = torch.cat([t, fine_t], dim=1).sort().values
         fine, weights = composite(networks.fine, t)
         return coarse, fine, weights, t
 
@@ -93,14 +96,14 @@ class MlpField(Scene):
         return raw * self.units.scale[0], coefficients
 
     def contents(self) -> tuple[Manifest, Arrays]:
-        recipe = stored_config(self.networks.recipe) | {"extraction": stored_config(self.extraction)}
-        own = {"encoding": "mlp", "units": self.units._asdict(), "recipe": recipe}
-        return section_of(self.space) | {"basis": self.basis.name} | own, weights_of(self.networks)
+        config = stored_config(self.networks.config) | {"extraction": stored_config(self.extraction)}
+        entries = {"encoding": "mlp", "units": self.units._asdict(), "recipe": config}
+        return section_of(self.space) | {"basis": self.basis.name} | entries, weights_of(self.networks)
 
 
 def read_mlps(section: Manifest, arrays: Arrays, about: About) -> MlpField:
-    recipe = read_config(MlpConfig(), section["recipe"])
+    config = read_config(MlpConfig(), section["recipe"])
     extraction = read_config(DenseExtractConfig(), section["recipe"]["extraction"])
-    networks = MlpNetworks(recipe, section["basis"], np.random.default_rng(0))
+    networks = MlpNetworks(config, section["basis"], np.random.default_rng(0))
     load_weights(networks, arrays)
     return MlpField(networks, checked_box(**section["units"]), Space(read_space(section).box), extraction, about)

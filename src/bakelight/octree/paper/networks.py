@@ -15,36 +15,36 @@ from bakelight.training.paper.rendering import encoded
 
 
 class Mlp(nn.Module):
-    """From a point to its raw density and then its coefficients, channel by channel."""
+    """An MLP from a point to its raw density and then its coefficients, channel by channel."""
 
-    def __init__(self, recipe: MlpConfig, basis_size: int, random: np.random.Generator) -> None:
+    def __init__(self, config: MlpConfig, basis_size: int, random: np.random.Generator) -> None:
         super().__init__()
-        self._recipe, encoding = recipe, 3 + 6 * recipe.frequencies
+        self._config, encoding = config, 3 + 6 * config.frequencies
         inputs = [encoding] + [
-            recipe.width + encoding * (layer == recipe.skip) for layer in range(1, recipe.layers + 1)
+            config.width + encoding * (layer == config.skip) for layer in range(1, config.layers + 1)
         ]
 
         def glorot(rows: int, columns: int) -> Tensor:
             return new_tensor(random.uniform(-1, 1, (rows, columns)) * math.sqrt(6 / (rows + columns)))
 
         heads = torch.cat([glorot(1, inputs[-1]), glorot(3 * basis_size, inputs[-1])])
-        self.weights = nn.ParameterList([*(glorot(recipe.width, size) for size in inputs[:-1]), heads])
+        self.weights = nn.ParameterList([*(glorot(config.width, size) for size in inputs[:-1]), heads])
         self.biases = nn.ParameterList(weights.new_zeros(len(weights)) for weights in self.weights)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        values = encoding = encoded(points, self._recipe.frequencies)
+        values = encoding = encoded(points, self._config.frequencies)
         for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = values.relu_() if layer else values
-            values = torch.cat([values, encoding], dim=-1) if layer == self._recipe.skip else values
+            values = torch.cat([values, encoding], dim=-1) if layer == self._config.skip else values
             values = nn.functional.linear(values, weights, biases)
         return values[..., 0], values[..., 1:].reshape(*points.shape[:-1], 3, -1)
 
 
 class MlpNetworks(nn.Module):
-    def __init__(self, recipe: MlpConfig, basis: str, random: np.random.Generator) -> None:
+    def __init__(self, config: MlpConfig, basis: str, random: np.random.Generator) -> None:
         super().__init__()
-        self.recipe, self.size, self.device = recipe, Basis.named(basis).size, current_device().name
-        self.coarse, self.fine = Mlp(recipe, self.size, random), Mlp(recipe, self.size, random)
+        self.config, self.size, self.device = config, Basis.named(basis).size, current_device().name
+        self.coarse, self.fine = Mlp(config, self.size, random), Mlp(config, self.size, random)
         # A Gaussian's raw sharpness, polar angle and azimuth.
         lobes = np.column_stack([np.ones(self.size), random.random((self.size, 2)) * (math.pi, math.tau)])
         self.lobes = nn.Parameter(new_tensor(lobes)) if basis.startswith("sg") else None

@@ -1,4 +1,4 @@
-"""The paper's fine-tuning: plain SGD at a constant rate, on one whole photo a step."""
+"""The paper's fine-tuning: plain SGD at a constant learning rate, on one whole photo a step."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,38 +24,38 @@ _VALIDATION_RAYS = 1 << 18
 
 def tune_by_sgd(
     tree: Octree,
-    pixels: TrainingImages,
-    recipe: SgdConfig,
+    images: TrainingImages,
+    config: SgdConfig,
     unit: float,
     context: Context,
     loss: CustomLoss | None = None,
 ) -> Octree:
-    """The tree that validated best. A world unit is `unit` of the recipe's."""
-    descent = _SgdTrainer(tree, pixels, recipe, unit, loss)
+    """Tune a tree, and return the version that validated best. A world unit is `unit` of the recipe's."""
+    trainer = _SgdTrainer(tree, images, config, unit, loss)
     if context.steps is not None:
-        context = replace(context, steps=min(context.steps, recipe.epochs * pixels.training_views))
-    train("tune", descent, context, validations=0, give_up=lambda _: descent.has_ended)
-    descent.check()
-    return descent.best()
+        context = replace(context, steps=min(context.steps, config.epochs * images.training_views))
+    train("tune", trainer, context, validations=0, give_up=lambda _: trainer.has_ended)
+    trainer.keep_if_best()
+    return trainer.best()
 
 
 class _SgdTrainer:
     def __init__(
-        self, tree: Octree, pixels: TrainingImages, recipe: SgdConfig, unit: float, loss: CustomLoss | None = None
+        self, tree: Octree, images: TrainingImages, config: SgdConfig, unit: float, loss: CustomLoss | None = None
     ) -> None:
         self._loss = loss
-        self._tree, self._pixels, self._recipe = Tree(tree, stop_light=0).to(new_tensor(0).device), pixels, recipe
+        self._tree, self._images, self._config = Tree(tree, stop_light=0).to(new_tensor(0).device), images, config
         self._min_transmittance, self._source = (
             tree.min_transmittance,
-            PixelRays(pixels, tree.space.for_rays, tree.about.background),
+            PixelRays(images, tree.space.for_rays, tree.about.background),
         )
-        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
-        self._lr = rate = recipe.lr * (1 if tree.gaussians is None else recipe.gaussian_lr_scale)
+        self._validation = Validation(images, self._source, _VALIDATION_RAYS)
+        self._lr = lr = config.lr * (1 if tree.gaussians is None else config.gaussian_lr_scale)
         groups: list[dict[str, Any]] = [
-            {"params": [self._tree.density], "lr": rate * unit**2},
+            {"params": [self._tree.density], "lr": lr * unit**2},
             {"params": [self._tree.coefficients]},
         ]
-        self._optimiser = torch.optim.SGD(groups, lr=rate)
+        self._optimiser = torch.optim.SGD(groups, lr=lr)
         self._best = [duplicate(array) for array in self.arrays]
         self._best_psnr, self._steps, self.has_ended = self.validate(), 0, False
 
@@ -76,8 +76,8 @@ class _SgdTrainer:
         return StepMetrics({"photometric": float(self._error)}, self._lr).with_custom(self._loss)
 
     def step(self, progress: float) -> None:
-        views = self._pixels.training_views
-        corners = to_device(self._pixels.training_blocks(self._steps % views))
+        views = self._images.training_views
+        corners = to_device(self._images.training_blocks(self._steps % views))
         rays, target = self._source.batch(corners, BLOCK)
         self._optimiser.zero_grad()
         rgba, depth = self._tree.trace(*map(tensor_of, rays))
@@ -89,14 +89,14 @@ class _SgdTrainer:
         loss.backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
         self._steps += 1
-        if self._steps % (self._recipe.epochs_per_validation * views) == 0:
-            self.has_ended = not self.check() or self._steps >= self._recipe.epochs * views
+        if self._steps % (self._config.epochs_per_validation * views) == 0:
+            self.has_ended = not self.keep_if_best() or self._steps >= self._config.epochs * views
 
     def validate(self) -> float:
         return self._validation.psnr(lambda rays: self._tree.draw(self._tree.values(), rays).pixels)
 
-    def check(self) -> bool:
-        """Whether it has improved."""
+    def keep_if_best(self) -> bool:
+        """Validate, and keep the values if they are the best so far. Returns whether they are."""
         if improved := (psnr := self.validate()) > self._best_psnr:
             self._best, self._best_psnr = [duplicate(array) for array in self.arrays], psnr
         return improved

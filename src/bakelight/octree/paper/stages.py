@@ -33,6 +33,7 @@ _FILLED = 0.1  # the fraction of the grid that the paper's trees keep, roughly
 
 
 def plan(task: Task, time_fraction: float) -> Plan:
+    """The stages of `make --preset paper` for an object."""
     settings = task.settings
 
     @cache
@@ -85,8 +86,8 @@ def tune(tree: Octree, images: TrainingImages, task: Task, context: Context) -> 
 
 
 def _extraction(field: PointField, settings: Settings) -> DenseExtractConfig:
-    own = field.extraction if isinstance(field, MlpField) else DenseExtractConfig()
-    config = with_overrides(own, settings.overrides, "octree.extract.")
+    defaults = field.extraction if isinstance(field, MlpField) else DenseExtractConfig()
+    config = with_overrides(defaults, settings.overrides, "octree.extract.")
     return replace(config, resolution=settings.resolution or config.resolution)
 
 

@@ -18,13 +18,15 @@ _VALIDATION_RAYS = 1024
 
 
 class MlpTrainer:
-    def __init__(self, field: MlpField, pixels: TrainingImages, seed: int, loss: CustomLoss | None = None) -> None:
+    """Trains the coarse and the fine MLP with Adam, on rays from one photo a step."""
+
+    def __init__(self, field: MlpField, images: TrainingImages, seed: int, loss: CustomLoss | None = None) -> None:
         """`loss` acts on the fine network, which is the one that is baked."""
         self._loss = loss
-        self._field, self._recipe, self._seed, self._steps = field, field.networks.recipe, seed, 0
-        self._blocks = [own for own in map(pixels.training_blocks, range(pixels.training_views)) if len(own)]
-        self._source = PixelRays(pixels, field.units, field.about.background)
-        self._validation = Validation(pixels, self._source, _VALIDATION_RAYS)
+        self._field, self._config, self._seed, self._steps = field, field.networks.config, seed, 0
+        self._blocks = [blocks for blocks in map(images.training_blocks, range(images.training_views)) if len(blocks)]
+        self._source = PixelRays(images, field.units, field.about.background)
+        self._validation = Validation(images, self._source, _VALIDATION_RAYS)
         self._optimiser = TorchAdam(field.networks.parameters(), (0.9, 0.999), 1e-8)
 
     def state_dict(self) -> StateDict:
@@ -35,24 +37,24 @@ class MlpTrainer:
         self._steps = state["steps"]
 
     def step(self, progress: float) -> None:
-        chance, self._steps = StepRandom(self._seed, self._steps), self._steps + 1
-        blocks = self._blocks[chance.random.integers(len(self._blocks))]
-        corners = chance.pixels(blocks, self._recipe.rays_per_step)
+        step_random, self._steps = StepRandom(self._seed, self._steps), self._steps + 1
+        blocks = self._blocks[step_random.random.integers(len(self._blocks))]
+        corners = step_random.pixels(blocks, self._config.rays_per_step)
         rays, colours = self._source.batch(corners, 1)
-        coarse, fine, weights, t = self._field.trace(rays, chance)
+        coarse, fine, weights, t = self._field.trace(rays, step_random)
         coarse_loss, fine_loss = ((rgba - tensor_of(colours))[:, :3].square().mean() for rgba in (coarse, fine))
         self._losses = {"coarse": coarse_loss.detach(), "photometric": fine_loss.detach()}
         if self._loss:
             custom = self._loss.for_batch(self._source, corners, progress, depth_unit=1 / self._field.units.scale[0])
             fine_loss = custom.added_to(fine_loss, fine, expected_depth(weights, t), tensor_of(colours))
-        sparsity = self._sparsity(chance)
+        sparsity = self._sparsity(step_random)
         (coarse_loss + fine_loss + sparsity).backward()  # type: ignore[no-untyped-call]
-        self._losses["sparsity"], self._lr = sparsity.detach(), log_lerp(*self._recipe.lr, progress)
+        self._losses["sparsity"], self._lr = sparsity.detach(), log_lerp(*self._config.lr, progress)
         self._optimiser.step(self._lr)
 
     def metrics(self) -> StepMetrics:
-        losses, samples = {name: float(loss) for name, loss in self._losses.items()}, self._recipe.coarse_samples
-        return StepMetrics(losses, self._lr, 2 * samples + self._recipe.fine_samples).with_custom(self._loss)
+        losses, samples = {name: float(loss) for name, loss in self._losses.items()}, self._config.coarse_samples
+        return StepMetrics(losses, self._lr, 2 * samples + self._config.fine_samples).with_custom(self._loss)
 
     def validate(self) -> float:
         return self._validation.psnr(lambda rays: self._field.draw_in_units(rays).pixels)
@@ -60,7 +62,9 @@ class MlpTrainer:
     def snapshot(self) -> MlpField:
         return self._field
 
-    def _sparsity(self, chance: StepRandom) -> Tensor:
-        recipe = self._recipe
-        raw, _ = self._field.networks.fine((2 * chance.uniform(recipe.sparsity_points, 3) - 1) * recipe.sparsity_radius)
-        return -recipe.sparsity_weight * torch.expm1(-recipe.sparsity_length * raw.relu()).mean()
+    def _sparsity(self, step_random: StepRandom) -> Tensor:
+        config = self._config
+        raw, _ = self._field.networks.fine(
+            (2 * step_random.uniform(config.sparsity_points, 3) - 1) * config.sparsity_radius
+        )
+        return -config.sparsity_weight * torch.expm1(-config.sparsity_length * raw.relu()).mean()

@@ -1,4 +1,4 @@
-"""A tree without the leaves outside a region."""
+"""Cropping a tree to a region, and measuring its extent."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from bakelight.training.data.images import TrainingImages
 
 
 def edited(tree: Octree, region: Region | None, background: Triple, report: Report) -> Scene | None:
-    """What lies in the region, with every value as it was, on this background. None if nothing does."""
+    """Crop a tree to a region, with every value as it was, and set its background. None if nothing is left."""
     tree = tree.with_about(replace(tree.about, background=background))
     if region is None:
         return tree
@@ -30,29 +30,32 @@ def edited(tree: Octree, region: Region | None, background: Triple, report: Repo
         return tree
     tree = tree.with_about(tree.about.cropped(region))
     density, coefficients = tree.density[sources], tree.coefficients[sources]
-    cut = replace(tree, topology=Topology.of_leaves(cells), density=density, coefficients=coefficients, packed=None)
-    return cut if tree.packed is None else replace(cut, packed=_repacked(tree.topology, *tree.packed, cut))
+    cut = replace(tree, topology=Topology.of_leaves(cells), density=density, coefficients=coefficients, encoded=None)
+    return cut if tree.encoded is None else replace(cut, encoded=_reencoded(tree.topology, *tree.encoded, cut))
 
 
-def photos_for(tree: Octree, pixels: TrainingImages) -> TrainingImages:
-    """Without what was cut from the tree. A whole one has gaps too, after a short training or beyond its cube."""
-    cropped = tree.about.crops or lacks_part_of(tree, pixels, tree.about.settings.get("validation_psnr"))
-    return retouched(tree, pixels) if cropped else pixels
+def photos_for(tree: Octree, images: TrainingImages) -> TrainingImages:
+    """The images to tune a tree on: the photos, without what was cropped from it.
+
+    An uncropped tree may have gaps too, after a short training or beyond its cube.
+    """
+    cropped = tree.about.crops or lacks_part_of(tree, images, tree.about.settings.get("validation_psnr"))
+    return retouched(tree, images) if cropped else images
 
 
 def families_within_crops(tree: Octree, cells: Cells) -> Families:
-    """Of these leaves. One that a wall of a crop runs through is not mergeable, since its parent would stick out."""
+    """Group leaves into families. One that a crop's wall cuts is not mergeable: its parent would stick out."""
     families = Families.of(cells)
     for crop in tree.about.crops:
         cubes = cubes_of(families.parents)
         centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
         # A cut is as rough as the finest leaves, so a parent may stick out by half of one.
-        reach = (cubes[:, 3:] - 0.5**tree.topology.depth) * _half_across(tree, crop.region)
-        families.mergeable[:] &= crop.region.holds(centres, -reach)
+        margin = (cubes[:, 3:] - 0.5**tree.topology.depth) * _half_extent(tree, crop.region)
+        families.mergeable[:] &= crop.region.holds(centres, -margin)
     return families
 
 
-def _half_across(tree: Octree, region: Region) -> NDArray[np.float64]:
+def _half_extent(tree: Octree, region: Region) -> NDArray[np.float64]:
     """Half the whole cube, along the region's axes. It is 0 in NDC, where a leaf goes by its centre."""
     return np.asarray(np.abs(region.axes) @ (0.5 / tree.box.scale) * (tree.ndc is None))
 
@@ -63,32 +66,34 @@ def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp
     while True:
         cubes = cubes_of(cells)
         centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
-        reach = cubes[:, 3:] * _half_across(tree, region) * (levels_of(cells) < tree.topology.depth)[:, None]
-        inside = region.holds(centres, -reach)
+        margin = cubes[:, 3:] * _half_extent(tree, region) * (levels_of(cells) < tree.topology.depth)[:, None]
+        inside = region.holds(centres, -margin)
         kept.append(np.stack([cells[inside], sources[inside]]))
-        if not (on_wall := region.holds(centres, reach) & ~inside).any():
+        if not (on_wall := region.holds(centres, margin) & ~inside).any():
             cells, sources = np.hstack(kept)
             order = np.argsort(cells, kind="stable")
             return cells[order], sources[order]
         cells, sources = children_of(cells[on_wall]), sources[on_wall].repeat(8)
 
 
-def _repacked(whole: Topology, section: Manifest, arrays: Arrays, cut: Octree) -> tuple[Manifest, Arrays]:
-    """Each value is stored as a step from its parent's. Those that remain keep their steps, so nothing is rounded
-    twice, and the children of a split leaf take no step.
+def _reencoded(original: Topology, section: Manifest, arrays: Arrays, cut: Octree) -> tuple[Manifest, Arrays]:
+    """Encode a cropped tree from the original's stream, so that nothing is rounded twice.
+
+    Each value is stored as a step from its parent's. Those that remain keep their steps, and the children of a split
+    leaf take no step.
     """
-    before, after = _row_cells(whole), _row_cells(cut.topology)
+    before, after = _row_cells(original), _row_cells(cut.topology)
     order = np.argsort(before, kind="stable")
     rows = order[np.searchsorted(before, after, sorter=order).clip(max=len(before) - 1)]
-    given = entropy.read_residuals(
-        Pyramid.of(whole), len(arrays["places"]) + 1, arrays["stream"], arrays["frequencies"]
+    coded = entropy.read_residuals(
+        Pyramid.of(original), len(arrays["places"]) + 1, arrays["stream"], arrays["frequencies"]
     )
     nodes = rows[: len(cut.topology.nodes)]
-    residuals = given.residuals[rows] * (before[rows] == after)[:, None]
-    grades = given.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
+    residuals = coded.residuals[rows] * (before[rows] == after)[:, None]
+    grades = coded.grades.take(nodes, axis=0, mode="clip")  # any will do for a new node
     stream, frequencies = entropy.encode(Pyramid.of(cut.topology), entropy.LeafResiduals(residuals, grades))
-    coded: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
-    return section | cut.section("packed"), arrays | coded
+    stream_arrays: Arrays = {"nodes": cut.topology.nodes, "stream": stream, "frequencies": frequencies}
+    return section | cut.section("packed"), arrays | stream_arrays
 
 
 def _row_cells(topology: Topology) -> Cells:
@@ -99,12 +104,13 @@ def _row_cells(topology: Topology) -> Cells:
     return np.concatenate([*nodes, topology.cells])
 
 
-# Shiny things are learnt as a translucent skin over their reflections, so the mean depth lies well inside them.
-_SURFACE_LIGHT = 0.85
-_NDC_REACH = 2  # times the usual distance of a leaf
+# Shiny things are trained into a translucent skin over their reflections, so the mean depth lies well inside them.
+_SURFACE_TRANSMITTANCE = 0.85
+_NDC_MAX_DISTANCE = 2  # times the median distance of a leaf
 
 
 def extent(tree: Octree) -> Extent:
+    """The tree's bounds and cell size, and a version of it whose rays stop at the first surface."""
     tree.require_leaves()
     cubes = cubes_of(tree.topology.cells)
     low, high = tree.box.to_world([cubes[:, :3].min(axis=0), (cubes[:, :3] + cubes[:, 3:]).max(axis=0)])
@@ -112,6 +118,6 @@ def extent(tree: Octree) -> Extent:
     if tree.ndc is not None:  # it reaches to infinity, and its cells grow on the way
         points = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
         distances = np.linalg.norm(points - tree.ndc.centre, axis=1)
-        near = points[distances <= _NDC_REACH * np.median(distances)]
+        near = points[distances <= _NDC_MAX_DISTANCE * np.median(distances)]
         low, high, cell = near.min(axis=0), near.max(axis=0), cell * np.median(distances) / tree.ndc.focal.mean()
-    return Extent(Region(low, high), cell, cell, replace(tree, min_transmittance=_SURFACE_LIGHT))
+    return Extent(Region(low, high), cell, cell, replace(tree, min_transmittance=_SURFACE_TRANSMITTANCE))

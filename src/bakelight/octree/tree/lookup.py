@@ -1,6 +1,6 @@
 """The structure that finds a point's leaf in two or three reads, instead of one for each level.
 
-A dense *top* grid covers the tree. Its empty cells hold how far a ray may leap, and the others point to a *brick*
+A dense *top* grid covers the tree. Its empty cells hold how far a ray may skip, and the others point to a *brick*
 of 4³ entries. Where the tree is finer still, an entry points on to a node of 8 entries.
 
 An entry that is negative is the complement of a node's number. Any other is `(leaf + 1) << 4 | shift`: the leaf,
@@ -55,7 +55,7 @@ _built: weakref.WeakKeyDictionary[Topology, dict[str, Lookup]] = weakref.WeakKey
 
 
 def lookup_for(topology: Topology) -> Lookup:
-    """Built once for the current device, and kept for as long as the topology lives."""
+    """A topology's lookup structure. It is built once for each device, and kept for as long as the topology lives."""
     built, device = _built.setdefault(topology, {}), current_device().name
     if device not in built:
         built[device] = to_device(_build(topology))
@@ -98,11 +98,11 @@ def _descend(nodes: NDArray[np.int32], roots: NDArray[np.int32], levels: int) ->
 
 
 @kernel_function
-def find(lookup: Lookup, cell: Vec3, nibble: Ints, live: Mask) -> tuple[Ints, Ints, Ints]:
+def find(lookup: Lookup, cell: Vec3, nibble: Ints, active: Mask) -> tuple[Ints, Ints, Ints]:
     """The leaf at a cell (−1 for none), and the cube that it or the empty space fills, as `leave_cube` takes it."""
     top_shift = lookup.depth - lookup.top_level
-    word = gather(lookup.top, flat_index(cell >> top_shift, lookup.top_level), live)
-    in_brick = live & ((word & 15) == 0)
+    word = gather(lookup.top, flat_index(cell >> top_shift, lookup.top_level), active)
+    in_brick = active & ((word & 15) == 0)
     entry = word & 0
     if any_of(in_brick):
         shift = top_shift - _BRICK_LEVELS
@@ -116,7 +116,7 @@ def find(lookup: Lookup, cell: Vec3, nibble: Ints, live: Mask) -> tuple[Ints, In
 
 
 def leaves_at(topology: Topology, points: NDArray[np.float32]) -> NDArray[np.int32]:
-    """For points (n, 3) of the unit cube, on the current device. −1 stands for empty space."""
+    """The leaf at each point (n, 3) of the unit cube, or −1 for empty space. Arrays are on the current device."""
     leaves = device_empty((len(points),), np.int32)
     _find_leaves(len(points), lookup_for(topology), points, leaves)
     return leaves

@@ -48,12 +48,12 @@ from bakelight.octree.tree.lookup import Lookup, find, lookup_for
 from bakelight.octree.tree.topology import Topology
 
 NUDGE = 1e-5  # each step ends this far past its cell, in the unit cube, as in the paper's evaluation
-QUEUE = 48  # hits a lane
-_QUEUE_CHANNELS = 4 * QUEUE
+QUEUE_LENGTH = 48  # hits a lane
+_QUEUE_CHANNELS = 4 * QUEUE_LENGTH
 
 
 class TreeVolume(NamedTuple):
-    """What marching needs of a tree."""
+    """The part of a tree that ray marching reads: its structure and its densities."""
 
     lookup: Lookup
     density: NDArray[np.float32]  # per world unit
@@ -75,7 +75,7 @@ def volume_of(
 
 
 class Colours(NamedTuple):
-    """What shading needs."""
+    """The part of a tree that shading reads."""
 
     coefficients: NDArray[Any]  # (leaves, 3, size), float16 or float32
     basis: NDArray[np.float32]  # a `Basis.table`
@@ -88,11 +88,11 @@ class TreeMarchState(NamedTuple):
     t: Floats
     transmittance: Floats
     weighted_t: Floats  # Σ w·t
-    live: Mask
+    active: Mask
 
 
 class Hits(NamedTuple):
-    """The queue. Each ray's hits are in order, but the rays are interleaved."""
+    """The queue of leaves that a tile's rays have hit. Each ray's hits are in order, but the rays are interleaved."""
 
     leaf: Buffer
     lane: Buffer
@@ -106,44 +106,46 @@ class Hits(NamedTuple):
 @allocator
 def new_hits(lane: Ints, keeps_t: bool = False) -> Hits:
     return Hits(
-        scratch_ints(QUEUE, lane),
-        scratch_ints(QUEUE, lane),
-        scratch_floats(QUEUE, lane),
-        scratch_floats(QUEUE, lane),
+        scratch_ints(QUEUE_LENGTH, lane),
+        scratch_ints(QUEUE_LENGTH, lane),
+        scratch_floats(QUEUE_LENGTH, lane),
+        scratch_floats(QUEUE_LENGTH, lane),
         scratch_floats(_QUEUE_CHANNELS, lane),
-        scratch_floats(QUEUE, lane),
+        scratch_floats(QUEUE_LENGTH, lane),
         keeps_t,
     )
 
 
 @kernel_function
-def enter_tree(volume: TreeVolume, origin: Vec3, direction: Vec3, live: Mask) -> tuple[GridRay, Floats, TreeMarchState]:
-    """The ray on the tree's grid, the world length of a unit of t, and the start of its walk."""
+def enter_tree(
+    volume: TreeVolume, origin: Vec3, direction: Vec3, active: Mask
+) -> tuple[GridRay, Floats, TreeMarchState]:
+    """The ray on the tree's grid, the world length of a unit of t, and the state that marching starts from."""
     origin += direction * 0.0  # as wide as the tile
     if len(volume.ndc):
         origin, direction, forwards = into_ndc(volume.ndc, origin, direction)
-        live &= forwards
+        active &= forwards
     scaled = direction * vector_at(volume.scale, 0)
     to_world = 1.0 / maximum(norm(scaled), 1e-30)
     ray = enter_grid(origin, scaled * to_world, volume.lookup.bounds, 1 << volume.lookup.depth)
-    zero = broadcast(0.0, live)
-    return ray, to_world, TreeMarchState(zero, zero + 1.0, zero, live & (ray.end > 0.0))
+    zero = broadcast(0.0, active)
+    return ray, to_world, TreeMarchState(zero, zero + 1.0, zero, active & (ray.end > 0.0))
 
 
 @kernel_function
 def march(
-    volume: TreeVolume, ray: GridRay, to_world: Floats, lane: Ints, walk: TreeMarchState, hits: Hits
+    volume: TreeVolume, ray: GridRay, to_world: Floats, lane: Ints, state: TreeMarchState, hits: Hits
 ) -> tuple[TreeMarchState, int]:
-    """Go on until every ray has ended or the queue is full. Returns the walk and the number of hits queued."""
-    t, transmittance, weighted_t, live = walk
+    """March until every ray has ended or the queue is full. Returns the new state and the number of hits queued."""
+    t, transmittance, weighted_t, active = state
     # Looking one cell too far lets the next lookup start while this one's density is still on its way from memory.
-    count, looking = 0, live
-    while any_of(live) and count <= (QUEUE - 1) * length_of(lane):
+    count, prefetching = 0, active
+    while any_of(active) and count <= (QUEUE_LENGTH - 1) * length_of(lane):
         cell = mirrored_cell(ray, t)
-        leaf, shift, blocks = find(volume.lookup, cell ^ ray.mirror, ray.nibble, looking)
+        leaf, shift, blocks = find(volume.lookup, cell ^ ray.mirror, ray.nibble, prefetching)
         end = maximum(leave_cube(ray, cell, shift, blocks), t) + NUDGE
         if any_of(leaf >= 0):
-            hit = live & (leaf >= 0)
+            hit = active & (leaf >= 0)
             tau = where(hit, gather(volume.density, leaf, leaf >= 0), 0.0) * (end - t) * to_world
             weight = transmittance - transmittance * exp(-tau)
             transmittance -= weight
@@ -154,14 +156,15 @@ def march(
             if hits.keeps_t:
                 compress_store(hits.t, count, (t + end) * 0.5, hit)
             count = compress_store(hits.weight, count, weight, hit)
-        t = where(looking, end, t)
-        looking = live & (t < ray.end)
-        live = looking & (transmittance > volume.min_transmittance)
-    return TreeMarchState(t, transmittance, weighted_t, live), count
+        t = where(prefetching, end, t)
+        prefetching = active & (t < ray.end)
+        active = prefetching & (transmittance > volume.min_transmittance)
+    return TreeMarchState(t, transmittance, weighted_t, active), count
 
 
 @kernel_function
 def evaluate_bases(colours: Colours, direction: Vec3, tile: Tile, bases: Buffer) -> None:
+    """Evaluate the basis functions in each ray's direction."""
     for lane in range(tile.size):
         x, y, z = element(direction.x, lane), element(direction.y, lane), element(direction.z, lane)
         store(bases, lane * length_of(colours.size), basis_vector(colours.basis, colours.size, x, y, z))

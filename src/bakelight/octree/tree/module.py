@@ -34,23 +34,29 @@ _RAYS = 1 << 16  # at a time, which bounds the records of the backward pass
 
 
 class Tree(SceneModule):
-    """Its parameters are `density` (leaves,), per world unit, and `coefficients` (leaves, 3, basis size).
+    """A differentiable octree.
 
-    A leaf whose density is not positive is empty, and rays give it no gradient. What changes the number of leaves
-    or the basis makes new parameters, so make a new optimiser afterwards.
+    Its parameters are `density` (leaves,), per world unit, and `coefficients` (leaves, 3, basis size). A leaf whose
+    density is not positive is empty, and rays give it no gradient. Changing the number of leaves or the basis makes new
+    parameters, so make a new optimiser afterwards.
     """
 
     def __init__(self, scene: Scene, *, stop_light: float | None = None) -> None:
-        """Rays stop once no more than `stop_light` of their light is left."""
+        """Copy a baked octree's values into parameters. Rays stop once their transmittance falls to `stop_light`."""
         super().__init__()
         if not isinstance(scene, Octree):
             raise BakelightError(f"{scene!r} is not a baked octree.", "Give one that `bakelight.load` has opened.")
         self.about = scene.about
-        self._take(scene if stop_light is None else replace(scene, min_transmittance=stop_light), torch.device("cpu"))
+        self._set_tree(
+            scene if stop_light is None else replace(scene, min_transmittance=stop_light), torch.device("cpu")
+        )
 
     @classmethod
     def from_grid(cls, density: Vectors, coefficients: Vectors, bounds: ArrayLike) -> "Tree":
-        """From (R, R, R) and (R, R, R, 3, harmonics), indexed [x, y, z]. Cells of positive density become leaves."""
+        """Build a tree from dense grids (R, R, R) and (R, R, R, 3, harmonics), indexed [x, y, z].
+
+        Cells of positive density become leaves.
+        """
         sigma, colours = floats_on_host(density), floats_on_host(coefficients)
         level = max(len(sigma) if sigma.ndim else 0, 2).bit_length() - 1
         if sigma.shape != (1 << level,) * 3 or colours.shape not in [(*sigma.shape, 3, size) for size in BASIS_SIZES]:
@@ -78,7 +84,7 @@ class Tree(SceneModule):
 
     @property
     def levels(self) -> Tensor:
-        """Of each leaf. One of level l spans 2^−l of the box."""
+        """The level of each leaf. One of level l spans 2^−l of the box."""
         return torch.from_numpy(levels_of(self._shape.topology.cells)).to(self.device)
 
     def points_in_leaves(self, places: Vectors = (0.5, 0.5, 0.5)) -> Tensor:
@@ -88,12 +94,12 @@ class Tree(SceneModule):
 
     def leaves_at(self, points: Vectors) -> Tensor:
         """The leaf that holds each world point (…, 3), or −1."""
-        given, space = self.vectors(points), self._shape.space
+        positions, space = self.vectors(points), self._shape.space
         if space.ndc is not None:
-            given = given.new_tensor(space.ndc.of_world(given.cpu().numpy()))
+            positions = positions.new_tensor(space.ndc.of_world(positions.cpu().numpy()))
         with self.computing():
-            unit = array_of(rays_within(space.box, given.reshape(-1, 3), given[..., :0])[0])
-            return tensor_of(leaves_at(self._shape.topology, unit)).long().reshape(given.shape[:-1])
+            unit = array_of(rays_within(space.box, positions.reshape(-1, 3), positions[..., :0])[0])
+            return tensor_of(leaves_at(self._shape.topology, unit)).long().reshape(positions.shape[:-1])
 
     def query(self, points: Vectors) -> tuple[Tensor, Tensor]:
         """The density (…) and the coefficients (…, 3, B) at world points, with gradients. Empty space gives 0."""
@@ -108,9 +114,9 @@ class Tree(SceneModule):
         """Set the leaves that hold these points, to one value or to one for each point."""
         if bool(((leaves := self.leaves_at(points)) < 0).any()):
             raise BakelightError("some of the points lie in no leaf.", "Keep those where `leaves_at` is not negative.")
-        for values, given in ((self.density, density), (self.coefficients, coefficients)):
-            if given is not None:
-                values[leaves] = torch.as_tensor(given, dtype=values.dtype, device=self.device)
+        for values, new_values in ((self.density, density), (self.coefficients, coefficients)):
+            if new_values is not None:
+                values[leaves] = torch.as_tensor(new_values, dtype=values.dtype, device=self.device)
 
     def seen(self, cameras: Sequence[Camera], least_weight: float = 0.001) -> Tensor:
         """Flags for the leaves to which some ray of these cameras gives at least this weight."""
@@ -141,8 +147,8 @@ class Tree(SceneModule):
         self._reshape(self._leaves().take(np.flatnonzero(~self._flags(chosen))))
 
     def change_basis(self, name: str) -> None:
-        """To "sh9", "sg25" and so on, keeping the colours as well as that can."""
-        self._take(self._leaves().as_tree(self._shape).in_basis(Basis.named(name)), self.device)
+        """Convert to a basis such as "sh9" or "sg25", with the nearest colours that it can represent."""
+        self._set_tree(self._leaves().as_tree(self._shape).in_basis(Basis.named(name)), self.device)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -172,7 +178,7 @@ class Tree(SceneModule):
         tensor_of(sums[0]).div_(tensor_of(tree.density).clamp_min(1e-30))
 
     def _with(self, values: Sequence[Tensor]) -> Octree:
-        """The tree with these values, in their own memory."""
+        """The tree with these values. The coefficients are not copied."""
         density, coefficients = array_of(values[0].clamp_min(0)), array_of(values[1])
         return replace(self._shape, density=density, coefficients=coefficients, about=self.about)
 
@@ -188,13 +194,13 @@ class Tree(SceneModule):
         return np.broadcast_to(flags, self.density.shape)
 
     def _reshape(self, leaves: Leaves) -> None:
-        self._take(leaves.as_tree(self._shape), self.device)
+        self._set_tree(leaves.as_tree(self._shape), self.device)
 
-    def _take(self, tree: Octree, device: torch.device) -> None:
+    def _set_tree(self, tree: Octree, device: torch.device) -> None:
         self.density, self.coefficients = (
             nn.Parameter(torch.tensor(values, dtype=torch.float32, device=device))
             for values in (tree.density, tree.coefficients)
         )
         blank = np.zeros((), np.float32)  # takes no memory
         density, coefficients = (np.broadcast_to(blank, values.shape) for values in (tree.density, tree.coefficients))
-        self._shape = replace(tree, density=density, coefficients=coefficients, packed=None)
+        self._shape = replace(tree, density=density, coefficients=coefficients, encoded=None)

@@ -29,6 +29,8 @@ FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Octree(Scene):
+    """A baked PlenOctree. Leaves are in the order of `topology.cells`."""
+
     method: ClassVar[str] = "octree"
 
     topology: Topology
@@ -37,7 +39,7 @@ class Octree(Scene):
     box: Box
     about: About
     min_transmittance: float = MIN_TRANSMITTANCE
-    packed: tuple[Manifest, Arrays] | None = None  # the compressed form that these values were decoded from
+    encoded: tuple[Manifest, Arrays] | None = None  # the compressed form that these values were decoded from
     gaussians: NDArray[np.float32] | None = None  # of its `Basis`
     ndc: Ndc | None = None  # if the box, and so the densities, are in that and not in the world
 
@@ -65,13 +67,13 @@ class Octree(Scene):
         return Space(self.box, self.ndc)
 
     def in_basis(self, basis: Basis) -> "Octree":
-        """With the nearest colours that another basis has."""
+        """Convert the tree to another basis, with the nearest colours that it can represent."""
         matrix, rows = self.basis.matrix_to(basis), self.coefficients.reshape(-1, self.basis_size)
         result = np.empty((len(rows), basis.size), self.coefficients.dtype)
         for start in range(0, len(rows), _ROWS):
             part = rows[start : start + _ROWS].astype(np.float32) @ matrix
             result[start : start + _ROWS] = part.clip(-FLOAT16_MAX, FLOAT16_MAX)
-        return replace(self, coefficients=result.reshape(-1, 3, basis.size), gaussians=basis.gaussians, packed=None)
+        return replace(self, coefficients=result.reshape(-1, 3, basis.size), gaussians=basis.gaussians, encoded=None)
 
     @property
     def cube_side(self) -> float:
@@ -80,7 +82,7 @@ class Octree(Scene):
 
     @property
     def compressed(self) -> bool:
-        return self.packed is not None
+        return self.encoded is not None
 
     def require_leaves(self) -> None:
         if not self.topology.leaf_count:
@@ -104,13 +106,14 @@ class Octree(Scene):
         return self.trace(to_device(rays_in(self.space.for_rays, origins, directions)))
 
     def trace(self, rays: Rays) -> Framebuffer:
+        """Render rays that are on the current device, and already transformed by `space.for_rays`."""
         target = Framebuffer.blank(len(rays.origins), self.about.background)
         rendering.render_rays(len(rays.origins), self.volume, self.colours, rays, target)
         return target
 
     def contents(self) -> tuple[Manifest, Arrays]:
-        if self.packed is not None:
-            return self.packed
+        if self.encoded is not None:
+            return self.encoded
         # A world measured in large units has densities beyond float16.
         unit = 2.0 ** math.ceil(math.log2(max(float(self.density.max(initial=0)) / FLOAT16_MAX, 1)))
         arrays: Arrays = {
@@ -140,7 +143,7 @@ def checked_box(scale: ArrayLike, offset: ArrayLike) -> Box:
 
 
 def box_within(bounds: ArrayLike) -> Box:
-    """From a user's low and high corner."""
+    """Check a user's low and high corner, and return the box between them."""
     corners = np.asarray(bounds, np.float64)
     if corners.shape != (2, 3) or not ((np.ptp(corners, axis=0) < 1e12) & (corners[1] - corners[0] > 1e-12)).all():
         raise SceneError("bounds are a low corner and a high one, such as ((-1, -1, -1), (1, 1, 1))")
@@ -148,6 +151,7 @@ def box_within(bounds: ArrayLike) -> Box:
 
 
 def section_of(space: Space) -> Manifest:
+    """A space as entries of a manifest. `read_space` is the inverse."""
     ndc = {} if space.ndc is None else {"ndc": space.ndc._asdict()}
     return {"scale": triple(space.box.scale), "offset": triple(space.box.offset)} | ndc
 
@@ -178,6 +182,7 @@ def checked_gaussians(gaussians: NDArray[Any], size: int) -> NDArray[np.float32]
 
 
 def read_plain(section: Manifest, arrays: Arrays, about: About) -> Octree:
+    """Read an uncompressed tree from its file's manifest section and arrays."""
     topology = Topology(checked(arrays["nodes"], "nodes", np.uint8, -1, 2))
     density = checked(arrays["density"], "density", np.float16, -1) * np.float32(section["density_unit"])
     if not ((density >= 0) & (density < 1e30)).all():

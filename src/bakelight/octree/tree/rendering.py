@@ -42,29 +42,29 @@ def _render(
     origin: Vec3,
     direction: Vec3,
     pixel: Ints,
-    live: Mask,
+    active: Mask,
     target: Framebuffer,
 ) -> None:
     hits, sums, bases = new_hits(tile.lane), scratch_floats(4, tile.lane), scratch_floats(colours.size, tile.lane)
     for lane in range(tile.size):
         store(sums, 4 * lane, broadcast(0.0, 4))
-    ray, to_world, walk = enter_tree(volume, origin, direction, live)
-    while any_of(walk.live):
-        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+    ray, to_world, state = enter_tree(volume, origin, direction, active)
+    while any_of(state.active):
+        state, count = march(volume, ray, to_world, tile.lane, state, hits)
         if count:
             evaluate_bases(colours, direction, tile, bases)
             shade(colours, bases, hits, count)
             composite(hits, count, sums)
-    alpha = 1.0 - walk.transmittance
-    depth = (ray.entry + walk.weighted_t / maximum(alpha, 1e-20)) * to_world
+    alpha = 1.0 - state.transmittance
+    depth = (ray.entry + state.weighted_t / maximum(alpha, 1e-20)) * to_world
     if len(volume.ndc):
         depth = world_distance(volume.ndc, origin, direction, depth)
     depth = where(alpha > 0.0, depth, 0.0)
-    written = where(live, pixel, -1)
+    written = where(active, pixel, -1)
     for lane in range(tile.size):
         index = element(written, lane)
         if index >= 0:
-            rgba = finished(load(sums, 4 * lane, 4), element(walk.transmittance, lane) <= volume.min_transmittance)
+            rgba = finished(load(sums, 4 * lane, 4), element(state.transmittance, lane) <= volume.min_transmittance)
             store(target.pixels, 4 * index, on_background(rgba, load(target.background, 0, 4)))
             target.depth[index] = element(depth, lane)
 

@@ -30,7 +30,7 @@ def levels_of(cells: Cells) -> NDArray[np.int64]:
 
 
 def coordinates_of(cells: Cells) -> NDArray[np.int32]:
-    """(n, 3): each cell's position on the grid of its own level."""
+    """Each cell's integer position (n, 3) on the grid of its own level."""
     codes, table = cells - _FIRST_CELLS[levels_of(cells)], _COORDINATES.astype(np.int32)
     coordinates = table.take(codes & 0x7FFF, axis=0)
     for part in (1, 2):
@@ -40,6 +40,7 @@ def coordinates_of(cells: Cells) -> NDArray[np.int32]:
 
 
 def cells_at(coordinates: NDArray[np.integer], level: int) -> Cells:
+    """The cells at these integer positions (n, 3) on the grid of a level."""
     cells = np.full(len(coordinates), 8**level)
     for part in range(-(-level // 5)):
         for axis in range(3):
@@ -52,7 +53,7 @@ def children_of(cells: Cells) -> Cells:
 
 
 def cubes_of(cells: Cells) -> NDArray[np.float32]:
-    """(n, 4): each cell's low corner and side, in the unit cube."""
+    """Each cell's low corner and side (n, 4), in the unit cube."""
     cubes = np.ones((len(cells), 4), np.float32)
     cubes[:, :3] = coordinates_of(cells)
     cubes *= (0.5 ** np.arange(MAX_LEVEL + 1, dtype=np.float32))[levels_of(cells), None]
@@ -79,7 +80,7 @@ def slot_bits(masks: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """Two bytes a node: which of its slots are nodes, and which are leaves. The rest are empty.
+    """An octree's structure, as two bytes a node: which of its slots are nodes, and which leaves. The rest are empty.
 
     Such masks cannot describe a cycle or point outside the tree, so checking their counts validates them.
     """
@@ -137,7 +138,7 @@ class Topology:
 
     @functools.cached_property
     def cells(self) -> Cells:
-        """The leaves."""
+        """The cells of the leaves, sorted."""
         parents, leaves = np.ones(1, np.int64), []
         for inner, leaf in self.levels():
             inner_slots, leaf_slots = np.flatnonzero(inner), np.flatnonzero(leaf)

@@ -17,7 +17,7 @@ _MAX_VIEWS, _MAX_SIDE = 128, 4096
 def visible(
     volume: TreeVolume, space: Space, cameras: Sequence[Camera], min_weight: float, rays_per_cell: float
 ) -> NDArray[np.bool_]:
-    """The leaves to which some ray gives at least this weight.
+    """Flag the leaves to which some ray gives a compositing weight of at least `min_weight`.
 
     Each camera sends about `rays_per_cell` rays across the side of the smallest cell, whatever its own resolution.
     """
@@ -32,14 +32,14 @@ def visible(
 
 @tile_kernel(share=4096)
 def _mark_seen(
-    tile: Tile, volume: TreeVolume, camera: Buffer, patches_per_row: int, least: float, seen: Buffer
+    tile: Tile, volume: TreeVolume, camera: Buffer, patches_per_row: int, min_weight: float, seen: Buffer
 ) -> None:
     column, row = patch_pixels(tile, patches_per_row)
     origin, direction = pixel_ray(camera, column, row)
     hits = new_hits(tile.lane)
-    ray, to_world, walk = enter_tree(volume, origin, direction, in_picture(camera, column, row))
-    while any_of(walk.live):
-        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+    ray, to_world, state = enter_tree(volume, origin, direction, in_picture(camera, column, row))
+    while any_of(state.active):
+        state, count = march(volume, ray, to_world, tile.lane, state, hits)
         for hit in range(count):
-            if hits.weight[hit] >= least and not seen[hits.leaf[hit]]:  # reading first keeps cache lines shared
+            if hits.weight[hit] >= min_weight and not seen[hits.leaf[hit]]:  # reading first keeps cache lines shared
                 seen[hits.leaf[hit]] = True

@@ -1,1 +1,1 @@
-"""Tuning a tree's leaves on photos."""
+"""Tuning a tree on photos: its leaves' values by gradient descent, and its shape by splitting and merging."""

@@ -1,6 +1,6 @@
-"""The gradient of a tree's picture with respect to its leaves (PlenOctrees, B.3), and the step along it.
+"""The gradient of a tree's rendered image with respect to its leaves (PlenOctrees, B.3), and the step along it.
 
-The first pass over a tile of rays totals their colours. The second takes each hit's share off that total, which
+The first pass over a tile of rays totals their colours. The second takes each hit's part off that total, which
 leaves what lies behind the hit, so a ray needs constant memory. Each hit leaves a record of four numbers, and a
 second kernel applies the records leaf by leaf. No array of gradients as large as the tree is ever held.
 """
@@ -68,10 +68,10 @@ from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream, pixel_gradi
 if TYPE_CHECKING:  # it imports PyTorch, which tuning a tree does not otherwise need
     from bakelight.training.custom_loss import BatchLoss
 
-_WAITING = 8  # records a lane that are fetched together
-# The columns of `Step.history`: fading sums of the squared colour and density gradients, which set a leaf's rates,
-# and then plain sums of its weight and of its squared density gradient, which tell what to merge and what to split.
-COLOUR_PULL, WEIGHT, DENSITY_PULL = 0, 2, 3
+_PREFETCHED = 8  # records a lane that are fetched together
+# The columns of `Step.history`: decaying sums of the squared colour and density gradients, which set a leaf's step
+# size, and then plain sums of its weight and its squared density gradient, which tell what to merge and to split.
+COLOUR_SQUARES, WEIGHT, DENSITY_SQUARES = 0, 2, 3
 
 
 class Records(NamedTuple):
@@ -92,11 +92,13 @@ class Records(NamedTuple):
 
 
 class Step(NamedTuple):
+    """The optimiser's state and settings for one update of the leaves."""
+
     history: NDArray[np.float32]  # (leaves, 4)
-    rates: NDArray[np.float32]  # red, green, blue and log density
+    lrs: NDArray[np.float32]  # red, green, blue and log density
     damping: NDArray[np.float32]
-    bands: NDArray[np.float32]  # the share of the rate that each basis function gets
-    memory: np.float32
+    band_scales: NDArray[np.float32]  # the fraction of the learning rate that each basis function gets
+    squares_decay: np.float32
     max_density: np.float32
     min_weight: np.float32
 
@@ -111,15 +113,18 @@ def record(
     custom: "BatchLoss | None" = None,
     extra: Upstream = NO_UPSTREAM,
 ) -> tuple[Records, NDArray[np.float32]]:
-    """The gradient of each ray's loss times its `loss_weight`, in `records` or in larger ones, and each ray's error.
+    """Record the gradient of each ray's loss times its `loss_weight`, hit by hit.
 
-    A further loss is given either as `custom` or by its gradient, `extra`. Depths are in world units.
+    Returns `records`, or larger ones if they overflowed, and each ray's error. A further loss is given either as
+    `custom` or by its gradient, `extra`. Depths are in world units.
     """
     errors = device_empty((len(loss_weight),))
     if custom:
-        seen = Framebuffer(device_empty((len(loss_weight), 4)), device_empty((len(loss_weight),)), losses.background)
-        render_rays(len(loss_weight), volume, colours, batch.rays, seen)
-        losses, extra = custom.reweighted(losses), custom.gradients(seen.pixels, seen.depth, batch.colours)
+        rendered = Framebuffer(
+            device_empty((len(loss_weight), 4)), device_empty((len(loss_weight),)), losses.background
+        )
+        render_rays(len(loss_weight), volume, colours, batch.rays, rendered)
+        losses, extra = custom.reweighted(losses), custom.gradients(rendered.pixels, rendered.depth, batch.colours)
     while True:
         records.used[:] = 0
         _record(len(loss_weight), volume, colours, batch, loss_weight, losses, extra, records, errors)
@@ -131,6 +136,7 @@ def record(
 def apply(
     records: Records, directions: NDArray[np.float32], density: NDArray[np.float32], colours: Colours, step: Step
 ) -> None:
+    """Update the leaves' densities and coefficients in place, by the recorded gradients."""
     groups = current_device().owners
     _apply(len(directions), groups, records, directions, density, colours, step, groups=groups, in_order=True)
 
@@ -138,14 +144,14 @@ def apply(
 def add_up(
     records: Records, directions: NDArray[np.float32], colours: Colours, density: Buffer, coefficients: Buffer
 ) -> None:
-    """Add the records to dense gradients: by the log density, and by the coefficients."""
+    """Add the records to dense gradients with respect to the log density and the coefficients."""
     groups = current_device().owners
     _add_up(len(directions), groups, records, directions, colours, density, coefficients, groups=groups, in_order=True)
 
 
 @kernel_function
 def _owner(leaf: Ints, groups: int) -> Ints:
-    """Runs of leaves, and so patches of space, go to the groups in a scattered order."""
+    """The group of threads that updates a leaf. Runs of leaves, and so patches of space, are scattered among them."""
     return (((leaf >> 10) * 40503 & 0xFFFF) * groups) >> 16
 
 
@@ -195,9 +201,9 @@ def _record(
     evaluate_bases(colours, direction, tile, bases)
     for lane in range(tile.size):
         store(behind, 4 * lane, broadcast(0.0, 4))
-    walk, count, hit_total = start, 0, 0
-    while any_of(walk.live):
-        walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+    state, count, hit_total = start, 0, 0
+    while any_of(state.active):
+        state, count = march(volume, ray, to_world, tile.lane, state, hits)
         shade(colours, bases, hits, count)
         composite(hits, count, behind)
         hit_total += count
@@ -205,7 +211,7 @@ def _record(
     background = load(losses.background, 0, 4)
     for lane in range(tile.size):
         index, summed = tile.first + lane, load(behind, 4 * lane, 4)
-        stopped = element(walk.transmittance, lane) <= volume.min_transmittance
+        stopped = element(state.transmittance, lane) <= volume.min_transmittance
         difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
         grad_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
         store(upstream, 4 * lane, summed_gradient(summed, stopped, background, grad_pixel) * loss_weight[index])
@@ -213,23 +219,23 @@ def _record(
     depth, grad_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
     offset_behind = scratch_floats(1, tile.lane)
     if hits.keeps_t:
-        mean_t = per_alpha(walk.weighted_t, 1.0 - walk.transmittance)
+        mean_t = per_alpha(state.weighted_t, 1.0 - state.transmittance)
         grad_t = (
             masked_load(extra.depth, tile.first, tile.live) * masked_load(loss_weight, tile.first, tile.live) * to_world
         )
         if len(volume.ndc):
             grad_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
         store(depth, 0, mean_t)
-        store(grad_depth, 0, per_alpha(grad_t, 1.0 - walk.transmittance))
+        store(grad_depth, 0, per_alpha(grad_t, 1.0 - state.transmittance))
         store(offset_behind, 0, broadcast(0.0, tile.lane))  # Σ w·(t − depth) over a whole ray
     record = atomic_reserve(records.used, hit_total)
     end = record + hit_total if record + hit_total <= len(records.leaf) else record
     records.spans[tile.first, 0], records.spans[tile.first, 1] = record, end
 
-    walk, all_queued = start, count == hit_total
+    state, all_queued = start, count == hit_total
     while record < end:
         if not all_queued:
-            walk, count = march(volume, ray, to_world, tile.lane, walk, hits)
+            state, count = march(volume, ray, to_world, tile.lane, state, hits)
             shade(colours, bases, hits, count)
         for hit in range(min(count, end - record)):
             lane, weight, colour = hits.lane[hit], hits.weight[hit], load(hits.colour, 4 * hit, 4)
@@ -254,39 +260,43 @@ def _record(
 def _apply(
     tile: Tile, groups: int, records: Records, directions: Buffer, density: Buffer, colours: Colours, step: Step
 ) -> None:
-    """Move each leaf that this group owns along its records, at a rate that falls as its squared gradients add up."""
-    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(_WAITING, tile.lane)
+    """Update each leaf that this group owns, by steps that shrink as its squared gradients add up."""
+    size, n, chosen = colours.size, length_of(colours.size), scratch_ints(_PREFETCHED, tile.lane)
     count, end = 0, records.spans[tile.first, 1]
     for first in range(records.spans[tile.first, 0], end, length_of(tile.lane)):
-        live = tile.lane < end - first
-        owner = _owner(masked_load(records.leaf, first, live), groups)
+        active = tile.lane < end - first
+        owner = _owner(masked_load(records.leaf, first, active), groups)
         count = compress_store(
             chosen,
             count,
             tile.lane + first,
-            live & (owner == tile.group) & (masked_load(records.weight, first, live) > step.min_weight),
+            active & (owner == tile.group) & (masked_load(records.weight, first, active) > step.min_weight),
         )
-        if count <= (_WAITING - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
+        if count <= (_PREFETCHED - 1) * length_of(tile.lane) and first + length_of(tile.lane) < end:
             continue
-        for place in range(count):
-            leaf = records.leaf[chosen[place]]
+        for slot in range(count):
+            leaf = records.leaf[chosen[slot]]
             prefetch(step.history, 4 * leaf)
             prefetch(density, leaf)
             for colour in range(3):
                 prefetch(colours.coefficients, (3 * leaf + colour) * n)
-        for place in range(count):
-            record = chosen[place]
+        for slot in range(count):
+            record = chosen[slot]
             leaf, ray, weight = records.leaf[record], records.ray[record], records.weight[record]
             gradient, channel = load(records.gradient, 4 * record, 4), iota(4)
             squares = gradient * gradient
             colour_squares, density_squares = reduce_sum(with_alpha(squares, 0.0)), element(squares, 3)
-            news = where(channel == COLOUR_PULL, colour_squares, where(channel == WEIGHT, weight, density_squares))
-            history = atomic_update(step.history, 4 * leaf, where(channel < 2, step.memory, 1.0), news, 0.0, 1e30)
+            increments = where(
+                channel == COLOUR_SQUARES, colour_squares, where(channel == WEIGHT, weight, density_squares)
+            )
+            history = atomic_update(
+                step.history, 4 * leaf, where(channel < 2, step.squares_decay, 1.0), increments, 0.0, 1e30
+            )
             scale = sqrt(where(channel < 3, element(history, 0), element(history, 1)) + load(step.damping, 0, 4))
-            change = -gradient * load(step.rates, 0, 4) / scale
+            change = -gradient * load(step.lrs, 0, 4) / scale
             atomic_update(density, leaf, exp(element(change, 3)), broadcast(0.0, 1), 0.0, step.max_density)
             basis = basis_vector(colours.basis, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
-            basis *= load(step.bands, 0, size)
+            basis *= load(step.band_scales, 0, size)
             for colour in range(3):
                 atomic_update(
                     colours.coefficients, (3 * leaf + colour) * n, 1.0, basis * element(change, colour), -6e4, 6e4

@@ -1,4 +1,4 @@
-"""Tuning a tree's leaves on pictures."""
+"""Tuning the values of a tree's leaves on images, by gradient descent."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -29,15 +29,15 @@ class TreeTuner:
     """Tunes the values of its own copy of a tree. That copy, `working`, has them on the current device."""
 
     def __init__(
-        self, tree: Octree, pixels: TrainingImages, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
+        self, tree: Octree, images: TrainingImages, seed: int, config: LeafConfig, loss: "CustomLoss | None" = None
     ) -> None:
         self._config, self._loss, self.working = config, loss, copy_of(tree)
         self.history = device_zeros((len(tree.density), 4))
-        self._source = PixelRays(pixels, tree.space.for_rays, tree.about.background)
-        self._sampler = ErrorSampler(pixels, seed, memory=0.5)
-        self._validation = Validation(pixels, self._source, config.validation_rays)
+        self._source = PixelRays(images, tree.space.for_rays, tree.about.background)
+        self._sampler = ErrorSampler(images, seed, memory=0.5)
+        self._validation = Validation(images, self._source, config.validation_rays)
         self._losses = Losses.configured(tree.about.background, config)
-        self._patches = config.rays_per_step // PATCH**2
+        self._patches_per_step = config.rays_per_step // PATCH**2
         self._records = Records.empty(config.rays_per_step, 16 * config.rays_per_step)
 
     def state_dict(self) -> StateDict:
@@ -56,41 +56,47 @@ class TreeTuner:
         return to_host(Leaves.of(self.working, self.history))
 
     def reshape(self, leaves: Leaves) -> None:
+        """Replace the working tree's leaves, and their history by their `stats`."""
         leaves = Leaves(leaves.cells, *to_device(leaves[1:]))
-        self.working, self.history = leaves.as_tree(self.working), leaves.notes
+        self.working, self.history = leaves.as_tree(self.working), leaves.stats
 
     def restart(self, config: LeafConfig) -> None:
+        """Switch to another config, and forget the leaves' history."""
         self._config = config
         self.history[:] = 0
 
     def step(self, progress: float) -> None:
+        """Update the leaves on one batch of rays. `progress` goes from 0 to 1, and sets the learning rate."""
         config, tree = self._config, self.working
-        draw, loss_weight = (
-            self._sampler.draw(self._patches, PATCH, config.importance_correction),
-            device_empty((self._patches * PATCH**2,)),
+        sample, loss_weight = (
+            self._sampler.draw(self._patches_per_step, PATCH, config.importance_correction),
+            device_empty((self._patches_per_step * PATCH**2,)),
         )
-        batch, loss_weight.reshape(-1, PATCH**2)[:] = self._source.batch(draw.corners, PATCH), draw.loss_weight[:, None]
-        custom = self._loss.for_batch(self._source, draw.corners, progress, PATCH) if self._loss else None
+        batch, loss_weight.reshape(-1, PATCH**2)[:] = (
+            self._source.batch(sample.corners, PATCH),
+            sample.loss_weight[:, None],
+        )
+        custom = self._loss.for_batch(self._source, sample.corners, progress, PATCH) if self._loss else None
         self._records, errors = gradients.record(
             tree.volume, tree.colours, batch, loss_weight, self._losses, self._records, custom
         )
-        self._sampler.learn(draw, errors)
+        self._sampler.learn(sample, errors)
 
         self._lr_scale = 1 - progress * (1 - config.final_lr_scale)
-        rates = np.array([config.colour_lr] * 3 + [config.density_lr], np.float32)
+        lrs = np.array([config.colour_lr] * 3 + [config.density_lr], np.float32)
         step = Step(
             history=self.history,
-            rates=rates * np.float32(self._lr_scale),
+            lrs=lrs * np.float32(self._lr_scale),
             damping=np.repeat(np.array(config.damping, np.float32), (3, 1)) ** 2,
-            bands=tree.basis.rates(config.band_lr_scale),
-            memory=np.float32(config.squares_decay),
+            band_scales=tree.basis.rates(config.band_lr_scale),
+            squares_decay=np.float32(config.squares_decay),
             max_density=np.float32(_MAX_TAU * tree.box.scale.max() * 2**tree.topology.depth),
             min_weight=np.float32(config.min_weight),
         )
         gradients.apply(self._records, batch.rays.directions, tree.density, tree.colours, step)
 
     def metrics(self) -> StepMetrics:
-        hits_per_ray = int(self._records.used[0]) / (self._patches * PATCH**2)
+        hits_per_ray = int(self._records.used[0]) / (self._patches_per_step * PATCH**2)
         return StepMetrics(self._sampler.losses(), self._config.colour_lr * self._lr_scale, hits_per_ray).with_custom(
             self._loss
         )
@@ -99,12 +105,13 @@ class TreeTuner:
         return self.score(self.working)
 
     def score(self, tree: Octree) -> float:
+        """A tree's PSNR on the validation pixels."""
         return self._validation.psnr(lambda rays: tree.trace(rays).pixels)
 
 
 def copy_of(tree: Octree) -> Octree:
-    """With its values on the current device."""
-    return replace(tree, density=duplicate(tree.density), coefficients=duplicate(tree.coefficients), packed=None)
+    """Copy a tree, with its values on the current device."""
+    return replace(tree, density=duplicate(tree.density), coefficients=duplicate(tree.coefficients), encoded=None)
 
 
 def on_host(tree: Octree) -> Octree:
@@ -112,7 +119,7 @@ def on_host(tree: Octree) -> Octree:
 
 
 def tree_state(tree: Octree) -> StateDict:
-    """With the densities in full, which a scene's file rounds to float16."""
+    """A tree as a state dict, with its densities in full. A scene's file would round them to float16."""
     return scene_state(tree) | {"density": tree.density}
 
 
