@@ -199,7 +199,7 @@ class Place:
     def _load(self, state: StateDict) -> _Surfaces:
         calibration = Calibration(self._task.images, self._task.settings.corrections)
         calibration.load_state_dict(state["lessons"]["batches"]["calibration"])
-        supervision = self._supervision(calibration.pixels(), calibration)
+        supervision = self._supervision(calibration.images(), calibration)
         supervision.load_state_dict(state["lessons"])
         return _Surfaces(scene_from_state(state["scene"], TrainedGrid.read_plain), supervision)
 

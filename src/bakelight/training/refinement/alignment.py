@@ -75,7 +75,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
     def _attempt(
         self, calibration: Calibration, context: Context, give_up: Callable[[float], bool] = lambda _: False
     ) -> Output | Calibration:
-        trainer = self.new_trainer(calibration.pixels(), calibration, context, False)
+        trainer = self.new_trainer(calibration.images(), calibration, context, False)
 
         def check(psnr: float) -> bool:
             if calibration.correcting and calibration.batches > _STEPS_TO_LEARN:
@@ -90,7 +90,7 @@ class FieldTraining(Generic[AnyTrainer, Output]):
     def _aligner(self, side: int) -> Callable[[Calibration, Context], Calibration]:
         def align(calibration: Calibration, context: Context) -> Calibration:
             zoom = min(calibration.photo_side / 2 / self.config.photo_sides[-1], 1)
-            small = calibration.pixels().within_side(max(round(zoom * side), self.config.min_photo_side))
+            small = calibration.images().within_side(max(round(zoom * side), self.config.min_photo_side))
             train("align", self.new_trainer(small, calibration, context, True), context, validations=0)
             return calibration
 

@@ -71,7 +71,7 @@ class Calibration:
         parts = np.exp(self._exposures.log_gains), *np.hsplit(self._pose_deltas.values, 2)
         return [Correction(*map(triple, part)) for part in zip(*parts, strict=True)]
 
-    def pixels(self) -> TrainingImages:
+    def images(self) -> TrainingImages:
         """The training images with the corrections so far."""
         return self._original.corrected(self.corrections())
 
