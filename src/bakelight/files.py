@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bakelight.errors import WriteError
 
-_PAUSES = (0.05, 0.2, 0.5, 1, 2)  # in seconds
+_RETRY_SECONDS = (0.05, 0.2, 0.5, 1, 2)
 
 
 @contextmanager
@@ -22,18 +22,24 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise WriteError(
-            f"{path}: cannot be written ({error.strerror}).", "Choose another place, or make room there."
+            f"{path}: cannot be written ({error.strerror}).", "Choose another location, or make room there."
         ) from error
 
 
 def _partial_name(path: Path) -> Path:
-    """Not from `tempfile`, which on Windows takes a folder that it may not write for a clash, and tries for hours."""
+    """A unique hidden name beside `path`.
+
+    It is not from `tempfile`, which on Windows takes an unwritable folder for a name clash, and retries for hours.
+    """
     return path.parent / f".{path.name[:32]}.{secrets.token_hex(6)}.partial"
 
 
 def move(source: Path, target: Path) -> None:
-    """Windows refuses while either is open, as it is for a moment in the viewer's server or a virus scanner."""
-    for pause in _PAUSES:
+    """Rename `source` to `target`, replacing it, with retries.
+
+    Windows refuses while either is open, as it is for a moment in the viewer's server or a virus scanner.
+    """
+    for pause in _RETRY_SECONDS:
         with suppress(PermissionError):
             source.replace(target)
             return
@@ -55,7 +61,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A temporary folder, from which things can be renamed to `path`."""
+    """Yield a temporary folder beside `path`, from which things can be renamed to `path`."""
     scratch = _partial_name(path)
     with writing(path):
         scratch.mkdir()
@@ -66,24 +72,25 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
 
 def remove_partials(path: Path) -> None:
-    """Remove what a killed process left of its work on `path`."""
+    """Remove the temporary files and folders that a killed process left beside `path`."""
     for partial in path.parent.glob(f".{glob.escape(path.name[:32])}.*.partial"):
         shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def require_writable(path: Path) -> None:
-    """Find out now, and not after long work, whether a file can be made there."""
+    """Raise `WriteError` now, and not after long work, if no file can be made beside `path`."""
     with writing(path):
-        (trial := _partial_name(path)).touch()
-        trial.unlink()
+        (probe := _partial_name(path)).touch()
+        probe.unlink()
 
 
 def unused_name(path: Path) -> Path:
-    """Where to keep a file or a folder that must make way: scene.old.bake, then scene.old1.bake and so on."""
+    """A free name to move a file or a folder aside to: scene.old.bake, then scene.old1.bake and so on."""
     names = (path.with_name(f"{path.stem}.old{number or ''}{path.suffix}") for number in itertools.count())
     return next(name for name in names if not name.exists())
 
 
 def write_file(path: Path, content: bytes) -> None:
+    """Write a whole file atomically."""
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)

@@ -27,12 +27,13 @@ def install_command(extra: str, *modules: str) -> str:
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raise `Unavailable`, with the command that installs the extra, unless all the `modules` are installed."""
     if not all(map(find_spec, modules)):
         raise Unavailable(f"{purpose} needs more packages.", f"Run `{install_command(extra, *modules)}`.")
 
 
 def model_file(model: str, name: str, folder: Path | None) -> Path:
-    """From the folder if one is given, and else from the Hugging Face Hub or its cache."""
+    """The path of a pretrained model's file: in `folder` if one is given, or else from the Hugging Face Hub."""
     if folder is not None:
         if not (folder / name).is_file():
             raise Unavailable(f"{folder}: has no {name}.", f"Copy it there from {model} on the Hugging Face Hub.")

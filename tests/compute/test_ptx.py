@@ -27,7 +27,7 @@ from bakelight.training.model.hash_grid import HashGrid
 pytest.importorskip("numba_cuda")
 gpu, ptx = (importlib.import_module(f"bakelight.compute.backends.{name}") for name in ("cuda", "ptx"))
 HOPPER = (9, 0)
-ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._place_rays"}
+ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._transform_rays"}
 
 for module in pkgutil.walk_packages(bakelight.__path__, "bakelight."):
     if not module.name.endswith("__main__"):

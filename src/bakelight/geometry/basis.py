@@ -1,4 +1,4 @@
-"""The functions of direction that a tree's colours are made of: spherical harmonics, or spherical Gaussians."""
+"""Bases for a tree's view-dependent colour: spherical harmonics, or spherical Gaussians."""
 
 import math
 from typing import Any, NamedTuple
@@ -24,14 +24,14 @@ def even_directions(count: int) -> NDArray[np.float64]:
 
 
 class Basis(NamedTuple):
-    """Gaussian b of B is exp(λ·(μ·d − 1))/B at the direction d."""
+    """A basis of `size` functions of direction. Gaussian b of B is exp(λ·(μ·d − 1))/B at the direction d."""
 
     size: int
     gaussians: NDArray[np.float32] | None = None  # (size, 4): λ and the unit vector μ. None for harmonics
 
     @classmethod
     def named(cls, name: str) -> "Basis":
-        """Gaussians are spread evenly, and overlap enough to add up to a constant."""
+        """The basis with a name such as "sh9". Gaussians are spread evenly, and overlap to add up to a constant."""
         choose("basis", name, BASIS_NAMES)
         if name.startswith("sh"):
             return cls(int(name[2:]))
@@ -44,34 +44,38 @@ class Basis(NamedTuple):
 
     @property
     def table(self) -> NDArray[np.float32]:
-        """For `basis_vector`: the linear factors of the harmonics, or the one linear exponent of the Gaussians."""
+        """The table for `basis_vector`: the harmonics' linear factors, or the Gaussians' one linear exponent."""
         if self.gaussians is None:
             return factor_table(self.size)
         sharpness, axes = self.gaussians[:, 0], self.gaussians[:, 1:].T
         return np.ascontiguousarray([[*sharpness * axes, -sharpness - math.log(self.size)]], np.float32)
 
     def at(self, directions: ArrayLike) -> NDArray[np.float32]:
-        """(n, size), for unit directions (n, 3)."""
+        """Evaluate the basis at unit directions (n, 3), as (n, size)."""
         if self.gaussians is None:
             return basis_at(directions, self.size)
         return np.asarray(np.exp(np.asarray(directions, np.float32) @ self.table[0, :3] + self.table[0, 3]))
 
     def fit(self, directions: ArrayLike) -> NDArray[np.float32]:
-        """(n, size): takes a function's values at these directions to its coefficients, by least squares."""
+        """The least-squares matrix (n, size) that takes a function's values at these directions to coefficients."""
         return np.asarray(np.linalg.pinv(self.at(directions).astype(np.float64), 1e-4).T, np.float32)
 
     def matrix_to(self, other: "Basis") -> NDArray[np.float32]:
-        """Takes coefficients in this basis to the nearest in the other."""
+        """The matrix (size, other.size) that takes coefficients in this basis to the nearest in the other."""
         directions = even_directions(_FITTED_DIRECTIONS)
         return np.asarray(self.at(directions).T @ other.fit(directions))
 
     def rates(self, falloff: float) -> NDArray[Any]:
-        """Shares of a learning rate. Each degree gets `falloff` of the last's, and Gaussians move a colour as far."""
+        """A learning-rate scale for each coefficient.
+
+        Each degree of harmonics gets `falloff` times the scale of the one before. Gaussians all get the scale at
+        which a step changes a colour as much as it would with harmonics.
+        """
         if self.gaussians is None:
             return np.asarray(falloff ** degrees_of(self.size), np.float32)
         harmonics = Basis(self.size).rates(falloff).sum() / (4 * math.pi)
-        own = np.square(self.at(even_directions(64))).sum(axis=1).mean()
-        return np.full(self.size, harmonics / max(own, 1e-12), np.float32)
+        energy = np.square(self.at(even_directions(64))).sum(axis=1).mean()
+        return np.full(self.size, harmonics / max(energy, 1e-12), np.float32)
 
 
 @kernel_function
@@ -83,6 +87,7 @@ def _linear(table: Buffer, factor: int, size: Width, x: float, y: float, z: floa
 
 @kernel_function
 def basis_vector(table: Buffer, size: Width, x: float, y: float, z: float) -> Channels:
+    """Evaluate the whole basis at one unit direction, from its `Basis.table`."""
     basis = _linear(table, 0, size, x, y, z)
     if len(table) == 1:
         return exp(basis)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from bakelight.errors import BakelightError
 
 _MAX_SIDE = 1 << 15  # kernels number pixels with 32 bits
-_USUAL_TERMS = 6
+_COMMON_TERMS = 6  # most lenses have only the first six of `DISTORTION`
 _FRUSTUM = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
-_WIDEST_DRAWN = 1.2  # the tangent of half a frustum's angle
-_ONE_WAY = 0.75  # the length of the mean of their forward vectors
+_MAX_DRAWN_TANGENT = 1.2  # of half a drawn frustum's angle
+_MIN_ALIGNMENT = 0.75  # the length of the mean forward vector of cameras that face one way
 PROJECTIONS = ("perspective", "fisheye", "equirectangular")
 # The radius grows by (1 + k1·r² + k2·r⁴ + …)/(1 + d1·r² + …). p is tangential, and sx and sy are a thin prism's, in
 # r² and r⁴. If `chained` is 1, those act on the result of the radial part, and not beside it.
@@ -22,20 +22,22 @@ OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])  # right-multiply a pose to go fro
 
 
 def distortion_of(terms: Mapping[str, float]) -> tuple[float, ...]:
-    """`Camera.distortion` from those of `DISTORTION` that a lens has."""
+    """Convert coefficients, keyed by their names in `DISTORTION`, to a `Camera.distortion` tuple."""
     values = [float(terms.get(name, 0)) for name in DISTORTION]
-    return tuple(values if any(values[_USUAL_TERMS:]) else values[:_USUAL_TERMS])
+    return tuple(values if any(values[_COMMON_TERMS:]) else values[:_COMMON_TERMS])
 
 
 def unit(vectors: ArrayLike) -> NDArray[np.float64]:
+    """Normalise vectors along the last axis. A zero vector stays zero."""
     array = np.asarray(vectors, np.float64)
     return np.asarray(array / np.maximum(np.linalg.norm(array, axis=-1, keepdims=True), 1e-300))
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Pixel (column, row) sees the point (x, y) that `distortion` bends to ((column + ½ − cx)/fx, …).
+    """A camera's image size, intrinsics in pixels, pose and lens.
 
+    Pixel (column, row) sees the point (x, y) that `distortion` maps to ((column + ½ − cx)/fx, …).
     In perspective that is the direction (x, y, 1). For a fisheye, the point's radius is the angle from the axis.
     In an equirectangular picture, x and y are the angles to the right and downwards.
     """
@@ -47,7 +49,7 @@ class Camera:
     cx: float
     cy: float
     pose: NDArray[np.float64]
-    distortion: tuple[float, ...] = ()  # the first of `DISTORTION`; the rest are 0
+    distortion: tuple[float, ...] = ()  # the leading terms of `DISTORTION`; the rest are 0
     projection: str = "perspective"
 
     def __post_init__(self) -> None:
@@ -90,7 +92,7 @@ class Camera:
 
     @classmethod
     def panorama(cls, width: int, height: int, pose: NDArray[np.float64]) -> "Camera":
-        """All directions, with the forward one in the middle."""
+        """An equirectangular camera that sees all directions, with its forward axis in the middle."""
         return cls(
             width, height, width / math.tau, height / math.pi, width / 2, height / 2, pose, (), "equirectangular"
         )
@@ -104,38 +106,41 @@ class Camera:
         return self.pose[:3, 2]
 
     def frustum(self, length: float) -> NDArray[np.float64]:
-        """For drawing it: its eye, and its picture's corners clockwise from the top left, in the world."""
-        reach = np.minimum([self.width / self.fx / 2, self.height / self.fy / 2, 1], _WIDEST_DRAWN)
-        return np.asarray(self.position + length * (_FRUSTUM * reach) @ self.pose[:3, :3].T)
+        """World points (5, 3) for drawing the camera: its position, then its corners clockwise from the top left."""
+        half_size = np.minimum([self.width / self.fx / 2, self.height / self.fy / 2, 1], _MAX_DRAWN_TANGENT)
+        return np.asarray(self.position + length * (_FRUSTUM * half_size) @ self.pose[:3, :3].T)
 
     def resized(self, width: int, height: int) -> "Camera":
-        """The same view on another grid of pixels."""
+        """The same view at another resolution."""
         x, y = width / self.width, height / self.height
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
 
     def scaled(self, zoom: float) -> "Camera":
-        """`resized` by a factor, rounding up."""
+        """The same view with its resolution multiplied by `zoom`, rounding up."""
         return self.resized(math.ceil(self.width * zoom), math.ceil(self.height * zoom))
 
     def shrunk(self, factor: int) -> "Camera":
+        """The same view with its resolution divided by `factor`."""
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
 
-    def within_side(self, most: int) -> "Camera":
-        """`shrunk` to about this many pixels along its longer side."""
-        return self.shrunk(max(round(max(self.width, self.height) / most), 1))
+    def within_side(self, max_side: int) -> "Camera":
+        """The same view, shrunk by a whole factor to about `max_side` pixels along its longer side."""
+        return self.shrunk(max(round(max(self.width, self.height) / max_side), 1))
 
 
 def point_looked_at(cameras: Sequence[Camera]) -> NDArray[np.float64]:
     """The point nearest to all the optical axes, in least squares."""
     positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
-    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
-    middle = positions.mean(axis=0)
-    shift = np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, positions - middle), rcond=1e-4)[0]
-    return np.asarray(middle + shift)
+    projectors = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
+    centroid = positions.mean(axis=0)
+    shift = np.linalg.lstsq(
+        projectors.sum(axis=0), np.einsum("nij,nj->i", projectors, positions - centroid), rcond=1e-4
+    )[0]
+    return np.asarray(centroid + shift)
 
 
 def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
-    """The direction most nearly square to every camera's horizon, since people hold cameras level.
+    """Estimate the world's up as the direction most perpendicular to the cameras' x axes: people hold them level.
 
     The mean of the cameras' own up vectors leans wherever they mostly look down from one side, so it only
     settles the sign, and the cases in which all horizons are parallel.
@@ -147,31 +152,35 @@ def up_direction(cameras: Sequence[Camera]) -> NDArray[np.float64]:
 
 
 def spread_of(cameras: Sequence[Camera]) -> float:
-    """The root mean square distance of the cameras from their middle, or 1 if they are all in one place."""
+    """The root mean square distance of the cameras from their centroid, or 1 if they all share one position."""
     positions = np.array([camera.position for camera in cameras])
     spread = float(np.sqrt(positions.var(axis=0).sum()))
     return spread if spread > 1e-9 * np.abs(positions).max() else 1.0
 
 
 def face_one_way(cameras: Sequence[Camera]) -> bool:
-    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _ONE_WAY)
+    """Whether the cameras look in roughly one direction, as in a forward-facing capture."""
+    return bool(np.linalg.norm(np.mean([camera.forward for camera in cameras], axis=0)) >= _MIN_ALIGNMENT)
 
 
 def nearest_views(cameras: Sequence[Camera], count: int) -> NDArray[np.intp]:
-    """For each camera, up to `count` others that are near it and face its way."""
+    """For each camera, the indices of up to `count` others that are nearest in position and direction."""
     from scipy.spatial import KDTree  # slow to import, and viewing does not need it
 
     spread = spread_of(cameras)
-    places = [[*camera.position / spread, *camera.forward] for camera in cameras]
-    return np.asarray(KDTree(places).query(places, range(2, min(count + 1, len(cameras)) + 1))[1])
+    keys = [[*camera.position / spread, *camera.forward] for camera in cameras]
+    return np.asarray(KDTree(keys).query(keys, range(2, min(count + 1, len(cameras)) + 1))[1])
 
 
-def within_pixels(cameras: Sequence[Camera], most: float) -> list[Camera]:
-    """The same views, all shrunk alike if they have more than about this many pixels together."""
-    zoom = min(1, math.sqrt(most / sum(camera.width * camera.height for camera in cameras)))
+def within_pixels(cameras: Sequence[Camera], max_pixels: float) -> list[Camera]:
+    """The same views, scaled down alike so that together they have at most about `max_pixels` pixels."""
+    zoom = min(1, math.sqrt(max_pixels / sum(camera.width * camera.height for camera in cameras)))
     return [camera.scaled(zoom) for camera in cameras]
 
 
-def some_of(count: int, most: int) -> list[int]:
-    """The indices of at most this many views, always the same. A stride would pick one camera of an interleaved rig."""
-    return sorted(np.random.default_rng(0).permutation(count)[:most].tolist())
+def some_of(count: int, max_count: int) -> list[int]:
+    """Choose up to `max_count` of `count` indices, sorted, at random with a fixed seed.
+
+    A regular stride would pick only one camera of an interleaved rig.
+    """
+    return sorted(np.random.default_rng(0).permutation(count)[:max_count].tolist())

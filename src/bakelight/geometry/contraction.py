@@ -1,7 +1,7 @@
 """MERF's piecewise-projective contraction of all space into [−2, 2]³, and the straight segments that it makes of rays.
 
 The *core* [−1, 1]³ is left as it is. Beyond it lie six *regions*, one for each signed axis on which a point is
-furthest out. A region has a unit `axis` vector (zero for the core), and there a point x has the *reach*
+furthest out. A region has a unit `axis` vector (zero for the core), and there a point x has the *radius*
 M = axis·x (1 in the core) and goes to x/M + axis·(1 − 1/M).
 """
 
@@ -30,14 +30,14 @@ from bakelight.compute import (
 )
 from bakelight.geometry.rays import put_vector, vector_at
 
-FURTHEST = np.float32(1000)  # the reach at which rays end: 1.999 once contracted
+FURTHEST = np.float32(1000)  # the radius at which rays end: 1.999 once contracted
 _NUDGE = np.float32(1e-5)  # takes a ray off the border between two regions
 _NEVER = np.float32(1e9)
 
 
 @kernel_function
 def _outward_axis(point: Vec3) -> Vec3:
-    """Ties go to the lowest axis."""
+    """The axis of the point's region, or zero in the core. Ties go to the lowest axis."""
     size = abs(point)
     first = (size.x >= size.y) & (size.x >= size.z)
     second = ~first & (size.y >= size.z)
@@ -46,35 +46,38 @@ def _outward_axis(point: Vec3) -> Vec3:
 
 
 @kernel_function
-def _projected(point: Vec3, axis: Vec3, inverse_reach: Floats) -> Vec3:
-    return (point - axis) * inverse_reach + axis
+def _projected(point: Vec3, axis: Vec3, inverse_radius: Floats) -> Vec3:
+    return (point - axis) * inverse_radius + axis
 
 
 @kernel_function
 def reach_of(point: Vec3) -> Floats:
+    """The radius M = max(‖x‖∞, 1) of an uncontracted point."""
     return maximum(max_component(abs(point)), 1.0)
 
 
 @kernel_function
 def contracted_reach(contracted: Vec3) -> Floats:
-    """The reach of the point that was contracted to this one."""
+    """The radius M that a contracted point had before contraction."""
     return 1.0 / maximum(2.0 - reach_of(contracted), 1e-6)
 
 
 @kernel_function
 def contract(point: Vec3) -> Vec3:
+    """Map a point anywhere in space into [−2, 2]³."""
     return _projected(point, _outward_axis(point), 1.0 / reach_of(point))
 
 
 @kernel_function
 def uncontract(contracted: Vec3) -> Vec3:
+    """The inverse of `contract`."""
     axis = _outward_axis(contracted)
     return where(axis == 0.0, contracted, axis) * contracted_reach(contracted)
 
 
 @kernel_function
 def contract_spherically(point: Vec3) -> Vec3:
-    """mip-NeRF 360's contraction, into a ball of radius 2. It bends rays, so they could not leap through it."""
+    """mip-NeRF 360's contraction, into a ball of radius 2. It bends rays, which rules out empty-space skipping."""
     distance = maximum(norm(point), 1.0)
     return point * ((2.0 - 1.0 / distance) / distance)
 
@@ -82,18 +85,20 @@ def contract_spherically(point: Vec3) -> Vec3:
 @kernel_function
 def stretch(point: Vec3, direction: Vec3) -> Floats:
     """The distance along a unit direction that advances by 1 in contracted space: MERF's 1/‖Jd‖."""
-    axis, reach = _outward_axis(point), reach_of(point)
-    return reach / norm(direction - (point - axis) * (dot(axis, direction) / reach))
+    axis, radius = _outward_axis(point), reach_of(point)
+    return radius / norm(direction - (point - axis) * (dot(axis, direction) / radius))
 
 
 class Warped(NamedTuple):
+    """The results of `warp`."""
+
     contracted: NDArray[np.float32]
-    uncontracted: NDArray[np.float32]  # of the points, taken as contracted ones
+    uncontracted: NDArray[np.float32]  # the points, taken as contracted ones and mapped back
     stretch: NDArray[np.float32]
 
 
 def warp(points: NDArray[np.float32], directions: NDArray[np.float32]) -> Warped:
-    """`contract`, `uncontract` and `stretch`, for arrays of shape (…, 3)."""
+    """Evaluate `contract`, `uncontract` and `stretch` on arrays of shape (…, 3)."""
     points, directions = (np.ascontiguousarray(a, np.float32) for a in np.broadcast_arrays(points, directions))
     warped = Warped(np.empty_like(points), np.empty_like(points), np.empty(points.shape[:-1], np.float32))
     warp_points(warped.stretch.size, points.ravel(), directions.ravel(), Warped(*(array.ravel() for array in warped)))
@@ -109,23 +114,23 @@ def warp_points(i: int, points: Buffer, directions: Buffer, warped: Warped) -> N
 
 
 class Segment(NamedTuple):
-    """A ray within one region. Both 1/M and t/M are linear in s, the contracted distance from its start."""
+    """The part of a ray within one region. Both 1/M and t/M are linear in s, the contracted distance along it."""
 
     start: Vec3
     direction: Vec3  # a unit vector
     length: Floats
     t_start: Floats
     t_end: Floats
-    inverse_reach: Floats  # at the start
-    inverse_reach_slope: Floats
+    inverse_radius: Floats  # at the start
+    inverse_radius_slope: Floats
     t_slope: Floats  # t = t_start + s·t_slope·M
     is_last: Mask
 
 
 @kernel_function
-def _runs_out(room: Floats, slope: Floats) -> Floats:
-    """The t at which `room + t·slope` falls to 0. A ray that runs along a border never crosses it."""
-    return where(slope < -_NUDGE, room / -minimum(slope, -_NUDGE), _NEVER)
+def _zero_crossing(gap: Floats, slope: Floats) -> Floats:
+    """The t at which `gap + t·slope` falls to 0. A ray that runs along a border never crosses it."""
+    return where(slope < -_NUDGE, gap / -minimum(slope, -_NUDGE), _NEVER)
 
 
 @kernel_function
@@ -134,29 +139,31 @@ def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
     start, nudge = origin + direction * t, _NUDGE * (1.0 + t)
     axis = _outward_axis(start + direction * nudge)
     outer = dot(axis, axis) > 0.0
-    reach, speed = where(outer, dot(axis, start), 1.0), dot(axis, direction)
-    sides = minimum(_runs_out(reach - start, speed - direction), _runs_out(reach + start, speed + direction))
-    to_far = _runs_out(FURTHEST - reach, -speed)
-    to_border = minimum(min_component(sides), _runs_out(reach - 1.0, speed))
+    radius, speed = where(outer, dot(axis, start), 1.0), dot(axis, direction)
+    sides = minimum(
+        _zero_crossing(radius - start, speed - direction), _zero_crossing(radius + start, speed + direction)
+    )
+    to_far = _zero_crossing(FURTHEST - radius, -speed)
+    to_border = minimum(min_component(sides), _zero_crossing(radius - 1.0, speed))
     travelled = maximum(minimum(to_border, to_far), nudge)
-    first, last = 1.0 / maximum(reach, 0.5), 1.0 / maximum(reach + speed * travelled, 0.5)
+    first, last = 1.0 / maximum(radius, 0.5), 1.0 / maximum(radius + speed * travelled, 0.5)
     contracted = _projected(start, axis, first)
-    way = _projected(start + direction * travelled, axis, last) - contracted
-    length = norm(way)
+    chord = _projected(start + direction * travelled, axis, last) - contracted
+    length = norm(chord)
     per_length = 1.0 / maximum(length, 1e-12)
     slopes = (last - first) * per_length, travelled * last * per_length
     return Segment(
-        contracted, way * per_length, length, t, t + travelled, first, slopes[0], slopes[1], to_far <= to_border
+        contracted, chord * per_length, length, t, t + travelled, first, slopes[0], slopes[1], to_far <= to_border
     )
 
 
 @kernel_function
 def along(segment: Segment, s: Floats) -> tuple[Vec3, Floats, Floats]:
-    """The contracted point, its distance t along the ray, and dt/ds there."""
-    reach = 1.0 / maximum(segment.inverse_reach + s * segment.inverse_reach_slope, 1e-6)
-    per_length = segment.t_slope * reach
+    """Evaluate a segment at s: the contracted point, its distance t along the ray, and dt/ds there."""
+    radius = 1.0 / maximum(segment.inverse_radius + s * segment.inverse_radius_slope, 1e-6)
+    per_length = segment.t_slope * radius
     return (
         segment.start + segment.direction * s,
         segment.t_start + s * per_length,
-        per_length * segment.inverse_reach * reach,
+        per_length * segment.inverse_radius * radius,
     )

@@ -16,7 +16,7 @@ CONSTANT_HARMONIC = 0.5 / math.sqrt(math.pi)
 
 
 def _factors(degree: int, order: int) -> NDArray[np.float64]:
-    """(MAX_DEGREE, 4): each row holds a factor's coefficients of x, y, z and 1."""
+    """The linear factors of one harmonic, (MAX_DEGREE, 4). Each row holds the coefficients of x, y, z and 1."""
     m = abs(order)
     latitudes = np.polynomial.Legendre.basis(degree).deriv(m).convert(kind=np.polynomial.Polynomial)
     # sin(mφ) = 2^(m−1)·Π sin(φ + kπ/m), and cos(mφ) is the same a quarter period on.
@@ -31,7 +31,7 @@ def _factors(degree: int, order: int) -> NDArray[np.float64]:
 
 @functools.cache
 def factor_table(size: int) -> NDArray[np.float32]:
-    """(MAX_DEGREE, 4, size), for `basis_vector`."""
+    """The linear factors of the first `size` harmonics, (MAX_DEGREE, 4, size), for `basis_vector`."""
     harmonics = [_factors(degree, m) for degree in range(math.isqrt(size)) for m in range(-degree, degree + 1)]
     return np.stack(harmonics, axis=-1).astype(np.float32)
 
@@ -43,4 +43,5 @@ def basis_at(directions: ArrayLike, size: int) -> NDArray[np.float32]:
 
 
 def degrees_of(size: int) -> NDArray[np.int64]:
+    """The degree l of each of the first `size` harmonics."""
     return np.sqrt(np.arange(size)).astype(np.int64)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute import Buffer, Floats, Mask, Vec3, dot, kernel_function, maximum, norm, xyz
+from bakelight.compute import Buffer, Floats, Mask, Vec3, dot, kernel_function, maximum, norm, where, xyz
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import Box, pixels_across, vector_at
 
@@ -19,36 +19,38 @@ _NO_TABLE = np.zeros(0, np.float32)
 
 
 class Ndc(NamedTuple):
+    """The reference camera that defines normalised device coordinates."""
+
     rotation: NDArray[np.float64]  # its rows are the reference camera's right, down and forward
     centre: NDArray[np.float64]
     near: float
     focal: NDArray[np.float64]  # a and b
 
     def to_world(self, points: ArrayLike) -> NDArray[np.float64]:
-        across, depth = np.split(np.asarray(points, np.float64), [2], axis=-1)
-        on_near_plane = np.concatenate([across / self.focal, np.ones_like(depth)], axis=-1)
+        lateral, depth = np.split(np.asarray(points, np.float64), [2], axis=-1)
+        on_near_plane = np.concatenate([lateral / self.focal, np.ones_like(depth)], axis=-1)
         return np.asarray(on_near_plane * (2 * self.near / np.maximum(1 - depth, 1e-4)) @ self.rotation + self.centre)
 
     def of_world(self, points: ArrayLike) -> NDArray[np.float64]:
-        across, depth = np.split((np.asarray(points) - self.centre) @ self.rotation.T / self.near, [2], axis=-1)
+        lateral, depth = np.split((np.asarray(points) - self.centre) @ self.rotation.T / self.near, [2], axis=-1)
         depth = np.maximum(depth, 1e-9)
-        return np.concatenate([across / depth * self.focal, 1 - 2 / depth], axis=-1)
+        return np.concatenate([lateral / depth * self.focal, 1 - 2 / depth], axis=-1)
 
 
 class Space(NamedTuple):
-    """Where a unit cube lies: it fills `box`, which is in the world or, if there is an `ndc`, in that."""
+    """The map between the world and a unit cube. The cube fills `box`, which is in NDC if there is an `ndc`."""
 
     box: Box
     ndc: Ndc | None = None
 
     @property
     def for_rays(self) -> Box:
-        """What kernels take the origins of rays in."""
+        """The box whose space kernels expect ray origins in."""
         return self.box if self.ndc is None else Box(np.full(3, 1 / self.ndc.near), -self.ndc.centre / self.ndc.near)
 
     @property
     def table(self) -> NDArray[np.float32]:
-        """For kernels. It is empty unless they must warp their rays."""
+        """The NDC parameters, packed for kernels. It is empty if there is no `ndc`."""
         if (ndc := self.ndc) is None:
             return _NO_TABLE
         return np.array([*ndc.rotation.ravel(), *ndc.focal, ndc.near, *self.box.scale, *self.box.offset], np.float32)
@@ -67,30 +69,38 @@ class Space(NamedTuple):
 
 
 @kernel_function
-def _turned(table: Buffer, vector: Vec3) -> Vec3:
+def _rotated(table: Buffer, vector: Vec3) -> Vec3:
     return xyz(dot(vector, vector_at(table, 0)), dot(vector, vector_at(table, 3)), dot(vector, vector_at(table, 6)))
 
 
 @kernel_function
-def _warped(table: Buffer, origin: Vec3, direction: Vec3) -> tuple[Vec3, Vec3, Any, Floats]:
-    """The ray in NDC, and the depths of its origin and of its direction."""
-    origin, direction = _turned(table, origin), _turned(table, direction)
+def _ray_in_ndc(table: Buffer, origin: Vec3, direction: Vec3) -> tuple[Vec3, Vec3, Any, Floats]:
+    """A ray's origin and unit direction in NDC, and the z of both in the reference camera's axes."""
+    origin, direction = _rotated(table, origin), _rotated(table, direction)
     slope, depth = direction / maximum(direction.z, 1e-6), maximum(origin.z, 1.0)
     start = (origin + slope * (depth - origin.z)) / depth
     start = xyz(start.x * table[_FOCAL], start.y * table[_FOCAL + 1], start.z - 2.0 / depth)
-    way = xyz(slope.x * table[_FOCAL], slope.y * table[_FOCAL + 1], 1.0) - start
-    return start, way / maximum(norm(way), 1e-30), origin.z, direction.z
+    heading = xyz(slope.x * table[_FOCAL], slope.y * table[_FOCAL + 1], 1.0) - start
+    return start, heading / maximum(norm(heading), 1e-30), origin.z, direction.z
 
 
 @kernel_function
 def into_ndc(table: Buffer, origin: Vec3, direction: Vec3) -> tuple[Vec3, Vec3, Mask]:
     """A ray's origin in the unit cube, its unit direction in NDC, and whether it goes forwards at all."""
-    start, way, _, forwards = _warped(table, origin, direction)
-    return start * vector_at(table, _SCALE) + vector_at(table, _OFFSET), way, forwards > 1e-6
+    start, heading, _, forwards = _ray_in_ndc(table, origin, direction)
+    return start * vector_at(table, _SCALE) + vector_at(table, _OFFSET), heading, forwards > 1e-6
 
 
 @kernel_function
 def world_distance(table: Buffer, origin: Vec3, direction: Vec3, length: Floats) -> Floats:
-    """Of the point that lies this far along the ray in NDC."""
-    start, way, depth, forwards = _warped(table, origin, direction)
-    return table[_NEAR] * (2.0 / maximum(1.0 - start.z - way.z * length, 1e-4) - depth) / maximum(forwards, 1e-6)
+    """Convert a `length` along a ray in NDC to the world distance from the ray's origin."""
+    start, heading, depth, forwards = _ray_in_ndc(table, origin, direction)
+    return table[_NEAR] * (2.0 / maximum(1.0 - start.z - heading.z * length, 1e-4) - depth) / maximum(forwards, 1e-6)
+
+
+@kernel_function
+def world_distance_slope(table: Buffer, origin: Vec3, direction: Vec3, length: Floats) -> Floats:
+    """The derivative of `world_distance` by `length`. It is 0 where that is clamped, close to infinity."""
+    start, heading, _, forwards = _ray_in_ndc(table, origin, direction)
+    gap = maximum(1.0 - start.z - heading.z * length, 1e-4)
+    return where(gap > 1e-4, table[_NEAR] * 2.0 * heading.z / (gap * gap * maximum(forwards, 1e-6)), 0.0)

@@ -29,7 +29,7 @@ def normals_from_depth(depth: NDArray[np.float32], directions: NDArray[np.float3
 
 
 def _tangents(distance: NDArray[np.float64], rays: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Along the first axis: central differences, or one-sided ones at silhouettes, steps and the picture's edge."""
+    """Tangents along the first axis: central differences, or one-sided at silhouettes, steps and borders."""
 
     def before_and_after(between: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         padded = np.pad(between, [(1, 1), (0, 0), (0, 0)])
@@ -42,7 +42,7 @@ def _tangents(distance: NDArray[np.float64], rays: NDArray[np.float64]) -> NDArr
     use_after = (after > 0) & ((after <= _MAX_CHORD_RATIO * before) | (before == 0))
     tangents = chords[0] * use_before + chords[1] * use_after
 
-    # With no neighbour on its own surface, a pixel is taken to be square to its ray along this axis.
+    # With no neighbour on its own surface, a pixel is taken to be perpendicular to its ray along this axis.
     sideways = np.add(*before_and_after(np.diff(rays, axis=0)))
     pixel_width = distance * np.linalg.norm(sideways, axis=-1, keepdims=True) / 2
     is_ridge = np.multiply(*before_and_after(np.diff(distance, axis=0) * both_hit)) < 0

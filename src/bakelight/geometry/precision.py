@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_MAX_CELLS = 1 << 16  # from the origin, at which float32 still tells a hundredth of a cell
+_MAX_CELLS = 1 << 16  # from the origin, at which float32 still resolves a hundredth of a cell
 
 
 def local_origin(centre: NDArray[np.float64], cell: float) -> NDArray[np.float64]:
-    """The point to measure from, for detail of size `cell` round `centre`.
+    """Choose an origin from which float32 resolves detail of size `cell` round `centre`.
 
     It is the world's own origin unless that is too far away, as in survey coordinates. Then it is `centre`, rounded.
     """

@@ -1,4 +1,4 @@
-"""From pixels to rays and back, in kernels.
+"""Ray generation and projection: from pixels to rays and back, in kernels.
 
 Kernels see cameras as a table with a row each, already moved into the space that the kernel works in: rounding a
 far-off world position to float32 first would lose the detail.
@@ -34,9 +34,9 @@ from bakelight.geometry.lens import distorted, undistorted, wide_direction, wide
 
 _RIGHT, _DOWN, _FORWARD, _POSITION, _FX, _FY, _CX, _CY = 0, 3, 6, 9, 12, 13, 14, 15
 WIDTH, HEIGHT, _PROJECTION, _DISTORTED, _LENS = 16, 17, 18, 19, 20
-PATCH = 4
-_BAND = 16  # patches go down so many and then along, so that each finds much of its data in the cache
-_UNTURNED = np.eye(3)
+PATCH = 4  # the side of a patch of pixels: 16 pixels fill a CPU's lanes
+_BAND = 16  # patches are ordered down a band this many high and then across, for cache locality
+_IDENTITY = np.eye(3)
 
 
 class Box(NamedTuple):
@@ -47,11 +47,13 @@ class Box(NamedTuple):
 
     @classmethod
     def between(cls, low: ArrayLike, high: ArrayLike) -> "Box":
+        """The box with these two corners."""
         scale = 1 / np.subtract(high, low, dtype=np.float64)
         return cls(scale, -np.asarray(low) * scale)
 
     @classmethod
     def cube_around(cls, low: ArrayLike, high: ArrayLike) -> "Box":
+        """The smallest cube that holds the box with these corners, and has the same centre."""
         centre, half = np.add(low, high) / 2, np.subtract(high, low).max() / 2
         return cls.between(centre - half, centre + half)
 
@@ -62,10 +64,12 @@ class Box(NamedTuple):
         return np.asarray((np.asarray(points) - self.offset) / self.scale)
 
 
-AS_GIVEN = Box(np.ones(3), np.zeros(3))  # leaves points where they are
+AS_GIVEN = Box(np.ones(3), np.zeros(3))  # the identity map
 
 
 class Rays(NamedTuple):
+    """A flat batch of rays, as kernels take it."""
+
     origins: NDArray[np.float32]  # (n, 3), in a box's unit cube
     directions: NDArray[np.float32]  # (n, 3), unit vectors in the world
 
@@ -73,16 +77,20 @@ class Rays(NamedTuple):
         return Rays(self.origins[which], self.directions[which])
 
 
-def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: ArrayLike = _UNTURNED) -> Rays:
-    """World rays of any shape (…, 3) as a flat list in the box's space, and then turned by `rotation`."""
-    starts, ways = np.asarray(origins), np.asarray(directions)
-    if ways.shape[-1:] != (3,) or starts.shape not in ((3,), ways.shape):
-        raise BakelightError(f"rays need origins and directions of shape (…, 3), not {starts.shape} and {ways.shape}")
-    starts, ways = _rows_of_floats(starts), _rows_of_floats(ways)
-    rays, faults = Rays(*np.empty((2, len(ways), 3), np.float32)), np.zeros(1, np.bool_)
-    if in_range := all(-1e30 < v.min(initial=0) <= v.max(initial=0) < 1e30 for v in (starts, ways)):
-        _place_rays(len(ways), starts, ways, np.vstack([rotation, *box], dtype=np.float64), rays, faults)
-    if faults[0] or not in_range:
+def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: ArrayLike = _IDENTITY) -> Rays:
+    """Validate and flatten world rays (…, 3), move them into the box's space, and rotate them by `rotation`."""
+    origins, directions = np.asarray(origins), np.asarray(directions)
+    if directions.shape[-1:] != (3,) or origins.shape not in ((3,), directions.shape):
+        raise BakelightError(
+            f"rays need origins and directions of shape (…, 3), not {origins.shape} and {directions.shape}"
+        )
+    origins, directions = _rows_of_floats(origins), _rows_of_floats(directions)
+    rays, invalid = Rays(*np.empty((2, len(directions), 3), np.float32)), np.zeros(1, np.bool_)
+    if in_range := all(-1e30 < v.min(initial=0) <= v.max(initial=0) < 1e30 for v in (origins, directions)):
+        _transform_rays(
+            len(directions), origins, directions, np.vstack([rotation, *box], dtype=np.float64), rays, invalid
+        )
+    if invalid[0] or not in_range:
         raise BakelightError("rays need finite origins, and finite directions that are not zero")
     return rays
 
@@ -92,20 +100,23 @@ def _rows_of_floats(vectors: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel(share=1 << 14)
-def _place_rays(ray: int, starts: Buffer, ways: Buffer, frame: Buffer, rays: Rays, faults: Buffer) -> None:
-    """In float64, on the host. The rows of `frame` are a rotation's, a scale and an offset."""
-    start, scale, offset = starts[min(ray, len(starts) - 1)], frame[3], frame[4]
-    x, y, z = offset[0] + scale[0] * start[0], offset[1] + scale[1] * start[1], offset[2] + scale[2] * start[2]
-    u, v, w = np.float64(ways[ray, 0]), np.float64(ways[ray, 1]), np.float64(ways[ray, 2])
+def _transform_rays(
+    ray: int, origins: Buffer, directions: Buffer, transform: Buffer, rays: Rays, invalid: Buffer
+) -> None:
+    """Transform one ray in float64, on the host. The rows of `transform` are a rotation, a scale and an offset."""
+    origin, scale, offset = origins[min(ray, len(origins) - 1)], transform[3], transform[4]
+    x, y, z = offset[0] + scale[0] * origin[0], offset[1] + scale[1] * origin[1], offset[2] + scale[2] * origin[2]
+    u, v, w = np.float64(directions[ray, 0]), np.float64(directions[ray, 1]), np.float64(directions[ray, 2])
     length = math.sqrt(u * u + v * v + w * w)
     if length == 0:
-        faults[0] = True
+        invalid[0] = True
     for axis in range(3):
-        rays.origins[ray, axis] = frame[axis, 0] * x + frame[axis, 1] * y + frame[axis, 2] * z
-        rays.directions[ray, axis] = (frame[axis, 0] * u + frame[axis, 1] * v + frame[axis, 2] * w) / length
+        rays.origins[ray, axis] = transform[axis, 0] * x + transform[axis, 1] * y + transform[axis, 2] * z
+        rays.directions[ray, axis] = (transform[axis, 0] * u + transform[axis, 1] * v + transform[axis, 2] * w) / length
 
 
 def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.float32]:
+    """Pack cameras for kernels, a row each: axes, position in the box's unit cube, intrinsics and distortion."""
     rows = [
         [*c.pose[:3, :3].T.ravel(), *box.to_unit(c.position), c.fx, c.fy, c.cx, c.cy, c.width, c.height]
         + [PROJECTIONS.index(c.projection), bool(c.distortion), *c.distortion]
@@ -116,13 +127,14 @@ def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.f
 
 
 def poses_in(table: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The rotations and the positions of a `camera_table`, as views through which they can be changed."""
+    """Writable views of the rotations (n, 3, 3) and the positions (n, 3) in a `camera_table`."""
     return table[:, _RIGHT:_POSITION].reshape(-1, 3, 3).transpose(0, 2, 1), table[:, _POSITION:_FX]
 
 
 @kernel_function
-def vector_at(numbers: Buffer, start: int) -> Vec3:
-    return xyz(numbers[start], numbers[start + 1], numbers[start + 2])
+def vector_at(buffer: Buffer, start: int) -> Vec3:
+    """Load `buffer[start : start + 3]` as a vector of one lane."""
+    return xyz(buffer[start], buffer[start + 1], buffer[start + 2])
 
 
 @kernel_function
@@ -131,20 +143,22 @@ def position_of(camera: Buffer) -> Vec3:
 
 
 @kernel_function
-def put_vector(numbers: Buffer, start: int, vector: Vec3) -> None:
-    """Store a vector of one lane."""
-    store(numbers, start, vector.x)
-    store(numbers, start + 1, vector.y)
-    store(numbers, start + 2, vector.z)
+def put_vector(buffer: Buffer, start: int, vector: Vec3) -> None:
+    """Store a vector of one lane in `buffer[start : start + 3]`."""
+    store(buffer, start, vector.x)
+    store(buffer, start + 1, vector.y)
+    store(buffer, start + 2, vector.z)
 
 
 @kernel_function
 def gather_vectors(rows: Buffer, index: Ints, mask: Mask) -> Vec3:
+    """Load `rows[index]` from an (n, 3) array where `mask` holds, and 0 elsewhere."""
     return xyz(gather(rows, index * 3, mask), gather(rows, index * 3 + 1, mask), gather(rows, index * 3 + 2, mask))
 
 
 @kernel_function
 def rays_of(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
+    """Load the origins and the directions of a tile's rays."""
     index = tile.first + tile.lane
     return gather_vectors(rays.origins, index, tile.live), gather_vectors(rays.directions, index, tile.live)
 
@@ -156,15 +170,18 @@ def pixel_ray(camera: Buffer, column: Ints, row: Ints) -> tuple[Vec3, Vec3]:
     y = (row + (0.5 - camera[_CY])) / camera[_FY]
     if camera[_DISTORTED]:
         x, y = undistorted(camera, _LENS, x, y)
-    own = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, broadcast(1.0, x))
-    direction = vector_at(camera, _RIGHT) * own.x + vector_at(camera, _DOWN) * own.y
-    direction += vector_at(camera, _FORWARD) * own.z
+    local = wide_direction(camera[_PROJECTION], x, y) if camera[_PROJECTION] else xyz(x, y, broadcast(1.0, x))
+    direction = vector_at(camera, _RIGHT) * local.x + vector_at(camera, _DOWN) * local.y
+    direction += vector_at(camera, _FORWARD) * local.z
     return position_of(camera), direction * (1.0 / norm(direction))
 
 
 @kernel_function
 def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats, Floats, Mask]:
-    """Where a ball in a cube's space lands: x, y and a bound on its radius in pixels, and whether it is in front."""
+    """Project a sphere that is given in the space of the camera table.
+
+    Returns its centre's x and y and a bound on its radius, all in pixels, and whether it is in front of the camera.
+    """
     offset = point - position_of(camera)
     depth = dot(offset, vector_at(camera, _FORWARD))
     x, y = dot(offset, vector_at(camera, _RIGHT)), dot(offset, vector_at(camera, _DOWN))
@@ -175,18 +192,19 @@ def project(camera: Buffer, point: Vec3, radius: float) -> tuple[Floats, Floats,
         x, y, stretch = x / depth, y / depth, norm(offset) / depth
     if camera[_DISTORTED]:
         x, y = distorted(camera, _LENS, x, y)
-    reach = radius * max(camera[_FX], camera[_FY]) * stretch / (depth - radius)
-    return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], reach, depth > 2.0 * radius
+    pixel_radius = radius * max(camera[_FX], camera[_FY]) * stretch / (depth - radius)
+    return x * camera[_FX] + camera[_CX], y * camera[_FY] + camera[_CY], pixel_radius, depth > 2.0 * radius
 
 
 @kernel_function
 def touches_picture(camera: Buffer, x: Floats, y: Floats, radius: Floats) -> Mask:
+    """Whether a disc, in pixels, may overlap the camera's picture."""
     return (x > -radius) & (x < camera[WIDTH] + radius) & (y > -radius) & (y < camera[HEIGHT] + radius)
 
 
 @kernel_function
 def patch_pixels(tile: Tile, patches_per_row: int) -> tuple[Ints, Ints]:
-    """Column and row of a picture's pixels, numbered in 4×4 patches so that the lanes of a tile see the same things."""
+    """The column and row of a tile's pixels. Pixels are numbered in 4×4 patches, so a tile's rays are coherent."""
     band, within = divmod(tile.first >> 4, _BAND * patches_per_row)
     index = tile.first + tile.lane
     return within // _BAND * PATCH + (index & 3), (band * _BAND + within % _BAND) * PATCH + ((index >> 2) & 3)
@@ -198,7 +216,7 @@ def in_picture(camera: Buffer, column: Ints, row: Ints) -> Mask:
 
 
 def patch_grid(camera: Camera) -> tuple[int, int]:
-    """The items to launch for `patch_pixels` to cover the picture, and the patches in a row."""
+    """The number of items to launch for `patch_pixels` to cover the picture, and the patches per row."""
     columns, rows = -(-camera.width // PATCH), -(-camera.height // (_BAND * PATCH)) * _BAND
     return columns * rows * PATCH**2, columns
 
@@ -224,7 +242,7 @@ def _fill_directions(pixel: int, camera: Buffer, directions: Buffer) -> None:
 
 
 def pixels_of(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:
-    """Where world points (n, 3) land in the picture, as (n, 2). Those behind the camera land far outside it."""
+    """Project world points (n, 3) to pixel coordinates (n, 2). Points behind the camera land far outside."""
     box = Box(np.ones(3), -camera.position)
     relative = np.ascontiguousarray(box.to_unit(points), np.float32)
     pixels = np.empty((len(relative), 2), np.float32)

@@ -1,4 +1,4 @@
-"""Marching through a grid over the unit cube, and leaping over its empty parts.
+"""Marching through a grid over the unit cube, with empty-space skipping.
 
 Rays are mirrored so that they run up every axis, which makes a cell's exit its upper corner. `t` is measured in
 the unit cube, from where the ray enters the bounds, so it stays below √3 and float32 resolves it everywhere.
@@ -29,10 +29,12 @@ from bakelight.compute import (
 )
 from bakelight.geometry.rays import vector_at
 
-MAX_REACH = 15
+MAX_REACH = 15  # the largest skip distance that a nibble holds
 
 
 class GridRay(NamedTuple):
+    """A ray that is clipped to a grid's bounds, and mirrored to run up every axis."""
+
     origin: Vec3  # mirrored, in cells, at t = 0
     direction: Vec3  # mirrored, in cells per unit of t
     inverse: Vec3
@@ -46,19 +48,19 @@ class GridRay(NamedTuple):
 def skip_distances(occupied: NDArray[np.bool_]) -> NDArray[np.int32]:
     """For each cell, eight nibbles: the side of the largest empty cube that starts there and grows along an octant.
 
-    Unlike one distance for all directions, this lets a ray that grazes or leaves a surface leap at once. Occupied
+    Unlike one distance for all directions, this lets a ray that grazes or leaves a surface skip at once. Occupied
     cells get 0. Nibble 4x + 2y + z is for rays that run down the axes whose bit is set.
     """
     side, margin = len(occupied), MAX_REACH - 1
-    clear = np.pad(~occupied, margin, constant_values=True).view(np.uint8)  # cubes of the current side, by low corner
-    reach = np.zeros((8, side, side, side), np.uint8)
+    empty = np.pad(~occupied, margin, constant_values=True).view(np.uint8)  # cubes of the current side, by low corner
+    distances = np.zeros((8, side, side, side), np.uint8)
     for grown in range(MAX_REACH):
         for octant, (x, y, z) in enumerate(itertools.product((margin, margin - grown), repeat=3)):
-            reach[octant] += clear[x : x + side, y : y + side, z : z + side]
-        clear = clear[1:] & clear[:-1]
-        clear = clear[:, 1:] & clear[:, :-1]
-        clear = clear[:, :, 1:] & clear[:, :, :-1]
-    return np.stack(list(reach[0::2] | reach[1::2] << 4), axis=-1).view("<i4")[..., 0]
+            distances[octant] += empty[x : x + side, y : y + side, z : z + side]
+        empty = empty[1:] & empty[:-1]
+        empty = empty[:, 1:] & empty[:, :-1]
+        empty = empty[:, :, 1:] & empty[:, :, :-1]
+    return np.stack(list(distances[0::2] | distances[1::2] << 4), axis=-1).view("<i4")[..., 0]
 
 
 def bounds_of(occupied: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -87,6 +89,7 @@ def enter_grid(origin: Vec3, direction: Vec3, bounds: Buffer, side: int) -> Grid
 
 @kernel_function
 def mirrored_cell(ray: GridRay, t: Floats) -> Vec3:
+    """The cell that the ray is in at `t`, in its mirrored coordinates."""
     return clamp(to_int(ray.origin + t * ray.direction), 0, ray.last_cell)
 
 

@@ -20,17 +20,19 @@ from bakelight.errors import Unavailable
 from bakelight.hub import model_file, require_extra
 
 VGG = "timm/vgg16.tv_in1k"
-_STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions, by their place in `features`
+_STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions, by their index in `features`
 _SHIFT, _SCALE = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 
 
 class Lpips:
+    """The LPIPS distance between two pictures. Making one loads the weights on the current device."""
+
     def __init__(self, folder: Path | None = None) -> None:
-        """`folder` holds VGG16's `model.safetensors`."""
+        """`folder` holds VGG16's `model.safetensors`. Without it, the file comes from the Hugging Face Hub."""
         require_extra("lpips", "LPIPS", "safetensors", "huggingface_hub", "torchmetrics")
         from safetensors import SafetensorError, safe_open
 
-        self._device, self._turn = current_device().name, threading.Lock()
+        self._device, self._lock = current_device().name, threading.Lock()
         path = model_file(VGG, "model.safetensors", folder)
         try:
             with safe_open(path, "np") as file:
@@ -52,9 +54,9 @@ class Lpips:
     def __call__(
         self, picture: NDArray[np.floating], target: NDArray[np.floating], ignored: NDArray[np.bool_] | None = None
     ) -> float:
-        """Ignored pixels count as equal."""
+        """The distance between two pictures (height, width, 3) in [0, 1]. Ignored pixels count as equal."""
         target = target if ignored is None else np.where(ignored[..., None], picture, target)
-        with self._turn, on_device(self._device):  # each picture takes all the threads, and gigabytes
+        with self._lock, on_device(self._device):  # each picture takes all the threads, and gigabytes
             return self._distance(new_tensor((2 * np.array([picture, target]) - 1 - _SHIFT) / _SCALE))
 
     def _distance(self, both: Tensor) -> float:

@@ -18,47 +18,50 @@ from bakelight.compute import (
 
 WINDOW = 11
 _MOMENTS = 4  # x, y, x² + y² and xy
-_KEPT = WINDOW * _MOMENTS
-_BELL = np.exp(-0.5 * np.square((np.arange(WINDOW) - WINDOW // 2) / 1.5))
+_RING_SIZE = WINDOW * _MOMENTS
+_GAUSSIAN = np.exp(-0.5 * np.square((np.arange(WINDOW) - WINDOW // 2) / 1.5))
 _C1, _C2 = np.float32(0.01**2), np.float32(0.03**2)
 
 
-def similarities(picture: NDArray[np.floating], target: NDArray[np.floating]) -> NDArray[np.float32]:
-    """For each channel of each pixel that a whole window surrounds."""
+def ssim_map(picture: NDArray[np.floating], target: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The SSIM of each channel of each pixel that a whole window surrounds, (height − 10, width − 10, 3)."""
     if picture.shape != target.shape or picture.shape[2:] != (3,) or min(picture.shape[:2]) < WINDOW:
         raise ValueError(f"SSIM needs two RGB pictures of one size, at least {WINDOW} pixels a side")
     result = np.empty((picture.shape[0] - WINDOW + 1, picture.shape[1] - WINDOW + 1, 3), np.float32)
     x, y = (np.ascontiguousarray(values, np.float32) for values in (picture, target))
-    _down_columns(result[0].size, x, y, (_BELL / _BELL.sum()).astype(np.float32), result)
+    _ssim_columns(result[0].size, x, y, (_GAUSSIAN / _GAUSSIAN.sum()).astype(np.float32), result)
     return result
 
 
 @tile_kernel(share=128)
-def _down_columns(tile: Tile, picture: Buffer, target: Buffer, bell: Buffer, result: Buffer) -> None:
-    """Each row is blurred sideways once, and kept for as long as the window covers it."""
-    recent, n, zero = scratch_floats(_KEPT, tile.lane), length_of(tile.lane), broadcast(0.0, tile.lane)
+def _ssim_columns(tile: Tile, picture: Buffer, target: Buffer, weights: Buffer, result: Buffer) -> None:
+    """Go down a tile of columns. Each row is blurred once, and kept in a ring while the window covers it."""
+    ring, n, zero = scratch_floats(_RING_SIZE, tile.lane), length_of(tile.lane), broadcast(0.0, tile.lane)
     for row in range(len(picture)):
         x = y = squares = products = zero
         for tap in range(WINDOW):
-            at = 3 * (row * picture.shape[1] + tap) + tile.first
-            ours, theirs = masked_load(picture, at, tile.live), masked_load(target, at, tile.live)
-            x, y = x + ours * bell[tap], y + theirs * bell[tap]
-            squares += (ours * ours + theirs * theirs) * bell[tap]
-            products += ours * theirs * bell[tap]
-        at = row % WINDOW * _MOMENTS * n
-        store(recent, at, x)
-        store(recent, at + n, y)
-        store(recent, at + 2 * n, squares)
-        store(recent, at + 3 * n, products)
+            offset = 3 * (row * picture.shape[1] + tap) + tile.first
+            x_tap, y_tap = masked_load(picture, offset, tile.live), masked_load(target, offset, tile.live)
+            x, y = x + x_tap * weights[tap], y + y_tap * weights[tap]
+            squares += (x_tap * x_tap + y_tap * y_tap) * weights[tap]
+            products += x_tap * y_tap * weights[tap]
+        offset = row % WINDOW * _MOMENTS * n
+        store(ring, offset, x)
+        store(ring, offset + n, y)
+        store(ring, offset + 2 * n, squares)
+        store(ring, offset + 3 * n, products)
         top = row - WINDOW + 1
         if top < 0:
             continue
         x = y = squares = products = zero
         for tap in range(WINDOW):
-            at = (top + tap) % WINDOW * _MOMENTS * n
-            x, y = x + load(recent, at, tile.lane) * bell[tap], y + load(recent, at + n, tile.lane) * bell[tap]
-            squares += load(recent, at + 2 * n, tile.lane) * bell[tap]
-            products += load(recent, at + 3 * n, tile.lane) * bell[tap]
-        alike = (2.0 * x * y + _C1) * (2.0 * (products - x * y) + _C2)
-        most = (x * x + y * y + _C1) * (squares - x * x - y * y + _C2)
-        masked_store(result, 3 * top * result.shape[1] + tile.first, alike / most, tile.live)
+            offset = (top + tap) % WINDOW * _MOMENTS * n
+            x, y = (
+                x + load(ring, offset, tile.lane) * weights[tap],
+                y + load(ring, offset + n, tile.lane) * weights[tap],
+            )
+            squares += load(ring, offset + 2 * n, tile.lane) * weights[tap]
+            products += load(ring, offset + 3 * n, tile.lane) * weights[tap]
+        numerator = (2.0 * x * y + _C1) * (2.0 * (products - x * y) + _C2)
+        denominator = (x * x + y * y + _C1) * (squares - x * x - y * y + _C2)
+        masked_store(result, 3 * top * result.shape[1] + tile.first, numerator / denominator, tile.live)

@@ -18,8 +18,8 @@ from bakelight.errors import BakelightError, SceneError
 FORMAT, VERSION = "bakelight", 2
 MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
-_CHUNK = 1 << 24
-_MAX_RATIO = 1032
+_CHUNK_BYTES = 1 << 24
+_MAX_DEFLATE_RATIO = 1032  # the most that DEFLATE can compress by
 DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError  # what a broken zip raises
 
 Manifest = dict[str, Any]
@@ -28,7 +28,7 @@ Arrays = dict[str, NDArray[Any]]
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong while a scene file is interpreted as one message about that file."""
+    """Turn any error in reading a scene file into a `SceneError` that names the file."""
     try:
         yield
     except OSError as error:
@@ -44,14 +44,17 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def manifest_text(manifest: Manifest) -> str:
+    """Encode a manifest as JSON. NumPy values become lists and numbers."""
     return json.dumps(manifest, allow_nan=False, default=lambda value: value.tolist())
 
 
 def raw_bytes(array: NDArray[Any]) -> memoryview:
+    """An array's bytes in C order, copied only if it is not contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, NDArray[Any]], deflate: bool) -> None:
+    """Write the manifest and the arrays as a zip. The arrays are compressed only with `deflate`."""
     listed = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
     text = manifest_text({"format": FORMAT, "version": VERSION, **manifest, "arrays": listed})
     with zipfile.ZipFile(file, "w") as archive:
@@ -65,6 +68,7 @@ def write_container(file: IO[bytes], manifest: Manifest, arrays: Mapping[str, ND
 
 
 def read_manifest(path: Path) -> Manifest:
+    """Read a file's manifest alone, and check its format and version."""
     with reading(path), zipfile.ZipFile(path) as archive:
         manifest: Manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else {}
         if manifest.get("format") != FORMAT:
@@ -78,6 +82,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def read_arrays(path: Path, manifest: Manifest) -> Arrays:
+    """Read the arrays that the manifest lists, and check their types and sizes against it."""
     with reading(path), zipfile.ZipFile(path) as archive:
         return {name: _read_array(archive, name, **entry) for name, entry in manifest["arrays"].items()}
 
@@ -90,8 +95,8 @@ def is_whole(path: Path) -> bool:
 
 
 def honest_size(entry: zipfile.ZipInfo) -> int:
-    """The size that a member claims, if DEFLATE could give that much."""
-    if entry.file_size > _MAX_RATIO * (entry.compress_size + 1):
+    """A zip member's declared size. Raises `ValueError` if that is more than DEFLATE could produce."""
+    if entry.file_size > _MAX_DEFLATE_RATIO * (entry.compress_size + 1):
         raise ValueError(f"{entry.filename} claims to be larger than it can be")
     return entry.file_size
 
@@ -102,13 +107,13 @@ def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: list[int
         raise ValueError(f"the array {name} does not match the manifest")
     raw = np.empty(entry.file_size, np.uint8)
     with archive.open(entry) as file:
-        for start in range(0, len(raw), _CHUNK):  # in pieces, so that no second copy is held
-            raw[start : start + _CHUNK] = np.frombuffer(file.read(_CHUNK), np.uint8)
+        for start in range(0, len(raw), _CHUNK_BYTES):  # in pieces, so that no second copy is held
+            raw[start : start + _CHUNK_BYTES] = np.frombuffer(file.read(_CHUNK_BYTES), np.uint8)
     return raw.view(dtype).reshape(shape)
 
 
 def checked(array: NDArray[Any], name: str, dtype: Any, *shape: int) -> NDArray[Any]:
-    """The array, if it has this type and shape (−1 is any length) and is finite. Kernels rely on that."""
+    """Return the array if it has this type and shape (−1 is any length) and is finite, as kernels assume."""
     fits = array.ndim == len(shape) and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))
     if array.dtype != dtype or not fits:
         raise ValueError(f"{name} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}")

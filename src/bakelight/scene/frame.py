@@ -27,7 +27,7 @@ from bakelight.scene.metadata import Triple
 
 
 class Framebuffer(NamedTuple):
-    """A frame as kernels take it."""
+    """The flat arrays that kernels render into."""
 
     pixels: NDArray[np.float32]  # (n, 4)
     depth: NDArray[np.float32]
@@ -35,10 +35,11 @@ class Framebuffer(NamedTuple):
 
     @classmethod
     def blank(cls, count: int, background: Triple) -> "Framebuffer":
-        """On the current device."""
+        """Allocate `count` uninitialised pixels on the current device."""
         return cls(device_empty((count, 4)), device_empty((count,)), background_channels(background))
 
     def with_depth_times(self, unit: float) -> "Framebuffer":
+        """Multiply the depths by `unit` in place, and return this framebuffer."""
         self.depth[...] *= unit
         return self
 
@@ -48,15 +49,16 @@ class Frame:
     """Rendered pixels or rays, as float32 arrays."""
 
     pixels: NDArray[np.float32]  # (…, 4): `rgb`, then `alpha`
-    depth: NDArray[np.float32]  # the mean distance along the ray to what it met, in world units; 0 for a miss
+    depth: NDArray[np.float32]  # the mean distance along the ray to what it hit, in world units; 0 for a miss
     background: Triple
-    camera: Camera | None = None  # that saw it, unless it is of loose rays
+    camera: Camera | None = None  # None for a frame from `render_rays`
 
     def __post_init__(self) -> None:
         if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
             raise BakelightError("a frame needs four float32 channels for each depth")
 
     def flat(self) -> Framebuffer:
+        """The frame as a `Framebuffer`, for kernels."""
         return Framebuffer(self.pixels.ravel().reshape(-1, 4), self.depth.ravel(), background_channels(self.background))
 
     @property
@@ -66,11 +68,12 @@ class Frame:
 
     @property
     def alpha(self) -> NDArray[np.float32]:
+        """Opacity in [0, 1]."""
         return self.pixels[..., 3]
 
     @cached_property
     def normals(self) -> NDArray[np.float32]:
-        """(height, width, 3): unit vectors in the world that face the camera, and 0 for a miss.
+        """Unit normals (height, width, 3) in world axes that face the camera, and 0 for a miss.
 
         They are estimated from `depth` when first asked for.
         """

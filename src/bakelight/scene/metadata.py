@@ -1,4 +1,4 @@
-"""What a scene knows besides its contents: its opening view, its photos and its crops."""
+"""A scene's metadata: its opening view, its training photos and its crops."""
 
 import re
 from collections.abc import Iterable
@@ -16,13 +16,14 @@ WHITE = (1.0, 1.0, 1.0)
 
 
 def triple(values: ArrayLike) -> Triple:
+    """Convert three finite numbers to a tuple of floats. Anything else raises `ValueError`."""
     x, y, z = checked(np.asarray(values, np.float64), "a vector", np.float64, 3).tolist()
     return x, y, z
 
 
 @dataclass(frozen=True)
 class View:
-    """Where a viewer opens. `fov` is in degrees, across the shorter side of the picture."""
+    """The view that a viewer opens with. `fov` is in degrees, across the shorter side of the picture."""
 
     position: Triple
     target: Triple
@@ -30,14 +31,14 @@ class View:
     fov: float
 
     def camera(self, width: int, height: int | None = None) -> Camera:
-        """Square, unless a height is given."""
+        """A camera with this view. Its picture is square, unless a height is given."""
         side = min(width, height := height or width)
         square = Camera.looking_at(self.position, self.target, self.up, self.fov, side, side)
         return replace(square, width=width, height=height, cx=width / 2, cy=height / 2)
 
 
 class Region(NamedTuple):
-    """The world points p for which `low ≤ axes·p ≤ high`. The rows of `axes` are unit vectors at right angles."""
+    """An oriented box: the world points p for which `low ≤ axes·p ≤ high`. The rows of `axes` are orthonormal."""
 
     low: NDArray[np.float64]
     high: NDArray[np.float64]
@@ -52,7 +53,7 @@ class Region(NamedTuple):
         return float(np.linalg.norm(self.high - self.low)) / 2
 
     def holds(self, points: ArrayLike, margin: ArrayLike = 0) -> NDArray[np.bool_]:
-        """For points of shape (…, 3). `margin` moves the walls outwards, and may differ by point and by axis."""
+        """Whether points (…, 3) are inside. `margin` moves the walls outwards, and may differ by point and axis."""
         along = np.asarray(points) @ self.axes.T
         return np.asarray((np.maximum(self.low - along, along - self.high) <= np.asarray(margin)).all(axis=-1))
 
@@ -77,14 +78,15 @@ class Crop:
 
 @dataclass(frozen=True)
 class Correction:
-    """What training found to be off in a photo."""
+    """The correction to a photo's exposure and pose that training found."""
 
     gains: Triple = (1.0, 1.0, 1.0)  # bring its red, green and blue to the scene's exposure
-    turn: Triple = (0.0, 0.0, 0.0)  # a rotation vector in radians, in the given camera's axes
+    turn: Triple = (0.0, 0.0, 0.0)  # a rotation vector in radians, in the uncorrected camera's axes
     shift: Triple = (0.0, 0.0, 0.0)  # in world units, along those axes
 
     @property
     def moves(self) -> bool:
+        """Whether it changes the pose."""
         return any(self.turn) or any(self.shift)
 
     def applied_to(self, camera: Camera) -> Camera:
@@ -101,15 +103,17 @@ def _file_name(name: str) -> str:
 
 
 def recorded_name(name: str) -> str:
-    """A photo's name as a scene keeps it. A path that leaves the capture's folder would tell of the user's disk."""
+    """The name that a scene records for a photo. A path outside the capture would reveal the user's folders."""
     return _file_name(name) if re.match(r"\.\./|/|[A-Za-z]:/", name) else name
 
 
 @dataclass(frozen=True)
 class TrainingView:
+    """A scene's record of one photo that it was trained on."""
+
     name: str
     fingerprint: str  # of the photo's content
-    camera: Camera  # as it was trained with, so after the correction
+    camera: Camera  # as used in training, so with the correction applied
     correction: Correction = Correction()
 
     def __post_init__(self) -> None:
@@ -130,7 +134,7 @@ def title_in(manifest: Manifest) -> str | None:
 
 @dataclass(frozen=True)
 class About:
-    """What a scene knows besides its contents."""
+    """A scene's metadata: everything in its manifest that does not depend on the method."""
 
     view: View
     background: Triple = WHITE
@@ -160,17 +164,18 @@ class About:
         return [view.camera for view in self.trained_on]
 
     def public(self) -> "About":
-        """Without the record of the photos, the settings, the crops and the seal."""
+        """A copy without the record of the photos, the settings, the crops and the seal."""
         return replace(self, trained_on=(), settings={}, crops=(), seal=None)
 
     def without_folders(self) -> "About":
-        """With the photos' file names alone, for a scene that is meant to be passed on."""
+        """A copy in which photos have only their file names, for a scene that is meant to be passed on."""
         views = tuple(replace(view, name=_file_name(view.name)) for view in self.trained_on)
         prompt = self.settings.get("object_at")
         settings = self.settings | ({"object_at": _file_name(prompt)} if isinstance(prompt, str) else {})
         return replace(self, trained_on=views, settings=settings)
 
     def cropped(self, region: Region) -> "About":
+        """A copy that records one more crop."""
         return replace(self, crops=(*self.crops, Crop.of(*region)))
 
     @property
@@ -178,24 +183,26 @@ class About:
         return self.settings.get("validation_psnr")
 
     def scored(self, psnr: float) -> "About":
+        """A copy that records this validation PSNR."""
         return replace(self, settings=self.settings | {"validation_psnr": round(psnr, 2)})
 
     def corrected(self, corrections: Iterable[Correction]) -> "About":
+        """A copy with one correction applied to each training view, in order."""
         views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
         return replace(self, trained_on=tuple(views))
 
     def recognised(self, views: Iterable[TrainingView]) -> list[TrainingView]:
-        """Views as they are given, with the corrections that were found for the same photos in the same poses."""
+        """Apply the recorded corrections to those views that have the photo and the pose of a training view."""
         known = {view.fingerprint: view for view in self.trained_on}
 
         def recognise(view: TrainingView) -> TrainingView:
-            own = known.get(view.fingerprint, view)
-            corrected = view.corrected(own.correction)
-            return corrected if np.allclose(corrected.camera.pose, own.camera.pose) else view
+            recorded = known.get(view.fingerprint, view)
+            corrected = view.corrected(recorded.correction)
+            return corrected if np.allclose(corrected.camera.pose, recorded.camera.pose) else view
 
         return list(map(recognise, views))
 
-    def reading_options(self, **given: Any) -> dict[str, Any]:
-        """These options, with the holdout and the meaning of masks that the scene was made with where they are None."""
-        own = {option: self.settings.get(option) for option in ("holdout", "masks")}
-        return own | {option: value for option, value in given.items() if value is not None}
+    def reading_options(self, **options: Any) -> dict[str, Any]:
+        """Options for reading a capture. A holdout or masks option that is None takes the scene's own value."""
+        recorded = {option: self.settings.get(option) for option in ("holdout", "masks")}
+        return recorded | {option: value for option, value in options.items() if value is not None}

@@ -13,34 +13,27 @@ from typing import IO, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bakelight.compute import (
-    map_on_threads,
-    to_host,
-)
+from bakelight.compute import map_on_threads, to_host
 from bakelight.files import atomic_write
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_rays
 from bakelight.provenance import Origin, Seal, digest_of
 from bakelight.scene.container import Arrays, Manifest, raw_bytes, write_container
 from bakelight.scene.frame import Frame, Framebuffer
-from bakelight.scene.metadata import (
-    About,
-    Region,
-    TrainingView,
-)
+from bakelight.scene.metadata import About, Region, TrainingView
 
 
 class Extent(NamedTuple):
-    """Where a scene has its detail."""
+    """The region in which a scene has detail, and the size of that detail."""
 
     region: Region
     cell: float  # the side of its finest cells, in world units
-    typical_cell: float  # and the length along a ray of those that the photos mostly show
+    typical_cell: float  # the length along a ray of the cells that the photos mostly show
     hardened: "Scene"  # a version whose depths are as near to the first surface as the method can tell
 
 
 class Scene(ABC):
-    """Something that renders, in the coordinates of the poses that it was made from."""
+    """A renderable scene, in the coordinates of the poses that it was made from."""
 
     method: ClassVar[str]
     kind: ClassVar[str] = "scene"  # or "checkpoint", for a field that is not baked yet
@@ -48,11 +41,11 @@ class Scene(ABC):
     about: About
 
     def render(self, camera: Camera) -> Frame:
-        """The picture that a camera sees, with arrays of shape (height, width, …)."""
+        """Render a camera's picture, as a `Frame` with arrays of shape (height, width, …)."""
         return self._frame(self.draw(camera), (camera.height, camera.width), camera)
 
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        """What rays of shape (…, 3) see. Directions need not be unit vectors."""
+        """Render rays of shape (…, 3). Directions need not be unit vectors."""
         return self._frame(self.draw_rays(origins, directions), np.shape(directions)[:-1])
 
     def _frame(self, target: Framebuffer, shape: tuple[int, ...], camera: Camera | None = None) -> Frame:
@@ -60,11 +53,12 @@ class Scene(ABC):
         return Frame(pixels.reshape(*shape, 4), depth.reshape(shape), self.about.background, camera)
 
     def draw(self, camera: Camera) -> Framebuffer:
-        """As `render`, but flat, and left on the current device."""
+        """Render a camera's picture into a flat `Framebuffer` that stays on the current device."""
         return self.draw_rays(*camera_rays(camera))
 
     @abstractmethod
-    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer: ...
+    def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
+        """Render rays into a flat `Framebuffer` that stays on the current device."""
 
     @abstractmethod
     def contents(self) -> tuple[Manifest, Arrays]:
@@ -75,32 +69,33 @@ class Scene(ABC):
         return False
 
     def _repr_html_(self) -> str:
-        """For Jupyter."""
+        """Show the scene in Jupyter."""
         return Scene.to_html(self)
 
     def with_about(self, about: About) -> Self:
-        twin = copy.copy(self)
-        twin.__dict__["about"] = about
-        return twin
+        """A shallow copy with other metadata."""
+        clone = copy.copy(self)
+        clone.__dict__["about"] = about
+        return clone
 
     def scored(self, psnr: float) -> Self:
-        """The same scene, on record as having this PSNR on its validation pixels."""
+        """A copy that records this PSNR on its validation pixels."""
         return self.with_about(self.about.scored(psnr))
 
     def having_seen(self, views: Iterable[TrainingView]) -> Self:
-        """The same scene, on record as trained on these views too. What it knows of their faults stays."""
+        """A copy that records these training views too. Corrections that it already has for them are kept."""
         seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.recognised(views))}
         return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
 
     def fingerprint(self) -> str:
-        """Identifies its contents and how they are shown, wherever it was loaded from."""
+        """A digest of the scene's arrays and of how they are shown, whatever file it was loaded from."""
         about, arrays = self.about, self.contents()[1]
         checksums = map_on_threads(lambda name: zlib.crc32(raw_bytes(arrays[name])), sorted(arrays))
         shown = np.hstack([*astuple(about.view), about.background], dtype=np.float64).tolist()
         return digest_of(ascii([checksums, shown, about.title, about.walk_through]).encode())
 
     def sealed(self, origin: Origin) -> Self:
-        """The same scene, with a record of where it came from. Any later edit breaks that seal."""
+        """A copy that records where it came from. Any later edit breaks that seal."""
         return self.with_about(replace(self.about, seal=Seal(origin, self.fingerprint()).to_text()))
 
     def is_sealed(self) -> bool:
@@ -109,15 +104,17 @@ class Scene(ABC):
         return seal is not None and seal.digest == self.fingerprint()
 
     def stored(self) -> tuple[Manifest, Arrays]:
+        """The whole manifest and the arrays, as a .bake file holds them."""
         section, arrays = self.contents()
         return {"method": self.method, "kind": self.kind, **asdict(self.about), self.method: section}, arrays
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the scene to a .bake file, atomically."""
         with atomic_write(Path(path)) as temporary, temporary.open("wb") as file:
             self._write(file)
 
     def to_bytes(self) -> bytes:
-        """What `save` would write."""
+        """The bytes that `save` would write."""
         file = io.BytesIO()
         self._write(file)
         return file.getvalue()
