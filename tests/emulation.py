@@ -1,4 +1,4 @@
-"""The emulated GPU, made as strict as a real one about which memory is whose."""
+"""The emulated GPU, made as strict as a real one about keeping host and device memory apart."""
 
 from collections import Counter
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ _WAITS = ("_local_scalar_dense", "nonzero")
 
 
 class Traffic(TorchDispatchMode):
-    """Counts the times that the host would wait, and the bytes that would cross."""
+    """Counts the times that the host would wait for a GPU, and the bytes that would be copied between them."""
 
     def __init__(self):
         super().__init__()
@@ -29,7 +29,10 @@ class Traffic(TorchDispatchMode):
 
 @contextmanager
 def strictly_emulated():
-    """NumPy cannot read a device's array, and a tensor that is made without naming a device mixes with none."""
+    """Run on the emulator, and yield its `Traffic`.
+
+    As on a real GPU, NumPy cannot read a device array, and a tensor made without naming a device cannot mix with one.
+    """
     traffic, put, get = Traffic(), Emulator.put, Emulator.get
 
     def refuse(*_, **__):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bakelight.errors import WriteError
 
-_RETRY_SECONDS = (0.05, 0.2, 0.5, 1, 2)
+_PAUSES = (0.05, 0.2, 0.5, 1, 2)  # in seconds, between tries at a rename
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def move(source: Path, target: Path) -> None:
 
     Windows refuses while either is open, as it is for a moment in the viewer's server or a virus scanner.
     """
-    for pause in _RETRY_SECONDS:
+    for pause in _PAUSES:
         with suppress(PermissionError):
             source.replace(target)
             return

@@ -7,9 +7,10 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from numba.core import event
 
 from bakelight import BakelightWarning
-from bakelight.compute import cache, kernel, kernel_function, seconds_compiling
+from bakelight.compute import cache, kernel, kernel_function
 from bakelight.compute.host import cache_files
 
 
@@ -19,10 +20,11 @@ def _double(item, values):
 
 def compiles(dtype=np.float32):
     """Whether a process that has not met the kernel would compile it. It must work either way."""
-    values, before = np.arange(5, dtype=dtype), seconds_compiling()
-    kernel(share=8)(_double)(len(values), values)
+    values = np.arange(5, dtype=dtype)
+    with event.install_recorder("numba:compile") as compilations:
+        kernel(share=8)(_double)(len(values), values)
     assert values.tolist() == [0, 2, 4, 6, 8]
-    return seconds_compiling() > before
+    return bool(compilations.buffer)
 
 
 @pytest.fixture
@@ -65,7 +67,8 @@ def test_the_users_folder_stands_in_for_the_packages(folder, monkeypatch):
 def test_processes_that_compile_at_once_keep_each_others_work(folder):
     script = """
 import sys, numpy as np
-from bakelight.compute import kernel, seconds_compiling
+from numba.core import event
+from bakelight.compute import kernel
 
 @kernel(share=8)
 def double(item, values):
@@ -73,10 +76,11 @@ def double(item, values):
 
 print(flush=True)
 sys.stdin.read()
-for dtype in sys.argv[1:]:
-    double(3, values := np.arange(3, dtype=dtype))
-    assert values.tolist() == [0, 2, 4]
-print(seconds_compiling() > 0)
+with event.install_recorder("numba:compile") as compilations:
+    for dtype in sys.argv[1:]:
+        double(3, values := np.arange(3, dtype=dtype))
+        assert values.tolist() == [0, 2, 4]
+print(bool(compilations.buffer))
 """
     command, dtypes = [sys.executable, "-c", script], ["float32", "int32", "int32"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

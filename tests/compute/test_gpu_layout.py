@@ -42,7 +42,7 @@ def test_pictures_match(job, name):
     )
 
 
-def test_a_few_steps_of_every_learner_match(job):
+def test_a_few_steps_of_every_trainer_match(job):
     with strictly_emulated():
         agreement = step_agreement(*job[:2], "emulated")
     assert min(agreement.values()) > 0.9, agreement
@@ -50,16 +50,16 @@ def test_a_few_steps_of_every_learner_match(job):
 
 def test_make_gives_as_good_a_scene_and_a_step_seldom_waits_or_copies(job, tmp_path):
     photos, made, steps = job
-    marks = {"train": [], "tune": []}
+    samples = {"train": [], "tune": []}
 
     def note(now):
-        if now.stage in marks and now.note is None:
-            marks[now.stage].append((traffic.counts["waits"], traffic.counts["bytes"]))
+        if now.stage in samples and now.note is None:
+            samples[now.stage].append((traffic.counts["waits"], traffic.counts["bytes"]))
 
     with strictly_emulated() as traffic, traffic:
         bakelight.make(photos, tmp_path, steps=steps, page=False, report=note)
     assert bakelight.evaluate(tmp_path, photos).psnr == pytest.approx(bakelight.evaluate(made, photos).psnr, abs=0.7)
-    for stage, counts in marks.items():
+    for stage, counts in samples.items():
         waits, copied = np.median(np.diff(counts, axis=0), axis=0)
         assert waits <= 14 and copied < 1000, stage
 
@@ -69,8 +69,8 @@ def test_the_simulator_runs_each_item_of_each_group_once():
     script = """
 import numpy as np
 from numba import cuda
-from bakelight.compute import add_to, filled, kernel, tile_kernel
-from bakelight.compute.launch import THREADS_A_BLOCK, grid_for
+from bakelight.compute import atomic_add, broadcast, kernel, tile_kernel
+from bakelight.compute.launch import THREADS_PER_BLOCK, grid_for
 from bakelight.compute.backends.ptx import entry_for
 from bakelight.compute.compiler import OPTIONS
 import numba
@@ -81,13 +81,13 @@ def by_item(item, visits):
 
 @tile_kernel(share=16)
 def by_tile(tile, visits):
-    add_to(visits, tile.group * visits.shape[1] + tile.first, filled(1.0, tile.lane) * tile.live * tile.size)
+    atomic_add(visits, tile.group * visits.shape[1] + tile.first, broadcast(1.0, tile.lane) * tile.live * tile.size)
 
 for launched, groups in ((by_item, 1), (by_tile, 3)):
     thread = numba.njit(**OPTIONS)(launched.thread.py_func)
-    for count in (1, THREADS_A_BLOCK, 2 * THREADS_A_BLOCK + 5):
+    for count in (1, THREADS_PER_BLOCK, 2 * THREADS_PER_BLOCK + 5):
         visits = np.zeros((4, 200), np.float32)
-        cuda.jit(entry_for(thread))[grid_for(count, groups), THREADS_A_BLOCK](count, (visits,))
+        cuda.jit(entry_for(thread))[grid_for(count, groups), THREADS_PER_BLOCK](count, (visits,))
         assert (visits[:groups, :count] == 1).all() and visits.sum() == groups * count
 print(type(cuda.jit(lambda: None)).__name__)
 """
@@ -96,7 +96,7 @@ print(type(cuda.jit(lambda: None)).__name__)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint16])
-def test_atomic_adjustments_lose_nothing_and_spare_their_neighbours(monkeypatch, dtype):
+def test_atomic_updates_lose_nothing_and_spare_their_neighbours(monkeypatch, dtype):
     """The same code as a GPU gets, here among the CPU's threads."""
     monkeypatch.setattr(atomics, "on_cuda", lambda _: True)
 

@@ -94,7 +94,7 @@ def test_sums_across_any_width(width):
     np.testing.assert_allclose(result, rows.sum(axis=1)[[0, 1, 2, 3, 0]], rtol=1e-6)
 
 
-def test_gather_and_push_keep_the_order():
+def test_gather_and_compress_store_keep_the_order():
     random = np.random.default_rng(0)
     values, indices = random.normal(size=50).astype(np.float32), random.integers(50, size=107, dtype=np.int32)
     queue, end = np.empty(107 + 16, np.float32), np.zeros(1, np.int64)
@@ -124,4 +124,4 @@ def test_older_processors_render_the_same(cpu, features):
     )
     command = [sys.executable, "-c", script, DATA / "balls_sh9.npz", DATA / "balls_sh9_rays.npz"]
     environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    assert float(subprocess.check_output(command, env=environment)) < 0.011  # the light at which rays stop
+    assert float(subprocess.check_output(command, env=environment)) < 0.011  # the transmittance at which rays stop

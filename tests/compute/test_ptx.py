@@ -32,7 +32,7 @@ ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._transform_rays"}
 for module in pkgutil.walk_packages(bakelight.__path__, "bakelight."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-KERNELS = [kernel for kernel in Kernel.everything if kernel.name.startswith("bakelight.")]
+KERNELS = [kernel for kernel in Kernel.registry if kernel.name.startswith("bakelight.")]
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +61,13 @@ def everything_has_run(made, made_place, tmp_path_factory):
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 
 
-def example_of(of):
+def example_of(numba_type):
     """An argument of a Numba type, as a GPU is given it."""
-    if isinstance(of, numba.types.Array):
-        return tensors.as_tensor(np.zeros([2] * of.ndim, numba.np.numpy_support.as_dtype(of.dtype)))
-    if isinstance(of, numba.types.BaseTuple):
-        return getattr(getattr(of, "instance_class", None), "_make", tuple)(map(example_of, of))
-    return {"float32": np.float32(1), "int32": np.int32(1), "bool": True}.get(str(of), 1)
+    if isinstance(numba_type, numba.types.Array):
+        return tensors.as_tensor(np.zeros([2] * numba_type.ndim, numba.np.numpy_support.as_dtype(numba_type.dtype)))
+    if isinstance(numba_type, numba.types.BaseTuple):
+        return getattr(getattr(numba_type, "instance_class", None), "_make", tuple)(map(example_of, numba_type))
+    return {"float32": np.float32(1), "int32": np.int32(1), "bool": True}.get(str(numba_type), 1)
 
 
 @pytest.mark.parametrize("launched", KERNELS, ids=lambda launched: launched.name)
@@ -109,7 +109,7 @@ def test_a_launch_passes_the_tensors_own_memory_on_pytorchs_stream(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: HOPPER)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=77))
     device = gpu.Gpu.__new__(gpu.Gpu)
-    device.place, device._context, device._functions = torch.device("cpu"), "context", {}
+    device.torch_device, device._context, device._functions = torch.device("cpu"), "context", {}
 
     rays = Rays(torch.zeros(70, 3), torch.zeros(70, 3, dtype=torch.float32))
     device.launch(_scale, 70, 1, (rays, static_width(4), np.float32(-2), True))

@@ -11,8 +11,7 @@ import pytest
 import torch
 
 import bakelight
-from bakelight import compute
-from bakelight.compute import current_device, devices
+from bakelight.compute import backends, current_device, devices
 from bakelight.compute.backends.tensors import Emulator
 from bakelight.compute.host import cache_files, trial
 from bakelight.compute.process_group import ProcessGroup
@@ -45,7 +44,7 @@ def obstacle(identity="a GPU", retry=False):
     return trial.trial_obstacle("emulated", 0, [identity], retry)
 
 
-def test_a_sound_device_passes_in_a_child_that_joins_no_team_and_is_not_tried_again(tmp_path, monkeypatch):
+def test_a_sound_device_passes_in_a_child_that_joins_no_process_group_and_is_not_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(cache_files, "cache_folders", lambda: [tmp_path])
     for name, value in {"TORCHELASTIC_RUN_ID": "job", "WORLD_SIZE": "2", "RANK": "1"}.items():
         monkeypatch.setenv(name, value)
@@ -86,8 +85,8 @@ def test_other_hardware_or_libraries_are_tried_afresh(child, monkeypatch):
 
 def test_auto_falls_back_with_the_cause_and_cuda_refuses_until_it_passes(child, monkeypatch):
     emulator = devices.device_named("emulated")
-    gpu = SimpleNamespace(chosen_index=lambda: 0, identity_of=lambda _: ["a GPU"], opened=lambda: emulator)
-    monkeypatch.setattr(compute, "gpu", gpu, raising=False)
+    gpu = SimpleNamespace(chosen_index=lambda: 0, identity_of=lambda _: ["a GPU"], open_gpu=lambda: emulator)
+    monkeypatch.setattr(backends, "cuda", gpu, raising=False)
     monkeypatch.setattr(devices, "gpu_is_present", lambda: True)
     monkeypatch.setattr(devices, "gpu_obstacle", lambda: None)
     named = devices.device_named.__wrapped__
@@ -100,7 +99,7 @@ def test_auto_falls_back_with_the_cause_and_cuda_refuses_until_it_passes(child, 
     assert named("cuda") is named("auto") is emulator
 
 
-def test_one_member_without_a_gpu_takes_the_whole_team_to_the_cpu():
+def test_one_process_without_a_gpu_takes_the_whole_group_to_the_cpu():
     class WithOneOnItsCpu(ProcessGroup):
         def any(self, flag):
             return True
@@ -117,7 +116,7 @@ def test_one_member_without_a_gpu_takes_the_whole_team_to_the_cpu():
 
 def test_a_wrong_picture_is_a_fault(made_place, monkeypatch):
     get = Emulator.get
-    monkeypatch.setattr(Emulator, "get", lambda *given: get(*given) * np.float32(0.95))
+    monkeypatch.setattr(Emulator, "get", lambda *arguments: get(*arguments) * np.float32(0.95))
     assert "picture" in Agreement(device_trial.picture_agreement(made_place, "emulated"), {}, 0).fault()
 
 

@@ -11,7 +11,7 @@ from bakelight.compute.arrays import (
     to_host,
 )
 from bakelight.compute.backends.threads import map_on_threads, thread_count
-from bakelight.compute.compiler import allocator, kernel_function, seconds_compiling
+from bakelight.compute.compiler import allocator, kernel_function
 from bakelight.compute.devices import current_device, on_device, once_a_device
 from bakelight.compute.lang.atomics import atomic_add, atomic_reserve, atomic_update
 from bakelight.compute.lang.elementwise import above_bit, maximum, minimum, sqrt, to_float, to_int, where
@@ -132,7 +132,6 @@ __all__ = [
     "scatter",
     "scratch_floats",
     "scratch_ints",
-    "seconds_compiling",
     "sigmoid",
     "sincos",
     "sincos_small",

@@ -1,13 +1,12 @@
-"""Arrays on the current device, and their way to and from the host."""
+"""Allocating arrays on the current device, and copying them to and from the host."""
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute.devices import Device, current_device
+from bakelight.compute.backends.device import device_of, mapped
+from bakelight.compute.devices import current_device
 
 Value = TypeVar("Value")
 
@@ -27,40 +26,24 @@ def device_full(shape: tuple[int, ...], value: float, dtype: Any = np.float32) -
 
 
 def device_range(count: int) -> NDArray[np.int32]:
-    return current_device().numbered(count)
-
-
-def holder_of(value: Any) -> Any:
-    """The device that holds an array, or any array in a tuple. None for the host."""
-    if isinstance(value, tuple):
-        return next(filter(None, map(holder_of, value)), None)
-    return Device.opened.get(value.device.type) if hasattr(value, "data_ptr") else None
-
-
-def mapped(function: Callable[[Any], Any], value: Value) -> Value:
-    """The same tuples and dataclasses, with `function` applied to everything else in them."""
-    if isinstance(value, tuple):
-        return cast(Value, getattr(value, "_make", tuple)(mapped(function, item) for item in value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: mapped(function, getattr(value, field.name)) for field in dataclasses.fields(value)}
-        return cast(Value, type(value)(**fields))
-    return cast(Value, function(value))
+    """The integers 0 to `count` − 1, on the current device."""
+    return current_device().arange(count)
 
 
 def to_device(value: Value) -> Value:
-    """An array, or a structure of them, on the current device. Only on the CPU is it the same memory."""
+    """Copy an array, or a structure of them, to the current device. On the CPU nothing is copied."""
     put = current_device().put
     return mapped(lambda item: put(item) if isinstance(item, np.ndarray) else item, value)
 
 
 def to_host(value: Value) -> Value:
-    """The reverse, which waits for the device."""
-    return mapped(lambda item: holder.get(item) if (holder := holder_of(item)) else item, value)
+    """Copy an array, or a structure of them, to the host. This waits for the device. Host arrays are not copied."""
+    return mapped(lambda item: device.get(item) if (device := device_of(item)) else item, value)
 
 
 def duplicate(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy on the current device."""
-    if holder_of(array):
+    """Make a copy of an array on the current device."""
+    if device_of(array):
         return cast(NDArray[Any], cast(Any, array).clone())
     copy = device_zeros(array.shape, array.dtype)
     copy[...] = to_device(array)
@@ -68,7 +51,7 @@ def duplicate(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def nonzero(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """The indices at which a row of flags is set. It waits for the device."""
-    if holder_of(flags):
+    """The indices at which a 1D array of flags is set. This waits for the device."""
+    if device_of(flags):
         return cast(NDArray[np.int32], cast(Any, flags).nonzero().ravel().int())
     return np.flatnonzero(flags).astype(np.int32)

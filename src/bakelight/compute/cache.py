@@ -28,8 +28,8 @@ _HOST_ONLY = {
     "arrays",
     "dense",
     "detection",
+    "device",
     "devices",
-    "distributed",
     "cuda",
     "host",
     "process_group",
@@ -71,11 +71,15 @@ def _described_value(used: Any) -> Any:
     return used if isinstance(used, int | float | np.generic) else getattr(used, "_fields", None)
 
 
-def _described_type(of: Any) -> Any:
-    """A type's name leaves out a named tuple's module and fields."""
-    if isinstance(of, tuple | numba.types.BaseTuple):
-        return getattr(of, "instance_class", None), getattr(of, "fields", ()), list(map(_described_type, of))
-    return str(of)
+def _described_type(numba_type: Any) -> Any:
+    """Describe a type for a cache key. Its name alone would leave out a named tuple's module and fields."""
+    if isinstance(numba_type, tuple | numba.types.BaseTuple):
+        return (
+            getattr(numba_type, "instance_class", None),
+            getattr(numba_type, "fields", ()),
+            list(map(_described_type, numba_type)),
+        )
+    return str(numba_type)
 
 
 @functools.cache
@@ -102,7 +106,7 @@ class CacheEntry:
 
 
 class CpuCache(NullCache):  # type: ignore[misc]
-    """What a Numba dispatcher asks before it compiles, and tells afterwards."""
+    """The cache of a Numba dispatcher, which it consults before compiling and updates afterwards."""
 
     def __init__(self, body: Any, driver: str) -> None:
         self._body, self._driver = body, driver

@@ -1,4 +1,4 @@
-"""Turning plain Python functions into machine code, and counting the time that it takes."""
+"""Compiling plain Python functions to machine code with Numba."""
 
 import types
 from collections.abc import Callable
@@ -16,17 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so they need no reference counting.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"nnan", "nsz", "contract"}}
 
-_compile_timer = event.TimingListener()
-event.register("numba:compile", _compile_timer)
-
-
-def seconds_compiling() -> float:
-    """The time that this process has spent compiling kernels, which time budgets leave out."""
-    return float(_compile_timer.duration) if _compile_timer.done else 0.0
-
 
 def compiling() -> AbstractContextManager[None]:
-    """For compilation that Numba does not announce itself."""
+    """Announce a compilation that Numba does not announce itself, so that the work clock leaves it out."""
     return cast(AbstractContextManager[None], event.trigger_event("numba:compile", {"dispatcher": None, "args": ()}))
 
 
@@ -43,19 +35,19 @@ def kernel_function(function: Function) -> Function:
 
 
 def allocator(function: Function) -> Function:
-    """A kernel function that returns scratch memory. It is pasted into its caller, which then owns that memory."""
+    """Declare a kernel function that returns scratch memory. It is inlined, so its caller owns that memory."""
     return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
 
 
 def with_body(driver: Callable[..., None], body: Any) -> Callable[..., None]:
-    """A copy of `driver` whose global `BODY` is this. Numba caches neither closures nor functions as arguments."""
+    """Copy `driver` with its global `BODY` set to `body`. Numba caches neither closures nor function arguments."""
     copy = types.FunctionType(driver.__code__, {**driver.__globals__, "BODY": body}, body.__name__)
     copy.__qualname__ = f"{body.__name__}{driver.__name__}_{digest(body)}"  # names its machine code
     return copy
 
 
 def specialise(driver: Callable[..., None], body: Any) -> Any:
-    """Compile `with_body` for the CPU, and keep it on disk."""
+    """Compile `with_body(driver, body)` for the CPU, cached on disk."""
     compiled = numba.njit(nogil=True, **OPTIONS)(with_body(driver, body))
     compiled._cache = CpuCache(body, driver.__name__)
     return compiled

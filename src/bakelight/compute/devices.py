@@ -1,79 +1,35 @@
-"""Where work is done. Code allocates on the *current* device, and a kernel runs where its arrays are.
+"""Choosing the device. Code allocates on the *current* device, and a kernel runs where its arrays are.
 
 On the CPU, arrays are NumPy's. On a GPU they are PyTorch's, and code keeps to what the two have in common:
 slicing, indexing, arithmetic, `reshape`, `sum` and `cumsum`. Annotations say `NDArray` for both.
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ClassVar, Generic, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Generic, TypeVar
 
 from bakelight.compute.backends.detection import Obstacle, gpu_is_present, gpu_obstacle
-from bakelight.compute.host.resources import thread_count, usable_cores
+from bakelight.compute.backends.device import CPU, Device
 from bakelight.compute.host.trial import trial_obstacle
-from bakelight.compute.lang.storage import aligned_zeros
-from bakelight.compute.process_group import SINGLE_PROCESS, ProcessGroup
+from bakelight.compute.process_group.interface import SINGLE_PROCESS, ProcessGroup
 from bakelight.errors import BakelightError, Unavailable, choose, warn
 from bakelight.settings import DEVICES
 
 Value = TypeVar("Value")
 
 
-class Device:
-    """The CPU, and what every other device overrides."""
-
-    name = "cpu"
-    bulk = 1  # how many times as much work a launch needs, to be worth its overhead
-    opened: ClassVar[dict[str, Any]] = {}  # the other devices in use, by PyTorch's name for their memory
-
-    @property
-    def spoken(self) -> str:
-        return "1 CPU thread" if thread_count() == 1 else f"{thread_count()} CPU threads"
-
-    @property
-    def speed(self) -> float:
-        """Roughly how much a second of training achieves, against one on two cores."""
-        return math.sqrt(usable_cores() / 2)
-
-    @property
-    def owners(self) -> int:
-        """How many groups should share out memory that an `in_order` launch changes."""
-        return thread_count()
-
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        return np.empty(shape, dtype)
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        return aligned_zeros(shape, dtype)
-
-    def numbered(self, count: int) -> NDArray[np.int32]:
-        return np.arange(count, dtype=np.int32)
-
-    def put(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array
-
-    @contextmanager
-    def advising_on_memory(self) -> Iterator[None]:
-        yield
+_current: ContextVar[Device | None] = ContextVar("device", default=None)
 
 
-CPU = Device()
-_chosen: ContextVar[Device | None] = ContextVar("device", default=None)
-
-
-def _trusted_gpu(retry: bool) -> Device | Obstacle:
-    """It is tried first, so that whatever is wrong shows here and not in the middle of a job."""
+def _open_gpu(retry: bool) -> Device | Obstacle:
+    """Open the GPU, or say why not. A trial comes first, so that a fault shows here and not during a job."""
     try:
         from bakelight.compute.backends import cuda as gpu
 
         index = gpu.chosen_index()
-        return trial_obstacle("cuda", index, gpu.identity_of(index), retry) or gpu.opened()
+        return trial_obstacle("cuda", index, gpu.identity_of(index), retry) or gpu.open_gpu()
     except BakelightError as error:
         return Obstacle(
             error.cause.removesuffix("."), error.remedy.removesuffix(".").removesuffix(", or use --device cpu")
@@ -85,6 +41,7 @@ def _trusted_gpu(retry: bool) -> Device | Obstacle:
 
 @functools.cache
 def device_named(name: str) -> Device:
+    """Open the device with this name. "auto" is a GPU that works, or else the CPU."""
     choose("device", name, DEVICES)
     if name == "emulated":
         from bakelight.compute.backends.tensors import Emulator
@@ -92,7 +49,7 @@ def device_named(name: str) -> Device:
         return Emulator()
     if name == "cpu" or (name == "auto" and not gpu_is_present()):
         return CPU
-    if isinstance(found := gpu_obstacle() or _trusted_gpu(retry=name == "cuda"), Device):
+    if isinstance(found := gpu_obstacle() or _open_gpu(retry=name == "cuda"), Device):
         return found
     if name == "cuda":
         raise Unavailable(f"no GPU can be used: {found.cause}.", f"{found.remedy}, or use --device cpu.")
@@ -101,41 +58,42 @@ def device_named(name: str) -> Device:
 
 
 def current_device() -> Device:
-    return _chosen.get() or device_named("auto")
+    """The device of the innermost `on_device` block, or else the one that "auto" picks."""
+    return _current.get() or device_named("auto")
 
 
 def is_emulating() -> bool:
-    """Unlike `current_device`, this never opens a GPU."""
-    return (_chosen.get() or CPU).name == "emulated"
+    """Whether the current device is the emulator. Unlike `current_device`, this never opens a GPU."""
+    return (_current.get() or CPU).name == "emulated"
 
 
 @contextmanager
 def on_device(name: str, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Device]:
     """Compute on "cpu" or "cuda" within this block. "auto" keeps an outer block's choice, or else prefers a GPU.
 
-    If "auto" leaves one member of the `group` on its CPU, it leaves them all there.
+    If "auto" leaves one process of the `group` on its CPU, it leaves them all there.
     """
     device = current_device() if name == "auto" else device_named(name)
     if group.any(device is CPU) and device is not CPU and name == "auto":
         warn("using the CPU and not the NVIDIA GPU, because another process of the job has no GPU that it can use")
         device = CPU
-    token = _chosen.set(device)
+    token = _current.set(device)
     try:
-        with device.advising_on_memory():
+        with device.explaining_out_of_memory():
             yield device
     finally:
-        _chosen.reset(token)
+        _current.reset(token)
 
 
 class once_a_device(Generic[Value]):
     """Like `functools.cached_property`, with a value for each device that is current when it is read."""
 
-    def __init__(self, make: Callable[[Any], Value]) -> None:
-        self._make = make
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        self._function = function
 
-    def __get__(self, owner: Any, _: Any = None) -> Value:
-        key = f"{self._make.__name__} on {current_device().name}"
-        if key not in owner.__dict__:
-            owner.__dict__[key] = self._make(owner)
-        value: Value = owner.__dict__[key]
+    def __get__(self, instance: Any, _: Any = None) -> Value:
+        key = f"{self._function.__name__} on {current_device().name}"
+        if key not in instance.__dict__:
+            instance.__dict__[key] = self._function(instance)
+        value: Value = instance.__dict__[key]
         return value

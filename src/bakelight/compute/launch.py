@@ -1,4 +1,4 @@
-"""Kernels: functions for one item or one tile of items, run over many."""
+"""Declaring and launching kernels: functions of one item, or of one tile of items, that are run over many."""
 
 import functools
 from collections.abc import Callable
@@ -6,14 +6,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bakelight.compute.arrays import holder_of
-from bakelight.compute.backends.threads import run_together, thread_count
+from bakelight.compute.backends.device import Device, device_of
+from bakelight.compute.backends.threads import run_on_threads, thread_count
 from bakelight.compute.compiler import kernel_function, specialise, with_body
-from bakelight.compute.devices import Device
 from bakelight.compute.lang.atomics import atomic_reserve
 from bakelight.compute.lang.shuffles import iota
 
-LANES = 16  # of a CPU
+LANES = 16  # on a CPU; a GPU thread has one
 THREADS_PER_BLOCK = 64  # few, since a batch has few rays to spread over a GPU
 
 BODY: Any = None  # set for each kernel by `with_body`
@@ -29,23 +28,23 @@ class Tile(NamedTuple):
     group: int
 
 
-def _drive_items(cursor: Any, count: int, share: int, _groups: int, arguments: tuple[Any, ...]) -> None:
-    start = atomic_reserve(cursor, share)
+def _drive_items(cursor: Any, count: int, grain: int, _groups: int, arguments: tuple[Any, ...]) -> None:
+    start = atomic_reserve(cursor, grain)
     while start < count:
-        for item in range(start, min(start + share, count)):
+        for item in range(start, min(start + grain, count)):
             BODY(item, *arguments)
-        start = atomic_reserve(cursor, share)
+        start = atomic_reserve(cursor, grain)
 
 
-def _drive_tiles(cursor: Any, count: int, share: int, groups: int, arguments: tuple[Any, ...]) -> None:
+def _drive_tiles(cursor: Any, count: int, grain: int, groups: int, arguments: tuple[Any, ...]) -> None:
     lane = iota(LANES)
-    shares = (count + share - 1) // share
+    chunks = (count + grain - 1) // grain
     task = atomic_reserve(cursor, 1)
-    while task < shares * groups:
-        start = task % shares * share
-        for first in range(start, min(start + share, count), LANES):
+    while task < chunks * groups:
+        start = task % chunks * grain
+        for first in range(start, min(start + grain, count), LANES):
             size = min(LANES, count - first)
-            BODY(Tile(first, size, lane, lane < size, task // shares), *arguments)
+            BODY(Tile(first, size, lane, lane < size, task // chunks), *arguments)
         task = atomic_reserve(cursor, 1)
 
 
@@ -65,20 +64,23 @@ def _drive_threads(count: int, groups: int, arguments: tuple[Any, ...]) -> None:
 
 
 def grid_for(count: int, groups: int) -> tuple[int, int]:
-    """A GPU's blocks along x and y."""
+    """The number of GPU blocks along x and y for a launch."""
     return -(-count // THREADS_PER_BLOCK), groups
 
 
 class Kernel:
-    """Call as `kernel(count, *arguments)`. Arguments are numbers, C-contiguous arrays and named tuples of them."""
+    """A function compiled to run over many items, launched as `kernel(count, *arguments)`.
 
-    everything: ClassVar[list["Kernel"]] = []
+    Arguments are numbers, C-contiguous arrays and named tuples of them.
+    """
 
-    def __init__(self, function: Callable[..., None], share: int, tiled: bool) -> None:
+    registry: ClassVar[list["Kernel"]] = []
+
+    def __init__(self, function: Callable[..., None], grain: int, tiled: bool) -> None:
         self.body = kernel_function(function)
         self.name = f"{function.__module__}.{function.__name__}"
-        self.share, self.tiled = share, tiled
-        Kernel.everything.append(self)
+        self.grain, self.tiled = grain, tiled
+        Kernel.registry.append(self)
 
     @functools.cached_property
     def thread(self) -> Any:
@@ -96,31 +98,31 @@ class Kernel:
 
     @property
     def argument_types(self) -> list[Any]:
-        """The types with which the CPU has run it so far."""
+        """The argument types that it has been launched with on the CPU so far."""
         return [signature[-1] for driver in (self.emulation, self._driver) for signature in driver.signatures]
 
     def __call__(self, count: int, *arguments: Any, groups: int = 1, in_order: bool = False) -> None:
         """Run the kernel for `count` items, on the device that holds any of its arrays.
 
         A tile kernel runs over them once for each of `groups`. With `in_order`, a CPU gives each group to one
-        thread, so groups that `add_to` or `adjust` separate memory need no atomics, and repeat exactly.
+        thread, so groups that write to separate memory need no atomics, and give the same result every time.
         """
         if count == 0:
             return
-        if Device.opened and (device := holder_of(arguments)):
+        if Device.registry and (device := device_of(arguments)):
             device.launch(self, count, groups, arguments)
             return
         drive, cursor = self._driver, np.zeros(1, np.int64)
-        share = count if in_order else self.share
-        tasks = groups * -(-count // share)
-        run_together(lambda: drive(cursor, count, share, groups, arguments), min(tasks, thread_count()))
+        grain = count if in_order else self.grain
+        tasks = groups * -(-count // grain)
+        run_on_threads(lambda: drive(cursor, count, grain, groups, arguments), min(tasks, thread_count()))
 
 
 def kernel(share: int) -> Callable[[Callable[..., None]], Kernel]:
-    """Declare `function(item, *arguments)`. A thread takes `share` items at a time: aim for 50 µs of work."""
+    """Declare `function(item, *arguments)`. A thread takes `grain` items at a time: aim for 50 µs of work."""
     return lambda function: Kernel(function, share, tiled=False)
 
 
 def tile_kernel(share: int) -> Callable[[Callable[..., None]], Kernel]:
-    """Declare `function(tile, *arguments)`. `share` is as for `kernel`, and a multiple of the lane count."""
+    """Declare `function(tile, *arguments)`. `grain` is as for `kernel`, and a multiple of the lane count."""
     return lambda function: Kernel(function, share, tiled=True)

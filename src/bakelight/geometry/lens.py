@@ -74,11 +74,11 @@ def wide_point(projection: float, direction: Vec3) -> tuple[Floats, Floats, Floa
     """The inverse of `wide_direction`, and the most by which it magnifies a small angle there."""
     if projection == _FISHEYE:
         off_axis = maximum(sqrt(direction.x * direction.x + direction.y * direction.y), 1e-12)
-        scale = atan2(direction.z, off_axis) / off_axis
+        scale = atan2(off_axis, direction.z) / off_axis
         return direction.x * scale, direction.y * scale, clamp(scale * norm(direction), 1.0, _MAX_STRETCH)
     level = maximum(sqrt(direction.x * direction.x + direction.z * direction.z), 1e-12)
     stretch = minimum(norm(direction) / level, _MAX_STRETCH)
-    return atan2(direction.z, direction.x), atan2(level, direction.y), stretch
+    return atan2(direction.x, direction.z), atan2(direction.y, level), stretch
 
 
 @kernel_function

@@ -87,9 +87,8 @@ def rays_in(box: Box, origins: ArrayLike, directions: ArrayLike, rotation: Array
     origins, directions = _rows_of_floats(origins), _rows_of_floats(directions)
     rays, invalid = Rays(*np.empty((2, len(directions), 3), np.float32)), np.zeros(1, np.bool_)
     if in_range := all(-1e30 < v.min(initial=0) <= v.max(initial=0) < 1e30 for v in (origins, directions)):
-        _transform_rays(
-            len(directions), origins, directions, np.vstack([rotation, *box], dtype=np.float64), rays, invalid
-        )
+        transform = np.vstack([rotation, *box], dtype=np.float64)
+        _transform_rays(len(directions), origins, directions, transform, rays, invalid)
     if invalid[0] or not in_range:
         raise BakelightError("rays need finite origins, and finite directions that are not zero")
     return rays

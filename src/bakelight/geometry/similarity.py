@@ -114,10 +114,8 @@ def resect(matches: Matches, distances: Floats, tolerance: float) -> tuple[Simil
     """
     triples = np.random.default_rng(0).integers(len(distances), size=(_RANSAC_TRIALS, 3))
     directions, points, depths = matches.directions[triples], matches.points[triples], distances[triples]
-    sides, cosines = (
-        np.square(points - np.roll(points, -1, 1)).sum(axis=2),
-        np.sum(directions * np.roll(directions, -1, 1), axis=2),
-    )
+    sides = np.square(points - np.roll(points, -1, 1)).sum(axis=2)
+    cosines = np.sum(directions * np.roll(directions, -1, 1), axis=2)
     identity, following = np.eye(3), np.roll(np.eye(3), 1, axis=1)
     for _ in range(_NEWTON_STEPS):
         others = np.roll(depths, -1, 1)

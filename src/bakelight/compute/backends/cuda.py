@@ -9,8 +9,8 @@ import torch
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from bakelight.compute.arrays import mapped
 from bakelight.compute.backends.detection import driver_release, find_driver
+from bakelight.compute.backends.device import mapped
 from bakelight.compute.backends.ptx import machine_code
 from bakelight.compute.backends.tensors import KERNEL_TYPES, TensorDevice, as_array
 from bakelight.compute.launch import THREADS_PER_BLOCK, Kernel, grid_for
@@ -20,7 +20,7 @@ _MAX_PINNED_BYTES = 1 << 25  # a frame of 1920×1080. PyTorch never gives pinned
 
 
 def flatten(value: Any, words: list[int], kinds: list[Any]) -> None:
-    """Append an argument as Numba's kernels take it, a word for each parameter, and what tells its type."""
+    """Append an argument to `words`, one for each of Numba's kernel parameters, and a key for its type to `kinds`."""
     if isinstance(value, torch.Tensor):
         size = value.element_size()
         words += (0, 0, value.numel(), size, value.data_ptr(), *value.shape, *(size * step for step in value.stride()))
@@ -34,24 +34,24 @@ def flatten(value: Any, words: list[int], kinds: list[Any]) -> None:
         kinds.append(type(value))
 
 
-def stand_ins(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Host values of the same types, to compile for."""
+def placeholders(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Host values of the same types as the arguments, to compile for."""
     return mapped(lambda v: np.empty([0] * v.ndim, KERNEL_TYPES[v.dtype]) if torch.is_tensor(v) else v, arguments)
 
 
-def _checked(answer: tuple[Any, ...]) -> Any:
-    if answer[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise torch.cuda.OutOfMemoryError
-    if answer[0] != driver.CUresult.CUDA_SUCCESS:
+    if result[0] != driver.CUresult.CUDA_SUCCESS:
         raise Unavailable(
-            f"the GPU's driver answered {answer[0].name}.",
+            f"the GPU's driver answered {result[0].name}.",
             "Check that numba-cuda is for the version of CUDA that `nvidia-smi` shows, or use --device cpu.",
         )
-    return answer[-1]
+    return result[-1]
 
 
 def chosen_index() -> int:
-    """Under `torchrun` each process has its own GPU. Otherwise it is PyTorch's current one."""
+    """The index of the GPU to use: this process's own under `torchrun`, or else PyTorch's current one."""
     if "LOCAL_RANK" not in os.environ:
         return torch.cuda.current_device()
     if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
@@ -60,9 +60,9 @@ def chosen_index() -> int:
 
 
 def identity_of(index: int) -> tuple[object, ...]:
-    """What tells this GPU and its driver from any other."""
+    """Values that identify this GPU and its driver."""
     properties = torch.cuda.get_device_properties(index)
-    uuid = str(getattr(properties, "uuid", index))  # PyTorch 2.4 does not tell it
+    uuid = str(getattr(properties, "uuid", index))  # PyTorch 2.4 does not have it
     return properties.name, uuid, find_driver(), driver_release()
 
 
@@ -73,13 +73,13 @@ class Gpu(TensorDevice):
     def __init__(self) -> None:
         torch.cuda.set_device(chosen_index())
         super().__init__(torch.device("cuda", torch.cuda.current_device()))
-        self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(self.place.index))))
+        self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(self.torch_device.index))))
         self._functions: dict[tuple[Any, ...], Any] = {}
-        self.try_out()
+        self.self_test()
 
     @property
     def spoken(self) -> str:
-        return f"the {torch.cuda.get_device_name(self.place)}"
+        return f"the {torch.cuda.get_device_name(self.torch_device)}"
 
     def get(self, tensor: torch.Tensor) -> NDArray[Any]:
         pinned = tensor.nbytes <= _MAX_PINNED_BYTES
@@ -91,15 +91,17 @@ class Gpu(TensorDevice):
         flatten(arguments, words, kinds)
         _checked(driver.cuCtxSetCurrent(self._context))  # a new thread has none
         if (key := tuple(kinds)) not in self._functions:
-            name, code = machine_code(kernel, stand_ins(arguments), torch.cuda.get_device_capability(self.place))
+            name, code = machine_code(
+                kernel, placeholders(arguments), torch.cuda.get_device_capability(self.torch_device)
+            )
             module = _checked(driver.cuModuleLoadData(code))
             self._functions[key] = _checked(driver.cuModuleGetFunction(module, name.encode()))
         # A parameter narrower than its word is read from the word's first bytes, which are the low ones.
         values = np.array(words, np.int64)
         addresses = values.ctypes.data + values.itemsize * np.arange(len(values), dtype=np.int64)
         shape = *grid_for(count, groups), 1, THREADS_PER_BLOCK, 1, 1
-        stream = driver.CUstream(torch.cuda.current_stream(self.place).cuda_stream)
+        stream = driver.CUstream(torch.cuda.current_stream(self.torch_device).cuda_stream)
         _checked(driver.cuLaunchKernel(self._functions[key], *shape, 0, stream, addresses.ctypes.data, 0))
 
 
-opened = functools.cache(Gpu)
+open_gpu = functools.cache(Gpu)

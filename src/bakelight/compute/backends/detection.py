@@ -10,12 +10,14 @@ from typing import NamedTuple
 from bakelight.hub import install_command
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_MANAGER = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
+_NVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
 _STUB, _NO_DEVICE = 34, 100  # what `cuInit` answers on a machine that has only the software
-_OLDEST_CUDA, _OLDEST_GPU = 12, (7, 5)
+_MIN_CUDA, _MIN_CAPABILITY = 12, (7, 5)
 
 
 class Obstacle(NamedTuple):
+    """Why a GPU cannot be used, and what to do about it."""
+
     cause: str
     remedy: str
 
@@ -37,10 +39,10 @@ def find_driver() -> Driver | None:
 
 
 def driver_release() -> str:
-    """Such as "570.86.15", which only NVML tells. Empty without it."""
+    """The driver's version, such as "570.86.15". Only NVML reports it, so it is empty without NVML."""
     release = ctypes.create_string_buffer(80)
     with suppress(OSError):
-        library = ctypes.CDLL(_MANAGER)
+        library = ctypes.CDLL(_NVML)
         if library.nvmlInit_v2() == 0:
             library.nvmlSystemGetDriverVersion(release, len(release))
             library.nvmlShutdown()
@@ -53,11 +55,12 @@ def gpu_is_present() -> bool:
 
 
 def gpu_obstacle() -> Obstacle | None:
+    """What is wrong with the driver, the libraries or the GPU's age, if anything is."""
     if (driver := find_driver()) is None or not gpu_is_present():
         return Obstacle("none was found", "Check that `nvidia-smi` lists it, and CUDA_VISIBLE_DEVICES")
     if driver.status:
         return Obstacle(f"its driver does not start (CUDA error {driver.status})", "Reboot, or reinstall the driver")
-    if driver.cuda < _OLDEST_CUDA:
+    if driver.cuda < _MIN_CUDA:
         return Obstacle(f"its driver is for CUDA {driver.cuda}", "Update the driver")
     if not find_spec("numba_cuda"):
         command = install_command(f"cuda{min(driver.cuda, 13)}", "numba-cuda")
@@ -68,6 +71,6 @@ def gpu_obstacle() -> Obstacle | None:
     if not torch.cuda.is_available():
         build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is the CPU build"
         return Obstacle(f"PyTorch {build}", f"Install its build for CUDA {driver.cuda}, as pytorch.org describes")
-    if torch.cuda.get_device_capability() < _OLDEST_GPU:
+    if torch.cuda.get_device_capability() < _MIN_CAPABILITY:
         return Obstacle(f"the {torch.cuda.get_device_name()} is too old", "Use a GeForce 16, a T4 or anything later")
     return None

@@ -20,7 +20,7 @@ Capability = tuple[int, int]
 
 
 def entry_for(thread: Callable[..., None]) -> Callable[..., None]:
-    """What a GPU runs, on the grid of `grid_for`."""
+    """Wrap a kernel's `thread` function as a CUDA entry point, for the grid of `grid_for`."""
 
     def entry(count: int, arguments: tuple[Any, ...]) -> None:
         item = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
@@ -42,7 +42,7 @@ def compile_to_ptx(kernel: Kernel, argument_types: Any, capability: Capability) 
 
 
 def assemble(ptx: str, capability: Capability) -> bytes:
-    """A driver could do this too, but refuses the PTX of any compiler newer than itself."""
+    """Assemble PTX into a cubin. A driver could do this too, but refuses the PTX of any compiler newer than itself."""
     linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
     try:
         source = ptx.encode() + b"\0"
@@ -56,7 +56,7 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 
 
 def machine_code(kernel: Kernel, arguments: tuple[Any, ...], capability: Capability) -> tuple[str, bytes]:
-    """The entry's name and its cubin, for arguments like these. They are kept beside the CPU's kernels."""
+    """The entry point's name and its cubin, for arguments like these. They are cached beside the CPU's kernels."""
     types, tools = numba.typeof(arguments), map(importlib.metadata.version, ("numba-cuda", "cuda-bindings"))
     entry = CacheEntry(kernel.body, types, (kernel.tiled, capability, *tools))
     if not (content := entry.read()):

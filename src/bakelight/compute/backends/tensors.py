@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute.arrays import mapped
-from bakelight.compute.devices import Device
+from bakelight.compute.backends.device import Device, mapped
 from bakelight.compute.lang.storage import BFLOAT16, FLOAT16, for_kernel
 from bakelight.compute.launch import Kernel, kernel
 from bakelight.errors import OutOfMemory, Unavailable
@@ -20,18 +19,18 @@ _TORCH_TYPES = {np.dtype(name): getattr(torch, name) for name in _PLAIN} | {
     FLOAT16: torch.float16,
     BFLOAT16: torch.bfloat16,
 }
-KERNEL_TYPES = {theirs: ours for ours, theirs in _TORCH_TYPES.items()}
+KERNEL_TYPES = {torch_type: numpy_type for numpy_type, torch_type in _TORCH_TYPES.items()}
 _MAX_CONSTANT_BYTES = 4096
 
 
 def as_tensor(array: NDArray[Any]) -> torch.Tensor:
-    """The same host memory."""
+    """View a host array as a tensor."""
     plain = array.view(np.int16) if array.dtype.fields else array
     return torch.from_numpy(plain).view(_TORCH_TYPES[array.dtype])
 
 
 def as_array(tensor: torch.Tensor) -> NDArray[Any]:
-    """The same host memory."""
+    """View a host tensor as an array."""
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy().view(BFLOAT16)
     return tensor.detach().numpy()
@@ -44,34 +43,36 @@ def _scale(item: int, values: Any, factor: float) -> None:
 
 class TensorDevice(Device):
     bulk = 8
-    owners = 1  # atomics take the place of ownership
+    owners = 1  # atomics replace ownership
 
-    def __init__(self, place: torch.device) -> None:
-        self.place = place
+    def __init__(self, torch_device: torch.device) -> None:
+        self.torch_device = torch_device
         self._constant = functools.lru_cache(256)(self._upload_constant)
-        Device.opened[place.type] = self
+        Device.registry[torch_device.type] = self
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        return torch.empty(shape, dtype=_TORCH_TYPES[np.dtype(dtype)], device=self.place)
+        return torch.empty(shape, dtype=_TORCH_TYPES[np.dtype(dtype)], device=self.torch_device)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        return torch.zeros(shape, dtype=_TORCH_TYPES[np.dtype(dtype)], device=self.place)
+        return torch.zeros(shape, dtype=_TORCH_TYPES[np.dtype(dtype)], device=self.torch_device)
 
-    def numbered(self, count: int) -> Any:
-        return torch.arange(count, dtype=torch.int32, device=self.place)
+    def arange(self, count: int) -> Any:
+        return torch.arange(count, dtype=torch.int32, device=self.torch_device)
 
     def put(self, array: NDArray[Any]) -> Any:
-        # From pageable memory, the bytes have been taken by the time that the call returns.
-        return as_tensor(np.require(array, requirements=["C", "W"])).to(self.place, non_blocking=True, copy=True)
+        # From pageable memory, the bytes have been copied by the time that the call returns.
+        return as_tensor(np.require(array, requirements=["C", "W"])).to(self.torch_device, non_blocking=True, copy=True)
 
     def get(self, tensor: torch.Tensor) -> NDArray[Any]:
+        """Copy a tensor to the host, waiting for the device."""
         return as_array(tensor.to("cpu", copy=True))
 
     def launch(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:
-        """Host arrays among the arguments are sent along, and can only be read."""
+        """Run a kernel. Host arrays among the arguments are uploaded, so it can only read them."""
         self._run(kernel, count, groups, mapped(self._argument, arguments))
 
-    def try_out(self) -> None:
+    def self_test(self) -> None:
+        """Launch one tiny kernel, and raise if its result is wrong."""
         values = self.put(np.arange(100, dtype=np.float32))
         self.launch(_scale, len(values) - 1, 1, (values, np.float32(2)))
         if self.get(values).tolist() != [*range(0, 198, 2), 99]:
@@ -84,9 +85,9 @@ class TensorDevice(Device):
         if isinstance(value, np.ndarray):
             small = value.nbytes <= _MAX_CONSTANT_BYTES
             return self._constant(value.tobytes(), value.dtype, value.shape) if small else self.put(value)
-        if isinstance(value, torch.Tensor) and not (value.is_contiguous() and value.device == self.place):
+        if isinstance(value, torch.Tensor) and not (value.is_contiguous() and value.device == self.torch_device):
             raise Unavailable(
-                f"kernels take contiguous arrays on {self.place}, and one is on {value.device}.",
+                f"kernels take contiguous arrays on {self.torch_device}, and one is on {value.device}.",
                 "A process uses one GPU: choose it with `torch.cuda.set_device` before anything else.",
             )
         return value
@@ -95,7 +96,7 @@ class TensorDevice(Device):
         return self.put(np.frombuffer(content, dtype).reshape(shape))
 
     @contextmanager
-    def advising_on_memory(self) -> Iterator[None]:
+    def explaining_out_of_memory(self) -> Iterator[None]:
         try:
             yield
         except torch.cuda.OutOfMemoryError as error:
@@ -107,13 +108,13 @@ class TensorDevice(Device):
 
 
 class Emulator(TensorDevice):
-    """A GPU's way of working, on one CPU thread: separate memory, one lane, and items in no helpful order."""
+    """A GPU emulated on one CPU thread: separate memory, one lane, and items in reverse order."""
 
     name, spoken = "emulated", "an emulated GPU"
 
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"))
-        self.try_out()
+        self.self_test()
 
     def _run(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:
         def on_host(value: Any) -> Any:

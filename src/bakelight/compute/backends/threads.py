@@ -24,18 +24,18 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="bakelight")
 
 
-def run_together(work: Callable[[], None], threads: int) -> None:
+def run_on_threads(work: Callable[[], None], threads: int) -> None:
     """Run `work`, which takes its tasks from a shared counter, here and on up to `threads - 1` others."""
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    futures = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
     try:
         work()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for future in futures:
+            if not future.cancel():
+                future.result()
 
 
 def map_on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """For library calls that release the interpreter lock, such as decoding images."""
+    """Map a function over items in parallel. It helps with calls that release the GIL, such as decoding images."""
     context = contextvars.copy_context()  # which holds the current device
     return list(_pool(os.getpid()).map(lambda item: context.copy().run(function, item), items))

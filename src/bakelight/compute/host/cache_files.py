@@ -12,13 +12,14 @@ from bakelight.files import atomic_write
 
 
 def cache_folders() -> list[Path]:
-    """Where files are looked for. They are written to the first of these that allows it."""
+    """The folders that are searched for cached files. Files are written to the first that allows it."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "bakelight")]
     return [Path(__file__).parents[1] / "__pycache__", Path(user_cache_dir("bakelight", appauthor=False))]
 
 
 def read_cached(name: str) -> bytes | None:
+    """The content of a cached file, or None if no folder has an intact one."""
     for folder in cache_folders():
         with suppress(OSError, zlib.error):
             return zlib.decompress((folder / name).read_bytes())

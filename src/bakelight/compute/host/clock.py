@@ -52,12 +52,12 @@ event.register("numba:compile", _clock)
 
 
 def working_time() -> float:
-    """Seconds from an arbitrary origin."""
+    """The working time in seconds, from an arbitrary origin."""
     return _clock.read()
 
 
 class Stopwatch:
-    """The working time since it was made or set."""
+    """Measures the working time since it was made or set."""
 
     def __init__(self) -> None:
         self._origin = working_time()
@@ -88,7 +88,7 @@ def excluding_pauses() -> Iterator[None]:
 
 
 def seconds_taken(action: Callable[[], object], tries: int = 1) -> float:
-    """The shortest working time of so many tries, since the first finds the caches cold."""
+    """Time an action, as the shortest working time of `tries` runs. The first run finds the caches cold."""
     seconds = []
     for _ in range(tries):
         start = working_time()

@@ -10,30 +10,29 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from bakelight.compute.host import cgroups
+from bakelight.compute.host.torchrun import local_world_size
 
 _cpu_quota = functools.cache(cgroups.cpu_quota)  # every launch asks
 
 
-def _local_processes() -> int:
-    """Those that `torchrun` started on this machine, which share its cores."""
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-
-
 def thread_count() -> int:
-    """`NUMBA_NUM_THREADS`, or else as many as the CPU affinity and quota allow, shared among `torchrun`'s processes."""
+    """The number of threads that this process works on.
+
+    `NUMBA_NUM_THREADS`, or else what the CPU affinity and quota allow, is divided among `torchrun`'s local processes.
+    """
     threads = numba.config.NUMBA_NUM_THREADS  # by default, the affinity
     if "NUMBA_NUM_THREADS" not in os.environ:
         threads = math.ceil(min(threads, _cpu_quota()))
-    return max(int(threads) // _local_processes(), 1)
+    return max(int(threads) // local_world_size(), 1)
 
 
 def usable_cores() -> float:
     """How many cores' worth of work those threads can do. Under a quota it may be a fraction."""
-    return min(thread_count(), _cpu_quota() / _local_processes())
+    return min(thread_count(), _cpu_quota() / local_world_size())
 
 
 def usable_memory() -> int:
-    """In bytes: the machine's memory, or less under a cgroup or a `ulimit`. What is in use now is not taken off."""
+    """The machine's memory in bytes, or less under a cgroup or a `ulimit`. Memory in use is not subtracted."""
     limits = [psutil.virtual_memory().total, cgroups.memory_quota()]
     if sys.platform == "linux":
         soft_limits = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))

@@ -22,7 +22,7 @@ from typing import Literal, NamedTuple
 
 from bakelight.compute.backends.detection import Obstacle
 from bakelight.compute.host.cache_files import read_cached, write_cached
-from bakelight.compute.process_group import is_follower
+from bakelight.compute.host.torchrun import is_follower
 
 SKIP_VARIABLE = "BAKELIGHT_SKIP_GPU_TRIAL"
 
@@ -40,14 +40,14 @@ class TrialResult(NamedTuple):
 
 
 def trial_obstacle(device: str, index: int, identity: Sequence[object], retry: bool) -> Obstacle | None:
-    """Why not to trust this device, if there is a reason.
+    """Run the trial on a device, or recall its verdict, and return the obstacle if it did not pass.
 
     `identity` names the hardware and its driver. With `retry`, a failure that is remembered is tried again.
     """
     if os.environ.get(SKIP_VARIABLE) == "1":
         return None
     name = f"trial-{_fingerprint(identity)}.verdict"
-    verdict = _remembered(name)
+    verdict = _cached_verdict(name)
     if verdict is None or (retry and verdict.outcome != "passed"):
         if not is_follower():
             print("Checking the GPU against the CPU. This is done once, and can take minutes.", file=sys.stderr)
@@ -64,7 +64,7 @@ def trial_obstacle(device: str, index: int, identity: Sequence[object], retry: b
 
 
 def _fingerprint(identity: Sequence[object]) -> str:
-    """It changes with the hardware, the libraries that drive it, and any of our own code."""
+    """A cache key that changes with the hardware, the libraries that drive it, and any of our own code."""
     libraries = sorted(
         (each.name, each.version) for each in metadata.distributions() if _LIBRARIES.match(each.name or "")
     )
@@ -74,7 +74,7 @@ def _fingerprint(identity: Sequence[object]) -> str:
     return digest.hexdigest()[:20]
 
 
-def _remembered(name: str) -> TrialResult | None:
+def _cached_verdict(name: str) -> TrialResult | None:
     if (content := read_cached(name)) is None:
         return None
     when, outcome, cause = json.loads(content)
@@ -83,16 +83,20 @@ def _remembered(name: str) -> TrialResult | None:
 
 def _run_trial(device: str, index: int) -> TrialResult:
     environment = os.environ | {SKIP_VARIABLE: "1", "LOCAL_RANK": str(index)}
-    environment.pop("TORCHELASTIC_RUN_ID", None)  # the child is no member of torchrun's team
+    environment.pop("TORCHELASTIC_RUN_ID", None)  # the child must not join torchrun's process group
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        answer, log = Path(folder, "verdict.json"), Path(folder, "log.txt")
+        verdict_file, log = Path(folder, "verdict.json"), Path(folder, "log.txt")
         with log.open("wb") as output:
             child = subprocess.Popen(
-                [*_COMMAND, device, answer], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+                [*_COMMAND, device, verdict_file],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
             )
         status = _wait_while_it_prints(child, log)
         with suppress(OSError, ValueError):  # a verdict stands, even if the child then failed to shut down
-            return TrialResult(*json.loads(answer.read_bytes()))
+            return TrialResult(*json.loads(verdict_file.read_bytes()))
         if status is None:
             return TrialResult("broken", "the trial hung")
         if status in _STOPPED_FROM_OUTSIDE:

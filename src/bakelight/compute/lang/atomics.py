@@ -1,4 +1,4 @@
-"""Changing memory that other items of a launch change too.
+"""Updating memory that other items of a launch update too.
 
 On a GPU each element is changed atomically. On a CPU only one group of an `in_order` launch may touch it.
 """
@@ -48,7 +48,7 @@ def atomic_update(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low
     kind = stored_kind(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        def change(stored: Any, factor: Any, addend: Any, low: Any, high: Any) -> tuple[Any, Any]:
+        def update(stored: Any, factor: Any, addend: Any, low: Any, high: Any) -> tuple[Any, Any]:
             width = getattr(addend.type, "count", 1)
             old = coerce(
                 context, builder, widen(context, builder, stored, array.dtype), Vector(kind, width), FLOAT, width
@@ -60,25 +60,29 @@ def atomic_update(_: Any, array: Any, offset: Any, factor: Any, addend: Any, low
                 context, builder, coerce(context, builder, new, Vector(FLOAT, width), kind, width), array.dtype
             )
 
-        memory, given = Memory(context, builder, array, values[0]), zip(values[2:], signature.args[2:], strict=True)
-        operands = [coerce(context, builder, value, of, FLOAT, addend.width) for value, of in given]
+        memory, arguments = Memory(context, builder, array, values[0]), zip(values[2:], signature.args[2:], strict=True)
+        operands = [coerce(context, builder, value, source, FLOAT, addend.width) for value, source in arguments]
         if not on_cuda(context):
             address = memory.address(values[1], addend.width)
-            new, stored = change(builder.load(address, align=memory.alignment), *operands)
+            new, stored = update(builder.load(address, align=memory.alignment), *operands)
             builder.store(stored, address, align=memory.alignment)
             return new
         rows = enumerate(zip(*(elements(builder, operand) for operand in operands), strict=True))
-        return assemble(builder, [_swap(memory, builder.add(values[1], INT64(i)), change, row) for i, row in rows])
+        return assemble(
+            builder, [_compare_and_swap(memory, builder.add(values[1], INT64(i)), update, row) for i, row in rows]
+        )
 
     return Vector(FLOAT, addend.width)(array, types.int64, factor, addend, low, high), generate
 
 
-def _swap(memory: Memory, offset: Any, change: Callable[..., tuple[Any, Any]], operands: Sequence[Any]) -> Any:
-    """Compare and swap the aligned word that holds one element, until no other thread comes between."""
+def _compare_and_swap(
+    memory: Memory, offset: Any, update: Callable[..., tuple[Any, Any]], operands: Sequence[Any]
+) -> Any:
+    """Update one element by compare-and-swap on the aligned word that holds it, retrying until that succeeds."""
     builder, bits = memory.builder, ir.IntType(8 * memory.alignment)
-    place = builder.ptrtoint(memory.address(offset), INT64)
-    word = builder.inttoptr(builder.and_(place, INT64(-4)), INT32.as_pointer())
-    shift = builder.shl(builder.and_(builder.trunc(place, INT32), INT32(3)), INT32(3))
+    address = builder.ptrtoint(memory.address(offset), INT64)
+    word = builder.inttoptr(builder.and_(address, INT64(-4)), INT32.as_pointer())
+    shift = builder.shl(builder.and_(builder.trunc(address, INT32), INT32(3)), INT32(3))
     first, before = builder.load(word), builder.block
     attempt, done = builder.append_basic_block("attempt"), builder.append_basic_block("done")
     builder.branch(attempt)
@@ -86,12 +90,12 @@ def _swap(memory: Memory, offset: Any, change: Callable[..., tuple[Any, Any]], o
     builder.position_at_end(attempt)
     seen = builder.phi(INT32)
     old = builder.trunc(builder.lshr(seen, shift), bits)
-    new, stored = change(builder.bitcast(old, memory.element), *operands)
+    new, stored = update(builder.bitcast(old, memory.element), *operands)
     flips = builder.shl(builder.zext(builder.xor(old, builder.bitcast(stored, bits)), INT32), shift)
-    answer = builder.cmpxchg(word, seen, builder.xor(seen, flips), "monotonic", "monotonic")
+    exchange = builder.cmpxchg(word, seen, builder.xor(seen, flips), "monotonic", "monotonic")
     seen.add_incoming(first, before)
-    seen.add_incoming(builder.extract_value(answer, 0), builder.block)
-    builder.cbranch(builder.extract_value(answer, 1), done, attempt)
+    seen.add_incoming(builder.extract_value(exchange, 0), builder.block)
+    builder.cbranch(builder.extract_value(exchange, 1), done, attempt)
 
     builder.position_at_end(done)
     return new

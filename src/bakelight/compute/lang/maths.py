@@ -32,8 +32,9 @@ def fast_rsqrt(x: Any) -> Any:
 
 
 @kernel_function
-def mix(a: Any, b: Any, share_of_b: Any) -> Any:
-    return a + (b - a) * share_of_b
+def mix(a: Any, b: Any, t: Any) -> Any:
+    """Interpolate linearly, from `a` at t = 0 to `b` at t = 1."""
+    return a + (b - a) * t
 
 
 @kernel_function
@@ -57,7 +58,7 @@ def log(x: Any) -> Any:
 
 @kernel_function
 def sincos_small(x: Any) -> tuple[Any, Any]:
-    """Within 3e-7, for |x| ≤ 1."""
+    """The sine and the cosine within 3e-7, for |x| ≤ 1."""
     square = x * x
     sine = x * (1.0 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880)))))
     return sine, 1.0 + square * (-0.5 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
@@ -65,12 +66,13 @@ def sincos_small(x: Any) -> tuple[Any, Any]:
 
 @kernel_function
 def angle_doubled(sine: Any, cosine: Any) -> tuple[Any, Any]:
+    """The sine and the cosine of twice the angle."""
     return 2.0 * sine * cosine, 1.0 - 2.0 * sine * sine
 
 
 @kernel_function
 def sincos(x: Any) -> tuple[Any, Any]:
-    """Within 2e-6, for |x| ≤ 4."""
+    """The sine and the cosine within 2e-6, for |x| ≤ 4."""
     sine, cosine = sincos_small(0.25 * x)
     sine, cosine = angle_doubled(sine, cosine)
     sine, cosine = angle_doubled(sine, cosine)
@@ -78,8 +80,8 @@ def sincos(x: Any) -> tuple[Any, Any]:
 
 
 @kernel_function
-def atan2(x: Any, y: Any) -> Any:
-    """atan2(y, x) within 2e-6. The angle is halved twice, to where a short series gives its arctangent."""
+def atan2(y: Any, x: Any) -> Any:
+    """The angle of (x, y) within 2e-6. It is halved twice, to where a short series gives its arctangent."""
     ahead = abs(x) + sqrt(x * x + y * y)
     r = y / (ahead + sqrt(ahead * ahead + y * y) + 1e-30)
     s = r * r

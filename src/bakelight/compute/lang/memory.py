@@ -39,7 +39,7 @@ class _Addresses(ir.Instruction):  # type: ignore[misc]
 
 
 class Memory:
-    """An array or scratch buffer, while code for it is generated."""
+    """Generates the loads and stores for one array or scratch buffer."""
 
     def __init__(self, context: Any, builder: Any, array: Any, value: Any) -> None:
         if getattr(array, "layout", "C") != "C":
@@ -73,14 +73,14 @@ class Memory:
                 else:
                     self.store(offset, value, 1)
             return widen(self.context, builder, builder.load(result), self.dtype)
-        spread = access in ("gather", "scatter")
-        place = _Addresses(builder, self.base, offset, self.element) if spread else self.address(offset, width)
-        name = f"llvm.masked.{access}.{llvm_suffix(stored)}.{f'v{width}' * spread}p0"
+        indexed = access in ("gather", "scatter")
+        pointer = _Addresses(builder, self.base, offset, self.element) if indexed else self.address(offset, width)
+        name = f"llvm.masked.{access}.{llvm_suffix(stored)}.{f'v{width}' * indexed}p0"
         if value is None:
-            loaded = call_llvm(builder, name, stored, place, INT32(self.alignment), mask, stored(None))
+            loaded = call_llvm(builder, name, stored, pointer, INT32(self.alignment), mask, stored(None))
             return widen(self.context, builder, loaded, self.dtype)
         value = narrow(self.context, builder, value, self.dtype)
-        return call_llvm(builder, name, ir.VoidType(), value, place, INT32(self.alignment), mask)
+        return call_llvm(builder, name, ir.VoidType(), value, pointer, INT32(self.alignment), mask)
 
 
 def _masked_read(access: str, array: Any, offset: Any, mask: Vector) -> Any:
@@ -100,7 +100,7 @@ def _masked_write(access: str, array: Any, offset: Any, value: Any, mask: Vector
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
-    """`array[offset : offset + width]`."""
+    """Load `array[offset : offset + width]` as a vector."""
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
         return Memory(context, builder, array, values[0]).load(values[1], width_in(width))
@@ -110,6 +110,8 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Store a vector at `array[offset:]`, converted to the array's type."""
+
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> None:
         value = coerce(context, builder, values[2], vector, stored_kind(array.dtype), vector.width)
         Memory(context, builder, array, values[0]).store(values[1], value, vector.width)
@@ -119,23 +121,25 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def masked_load(_: Any, array: Any, offset: Any, mask: Any) -> Any:
-    """Consecutive elements where `mask` holds, and 0 elsewhere."""
+    """Load consecutive elements where `mask` holds, and 0 elsewhere."""
     return _masked_read("load", array, types.int64, mask)
 
 
 @intrinsic
 def masked_store(_: Any, array: Any, offset: Any, value: Any, mask: Any) -> Any:
+    """Store consecutive elements where `mask` holds."""
     return _masked_write("store", array, types.int64, value, mask)
 
 
 @intrinsic
 def gather(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
-    """`array[offsets]` where `mask` holds, and 0 elsewhere."""
+    """Load `array[offsets]` where `mask` holds, and 0 elsewhere."""
     return _masked_read("gather", array, offsets, mask)
 
 
 @intrinsic
 def scatter(_: Any, array: Any, offsets: Any, value: Any, mask: Any) -> Any:
+    """Set `array[offsets] = value` where `mask` holds."""
     return _masked_write("scatter", array, offsets, value, mask)
 
 
@@ -181,10 +185,11 @@ def _scratch(dtype: Any, count: Any, lanes: Any) -> Any:
 
 @intrinsic
 def scratch_floats(_: Any, count: Any, lanes: Any) -> Any:
-    """`count` floats a lane on the stack, not cleared. It lives until the function that asked for it returns."""
+    """Allocate `count` floats per lane on the stack, uninitialised. They live until the calling function returns."""
     return _scratch(types.float32, count, lanes)
 
 
 @intrinsic
 def scratch_ints(_: Any, count: Any, lanes: Any) -> Any:
+    """As `scratch_floats`, for int32."""
     return _scratch(types.int32, count, lanes)

@@ -36,11 +36,13 @@ def width_in(argument: Any) -> int:
 
 
 def elements(builder: Any, value: Any) -> list[Any]:
+    """Split an LLVM vector into its scalars."""
     width = width_of(value)
     return [value] if width == 1 else [builder.extract_element(value, INT32(index)) for index in range(width)]
 
 
 def assemble(builder: Any, values: Sequence[Any]) -> Any:
+    """Build an LLVM vector from scalars."""
     if len(values) == 1:
         return values[0]
     vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
@@ -72,6 +74,7 @@ def _fold(builder: Any, value: Any, width: int) -> Any:
 
 @intrinsic
 def length_of(_: Any, width: Any) -> Any:
+    """The number of elements in a vector or a `static_width`."""
     return types.int64(width), lambda *_: INT64(width_in(width))
 
 
@@ -84,6 +87,7 @@ def iota(_: Any, width: Any) -> Any:
 
 @intrinsic
 def broadcast(_: Any, value: Any, width: Any) -> Any:
+    """A vector with `value` in every element."""
     result = Vector(kind_of(value), width_in(width))
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
@@ -94,6 +98,8 @@ def broadcast(_: Any, value: Any, width: Any) -> Any:
 
 @intrinsic
 def element(_: Any, vector: Any, index: Any) -> Any:
+    """The scalar `vector[index]`."""
+
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
         return values[0] if vector.width == 1 else builder.extract_element(*values)
 
@@ -102,6 +108,8 @@ def element(_: Any, vector: Any, index: Any) -> Any:
 
 @intrinsic
 def concat(_: Any, low: Any, high: Any) -> Any:
+    """Join two vectors of equal width."""
+
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
         return _pick(builder, values[0], values[1], range(2 * low.width))
 
@@ -110,7 +118,7 @@ def concat(_: Any, low: Any, high: Any) -> Any:
 
 @intrinsic
 def half_of(_: Any, vector: Any, which: Any) -> Any:
-    """The low (0) or high (1) half."""
+    """The low (0) or high (1) half of a vector."""
     half = vector.width // 2
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
@@ -122,6 +130,8 @@ def half_of(_: Any, vector: Any, which: Any) -> Any:
 
 @intrinsic
 def any_of(_: Any, mask: Any) -> Any:
+    """Whether any element of a mask is set."""
+
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:
         bits = builder.bitcast(values[0], ir.IntType(mask.width))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -131,12 +141,13 @@ def any_of(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def reduce_sum(_: Any, vector: Any) -> Any:
+    """The sum of a float vector's elements."""
     return types.float32(vector), lambda _, builder, __, values: _fold(builder, values[0], 1)
 
 
 @intrinsic
 def reduce_sums(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The sums of four float vectors as one vector, for about the price of one sum."""
+    """The sums of four float vectors as one vector, for about the cost of one sum."""
     width = min(16, max(4, 1 << (a.width - 1).bit_length()))
 
     def generate(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> Any:

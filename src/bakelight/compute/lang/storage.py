@@ -20,7 +20,7 @@ _EXPONENT_GAP = 2.0**112  # between the biases of float32 and float16
 
 
 def for_kernel(array: NDArray[Any]) -> NDArray[Any]:
-    """An array as kernels take it: the same memory, with float16 relabelled."""
+    """View an array as kernels take it, with float16 relabelled as `FLOAT16`."""
     return array.view(FLOAT16) if isinstance(array, np.ndarray) and array.dtype == np.float16 else array
 
 
@@ -33,6 +33,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[An
 
 
 def on_cuda(context: Any) -> bool:
+    """Whether the code is being generated for a GPU."""
     return "CUDA" in type(context).__name__
 
 
@@ -48,17 +49,19 @@ def _has_float16(context: Any) -> bool:
 
 
 def stored_kind(dtype: Any) -> int:
+    """The kind of vector, `INT` or `FLOAT`, that an array of this type loads as."""
     return INT if isinstance(dtype, types.Integer | types.Boolean) else FLOAT
 
 
 def stored_element(dtype: Any) -> Any:
+    """The LLVM type of an array's elements."""
     if isinstance(dtype, types.Record):
         return _INT16
     return _FLOAT32 if dtype == types.float32 else ir.IntType(getattr(dtype, "bitwidth", 8))
 
 
 def widen(context: Any, builder: Any, stored: Any, dtype: Any) -> Any:
-    """Stored values as float32 or int32."""
+    """Convert stored values to float32 or int32."""
     width = width_of(stored)
     integers, floats = llvm_type(INT32, width), llvm_type(_FLOAT32, width)
     if dtype in (types.float32, types.int32):
@@ -74,7 +77,7 @@ def widen(context: Any, builder: Any, stored: Any, dtype: Any) -> Any:
 
 
 def narrow(context: Any, builder: Any, value: Any, dtype: Any) -> Any:
-    """Float32 or int32 values as they are stored, rounded to nearest."""
+    """Convert float32 or int32 values to an array's stored type. Floats are rounded to nearest."""
     width = width_of(value)
     integers, stored = llvm_type(INT32, width), llvm_type(stored_element(dtype), width)
     if dtype in (types.float32, types.int32):

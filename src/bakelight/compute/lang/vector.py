@@ -28,6 +28,8 @@ intrinsic: Callable[[Emit], Emit] = numba_intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of `width` elements of one kind, or for three such vectors if it is `spatial`."""
+
     def __init__(self, kind: int, width: int, spatial: bool = False) -> None:
         self.kind, self.width, self.spatial = kind, width, spatial
         super().__init__(f"{SCALAR_TYPE[kind]}x{width}{'x3' * spatial}")
@@ -55,13 +57,18 @@ def kind_of(operand: Any) -> int:
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Declare an LLVM function, and emit a call to it."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def llvm_suffix(of: Any) -> str:
+def llvm_suffix(ir_type: Any) -> str:
     """The name of a type in the names of LLVM's overloaded functions."""
-    return f"v{of.count}{of.element.intrinsic_name}" if isinstance(of, ir.VectorType) else str(of.intrinsic_name)
+    return (
+        f"v{ir_type.count}{ir_type.element.intrinsic_name}"
+        if isinstance(ir_type, ir.VectorType)
+        else str(ir_type.intrinsic_name)
+    )
 
 
 def broadcast(builder: Any, value: Any, width: int) -> Any:
@@ -72,7 +79,7 @@ def broadcast(builder: Any, value: Any, width: int) -> Any:
 
 
 def coerce(context: Any, builder: Any, value: Any, source: Any, kind: int, width: int) -> Any:
-    """A scalar, or one axis of a vector, as `width` values of `kind`."""
+    """Convert a scalar, or one axis of a vector, to `width` values of `kind`."""
     if not isinstance(source, Vector):
         return broadcast(builder, context.cast(builder, value, source, SCALAR_TYPE[kind]), width)
     if source.kind != kind:

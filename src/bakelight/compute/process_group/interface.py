@@ -1,6 +1,5 @@
-"""The processes that train one model together. Most of the time that is this one alone."""
+"""The collective operations of a group of processes, and the group that is training now."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,7 +21,7 @@ class LostProcess(BakelightError):
 
 
 class ProcessGroup:
-    """A team of one, and what a larger one overrides. Every member must make the same calls in the same order."""
+    """A group of one process, and the base class of larger ones. All must make the same calls in the same order."""
 
     rank, size = 0, 1
 
@@ -31,31 +30,32 @@ class ProcessGroup:
         return self.rank == 0
 
     def all_reduce_mean(self, array: NDArray[Any]) -> None:
-        """Replace a device array by its mean over the members."""
+        """Replace a device array by its mean over the processes, in place."""
 
     def all_gather(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """The rows of every member's device array, in the order of the ranks."""
+        """Concatenate the rows of every process's device array, in the order of the ranks."""
         return rows
 
     def all_reduce_max(self, *numbers: float) -> tuple[float, ...]:
+        """The maximum of each number over the processes."""
         return numbers
 
     def any(self, flag: bool) -> bool:
-        """Whether any member's flag is set, however long they take to say."""
+        """Whether any process's flag is set. This waits as long as a whole stage may take."""
         return flag
 
     def broadcast(self, value: Json) -> Json:
-        """The leader's value, however long it takes to give one."""
+        """The main process's value, which must fit in JSON. This waits as long as a whole stage may take."""
         return value
 
     @contextmanager
     def copy_of(self, path: Path) -> Iterator[Path]:
-        """One of the leader's files, which other machines need not be able to see."""
+        """Yield a local copy of one of the main process's files, which other machines may not be able to see."""
         yield path
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Within this block it is the `current_group`."""
+        """Make this the `current_group` within the block."""
         token = _current.set(self)
         try:
             yield
@@ -64,25 +64,9 @@ class ProcessGroup:
 
 
 SINGLE_PROCESS = ProcessGroup()
-_current: ContextVar[ProcessGroup] = ContextVar("team")
+_current: ContextVar[ProcessGroup] = ContextVar("process_group")
 
 
 def current_group() -> ProcessGroup:
+    """The group whose `training` block this is, or else a group of one."""
     return _current.get(SINGLE_PROCESS)
-
-
-def launched_processes() -> int:
-    """How many `torchrun` started, on all machines."""
-    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
-
-
-def is_follower() -> bool:
-    return launched_processes() > 1 and os.environ["RANK"] != "0"
-
-
-def launched_group() -> ProcessGroup:
-    if launched_processes() == 1:
-        return SINGLE_PROCESS
-    from bakelight.compute.distributed import torch_process_group
-
-    return torch_process_group()
