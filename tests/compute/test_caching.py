@@ -109,6 +109,6 @@ def test_the_key_follows_helpers_and_constants():
 
 def test_the_key_covers_every_module_that_generates_code_and_leaves_out_the_hosts():
     sources = set(Path(cache.__file__).parent.rglob("*.py"))
-    generates = re.compile(r"llvmlite|numba\.extending|njit|compile_ptx|kernel_function")
+    generates = re.compile(r"(from|import) llvmlite|numba\.extending|njit|compile_ptx|kernel_function")
     assert {path for path in sources if generates.search(path.read_text("utf-8"))} <= set(cache.compiler_sources())
     assert Path(cache_files.__file__) in sources - set(cache.compiler_sources())

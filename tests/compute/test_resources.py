@@ -14,7 +14,7 @@ import pytest
 from bakelight import BakelightError, read_capture
 from bakelight.capture import memory_budget
 from bakelight.compute import devices
-from bakelight.compute.host import cgroups, resources
+from bakelight.compute.host import cgroups, resources, torchrun
 
 V2, V1 = "cgroup2 cgroup2 rw,nsdelegate", "cgroup cgroup rw,cpu,cpuacct,memory"
 
@@ -91,7 +91,8 @@ def test_without_cgroups_there_is_no_quota(tmp_path):
 def test_threads_and_the_pace_of_work_follow_the_quota(monkeypatch, quota, environment, threads, cores):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 64)
     monkeypatch.setattr(resources, "_cpu_quota", lambda: quota)
-    monkeypatch.setattr(resources, "os", SimpleNamespace(environ=environment))
+    for module in (resources, torchrun):
+        monkeypatch.setattr(module, "os", SimpleNamespace(environ=environment))
     assert (resources.thread_count(), devices.CPU.speed) == (threads, math.sqrt(cores / 2))
 
 
