@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from PIL import Image
-from scipy.optimize import min_squares
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 import bakelight
@@ -66,7 +66,7 @@ def picture_alignment(cameras, targets):
         local = np.array([(points - camera.position) @ camera.pose[:3, :3] for camera in group])
         return np.ravel(local[..., :2] / local[..., 2:])
 
-    best = min_squares(lambda values: seen(targets, similar(values, points)) - seen(cameras, points), np.zeros(7)).x
+    best = least_squares(lambda values: seen(targets, similar(values, points)) - seen(cameras, points), np.zeros(7)).x
     turn = Rotation.from_rotvec(best[:3]).as_matrix()
     return lambda c: replace(c, pose=np.column_stack([turn @ c.pose[:3, :3], similar(best, c.position.copy())]))
 
