@@ -20,7 +20,11 @@ _KEPT_SEGMENTS = b"JFIF\0", b"ICC_PROFILE\0", b"Adobe"  # of a JPEG's own metada
 _OTHER_BLOCKS = b"Photoshop 3.0", b"Raw profile type", b"XML:com.adobe.xmp", b"ftypmp4", b"ftypisom", b"ftypqt"
 _TEXT_CHUNKS = b"eXIf", b"iTXt", b"tEXt", b"zTXt"
 _BYTES_PER_VALUE = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}  # by TIFF's type; the others have one
-_ENTRY_BYTES, _MAX_ENTRIES = 12, 512
+_BYTES_PER_VALUE |= {16: 8, 17: 8, 18: 8}  # BigTIFF's
+_MAX_TYPE, _MAX_BIG_TYPE, _UTF8 = 13, 18, 129
+_MAX_ENTRIES = 512
+_BIG_TIFF = b"II+\0\x08\0\0\0", b"MM\0+\0\x08\0\0"
+_TIFF_HEADER = re.compile(b"|".join(map(re.escape, (b"II*\0", b"MM\0*", *_BIG_TIFF))))
 _XMP = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*?</\1>", re.DOTALL)
 
 
@@ -32,8 +36,8 @@ def without_location(path: Path) -> bytes:
     content = path.read_bytes()
     # TIFF, WebP, HEIC and AVIF point at their parts by offset, so the tags are blanked where they stand.
     blanked = bytearray(_XMP.sub(_blank_xmp, content))
-    for header in re.finditer(rb"II\*\0|MM\0\*", content):
-        with suppress(struct.error):  # four bytes of the picture that only looked like a header
+    for header in _TIFF_HEADER.finditer(content):
+        with suppress(struct.error, OverflowError):  # bytes of the picture that only looked like a header
             _blank_tags(memoryview(blanked)[header.start() :])
     if content.startswith((_JPEG, _PNG)) and (blanked != content or any(sign in content for sign in _OTHER_BLOCKS)):
         return (_clean_jpeg if content.startswith(_JPEG) else _clean_png)(content, _harmless_exif(path))
@@ -87,26 +91,32 @@ def _blank_xmp(packet: re.Match[bytes]) -> bytes:
 
 
 def _blank_tags(tiff: memoryview) -> None:
-    """Empty the GPS directory, and zero the blocks in which makers and editors keep what they like."""
-    order = "<" if tiff[0] == ord("I") else ">"
+    """Empty the GPS directory of a TIFF structure, and zero its maker notes, IPTC and Photoshop blocks."""
+    order, is_big = "<" if tiff[0] == ord("I") else ">", bytes(tiff[:8]) in _BIG_TIFF
+    count_format, offset_format = ("Q", "Q") if is_big else ("H", "I")
+    entry = struct.Struct(f"{order}HH2{offset_format}")
+    count_bytes, offset_bytes = struct.calcsize(order + count_format), struct.calcsize(order + offset_format)
 
     def entries(directory: int) -> Iterator[tuple[int, int, memoryview]]:
-        """The tag, the value as an offset, and the value's bytes."""
-        (count,) = struct.unpack_from(f"{order}H", tiff, directory)
-        listed = [struct.unpack_from(f"{order}HHII", tiff, directory + 2 + _ENTRY_BYTES * n) for n in range(count)]
-        if count <= _MAX_ENTRIES and all(1 <= kind <= max(_BYTES_PER_VALUE) or kind == 129 for _, kind, _, _ in listed):
-            for index, (tag, kind, values, offset) in enumerate(listed):
-                size = values * _BYTES_PER_VALUE.get(kind, 1)
-                start = offset if size > 4 else directory + 2 + _ENTRY_BYTES * index + 8
-                yield tag, offset, tiff[start : start + size]
+        """Yield each entry's tag, its value read as an offset, and its value's bytes."""
+        (count,) = struct.unpack_from(order + count_format, tiff, directory)
+        starts = [directory + count_bytes + entry.size * n for n in range(count if count <= _MAX_ENTRIES else 0)]
+        listed = [entry.unpack_from(tiff, start) for start in starts]
+        if all(1 <= kind <= (_MAX_BIG_TYPE if is_big else _MAX_TYPE) or kind == _UTF8 for _, kind, _, _ in listed):
+            for start, (tag, kind, values, offset) in zip(starts, listed, strict=True):
+                inline, size = start + entry.size - offset_bytes, values * _BYTES_PER_VALUE.get(kind, 1)
+                if size == 4:  # a BigTIFF may hold a short offset in its long field
+                    (offset,) = struct.unpack_from(f"{order}I", tiff, inline)
+                position = offset if size > offset_bytes else inline
+                yield tag, offset, tiff[position : position + size]
 
     def zero(part: memoryview) -> None:
         part[:] = bytes(len(part))
 
-    for tag, offset, value in entries(struct.unpack_from(f"{order}I", tiff, 4)[0]):
+    for tag, offset, value in entries(struct.unpack_from(order + offset_format, tiff, offset_bytes)[0]):
         if tag == ExifTags.IFD.GPSInfo:
             values = [value for _, _, value in entries(offset)]
-            for part in (*values, tiff[offset : offset + 2 + _ENTRY_BYTES * len(values)]):
+            for part in (*values, tiff[offset : offset + count_bytes + entry.size * len(values)]):
                 zero(part)
         elif tag == ExifTags.IFD.Exif:
             for inner, _, note in entries(offset):
