@@ -9,12 +9,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from bakelight.capture.capture import Capture, Photo
+from bakelight.capture.records import Placed
 from bakelight.compute import map_on_threads, on_device
 from bakelight.events import Progress, Report, silent
 from bakelight.export.report.advice import advise
 from bakelight.export.report.charts import camera_paths, training_chart
 from bakelight.export.report.comparison import Comparison, ReportPhoto, compare, sharpness
-from bakelight.export.report.measurements import Curve, Measurements, PlacedCount
+from bakelight.export.report.measurements import Curve, Measurements
 from bakelight.export.report.page import write_page
 from bakelight.export.report.verdict import judge
 from bakelight.geometry.camera import Camera, some_of
@@ -37,7 +38,7 @@ def write_report(
     stage_ends: Mapping[str, float] | None = None,
     files: Iterable[str | PathLike[str]] = (),
     title: str | None = None,
-    placement: PlacedCount | None = None,
+    placement: Placed | None = None,
     page: str | None = None,
     report: Report = silent,
 ) -> str:

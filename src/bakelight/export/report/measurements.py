@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
-from typing import Protocol
 
+from bakelight.capture.records import Placed
 from bakelight.scene.metadata import About
 
 Curve = Sequence[tuple[str, float, float]]  # stage, seconds and validation PSNR
@@ -15,19 +15,6 @@ FEW_PHOTOS = 30
 # Validation pixels come from the training photos, so a scene can match them and be wrong from everywhere else.
 # In short runs, test views of sound captures score within 2 dB of them, and those of a dozen photos 3.5 dB under.
 _MAX_TEST_GAP = 3.0
-
-
-class PlacedCount(Protocol):
-    """How many of the given pictures were found a pose."""
-
-    @property
-    def placed(self) -> int: ...
-    @property
-    def total(self) -> int: ...
-    @property
-    def unit(self) -> str: ...  # "frames" or "photos"
-    @property
-    def gaps(self) -> str: ...  # those that were not, in words
 
 
 @dataclass(frozen=True)
@@ -39,7 +26,7 @@ class Measurements:
     sharpness: Mapping[str, float] = field(default_factory=dict)
     curve: Curve = ()
     growing_stage: str = "train"  # the stage whose end tells whether a longer budget would help
-    placement: PlacedCount | None = None
+    placement: Placed | None = None
 
     @property
     def psnr(self) -> float | None:
