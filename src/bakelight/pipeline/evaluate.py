@@ -17,7 +17,6 @@ from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import CaptureError, warn
 from bakelight.events import Report, silent
 from bakelight.pipeline.load import SceneLike
-from bakelight.pipeline.registration.register import align_by_known_photos
 from bakelight.pipeline.render import frames_of, open_both
 from bakelight.public import public
 from bakelight.scene.frame import Frame
@@ -66,8 +65,6 @@ def evaluate(
     `lpips` adds that, with VGG16 from the folder `weights` or else from the Hugging Face Hub.
     """
     loaded, read = open_both(scene, capture, holdout, downscale, device, masks)
-    with on_device(device):
-        read = align_by_known_photos(loaded, read)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
     lpips = lpips or bool(weights)

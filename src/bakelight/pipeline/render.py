@@ -13,6 +13,7 @@ from bakelight.events import Progress, Report, silent
 from bakelight.export.pictures import depth_file, write_render
 from bakelight.pipeline.load import SceneLike, files_of, load
 from bakelight.pipeline.outputs import Outputs
+from bakelight.pipeline.registration.register import align_by_known_photos
 from bakelight.provenance import Origin, digest_of
 from bakelight.public import public
 from bakelight.scene.frame import Frame
@@ -66,8 +67,8 @@ def open_both(
 ) -> tuple[Scene, Capture]:
     with on_device(device):
         loaded = load(scene)
-    options = loaded.about.reading_options(holdout=holdout, masks=masks)
-    return loaded, read_capture(capture, downscale=downscale, **options)
+        options = loaded.about.reading_options(holdout=holdout, masks=masks)
+        return loaded, align_by_known_photos(loaded, read_capture(capture, downscale=downscale, **options))
 
 
 def frames_of(
