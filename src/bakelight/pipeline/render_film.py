@@ -14,14 +14,16 @@ from PIL import Image
 
 from bakelight.capture.images import Size
 from bakelight.compute import on_device
-from bakelight.errors import SettingError, warn
+from bakelight.errors import SceneError, SettingError, warn
 from bakelight.events import Progress, Report, silent
 from bakelight.export.pictures import DepthRange, depth_file, write_render
-from bakelight.export.video.plan import MAX_SIDE, film_cameras, is_folder
+from bakelight.export.video.camera_path import CameraPath, PathCrop
+from bakelight.export.video.plan import MAX_SIDE, film_cameras, is_folder, resolve_path
 from bakelight.export.video.tours import TOURS
 from bakelight.formatting import format_list
 from bakelight.geometry.camera import Camera, some_of, within_pixels
-from bakelight.pipeline.load import SceneLike, files_of, load
+from bakelight.pipeline import methods
+from bakelight.pipeline.load import SceneLike, files_of, load, load_baked
 from bakelight.pipeline.outputs import Outputs, is_remakeable
 from bakelight.provenance import Origin
 from bakelight.public import public
@@ -57,11 +59,14 @@ def render_film(
     target = Path(output)
     with on_device(device):
         loaded = load(scene)
-        cameras, fps = film_cameras(loaded.about, path, target, size, seconds, fps, transparent)
+        resolved = resolve_path(loaded.about, path)
+        cameras, fps = film_cameras(loaded.about, resolved, target, size, seconds, fps, transparent)
         size = cameras[0].width, cameras[0].height
         if supersample not in range(1, 9) or max(size) * supersample > 2 * MAX_SIDE:
             raise SettingError(f"a film of this size cannot be supersampled {supersample} times.", "Use 1 to 8.")
         outputs = Outputs(force, files_of(scene), [] if path in TOURS else [Path(path)])
+        if isinstance(resolved, CameraPath) and resolved.crop:
+            loaded = _cropped(loaded, resolved.crop, Path(path), report)
         if is_folder(target):
             _write_frames(loaded, cameras, target, outputs, supersample, transparent, depth, report)
             return target
@@ -72,6 +77,18 @@ def render_film(
         with writing_video(target, size, fps, transparent, loaded.about.title) as append:
             _film(loaded, cameras, supersample, lambda frame: paint(frame, transparent), report, append)
     return target
+
+
+def _cropped(scene: Scene, crop: PathCrop, file: Path, report: Report) -> Scene:
+    """The scene cut to a camera path's crop box, on the path's background."""
+    with on_device("cpu"):
+        api = methods.method_of(load_baked(scene)).api()
+        cropped = api.edited(scene, crop.region, crop.background or scene.about.background, report)
+    if cropped is None:
+        raise SceneError(
+            f"{file}: its crop holds nothing of the scene.", 'Move the box, or remove "crop" from the file.'
+        )
+    return cropped
 
 
 def _film(

@@ -4,18 +4,31 @@ import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from bakelight.capture.images import Size
 from bakelight.capture.text_files import error_context, read_json
-from bakelight.errors import warn
 from bakelight.geometry.camera import OPENGL_AXES, PROJECTIONS, Camera
+from bakelight.geometry.similarity import Similarity
+from bakelight.scene.metadata import Region, Triple, triple
 
 _REMEDY = "Give orbit, spiral, or a camera_path.json as nerfstudio exports it."
 _MAX_START_GAP = 0.05  # between the first keyframe and the first camera, where the photos span ±1
+
+
+class PathCrop(NamedTuple):
+    """The box to which a camera path limits the scene, and the colour behind it."""
+
+    region: Region
+    background: Triple | None
+
+    def transformed(self, transform: Similarity) -> "PathCrop":
+        axes = self.region.axes @ transform.rotation.T
+        low, high = (transform.scale * corner + axes @ transform.translation for corner in self.region[:2])
+        return self._replace(region=Region(low, high, axes))
 
 
 @dataclass(frozen=True)
@@ -24,10 +37,16 @@ class CameraPath:
     fps: float
     coordinates: str | None = None  # "scene" or "nerfstudio", if the file says so
     is_from_viewer: bool = False  # whether it seems to be as nerfstudio's viewer wrote it
+    crop: PathCrop | None = None
 
     @property
     def size(self) -> Size:
         return self.cameras[0].width, self.cameras[0].height
+
+    def transformed(self, transform: Similarity) -> "CameraPath":
+        """The path with its cameras and its crop in other coordinates."""
+        crop = self.crop.transformed(transform) if self.crop else None
+        return replace(self, cameras=list(map(transform.camera, self.cameras)), crop=crop)
 
     def sampled(self, frames: int, size: Size) -> list[Camera]:
         """The same move in any number of frames, and with the same vertical field of view at any size."""
@@ -58,13 +77,26 @@ def read_camera_path(path: Path) -> CameraPath:
         fps = _frame_rate(listed, len(frames))
         if (coordinates := listed.get("coordinates")) not in (None, "scene", "nerfstudio"):
             raise ValueError(f"its coordinates are {coordinates!r}, and not scene or nerfstudio")
-    if listed.get("crop"):
-        warn(f"the crop in {path} is not applied. Crop the scene with `bakelight edit`")
+        crop = _read_crop(listed["crop"]) if listed.get("crop") else None
     cameras = []
     for index, frame in enumerate(frames):
         with error_context(f"{path}, camera {index}", _REMEDY):
             cameras.append(_camera(frame, projection, round(width), height))
-    return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras))
+    return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras), crop)
+
+
+def _read_crop(crop: dict[str, Any]) -> PathCrop:
+    """Read a box's centre, its full sides and its roll, pitch and yaw in radians, and a colour in bytes."""
+    box = np.array([crop["crop_center"], crop["crop_scale"], crop.get("crop_rot") or (0, 0, 0)], np.float64)
+    if box.shape != (3, 3) or not (np.abs(box) < 1e30).all() or not (box[1] > 0).all():
+        raise ValueError("its crop is not a box")
+    centre, sides, angles = box
+    axes = Rotation.from_euler("xyz", angles).as_matrix().T
+    colour = crop.get("crop_bg_color")
+    background = triple([float(colour[channel]) / 255 for channel in "rgb"]) if colour else None
+    if background and not all(0 <= value <= 1 for value in background):
+        raise ValueError("its crop_bg_color is not three numbers from 0 to 255")
+    return PathCrop(Region(axes @ centre - sides / 2, axes @ centre + sides / 2, axes), background)
 
 
 def _is_from_viewer(listed: dict[str, Any], cameras: list[Camera]) -> bool:

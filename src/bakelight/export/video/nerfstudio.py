@@ -17,49 +17,19 @@ from scipy.spatial.transform import Rotation
 from bakelight.capture.folders import forward_slashes
 from bakelight.capture.text_files import error_context, read_json
 from bakelight.errors import BakelightError
-from bakelight.geometry.camera import OPENGL_AXES, Camera
+from bakelight.geometry.camera import OPENGL_AXES
+from bakelight.geometry.similarity import Similarity, fit_to_cameras
 from bakelight.scene.metadata import About
 
 SAVED_TRANSFORM = "dataparser_transforms.json"
 # What nerfstudio has put in `applied_transform` on reading a COLMAP model: nothing, today's, and its earlier one.
 _USUAL_APPLIED = np.eye(3, 4), np.eye(3, 4)[[0, 2, 1]] * [1, -1, 1, 0], np.eye(3, 4)[[1, 0, 2]] * [1, 1, -1, 0]
 _MIN_SHARED_PHOTOS = 3
-_MAX_RESIDUAL = 0.1  # in spreads of the cameras. Two reconstructions of the same photos agree far better
 
 Poses = NDArray[np.float64]  # (n, 3 or 4, 4), camera-to-world in OpenCV axes
 
 
-class Similarity(NamedTuple):
-    """The map p → scale·rotation·p + shift."""
-
-    rotation: NDArray[np.float64] = np.eye(3)
-    scale: float = 1.0
-    shift: NDArray[np.float64] = np.zeros(3)
-
-    @classmethod
-    def of_matrix(cls, rows: ArrayLike, scale: float = 1) -> "Similarity":
-        """A rigid 3×4 transform, and then a scale."""
-        matrix = np.array(rows, np.float64).reshape(-1, 4)[:3]
-        rotation = matrix[:, :3]
-        rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) and np.linalg.det(rotation) > 0
-        if not (rigid and np.isfinite(matrix).all() and 1e-30 < scale < 1e30):
-            raise ValueError("its transform is not a rotation, a shift and a positive scale")
-        return cls(rotation, scale, scale * matrix[:, 3])
-
-    def points(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray(self.scale * points @ self.rotation.T + self.shift)
-
-    def camera(self, camera: Camera) -> Camera:
-        return replace(
-            camera, pose=np.column_stack([self.rotation @ camera.pose[:3, :3], self.points(camera.position)])
-        )
-
-    def then(self, other: "Similarity") -> "Similarity":
-        return Similarity(other.rotation @ self.rotation, other.scale * self.scale, other.points(self.shift))
-
-    def inverse(self) -> "Similarity":
-        undone = np.asarray(np.linalg.inv(self.rotation), np.float64)
-        return Similarity(undone, 1 / self.scale, -undone @ self.shift / self.scale)
+IDENTITY = Similarity(1.0, np.eye(3), np.zeros(3))
 
 
 class _Dataset(NamedTuple):
@@ -80,18 +50,19 @@ def ways_to_scene(path: Path, about: About) -> list[Similarity]:
     """
     folders = path.absolute().parents[:2]
     dataset = next(filter(None, (_read_dataset(folder / "transforms.json", about) for folder in folders)), None)
-    to_scene = dataset.to_scene if dataset else Similarity()
+    to_scene = dataset.to_scene if dataset else IDENTITY
     if saved := next((file for folder in folders if (file := folder / SAVED_TRANSFORM).is_file()), None):
         with error_context(saved, "Copy it again from the training run in which the path was drawn, or remove it."):
             content = read_json(saved)
             scale = float(content["scale"]) / (dataset.applied_scale if dataset else 1)
-            to_original = Similarity.of_matrix(content["transform"], scale).inverse()
-        applied = dataset.applied if dataset else map(Similarity.of_matrix, _USUAL_APPLIED)
-        return [to_original.then(each).then(to_scene) for each in applied]
+            to_original = _inverse(_from_matrix(content["transform"], scale))
+        applied = dataset.applied if dataset else map(_from_matrix, _USUAL_APPLIED)
+        return [_compose(_compose(to_original, each), to_scene) for each in applied]
     if dataset:
-        known = dataset.orientation in ("up", "none")
-        return [_normalisation(dataset.poses, dataset.orientation == "up").inverse().then(to_scene)] if known else []
-    return [_normalisation(np.array([c.pose for c in about.cameras]), orient=True).inverse()] if about.cameras else []
+        if dataset.orientation not in ("up", "none"):
+            return []
+        return [_compose(_inverse(_normalisation(dataset.poses, dataset.orientation == "up")), to_scene)]
+    return [_inverse(_normalisation(np.array([c.pose for c in about.cameras]), orient=True))] if about.cameras else []
 
 
 def _normalisation(poses: Poses, orient: bool) -> Similarity:
@@ -99,7 +70,7 @@ def _normalisation(poses: Poses, orient: bool) -> Similarity:
     up, centre = -poses[:, :3, 1].mean(axis=0), poses[:, :3, 3].mean(axis=0)
     rotation = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix() if orient and up.any() else np.eye(3)
     scale = 1 / (float(np.abs((poses[:, :3, 3] - centre) @ rotation.T).max()) or 1)
-    return Similarity(rotation, scale, -scale * rotation @ centre)
+    return Similarity(scale, rotation, -scale * rotation @ centre)
 
 
 def _read_dataset(file: Path, about: About) -> _Dataset | None:
@@ -114,23 +85,37 @@ def _read_dataset(file: Path, about: About) -> _Dataset | None:
         if np.isfinite(poses).all() and (to_scene := _registration(by_stem, about)):
             applied = [content["applied_transform"]] if "applied_transform" in content else _USUAL_APPLIED
             scale, orientation = float(content.get("applied_scale", 1)), content.get("orientation_override", "up")
-            return _Dataset(poses, to_scene, list(map(Similarity.of_matrix, applied)), scale, orientation)
+            return _Dataset(poses, to_scene, list(map(_from_matrix, applied)), scale, orientation)
     return None
 
 
 def _registration(poses: dict[str, NDArray[np.float64]], about: About) -> Similarity | None:
-    """From a data set's poses, by their photos' stems, to the scene's. It may have been made from other poses."""
+    """The transform from a data set's poses, keyed by photo stem, to the scene's. None if they do not agree."""
     if not about.cameras:
-        return Similarity()
+        return IDENTITY
     shared = [
-        (poses[stem], v.camera.pose[:3]) for v in about.trained_on if (stem := PurePosixPath(v.name).stem) in poses
+        (poses[stem], view.camera) for view in about.trained_on if (stem := PurePosixPath(view.name).stem) in poses
     ]
     if len(shared) < _MIN_SHARED_PHOTOS:
         return None
-    theirs, ours = np.array(shared).swapaxes(0, 1)
-    rotation = Rotation.from_matrix(ours[..., :3] @ theirs[..., :3].swapaxes(1, 2)).mean().as_matrix()
-    source, target = theirs[..., 3], ours[..., 3]
-    source_spread, spread = (float(np.linalg.norm(positions.std(axis=0))) for positions in (source, target))
-    scale = spread / source_spread
-    found = Similarity(rotation, scale, target.mean(axis=0) - scale * rotation @ source.mean(axis=0))
-    return found if np.median(np.linalg.norm(found.points(source) - target, axis=1)) < _MAX_RESIDUAL * spread else None
+    return fit_to_cameras([replace(camera, pose=pose) for pose, camera in shared], [camera for _, camera in shared])
+
+
+def _from_matrix(rows: ArrayLike, scale: float = 1) -> Similarity:
+    """The similarity that applies a rigid 3×4 transform and then a scale."""
+    matrix = np.array(rows, np.float64).reshape(-1, 4)[:3]
+    rotation = matrix[:, :3]
+    rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) and np.linalg.det(rotation) > 0
+    if not (rigid and np.isfinite(matrix).all() and 1e-30 < scale < 1e30):
+        raise ValueError("its transform is not a rotation, a shift and a positive scale")
+    return Similarity(scale, rotation, scale * matrix[:, 3])
+
+
+def _compose(first: Similarity, second: Similarity) -> Similarity:
+    """The similarity that applies `first` and then `second`."""
+    return Similarity(second.scale * first.scale, second.rotation @ first.rotation, second.points(first.translation))
+
+
+def _inverse(similarity: Similarity) -> Similarity:
+    rotation = np.asarray(np.linalg.inv(similarity.rotation), np.float64)
+    return Similarity(1 / similarity.scale, rotation, -rotation @ similarity.translation / similarity.scale)

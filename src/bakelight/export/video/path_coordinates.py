@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from scipy.spatial import KDTree
 
 from bakelight.errors import BakelightError, warn
 from bakelight.export.video.camera_path import CameraPath
-from bakelight.export.video.nerfstudio import SAVED_TRANSFORM, Similarity, ways_to_scene
+from bakelight.export.video.nerfstudio import IDENTITY, SAVED_TRANSFORM, ways_to_scene
 from bakelight.geometry.camera import Camera, some_of, spread_of, unit
 from bakelight.scene.metadata import About
 
@@ -48,8 +47,8 @@ def in_scene_coordinates(listed: CameraPath, file: Path, about: About) -> Camera
     if own.is_plausible and not (listed.is_from_viewer or listed.coordinates):
         return listed
     fits = [(_fit(list(map(way.camera, sample)), about), way) for way in ways_to_scene(file, about)]
-    theirs, way = min(fits, key=lambda pair: pair[0].misfit, default=(_Fit(math.inf, False), Similarity()))
-    converted = replace(listed, cameras=list(map(way.camera, listed.cameras)))
+    theirs, way = min(fits, key=lambda pair: pair[0].misfit, default=(_Fit(math.inf, False), IDENTITY))
+    converted = listed.transformed(way)
     if listed.coordinates == "nerfstudio":
         if fits:
             return converted

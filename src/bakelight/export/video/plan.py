@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bakelight.capture.images import Size
 from bakelight.errors import SettingError, warn
-from bakelight.export.video.camera_path import read_camera_path
+from bakelight.export.video.camera_path import CameraPath, read_camera_path
 from bakelight.export.video.path_coordinates import in_scene_coordinates
 from bakelight.export.video.tours import TOURS
 from bakelight.geometry.camera import Camera
@@ -23,9 +23,16 @@ def is_folder(target: Path) -> bool:
     return target.is_dir() or not target.suffix
 
 
+def resolve_path(about: About, path: str | PathLike[str] | CameraPath) -> str | CameraPath:
+    """The name of a built-in tour as it is, or a camera path's file read into the scene's coordinates."""
+    if isinstance(path, CameraPath) or (isinstance(path, str) and path in TOURS):
+        return path
+    return in_scene_coordinates(read_camera_path(Path(path)), Path(path), about)
+
+
 def film_cameras(
     about: About,
-    path: str | PathLike[str],
+    path: str | PathLike[str] | CameraPath,
     target: Path,
     size: str | Size | None,
     seconds: float | None,
@@ -34,11 +41,11 @@ def film_cameras(
 ) -> tuple[list[Camera], float]:
     """The camera of each frame, and the frames a second."""
     size, is_gif = _size_in(size), target.suffix.lower() == ".gif"
-    if isinstance(path, str) and path in TOURS:
+    if isinstance(path := resolve_path(about, path), str):
         (tour, own_seconds), (side, own_fps) = TOURS[path], _USUAL_GIF if is_gif else _USUAL
         own_size, listed = _photos_shape(about, side), None
     else:
-        listed = in_scene_coordinates(read_camera_path(Path(path)), Path(path), about)
+        listed = path
         own_size, own_fps, own_seconds = listed.size, listed.fps, len(listed.cameras) / listed.fps
     max_fps = _MAX_GIF_FPS if is_gif else _MAX_FPS  # browsers slow a faster GIF down to 10 frames a second
     seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, max_fps) if fps is None else fps
