@@ -24,6 +24,8 @@ _MASKS_TO_JUDGE, _JUDGED_SIDE = 12, 64
 
 
 class Picture(NamedTuple):
+    """A decoded photo."""
+
     rgba: NDArray[np.uint8]  # with straight alpha
     ignored: NDArray[np.bool_] | None = None  # pixels that say nothing about the scene
 
@@ -37,6 +39,8 @@ class Sightings(NamedTuple):
 
 @dataclass(frozen=True)
 class Photo:
+    """One photo of a capture, with its camera and its mask. `read()` decodes it."""
+
     name: str  # its path within the capture, with forward slashes
     path: Path
     camera: Camera
@@ -61,10 +65,11 @@ class Photo:
         return PurePosixPath(self.name).stem
 
     def read(self) -> NDArray[np.uint8]:
-        """RGBA bytes at the camera's size."""
+        """Decode the photo as RGBA bytes (height, width, 4), at the camera's size."""
         return self.read_masked().rgba
 
     def read_masked(self) -> Picture:
+        """Decode the photo and apply its mask, as alpha or as pixels to ignore."""
         rgba, mask = read_rgba(self.path, self.size, self.orientation), self.read_mask(self.size)
         if mask is None and not self.ignores_alpha:
             return Picture(rgba)
@@ -87,12 +92,19 @@ class Photo:
         return replace(self.camera, pose=self.camera.pose @ roll) if turns else self.camera
 
     def fingerprint(self) -> str:
-        """Identifies the photo by its content, so that it is recognised under any name."""
+        """A digest of the photo's file, by which it is recognised under any name."""
         return file_digest(self.path)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Capture:
+    """A posed data set, as `read_capture` returns it.
+
+    `photos` lists every `Photo`, each with a `camera`, a `split` and a `read()` that decodes it. `select("test")` gives
+    those of one split. `root` is the data set's folder, and `layout` names its format. A capture is immutable: the
+    methods that change it return a new one.
+    """
+
     root: Path
     layout: str
     photos: tuple[Photo, ...]
@@ -116,7 +128,7 @@ class Capture:
         return [photo for photo in self.photos if split in (photo.split, "all")]
 
     def select(self, split: str) -> list[Photo]:
-        """As `within`, but there must be some."""
+        """The photos of "train", "val", "test" or "all". Raises if there are none."""
         if not (photos := self.within(split)):
             remedy = "Choose another --split, or set test views aside with --holdout 8."
             raise CaptureError(f"{self.root}: has no {split} views.", f"{'List some.' if split == 'train' else remedy}")
@@ -141,7 +153,7 @@ class Capture:
         return replace(self, masks=settled, photos=tuple(replace(photo, **changes) for photo in self.photos))
 
     def _masks_are_cut_outs(self) -> bool:
-        """A wide lens's own circle would pass for one."""
+        """Whether the masks outline an object. Only perspective photos count: a fisheye's circle would pass too."""
         masked = [photo for photo in self.photos if photo.mask and photo.camera.projection == "perspective"]
         small = []
         for photo in (masked[index] for index in some_of(len(masked), _MASKS_TO_JUDGE)):
@@ -150,11 +162,12 @@ class Capture:
         return bool(small) and look_like_cut_outs(small)
 
     def ignored_photos(self) -> set[str]:
-        """The names of those that have pixels which are ignored, and not taken as empty space."""
+        """The names of the photos that have pixels which are ignored, and not taken as empty space."""
         ignoring = (p for p in self.photos if (p.mask and p.ignores_mask) or (p.ignores_alpha and has_alpha(p.path)))
         return {photo.name for photo in ignoring}
 
     def downscaled(self, factor: int) -> "Capture":
+        """The capture with every photo shrunk `factor` times."""
         check_reading(downscale=factor)
         if factor == 1:
             return self

@@ -1,4 +1,4 @@
-"""From the colours of a photo or a video to sRGB.
+"""Converting the colours of a photo or a video to sRGB.
 
 A file names its colours by an ICC profile, or by the numbers of ITU-T H.273. HDR's levels are those of ITU-R BT.2408,
 where paper white is 203 cd/m².
@@ -25,7 +25,7 @@ _LEVELS = 1 << 16
 
 
 class Signal(NamedTuple):
-    """What RGB values stand for, by H.273's numbers."""
+    """The primaries and the transfer function of RGB values, by H.273's numbers."""
 
     primaries: int
     transfer: int
@@ -39,21 +39,21 @@ class Signal(NamedTuple):
         return not self.is_high_range and self.primaries not in _FROM_PRIMARIES
 
     def to_srgb(self, values: NDArray[np.generic]) -> NDArray[np.uint8]:
-        """`values` are RGB of 16 bits."""
-        light = _to_light(self.transfer).take(values.astype(np.uint16, copy=False))
+        """Convert 16-bit RGB values to sRGB bytes, tone-mapping HDR."""
+        linear = _linear_table(self.transfer).take(values.astype(np.uint16, copy=False))
         if self.transfer == _HLG:
-            light *= (_HLG_PEAK / _WHITE * (light @ _LUMINANCE) ** (_HLG_GAMMA - 1))[..., None]
+            linear *= (_HLG_PEAK / _WHITE * (linear @ _LUMINANCE) ** (_HLG_GAMMA - 1))[..., None]
         if self.primaries in _FROM_PRIMARIES:
-            light = light @ _FROM_PRIMARIES[self.primaries].T
+            linear = linear @ _FROM_PRIMARIES[self.primaries].T
         if self.is_high_range:  # by the brightest channel, which keeps the hue
-            peak = np.maximum(np.maximum(light[..., 0], light[..., 1]), np.maximum(light[..., 2], _KNEE))
+            peak = np.maximum(np.maximum(linear[..., 0], linear[..., 1]), np.maximum(linear[..., 2], _KNEE))
             over = peak - _KNEE
-            light *= ((_KNEE + over / (1 + over / (1 - _KNEE))) / peak)[..., None]
-        return np.asarray(_to_bytes().take((light.clip(0, 1) * (_LEVELS - 1) + 0.5).astype(np.uint16)))
+            linear *= ((_KNEE + over / (1 + over / (1 - _KNEE))) / peak)[..., None]
+        return np.asarray(_srgb_table().take((linear.clip(0, 1) * (_LEVELS - 1) + 0.5).astype(np.uint16)))
 
 
 def in_srgb(picture: Image.Image, original: Image.Image) -> Image.Image:
-    """`picture` is RGB or RGBA, in the colours that the file of its `original` names."""
+    """Convert an RGB or RGBA `picture` to sRGB, from the colour space that the file of its `original` names."""
     if profile := original.info.get("icc_profile"):
         transform = _transform(profile, picture.mode)
         return transform.apply(picture) if transform else picture
@@ -65,13 +65,13 @@ def in_srgb(picture: Image.Image, original: Image.Image) -> Image.Image:
     return Image.fromarray(values)
 
 
-def srgb_to_light(srgb: NDArray[np.floating]) -> NDArray[np.float32]:
+def srgb_to_linear(srgb: NDArray[np.floating]) -> NDArray[np.float32]:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).astype(np.float32)
 
 
 @functools.lru_cache(16)
 def _transform(embedded: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB, and for a profile that is damaged or not for RGB."""
+    """The transform from an ICC profile to sRGB. None for sRGB, and for a profile that is damaged or not for RGB."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
         if ImageCms.getProfileDescription(profile).startswith("sRGB IEC"):
@@ -83,19 +83,21 @@ def _transform(embedded: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 
 @functools.cache
-def _to_light(transfer: int) -> NDArray[np.float32]:
+def _linear_table(transfer: int) -> NDArray[np.float32]:
+    """The linear light of each 16-bit level."""
     signal = np.linspace(0, 1, _LEVELS)
     if transfer == _PQ:
         root = signal ** (32 / 2523)
-        light = 10_000 / _WHITE * (np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
+        linear = 10_000 / _WHITE * (np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
     elif transfer == _HLG:
-        light = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+        linear = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
     else:  # ordinary video is shown as if it were sRGB
-        return srgb_to_light(signal)
-    return light.astype(np.float32)
+        return srgb_to_linear(signal)
+    return linear.astype(np.float32)
 
 
 @functools.cache
-def _to_bytes() -> NDArray[np.uint8]:
-    signal = np.interp(np.linspace(0, 1, _LEVELS), _to_light(0), np.linspace(0, 255, _LEVELS))
+def _srgb_table() -> NDArray[np.uint8]:
+    """The sRGB byte of each 16-bit level of linear light."""
+    signal = np.interp(np.linspace(0, 1, _LEVELS), _linear_table(0), np.linspace(0, 255, _LEVELS))
     return signal.round().astype(np.uint8)

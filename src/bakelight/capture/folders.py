@@ -1,4 +1,4 @@
-"""Finding files as they are after copying: with litter beside them, and under slightly different names."""
+"""Finding files in copied folders, which may hold hidden litter and slightly different names."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    """Entries know a file from a folder without asking the disk again."""
+    """A folder's entries without hidden files. An entry knows a file from a folder without asking the disk again."""
     if not folder.is_dir():
         return []
     with os.scandir(folder) as entries:
@@ -35,15 +35,15 @@ def folders_under(folder: Path, inner: Callable[[Path], list[Path]] = folders_in
         yield from folders_under(path, inner, depth - 1)
 
 
-def sizes_of(folder: Path) -> list[Path]:
+def scaled_copies(folder: Path) -> list[Path]:
     """A folder such as `images` and its shrunken copies `images_N`, as far as they exist, with the largest first."""
     pattern = re.compile(rf"{re.escape(folder.name)}(?:_(\d+))?", re.IGNORECASE)
     matches = [(pattern.fullmatch(path.name), path) for path in folders_in(folder.parent)]
     return [path for _, path in sorted((int(match[1] or 0), path) for match, path in matches if match)]
 
 
-def folded(name: str) -> str:
-    """The same for names that macOS or Windows takes as one."""
+def folded_name(name: str) -> str:
+    """A name in a form that is equal for names that macOS or Windows takes as the same."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -51,7 +51,7 @@ def forward_slashes(written: str) -> str:
     return written.replace("\\", "/")
 
 
-class Finder:
+class ImageFinder:
     """Finds the images that a pose file names."""
 
     def __init__(self, root: Path) -> None:
@@ -60,26 +60,26 @@ class Finder:
 
     def __call__(self, written: str) -> Path | None:
         path = PurePosixPath(forward_slashes(written))
-        places = [self._root / path]
+        candidates = [self._root / path]
         if re.match("/|[A-Za-z]:/", str(path)):  # written on another machine
-            places += [self._root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts))]
-        return next(filter(None, map(self._near, places)), None)
+            candidates += [self._root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts))]
+        return next(filter(None, map(self._find_similar, candidates)), None)
 
-    def _near(self, path: Path) -> Path | None:
-        """Blender's exporters leave the suffix off, and shrinking or converting photos changes it."""
+    def _find_similar(self, path: Path) -> Path | None:
+        """Find a file whatever its case or suffix. Blender leaves the suffix off, and converting changes it."""
         if path.is_file():
             return path
         if path.parent not in self._listings:
             self._listings[path.parent] = _listing(path.parent)
         listing, has_suffix = self._listings[path.parent], path.suffix.lower() in (*SUFFIXES, *LINEAR_SUFFIXES)
-        return listing.get(folded(path.name)) or (listing.get(folded(path.stem)) if has_suffix else None)
+        return listing.get(folded_name(path.name)) or (listing.get(folded_name(path.stem)) if has_suffix else None)
 
 
 def _listing(folder: Path) -> dict[str, Path]:
-    """By folded name and by folded stem, where the earlier of the suffixes wins."""
+    """A folder's images by folded name and by folded stem. Of those with one stem, the earlier suffix wins."""
     suffixes = (*SUFFIXES, *LINEAR_SUFFIXES)
     paths = files_in(folder, suffixes)
     if not paths and not re.search(r"_\d+$", folder.name):
-        paths = next(filter(None, (files_in(copy, suffixes) for copy in sizes_of(folder))), [])
+        paths = next(filter(None, (files_in(copy, suffixes) for copy in scaled_copies(folder))), [])
     paths.sort(key=lambda path: -suffixes.index(path.suffix.lower()))
-    return {folded(path.stem): path for path in paths} | {folded(path.name): path for path in paths}
+    return {folded_name(path.stem): path for path in paths} | {folded_name(path.name): path for path in paths}

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from bakelight.capture import limits
-from bakelight.capture.folders import files_in, folders_in, folders_under, sizes_of
-from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES, undeveloped
+from bakelight.capture.folders import files_in, folders_in, folders_under, scaled_copies
+from bakelight.capture.images import LINEAR_SUFFIXES, SUFFIXES, raw_image_error
 from bakelight.capture.masks import SHARED_MASK, find_masks, is_mask, mask_folders
 from bakelight.compute import map_on_threads
 from bakelight.errors import CaptureError, warn
@@ -36,6 +36,8 @@ _VIDEO_MASK = ".mask.png"
 
 @dataclass(frozen=True)
 class Footage:
+    """The photos or the videos of a capture without poses."""
+
     path: Path  # the video, or the folder in which masks are looked for
     root: Path  # names are relative to this
     photos: tuple[Path, ...] = ()
@@ -46,13 +48,13 @@ class Footage:
 
     @cached_property
     def masks(self) -> list[Path | None]:
-        """By photo."""
+        """The mask of each photo, or None."""
         return find_masks(self.path, [photo.relative_to(self.path).as_posix() for photo in self.photos])
 
     def mask_of(self, video: Path) -> Path | None:
-        """One for all its frames."""
-        places = [video.with_suffix(_VIDEO_MASK), *[self.path / SHARED_MASK] * self.path.is_dir()]
-        return next((place for place in places if place.is_file()), None)
+        """The one mask for all of a video's frames, if there is one."""
+        candidates = [video.with_suffix(_VIDEO_MASK), *[self.path / SHARED_MASK] * self.path.is_dir()]
+        return next((path for path in candidates if path.is_file()), None)
 
     def files(self) -> list[Path]:
         """Its photos or videos, and their masks."""
@@ -60,13 +62,14 @@ class Footage:
         return [*self.photos, *self.videos, *masks]
 
     def fingerprint(self) -> str:
-        """Changes with any byte of the files, and not when they are moved or copied."""
+        """A digest that changes with any byte of the files, and not when they are moved or copied."""
         files = self.files()
         names = [path.name * self.path.is_dir() for path in files]  # one video's name is in none of its frames'
         return digest_of(ascii([names, map_on_threads(file_digest, files)]).encode())
 
 
 def find_footage(path: Path) -> Footage:
+    """Find the photos or the videos at `path`, or explain why it is not a capture."""
     if path.is_file():
         if path.suffix.lower() in (*SUFFIXES, *LINEAR_SUFFIXES):
             raise CaptureError(f"{path}: is one photo.", "Give the folder that holds them all.")
@@ -80,7 +83,7 @@ def find_footage(path: Path) -> Footage:
         return Footage(top, top, videos=tuple(videos))
     if len(photos) < MIN_PHOTOS:
         if raw := _photos_under(top, LINEAR_SUFFIXES)[1]:
-            raise undeveloped(raw[0])
+            raise raw_image_error(raw[0])
         raise CaptureError(
             f"{path}: is not a capture: it has no poses, no video and {len(photos) or 'no'} photos.",
             f"Give a video, {MIN_PHOTOS} photos or more, or a COLMAP, transforms.json, LLFF or NSVF data set.",
@@ -93,8 +96,8 @@ def find_footage(path: Path) -> Footage:
 
 
 def is_result(folder: Path) -> bool:
-    """Whether it is a data set that was made here, or the output folder round one."""
-    return any((place / RECORD).is_file() for place in (folder, *folders_in(folder)))
+    """Whether the folder is a data set that Bakelight made, or the output folder that holds one."""
+    return any((path / RECORD).is_file() for path in (folder, *folders_in(folder)))
 
 
 def has_pictures(folder: Path) -> bool:
@@ -102,14 +105,14 @@ def has_pictures(folder: Path) -> bool:
 
 
 def _unwrapped(folder: Path, depth: int = 3) -> Path:
-    """Unpacking an archive leaves a folder with nothing but another in it."""
+    """Descend through folders that hold only another folder, as unpacking an archive leaves them."""
     inner = [path for path in folders_in(folder) if not is_result(path)]
     alone = depth and len(inner) == 1 and not has_pictures(folder)
     return _unwrapped(inner[0], depth - 1) if alone else folder
 
 
 def _photos_under(top: Path, suffixes: Collection[str]) -> tuple[Path, list[Path]]:
-    """The folder's own, or those under its `images` if that has more. Failing both, those of all folders below."""
+    """The root and the photos: the folder's own, or those under `images` if more, or else those of all below."""
 
     def photos_in(folder: Path) -> list[Path]:
         return [path for path in files_in(folder, suffixes) if not is_mask(path)]
@@ -117,19 +120,19 @@ def _photos_under(top: Path, suffixes: Collection[str]) -> tuple[Path, list[Path
     def all_below(root: Path) -> list[Path]:
         return [path for folder in folders_under(root, _with_originals) for path in photos_in(folder)]
 
-    choices = [(top, photos_in(top)), *((images, all_below(images)) for images in sizes_of(top / "images"))]
+    choices = [(top, photos_in(top)), *((images, all_below(images)) for images in scaled_copies(top / "images"))]
     root, photos = max(choices, key=lambda choice: len(choice[1]))
     return (root, photos) if len(photos) >= MIN_PHOTOS else (top, all_below(top))
 
 
 def _with_originals(folder: Path) -> list[Path]:
-    """The folders in it, but for shrunken copies, masks and data sets that were made here."""
-    derived = {*sizes_of(folder / "images")[1:], *mask_folders(folder)}
+    """A folder's subfolders, except shrunken copies, masks and data sets that Bakelight made."""
+    derived = {*scaled_copies(folder / "images")[1:], *mask_folders(folder)}
     return [inner for inner in folders_in(folder) if inner not in derived and not (inner / RECORD).is_file()]
 
 
 def _without_twins(photos: list[Path]) -> list[Path]:
-    """One file of each picture: a twin of a test view would be trained on."""
+    """Keep one file of each picture that is there in several formats. A test view's twin would be trained on."""
     kept = {path.with_suffix(""): path for path in sorted(photos, key=lambda p: -SUFFIXES.index(p.suffix.lower()))}
     if twins := [path for path in photos if kept[path.with_suffix("")] != path]:
         warn(f"skipping {len(twins)} photos that are there in another format too, such as {twins[0]}")

@@ -21,9 +21,9 @@ LINEAR_SUFFIXES = (".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf
 
 Size = tuple[int, int]
 
-_DEVELOP = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
+_CONVERT_REMEDY = "Convert the photos to JPEG, PNG or TIFF of 8 or 16 bits."
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "AVIF", "HEIF")
-_DAMAGE = OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error
+_DECODE_ERRORS = OSError, EOFError, IndexError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error
 _T = Image.Transpose
 _TO_UPRIGHT = {2: _T.FLIP_LEFT_RIGHT, 3: _T.ROTATE_180, 4: _T.FLIP_TOP_BOTTOM, 5: _T.TRANSPOSE, 6: _T.ROTATE_270}
 _TO_UPRIGHT |= {7: _T.TRANSVERSE, 8: _T.ROTATE_90}
@@ -31,33 +31,35 @@ _TO_STORED = _TO_UPRIGHT | {6: _T.ROTATE_90, 8: _T.ROTATE_270}
 
 
 class Orientation(NamedTuple):
-    """A photo's EXIF tag, and whether some picture of it has the tag applied."""
+    """A photo's EXIF orientation tag, and whether a particular picture of it has the tag applied."""
 
     tag: int = 1
     applied: bool = False
 
     def size(self, stored: Size) -> Size:
+        """The size in this orientation of a photo that is stored at size `stored`."""
         return stored[::-1] if self.applied and self.tag > 4 else stored
 
     def other(self) -> "Orientation":
         return Orientation(self.tag, not self.applied)
 
     def exif(self) -> bytes:
-        """What to save with such a picture for it to be shown upright."""
+        """The EXIF block that makes viewers show a picture in this orientation upright."""
         exif = Image.Exif()
         exif[ExifTags.Base.Orientation] = self.tag
         return b"" if self.applied or self.tag == 1 else exif.tobytes()
 
     def turn(self, image: Image.Image, wanted: "Orientation") -> Image.Image:
+        """Turn an image from this orientation into `wanted`."""
         if self.tag == 1 or self.applied == wanted.applied:
             return image
         return image.transpose((_TO_UPRIGHT if wanted.applied else _TO_STORED)[self.tag])
 
-    def move(self, places: NDArray[np.float64], wanted: "Orientation") -> NDArray[np.float64]:
+    def move(self, points: NDArray[np.float64], wanted: "Orientation") -> NDArray[np.float64]:
         """Where `turn` puts these (x, y), which are in fractions of the picture's sides."""
         numbered = Image.frombytes("L", (2, 2), bytes(range(4)))
         first, right, below, _ = (np.array([n % 2, n // 2]) for n in wanted.turn(numbered, self).tobytes())
-        return np.asarray(first + places @ [right - first, below - first])
+        return np.asarray(first + points @ [right - first, below - first])
 
     @property
     def upright(self) -> "Orientation":
@@ -68,20 +70,23 @@ AS_STORED = Orientation()
 
 
 class Header(NamedTuple):
+    """What a photo's file tells without being decoded."""
+
     size: Size  # as stored
     tag: int
     device: str  # the same for photos that share a lens, as far as EXIF tells
-    focal: float | None  # as a share of the diagonal
+    focal: float | None  # as a fraction of the diagonal
 
 
-def undeveloped(path: Path) -> BakelightError:
-    return CaptureError(f"{path}: is a raw or high-dynamic-range image.", _DEVELOP)
+def raw_image_error(path: Path) -> BakelightError:
+    return CaptureError(f"{path}: is a raw or high-dynamic-range image.", _CONVERT_REMEDY)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
+    """Open a photo without decoding it, and report any fault in it as a `CaptureError`."""
     if path.suffix.lower() in LINEAR_SUFFIXES:
-        raise undeveloped(path)
+        raise raw_image_error(path)
     try:
         limits.require_size(path, limits.PHOTO_BYTES)
         with path.open("rb") as file:
@@ -89,17 +94,17 @@ def opened(path: Path) -> Iterator[Image.Image]:
             if image.width * image.height > limits.PHOTO_PIXELS or max(image.size) > limits.PHOTO_SIDE:
                 raise Image.DecompressionBombError
             if image.mode == "F":
-                raise CaptureError(f"{path}: holds floating-point values.", _DEVELOP)
+                raise CaptureError(f"{path}: holds floating-point values.", _CONVERT_REMEDY)
             yield image
     except Image.DecompressionBombError as error:
         raise CaptureError(f"{path}: has too many pixels to be a photo.", "Replace it or scale it down.") from error
-    except _DAMAGE as error:
+    except _DECODE_ERRORS as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or not an image"
         raise CaptureError(f"{path}: cannot be read ({cause}).", "Copy the photo again, or remove it.") from error
 
 
 def _identify(file: IO[bytes]) -> Image.Image:
-    """`Image.open` refuses the 200 megapixels of some phones, by a limit that the whole process shares."""
+    """Open an image as `Image.open` does, without its process-wide size limit, which refuses some phones' 200 MP."""
     start = file.read(16)
     _load_plugins(heif=start[4:8] == b"ftyp")
     for name in _FORMATS:
@@ -121,17 +126,20 @@ def _load_plugins(heif: bool) -> None:
 
 
 def _decoded_orientation(image: Image.Image) -> Orientation:
-    """Pillow turns a TIFF as it decodes it. A HEIC's turn is part of the picture, for every program."""
+    """The orientation of the decoded pixels.
+
+    Pillow turns a TIFF as it decodes it. A HEIC's turn is part of the picture, for every program.
+    """
     tag = exif_of(image).get(ExifTags.Base.Orientation)
     return Orientation(tag, image.format == "TIFF") if tag in _TO_UPRIGHT and image.format != "HEIF" else AS_STORED
 
 
 def exif_of(image: Image.Image) -> dict[int, Any]:
-    """With the lens's tags. A damaged block counts as none, as it does in any viewer."""
+    """An image's EXIF tags, the lens's among them. A damaged block counts as none, as it does in any viewer."""
     try:
         exif = Image.Image.getexif(image)  # the PNG plugin's own would decode every pixel to look for more
         return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-    except _DAMAGE:
+    except _DECODE_ERRORS:
         return {}
 
 
@@ -150,17 +158,17 @@ def has_alpha(path: Path) -> bool:
 
 
 def read_rgba(path: Path, size: Size, orientation: Orientation = AS_STORED) -> NDArray[np.uint8]:
-    """(height, width, 4), averaged down to `size` if the photo is larger."""
+    """Decode a photo as sRGB bytes (height, width, 4), averaged down to `size` if it is larger."""
     with opened(path) as image:
         decoded = _decoded_orientation(image)
         size = decoded.size(orientation.size(size))
-        box = _decode_less(image, size)
-        small = in_srgb(_in_bytes(image).resize(size, Image.Resampling.BOX, box), image)
+        box = _draft(image, size)
+        small = in_srgb(_to_8_bits(image).resize(size, Image.Resampling.BOX, box), image)
         return np.asarray(decoded.turn(small, orientation).convert("RGBA"))
 
 
-def _decode_less(image: Image.Image, size: Size) -> tuple[float, float, float, float] | None:
-    """Let a JPEG skip most of its decoding for a power of two, and return where the picture then ends."""
+def _draft(image: Image.Image, size: Size) -> tuple[float, float, float, float] | None:
+    """Let a JPEG decode at a size that is smaller by a power of two, and return the picture's box at that size."""
     if image.format not in ("JPEG", "MPO"):  # a HEIC's draft is its thumbnail, which is another picture
         return None
     skipped = math.gcd(max(round(image.width / size[0]), 1), 8)  # what is left must be a whole factor, to stay even
@@ -168,7 +176,7 @@ def _decode_less(image: Image.Image, size: Size) -> tuple[float, float, float, f
     return draft[1] if draft else None
 
 
-def _in_bytes(image: Image.Image) -> Image.Image:
+def _to_8_bits(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
         image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
     mode = "RGBA" if image.has_transparency_data else "RGB"
@@ -176,12 +184,13 @@ def _in_bytes(image: Image.Image) -> Image.Image:
 
 
 def grey_of(rgba: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
-    """Small, and on white."""
+    """A photo in grey at `size`, composited on white."""
     grey, alpha = Image.fromarray(rgba).convert("LA").resize(size, Image.Resampling.BOX).split()
     return np.asarray(Image.composite(grey, Image.new("L", size, 255), alpha))
 
 
 def on_background(rgba: NDArray[np.uint8], background: tuple[float, float, float]) -> NDArray[np.float32]:
+    """Composite RGBA bytes on a colour, as float RGB from 0 to 1."""
     values = rgba / np.float32(255)
     alpha = values[..., 3:]
     return np.asarray(values[..., :3] * alpha + (1 - alpha) * np.array(background, np.float32), np.float32)

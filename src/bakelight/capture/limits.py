@@ -1,4 +1,4 @@
-"""The most that a capture may hold. Anything past these is a damaged file or a mistake, and is refused at once."""
+"""Limits on the size of a capture. Anything past them is a damaged file or a mistake, and is refused at once."""
 
 from pathlib import Path
 
@@ -10,10 +10,10 @@ POSED_PHOTOS, UNPOSED_PHOTOS = 100_000, 10_000
 VIDEO_FRAMES, VIDEO_PIXELS = 500_000, 140_000_000
 
 
-def require_at_most(place: Path, count: float, most: float, what: str, remedy: str) -> None:
-    if count > most:
-        raise CaptureError(f"{place}: has {count:,.0f} {what}, and the limit is {most:,.0f}.", remedy)
+def require_at_most(source: Path, count: float, limit: float, what: str, remedy: str) -> None:
+    if count > limit:
+        raise CaptureError(f"{source}: has {count:,.0f} {what}, and the limit is {limit:,.0f}.", remedy)
 
 
-def require_size(path: Path, most: float) -> None:
-    require_at_most(path, path.stat().st_size, most, "bytes", "Check that it is the right file.")
+def require_size(path: Path, limit: float) -> None:
+    require_at_most(path, path.stat().st_size, limit, "bytes", "Check that it is the right file.")

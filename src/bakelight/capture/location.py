@@ -1,4 +1,4 @@
-"""Taking the place where a photo was shot out of its file, without encoding its pixels again."""
+"""Removing the location from a photo's file, without encoding its pixels again."""
 
 import re
 import struct
@@ -47,14 +47,15 @@ def without_location(path: Path) -> bytes:
 def _harmless_exif(path: Path) -> bytes:
     """The tags that are kept, as a TIFF header and its directories. Empty if there are none."""
     with opened(path) as image:
-        given, kept = exif_of(image), Image.Exif()
-        kept.update({tag: given[tag] for tag in _KEPT_TAGS if tag in given})
-        if lens := {tag: given[tag] for tag in _KEPT_LENS_TAGS if tag in given}:
+        tags, kept = exif_of(image), Image.Exif()
+        kept.update({tag: tags[tag] for tag in _KEPT_TAGS if tag in tags})
+        if lens := {tag: tags[tag] for tag in _KEPT_LENS_TAGS if tag in tags}:
             kept[ExifTags.IFD.Exif] = lens
         return kept.tobytes().removeprefix(b"Exif\0\0") if kept else b""
 
 
 def _clean_jpeg(content: bytes, exif: bytes) -> bytes:
+    """A JPEG with only the segments that decoding needs, and `exif`."""
     segments, start = [], len(_JPEG)
     while (start := content.index(b"\xff", start)) and (marker := content[start + 1]) != 0xDA:  # the scan
         if marker in (0xFF, 0):  # padding
@@ -72,6 +73,7 @@ def _clean_jpeg(content: bytes, exif: bytes) -> bytes:
 
 
 def _clean_png(content: bytes, exif: bytes) -> bytes:
+    """A PNG without its text and EXIF chunks, but with `exif`."""
     chunks, start = list[bytes](), len(_PNG)
     while start < len(content) and (not chunks or chunks[-1][4:8] != b"IEND"):
         end = start + 12 + int.from_bytes(content[start : start + 4])
@@ -84,7 +86,7 @@ def _clean_png(content: bytes, exif: bytes) -> bytes:
 
 
 def _blank_xmp(packet: re.Match[bytes]) -> bytes:
-    """Of the same length. A rotation stays, since readers take it from there if EXIF has none."""
+    """Blank an XMP packet, keeping its length. A rotation stays, since readers take it from there if EXIF has none."""
     rotation = re.search(rb'tiff:Orientation(?:="|>)(\d)', packet[0])
     kept = b'<x:xmpmeta tiff:Orientation="%s"/>' % rotation[1] if rotation else b""
     return kept.ljust(len(packet[0]))[: len(packet[0])]

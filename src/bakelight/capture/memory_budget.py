@@ -5,23 +5,26 @@ from bakelight.compute.host.resources import usable_memory
 from bakelight.errors import OutOfMemory
 
 _BYTES_PER_PIXEL = 4
-_USUAL_BYTES = 1.6e9  # more pixels than an hour of training can look at
-_USUAL_SHARE, _MAX_SHARE = 0.25, 0.85  # of the memory that this process may use
+_DEFAULT_MAX_BYTES = 1.6e9  # more pixels than an hour of training can look at
+_DEFAULT_FRACTION, _MAX_FRACTION = 0.25, 0.85  # of the memory that this process may use
 _FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)  # JPEGs decode much faster for the even ones
 
 
 def bytes_needed(capture: Capture) -> int:
+    """The memory that the decoded training and validation photos take."""
     return _BYTES_PER_PIXEL * sum(p.camera.width * p.camera.height for p in capture.photos if p.split != "test")
 
 
 def fitting_downscale(capture: Capture) -> int:
-    most, needed = min(_USUAL_BYTES, _USUAL_SHARE * usable_memory()), bytes_needed(capture)
-    return next((factor for factor in _FACTORS if needed / factor**2 <= most), _FACTORS[-1])
+    """The smallest downscale factor at which the photos fit the default memory budget."""
+    max_bytes, needed = min(_DEFAULT_MAX_BYTES, _DEFAULT_FRACTION * usable_memory()), bytes_needed(capture)
+    return next((factor for factor in _FACTORS if needed / factor**2 <= max_bytes), _FACTORS[-1])
 
 
 def require_room(capture: Capture) -> None:
+    """Refuse a capture whose photos would not fit in memory."""
     needed, memory = bytes_needed(capture), usable_memory()
-    if needed > _MAX_SHARE * memory:
+    if needed > _MAX_FRACTION * memory:
         raise OutOfMemory(
             f"{capture.root}: its photos need {_gigabytes(needed)} of memory, and this process may use "
             f"{_gigabytes(memory)}.",

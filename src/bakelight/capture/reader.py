@@ -8,7 +8,7 @@ from bakelight.capture.capture import Capture
 from bakelight.capture.folders import folders_in
 from bakelight.capture.footage import Footage, find_footage, has_pictures, is_result
 from bakelight.capture.layouts import colmap, llff, nsvf, transforms
-from bakelight.capture.masks import drawn_upright, find_masks
+from bakelight.capture.masks import find_masks, masks_are_upright
 from bakelight.errors import BakelightError, CaptureError, warn
 from bakelight.public import public
 
@@ -19,7 +19,12 @@ CaptureLike = Capture | str | PathLike[str]
 def read_capture(
     source: CaptureLike, *, holdout: int | None = None, downscale: int = 1, masks: str | None = None
 ) -> Capture:
-    """Read a posed data set's cameras. Its photos are decoded only when they are needed."""
+    """Read a posed data set, and return it as a `Capture`. Its photos are decoded only when they are needed.
+
+    `source` is a folder or a pose file in the Blender, nerfstudio, NSVF, COLMAP or LLFF layout. `holdout=N` makes every
+    Nth photo a test view, if the data set has none. `downscale=N` shrinks the photos N times. `masks` says what masks
+    hide: "empty" space, pixels to "ignore", nothing ("off"), or by default whichever their shapes suggest.
+    """
     capture = open_input(source)
     if isinstance(capture, Footage):
         raise CaptureError(
@@ -31,11 +36,12 @@ def read_capture(
 
 
 def open_input(source: CaptureLike) -> Capture | Footage:
+    """Open any input: as a `Capture` if it has poses, and otherwise as `Footage`."""
     return source if isinstance(source, Capture) else _read_posed(Path(source)) or find_footage(Path(source))
 
 
 def _read_posed(path: Path) -> Capture | None:
-    """None if there are no poses. A folder with no photos of its own stands for the one data set in it."""
+    """Read a data set, or None if there are no poses. A folder without photos stands for the one data set in it."""
     if not path.exists():
         raise CaptureError(f"{path}: no such file or folder.", "Check the path.")
     capture = _read_layout(path)
@@ -55,7 +61,10 @@ def _read_posed(path: Path) -> Capture | None:
 
 
 def _read_layout(path: Path) -> Capture | None:
-    """LLFF's poses come from a COLMAP model that is often still there, and that knows the lens's distortion too."""
+    """Try each layout's reader. To add a layout, write a module in `layouts` and call its `read` here.
+
+    COLMAP comes before LLFF, whose poses come from a model that is often still there and knows the distortion too.
+    """
     if capture := transforms.read(path) or nsvf.read(path):
         return capture
     try:
@@ -76,13 +85,16 @@ def _with_mask_files(capture: Capture) -> Capture:
 
 
 def _with_masks_oriented(capture: Capture) -> Capture:
-    """A half turn leaves a mask's shape as it is, so those of photos with a quarter turn have to tell."""
+    """Settle whether masks follow the EXIF tags.
+
+    A half turn leaves a mask's shape as it is, so those of photos with a quarter turn have to tell.
+    """
     tagged = [
         (p.mask, p.orientation.tag, p.orientation.size(p.size))
         for p in capture.photos
         if p.mask and p.orientation.tag > 1
     ]
-    upright = drawn_upright(tagged)
+    upright = masks_are_upright(tagged)
     if upright is None and any(tag <= 4 or width == height for _, tag, (width, height) in tagged):
         warn(f"{capture.root}: nothing tells whether masks follow the EXIF rotations. They are read as the photos are")
     if upright is None:
@@ -91,7 +103,10 @@ def _with_masks_oriented(capture: Capture) -> Capture:
 
 
 def _without_borrowed_validation(capture: Capture) -> Capture:
-    """Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training."""
+    """Drop validation views that are in another split too.
+
+    Data sets often repeat another split as "val" to satisfy a loader. Test views must not steer training.
+    """
     if not capture.within("val"):
         return capture
     others = {photo.path.resolve() for photo in capture.photos if photo.split != "val"}

@@ -1,4 +1,4 @@
-"""Data sets that were made here. Each has a record of what it was made from, and of the files that it was left with."""
+"""The record of a data set that Bakelight made: what it was made from, and which files it was left with."""
 
 import json
 from pathlib import Path
@@ -24,12 +24,13 @@ class Placed(NamedTuple):
 
 
 def write_record(folder: Path, made_from: object, placed: Placed | None = None) -> None:
-    record = {"made_from": made_from, "files": _listing(folder), "placed": placed}
+    """Record what the data set in `folder` was made from, and a fingerprint of its present files."""
+    record = {"made_from": made_from, "files": _fingerprint(folder), "placed": placed}
     write_file(folder / RECORD, json.dumps(record).encode())
 
 
 def placement_of(folder: Path) -> Placed | None:
-    """None unless the poses in this folder were found here."""
+    """How many pictures were placed, or None unless Bakelight found the poses in this folder."""
     if not (folder / RECORD).is_file():
         return None
     with error_context(folder / RECORD, _REMEDY):
@@ -37,18 +38,22 @@ def placement_of(folder: Path) -> Placed | None:
 
 
 def is_made_from(folder: Path, made_from: object, source: Path, what: str) -> bool:
-    """Whatever else `folder` holds must be ours to replace by `what`, and not the `source` of that."""
+    """Whether the data set in `folder` was made from `made_from`.
+
+    Raises unless the folder could safely be replaced by `what`: Bakelight must have made it, and it must not hold
+    `source`.
+    """
     if not (folder / RECORD).is_file() or source.resolve().is_relative_to(folder.resolve()):
         raise OutputRefused(f"{folder}: is already there, and would be replaced by {what}.", "Choose another output.")
     return _recorded(folder, "made_from") == made_from
 
 
-def put_aside(folder: Path, bin: Path) -> None:
-    """Move it to `bin`. A data set that someone has changed, with masks perhaps, is kept beside its place instead."""
-    if _recorded(folder, "files") != _listing(folder):
-        bin = unused_name(folder)
-        warn(f"{folder}: has been changed since it was made, so it is kept as {bin}")
-    move(folder, bin)
+def set_aside(folder: Path, trash: Path) -> None:
+    """Move a data set to `trash`. One that has been changed, with masks perhaps, is kept under a new name instead."""
+    if _recorded(folder, "files") != _fingerprint(folder):
+        trash = unused_name(folder)
+        warn(f"{folder}: has been changed since it was made, so it is kept as {trash}")
+    move(folder, trash)
 
 
 def _recorded(folder: Path, key: str) -> object:
@@ -56,7 +61,7 @@ def _recorded(folder: Path, key: str) -> object:
         return read_json(folder / RECORD)[key]
 
 
-def _listing(folder: Path) -> str:
+def _fingerprint(folder: Path) -> str:
     """A fingerprint of the names and the contents of the files in it."""
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path != folder / RECORD)
     names = [path.relative_to(folder).as_posix() for path in files]

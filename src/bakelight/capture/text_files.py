@@ -11,16 +11,16 @@ from bakelight.errors import BakelightError, CaptureError
 
 
 @contextmanager
-def error_context(place: Path | str, remedy: str) -> Iterator[None]:
-    """Report a value that is missing, misspelt or impossible as one message about `place`."""
+def error_context(source: Path | str, remedy: str) -> Iterator[None]:
+    """Report a value that is missing, misspelt or impossible as one message about `source`."""
     try:
         yield
     except OSError as error:
-        raise CaptureError(f"{place}: cannot be read ({error.strerror}).", remedy) from error
+        raise CaptureError(f"{source}: cannot be read ({error.strerror}).", remedy) from error
     except UnicodeError as error:
-        raise CaptureError(f"{place}: is not UTF-8 text.", "Save it as UTF-8.") from error
+        raise CaptureError(f"{source}: is not UTF-8 text.", "Save it as UTF-8.") from error
     except KeyError as error:
-        raise CaptureError(f"{place}: lacks {error}.", remedy) from error
+        raise CaptureError(f"{source}: lacks {error}.", remedy) from error
     except (
         BakelightError,
         ArithmeticError,
@@ -30,9 +30,9 @@ def error_context(place: Path | str, remedy: str) -> Iterator[None]:
         TypeError,
         ValueError,
     ) as error:
-        if isinstance(error, BakelightError) and error.remedy:  # it names its own place and remedy
+        if isinstance(error, BakelightError) and error.remedy:  # it names its own source and remedy
             raise
-        raise CaptureError(f"{place}: {error}.", remedy) from error
+        raise CaptureError(f"{source}: {error}.", remedy) from error
 
 
 def read_text(path: Path) -> str:

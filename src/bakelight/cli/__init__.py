@@ -44,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. Bad input ends in one message and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
     output.choose_format("text")
@@ -59,7 +60,7 @@ def main() -> None:
 
 
 def _as_known(error: Exception) -> BakelightError | None:
-    """None for a fault of Bakelight's own, whose traceback is worth having."""
+    """The error as a message for the user. None for a fault of Bakelight's own, whose traceback is worth having."""
     if isinstance(error, BakelightError):
         return error
     if is_out_of_memory(error):  # while a command's libraries load

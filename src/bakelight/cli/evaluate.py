@@ -46,9 +46,9 @@ def render(
         raise SettingError("render needs either --cameras or --path.", "For a film, try --path orbit -o film.mp4.")
     shared: dict[str, Any] = {"transparent": transparent, "depth": depth, "device": device, "force": force}
     filming = {"size": size, "seconds": seconds, "fps": fps, "supersample": supersample}
-    given: dict[str, Any] = {name: value for name, value in filming.items() if value is not None}
-    if cameras is not None and given:
-        raise SettingError(f"--{min(given)} applies only to a film.", "Leave it out, or give --path.")
+    film_options: dict[str, Any] = {name: value for name, value in filming.items() if value is not None}
+    if cameras is not None and film_options:
+        raise SettingError(f"--{min(film_options)} applies only to a film.", "Leave it out, or give --path.")
     if path is not None and (split, holdout, downscale) != ("test", None, 1):
         raise SettingError("--split, --holdout and --downscale apply only to --cameras.", "Leave them out.")
     with showing_progress() as report:
@@ -56,7 +56,7 @@ def render(
             views: dict[str, Any] = {"split": split, "holdout": holdout, "downscale": downscale}
             written = bakelight.render(scene, cameras, output, **views, **shared, report=report)
         else:
-            written = [bakelight.render_film(scene, output, path=str(path), **given, **shared, report=report)]
+            written = [bakelight.render_film(scene, output, path=str(path), **film_options, **shared, report=report)]
     print(*written, sep="\n")
 
 
@@ -73,10 +73,10 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a scene or a checkpoint against photos."""
-    given = {name: value for name, value in locals().items() if name != "json"}
+    arguments = {name: value for name, value in locals().items() if name != "json"}
     with showing_progress() as report:
-        scores = bakelight.evaluate(**given, report=report)
-    print(json_module.dumps(asdict(scores)) if json else tables.of_scores(scores))
+        scores = bakelight.evaluate(**arguments, report=report)
+    print(json_module.dumps(asdict(scores)) if json else tables.format_scores(scores))
 
 
 def bench(
@@ -103,4 +103,4 @@ def info(
 ) -> None:
     """Describe a scene or a capture, and tell what looks wrong with it."""
     facts = bakelight.info(path, draw=draw, force=force)
-    print(json_module.dumps(facts) if json else tables.of_facts(facts))
+    print(json_module.dumps(facts) if json else tables.format_facts(facts))

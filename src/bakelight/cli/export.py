@@ -20,7 +20,7 @@ Title = Annotated[str | None, Option(metavar="TEXT", help="The page's title. By 
 
 
 def open_in_browser(url: str) -> None:
-    """A browser that runs in the terminal would not return, and nothing would be served to it."""
+    """Open a URL from a thread. A browser that runs in the terminal would block, and nothing would be served to it."""
     threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
@@ -79,9 +79,9 @@ def export(
     force: options.Force = False,
 ) -> None:
     """Write a scene as a web page, a site, points, a mesh or another program's file."""
-    given = dict(locals())
+    arguments = dict(locals())
     with showing_progress() as report:
-        snippet = bakelight.export_scene(**given, report=report)
+        snippet = bakelight.export_scene(**arguments, report=report)
     print(snippet or output)
 
 
@@ -103,9 +103,9 @@ def edit(
     force: options.Force = False,
 ) -> None:
     """Crop a scene, or set its up, opening view, title or background."""
-    given = dict(locals())
+    arguments = dict(locals())
     with showing_progress() as report:
-        bakelight.edit(**given, report=report)
+        bakelight.edit(**arguments, report=report)
     _print_with_size(output)
 
 

@@ -42,10 +42,10 @@ def make(
     """Turn a video or photos into DIR/scene.bake and a web page."""
     with showing_progress() as show:
 
-        def report(now: Progress) -> None:
-            show(now)
-            if now.url:
-                export.open_in_browser(now.url)
+        def report(event: Progress) -> None:
+            show(event)
+            if event.url:
+                export.open_in_browser(event.url)
 
         bakelight.make(capture, output, weights=weights, page=page, watch=watch, force=force, report=report, **settings)
     _print_once(output / SCENE_FILE)
@@ -117,6 +117,7 @@ def config(**settings: Any) -> None:
 
 
 def _print_once(path: Path) -> None:
+    """Print a result's path from the main process only."""
     from bakelight.compute.process_group import is_follower  # here, to keep `--help` quick
 
     if not is_follower():

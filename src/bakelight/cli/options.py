@@ -28,7 +28,7 @@ _TYPES = get_type_hints(Settings) | {"time": str | None, "config": Path | None} 
 
 
 def _option_for(name: str) -> Any:
-    """A flag that is off by default has no --no- form."""
+    """The Typer annotation for a setting. A flag that is off by default has no --no- form."""
     setting = _SETTINGS[name]
     flags = [f"--{name}"] * (setting.default is False)
     return Annotated[_TYPES[name], Option(*flags, **setting.metadata)]
@@ -65,14 +65,14 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     added += [_keyword("assignments", _Set, None)] * ("config" in names)
 
     def decorate(command: Command) -> Command:
-        def merging(assignments: list[str] | None = None, **given: Any) -> None:
+        def merging(assignments: list[str] | None = None, **arguments: Any) -> None:
             if assignments:
-                given["config"] = read_overrides(given["config"] or {})
+                arguments["config"] = read_overrides(arguments["config"] or {})
                 for assignment in assignments:
-                    given["config"] |= parse_assignment(assignment)
-            command(**given)
+                    arguments["config"] |= parse_assignment(assignment)
+            command(**arguments)
 
-        return _in_place_of(command, merging, added)
+        return _with_options(command, merging, added)
 
     return decorate
 
@@ -80,22 +80,22 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 def with_progress(command: Command) -> Command:
     """Give a command the option --progress."""
 
-    def choosing(progress: str, **given: Any) -> None:
+    def choosing(progress: str, **arguments: Any) -> None:
         output.choose_format(progress)
-        command(**given)
+        command(**arguments)
 
-    return _in_place_of(command, choosing, [_keyword("progress", _Progress, "text")])
+    return _with_options(command, choosing, [_keyword("progress", _Progress, "text")])
 
 
 def _keyword(name: str, annotation: Any, default: object) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
-def _in_place_of(command: Command, wrapper: Command, added: list[Parameter]) -> Command:
-    """The wrapper, which Typer takes for the command with more options."""
-    own = signature(command)
-    named = [*added, *(each for each in own.parameters.values() if each.kind != each.VAR_KEYWORD)]
+def _with_options(command: Command, wrapper: Command, added: list[Parameter]) -> Command:
+    """Make `wrapper` look to Typer like `command` with the `added` options."""
+    original = signature(command)
+    named = [*added, *(each for each in original.parameters.values() if each.kind != each.VAR_KEYWORD)]
     named.sort(key=lambda each: (each.kind, each.name == "progress"))
     update_wrapper(wrapper, command)
-    vars(wrapper)["__signature__"] = own.replace(parameters=named)
+    vars(wrapper)["__signature__"] = original.replace(parameters=named)
     return wrapper

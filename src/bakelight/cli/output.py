@@ -19,6 +19,7 @@ _chosen = {"format": "text"}
 
 
 def choose_format(name: str) -> None:
+    """Set how progress, warnings and errors are printed: as "text" or "json"."""
     choose("form of progress", name, ("text", "json"))
     _chosen["format"] = name
 
@@ -45,24 +46,24 @@ def _print_json(content: dict[str, Any]) -> None:
 
 
 class _Details:
-    """Words for a report. Where a stage does not know the time left, its own pace so far has to tell."""
+    """Formats an event's PSNR and time left. Where a stage does not know the time left, its pace so far tells."""
 
     def __init__(self) -> None:
         self._stage, self._start = "", 0.0
 
-    def __call__(self, now: Progress) -> str:
-        if now.stage != self._stage:
-            self._stage, self._start = now.stage, time.monotonic()
-        left = now.seconds_left
-        if left is None and now.fraction > 0.1:
-            left = (time.monotonic() - self._start) * (1 / now.fraction - 1)
-        parts = [f"{now.psnr:.2f} dB"] if now.psnr is not None else []
+    def __call__(self, event: Progress) -> str:
+        if event.stage != self._stage:
+            self._stage, self._start = event.stage, time.monotonic()
+        left = event.seconds_left
+        if left is None and event.fraction > 0.1:
+            left = (time.monotonic() - self._start) * (1 / event.fraction - 1)
+        parts = [f"{event.psnr:.2f} dB"] if event.psnr is not None else []
         return ", ".join(parts + ([f"{format_duration(left)} left"] if left else []))
 
 
 @contextmanager
 def showing_progress() -> Iterator[Report]:
-    """A live bar on a terminal, a line now and then in a log, or JSON if that was chosen."""
+    """Yield a `report` callback: a live bar on a terminal, a line now and then in a log, or JSON if chosen."""
     if _chosen["format"] == "json":
         yield _JsonLines()
         return
@@ -77,37 +78,39 @@ def showing_progress() -> Iterator[Report]:
     with progress.Progress(
         *columns, console=terminal, transient=True, refresh_per_second=4, redirect_stdout=False
     ) as bar:
-        task, words = bar.add_task("start", total=1, details=""), _Details()
+        task, describe = bar.add_task("start", total=1, details=""), _Details()
 
-        def report(now: Progress) -> None:
-            if now.note:
-                terminal.print(now.note, soft_wrap=True)
-            bar.update(task, description=now.stage, completed=min(now.fraction, 0.999), details=words(now))
+        def report(event: Progress) -> None:
+            if event.note:
+                terminal.print(event.note, soft_wrap=True)
+            bar.update(task, description=event.stage, completed=min(event.fraction, 0.999), details=describe(event))
 
         yield report
 
 
 class _Lines:
-    def __init__(self) -> None:
-        self._last, self._words = time.monotonic(), _Details()
+    """Reports progress to a log: every note, and a line every few seconds."""
 
-    def __call__(self, now: Progress) -> None:
-        details = self._words(now)
-        if now.note:
-            print(now.note, file=sys.stderr)
+    def __init__(self) -> None:
+        self._last, self._describe = time.monotonic(), _Details()
+
+    def __call__(self, event: Progress) -> None:
+        details = self._describe(event)
+        if event.note:
+            print(event.note, file=sys.stderr)
         elif time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
             self._last = time.monotonic()
-            print(f"{now.stage} {now.fraction:4.0%}  {details}".rstrip(), file=sys.stderr)
+            print(f"{event.stage} {event.fraction:4.0%}  {details}".rstrip(), file=sys.stderr)
 
 
 class _JsonLines:
-    """Every event, but for plain progress, which comes with each step: that only once for each percent of a stage."""
+    """Reports every event as a line of JSON. Plain progress comes with each step, so it is thinned to one a percent."""
 
     def __init__(self) -> None:
         self._last = "", -1
 
-    def __call__(self, now: Progress) -> None:
-        position = now.stage, int(100 * now.fraction)
-        if type(now) is not Progress or position != self._last:
-            _print_json(now.to_json())
+    def __call__(self, event: Progress) -> None:
+        position = event.stage, int(100 * event.fraction)
+        if type(event) is not Progress or position != self._last:
+            _print_json(event.to_json())
         self._last = position

@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from bakelight.pipeline.evaluate import Scores, ViewScore
 
 
-def of_scores(scores: Scores) -> str:
-    rows = [(view.file, _scored(view) + "  trained on" * bool(view.trained_on)) for view in scores.views]
-    return _aligned([*rows, ("mean", _scored(scores) + f"  trained on {scores.trained_on}" * bool(scores.trained_on))])
+def format_scores(scores: Scores) -> str:
+    rows = [(view.file, _format_score(view) + "  trained on" * bool(view.trained_on)) for view in scores.views]
+    return _aligned(
+        [*rows, ("mean", _format_score(scores) + f"  trained on {scores.trained_on}" * bool(scores.trained_on))]
+    )
 
 
-def of_facts(facts: dict[str, Any]) -> str:
+def format_facts(facts: dict[str, Any]) -> str:
     known = {key: value for key, value in facts.items() if value is not None}
-    return _aligned([(key.removesuffix("_bytes").replace("_", " "), _spoken(key, known[key])) for key in known])
+    return _aligned([(key.removesuffix("_bytes").replace("_", " "), _format_value(key, known[key])) for key in known])
 
 
 def _aligned(rows: list[tuple[str, str]]) -> str:
@@ -25,12 +27,12 @@ def _aligned(rows: list[tuple[str, str]]) -> str:
     return "\n".join(name.ljust(width) + text.replace("\n", "\n" + " " * width) for name, text in rows)
 
 
-def _scored(score: Scores | ViewScore) -> str:
+def _format_score(score: Scores | ViewScore) -> str:
     perceived = "" if score.lpips is None else f"  LPIPS {score.lpips:.4f}"
     return f"{score.psnr:5.2f} dB  SSIM {score.ssim:.4f}{perceived}"
 
 
-def _spoken(key: str, value: Any) -> str:
+def _format_value(key: str, value: Any) -> str:
     if key.endswith("bytes"):
         return format_bytes(value)
     if key == "problems":
@@ -39,10 +41,10 @@ def _spoken(key: str, value: Any) -> str:
         return f"{len(value)} photos" if value else "not recorded"
     match value:
         case dict():
-            known = (f"{name} {_spoken(name, item)}" for name, item in value.items() if item is not None)
+            known = (f"{name} {_format_value(name, item)}" for name, item in value.items() if item is not None)
             return ", ".join(known) or "none"
         case list() | tuple():
-            return " ".join(_spoken("", item) for item in value)
+            return " ".join(_format_value("", item) for item in value)
         case bool():
             return "yes" if value else "no"
         case int():

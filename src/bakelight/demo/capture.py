@@ -28,10 +28,12 @@ def write_demo_capture(
     """Photograph the orrery `views` times for training, and an eighth as often, from elsewhere, for testing."""
     angle, trained, tested = _OUTDOORS if outdoors else _STUDIO
     poses = {"train": _spiral(views, *trained, turn=0), "test": _spiral(max(views // 8, 1), *tested, turn=1)}
-    tables = {folder / f"transforms_{split}.json": _table(split, listed, angle) for split, listed in poses.items()}
-    _require_own(folder, tables)
-    for path, table in tables.items():  # first, since they show whose the photos are
-        write_file(path, json.dumps(table, indent=1).encode())
+    pose_files = {
+        folder / f"transforms_{split}.json": _transforms(split, listed, angle) for split, listed in poses.items()
+    }
+    _require_demo_folder(folder, pose_files)
+    for path, content in pose_files.items():  # first, since they show whose the photos are
+        write_file(path, json.dumps(content, indent=1).encode())
     shots = {folder / split / f"{i:03}.png": pose for split, listed in poses.items() for i, pose in enumerate(listed)}
     for done, (path, pose) in enumerate(shots.items()):
         report(Progress("photograph", done / len(shots)))
@@ -42,20 +44,20 @@ def write_demo_capture(
     return folder
 
 
-def _table(split: str, poses: list[NDArray[np.float64]], angle: float) -> dict[str, Any]:
+def _transforms(split: str, poses: list[NDArray[np.float64]], angle: float) -> dict[str, Any]:
     frames = [{"file_path": f"./{split}/{i:03}", "transform_matrix": pose.tolist()} for i, pose in enumerate(poses)]
     return {"camera_angle_x": angle, "frames": frames}
 
 
-def _require_own(folder: Path, tables: dict[Path, dict[str, Any]]) -> None:
-    """A user's data set may have the same name and layout as the demo's, but not the same poses."""
+def _require_demo_folder(folder: Path, pose_files: dict[Path, dict[str, Any]]) -> None:
+    """Refuse a folder that holds a user's data set, which may have the demo's name and layout but not its poses."""
 
     def rounded(text: str | bytes) -> Any:
         return json.loads(text, parse_float=lambda number: round(float(number), 6))
 
-    present = [path for path in tables if path.is_file()]
+    present = [path for path in pose_files if path.is_file()]
     with suppress(ValueError):
-        if all(rounded(path.read_bytes()) == rounded(json.dumps(tables[path])) for path in present) and (
+        if all(rounded(path.read_bytes()) == rounded(json.dumps(pose_files[path])) for path in present) and (
             present or not any(folder.glob("[!.]*"))
         ):
             return

@@ -32,7 +32,7 @@ def wave(value: Floats) -> Floats:
 
 @kernel_function
 def rounded_box(a: Floats, b: Floats, half_a: float, half_b: float, rounding: float) -> Floats:
-    """In a plane. Swept round an axis it makes rings and discs."""
+    """The signed distance to a rounded rectangle in a plane. Swept round an axis it makes rings and discs."""
     a, b = abs(a) - half_a + rounding, abs(b) - half_b + rounding
     out_a, out_b = maximum(a, 0.0), maximum(b, 0.0)
     return sqrt(out_a * out_a + out_b * out_b) + minimum(maximum(a, b), 0.0) - rounding
@@ -76,6 +76,7 @@ def _parts(p: Vec3) -> tuple[Floats, Floats, Floats, Floats]:
 
 @kernel_function
 def distance(p: Vec3) -> Floats:
+    """The signed distance to the orrery."""
     base, brass, globe, moons = _parts(p)
     return minimum(minimum(base, brass), minimum(globe, moons))
 

@@ -47,19 +47,22 @@ def write_render(
 
 
 def picture_of(values: NDArray[np.floating]) -> Image.Image:
-    """Grey or RGB, from 0 to 1."""
+    """An 8-bit image of grey or RGB values from 0 to 1."""
     return Image.fromarray((values.clip(0, 1) * 255 + 0.5).astype(np.uint8))
 
 
 def heat_map(values: NDArray[np.floating]) -> Image.Image:
-    """From black at 0 to pale yellow at 1."""
+    """A false-colour image of values: from black at 0 to pale yellow at 1."""
     picture = picture_of(values)
     picture.putpalette(_PALETTE.tobytes())
     return picture.convert("RGB")
 
 
 class DepthRange(NamedTuple):
-    """Colour follows inverse depth, so that a far horizon does not leave all the rest in one shade."""
+    """The depths that a film's colours span.
+
+    Colour follows inverse depth, so that a far horizon does not leave all the rest in one shade.
+    """
 
     near: float
     far: float
@@ -71,7 +74,7 @@ class DepthRange(NamedTuple):
         return cls(near, max(far, 1.001 * near))
 
     def picture(self, frame: Frame, transparent: bool) -> Image.Image:
-        """Near is light, and a miss is black or transparent."""
+        """A frame's depth in false colour. Near is light, and a miss is black or transparent."""
         nearness = (1 / np.maximum(frame.depth, self.near) - 1 / self.far) / (1 / self.near - 1 / self.far)
         picture = heat_map(_FURTHEST_HEAT + (1 - _FURTHEST_HEAT) * np.maximum(nearness, 0))
         alpha = picture_of(frame.alpha)

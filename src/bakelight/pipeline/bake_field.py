@@ -34,12 +34,15 @@ def bake_field(
     directions: int | None = None,
     report: Report = silent,
 ) -> Octree:
-    """A tree of any `field(points, directions) -> (density, colour)`, within a low and a high corner.
+    """Bake any radiance field into an octree, and return that as a `Scene`.
 
-    It is given world points (n, 3) and the unit directions (n, 3) in which rays travel: as tensors beside its
-    parameters if it is a PyTorch module, and else as NumPy arrays. It returns densities (n,) per world unit and
-    colours (n, 3) from 0 to 1. A leaf is the mean of `samples` points, each seen from so many `directions`. Cells
-    that none of `cameras` sees are left out; by default those stand all round.
+    `field(points, directions)` is given world points (n, 3) and the unit directions (n, 3) in which rays travel: as
+    tensors beside its parameters if it is a PyTorch module, and else as NumPy arrays. It returns densities (n,) per
+    world unit and colours (n, 3) from 0 to 1.
+
+    `bounds` is the low and the high corner of the region to bake, and `resolution` the cells along a side. `basis` is
+    the view-dependent colour, such as "sh9". A leaf is the mean of `samples` points, each seen from so many
+    `directions`. Cells that none of `cameras` sees are left out; by default those stand all round.
     """
     choose("resolution", resolution, tuple(1 << level for level in range(3, 11)))
     functions = Basis.named(basis)

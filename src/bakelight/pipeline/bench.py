@@ -8,12 +8,14 @@ from bakelight.capture.reader import CaptureLike
 from bakelight.compute import on_device, thread_count
 from bakelight.errors import SettingError
 from bakelight.pipeline.load import SceneLike
-from bakelight.pipeline.render import open_both
+from bakelight.pipeline.render import open_scene_and_capture
 from bakelight.public import public
 
 
 @dataclass(frozen=True)
 class Speed:
+    """The result of `bench`."""
+
     ms_per_frame: float
     views: int
     resolution: tuple[int, int]
@@ -31,11 +33,15 @@ def bench(
     downscale: int = 1,
     device: str = "auto",
 ) -> Speed:
-    """The median time from a camera to finished pixels, over evenly spaced test views (any views, if it has none)."""
+    """Time the Python renderer, and return a `Speed` whose `ms_per_frame` is the median time of a frame.
+
+    It renders `views` evenly spaced test views of the data set `cameras`, or any views if it has none. `holdout` and
+    `downscale` are as for `read_capture`.
+    """
     if views < 1:
         raise SettingError(f"{views} views cannot be timed.", "Use 1 or more.")
-    loaded, read = open_both(scene, cameras, holdout, downscale, device)
-    photos = read.within("test") or read.within("all")
+    loaded, capture = open_scene_and_capture(scene, cameras, holdout, downscale, device)
+    photos = capture.within("test") or capture.within("all")
     chosen = [photos[index].camera for index in sorted({view * len(photos) // views for view in range(views)})]
     seconds, size = [], (chosen[0].width, chosen[0].height)
     with on_device(device) as used:

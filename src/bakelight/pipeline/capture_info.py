@@ -23,12 +23,12 @@ from bakelight.training.init.pose_check import pose_fault
 
 _FEW_PHOTOS = 10
 _MASK_SAMPLE, _MASK_SIDE = 7, 128  # photos, and pixels: as many as the vote uses
-_STRAY = 10  # times the usual distance from the middle
-_USUAL_FOV = 5, 150  # degrees across, in perspective
+_STRAY = 10  # times the typical distance from the middle
+_PLAUSIBLE_FOV = 5, 150  # degrees across, in perspective
 
 
 def inspect(path: Path) -> tuple[dict[str, Any], list[Camera]]:
-    """The facts, and the upright cameras."""
+    """Describe a capture, with its warnings as `problems`. Also returns its upright cameras."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BakelightWarning)
         found = open_input(path)
@@ -48,13 +48,13 @@ def _of_footage(footage: Footage) -> dict[str, Any]:
         _check_count(len(headers))
         facts = {"photos": len(headers), "sizes": _sizes([header.size for header in headers])}
         return {"layout": "photos without poses", **facts, "masks": sum(map(bool, footage.masks))}
-    from bakelight.capture.sfm.video import open_video, unreadable  # photos need no PyAV
+    from bakelight.capture.sfm.video import open_video, unreadable_error  # photos need no PyAV
 
     frames, seconds, sizes = 0, 0.0, []
     for path in footage.videos:
         with open_video(path) as video:
             if (first := next(video.frames(), None)) is None:
-                raise unreadable(path)
+                raise unreadable_error(path)
             frames, seconds = frames + video.stated_frames, seconds + video.seconds
             sizes.append(video.picture(first[1]).size)
     masked = sum(bool(footage.mask_of(path)) for path in footage.videos)
@@ -87,7 +87,7 @@ def _check_count(photos: int) -> None:
 
 
 def _check_masks(capture: Capture) -> None:
-    """Name those that training would leave out. A few photos tell whether it is worth reading them all."""
+    """Warn of the masks that training would leave out. A few photos tell whether it is worth reading them all."""
 
     def read(photos: Sequence[Photo]) -> TrainingImages:
         small = [replace(photo, camera=photo.camera.within_side(_MASK_SIDE)) for photo in photos]
@@ -119,7 +119,7 @@ def _check_cameras(capture: Capture, cameras: list[Camera]) -> None:
         warn(f"{len(strays)} cameras are far from all the others, such as that of {capture.photos[strays[0]].name}")
     for photo in capture.photos:
         fov = 2 * np.degrees(np.arctan(photo.camera.width / photo.camera.fx / 2))
-        if photo.camera.projection == "perspective" and not _USUAL_FOV[0] < fov < _USUAL_FOV[1]:
+        if photo.camera.projection == "perspective" and not _PLAUSIBLE_FOV[0] < fov < _PLAUSIBLE_FOV[1]:
             warn(f"{photo.name} has a field of view of {fov:.3g}°. Its focal length may not be in pixels")
             break
     if fault := pose_fault(cameras, grey):

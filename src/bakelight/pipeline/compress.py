@@ -31,19 +31,20 @@ def compress(
     force: bool = False,
     report: Report = silent,
 ) -> Scene:
-    """A much smaller scene, also written to `output` if that is given.
+    """Compress a scene, and return the much smaller `Scene`. It is also written to `output` if that is given.
 
-    It looks almost the same or, with `size` (bytes, or text such as "10MB"), is the best that fits. It is tuned on
-    the training views of `photos`, or else on the scene's own pictures.
+    By default it looks almost the same. With `size` (bytes, or text such as "10MB") it is the best that fits. It is
+    tuned on the training views of the data set `photos`, or else on the scene's own renders. An unchanged earlier
+    result for the same scene is replaced, and any other file only with `force`.
     """
-    max_bytes, given = bytes_in(size), load_baked(scene)
-    capture, origin = read_photos(photos, given), Origin("compressed scene", (given.fingerprint(),))
+    max_bytes, loaded = parse_size(size), load_baked(scene)
+    capture, origin = read_photos(photos, loaded), Origin("compressed scene", (loaded.fingerprint(),))
     if output is not None:
         require_scene_name(Path(output))
         Outputs(force, files_of(scene), capture.files() if capture else ()).claim(Path(output), origin)
-    sealed = given if given.compressed and given.is_sealed() else given.sealed(origin)  # so its bytes are counted
+    sealed = loaded if loaded.compressed and loaded.is_sealed() else loaded.sealed(origin)  # so its bytes are counted
     small = compressed(sealed, max_bytes, capture, report)
-    small = small if small is given else small.sealed(origin)
+    small = small if small is loaded else small.sealed(origin)
     small = small.with_about(small.about.without_folders())
     if max_bytes is not None and len(small.to_bytes()) > max_bytes:  # the new seal deflated a byte or two worse
         small = small.with_about(replace(small.about, seal=None))
@@ -57,16 +58,17 @@ def read_photos(photos: CaptureLike | None, scene: Scene) -> Capture | None:
 
 
 def compressed(scene: Scene, max_bytes: int | None, capture: Capture | None, report: Report) -> Scene:
+    """The scene compressed to at most `max_bytes`, or as it is if it is compressed and small enough already."""
     if scene.compressed and (max_bytes is None or len(scene.to_bytes()) <= max_bytes):
         return scene
-    pixels = None
+    images = None
     if capture is not None:
-        scene, pixels = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0], report)
+        scene, images = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0], report)
     with on_device("cpu"):
-        return methods.method_of(scene).api().compress(scene, max_bytes, pixels, report)
+        return methods.method_of(scene).api().compress(scene, max_bytes, images, report)
 
 
-def bytes_in(size: int | str | None) -> int | None:
+def parse_size(size: int | str | None) -> int | None:
     if not isinstance(size, str):
         return size
     if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmg]i?|)b?\s*", size.lower())):

@@ -8,9 +8,10 @@ from bakelight.settings import Settings
 
 @public
 def default_config(*, method: str = "auto", preset: str = "default") -> str:
-    """The constants of a method's stages, or of every method's, as TOML with the reason for each.
+    """Return the training constants as TOML text, with the reason for each.
 
-    Saved and edited, it is a file for `--config` or `config=`.
+    `method` is "octree" or "merf", or "auto" for both, and `preset` is as for `make`. Saved and edited, the text is a
+    file for `--config` or `config=`.
     """
     settings = methods.resolved(Settings.of({"method": method, "preset": preset}))
     chosen = [each for each in methods.METHODS if method in ("auto", each.name)]

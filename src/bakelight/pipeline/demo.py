@@ -27,10 +27,10 @@ def run_demo(
     force: bool = False,
     report: Report = silent,
 ) -> Path:
-    """Photograph a procedural orrery into `output`/orrery, make a scene of it, and return the scene's file.
+    """Photograph a procedural orrery into `output`/orrery, make a scene of it, and return the scene's path.
 
-    For a method that makes places, the orrery stands in a garden, and the photos go into `output`/garden.
-    A finished demo is left as it is, unless `force` is set.
+    With `method="merf"` the orrery stands in a garden, and the photos go into `output`/garden. `time` and `steps` are
+    as for `make`; the default is 30 seconds. A finished demo is left as it is, unless `force` is set.
     """
     folder, scene = Path(output), Path(output, SCENE_FILE)
     outdoors = methods.makes_places(
@@ -45,9 +45,8 @@ def run_demo(
     for name in RESULTS:
         outputs.claim(folder / name)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)
-    methods.method_named(
-        "merf" if outdoors else "octree"
-    ).stages()  # a first import of PyTorch can take most of the demo's budget
+    # Import the stages now, since a first import of PyTorch can take most of the demo's budget.
+    methods.method_named("merf" if outdoors else "octree").stages()
     make(
         capture,
         folder,

@@ -35,12 +35,12 @@ MIN_PICTURE_PSNR, MIN_STEP_COSINE, MAX_PSNR_LOST = 40, 0.5, 2.0
 
 _PHOTOS, _PHOTO_SIDE, _PICTURE_SIDE, _STEPS = 24, 48, 64, 100  # just enough for surfaces to form
 _SIZES: dict[str, dict[str, Any]] = {"octree": {"resolution": 64}, "merf": {"planes": 128, "grid": 64}}
-_LEARNT = ("optimisers/0/values", "values/blocks", "values/planes", "leaves/coefficients")
+_PARAMETER_KEYS = ("optimisers/0/values", "values/blocks", "values/planes", "leaves/coefficients")
 _BUSY_OR_FULL = re.compile(r"out.?of.?memory|alloc.?failed|busy|unavailable|MemoryError|No space", re.IGNORECASE)
 
 
 class Agreement(NamedTuple):
-    """Between a device and the CPU, for one method."""
+    """How closely a device matches the CPU, for one method."""
 
     picture_psnr: dict[str, float]  # by file
     step_cosines: dict[str, float]  # by stage
@@ -102,7 +102,9 @@ class _FirstStep(LoopObserver):
 
     def between_steps(self, loop: Stateful, snapshot: Callable[[], Scene]) -> None:
         arrays = [
-            to_host(array).ravel() for key, array in flattened(loop.state_dict()).items() if key.endswith(_LEARNT)
+            to_host(array).ravel()
+            for key, array in flattened(loop.state_dict()).items()
+            if key.endswith(_PARAMETER_KEYS)
         ]
         self.states.append(np.concatenate(arrays).astype(np.float32))
         if len(self.states) == 2:
@@ -121,7 +123,7 @@ def agreement(method: str, device: str, work: Path, report: Report = silent) -> 
     capture = write_demo_capture(work / "photos", _PHOTO_SIDE, _PHOTOS, methods.makes_places(method), report)
 
     def score_made_on(name: str) -> float:
-        """The CPU scores both, on photos that neither was trained on."""
+        """Make a scene on this device, and score it on the CPU with photos that it was not trained on."""
         settings = {"steps": _STEPS, "method": method, "device": name, "corrections": False, **_SIZES[method]}
         make(capture, work / name, page=False, report=report, **settings)
         return evaluate(work / name, capture, device="cpu").psnr
@@ -132,6 +134,7 @@ def agreement(method: str, device: str, work: Path, report: Report = silent) -> 
 
 
 def verdict_on(device: str, work: Path, report: Report = silent) -> TrialResult:
+    """Run the trial of both methods on a device, in the folder `work`."""
     try:
         for method in _SIZES:
             if fault := agreement(method, device, work / method, report).fault():

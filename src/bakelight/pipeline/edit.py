@@ -17,7 +17,7 @@ from bakelight.errors import SceneError, SettingError
 from bakelight.events import Report, silent
 from bakelight.geometry.camera import unit
 from bakelight.pipeline import methods
-from bakelight.pipeline.load import SceneLike, files_of, load_baked, place_of, require_scene_name
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name, scene_label
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.reframing import reframed
 from bakelight.public import public
@@ -44,27 +44,30 @@ def edit(
     force: bool = False,
     report: Report = silent,
 ) -> Scene:
-    """The scene with these changes, in the same coordinates, also written to `output` if that is given.
+    """Crop a scene or change how it is shown, and return the new `Scene`, in the same coordinates.
 
-    `box` is the low and the high corner of what to keep, along the rows of `box_axes` or else the world's axes.
-    `up` is a vector, or such as "-y". `view` is a position, a target, and a field of view in degrees.
-    `background` is "#rrggbb", or three numbers from 0 to 1. An empty `title` removes the title.
+    `box` is the low and the high corner of what to keep, along the rows of `box_axes` or else the world's axes. `up` is
+    a vector, or such as "-y". `view` is the opening position, target, and field of view in degrees. `background` is
+    "#rrggbb", or three numbers from 0 to 1. An empty `title` removes the title. Numbers may be a sequence, or text with
+    commas.
+
+    The scene is also written to `output` if that is given. An existing file is replaced only with `force`.
     """
     if all(change is None for change in (box, box_axes, up, view, title, background)):
         raise SettingError("there is nothing to change.", "Give --box, --up, --view, --title or --background.")
-    region, given = _region(box, box_axes), load_baked(scene)
-    about, method = given.about, methods.method_of(given).api()
+    region, loaded = _region(box, box_axes), load_baked(scene)
+    about, method = loaded.about, methods.method_of(loaded).api()
     opening = about.view if up is None else replace(about.view, up=_direction(up))
     opening = _tilted(opening) if view is None else _view(view, opening.up)
     colour = about.background if background is None else _colour(background)
     if output is not None:
         require_scene_name(Path(output))
         Outputs(force, files_of(scene)).claim(Path(output))
-    result = method.edited(given, region, colour, report)
+    result = method.edited(loaded, region, colour, report)
     if result is None:
-        held = method.extent(given).region
+        held = method.extent(loaded).region
         raise SceneError(
-            f"{place_of(scene)}: has nothing inside the box.",
+            f"{scene_label(scene)}: has nothing inside the box.",
             "Give one that overlaps the scene, which lies round "
             f"{','.join(f'{x:.4g}' for x in held.centre)} and is about {(held.high - held.low).max():.3g} across.",
         )
@@ -85,7 +88,7 @@ def _looks_along_up(view: View) -> bool:
 
 
 def _tilted(view: View) -> View:
-    """A view straight along up has no horizon, so it moves a little aside."""
+    """Move a view a little aside if it looks straight along up, where it has no horizon."""
     if not _looks_along_up(view):
         return view
     offset, aside = np.subtract(view.position, view.target), np.cross(view.up, np.eye(3)[np.abs(view.up).argmin()])
@@ -93,14 +96,14 @@ def _tilted(view: View) -> View:
     return replace(view, position=triple(view.target + turned))
 
 
-def _numbers(option: str, given: Numbers, form: str) -> NDArray[np.float64]:
-    """As many as `form` names."""
+def _numbers(option: str, value: Numbers, form: str) -> NDArray[np.float64]:
+    """Parse an option's value as finite numbers, as many as `form` names."""
     try:
-        numbers = np.array(given.split(",") if isinstance(given, str) else given, np.float64).ravel()
+        numbers = np.array(value.split(",") if isinstance(value, str) else value, np.float64).ravel()
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if len(numbers) != (count := form.count(",") + 1) or not (np.abs(numbers) < 1e30).all():
-        raise SettingError(f"--{option} {given} is not {count} finite numbers.", f"Write it as --{option}={form}.")
+        raise SettingError(f"--{option} {value} is not {count} finite numbers.", f"Write it as --{option}={form}.")
     return numbers
 
 

@@ -17,7 +17,7 @@ from bakelight.compute import map_on_threads, on_device
 from bakelight.errors import CaptureError, warn
 from bakelight.events import Report, silent
 from bakelight.pipeline.load import SceneLike
-from bakelight.pipeline.render import frames_of, open_both
+from bakelight.pipeline.render import open_scene_and_capture, render_batches
 from bakelight.public import public
 from bakelight.scene.frame import Frame
 from bakelight.version import __version__
@@ -25,6 +25,8 @@ from bakelight.version import __version__
 
 @dataclass(frozen=True)
 class ViewScore:
+    """The scores of one view."""
+
     name: str  # the photo's stem
     file: str
     psnr: float
@@ -36,6 +38,8 @@ class ViewScore:
 
 @dataclass(frozen=True)
 class Scores:
+    """The result of `evaluate`: the means over all views, and each view's scores."""
+
     psnr: float
     ssim: float
     lpips: float | None
@@ -60,15 +64,17 @@ def evaluate(
     device: str = "auto",
     report: Report = silent,
 ) -> Scores:
-    """Score the 8-bit pictures that `render` would write against the photos, and average over the views.
+    """Score a scene or a checkpoint against photos, and return `Scores`: the mean `psnr` and `ssim`, and each view's.
 
-    `lpips` adds that, with VGG16 from the folder `weights` or else from the Hugging Face Hub.
+    Scores are of the 8-bit pictures that `render` would write. `split` chooses the views: "test", "train", "val" or
+    "all". `holdout`, `downscale` and `masks` are as for `read_capture`, and `holdout` and `masks` default to the
+    scene's. `lpips` adds LPIPS, with VGG16 from the folder `weights` or else from the Hugging Face Hub.
     """
-    loaded, read = open_both(scene, capture, holdout, downscale, device, masks)
+    loaded, posed = open_scene_and_capture(scene, capture, holdout, downscale, device, masks)
     seen = {view.fingerprint for view in loaded.about.trained_on}
 
     lpips = lpips or bool(weights)
-    perceive = _perceiver(weights, device) if lpips else lambda *_: None
+    lpips_of = _lpips_metric(weights, device) if lpips else lambda *_: None
     min_side = metrics.LPIPS_SIDE if lpips else metrics.SSIM_WINDOW
 
     def score(pair: tuple[Photo, Frame]) -> ViewScore | None:
@@ -81,16 +87,16 @@ def evaluate(
         pictures = np.asarray(frame.image(), np.float32) / 255, on_background(rgba, frame.background)
         psnr, ssim = metrics.psnr(*pictures, ignored), metrics.ssim(*pictures, ignored)
         trained_on = photo.fingerprint() in seen if seen else None
-        return ViewScore(photo.stem, photo.name, psnr, ssim, perceive(*pictures, ignored), photo.size, trained_on)
+        return ViewScore(photo.stem, photo.name, psnr, ssim, lpips_of(*pictures, ignored), photo.size, trained_on)
 
-    batches = frames_of(loaded, read.select(split), "score", device, report)
+    batches = render_batches(loaded, posed.select(split), "score", device, report)
     if not (views := [view for pairs in batches for view in map_on_threads(score, pairs) if view]):
         raise CaptureError(
-            f"{read.root}: the masks leave nothing to score.", "White keeps a pixel, and black hides it."
+            f"{posed.root}: the masks leave nothing to score.", "White keeps a pixel, and black hides it."
         )
     if trained_on := sum(bool(view.trained_on) for view in views):
         warn(f"the scene was trained on {trained_on} of these {len(views)} views, so this is not a test score")
-    elif not seen and any(photo.split == "train" for photo in read.select(split)):
+    elif not seen and any(photo.split == "train" for photo in posed.select(split)):
         warn("the scene does not record its training photos, so these views may be among them")
     return Scores(
         psnr=statistics.fmean(view.psnr for view in views),
@@ -104,13 +110,13 @@ def evaluate(
             "split": split,
             "holdout": loaded.about.reading_options(holdout=holdout)["holdout"],
             "downscale": downscale,
-            "masks": read.masks,
+            "masks": posed.masks,
             "scene": loaded.about.settings,
         },
     )
 
 
-def _perceiver(weights: str | PathLike[str] | None, device: str) -> Callable[..., float | None]:
+def _lpips_metric(weights: str | PathLike[str] | None, device: str) -> Callable[..., float | None]:
     from bakelight.metrics.perceptual import Lpips  # which loads PyTorch
 
     with on_device(device):

@@ -8,8 +8,8 @@ from bakelight.compute import on_device
 from bakelight.errors import SettingError, choose
 from bakelight.events import Report, silent
 from bakelight.pipeline import formats
-from bakelight.pipeline.compress import bytes_in, read_photos
-from bakelight.pipeline.load import SceneLike, files_of, load_baked, name_of, place_of
+from bakelight.pipeline.compress import parse_size, read_photos
+from bakelight.pipeline.load import SceneLike, files_of, load_baked, name_of, scene_label
 from bakelight.pipeline.outputs import Outputs
 from bakelight.provenance import Origin
 from bakelight.public import public
@@ -30,13 +30,20 @@ def export_scene(
     force: bool = False,
     report: Report = silent,
 ) -> str | None:
-    """Write a scene as "html", "site", "svox", "volrend", "merf", "points" or "mesh".
+    """Write a scene in another `format`. For a page or a site, return the HTML that embeds it, and otherwise None.
 
-    For the first two, return HTML that embeds it; they are compressed as `compress` would, with `size` and `photos`.
-    The last two have at most `resolution` voxels along a side, and a mesh at most so many `triangles`.
+    "html" is one page and "site" a static folder. They have the `title`, and unless `compress` is false they are
+    compressed as by `bakelight.compress`, with `size` and `photos`.
+
+    "svox" and "volrend" are an octree's .npz files, and "merf" is a MERF scene's folder.
+
+    "points" is a .ply and "mesh" a .glb. They have at most `resolution` voxels along a side, and a mesh at most
+    `triangles` triangles.
+
+    An unchanged page or site of the same scene is replaced, and any other file only with `force`.
     """
-    given, path = load_baked(scene), Path(output)
-    exporters = {each.name: each for each in formats.EXPORTERS if each.method in (None, given.method)}
+    loaded, path = load_baked(scene), Path(output)
+    exporters = {each.name: each for each in formats.EXPORTERS if each.method in (None, loaded.method)}
     choose("format", format, tuple(exporters))
     exporter = exporters[format]
     for name, value in {"size": size, "photos": photos, "resolution": resolution, "triangles": triangles}.items():
@@ -51,17 +58,17 @@ def export_scene(
             f"Give a name that ends in {exporter.suffix}.",
         )
 
-    max_bytes, capture = bytes_in(size), read_photos(photos, given)
-    origin = Origin(exporter.seal, (given.fingerprint(),)) if exporter.seal else Origin(format, ())
+    max_bytes, capture = parse_size(size), read_photos(photos, loaded)
+    origin = Origin(exporter.seal, (loaded.fingerprint(),)) if exporter.seal else Origin(format, ())
     outputs = Outputs(force, files_of(scene), capture.files() if capture else ())
-    for file in [path / name for name in exporter.files(given)] if exporter.files else [path]:
+    for file in [path / name for name in exporter.files(loaded)] if exporter.files else [path]:
         outputs.claim(
             file, origin if exporter.seal else None, path / exporter.sealed_in if exporter.sealed_in else None
         )
 
-    title = (given.about.title or name_of(scene)) if title is None else title
+    title = (loaded.about.title or name_of(scene)) if title is None else title
     export = formats.Export(
-        given, path, place_of(scene), title, origin, compress, max_bytes, capture, resolution, triangles, report
+        loaded, path, scene_label(scene), title, origin, compress, max_bytes, capture, resolution, triangles, report
     )
     with on_device("cpu"):
         return exporter.write(export)

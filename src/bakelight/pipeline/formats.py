@@ -42,6 +42,8 @@ class Export:
 
 @dataclass(frozen=True)
 class Exporter:
+    """One entry of the table: a format, and how to write it."""
+
     name: str  # as `--format` has it
     write: Callable[[Export], str | None]  # may return HTML that embeds the output
     suffix: str | None = None  # that the output must have

@@ -16,7 +16,11 @@ from bakelight.scene.container import read_manifest, reading
 
 @public
 def info(path: str | PathLike[str], *, draw: str | PathLike[str] | None = None, force: bool = False) -> dict[str, Any]:
-    """Facts about a scene, a checkpoint or a capture, fit for JSON. `draw` names a PNG to draw its cameras in."""
+    """Describe a scene, a checkpoint or a capture, and return the facts as a dictionary that is fit for JSON.
+
+    A capture's `problems` lists what looks wrong with it. `draw` names a PNG in which to draw the cameras, and `force`
+    lets that replace a file.
+    """
     file = scene_file(path)
     if draw is not None and Path(draw).suffix.lower() != ".png":
         raise SettingError(f"{draw}: the drawing is a PNG.", "Give a name that ends in .png.")

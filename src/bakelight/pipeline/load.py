@@ -17,7 +17,11 @@ SceneLike = Scene | str | PathLike[str]
 
 @public
 def load(source: SceneLike) -> Scene:
-    """Open a .bake file, a checkpoint, an svox or volrend .npz file, or a MERF folder."""
+    """Open a scene, and return it as a `Scene`.
+
+    `source` is a .bake file, a checkpoint, a folder that `make` wrote, an svox or volrend .npz file, or a MERF folder.
+    A `Scene` is returned as it is.
+    """
     if isinstance(source, Scene):
         return source
     path = scene_file(source)
@@ -33,21 +37,22 @@ def load(source: SceneLike) -> Scene:
 
 
 def load_baked(source: SceneLike) -> Scene:
+    """As `load`, but refuses a checkpoint."""
     scene = load(source)
     if scene.kind != "scene":
         raise SceneError(
-            f"{place_of(source)}: is a checkpoint, not a baked scene.", "Run `bakelight bake` on it first."
+            f"{scene_label(source)}: is a checkpoint, not a baked scene.", "Run `bakelight bake` on it first."
         )
     return scene
 
 
-def place_of(scene: SceneLike) -> str:
-    """What an error calls it."""
+def scene_label(scene: SceneLike) -> str:
+    """What an error message calls the scene."""
     return "the scene" if isinstance(scene, Scene) else str(scene_file(scene))
 
 
 def name_of(scene: SceneLike) -> str:
-    """A title that gives away no more than one name. Every `make` writes scene.bake, so its folder tells more."""
+    """A default title, which gives away only one name. Every `make` writes scene.bake, so its folder tells more."""
     if isinstance(scene, Scene):
         return "Scene"
     path = scene_file(scene)
@@ -55,7 +60,7 @@ def name_of(scene: SceneLike) -> str:
 
 
 def require_scene_name(output: Path) -> None:
-    """Other programs' files are told by their names, so a scene under such a name would not open again."""
+    """Refuse to save a .bake under a name that marks another program's format, since it would not open again."""
     if methods.foreign_reader(output):
         raise SettingError(f"{output}: would hold a .bake file.", "Name it so. `export` writes other formats.")
 

@@ -61,12 +61,14 @@ class ForeignFormat:
 
 @dataclass(frozen=True)
 class Method(Generic[Baked]):
+    """One entry of the table: how to train, read and configure a kind of scene."""
+
     name: str  # as `--method`, `Scene.method` and config keys have it
     description: str  # for messages
     api: Callable[[], SceneApi[Baked]]
     stages: Callable[[], TrainingApi[Baked]]
     config: Callable[[bool], Any]  # the default config, or with True the paper's
-    own_settings: tuple[str, ...] = ()  # that mean nothing to the others
+    specific_settings: tuple[str, ...] = ()  # that mean nothing to the others
     makes_places: bool = False
     foreign: ForeignFormat | None = None
 
@@ -140,7 +142,7 @@ METHODS: list[Method[Any]] = [
         _octree_api,
         _octree_stages,
         _octree_config,
-        own_settings=("basis", "resolution", "ndc", "size", "object", "object_at"),
+        specific_settings=("basis", "resolution", "ndc", "size", "object", "object_at"),
         foreign=ForeignFormat("*.npz", _read_svox, _describe_svox),
     ),
     Method(
@@ -149,7 +151,7 @@ METHODS: list[Method[Any]] = [
         _merf_api,
         _merf_stages,
         _merf_config,
-        own_settings=("planes", "grid", "quantisation_aware"),
+        specific_settings=("planes", "grid", "quantisation_aware"),
         makes_places=True,
         foreign=ForeignFormat(MERF_PARAMETERS, _read_reference, _describe_reference),
     ),
@@ -157,7 +159,7 @@ METHODS: list[Method[Any]] = [
 
 
 def method_named(name: str) -> Method[Any]:
-    """Raises `ValueError`, as for any other fault in a scene's file."""
+    """The method of this name. Raises `ValueError` if there is none, as for any other fault in a scene's file."""
     for method in METHODS:
         if method.name == name:
             return method
@@ -189,13 +191,15 @@ def resolved(settings: Settings) -> Settings:
 
 
 def resolved_for(scene: Scene, settings: Settings) -> tuple[Scene, Settings]:
-    """For more work on a scene. Its own overrides hold unless others are given, and it records them all."""
+    """Resolve settings for more work on a scene. Its overrides hold unless others are given, and it records all."""
     settings, made_with = resolved(replace(settings, method=scene.method)), scene.about.settings
-    own = made_with.get("config") if str(made_with.get("preset")).startswith("paper") == settings.published else None
+    inherited = (
+        made_with.get("config") if str(made_with.get("preset")).startswith("paper") == settings.published else None
+    )
     if settings.config:
         recorded = made_with | {"config": (made_with.get("config") or {}) | settings.overrides}
         scene = scene.with_about(replace(scene.about, settings=recorded))
-    return scene, replace(settings, config=(own or {}) | settings.overrides)
+    return scene, replace(settings, config=(inherited or {}) | settings.overrides)
 
 
 def suited_to(images: TrainingImages, settings: Settings) -> tuple[Method[Any], str]:
@@ -212,7 +216,7 @@ def suited_to(images: TrainingImages, settings: Settings) -> tuple[Method[Any], 
 
 
 def as_option(setting: str, value: object) -> str:
-    """As it is written on the command line."""
+    """A setting as it is written on the command line."""
     name = setting.replace("_", "-")
     if value is None:
         return f"no --{name}"
@@ -225,16 +229,18 @@ def as_option(setting: str, value: object) -> str:
 
 def _asked_for(settings: Settings) -> str | None:
     """The method that the settings name, or that one of them belongs to."""
-    wishes = {} if settings.method == "auto" else {settings.method: f"--method {settings.method}"}
+    requests = {} if settings.method == "auto" else {settings.method: f"--method {settings.method}"}
     for method in METHODS:
-        for setting in method.own_settings:
+        for setting in method.specific_settings:
             if (value := getattr(settings, setting)) != getattr(Settings(), setting):
-                wish = as_option("preset", settings.preset) if setting == "size" else as_option(setting, value)
-                wishes.setdefault(method.name, wish)
+                request = as_option("preset", settings.preset) if setting == "size" else as_option(setting, value)
+                requests.setdefault(method.name, request)
     overridden = {key.partition(".")[0]: key for key in settings.overrides}
     if len(overridden) == 1:  # a file that has values for each method leaves the choice open
-        wishes = overridden | wishes
-    if len(wishes) > 1:
-        clash = ", but ".join(f"{wish} is for {method_named(name).description}" for name, wish in wishes.items())
+        requests = overridden | requests
+    if len(requests) > 1:
+        clash = ", but ".join(
+            f"{request} is for {method_named(name).description}" for name, request in requests.items()
+        )
         raise SettingError(f"{clash}.", "Leave one of them out.")
-    return next(iter(wishes), None)
+    return next(iter(requests), None)

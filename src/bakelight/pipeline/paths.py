@@ -14,8 +14,9 @@ JOURNAL_FILE, STAGE_OUTPUT_FILE = "unfinished.npz", "unfinished.{}.npz"
 
 
 def scene_file(source: str | PathLike[str]) -> Path:
-    """The file that a path stands for: a folder that `make` or `train` wrote stands for its result,
-    and a MERF folder for its parameters.
+    """The file that a path stands for.
+
+    A folder that `make` or `train` wrote stands for its result, and a MERF folder for its parameters.
     """
     path = Path(source)
     names = SCENE_FILE, CHECKPOINT_FILE, MERF_PARAMETERS

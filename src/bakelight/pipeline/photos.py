@@ -1,4 +1,4 @@
-"""Getting a capture ready to learn from: small enough for memory, and on a scene's record."""
+"""Preparing a capture for training: shrinking it to fit in memory, and recording its photos in a scene."""
 
 import hashlib
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _MASK_NOTES = {
 def for_training(
     source: CaptureLike, report: Report, holdout: int | None, masks: str | None, downscale: int | None = None
 ) -> tuple[Capture, int]:
-    """The capture and its downscale, which by default is the least that fits in memory."""
+    """Read a capture, and return it with its downscale factor: by default the smallest that fits in memory."""
     capture = read_capture(source, holdout=holdout, masks=masks)
     if note := _MASK_NOTES.get(capture.masks or ""):
         report(Note("read", 0, note=note))
@@ -42,12 +42,13 @@ def for_training(
 
 
 def training_views(capture: Capture) -> tuple[TrainingView, ...]:
+    """The record of a capture's training photos, as a scene keeps it."""
     photos = capture.select("train")
     return tuple(map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), photos))
 
 
 def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
-    """Tells apart any two captures that would train differently. `views` are its `training_views`."""
+    """A digest that tells apart any two captures that would train differently. `views` are its `training_views`."""
     photos, digest = capture.within("train"), hashlib.sha256(camera_table([view.camera for view in views]).tobytes())
     cameras = [view.camera for view in views]
     positions, spread = np.array([camera.position for camera in cameras]), spread_of(cameras)
@@ -59,7 +60,7 @@ def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
 
 
 def show_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, TrainingImages]:
-    """The scene on record as trained on a capture, and that capture's pixels in its frame, with its corrections."""
+    """Register a capture to a scene. Returns the scene with those photos on record, and their corrected images."""
     capture = register(scene, capture, report)
     views = training_views(capture)
     corrections = [view.correction for view in scene.about.recognised(views)]

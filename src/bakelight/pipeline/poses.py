@@ -35,9 +35,12 @@ def poses(
     force: bool = False,
     report: Report = silent,
 ) -> Capture:
-    """Find the poses of a video or a folder of photos, and write them as the data set `capture` in `output`.
+    """Find the poses of a video or a folder of photos, write them as `output`/capture, and return that `Capture`.
 
-    With `object` or `object_at`, go on to cut the object out, as the data set `object`, and return that.
+    `frames` is how many frames to take from a video; by default the motion decides. `masks="off"` keeps mask files from
+    hiding pixels. With `object`, go on to cut the object out with SAM 2.1, as `output`/object, and return that instead.
+    `object_at` points at the object, as "PHOTO:X,Y" or "PHOTO:LEFT,TOP,RIGHT,BOTTOM", and `weights` is a folder that
+    holds the model. An earlier result for the same input is reused, unless `force` is set.
     """
     found, folder, cutting = open_input(capture), Path(output), object or bool(object_at)
     if isinstance(found, Capture) and not cutting:
@@ -61,7 +64,7 @@ def posed(
     report: Report,
     again: bool = False,
 ) -> Capture:
-    """A capture with the poses that it has, or else with those that are found for it."""
+    """The capture as it is if it has poses, and otherwise with poses that are found and written into `output`."""
     choose("meaning of masks", masks or "auto", MEANINGS)
     if frames is not None and (isinstance(found, Capture) or not found.videos):
         warn(f"{found.root}: is not a video, so --frames has no effect")
@@ -75,6 +78,7 @@ def posed(
 def object_in(
     capture: Capture, output: Path, at: str | None, weights: str | PathLike[str] | None, force: bool, report: Report
 ) -> Capture:
+    """Cut the object out of a capture into `output`/object, and return that data set."""
     from bakelight.segmentation.dataset import cut_object  # which loads PyTorch
 
     digest = digest_of(capture, training_views(capture))
@@ -85,7 +89,7 @@ def object_in(
 def posed_capture(
     source: CaptureLike, settings: Settings, weights: str | PathLike[str] | None, workspace: Workspace
 ) -> tuple[Capture, Settings]:
-    """The data set that a job learns from, and its settings for that. The main process makes it; the others wait."""
+    """The data set that a job trains on, and its settings for that. The main process makes it; the others wait."""
     found, folder, group, force = open_input(source), workspace.folder, workspace.group, workspace.force
     derived = OBJECT_FOLDER if settings.cuts_out else CAPTURE_FOLDER if isinstance(found, Footage) else None
     if group.is_main:

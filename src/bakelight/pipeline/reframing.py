@@ -50,7 +50,7 @@ def _surface_points(scene: Scene, view: View, bounds: Region) -> NDArray[np.floa
 
 
 def _bounding_sphere(points: NDArray[np.float64], bounds: Region) -> tuple[NDArray[np.float64], float]:
-    """Its centre and radius, without strays. That of the bounds, for a scene too faint to have a surface."""
+    """The points' centre and radius, without strays. Those of `bounds`, for a scene too faint to have a surface."""
     if len(points) < 10:
         return bounds.centre, bounds.radius
     centre = np.percentile(points @ bounds.axes.T, [_STRAYS, 100 - _STRAYS], axis=0).mean(axis=0) @ bounds.axes

@@ -1,4 +1,4 @@
-"""A scene from a capture's cameras: its pictures, and how long they take."""
+"""`render`: pictures of a scene from a capture's cameras."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -35,18 +35,24 @@ def render(
     device: str = "auto",
     report: Report = silent,
 ) -> list[Path]:
-    """Write a PNG for each view, named by its photo's stem, and with `depth` a `STEM.depth.npy` beside it.
+    """Render a scene from a data set's cameras into the folder `output`, and return the paths of the PNGs.
 
-    Earlier renders of the same scene from the same poses are replaced. Other files need `force`.
+    `split` chooses the views: "test", "train", "val" or "all". `holdout` and `downscale` are as for `read_capture`.
+    `transparent` writes alpha in place of the background. `depth` adds a `STEM.depth.npy` to each picture: the distance
+    along each ray in world units.
+
+    Each picture is named by its photo's stem. Earlier renders of the same scene from the same poses are replaced, and
+    other files only with `force`. A data set that is posed in another frame is moved into the scene's, if it has photos
+    that the scene knows.
     """
-    loaded, read = open_both(scene, cameras, holdout, downscale, device)
-    photos = read.select(split)
+    loaded, capture = open_scene_and_capture(scene, cameras, holdout, downscale, device)
+    photos = capture.select(split)
     paths = dict(zip(photos, _picture_paths(photos, Path(output)), strict=True))
-    own_folders = {file.parent for photo in read.photos for file in (photo.path, photo.mask) if file}
+    photo_folders = {file.parent for photo in capture.photos for file in (photo.path, photo.mask) if file}
     for folder in {path.parent for path in paths.values()}:
-        if folder.is_dir() and any(map(folder.samefile, own_folders)):
+        if folder.is_dir() and any(map(folder.samefile, photo_folders)):
             raise OutputRefused(f"{folder}: holds the capture's photos or masks.", "Render into another folder.")
-    outputs, fingerprint = Outputs(force, files_of(scene), read.files()), loaded.fingerprint()
+    outputs, fingerprint = Outputs(force, files_of(scene), capture.files()), loaded.fingerprint()
     origins = {photo: Origin("render", (fingerprint + digest_of(photo.camera.pose.tobytes()),)) for photo in photos}
     for photo, path in paths.items():
         for file in (path, depth_file(path)) if depth else (path,):
@@ -57,24 +63,25 @@ def render(
         picture, exif = frame.image(transparent), photo.orientation.exif()
         write_render(paths[photo], picture, frame.depth if depth else None, origins[photo], exif=exif)
 
-    for pairs in frames_of(loaded, photos, "render", device, report):
+    for pairs in render_batches(loaded, photos, "render", device, report):
         map_on_threads(write, pairs)
     return list(paths.values())
 
 
-def open_both(
+def open_scene_and_capture(
     scene: SceneLike, capture: CaptureLike, holdout: int | None, downscale: int, device: str, masks: str | None = None
 ) -> tuple[Scene, Capture]:
+    """Load a scene, and read a capture in the scene's frame, by default with the scene's holdout and masks."""
     with on_device(device):
         loaded = load(scene)
         options = loaded.about.reading_options(holdout=holdout, masks=masks)
         return loaded, align_by_known_photos(loaded, read_capture(capture, downscale=downscale, **options))
 
 
-def frames_of(
+def render_batches(
     scene: Scene, photos: list[Photo], stage: str, device: str, report: Report
 ) -> Iterator[list[tuple[Photo, Frame]]]:
-    """A few frames at a time, so that each thread has one to work on."""
+    """Yield the photos with their rendered frames, in batches of one for each thread."""
     for start in range(0, len(photos), thread_count()):
         report(Progress(stage, start / len(photos)))
         with on_device(device):
@@ -84,7 +91,7 @@ def frames_of(
 
 
 def _picture_paths(photos: list[Photo], folder: Path) -> list[Path]:
-    """Photos that share a stem, as splits often do, go into their split's subfolder, numbered if need be."""
+    """A PNG's path for each photo. Those with the same stem go into their split's subfolder, numbered if need be."""
     stems, used = Counter(photo.stem for photo in photos), Counter[Path]()
     paths = []
     for photo in photos:

@@ -51,10 +51,12 @@ def render_film(
     force: bool = False,
     report: Report = silent,
 ) -> Path:
-    """Write an .mp4, .webm, .mov or .gif, or else a folder of PNG frames, and return its path.
+    """Render a film of a scene, and return its path: an .mp4, .webm, .mov or .gif, or else a folder of PNG frames.
 
-    `path` is "orbit", "spiral" or a camera path as nerfstudio writes it. Each pixel is the mean of `supersample`²
-    rays. With `depth` a film shows depth as colour, and PNG frames get a `.depth.npy` each.
+    `path` is "orbit", "spiral" or the file of a camera path as nerfstudio writes it, whose crop is applied too. `size`
+    is such as "1280x720" or (1280, 720). It, `seconds` and `fps` default to what suits the path. Each pixel is the mean
+    of `supersample`² rays. `transparent` writes alpha, which an .mp4 cannot hold. With `depth` a film shows depth as
+    colour, and PNG frames get a `.depth.npy` each. An existing file is replaced only with `force`.
     """
     target = Path(output)
     with on_device(device):
@@ -75,7 +77,7 @@ def render_film(
         outputs.claim(target)
         paint = _depth_range(loaded, cameras).picture if depth else Frame.image
         with writing_video(target, size, fps, transparent, loaded.about.title) as append:
-            _film(loaded, cameras, supersample, lambda frame: paint(frame, transparent), report, append)
+            _render_frames(loaded, cameras, supersample, lambda frame: paint(frame, transparent), report, append)
     return target
 
 
@@ -91,7 +93,7 @@ def _cropped(scene: Scene, crop: PathCrop, file: Path, report: Report) -> Scene:
     return cropped
 
 
-def _film(
+def _render_frames(
     scene: Scene,
     cameras: list[Camera],
     supersample: int,
@@ -99,7 +101,7 @@ def _film(
     report: Report,
     append: Callable[[Image.Image], None],
 ) -> None:
-    """Each frame is shrunk and encoded while the next is rendered."""
+    """Render each camera and `append` its picture. A frame is shrunk and encoded while the next is rendered."""
 
     def finish(strips: list[Image.Image], last: Frame) -> None:
         strips = [*strips, paint(last).reduce(supersample)]
@@ -119,7 +121,7 @@ def _film(
 
 
 def _strips(camera: Camera, multiple: int) -> list[Camera]:
-    """Cameras for its rows from the top down, a multiple of `multiple` each, so that a large frame fits in memory."""
+    """Split a camera into strips from the top down, of a multiple of `multiple` rows, so that each fits in memory."""
     rows = multiple * max(_RAYS_AT_ONCE // (camera.width * multiple), 1)
     tops = range(0, camera.height, rows)
     return [replace(camera, height=min(rows, camera.height - top), cy=camera.cy - top) for top in tops]
@@ -156,7 +158,7 @@ def _write_frames(
         depths = np.vstack([scene.render(strip).depth for strip in _strips(camera, 1)]) if depth else None
         write_render(file, picture, depths, origin)
 
-    _film(scene, cameras, supersample, partial(Frame.image, transparent=transparent), report, write)
+    _render_frames(scene, cameras, supersample, partial(Frame.image, transparent=transparent), report, write)
     for file in stale:
         file.unlink()
     if kept := sorted(file.name for file in others - stale):

@@ -25,7 +25,7 @@ from bakelight.scene.scene import Scene
 
 _MAX_SIDE = 1200
 _SCORED_PIXELS, _READ_PIXELS = 6e6, 20e6  # that are rendered, and that are only decoded
-_FEWEST, _MOST = 6, 60  # photos of either kind
+_MIN_PHOTOS, _MAX_PHOTOS = 6, 60  # photos of either kind
 _SHOWN, _MARKED = 8, 3
 
 
@@ -54,10 +54,10 @@ def write_report(
     def sample(photos: list[Photo], pixels: float) -> list[ReportPhoto]:
         shots = [
             ReportPhoto.of(photos[i], trained.get(recorded_name(photos[i].name)), _MAX_SIDE)
-            for i in some_of(len(photos), _MOST)
+            for i in some_of(len(photos), _MAX_PHOTOS)
         ]
-        each = max((shot.photo.camera.width * shot.photo.camera.height for shot in shots), default=1)
-        return [shots[index] for index in some_of(len(shots), max(int(pixels / each), _FEWEST))]
+        photo_pixels = max((shot.photo.camera.width * shot.photo.camera.height for shot in shots), default=1)
+        return [shots[index] for index in some_of(len(shots), max(int(pixels / photo_pixels), _MIN_PHOTOS))]
 
     scored, checked = sample(tests or training, _SCORED_PIXELS), sample(training, _READ_PIXELS)
     report(Progress("report", 0))
@@ -73,7 +73,7 @@ def write_report(
         background_gain=statistics.fmean([view.background_gain for view in views] or [0]),
         sharpness={name: ratio for name, ratio in checks if ratio is not None},
         curve=curve,
-        # MERF's field only finds the surfaces, and then its lattice learns. A tree keeps what its field has learnt.
+        # MERF's field only finds the surfaces, and then its grid trains. A tree keeps what its field has learnt.
         growing_stage="tune" if methods.makes_places(scene.method) else "train",
         placement=placement,
     )
@@ -104,7 +104,7 @@ def write_report(
 
 
 def _unseen(photos: list[Photo], scene: Scene) -> list[Photo]:
-    """Some data sets list their training photos as test views too, and those test nothing."""
+    """The photos that the scene was not trained on. Some data sets list their training photos as test views too."""
     seen, fingerprints = (
         {view.fingerprint for view in scene.about.trained_on},
         map_on_threads(Photo.fingerprint, photos),

@@ -16,9 +16,10 @@ from bakelight.viewer.server import ViewerServer
 
 @contextmanager
 def serve(scene: SceneLike, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[ViewerServer]:
-    """A server for the viewer and this one scene, with a `url`. It answers while `serve_forever()` runs.
+    """Serve the viewer and one scene. This is a context manager, which yields a server with a `url`.
 
-    On an address that other machines can reach, the scene holds no more than a page does.
+    The server answers while its `serve_forever()` runs. `port=0` takes a free port. On a `host` that other machines can
+    reach, the scene is served without its photos' names, cameras and settings.
     """
     path = source = None if isinstance(scene, Scene) else scene_file(scene)
     with tempfile.TemporaryDirectory() as folder:

@@ -20,20 +20,23 @@ _VEIL = (40, 0, 60, 170)
 
 
 def draw_sheet(cutouts: dict[Photo, Path], kept: Container[Photo], centre: NDArray[np.float64], path: Path) -> None:
-    """What is not the object is veiled. Each label gives the marked place, as --object-at would take it.
+    """Write a JPEG of every photo, with all but the object veiled.
 
-    A photo that is not `kept` has a red frame, round its mask if it has one.
+    Each label gives the marked point as --object-at would take it. A photo that is not `kept` has a red frame.
     """
 
     def tile(photo: Photo) -> Image.Image:
         small = replace(photo, camera=photo.camera.within_side(2 * _SIDE))
-        picture, own = Image.fromarray(small.read()), photo.orientation
+        picture, orientation = Image.fromarray(small.read()), photo.orientation
         picture.thumbnail((_SIDE, _SIDE))
         shown = Image.alpha_composite(picture, Image.new("RGBA", picture.size, _VEIL))
         if cutouts[photo].is_file():
             shown.paste(picture, mask=read_alpha(cutouts[photo]).resize(picture.size))
-        shown = own.turn(shown, own.upright)
-        x, y = own.move(pixels_of(photo.camera, [centre])[0] / photo.size, own.upright) * photo.upright_size
+        shown = orientation.turn(shown, orientation.upright)
+        x, y = (
+            orientation.move(pixels_of(photo.camera, [centre])[0] / photo.size, orientation.upright)
+            * photo.upright_size
+        )
         labelled = Image.new("RGB", (shown.width, shown.height + _LABEL), "white")
         labelled.paste(shown, (0, 0))
         draw, zoom = ImageDraw.Draw(labelled), shown.width / photo.upright_size[0]

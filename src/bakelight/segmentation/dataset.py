@@ -1,4 +1,4 @@
-"""From a posed capture to a data set of the object alone, which is kept, and made a photo at a time."""
+"""Making a data set of the object alone from a posed capture. It is written a photo at a time, and reused."""
 
 import json
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from PIL import Image
 from bakelight.capture.capture import Capture, Photo
 from bakelight.capture.footage import RECORD
 from bakelight.capture.layouts.transforms import frame_of
-from bakelight.capture.records import is_made_from, put_aside, write_record
+from bakelight.capture.records import is_made_from, set_aside, write_record
 from bakelight.compute import map_on_threads
 from bakelight.errors import CaptureError, OutputRefused
 from bakelight.events import Note, Progress, Report
@@ -31,17 +31,20 @@ SHEET = "masks.jpg"
 _POSES, _SOLID = "transforms.json", "solid.npz"
 _MAX_VIEWS = 80
 _MIN_OVERLAP = 0.7
-_MIN_KEPT = 0.5
+_MIN_KEPT_FRACTION = 0.5
 
 
 def cut_object(
     capture: Capture, digest: str, folder: Path, at: str | None, weights: Path | None, force: bool, report: Report
 ) -> None:
-    """Leave the data set in `folder`, unless it is there already. `digest` identifies the capture."""
+    """Write the object's data set into `folder`, unless it is there already.
+
+    `digest` identifies the capture, and `at` is the text of --object-at.
+    """
     prompt, segmenter = read_prompt(at, capture) if at else None, cache(lambda: Segmenter(weights))
     frames = {photo: frame_of(photo.camera) for photo in capture.photos}
-    place = at and at.rpartition("/")[2]  # a photo's folders may tell whose it is
-    record, finished = {"photos": digest, "at": place, "masks": capture.masks}, (folder / _POSES).is_file()
+    recorded_at = at and at.rpartition("/")[2]  # a photo's folders may tell whose it is
+    record, finished = {"photos": digest, "at": recorded_at, "masks": capture.masks}, (folder / _POSES).is_file()
     used = folder.exists() and any(folder.glob("[!.]*"))
     if not (used and is_made_from(folder, record, capture.root, "the object")):
         if finished and not force:
@@ -51,7 +54,7 @@ def cut_object(
         segmenter()  # if the model cannot be had, what is there stays
         if used:
             with scratch_beside(folder) as scratch:
-                remove = put_aside if finished or _holds_handiwork(folder) else move
+                remove = set_aside if finished or _has_user_changes(folder) else move
                 remove(folder, scratch / "replaced")
         write_record(folder, record)
     elif finished:
@@ -73,31 +76,30 @@ def cut_object(
         if not path.is_file():
             _cut(photo, solid, segmenter(), path)
     agreeing = _agreeing(paths, centre)
-    again = [p for p, path in paths.items() if p not in agreeing and (not path.is_file() or is_as_written(path))]
-    if again and len(agreeing) >= _MIN_KEPT * len(photos):
-        finer = _solid_of(
-            agreeing.values(), solid.box
-        )  # from many close looks, where the first was from a few far ones
-        for photo in again:
+    to_redo = [p for p, path in paths.items() if p not in agreeing and (not path.is_file() or is_as_written(path))]
+    if to_redo and len(agreeing) >= _MIN_KEPT_FRACTION * len(photos):
+        # This solid comes from many close-up masks, where the first came from a few coarse ones.
+        finer = _solid_of(agreeing.values(), solid.box)
+        for photo in to_redo:
             _cut(photo, finer, segmenter(), paths[photo])
         agreeing = _agreeing(paths, centre)
     draw_sheet(paths, agreeing.keys(), centre, folder / SHEET)
 
     kept = {photo: paths[photo].relative_to(folder).as_posix() for photo in agreeing}
-    if len(kept) < _MIN_KEPT * len(photos):
+    if len(kept) < _MIN_KEPT_FRACTION * len(photos):
         raise CaptureError(f"{folder / SHEET}: only {len(kept)} of {len(photos)} masks agree on one object.", ADVICE)
     content: dict[str, Any] = {"frames": [frames[photo] | {"file_path": name} for photo, name in kept.items()]}
     content["test_filenames"] = [name for photo, name in kept.items() if photo.split == "test"]
     with atomic_write(folder / _POSES) as temporary:
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")
-    if not _holds_handiwork(folder):  # which would pass for ours from now on, and be replaced one day
+    if not _has_user_changes(folder):  # which would pass for ours from now on, and be replaced one day
         write_record(folder, record)
     report(Note("cut", 1, note=f"Cut the object out of {len(kept)} photos. Check them in {folder / SHEET}."))
     warn_of_odd_masks(folder / SHEET, [photo.name for photo in photos if photo not in kept], len(photos))
 
 
 def _cut(photo: Photo, solid: Solid, segmenter: Segmenter, path: Path) -> None:
-    """Write nothing if the mask is unlike the solid's outline."""
+    """Cut the object out of one photo and write it, unless its mask is unlike the solid's outline."""
     rgba, agreement = cut_out(photo, solid, segmenter)
     if agreement >= _MIN_OVERLAP:
         write_cutout(path, rgba, photo.orientation)
@@ -117,11 +119,13 @@ def _agreeing(paths: dict[Photo, Path], centre: NDArray[np.float64]) -> dict[Pho
 
 
 def _solid_of(silhouettes: Collection[Silhouette], box: Box) -> Solid:
-    masks = [np.asarray(Image.fromarray(own.solid).resize((SIDE, SIDE))) for own in silhouettes]
-    return Solid.agreed([own.camera for own in silhouettes], masks, box)
+    masks = [np.asarray(Image.fromarray(silhouette.solid).resize((SIDE, SIDE))) for silhouette in silhouettes]
+    return Solid.agreed([silhouette.camera for silhouette in silhouettes], masks, box)
 
 
-def _holds_handiwork(folder: Path) -> bool:
+def _has_user_changes(folder: Path) -> bool:
     """Whether someone has retouched a cut-out, or added a file."""
-    own = {folder / name for name in (RECORD, SHEET, _POSES, _SOLID)}
-    return not all(map_on_threads(is_as_written, [p for p in folder.rglob("[!.]*") if p.is_file() and p not in own]))
+    generated = {folder / name for name in (RECORD, SHEET, _POSES, _SOLID)}
+    return not all(
+        map_on_threads(is_as_written, [p for p in folder.rglob("[!.]*") if p.is_file() and p not in generated])
+    )

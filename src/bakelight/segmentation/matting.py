@@ -1,4 +1,4 @@
-"""One photo's mask at full detail, from a close look at where the object must be."""
+"""Cutting the object out of one photo at full detail, by segmenting a crop round the solid's outline."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +10,17 @@ from bakelight.geometry.rays import pixels_of
 from bakelight.segmentation.consensus import SIDE, Solid, overlap
 from bakelight.segmentation.segmenter import Segmenter
 
-_MARGIN = 0.15  # round the object, as a share of its size
+_MARGIN = 0.15  # round the object, as a fraction of its size
 _INSET = 1.0  # pixels. Those on the very edge hold the background's colour too, which would show as a fringe
-_SPECK = 0.01  # parts and holes under this share of the object's area are the segmenter's noise
+_SPECK = 0.01  # parts and holes under this fraction of the object's area are the segmenter's noise
 
 
 def cut_out(photo: Photo, solid: Solid, segmenter: Segmenter) -> tuple[NDArray[np.uint8], float]:
-    """Straight RGBA, and how well its outline overlaps the solid's."""
-    rgba, size, places = photo.read().copy(), np.array(photo.size), pixels_of(photo.camera, solid.points())
+    """The photo as straight RGBA with only the object, and the overlap of its mask with the solid's outline."""
+    rgba, size, pixels = photo.read().copy(), np.array(photo.size), pixels_of(photo.camera, solid.points())
     if not (outline := solid.outline(photo.camera)).any():
         return rgba, 0
-    corners = np.percentile(places[(np.abs(places) < 1e5).all(axis=1)], (0, 100), axis=0).clip(0, size)
+    corners = np.percentile(pixels[(np.abs(pixels) < 1e5).all(axis=1)], (0, 100), axis=0).clip(0, size)
     margin = _MARGIN * np.ptp(corners, axis=0).max() + 4
     (left, top), (right, bottom) = crop = (corners + np.array([[-margin], [margin]])).clip(0, size).astype(int)
     deepest = np.unravel_index(ndimage.distance_transform_edt(np.pad(outline, 1))[1:-1, 1:-1].argmax(), outline.shape)
@@ -41,11 +41,12 @@ def cut_out(photo: Photo, solid: Solid, segmenter: Segmenter) -> tuple[NDArray[n
 
 
 def _mask_of(logits: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.bool_]:
+    """Threshold the logits at `size`, and remove specks and small holes."""
     inside = (
         np.asarray(Image.fromarray(ndimage.gaussian_filter(logits, 0.7)).resize(size, Image.Resampling.BICUBIC)) > 0
     )
-    least = _SPECK * inside.sum()
+    min_area = _SPECK * inside.sum()
     for side in (True, False):
         parts = ndimage.label(inside == side)[0]
-        inside[(np.bincount(parts.ravel()) < least)[parts] & (parts > 0)] = not side
+        inside[(np.bincount(parts.ravel()) < min_area)[parts] & (parts > 0)] = not side
     return inside

@@ -1,4 +1,4 @@
-"""Which object is meant: the one that the cameras converge on, or the one that the user points at."""
+"""Finding the object that is meant: the one that the cameras converge on, or the one that the user points at."""
 
 import re
 from collections.abc import Sequence
@@ -14,24 +14,26 @@ from bakelight.errors import CaptureError, SettingError
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import point_looked_at
 from bakelight.geometry.rays import Box, camera_rays, pixels_of
-from bakelight.segmentation.consensus import SIDE, Mask, Solid, overlap, settle
+from bakelight.segmentation.consensus import SIDE, Mask, Solid, find_consensus, overlap
 from bakelight.segmentation.segmenter import Candidate, Segmenter
 from bakelight.training.data.silhouettes import border_share
 from bakelight.training.init.stereo import find_points
 
 _KEY_VIEWS = 10
 _MIN_OVERLAP, _NEARLY = 0.6, 0.12  # of the solids that agree nearly as well as the best, the largest is meant
-_MAX_BORDER = 0.3  # the share of a picture's border that an object may touch
+_MAX_BORDER = 0.3  # the fraction of a picture's border that an object may touch
 ADVICE = "Point at it with --object-at PHOTO:X,Y, or box it with PHOTO:LEFT,TOP,RIGHT,BOTTOM."
 
 
 class Prompt(NamedTuple):
+    """Where the user pointed."""
+
     photo: Photo
-    place: NDArray[np.float64]  # (1, 2) for a point and (2, 2) for a box, in fractions of the photo's sides
+    points: NDArray[np.float64]  # (1, 2) for a point and (2, 2) for a box, in fractions of the photo's sides
 
 
 def read_prompt(text: str, capture: Capture) -> Prompt:
-    """People count pixels in the picture that they see, which is upright."""
+    """Parse --object-at. People count pixels in the picture that they see, which is upright."""
     name, _, numbers = map(str.strip, text.rpartition(":"))
     parts = numbers.split(",")
     if len(parts) not in (2, 4) or not all(re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", part) for part in parts):
@@ -42,14 +44,14 @@ def read_prompt(text: str, capture: Capture) -> Prompt:
             f"{capture.root}: has {len(named)} photos called {name!r}.", f"Use a name such as {capture.photos[0].name}."
         )
     photo, (width, height) = named[0], named[0].upright_size
-    place = np.array(parts, np.float64).reshape(-1, 2) / (width, height)
-    if place.max() > 1:
+    points = np.array(parts, np.float64).reshape(-1, 2) / (width, height)
+    if points.max() > 1:
         raise CaptureError(f"{photo.path}: is {width}×{height} pixels, so {numbers} lies outside it.", ADVICE)
-    return Prompt(photo, np.sort(photo.orientation.upright.move(place, photo.orientation), axis=0))
+    return Prompt(photo, np.sort(photo.orientation.upright.move(points, photo.orientation), axis=0))
 
 
 def spread_out(photos: Sequence[Photo], centre: NDArray[np.float64], count: int) -> list[Photo]:
-    """Photos that have the centre in frame, from sides that are as unlike as can be, in their own order."""
+    """Choose up to `count` photos that have `centre` in frame, by farthest-point sampling, in their given order."""
     framing = [p for p in photos if (np.abs(pixels_of(p.camera, [centre])[0] / p.size - 0.5) < 0.48).all()]
     if len(framing) < max(3, len(photos) // 4):
         raise CaptureError("the cameras do not look at a common object.", ADVICE)
@@ -67,12 +69,15 @@ def as_mask(candidate: Candidate) -> Mask:
 
 
 def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, report: Report) -> Solid:
-    """A point may mean a label, the can that bears it or the table under both, so each scale is tried in 3D."""
+    """Segment a few key views, and return the solid that they agree on.
+
+    A point may mean a label, the can that bears it or the table under both, so each scale is tried in 3D.
+    """
     photos, shown = capture.select("train"), None
     if prompt is None:
         centre = point_looked_at([photo.camera for photo in photos])
     else:
-        point, box = (prompt.place[0], None) if len(prompt.place) == 1 else (None, prompt.place)
+        point, box = (prompt.points[0], None) if len(prompt.points) == 1 else (None, prompt.points)
         candidates = segmenter.segment(Image.fromarray(prompt.photo.read()), point, box)
         shown = as_mask(max(candidates, key=lambda candidate: candidate.confidence))
         centre = _centre_of(capture, prompt.photo, shown)
@@ -86,9 +91,9 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
 
     cameras, solutions = [photo.camera for photo in keys], []
     for scale in range(3):
-        start = [own[min(scale, len(own) - 1)] for own in choices]
-        half = 1.3 * np.median([_reach(photo, mask, centre) for photo, mask in zip(keys, start, strict=True)])
-        solid, agreement = settle(cameras, choices, start, Box.between(centre - half, centre + half))
+        start = [view_masks[min(scale, len(view_masks) - 1)] for view_masks in choices]
+        half = 1.3 * np.median([_mask_radius(photo, mask, centre) for photo, mask in zip(keys, start, strict=True)])
+        solid, agreement = find_consensus(cameras, choices, start, Box.between(centre - half, centre + half))
         solutions.append((solid, agreement))
     if (best := max(agreement for _, agreement in solutions)) < _MIN_OVERLAP:
         raise CaptureError(f"{capture.root}: no one object was found in the middle of the photos.", ADVICE)
@@ -98,28 +103,31 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
     return max(solids, key=lambda solid: overlap(solid.outline(prompt.photo.camera), shown))
 
 
-def _reach(photo: Photo, mask: Mask, centre: NDArray[np.float64]) -> float:
-    """How far from the centre the mask's rays pass, at most."""
+def _mask_radius(photo: Photo, mask: Mask, centre: NDArray[np.float64]) -> float:
+    """The greatest distance at which one of the mask's rays passes the centre."""
     origin, directions = camera_rays(photo.camera.resized(SIDE, SIDE))
-    least = 0.01 * np.linalg.norm(centre - origin)
-    return float(np.linalg.norm(np.cross(directions[mask], centre - origin), axis=1).max(initial=least))
+    min_radius = 0.01 * np.linalg.norm(centre - origin)
+    return float(np.linalg.norm(np.cross(directions[mask], centre - origin), axis=1).max(initial=min_radius))
 
 
 def _centre_of(capture: Capture, photo: Photo, mask: Mask) -> NDArray[np.float64]:
-    """Just behind the nearest of the points that the mask covers, since the others may be hidden by it."""
+    """Estimate the object's centre: just behind the nearest points that the mask covers, since it may hide others."""
     photos = capture.select("train")
     if capture.sightings:
         points = capture.sightings().points
     else:
         cloud, _ = find_points([p.camera for p in photos], lambda view, size: grey_of(photos[view].read(), size))
         points = cloud.points
-    places = np.floor(pixels_of(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
-    covered = ((places >= 0) & (places < SIDE)).all(axis=1) & mask[tuple(places.clip(0, SIDE - 1).T[::-1])]
+    pixels = np.floor(pixels_of(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
+    covered = ((pixels >= 0) & (pixels < SIDE)).all(axis=1) & mask[tuple(pixels.clip(0, SIDE - 1).T[::-1])]
     if covered.sum() < 3:
         raise CaptureError(
             f"{photo.path}: nothing tells how far away that place is.", "Box a larger or more textured part."
         )
     origin, directions = camera_rays(photo.camera.resized(SIDE, SIDE))
-    way, distance = directions[mask].mean(axis=0), np.percentile(np.linalg.norm(points[covered] - origin, axis=1), 25)
+    direction, distance = (
+        directions[mask].mean(axis=0),
+        np.percentile(np.linalg.norm(points[covered] - origin, axis=1), 25),
+    )
     thinnest = np.sqrt(np.linalg.eigvalsh(np.cov(directions[mask].T, bias=True))[1])  # half the angular radius
-    return np.asarray(origin + way / np.linalg.norm(way) * distance * (1 + thinnest))
+    return np.asarray(origin + direction / np.linalg.norm(direction) * distance * (1 + thinnest))

@@ -16,7 +16,7 @@ _KEY = "bakelight-pixels"
 
 
 def write_cutout(path: Path, rgba: NDArray[np.uint8], orientation: Orientation) -> None:
-    """Of the photo's tags only the orientation is kept, so no location is."""
+    """Write a cut-out with its digest. Of the photo's tags only the orientation is kept, so no location is."""
     image, text = Image.fromarray(rgba), PngInfo()
     text.add_text(_KEY, _digest(image))
     with atomic_write(path) as temporary:

@@ -18,11 +18,15 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Candidate(NamedTuple):
+    """One mask that the model proposes."""
+
     logits: NDArray[np.float32]  # a square that covers the picture; positive on the object
     confidence: float
 
 
 class Segmenter:
+    """The model, loaded on the current device."""
+
     def __init__(self, folder: Path | None) -> None:
         """`folder` holds the model's `config.json` and `model.safetensors`."""
         require_extra("object", "--object", "transformers")
@@ -46,7 +50,7 @@ class Segmenter:
 
     @torch.no_grad()
     def segment(self, picture: Image.Image, point: ArrayLike | None, box: ArrayLike | None = None) -> list[Candidate]:
-        """What the point, the box or both may mean. They are in fractions of the picture's sides."""
+        """Propose masks for a point, a box or both, which are in fractions of the picture's sides."""
         rgb = new_tensor(np.asarray(picture.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))) / 255
         pixels = ((rgb - new_tensor(_MEAN)) / new_tensor(_DEVIATION)).permute(2, 0, 1)[None]
         with torch.autocast(pixels.device.type, torch.bfloat16, enabled=dense_dtype() == torch.bfloat16):

@@ -22,7 +22,7 @@ _FRUSTUM_LENGTH = 0.07  # in spreads of the cameras
 
 
 class LiveServer(SiteServer):
-    """On loopback. A page asks for the status again and again, and for the scene whenever its number has changed."""
+    """A loopback server whose page polls the job's status, and fetches the scene whenever its number has changed."""
 
     def __init__(self, title: str, curve: Callable[[], Curve]) -> None:
         super().__init__()
@@ -33,9 +33,11 @@ class LiveServer(SiteServer):
 
     @property
     def is_watched(self) -> bool:
+        """Whether a visible page has asked for the status lately."""
         return time.monotonic() - self._seen_at < _UNWATCHED_AFTER_SECONDS
 
     def publish(self, scene: bytes, cameras: Sequence[Camera]) -> None:
+        """Offer a new scene, as the bytes of a .bake, and its cameras."""
         self.files |= {SCENE: scene, CAMERAS: json.dumps(_frusta(cameras)).encode()}
         self._scenes += 1
 

@@ -81,7 +81,7 @@ def _page(title: str, attributes: dict[str, str], poster: str | None, scripts: s
 
 
 def _text(text: str) -> str:
-    """For an element or an attribute. A file name that is not UTF-8 holds surrogates, which no page can."""
+    """Escape text for an element or an attribute. A file name that is not UTF-8 holds surrogates, which no page can."""
     return escape(text.encode(errors="replace").decode())
 
 

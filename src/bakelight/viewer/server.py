@@ -24,7 +24,7 @@ _CONTENT_TYPES = {
 
 
 class SiteServer(ThreadingHTTPServer):
-    """Listens from the moment it is made, and is a context manager. Port 0 takes a free port."""
+    """Serves `files` from memory. It listens once it is made, and is a context manager. Port 0 takes a free port."""
 
     allow_reuse_address = os.name != "nt"  # Windows would let it share a port that is in use
 
@@ -41,23 +41,27 @@ class SiteServer(ThreadingHTTPServer):
         self._address = ipaddress.ip_address(str(self.server_address[0]))
         self.is_private = self._address.is_loopback
         name = "localhost" if self._address.is_unspecified else f"[{host}]" if ":" in host else host
-        self._own_names = {name.lower(), "localhost", "127.0.0.1", "[::1]"}
+        self._allowed_hosts = {name.lower(), "localhost", "127.0.0.1", "[::1]"}
         self.url = f"http://{name}:{self.server_port}/"
 
     def accepts(self, host_header: str) -> bool:
-        """On loopback, a foreign name means that some web page has pointed its own domain here to read the scene.
+        """Whether to answer a request with this Host header.
 
-        Any port is accepted, since a tunnel changes it.
+        On loopback, a foreign name means that some web page has pointed its own domain here to read the scene (DNS
+        rebinding). Any port is accepted, since a tunnel changes it.
         """
         name = host_header if host_header.endswith("]") else host_header.rsplit(":", 1)[0]
-        return not self.is_private or name.lower() in self._own_names
+        return not self.is_private or name.lower() in self._allowed_hosts
 
     def open(self, name: str, query: str) -> BinaryIO | None:
+        """The body to send for a file's name, or None if there is no such file."""
         return BytesIO(self.files[name]) if name in self.files else None
 
 
 class ViewerServer(SiteServer):
-    """The scene is read from disk at each request, so reloading the page shows a file that has been written again.
+    """Serves the viewer and one scene's file.
+
+    The scene is read from disk at each request, so reloading the page shows a file that has been written again.
 
     The page's `bakelight edit` command names `source`, or else `scene`. Other computers learn only its last part.
     """

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bakelight.capture.capture import Capture, Sightings
-from bakelight.capture.folders import Finder, folders_in, sizes_of
+from bakelight.capture.folders import ImageFinder, folders_in, scaled_copies
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.colmap_files import ColmapImage, read_lenses, read_points, read_views
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
@@ -19,10 +19,11 @@ _FILES = ("cameras", "images", "points3D", "rigs", "frames")
 
 
 def read(path: Path) -> Capture | None:
+    """Read the largest COLMAP model at or under `path`. None if there is none."""
     folder = path.parent if path.stem in _FILES and path.is_file() else path
     parents = folder / "sparse", folder / "colmap/sparse", *[folder] * (folder.name == "sparse")
-    places = [folder, *parents, *(inner for parent in parents for inner in folders_in(parent))]
-    models = {file: read_views(file) for file in dict.fromkeys(filter(None, map(_views_file, places)))}
+    folders = [folder, *parents, *(inner for parent in parents for inner in folders_in(parent))]
+    models = {file: read_views(file) for file in dict.fromkeys(filter(None, map(_images_file, folders)))}
     if not models:
         return None
     file = max(models, key=lambda model: len(models[model]))
@@ -37,27 +38,27 @@ def read(path: Path) -> Capture | None:
         Entry(f"{file}: the pose of {view.name}", view.name, photo, partial(_camera, view, lenses))
         for view, photo in zip(views, paths, strict=True)
     ]
-    names = {view.number: name_within(root, photo) for view, photo in zip(views, paths, strict=True) if photo}
+    names = {view.id: name_within(root, photo) for view, photo in zip(views, paths, strict=True) if photo}
     points = file.with_stem("points3D")
     photos = tuple(photos_of(root, file, entries, never_rotates=True))
     return Capture(root, "COLMAP", photos, sightings=partial(_sightings, points, names) if points.is_file() else None)
 
 
-def _views_file(folder: Path) -> Path | None:
-    """Binary first, as COLMAP chooses. A stray images.txt, with no cameras beside it, may be any list."""
+def _images_file(folder: Path) -> Path | None:
+    """A model's `images` file: binary first, as COLMAP chooses. An images.txt without cameras may be any list."""
     files = folder / "images.bin", folder / "images.txt"
     is_model = folder.name == "sparse" or folder.parent.name == "sparse"
     return next((f for f in files if f.is_file() and (is_model or f.with_stem("cameras").is_file())), None)
 
 
 def _find_photos(folder: Path, file: Path, views: list[ColmapImage]) -> tuple[Path, list[Path | None]]:
-    """The data set's folder and the photos, in whichever of the usual places holds most of them."""
+    """The data set's folder and the photos, in whichever of the customary folders holds most of them."""
     roots = [folder]
     if folder == file.parent or folder.name == "sparse":  # the model itself was given
         roots += [Path(os.path.normpath(folder / (up * "../"))) for up in (1, 2, 3)]
     best: tuple[Path, list[Path | None]] = folder, [None] * len(views)
     for root in roots:
-        for find in map(Finder, [*sizes_of(root / "images"), root]):
+        for find in map(ImageFinder, [*scaled_copies(root / "images"), root]):
             paths = [find(view.name) for view in views]
             if all(paths):
                 return root, paths
@@ -68,15 +69,16 @@ def _find_photos(folder: Path, file: Path, views: list[ColmapImage]) -> tuple[Pa
 
 
 def _camera(view: ColmapImage, lenses: dict[int, Camera], _: Size) -> Camera:
-    if view.lens not in lenses:
-        raise ValueError(f"its camera, number {view.lens}, is not among the model's cameras")
+    """The camera of an image, from COLMAP's world-to-camera quaternion and translation."""
+    if view.camera_id not in lenses:
+        raise ValueError(f"its camera, number {view.camera_id}, is not among the model's cameras")
     quaternion, translation = np.array(view.pose[:4]), np.array(view.pose[4:])
     if not (np.isfinite(view.pose).all() and quaternion.any()):
         raise ValueError("the pose has a NaN or a number that is not finite, or no rotation")
     w, x, y, z = quaternion / np.linalg.norm(quaternion)
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     to_world = np.eye(3) - 2 * w * cross + 2 * cross @ cross
-    return replace(lenses[view.lens], pose=np.column_stack([to_world, -to_world @ translation]))
+    return replace(lenses[view.camera_id], pose=np.column_stack([to_world, -to_world @ translation]))
 
 
 def _sightings(file: Path, names: dict[int, str]) -> Sightings:

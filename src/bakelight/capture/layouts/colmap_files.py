@@ -21,22 +21,23 @@ from bakelight.geometry.camera import Camera
 Record = TypeVar("Record")
 
 _REMEDY = "Export the model again."
-_CUT_SHORT = "is truncated or damaged"
+_TRUNCATED = "is truncated or damaged"
 
 
 class ColmapImage(NamedTuple):
-    number: int
+    id: int
     pose: tuple[float, ...]  # world to camera: a quaternion w, x, y, z, and a translation
-    lens: int
+    camera_id: int
     name: str
 
 
 class ColmapPoint(NamedTuple):
     position: tuple[float, ...]
-    view: int | None  # one of those that show it
+    view: int | None  # the id of one image that shows it
 
 
 def read_lenses(path: Path) -> dict[int, Camera]:
+    """Read `cameras`, as a camera at the origin for each id."""
     return dict(_read(path, _binary_lens, _text_lenses))
 
 
@@ -49,21 +50,23 @@ def read_points(path: Path) -> list[ColmapPoint]:
 
 
 class _Cursor:
-    def __init__(self, content: mmap.mmap) -> None:
-        self._content, self.at = content, 0
+    """A read position in a binary file, which refuses to pass the end."""
 
-    def take(self, layout: str) -> tuple[Any, ...]:
+    def __init__(self, content: mmap.mmap) -> None:
+        self._content, self.offset = content, 0
+
+    def unpack(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack_from(f"<{layout}", self._content, self.skip(struct.calcsize(f"<{layout}")))
 
     def skip(self, count: int) -> int:
-        """Returns where the skipped bytes start."""
-        if not 0 <= count <= len(self._content) - self.at:
-            raise ValueError(_CUT_SHORT)
-        self.at += count
-        return self.at - count
+        """Skip `count` bytes, and return the offset at which they start."""
+        if not 0 <= count <= len(self._content) - self.offset:
+            raise ValueError(_TRUNCATED)
+        self.offset += count
+        return self.offset - count
 
     def name(self) -> str:
-        start = self.skip(self._content.find(b"\0", self.at) - self.at)
+        start = self.skip(self._content.find(b"\0", self.offset) - self.offset)
         return os.fsdecode(self._content[start : self.skip(1)])
 
 
@@ -77,12 +80,12 @@ def _read(
 def _read_binary(path: Path, record: Callable[[_Cursor], Record]) -> list[Record]:
     limits.require_size(path, limits.POSE_FILE_BYTES)
     if not path.stat().st_size:
-        raise ValueError(_CUT_SHORT)
+        raise ValueError(_TRUNCATED)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         cursor = _Cursor(content)
-        records = [record(cursor) for _ in range(cursor.take("Q")[0])]
-        if cursor.at != len(content):
-            raise ValueError(_CUT_SHORT)
+        records = [record(cursor) for _ in range(cursor.unpack("Q")[0])]
+        if cursor.offset != len(content):
+            raise ValueError(_TRUNCATED)
         return records
 
 
@@ -103,29 +106,29 @@ def _read_text(path: Path, parse: Callable[[Iterator[str]], Iterator[Record]]) -
     stated = re.search(r"^# Number of \w+: (\d+)", text, re.MULTILINE)
     if stated and len(records) < int(stated[1]):
         if not text.endswith("\n"):
-            raise ValueError(_CUT_SHORT)
+            raise ValueError(_TRUNCATED)
         warn(f"{path}: lists {len(records)} of the {stated[1]} entries that its header promises, and may be truncated")
     return records
 
 
 def _binary_lens(cursor: _Cursor) -> tuple[int, Camera]:
-    number, model, width, height = cursor.take("IIQQ")
+    number, model, width, height = cursor.unpack("IIQQ")
     if model >= len(MODELS):
         raise ValueError(f"the lens model number {model} is not supported")
     name = list(MODELS)[model]
-    return number, lens(name, width, height, cursor.take(f"{len(MODELS[name])}d"))
+    return number, lens(name, width, height, cursor.unpack(f"{len(MODELS[name])}d"))
 
 
 def _binary_view(cursor: _Cursor) -> ColmapImage:
-    number, *pose, lens_number = cursor.take("I7dI")
-    view = ColmapImage(number, tuple(pose), lens_number, cursor.name())
-    cursor.skip(24 * cursor.take("Q")[0])
+    image_id, *pose, camera_id = cursor.unpack("I7dI")
+    view = ColmapImage(image_id, tuple(pose), camera_id, cursor.name())
+    cursor.skip(24 * cursor.unpack("Q")[0])
     return view
 
 
 def _binary_point(cursor: _Cursor) -> ColmapPoint:
-    number, x, y, z, length = cursor.take("Q3d11xQ")
-    track = cursor.take(f"{2 * min(length, 1 << 24)}I")
+    number, x, y, z, length = cursor.unpack("Q3d11xQ")
+    track = cursor.unpack(f"{2 * min(length, 1 << 24)}I")
     return ColmapPoint((x, y, z), track[number % length * 2] if length else None)
 
 
@@ -136,7 +139,7 @@ def _text_lenses(lines: Iterator[str]) -> Iterator[tuple[int, Camera]]:
 
 
 def _text_views(lines: Iterator[str]) -> Iterator[ColmapImage]:
-    """A line of observations follows each view. It may be empty or left out, so it is told by its numbers."""
+    """Parse images.txt. Each image's line of observations may be empty or missing, so it is told by its numbers."""
     after_view = False
     for line in lines:
         words = line.split(maxsplit=9)

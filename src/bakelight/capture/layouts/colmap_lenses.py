@@ -1,4 +1,4 @@
-"""COLMAP's lens models, as cameras."""
+"""Converting COLMAP's lens models to cameras."""
 
 from collections.abc import Sequence
 
@@ -32,12 +32,12 @@ MODELS = {
     }.items()
 }
 
-_FITTED = ("omega", "division", "alpha")
-_MAX_MISFIT = 1e-4  # of the picture's longer side
+_FITTED_TERMS = ("omega", "division", "alpha")
+_MAX_FIT_ERROR = 1e-4  # of the picture's longer side
 
 
 def lens(model: str, width: int, height: int, parameters: Sequence[float]) -> Camera:
-    """A camera at the origin."""
+    """A camera at the origin, for a COLMAP model's name and parameters."""
     if model not in MODELS:
         raise ValueError(f"the lens model {model} is not supported")
     if len(parameters) != len(MODELS[model]):
@@ -48,19 +48,19 @@ def lens(model: str, width: int, height: int, parameters: Sequence[float]) -> Ca
     fx, fy = (terms["f"], terms["f"]) if "f" in terms else (terms["fx"], terms["fy"])
     projection = "fisheye" if model.endswith("FISHEYE") else "perspective"
     camera = Camera(width, height, fx, fy, terms["cx"], terms["cy"], np.eye(4), distortion_of(terms), projection)
-    return _as_fisheye(camera, terms) if any(terms.get(name) for name in _FITTED) else camera
+    return _as_fisheye(camera, terms) if any(terms.get(name) for name in _FITTED_TERMS) else camera
 
 
 def _as_fisheye(camera: Camera, terms: dict[str, float]) -> Camera:
-    """Three models only relate a radius to an angle, so the fisheye's polynomial can stand in for them."""
-    across = max(camera.cx, camera.width - camera.cx) / camera.fx
-    radii = np.linspace(1e-3, 1, 200) * np.hypot(across, max(camera.cy, camera.height - camera.cy) / camera.fy)
+    """Fit a fisheye polynomial to a FOV, DIVISION or EUCM lens, which only relate a radius to an angle."""
+    half_width = max(camera.cx, camera.width - camera.cx) / camera.fx
+    radii = np.linspace(1e-3, 1, 200) * np.hypot(half_width, max(camera.cy, camera.height - camera.cy) / camera.fy)
     with np.errstate(invalid="ignore"):
         angles = _angles(radii, terms)
     radii, angles = radii[np.isfinite(angles)], angles[np.isfinite(angles)]
     powers = angles[:, None] ** np.arange(1, 14, 2)
     scale, *higher = fit = np.linalg.lstsq(powers, radii)[0]
-    if not np.abs(powers @ fit - radii).max() * camera.fx < _MAX_MISFIT * max(camera.width, camera.height):
+    if not np.abs(powers @ fit - radii).max() * camera.fx < _MAX_FIT_ERROR * max(camera.width, camera.height):
         raise ValueError("the lens bends too strongly to be read in this model; use OPENCV_FISHEYE")
     distortion = distortion_of({f"k{power}": term / scale for power, term in enumerate(higher, 1)})
     focals = scale * camera.fx, scale * camera.fy
@@ -68,9 +68,10 @@ def _as_fisheye(camera: Camera, terms: dict[str, float]) -> Camera:
 
 
 def _angles(radii: NDArray[np.float64], terms: dict[str, float]) -> NDArray[np.float64]:
+    """The angle from the axis at each normalised radius, in radians."""
     if "omega" in terms:
-        turned = radii * terms["omega"]
-        return np.asarray(np.arctan2(np.sin(turned) / (2 * np.tan(terms["omega"] / 2)), np.cos(turned)))
+        scaled = radii * terms["omega"]
+        return np.asarray(np.arctan2(np.sin(scaled) / (2 * np.tan(terms["omega"] / 2)), np.cos(scaled)))
     if "division" in terms:
         return np.asarray(np.arctan2(radii, 1 + terms["division"] * radii**2))
     alpha, square = terms["alpha"], terms["beta"] * radii**2

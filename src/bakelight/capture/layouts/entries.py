@@ -1,4 +1,4 @@
-"""From what a pose file lists to photos: missing files, sizes that have changed, and EXIF rotations."""
+"""Turning a pose file's entries into photos, allowing for missing files, changed sizes and EXIF rotations."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -16,7 +16,9 @@ _MAX_OFF_CENTRE = 0.45
 
 
 class Entry(NamedTuple):
-    place: str  # where it is written, for messages
+    """One photo as a pose file lists it."""
+
+    source: str  # where it is written, for messages
     written: str  # the photo's name there
     path: Path | None
     camera: Callable[[Size], Camera]  # as stated. It takes the photo's size where the file gives none
@@ -25,6 +27,7 @@ class Entry(NamedTuple):
 
 
 def name_within(root: Path, path: Path) -> str:
+    """The path relative to `root`, with forward slashes."""
     try:
         return Path(os.path.relpath(path, root)).as_posix()
     except ValueError:  # it is on another of Windows's drives
@@ -32,7 +35,10 @@ def name_within(root: Path, path: Path) -> str:
 
 
 def require_centre_within(cx: float, cy: float, size: Size) -> None:
-    """For a lens that does not state its size, this is the only sign that the photos were shrunk or turned since."""
+    """Refuse a principal point that is near or beyond the photo's edge.
+
+    For a lens that does not state its size, this is the only sign that the photos were shrunk or turned since.
+    """
     if max(abs(cx / size[0] - 0.5), abs(cy / size[1] - 0.5)) > _MAX_OFF_CENTRE:
         raise ValueError(
             f"the principal point ({cx:g}, {cy:g}) does not suit a photo of {size[0]}×{size[1]}. "
@@ -41,7 +47,10 @@ def require_centre_within(cx: float, cy: float, size: Size) -> None:
 
 
 def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: bool = False) -> list[Photo]:
-    """`never_rotates` if the program that wrote `file` is known to leave EXIF rotations alone."""
+    """The photos for the entries of the pose file `file`, skipping those that are missing.
+
+    Set `never_rotates` if the program that wrote the file is known to ignore EXIF rotations.
+    """
     limits.require_at_most(file, len(entries), limits.POSED_PHOTOS, "poses", "Use a part of the capture.")
     found = [(entry, entry.path) for entry in entries if entry.path]
     missing = [entry for entry in entries if not entry.path]
@@ -51,7 +60,7 @@ def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: b
         count = f"{len(missing)} of {len(entries)}"
         warn(f"{file}: skipping {count} frames whose photo is missing, such as {missing[0].written}")
     headers = [read_header(path) for _, path in found]
-    readings = [_readings(entry, header) for (entry, _), header in zip(found, headers, strict=True)]
+    readings = [_fitting_orientations(entry, header) for (entry, _), header in zip(found, headers, strict=True)]
     proven = {orientation.applied for fits in readings if len(fits) == 1 for orientation in fits if orientation.tag > 1}
     unsure = [path for (_, path), fits in zip(found, readings, strict=True) if len(fits) > 1]
     if unsure and (len(proven) > 1 or not (proven or never_rotates)):
@@ -66,10 +75,10 @@ def photos_of(root: Path, file: Path, entries: Sequence[Entry], never_rotates: b
     return photos
 
 
-def _readings(entry: Entry, header: Header) -> dict[Orientation, Camera]:
-    """The ways to read a photo that fit its camera. It may have been scaled since it was posed, but not cropped."""
+def _fitting_orientations(entry: Entry, header: Header) -> dict[Orientation, Camera]:
+    """The orientations in which a photo fits its camera. It may have been scaled since, but not cropped."""
     stored, fits = Orientation(header.tag), {}
-    with error_context(entry.place, "Correct it or remove it."):
+    with error_context(entry.source, "Correct it or remove it."):
         for orientation in [stored] if header.tag == 1 else [stored, stored.other()]:
             width, height = orientation.size(header.size)
             camera = entry.camera((width, height))
@@ -77,7 +86,7 @@ def _readings(entry: Entry, header: Header) -> dict[Orientation, Camera]:
                 fits[orientation] = camera.resized(width, height)
     if not fits:
         raise CaptureError(
-            f"{entry.place}: the camera's size is {camera.width}×{camera.height} but the photo's is "
+            f"{entry.source}: the camera's size is {camera.width}×{camera.height} but the photo's is "
             f"{header.size[0]}×{header.size[1]}.",
             "Use the photo as it was posed, not cropped or rotated.",
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.capture.capture import Capture
-from bakelight.capture.folders import files_in, sizes_of
+from bakelight.capture.folders import files_in, scaled_copies
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of
 from bakelight.capture.text_files import error_context
@@ -20,11 +20,12 @@ _ROW = 17  # a 3×5 matrix, and two depth bounds
 
 
 def read(path: Path) -> Capture | None:
+    """Read an LLFF data set. None if `path` is not one."""
     file = path if path.name == _POSES else path / _POSES
     if not file.is_file():
         return None
     root = file.parent
-    paths = next(filter(None, map(files_in, sizes_of(root / "images"))), [])
+    paths = next(filter(None, map(files_in, scaled_copies(root / "images"))), [])
     with error_context(file, "Export the poses again."):
         rows = _read_rows(file)
     if paths and len(paths) != len(rows):

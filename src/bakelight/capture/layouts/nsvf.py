@@ -17,6 +17,7 @@ from bakelight.geometry.camera import Camera
 
 
 def read(root: Path) -> Capture | None:
+    """Read an NSVF data set. None if `root` is not one."""
     if not ((root / "rgb").is_dir() and (root / "pose").is_dir()):
         return None
     paths, lens = files_in(root / "rgb"), cache(partial(_read_lens, root / "intrinsics.txt"))

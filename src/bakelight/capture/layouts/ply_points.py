@@ -16,13 +16,13 @@ from bakelight.geometry.rays import pixels_of
 
 # Every point is projected into every photo, and a laser's scan has millions. Training samples far fewer than this.
 _MAX_POINTS, _MAX_PHOTOS = 50_000, 500
-_MIN_SHARE_IN_VIEW = 0.5  # points that were found from these photos are all in view
+_MIN_FRACTION_IN_VIEW = 0.5  # points that were found from these photos are all in view
 _COMPARED_PHOTOS, _COMPARED_SIDE = 8, 256
 _MIN_CORRELATION = 0.2  # of brightness. It is about 0 for points that are random, or in other coordinates
 
 
 def read_sightings(file: Path, photos: Sequence[Photo]) -> Sightings:
-    """Each point with the nearest photo that has it in view, as the one from which it is least likely to be hidden."""
+    """Read a PLY's points. Each goes with the nearest photo that has it in view, where it is least likely hidden."""
     try:
         points, greys = _read_points(file)
     except Exception as error:  # trimesh raises all kinds on a damaged file, and training can do without it
@@ -30,10 +30,10 @@ def read_sightings(file: Path, photos: Sequence[Photo]) -> Sightings:
     nearest, distances = np.full(len(points), -1), np.full(len(points), np.inf)
     for index in some_of(len(photos), _MAX_PHOTOS):
         camera = replace(photos[index].camera, distortion=())  # which would fold points from far aside into view
-        pixels, own = pixels_of(camera, points), np.linalg.norm(points - camera.position, axis=1)
-        nearer = ((pixels >= 0) & (pixels <= photos[index].size)).all(axis=1) & (own < distances)
-        nearest[nearer], distances[nearer] = index, own[nearer]
-    if (in_view := nearest >= 0).mean() < _MIN_SHARE_IN_VIEW:
+        pixels, to_camera = pixels_of(camera, points), np.linalg.norm(points - camera.position, axis=1)
+        nearer = ((pixels >= 0) & (pixels <= photos[index].size)).all(axis=1) & (to_camera < distances)
+        nearest[nearer], distances[nearer] = index, to_camera[nearer]
+    if (in_view := nearest >= 0).mean() < _MIN_FRACTION_IN_VIEW:
         return _without_points(file, "most of its points are in no photo's view")
     if _colours_disagree(points[in_view], greys[in_view], nearest[in_view], photos):
         return _without_points(file, "its points' colours are not the photos', so they may be in other coordinates")
@@ -55,13 +55,18 @@ def _read_points(file: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 def _colours_disagree(
     points: NDArray[np.float64], greys: NDArray[np.float64], views: NDArray[np.intp], photos: Sequence[Photo]
 ) -> bool:
-    """Judged on the photos that show the most points. Where either side is of one colour, nothing can be told."""
+    """Whether the points' brightness is uncorrelated with the photos' at their projections.
+
+    Judged on the photos that show the most points. Where either side is of one colour, nothing can be told.
+    """
     listed, seen = [], []
     for view in np.argsort(-np.bincount(views))[:_COMPARED_PHOTOS]:
-        photo, own = replace(photos[view], camera=photos[view].camera.within_side(_COMPARED_SIDE)), views == view
-        if own.any():
-            columns, rows = np.nan_to_num(pixels_of(photo.camera, points[own])).clip(0, np.subtract(photo.size, 1)).T
-            listed.append(greys[own])
+        photo, in_photo = replace(photos[view], camera=photos[view].camera.within_side(_COMPARED_SIDE)), views == view
+        if in_photo.any():
+            columns, rows = (
+                np.nan_to_num(pixels_of(photo.camera, points[in_photo])).clip(0, np.subtract(photo.size, 1)).T
+            )
+            listed.append(greys[in_photo])
             seen.append(photo.read()[rows.astype(int), columns.astype(int), :3].mean(axis=1))
     pairs = np.array([np.concatenate(listed), np.concatenate(seen)])
     return bool(np.ptp(pairs, axis=1).all() and np.corrcoef(pairs)[0, 1] < _MIN_CORRELATION)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bakelight.capture.capture import Capture, Photo, Sightings, Split
-from bakelight.capture.folders import Finder, forward_slashes
+from bakelight.capture.folders import ImageFinder, forward_slashes
 from bakelight.capture.images import Size
 from bakelight.capture.layouts.entries import Entry, name_within, photos_of, require_centre_within
 from bakelight.capture.text_files import error_context, read_json
@@ -18,8 +18,8 @@ from bakelight.geometry.camera import DISTORTION, OPENGL_AXES, Camera, distortio
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
 _FOCAL_X, _FOCAL_Y = ("fl_x", "camera_angle_x", "x_fov"), ("fl_y", "camera_angle_y", "y_fov")
-_SINGLE = "transforms.json"
-_USUAL_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # in the order of `distortion_params`
+_SINGLE_FILE = "transforms.json"
+_DISTORTION_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # in the order of `distortion_params`
 _PROJECTIONS = {
     **dict.fromkeys(("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL"), "perspective"),
     **dict.fromkeys(("OPENCV_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE"), "fisheye"),
@@ -36,19 +36,20 @@ class _Listing(NamedTuple):
 
 
 def read(path: Path) -> Capture | None:
+    """Read a data set in one of these layouts. None if `path` is in neither."""
     is_file = path.suffix.lower() == ".json" and path.is_file()
     root = path.parent if is_file else path
     files = {split: file for split in _SPLITS if (file := root / f"transforms_{split}.json").is_file()}
-    if is_file and path not in (*files.values(), root / _SINGLE):
-        return _capture(root, _SINGLE, *_read_split(path, "train"))
+    if is_file and path not in (*files.values(), root / _SINGLE_FILE):
+        return _capture(root, _SINGLE_FILE, *_read_split(path, "train"))
     listings = {split: _read_split(file, split) for split, file in files.items()}
     photos = [photo for listing in listings.values() for photo in listing.photos]
-    if "train" in files or not (root / _SINGLE).is_file():
+    if "train" in files or not (root / _SINGLE_FILE).is_file():
         points = listings["train"].points if "train" in files else None
         return _capture(root, "Blender", photos, points) if files else None
     # instant-ngp's users put a test split beside a file that lists every photo.
-    held_out, (listed, points) = {photo.path for photo in photos}, _read_split(root / _SINGLE, "train")
-    return _capture(root, _SINGLE, [photo for photo in listed if photo.path not in held_out] + photos, points)
+    held_out, (listed, points) = {photo.path for photo in photos}, _read_split(root / _SINGLE_FILE, "train")
+    return _capture(root, _SINGLE_FILE, [photo for photo in listed if photo.path not in held_out] + photos, points)
 
 
 def _capture(root: Path, layout: str, photos: list[Photo], points: Path | None) -> Capture:
@@ -62,11 +63,11 @@ def _sightings(file: Path, photos: list[Photo]) -> Sightings:
 
 
 def frame_of(camera: Camera) -> dict[str, Any]:
-    """The keys of a frame that `read` gives this camera for."""
+    """The keys of a transforms.json frame that describe this camera."""
     terms = {name: value for name, value in zip(DISTORTION, camera.distortion, strict=False) if value}
-    known = _USUAL_TERMS if camera.projection == "perspective" else _USUAL_TERMS[:4]
+    known = _DISTORTION_TERMS if camera.projection == "perspective" else _DISTORTION_TERMS[:4]
     if not terms.keys() <= set(known):
-        raise CaptureError(f"{_SINGLE} cannot hold this lens's distortion.", "Undistort the photos first.")
+        raise CaptureError(f"{_SINGLE_FILE} cannot hold this lens's distortion.", "Undistort the photos first.")
     model = next(name for name, projection in _PROJECTIONS.items() if projection == camera.projection)
     lens = {
         "w": camera.width,
@@ -80,19 +81,19 @@ def frame_of(camera: Camera) -> dict[str, Any]:
 
 
 def _read_split(file: Path, split: Split) -> _Listing:
-    find, entries = Finder(file.parent), []
+    find, entries = ImageFinder(file.parent), []
     with error_context(file, "Export the poses again."):
         content = read_json(file)
         if not (isinstance(content, dict) and all(isinstance(frame, dict) for frame in content["frames"])):
             raise ValueError('is not an object with a list of "frames"')
         listed = _listed_splits(content, find) if split == "train" else {}
-        for index, own in enumerate(content["frames"]):
-            frame = _with_defaults(own, content)
+        for index, stated in enumerate(content["frames"]):
+            frame = _with_defaults(stated, content)
             written = forward_slashes(frame["file_path"])
             path = find(written)
-            place = f"{file}: frame {index} ({name_within(file.parent, path) if path else written})"
-            mask = _mask(place, frame["mask_path"], find) if path and frame.get("mask_path") else None
-            entries.append(Entry(place, written, path, partial(_camera, frame), listed.get(path, split), mask))
+            source = f"{file}: frame {index} ({name_within(file.parent, path) if path else written})"
+            mask = _mask(source, frame["mask_path"], find) if path and frame.get("mask_path") else None
+            entries.append(Entry(source, written, path, partial(_camera, frame), listed.get(path, split), mask))
     if "train" in listed.values() and (unlisted := [e for e in entries if e.path and e.path not in listed]):
         warn(f"{file}: skipping {len(unlisted)} frames that are in no split's list, such as {unlisted[0].written}")
         entries = [entry for entry in entries if not entry.path or entry.path in listed]
@@ -100,8 +101,11 @@ def _read_split(file: Path, split: Split) -> _Listing:
     return _Listing(photos_of(file.parent, file, entries), points)
 
 
-def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None, Split]:
-    """nerfstudio scores on its "val" list, and often repeats it as "test". What is trained on is never a test view."""
+def _listed_splits(content: Mapping[str, Any], find: ImageFinder) -> dict[Path | None, Split]:
+    """The split of each photo that the `*_filenames` lists name.
+
+    nerfstudio scores on its "val" list, and often repeats it as "test". What is trained on is never a test view.
+    """
     listed: dict[Path | None, Split] = {}
     framed = {find(frame["file_path"]) or frame["file_path"] for frame in content["frames"]}
     for split in ("val", "test", "train"):
@@ -115,17 +119,17 @@ def _listed_splits(content: Mapping[str, Any], find: Finder) -> dict[Path | None
     return listed
 
 
-def _mask(place: str, written: str, find: Finder) -> Path:
+def _mask(source: str, written: str, find: ImageFinder) -> Path:
     if path := find(written):
         return path
-    raise CaptureError(f"{place}: its mask, {written}, is missing.", "Copy it in, or remove mask_path.")
+    raise CaptureError(f"{source}: its mask, {written}, is missing.", "Copy it in, or remove mask_path.")
 
 
 def _with_defaults(frame: dict[str, Any], file: dict[str, Any]) -> dict[str, Any]:
-    """A frame's own keys win. If it has a focal length in any form, the file's counts in none."""
-    own = {key: value for key, value in frame.items() if value is not None}
-    replaced = (*_FOCAL_X, *_FOCAL_Y) if any(key in own for key in _FOCAL_X) else ()
-    return {key: value for key, value in file.items() if key not in replaced and value is not None} | own
+    """A frame's keys over the file's. If the frame has a focal length in any form, the file's counts in none."""
+    stated = {key: value for key, value in frame.items() if value is not None}
+    replaced = (*_FOCAL_X, *_FOCAL_Y) if any(key in stated for key in _FOCAL_X) else ()
+    return {key: value for key, value in file.items() if key not in replaced and value is not None} | stated
 
 
 def _camera(frame: Mapping[str, Any], size: Size) -> Camera:
@@ -146,8 +150,8 @@ def _camera(frame: Mapping[str, Any], size: Size) -> Camera:
     cx, cy = float(frame.get("cx", width / 2)), float(frame.get("cy", height / 2))
     if "w" not in frame:
         require_centre_within(cx, cy, size)
-    terms = dict(zip(_USUAL_TERMS, frame.get("distortion_params", ()), strict=False)) or dict(frame)
-    names = {name: name for name in _USUAL_TERMS if name[0] == "k" or projection == "perspective"}
+    terms = dict(zip(_DISTORTION_TERMS, frame.get("distortion_params", ()), strict=False)) or dict(frame)
+    names = {name: name for name in _DISTORTION_TERMS if name[0] == "k" or projection == "perspective"}
     if str(model).upper() == "FULL_OPENCV":
         names |= {"k4": "d1", "k5": "d2", "k6": "d3"}
     distortion = distortion_of({ours: terms.get(theirs, 0) for theirs, ours in names.items()})
@@ -159,6 +163,7 @@ def _camera(frame: Mapping[str, Any], size: Size) -> Camera:
 
 
 def _focal(frame: Mapping[str, Any], keys: tuple[str, str, str], side: int) -> float | None:
+    """The focal length in pixels, from a length or an angle in radians or degrees. None if there is neither."""
     length, radians, degrees = keys
     if length in frame:
         return float(frame[length])

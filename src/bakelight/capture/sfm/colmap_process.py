@@ -1,4 +1,4 @@
-"""Handing pictures to the program in `mapping`, and following it."""
+"""Preparing pictures for `colmap_worker`, running it as a child process, and relaying its progress."""
 
 import json
 import math
@@ -25,8 +25,8 @@ _MAX_THREADS = 16
 _BYTES_PER_THREAD = 10**9  # each holds a SIFT pyramid of its picture, which doubled is about half of this
 
 
-def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
-    """The folder of the largest COLMAP model, within the empty folder `work`."""
+def run_sfm(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
+    """Reconstruct the shots in the empty folder `work`. Returns the largest model's folder, or None."""
     (work / "images").mkdir()
     masked = any(shot.mask for shot in shots)
     lenses = {(shot.header.size, shot.header.device): number for number, shot in enumerate(shots)}
@@ -41,9 +41,9 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
         return {"name": shot.name, "size": shot.header.size, "small": (width, height), "lens": lens, "focal": focal}
 
     pictures = []
-    for start in range(0, len(shots), part := 8 * thread_count()):
+    for start in range(0, len(shots), batch_size := 8 * thread_count()):
         report(Progress("prepare", start / len(shots)))
-        pictures += map_on_threads(prepare, range(len(shots))[start : start + part])
+        pictures += map_on_threads(prepare, range(len(shots))[start : start + batch_size])
     threads = min(thread_count(), _MAX_THREADS, max(usable_memory() // _BYTES_PER_THREAD, 1))
     job = {"pictures": pictures, "threads": threads}
     (work / "job.json").write_text(json.dumps(job), encoding="ascii")
@@ -52,12 +52,12 @@ def place(shots: Sequence[Shot], work: Path, report: Report) -> Path | None:
 
 
 def stored_mask(shot: Shot, size: Size) -> NDArray[np.uint8] | None:
-    """Its mask, turned as its pixels are stored. People draw masks on what they see, which is upright."""
+    """A shot's mask in the orientation of its stored pixels. People draw masks on what they see, which is upright."""
     return None if shot.mask is None else read_mask(shot.mask, size, Orientation(shot.header.tag), upright=True)
 
 
 def _write_small(shot: Shot, size: Size, work: Path, name: str, masked: bool) -> None:
-    """What is hidden is painted over too, or features at its edge would describe it."""
+    """Write a shrunken shot and its mask. What is hidden is painted grey, or features at its edge would describe it."""
     rgba = read_rgba(shot.path, size, Orientation(shot.header.tag))
     mask = stored_mask(shot, size)
     kept = Image.fromarray(rgba[..., 3] if mask is None else np.minimum(rgba[..., 3], mask))

@@ -14,11 +14,11 @@ import pycolmap
 
 from bakelight.capture.sfm.pairs import choose_pairs
 
-_FEATURES = 2048
+_MAX_FEATURES = 2048
 _SMALL_SIDE = 1000  # smaller pictures are doubled, to find enough features
 _MIN_CONTRAST = 0.002  # a third of COLMAP's, for plain walls and soft video
 _PICTURES_PER_REPORT, _PAIRS_PER_REPORT = 32, 200
-_ENOUGH = 0.9  # of the pictures placed, for no harder attempt to be made
+_ENOUGH_PLACED = 0.9  # of the pictures placed, for no harder attempt to be made
 _NEVER = 10**9
 _MAPPING = {
     "ba_global_frames_ratio": 1.4,
@@ -37,13 +37,15 @@ _MAPPING = {
 
 
 class _SfmRun:
+    """One job's pictures, and the attempts to reconstruct them."""
+
     def __init__(self, folder: Path) -> None:
         job = json.loads((folder / "job.json").read_text(encoding="ascii"))
         self.folder, self.pictures, self.threads = folder, job["pictures"], job["threads"]
         self.names = [f"{number}.png" for number in range(len(self.pictures))]
 
     def attempt(self, effort: int) -> Any:
-        """The largest model, or None."""
+        """Extract, match and map with `effort` times the features and pairs. Returns the largest model, or None."""
         database = self.folder / f"{effort}.db"
         self._extract(database, effort)
         self._match(database, effort)
@@ -53,9 +55,9 @@ class _SfmRun:
             self.folder / "images",
             self.folder / f"models-{effort}",
             pycolmap.IncrementalPipelineOptions(_MAPPING | {"num_threads": self.threads}),
-            next_image_callback=lambda: _tell("place", min(next(placed) / len(self.names), 1)),
+            next_image_callback=lambda: _report("place", min(next(placed) / len(self.names), 1)),
         )
-        return max(models.values(), key=_placed, default=None)
+        return max(models.values(), key=_placed_count, default=None)
 
     def _extract(self, database: Path, effort: int) -> None:
         pycolmap.Database.open(database).close()
@@ -69,10 +71,10 @@ class _SfmRun:
             names = [self.names[number] for number in numbers]
             pycolmap.import_images(database, self.folder / "images", pycolmap.CameraMode.SINGLE, names, options)
         small = max(max(picture["small"]) for picture in self.pictures) < _SMALL_SIDE
-        sift = {"max_num_features": _FEATURES * effort, "peak_threshold": _MIN_CONTRAST}
+        sift = {"max_num_features": _MAX_FEATURES * effort, "peak_threshold": _MIN_CONTRAST}
         sift["first_octave"] = -1 if small or effort > 1 else 0
         masks = {"mask_path": self.folder / "masks"} if (self.folder / "masks").is_dir() else {}
-        for names in _in_parts("features", self.names, max(_PICTURES_PER_REPORT, 4 * self.threads)):
+        for names in _in_batches("features", self.names, max(_PICTURES_PER_REPORT, 4 * self.threads)):
             pycolmap.extract_features(
                 database,
                 self.folder / "images",
@@ -89,8 +91,8 @@ class _SfmRun:
                 len(self.names), lambda n: opened.read_descriptors(numbers[self.names[n]]).data, effort
             )
         listing = self.folder / "pairs.txt"
-        for part in _in_parts("match", pairs, _PAIRS_PER_REPORT * self.threads):
-            listing.write_text("".join(f"{self.names[first]} {self.names[second]}\n" for first, second in part))
+        for batch in _in_batches("match", pairs, _PAIRS_PER_REPORT * self.threads):
+            listing.write_text("".join(f"{self.names[first]} {self.names[second]}\n" for first, second in batch))
             pycolmap.match_image_pairs(
                 database,
                 pycolmap.FeatureMatchingOptions({"num_threads": self.threads}),
@@ -100,7 +102,7 @@ class _SfmRun:
             )
 
     def write(self, model: Any, folder: Path) -> None:
-        """Under the photos' own names, and at their own size."""
+        """Write the model with the photos' original names and sizes."""
         sizes = {}
         for image in model.images.values():
             picture = self.pictures[int(Path(image.name).stem)]
@@ -115,17 +117,17 @@ class _SfmRun:
         model.write_binary(folder)
 
 
-def _placed(model: Any) -> int:
+def _placed_count(model: Any) -> int:
     return int(model.num_reg_images()) if model else 0
 
 
-def _in_parts(stage: str, items: list[Any], size: int) -> Iterator[list[Any]]:
+def _in_batches(stage: str, items: list[Any], size: int) -> Iterator[list[Any]]:
     for start in range(0, len(items), size):
-        _tell(stage, start / len(items))
+        _report(stage, start / len(items))
         yield items[start : start + size]
 
 
-def _tell(stage: str, fraction: float, note: str | None = None) -> None:
+def _report(stage: str, fraction: float, note: str | None = None) -> None:
     print(json.dumps({"stage": stage, "fraction": fraction, "note": note}), flush=True)
 
 
@@ -134,9 +136,11 @@ def main(folder: Path) -> None:
     pycolmap.logging.logtostderr = True
     job = _SfmRun(folder)
     model = job.attempt(effort=1)
-    if _placed(model) < _ENOUGH * len(job.names):
-        _tell("place", 1, f"Only {_placed(model)} of {len(job.names)} fit together so far. Looking more closely.")
-        model = max(model, job.attempt(effort=2), key=_placed)
+    if _placed_count(model) < _ENOUGH_PLACED * len(job.names):
+        _report(
+            "place", 1, f"Only {_placed_count(model)} of {len(job.names)} fit together so far. Looking more closely."
+        )
+        model = max(model, job.attempt(effort=2), key=_placed_count)
     if model:
         job.write(model, folder / "model")
 

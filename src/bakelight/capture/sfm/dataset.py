@@ -1,4 +1,4 @@
-"""From footage to a COLMAP data set, which is kept and used again."""
+"""Finding the poses of footage, and keeping them as a COLMAP data set that later runs reuse."""
 
 import math
 import time
@@ -10,8 +10,8 @@ from PIL import Image
 from bakelight.capture.footage import MIN_PHOTOS, Footage
 from bakelight.capture.layouts.colmap_files import read_views
 from bakelight.capture.location import without_location
-from bakelight.capture.records import Placed, is_made_from, put_aside, write_record
-from bakelight.capture.sfm.colmap_process import place, stored_mask
+from bakelight.capture.records import Placed, is_made_from, set_aside, write_record
+from bakelight.capture.sfm.colmap_process import run_sfm, stored_mask
 from bakelight.capture.sfm.shots import Shot, check_frames, format_gaps, gather_shots
 from bakelight.compute import map_on_threads
 from bakelight.errors import OutputRefused, PoseError, Unavailable, warn
@@ -19,7 +19,7 @@ from bakelight.events import Note, Report
 from bakelight.files import move, scratch_beside
 from bakelight.formatting import format_duration
 
-_MIN_SHARE = 1 / 3
+_MIN_PLACED_FRACTION = 1 / 3
 _ADVICE = (
     "Walk round a still subject in small steps, so that neighbouring pictures share two thirds of their view.\n"
     "Do not turn on the spot or zoom. Keep the pictures sharp and evenly lit, with something textured in each.\n"
@@ -30,32 +30,32 @@ _ADVICE = (
 def find_poses(
     footage: Footage, folder: Path, *, frames: int | None, masked: bool, force: bool, again: bool, report: Report
 ) -> None:
-    """Leave the posed data set in `folder`, unless it is there already and not wanted `again`."""
+    """Write the posed data set into `folder`. One that is there already is reused, unless `again` is set."""
     check_frames(frames)
     record = {"source": footage.fingerprint(), "frames": frames if footage.videos else None, "masked": masked}
-    if _is_there(footage, folder, record, force) and not again:
+    if _is_reusable(footage, folder, record, force) and not again:
         report(Note("place", 1, note=f"Using the poses in {folder}."))
         return
     _require_pycolmap(footage)
     start = time.monotonic()
     with scratch_beside(folder) as scratch:
-        made, work = scratch / "made", scratch / "work"
+        staged, work = scratch / "made", scratch / "work"
         work.mkdir()
-        shots = gather_shots(footage, frames, made / "images", report)
+        shots = gather_shots(footage, frames, staged / "images", report)
         shots = shots if masked else [shot._replace(mask=None) for shot in shots]
-        model = place(shots, work, report)
+        model = run_sfm(shots, work, report)
         placed = {view.name for view in read_views(model / "images.bin")} if model else set()
         tally = Placed(len(placed), len(shots), "frames" if footage.videos else "photos", format_gaps(shots, placed))
         count = f"{tally.placed} of {tally.total} {tally.unit}"
-        if model is None or len(placed) < max(MIN_PHOTOS, math.ceil(_MIN_SHARE * len(shots))):
+        if model is None or len(placed) < max(MIN_PHOTOS, math.ceil(_MIN_PLACED_FRACTION * len(shots))):
             raise PoseError(f"{footage.path}: only {count} could be placed.", _ADVICE)
-        map_on_threads(lambda shot: _settle(shot, made, keep=shot.name in placed), shots)
-        (made / "sparse").mkdir()
-        move(model, made / "sparse/0")
-        write_record(made, record, tally)
+        map_on_threads(lambda shot: _store_shot(shot, staged, keep=shot.name in placed), shots)
+        (staged / "sparse").mkdir()
+        move(model, staged / "sparse/0")
+        write_record(staged, record, tally)
         if folder.exists():
-            put_aside(folder, scratch / "replaced")
-        move(made, folder)
+            set_aside(folder, scratch / "replaced")
+        move(staged, folder)
     report(Note("place", 1, note=f"Placed {count} in {format_duration(time.monotonic() - start)}, in {folder}."))
     if len(placed) < len(shots):
         warn(f"{footage.path}: left out what could not be placed: {tally.gaps}")
@@ -70,8 +70,8 @@ def _require_pycolmap(footage: Footage) -> None:
         )
 
 
-def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bool:
-    """Whether `folder` holds these very poses. If it holds anything else, it must be ours to replace."""
+def _is_reusable(footage: Footage, folder: Path, record: object, force: bool) -> bool:
+    """Whether `folder` holds the poses of this footage. Raises if it holds others that may not be replaced."""
     if not folder.exists():
         return False
     same = is_made_from(folder, record, footage.path, "the poses")
@@ -83,9 +83,9 @@ def _is_there(footage: Footage, folder: Path, record: object, force: bool) -> bo
     return same
 
 
-def _settle(shot: Shot, made: Path, keep: bool) -> None:
-    """Photos are not encoded again, so their pixels lose nothing."""
-    copy = made / "images" / shot.name
+def _store_shot(shot: Shot, staged: Path, keep: bool) -> None:
+    """Copy a placed shot and its mask into the data set, or drop an unplaced one. Photos are not encoded again."""
+    copy = staged / "images" / shot.name
     if not keep:
         copy.unlink(missing_ok=True)
         return
@@ -93,5 +93,5 @@ def _settle(shot: Shot, made: Path, keep: bool) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(without_location(shot.path))
     if (mask := stored_mask(shot, shot.header.size)) is not None:
-        (made / "masks" / shot.name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(mask).save(made / "masks" / f"{shot.name}.png", compress_level=1)
+        (staged / "masks" / shot.name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(mask).save(staged / "masks" / f"{shot.name}.png", compress_level=1)

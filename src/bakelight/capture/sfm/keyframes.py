@@ -1,4 +1,4 @@
-"""Choosing a video's frames: evenly spread over the way that the picture moves, and the sharpest of each stretch."""
+"""Choosing a video's frames: evenly spaced in image motion, and the sharpest of each stretch."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,27 +7,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.sfm.video import open_video, unreadable
+from bakelight.capture.sfm.video import open_video, unreadable_error
 from bakelight.errors import warn
 from bakelight.files import writing
 from bakelight.formatting import format_timestamp
 
 _SIDE, _COARSER = 384, 8  # sharpness is measured on a square of this side, and motion on a smaller one
-_USUAL_STEP = 0.045  # between chosen frames, as a share of the picture
+_DEFAULT_STEP = 0.045  # between chosen frames, as a fraction of the picture
 _MIN_FRAMES, _MAX_FRAMES = 40, 400  # by default
-_TIME_SHARE = 0.1  # so that a slow stretch gets some frames too
-_FREE_SHARE = 0.7  # of a stretch, in its middle: frames from its very ends would bunch up
+_TIME_WEIGHT = 0.1  # so that a slow stretch gets some frames too
+_MIDDLE_FRACTION = 0.7  # of a stretch, in its middle: frames from its very ends would bunch up
 
 
 class MotionScan(NamedTuple):
-    """By frame."""
+    """Measurements of each frame of a video."""
 
     times: NDArray[np.float64]
     sharpness: NDArray[np.float64]
-    motion: NDArray[np.float64]  # since the frame before, as a share of the picture
+    motion: NDArray[np.float64]  # since the frame before, as a fraction of the picture
 
 
 def scan(path: Path, on_progress: Callable[[float], None]) -> MotionScan:
+    """Decode a whole video, and measure each frame's sharpness and motion."""
     rows, before = [], None
     with open_video(path) as video:
         for time, frame in video.frames():
@@ -39,19 +40,19 @@ def scan(path: Path, on_progress: Callable[[float], None]) -> MotionScan:
             before = coarse
             on_progress(min(len(rows) / max(video.stated_frames, 1), 1))
     if not rows:
-        raise unreadable(path)
+        raise unreadable_error(path)
     if video.damaged or rows[-1][0] < 0.9 * video.seconds - 1:
         warn(f"{path}: is truncated or damaged. Using {len(rows)} frames, up to {format_timestamp(rows[-1][0])}")
     return MotionScan(*np.array(rows).T)
 
 
 def _sharpness(grey: NDArray[np.float32]) -> float:
-    """A shake blurs one direction alone, so both count."""
+    """The geometric mean of the second differences' energy along x and y, since a shake blurs only one direction."""
     return float(np.sqrt(np.square(np.diff(grey, 2, axis=0)).mean() * np.square(np.diff(grey, 2, axis=1)).mean()))
 
 
 def _motion(before: NDArray[np.float32], after: NDArray[np.float32]) -> float:
-    """A picture changes by its slope times the way that it moved."""
+    """Estimate the motion as a fraction of the picture: the change in brightness is the gradient times the motion."""
     change = after - before
     slope = (np.abs(np.diff(after, axis=0)).mean() + np.abs(np.diff(after, axis=1)).mean()) / 2
     return float(min(np.abs(change - change.mean()).mean() / (slope + 0.5), 3) / len(after))
@@ -60,21 +61,22 @@ def _motion(before: NDArray[np.float32], after: NDArray[np.float32]) -> float:
 def choose_frames(scans: Sequence[MotionScan], count: int | None) -> list[list[int]]:
     """For each video, the numbers of its frames: `count` in all, or as many as the motion calls for."""
     _, sharpness, motion = np.concatenate(scans, axis=1)
-    wanted = count or min(max(round(motion.sum() / _USUAL_STEP), _MIN_FRAMES), _MAX_FRAMES)
-    wanted, steps = min(wanted, len(motion)), motion + _TIME_SHARE * motion.mean() + 1e-9
+    wanted = count or min(max(round(motion.sum() / _DEFAULT_STEP), _MIN_FRAMES), _MAX_FRAMES)
+    wanted, steps = min(wanted, len(motion)), motion + _TIME_WEIGHT * motion.mean() + 1e-9
     edges = np.searchsorted(steps.cumsum(), np.linspace(0, steps.sum(), wanted + 1)[:-1])
     # Every stretch gets a frame of its own, even where the picture jumps.
     spare = np.maximum.accumulate(edges - np.arange(wanted)).clip(max=len(motion) - wanted)
     chosen = []
     for stretch in np.split(np.arange(len(motion)), (spare + np.arange(wanted))[1:]):
-        margin = int((1 - _FREE_SHARE) / 2 * len(stretch))
+        margin = int((1 - _MIDDLE_FRACTION) / 2 * len(stretch))
         middle = stretch[margin : len(stretch) - margin]
         chosen.append(int(middle[sharpness[middle].argmax()]))
-    ends = np.cumsum([len(own.times) for own in scans]).tolist()
+    ends = np.cumsum([len(video.times) for video in scans]).tolist()
     return [[n - start for n in chosen if start <= n < end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def write_frames(path: Path, targets: dict[int, Path], on_progress: Callable[[float], None]) -> None:
+    """Save the frames whose numbers are the keys of `targets`."""
     last = max(targets)
     with open_video(path) as video:
         for number, (_, frame) in zip(range(last + 1), video.frames(), strict=False):

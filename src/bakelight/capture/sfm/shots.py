@@ -19,6 +19,8 @@ _MAX_NAMED = 6
 
 
 class Shot(NamedTuple):
+    """A photo or an extracted video frame."""
+
     name: str  # under `images`, in the data set that is being made
     path: Path
     header: Header
@@ -28,7 +30,7 @@ class Shot(NamedTuple):
 
 
 def gather_shots(footage: Footage, frames: int | None, images: Path, report: Report) -> list[Shot]:
-    """In the order in which they were probably taken. Frames are written into `images`."""
+    """List the shots in the order in which they were probably taken. A video's frames are written into `images`."""
     if footage.videos:
         return _take_frames(footage, frames, images, report)
     paths = footage.photos
@@ -48,23 +50,23 @@ def _take_frames(footage: Footage, frames: int | None, images: Path, report: Rep
         report(Progress(stage, (index + fraction) / len(footage.videos)))
 
     scans = [scan(video, partial(show, "watch", index)) for index, video in enumerate(footage.videos)]
-    chosen, total, shots = choose_frames(scans, frames), sum(len(own.times) for own in scans), []
+    chosen, total, shots = choose_frames(scans, frames), sum(len(motion.times) for motion in scans), []
     if total < MIN_PHOTOS:
         raise CaptureError(f"{footage.path}: has too few frames.", "Film for half a minute, moving round the subject.")
     report(Note("frames", 0, note=f"Taking {sum(map(len, chosen))} sharp frames of {total:,}."))
-    for index, (video, numbers, own) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
+    for index, (video, numbers, motion) in enumerate(zip(footage.videos, chosen, scans, strict=True)):
         names = {number: f"{video.name}/" * (len(scans) > 1) + f"{number:06}.jpg" for number in numbers}
         if names:
             targets = {number: images / name for number, name in names.items()}
             write_frames(video, targets, partial(show, "frames", index))
         for number, name in names.items():
             header = read_header(images / name)._replace(device=video.name)
-            shots.append(Shot(name, images / name, header, footage.mask_of(video), video.name, own.times[number]))
+            shots.append(Shot(name, images / name, header, footage.mask_of(video), video.name, motion.times[number]))
     return shots
 
 
 def format_gaps(shots: Sequence[Shot], placed: set[str]) -> str:
-    """The photos that are not among `placed` by their names, and a video's stretches by their times."""
+    """Describe the shots that are not in `placed`: photos by name, and a video's stretches by time."""
     gaps, several = [], len({shot.video for shot in shots}) > 1
     for (video, was_placed), group in groupby(shots, lambda shot: (shot.video, shot.name in placed)):
         run = list(group)

@@ -18,7 +18,7 @@ from bakelight.errors import BakelightError, CaptureError
 
 # Playlists and the like could make FFmpeg open other files, or the network.
 _ONE_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf", "protocol_whitelist": "none"}
-_CAREFULLY = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_ACCURATE_SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # matrices, as ITU-T H.273 numbers them
 _MIN_HD_SIDE = 720
 # Tags need not be valid text. PyAV 19 allows that unasked, and has dropped the option.
@@ -27,6 +27,8 @@ _MAX_SIDE = 2560  # a video's frames are seldom sharper than this
 
 
 class Video:
+    """The first video stream of an open file."""
+
     def __init__(self, path: Path, container: av.container.InputContainer) -> None:
         covers = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & covers]
@@ -34,11 +36,11 @@ class Video:
             raise CaptureError(f"{path}: has no video that can be decoded.", "Save it as H.264 or H.265, in an MP4.")
         self.path, self._container, self._stream = path, container, streams[0]
         self._stream.thread_type, self._stream.thread_count = "AUTO", thread_count()
-        self._rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)
+        self._fps = float(self._stream.average_rate or self._stream.guessed_rate or 30)
         self.size = self._stream.width, self._stream.height
-        own = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
-        self.seconds = float(own or (container.duration or 0) / av.time_base)
-        self.stated_frames = self._stream.frames or round(self.seconds * self._rate)
+        duration = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
+        self.seconds = float(duration or (container.duration or 0) / av.time_base)
+        self.stated_frames = self._stream.frames or round(self.seconds * self._fps)
         self.damaged = False
         self._small, self._full = VideoReformatter(), VideoReformatter()
         limits.require_at_most(
@@ -50,10 +52,10 @@ class Video:
         limits.require_at_most(self.path, frames, limits.VIDEO_FRAMES, "frames", "Cut out the part that you want.")
 
     def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Those that can be decoded, each with its time from the start."""
+        """Yield the frames that can be decoded, each with its time in seconds from the start."""
         count, start = 0, None
         for frame in self._decoded():
-            time = count / self._rate if frame.time is None else frame.time
+            time = count / self._fps if frame.time is None else frame.time
             count, start = count + 1, time if start is None else start
             self._require_at_most(count)
             yield time - start, frame
@@ -73,13 +75,13 @@ class Video:
             raise CaptureError(f"{self.path}: its colour matrix is not supported.", "Save it as BT.709 or BT.2020.")
 
     def grey(self, frame: av.VideoFrame, side: int) -> NDArray[np.uint8]:
-        """A square, for comparing frames."""
+        """A frame as a grey square, for comparing frames."""
         self._require_known_colours(frame)
         small = self._small.reformat(frame, side, side, "gray", interpolation=Interpolation.AREA, threads=1)
         return np.asarray(small.to_ndarray(), np.uint8)
 
     def picture(self, frame: av.VideoFrame) -> Image.Image:
-        """Upright, in sRGB, with square pixels."""
+        """A frame upright, in sRGB and with square pixels."""
         self._require_known_colours(frame)
         width = frame.width * float(self._stream.sample_aspect_ratio or 1)
         factor = -(-max(round(width), frame.height) // _MAX_SIDE)
@@ -95,7 +97,7 @@ class Video:
             "rgb24" if signal.passes_for_srgb else "gbrp16le",  # FFmpeg's packed rgb48 overflows with full chroma
             src_colorspace=Colorspace.ITU709 if guessed and not frame.format.name.startswith("yuvj") else None,
             src_color_range=frame.color_range,
-            interpolation=_CAREFULLY,
+            interpolation=_ACCURATE_SCALING,
         ).to_ndarray()
         rgb = rgb[::2] if frame.interlaced_frame else rgb
         image = Image.fromarray(rgb if signal.passes_for_srgb else signal.to_srgb(rgb))
@@ -103,7 +105,7 @@ class Video:
 
 
 def _as_displayed(image: Image.Image, frame: av.VideoFrame) -> Image.Image:
-    """The display matrix takes (x, y) to (a·x + c·y, b·x + d·y). Cameras use quarter turns and mirrors."""
+    """Apply a frame's display matrix, which takes (x, y) to (a·x + c·y, b·x + d·y): quarter turns and mirrors."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return image
@@ -121,12 +123,12 @@ def open_video(path: Path) -> Iterator[Video]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=_ONE_FILE, **_ANY_TAGS) as held,
+            av.open(file, "r", container_options=_ONE_FILE, **_ANY_TAGS) as container,
         ):
-            yield Video(path, held)
+            yield Video(path, container)
     except av.FFmpegError as error:
-        raise unreadable(path) from error
+        raise unreadable_error(path) from error
 
 
-def unreadable(path: Path) -> BakelightError:
+def unreadable_error(path: Path) -> BakelightError:
     return CaptureError(f"{path}: is truncated, damaged or not a video.", "Copy it from the camera again.")

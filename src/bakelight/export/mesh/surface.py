@@ -20,20 +20,20 @@ from bakelight.scene.metadata import Triple
 from bakelight.scene.scene import Extent, Scene
 from bakelight.scene.viewpoints import cameras_above, viewpoints
 
-_RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
+_DEFAULT_RESOLUTION, _RESOLUTIONS = 512, range(16, 1025)
 _MAX_VIEWS, _MAX_PIXELS, _PROBE_SIDE = 96, 24e6, 32
 _PIXELS_PER_VOXEL = 1.2
 _TRUNCATION = 5  # cells
 _BRICK, _MARGIN = 4, 4  # voxels
-_MIN_TRUST, _TRUST_SHARE = 0.4, 0.02  # that a voxel needs: at least, and for each view
-_SPECK, _SPECK_SHARE = 200, 0.001  # a piece with fewer triangles than either of these is noise
+_MIN_WEIGHT, _MIN_WEIGHT_PER_VIEW = 0.4, 0.02  # of the fused scans, for a voxel to count as known
+_SPECK_TRIANGLES, _SPECK_FRACTION = 200, 0.001  # a piece with fewer triangles than either of these is noise
 
 Points = NDArray[np.float32]
 Faces = NDArray[np.int32]
 
 
 class Grid(NamedTuple):
-    """Voxel (i, j, k) has its centre at `(low + voxel·(i, j, k))·axes` in the world."""
+    """The fusion grid. Voxel (i, j, k) has its centre at `(low + voxel·(i, j, k))·axes` in the world."""
 
     low: NDArray[np.float64]
     axes: NDArray[np.float64]
@@ -42,13 +42,14 @@ class Grid(NamedTuple):
 
     @classmethod
     def over(cls, extent: Extent, resolution: int) -> "Grid":
-        """No finer than the scene is."""
+        """A grid over a scene's extent, with at most `resolution` voxels a side and no finer than the scene."""
         low, high, axes = extent.region
         voxel = max(extent.cell, float((high - low).max()) / resolution)
         bricks = np.ceil(((high - low) / voxel + 2 * _MARGIN) / _BRICK).astype(int)
         return cls(low - _MARGIN * voxel, axes, voxel, tuple(bricks.tolist()))
 
     def camera(self, camera: Camera) -> Camera:
+        """A world camera in voxel coordinates."""
         position = (self.axes @ camera.position - self.low) / self.voxel
         return replace(camera, pose=np.column_stack([self.axes @ camera.pose[:3, :3], position]))
 
@@ -57,6 +58,8 @@ class Grid(NamedTuple):
 
 
 class Surface(NamedTuple):
+    """A triangle mesh, with the scans that can colour it."""
+
     vertices: Points  # in voxels
     faces: Faces  # anticlockwise from outside
     grid: Grid
@@ -68,11 +71,13 @@ class Surface(NamedTuple):
 
 
 def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Report) -> Surface:
+    """Extract a scene's surface within `extent`, at up to `resolution` voxels a side."""
     if resolution is not None and resolution not in _RESOLUTIONS:
         raise SettingError(f"a surface cannot have a resolution of {resolution}.", "Use 16 to 1024.")
-    grid = Grid.over(extent, resolution or _RESOLUTION)
+    grid = Grid.over(extent, resolution or _DEFAULT_RESOLUTION)
     cameras = [
-        _matched(scene, camera, extent, grid.voxel) for camera in viewpoints(scene.about, _MAX_VIEWS, cameras_above)
+        _matched_to_voxels(scene, camera, extent, grid.voxel)
+        for camera in viewpoints(scene.about, _MAX_VIEWS, cameras_above)
     ]
     truncation = _TRUNCATION * max(extent.typical_cell / grid.voxel, 1)
     scans, near_surface = [], np.zeros(grid.bricks, np.bool_)
@@ -91,12 +96,12 @@ def surface_of(scene: Scene, extent: Extent, resolution: int | None, report: Rep
 
     voxels = np.argwhere(binary_dilation(near_surface)).astype(np.int16)[:, None] * _BRICK
     voxels = (voxels + np.array(list(np.ndindex(_BRICK, _BRICK, _BRICK)), np.int16)).reshape(-1, 3)
-    distances, loss_weight = fused_distances(voxels.astype(np.float32), counted())
-    known = loss_weight > max(_MIN_TRUST, _TRUST_SHARE * len(scans))
+    distances, weights = fused_distances(voxels.astype(np.float32), counted())
+    known = weights > max(_MIN_WEIGHT, _MIN_WEIGHT_PER_VIEW * len(scans))
     return Surface(*_without_specks(*_zero_level(voxels[known], distances[known])), grid, scans, scene.about.view.up)
 
 
-def _matched(scene: Scene, camera: Camera, extent: Extent, voxel: float) -> Camera:
+def _matched_to_voxels(scene: Scene, camera: Camera, extent: Extent, voxel: float) -> Camera:
     """The same view, with pixels somewhat smaller than a voxel where they meet the scene."""
     probe = scene.render(camera.within_side(_PROBE_SIDE))
     furthest = math.dist(camera.position, extent.region.centre) + extent.region.radius
@@ -107,27 +112,28 @@ def _matched(scene: Scene, camera: Camera, extent: Extent, voxel: float) -> Came
 
 
 def _zero_level(voxels: NDArray[np.int16], distances: NDArray[np.float32]) -> tuple[Points, Faces]:
-    """Only through cubes whose eight corners are all known, so that nothing unseen is made up."""
+    """March cubes, but only through those whose eight corners are all known, so that nothing unseen is made up."""
     if not ((distances < 0).any() and (distances > 0).any()):
         raise BakelightError("has no surface that its views agree on")
     low = voxels.min(axis=0)
-    shape, places = np.maximum(voxels.max(axis=0) - low + 1, 2), tuple((voxels - low).T)
-    volume, whole = np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
-    volume[places], whole[places] = distances, True
+    shape, indices = np.maximum(voxels.max(axis=0) - low + 1, 2), tuple((voxels - low).T)
+    volume, known = np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
+    volume[indices], known[indices] = distances, True
     for axis in range(3):  # scikit-image looks a cube up by its highest corner
-        along = np.moveaxis(whole, axis, 0)
+        along = np.moveaxis(known, axis, 0)
         along[1:] &= along[:-1]
     try:
-        vertices, faces, _, _ = marching_cubes(volume, 0, mask=whole)
+        vertices, faces, _, _ = marching_cubes(volume, 0, mask=known)
     except RuntimeError as error:
         raise BakelightError("has no surface that its views agree on") from error
     return vertices + low, faces
 
 
 def _without_specks(vertices: Points, faces: Faces) -> tuple[Points, Faces]:
+    """Drop the small connected pieces of a mesh."""
     edges = faces[:, :2].ravel(), faces[:, 1:].ravel()
     links = coo_array((np.ones(len(edges[0]), np.bool_), edges), shape=(len(vertices),) * 2)
     count, pieces = connected_components(links, directed=False)
     sizes = np.bincount(pieces[faces[:, 0]], minlength=count)
-    kept = sizes[pieces] >= min(max(_SPECK, _SPECK_SHARE * len(faces)), sizes.max())
+    kept = sizes[pieces] >= min(max(_SPECK_TRIANGLES, _SPECK_FRACTION * len(faces)), sizes.max())
     return vertices[kept], (kept.cumsum(dtype=np.int32) - 1)[faces[kept[faces[:, 0]]]]

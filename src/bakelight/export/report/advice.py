@@ -12,13 +12,13 @@ from bakelight.export.video.bearings import Bearings
 from bakelight.formatting import format_list
 from bakelight.scene.metadata import About
 
-_SURROUNDING, _GAP, _HALF_WAY = 0.8, 50, 180  # the share of cameras that face the subject, and degrees
-_ABOVE = 30  # degrees
+_SURROUNDING, _MIN_GAP, _HALF_WAY = 0.8, 50, 180  # the fraction of cameras that face the subject, and degrees
+_MIN_TOP_ELEVATION = 30  # degrees
 _FAR_BELOW, _MIN_VIEWS = 3.0, 4  # dB under the median, beside three robust deviations
-_BLURRED = 0.45  # of the usual sharpness
-_NOTABLE_GAIN, _NOTABLE_TURN = 0.05, 1.0  # in log gain, and in pixels
-_STILL_RISING, _LAST_SHARE = 0.4, 0.25  # dB, within this share of training
-_MANY_UNPLACED = 0.1  # as a share. A few frames lost from a video leave no hole
+_BLURRED = 0.45  # of the median sharpness
+_NOTABLE_GAIN, _NOTABLE_ROTATION = 0.05, 1.0  # in log gain, and in pixels
+_STILL_RISING, _LAST_FRACTION = 0.4, 0.25  # dB, within this fraction of training
+_MANY_UNPLACED = 0.1  # as a fraction. A few frames lost from a video leave no hole
 
 
 class Advice(NamedTuple):
@@ -28,8 +28,8 @@ class Advice(NamedTuple):
 
 
 def advise(measured: Measurements) -> list[Advice]:
-    """The weightiest first. What is wrong with the capture comes before the budget, since no training mends it."""
-    unplaced, many = list(_on_placement(measured)), measured.unplaced_share > _MANY_UNPLACED
+    """List the advice, most important first. Faults of the capture precede the budget, since no training mends them."""
+    unplaced, many = list(_on_placement(measured)), measured.unplaced_fraction > _MANY_UNPLACED
     return [
         *(unplaced if many else []),
         *_on_photo_count(measured),
@@ -43,7 +43,7 @@ def advise(measured: Measurements) -> list[Advice]:
 
 
 def _on_placement(measured: Measurements) -> Iterator[Advice]:
-    if measured.unplaced_share and (placement := measured.placement):
+    if measured.unplaced_fraction and (placement := measured.placement):
         how = (
             "Film the missing stretches more slowly"
             if placement.unit == "frames"
@@ -74,7 +74,7 @@ def _on_photo_count(measured: Measurements) -> Iterator[Advice]:
 
 
 def _on_fit(measured: Measurements) -> Iterator[Advice]:
-    """A scene that overfits has learnt its photos well enough, however its curve still rises."""
+    """Advise a longer budget, except for a scene that overfits: it knows its photos well enough already."""
     if measured.overfits:
         return
     longer = "more `--steps`" if measured.about.settings.get("steps") else "a longer `--time`"
@@ -93,14 +93,14 @@ def _on_fit(measured: Measurements) -> Iterator[Advice]:
 
 
 def _last_gain(measured: Measurements) -> float:
-    """In dB, over the last part of the stage that a longer budget would prolong."""
+    """The validation PSNR gained in the last part of the stage that a longer budget would prolong."""
     curve = [point for point in measured.curve if math.isfinite(point[2])]
     points = [point[1:] for point in curve if point[0] == measured.growing_stage]
     if len(points := points or [point[1:] for point in curve if point[0] == "train"]) < 4:
         return 0
     seconds, scores = np.array(points).T
     best = np.maximum.accumulate(scores)  # recovering from a dip is no progress
-    return float(best[-1] - np.interp(seconds[-1] - _LAST_SHARE * (seconds[-1] - seconds[0]), seconds, best))
+    return float(best[-1] - np.interp(seconds[-1] - _LAST_FRACTION * (seconds[-1] - seconds[0]), seconds, best))
 
 
 def _on_coverage(about: About) -> Iterator[Advice]:
@@ -110,7 +110,7 @@ def _on_coverage(about: About) -> Iterator[Advice]:
     start, gap = map(math.degrees, photos.widest_gap())
     if gap >= _HALF_WAY:  # it was meant to be seen from one side
         return
-    if gap > _GAP:
+    if gap > _MIN_GAP:
         middle = math.remainder(start + gap / 2, 360)
         yield Advice(
             "One side was not photographed",
@@ -118,7 +118,7 @@ def _on_coverage(about: About) -> Iterator[Advice]:
             f"{'right' if middle > 0 else 'left'} of the opening view.",
             "Add photos from the missing side, about 10° apart.",
         )
-    if (highest := math.degrees(photos.elevations.max())) < _ABOVE:
+    if (highest := math.degrees(photos.elevations.max())) < _MIN_TOP_ELEVATION:
         yield Advice(
             "Nothing was photographed from above",
             f"The highest camera looks at the subject from {highest:+.0f}°, so its top is a guess.",
@@ -143,13 +143,13 @@ def _on_outliers(measured: Measurements) -> Iterator[Advice]:
     if len(scores := measured.scores) < _MIN_VIEWS:
         return
     values = np.array(list(scores.values()))
-    usual = float(np.median(values))
-    limit = usual - max(_FAR_BELOW, 3 * 1.48 * float(np.median(np.abs(values - usual))))
+    median = float(np.median(values))
+    limit = median - max(_FAR_BELOW, 3 * 1.48 * float(np.median(np.abs(values - median))))
     if low := sorted((name for name in scores if scores[name] < limit), key=scores.__getitem__):
         listed = format_list([f"{scores[name]:.1f} for {public_name(name)}" for name in low])
         yield Advice(
             "Some views score far below the rest",
-            f"The median is {usual:.1f} dB, against {listed}.",
+            f"The median is {median:.1f} dB, against {listed}.",
             "Add photos near the worst views, or mask whatever moved in them."
             if measured.tested
             else "The worst photos may disagree with the rest. Mask whatever moved in them, or remove them.",
@@ -167,7 +167,7 @@ def _on_corrections(measured: Measurements) -> Iterator[Advice]:
             "Lock exposure and white balance while you shoot: clipped highlights cannot be brought back.",
         )
     turns = np.array([math.hypot(*view.correction.turn) * view.camera.fx for view in views])
-    if count := np.count_nonzero(turns > _NOTABLE_TURN):
+    if count := np.count_nonzero(turns > _NOTABLE_ROTATION):
         yield Advice(
             "Poses were off",
             f"Training turned {count} of {len(views)} cameras, by up to {turns.max():.1f} pixels "

@@ -21,12 +21,13 @@ _TIME_STEPS = 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600, 7200, 21600, 8
 
 class Chart(NamedTuple):
     lines: dict[str, str]  # each stage's points
-    across: dict[str, float]  # the place of each label
+    across: dict[str, float]  # the position of each label
     upwards: dict[str, float]
     frame: tuple[int, int, int, int] = _LEFT, _RIGHT, _TOP, _BOTTOM
 
 
 def training_chart(curve: Curve) -> Chart | None:
+    """Lay out validation PSNR against time. None with under two points."""
     if len(curve := [point for point in curve if math.isfinite(point[2])]) < 2:
         return None
     stages, seconds, scores = (np.array(column) for column in zip(*curve, strict=True))
@@ -41,8 +42,8 @@ def training_chart(curve: Curve) -> Chart | None:
 
     lines = {}
     for stage in dict.fromkeys(stages.tolist()):
-        own = np.flatnonzero(stages == stage)
-        shown = own[np.linspace(0, len(own) - 1, min(max(len(own), 2), _MAX_POINTS)).round().astype(int)]
+        indices = np.flatnonzero(stages == stage)
+        shown = indices[np.linspace(0, len(indices) - 1, min(max(len(indices), 2), _MAX_POINTS)).round().astype(int)]
         lines[stage] = " ".join(f"{x(seconds[index])},{y(scores[index])}" for index in shown)
     across = {format_duration(time): x(time) for time in _ticks(0, end, _TIME_STEPS, _MAX_TIME_TICKS)}
     return Chart(lines, across, {f"{psnr:g} dB": y(psnr) for psnr in _ticks(low, high, _DECIBEL_STEPS)})

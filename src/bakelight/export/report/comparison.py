@@ -25,7 +25,7 @@ Colours = NDArray[np.float32]
 
 
 class ReportPhoto(NamedTuple):
-    """A photo with what training found to be off in it undone."""
+    """A photo with the pose and exposure corrections that training found for it."""
 
     photo: Photo
     gains: tuple[float, float, float] = (1, 1, 1)
@@ -38,7 +38,7 @@ class ReportPhoto(NamedTuple):
         return cls(replace(photo, camera=trained.correction.applied_to(camera)), trained.correction.gains)
 
     def read(self, scene: Scene) -> tuple[Colours, NDArray[np.bool_] | None]:
-        """On the scene's background, and the pixels to ignore."""
+        """The photo's colours on the scene's background, and the pixels to ignore."""
         rgba, ignored = self.photo.read_masked()
         if self.gains != (1, 1, 1):
             rgba = np.minimum(rgba * np.array([*self.gains, 1], np.float32) + 0.5, 255).astype(np.uint8)
@@ -46,6 +46,8 @@ class ReportPhoto(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """A photo, the scene's render from its camera, and the error between them."""
+
     photo: Photo
     psnr: float
     background_gain: float  # the dB of that which are owed to blank background
@@ -54,7 +56,7 @@ class Comparison(NamedTuple):
     errors: NDArray[np.float16]
 
     def pictures(self) -> dict[str, Image.Image]:
-        """Upright, and no larger than the page shows them."""
+        """The photo, the render and the error map: upright, and no larger than the page shows them."""
         pictures = {"Photo": self.target, "Scene": self.render, "Error": heat_map(self.errors / np.float32(FULL_ERROR))}
         for picture in pictures.values():
             picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
@@ -63,7 +65,7 @@ class Comparison(NamedTuple):
 
 
 def compare(scene: Scene, shot: ReportPhoto) -> Comparison | None:
-    """Scored as `eval` scores. None if a mask hides all of the photo."""
+    """Render a photo's view and score it as `eval` does. None if a mask hides all of the photo."""
     target, ignored = shot.read(scene)
     if ignored is not None and ignored.all():
         return None
@@ -73,8 +75,8 @@ def compare(scene: Scene, shot: ReportPhoto) -> Comparison | None:
         1 if ignored is None else ~ignored
     )
     subject = (np.abs(target - np.array(scene.about.background, np.float32)).max(axis=2) > _BLANK) | (errors > _BLANK)
-    subject_share = float((subject if ignored is None else subject[~ignored]).mean()) or 1
-    psnr, gain = metrics.psnr(rendered, target, ignored), -10 * math.log10(subject_share)
+    subject_fraction = float((subject if ignored is None else subject[~ignored]).mean()) or 1
+    psnr, gain = metrics.psnr(rendered, target, ignored), -10 * math.log10(subject_fraction)
     return Comparison(shot.photo, psnr, gain, picture_of(target), render, errors.astype(np.float16))
 
 

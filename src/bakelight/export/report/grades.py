@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Grade(NamedTuple):
-    """A better one compares as greater."""
+    """A step of the scale. A better grade compares as greater."""
 
     min_psnr: float
     name: str

@@ -34,7 +34,7 @@ class Measurements:
 
     @property
     def subject_psnr(self) -> float | None:
-        """Without blank background, which would make any small object score well."""
+        """The PSNR without blank background, which would make any small object score well."""
         return None if self.psnr is None else self.psnr - self.background_gain
 
     @property
@@ -54,7 +54,7 @@ class Measurements:
         return 0 < len(self.about.trained_on) < FEW_PHOTOS
 
     @property
-    def unplaced_share(self) -> float:
+    def unplaced_fraction(self) -> float:
         return 1 - self.placement.placed / self.placement.total if self.placement else 0
 
 

@@ -19,7 +19,7 @@ from bakelight.version import __version__
 
 
 def write_page(path: Path, shown: list[Comparison], **facts: Any) -> None:
-    """`facts` are the other values that report.html names."""
+    """Fill in report.html and write it. `shown` are the views to picture, and `facts` the template's other values."""
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(size=format_bytes, time=format_duration, public=public_name)
     pictures = map_on_threads(lambda view: {kind: _inline(p) for kind, p in view.pictures().items()}, shown)

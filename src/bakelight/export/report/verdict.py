@@ -8,7 +8,7 @@ from bakelight.export.report.advice import Advice
 from bakelight.export.report.grades import EXCELLENT, FAIR, GOOD, POOR, Grade, grade_of
 from bakelight.export.report.measurements import Measurements
 
-# The best grade when more than this share of the pictures have no pose, since no score covers what they showed.
+# The best grade when more than this fraction of the pictures have no pose, since no score covers what they showed.
 _UNPLACED_CAPS = ((0.4, POOR), (0.1, FAIR), (0.02, GOOD))
 
 
@@ -24,11 +24,14 @@ class Verdict(NamedTuple):
 
 
 def judge(measured: Measurements, advice: Sequence[Advice]) -> Verdict:
-    """`advice` has the weightiest piece first."""
+    """Grade a scene and choose the next step. `advice` has the most important piece first."""
     if (psnr := measured.subject_psnr) is None or math.isnan(psnr):
         return Verdict(None, "Not graded", "No photo could be scored.", "Look round the scene yourself.")
     by_score = grade_of(psnr)
-    grades = [by_score, next((cap for share, cap in _UNPLACED_CAPS if measured.unplaced_share > share), EXCELLENT)]
+    grades = [
+        by_score,
+        next((cap for fraction, cap in _UNPLACED_CAPS if measured.unplaced_fraction > fraction), EXCELLENT),
+    ]
     if measured.tested:
         reasons = [f"Seen from new viewpoints, it {by_score.likeness}."]
     else:
@@ -38,7 +41,7 @@ def judge(measured: Measurements, advice: Sequence[Advice]) -> Verdict:
             f"From where the photos were taken, it {by_score.likeness}.",
             f"Other viewpoints were not tested, and {few}may look much worse.",
         ]
-    if measured.unplaced_share and (placement := measured.placement):
+    if measured.unplaced_fraction and (placement := measured.placement):
         lost = f"{placement.total - placement.placed} of {placement.total} {placement.unit}"
         reasons.append(f"{lost} could not be placed, so parts may be missing.")
     grade = min(grades)

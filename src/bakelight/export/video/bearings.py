@@ -21,6 +21,8 @@ _FACING = math.cos(math.radians(40))
 
 
 class Bearings(NamedTuple):
+    """Positions in spherical coordinates about a view's target."""
+
     azimuths: Angles
     elevations: Angles
     distances: NDArray[np.float64]
@@ -33,7 +35,7 @@ class Bearings(NamedTuple):
 
     @classmethod
     def of_those_facing(cls, view: View, cameras: Sequence[Camera]) -> "Bearings":
-        """A camera that looks away from the target says nothing of how it looks from there."""
+        """The bearings of the cameras that face the target. One that looks away says nothing of how it looks."""
         return cls.of(view, [c.position for c in cameras if unit(view.target - c.position) @ c.forward > _FACING])
 
     def widest_gap(self) -> tuple[float, float]:
@@ -43,10 +45,14 @@ class Bearings(NamedTuple):
         return float(ordered[gaps.argmax()]), float(gaps.max())
 
     def views(self, view: View) -> list[View]:
-        """The same view from each of these places."""
+        """The same view from each of these positions."""
         level = np.cos(self.elevations)
-        ways = np.column_stack([level * np.cos(self.azimuths), level * np.sin(self.azimuths), np.sin(self.elevations)])
-        return [replace(view, position=triple(p)) for p in self.distances[:, None] * ways @ _axes(view) + view.target]
+        directions = np.column_stack(
+            [level * np.cos(self.azimuths), level * np.sin(self.azimuths), np.sin(self.elevations)]
+        )
+        return [
+            replace(view, position=triple(p)) for p in self.distances[:, None] * directions @ _axes(view) + view.target
+        ]
 
 
 def _axes(view: View) -> NDArray[np.float64]:

@@ -33,6 +33,8 @@ class PathCrop(NamedTuple):
 
 @dataclass(frozen=True)
 class CameraPath:
+    """The camera of each frame of a film."""
+
     cameras: list[Camera]
     fps: float
     coordinates: str | None = None  # "scene" or "nerfstudio", if the file says so
@@ -53,10 +55,10 @@ class CameraPath:
         cameras = [_resized(camera, size) for camera in self.cameras]
         if frames == len(cameras) or len(cameras) == 1:
             return cameras * (frames // len(cameras))
-        given, wanted = np.arange(len(cameras)), np.linspace(0, len(cameras) - 1, frames)
-        rotations = Slerp(given, Rotation.from_matrix([c.pose[:3, :3] for c in cameras]))(wanted).as_matrix()
+        indices, wanted = np.arange(len(cameras)), np.linspace(0, len(cameras) - 1, frames)
+        rotations = Slerp(indices, Rotation.from_matrix([c.pose[:3, :3] for c in cameras]))(wanted).as_matrix()
         columns = np.transpose([[c.fx, c.fy, *c.position] for c in cameras])
-        rows = np.transpose([np.interp(wanted, given, column) for column in columns])
+        rows = np.transpose([np.interp(wanted, indices, column) for column in columns])
         return [
             replace(cameras[0], fx=fx, fy=fy, pose=np.column_stack([rotation, position]))
             for rotation, (fx, fy, *position) in zip(rotations, rows, strict=True)
@@ -64,25 +66,26 @@ class CameraPath:
 
 
 def read_camera_path(path: Path) -> CameraPath:
+    """Read a camera_path.json, in whichever coordinates it is in."""
     with error_context(path, _REMEDY):
-        listed = read_json(path)
-        if not isinstance(listed, dict) or not isinstance(frames := listed["camera_path"], list) or not frames:
+        content = read_json(path)
+        if not isinstance(content, dict) or not isinstance(frames := content["camera_path"], list) or not frames:
             raise ValueError("lists no cameras under 'camera_path'")
-        if (projection := str(listed.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:
+        if (projection := str(content.get("camera_type") or "perspective").strip().lower()) not in PROJECTIONS:
             raise ValueError(f"its camera_type is {projection!r}, and not one of {', '.join(PROJECTIONS)}")
-        height = round(_positive(listed, "render_height"))
+        height = round(_positive(content, "render_height"))
         width = (
-            _positive(listed, "render_width") if "render_width" in listed else height * _positive(frames[0], "aspect")
+            _positive(content, "render_width") if "render_width" in content else height * _positive(frames[0], "aspect")
         )
-        fps = _frame_rate(listed, len(frames))
-        if (coordinates := listed.get("coordinates")) not in (None, "scene", "nerfstudio"):
+        fps = _frame_rate(content, len(frames))
+        if (coordinates := content.get("coordinates")) not in (None, "scene", "nerfstudio"):
             raise ValueError(f"its coordinates are {coordinates!r}, and not scene or nerfstudio")
-        crop = _read_crop(listed["crop"]) if listed.get("crop") else None
+        crop = _read_crop(content["crop"]) if content.get("crop") else None
     cameras = []
     for index, frame in enumerate(frames):
         with error_context(f"{path}, camera {index}", _REMEDY):
             cameras.append(_camera(frame, projection, round(width), height))
-    return CameraPath(cameras, fps, coordinates, _is_from_viewer(listed, cameras), crop)
+    return CameraPath(cameras, fps, coordinates, _is_from_viewer(content, cameras), crop)
 
 
 def _read_crop(crop: dict[str, Any]) -> PathCrop:
@@ -99,12 +102,15 @@ def _read_crop(crop: dict[str, Any]) -> PathCrop:
     return PathCrop(Region(axes @ centre - sides / 2, axes @ centre + sides / 2, axes), background)
 
 
-def _is_from_viewer(listed: dict[str, Any], cameras: list[Camera]) -> bool:
-    """Only the viewer lists keyframes. If the path does not start at the first, it has been converted since."""
-    if not listed.get("keyframes"):
+def _is_from_viewer(content: dict[str, Any], cameras: list[Camera]) -> bool:
+    """Whether the path is as nerfstudio's viewer wrote it.
+
+    Only the viewer lists keyframes. If the path does not start at the first, it has been converted since.
+    """
+    if not content.get("keyframes"):
         return False
     try:
-        matrix = listed["keyframes"][0]["matrix"]
+        matrix = content["keyframes"][0]["matrix"]
         # The earlier viewer wrote the matrix as text, and by columns.
         start = np.array(json.loads(matrix)[12:15] if isinstance(matrix, str) else np.ravel(matrix)[3:12:4], np.float64)
         return bool(np.linalg.norm(start - cameras[0].position) < _MAX_START_GAP)
@@ -118,12 +124,12 @@ def _positive(entry: dict[str, Any], key: str) -> float:
     return float(value)
 
 
-def _frame_rate(listed: dict[str, Any], frames: int) -> float:
-    """nerfstudio goes by `seconds`. `fps` is the exact rate, where the two agree."""
-    if "seconds" not in listed:
-        return _positive(listed, "fps")
-    seconds = _positive(listed, "seconds")
-    fps = _positive(listed, "fps") if "fps" in listed else frames / seconds
+def _frame_rate(content: dict[str, Any], frames: int) -> float:
+    """The frames a second. nerfstudio goes by `seconds`; `fps` is the exact rate, where the two agree."""
+    if "seconds" not in content:
+        return _positive(content, "fps")
+    seconds = _positive(content, "seconds")
+    fps = _positive(content, "fps") if "fps" in content else frames / seconds
     return fps if abs(fps * seconds - frames) <= 1 else frames / seconds
 
 

@@ -26,7 +26,7 @@ _PALETTE_SIZE = 16, 16  # FFmpeg hands a palette on as a picture
 
 class _Codec(NamedTuple):
     name: str
-    pixels: str
+    pixel_format: str
     options: dict[str, str]
 
 
@@ -36,7 +36,7 @@ _GIF = _Codec("gif", "pal8", {})
 _OPAQUE = {".mp4": _H264, ".mov": _H264, ".webm": _VP9, ".gif": _GIF}
 _TRANSPARENT = {
     ".mov": _Codec("prores_ks", "yuva444p10le", {"profile": "4444"}),
-    ".webm": _VP9._replace(pixels="yuva420p"),
+    ".webm": _VP9._replace(pixel_format="yuva420p"),
     ".gif": _GIF,
 }
 
@@ -50,8 +50,8 @@ def _codec(path: Path, transparent: bool) -> _Codec:
 
 
 def fitting_size(path: Path, size: Size, transparent: bool) -> Size:
-    """Where two by two pixels share a colour, sides must be even."""
-    step = 2 if _codec(path, transparent).pixels.endswith("420p") else 1
+    """The nearest size that the codec takes: with 4:2:0 chroma, sides must be even."""
+    step = 2 if _codec(path, transparent).pixel_format.endswith("420p") else 1
     return size[0] + -size[0] % step, size[1] + -size[1] % step
 
 
@@ -60,18 +60,18 @@ def writing_video(
     path: Path, size: Size, fps: float, transparent: bool, title: str | None
 ) -> Iterator[Callable[[Image.Image], None]]:
     """Yield a function that appends a picture."""
-    codec, kind, rate = _codec(path, transparent), path.suffix.lower()[1:], Fraction(fps).limit_denominator(1001)
+    codec, kind, frame_rate = _codec(path, transparent), path.suffix.lower()[1:], Fraction(fps).limit_denominator(1001)
     options = {"movflags": "+faststart"} if kind in ("mp4", "mov") else {}  # so that it plays while it downloads
     try:
         with atomic_write(path) as temporary, av.open(str(temporary.absolute()), "w", kind, options=options) as file:
             file.metadata.update({"title": title} if title else {})
-            stream: Any = file.add_stream(codec.name, rate, codec.options)
-            (stream.width, stream.height), stream.pix_fmt, stream.thread_type = size, codec.pixels, "AUTO"
+            stream: Any = file.add_stream(codec.name, frame_rate, codec.options)
+            (stream.width, stream.height), stream.pix_fmt, stream.thread_type = size, codec.pixel_format, "AUTO"
             stream.thread_count = thread_count()
             numbers = count()
 
             def encode(frame: av.VideoFrame) -> None:
-                frame.pts, frame.time_base = next(numbers), 1 / rate
+                frame.pts, frame.time_base = next(numbers), 1 / frame_rate
                 file.mux(stream.encode(frame))
 
             if codec is _GIF:
@@ -81,7 +81,7 @@ def writing_video(
                 # Untagged, players guess the matrix from the size, and shift the colours when they guess wrong.
                 stream.colorspace, stream.color_primaries, stream.color_trc = _BT709, _BT709, _SRGB
                 stream.color_range = ColorRange.MPEG
-                yield lambda picture: encode(_in_yuv(_rgba_frame(_rgba_bytes(picture), size), codec.pixels))
+                yield lambda picture: encode(_in_yuv(_rgba_frame(_rgba_bytes(picture), size), codec.pixel_format))
             file.mux(stream.encode(None))
     except av.FFmpegError as error:
         raise WriteError(f"{path}: cannot be encoded ({error.strerror}).", "Try another size or format.") from error
@@ -95,10 +95,10 @@ def _rgba_frame(rgba: bytes, size: Size) -> av.VideoFrame:
     return av.VideoFrame.from_bytes(rgba, *size, format="rgba")
 
 
-def _in_yuv(frame: av.VideoFrame, pixels: str) -> av.VideoFrame:
+def _in_yuv(frame: av.VideoFrame, pixel_format: str) -> av.VideoFrame:
     exactly = Interpolation.AREA | Interpolation.ACCURATE_RND
     return frame.reformat(
-        format=pixels, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, interpolation=exactly
+        format=pixel_format, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, interpolation=exactly
     )
 
 
@@ -110,24 +110,24 @@ def _with_one_palette(
     One palette for the whole film and an ordered dither keep still parts from flickering. The palette is known only
     after the last picture, so they wait in the file `spool`, and not in memory.
     """
-    counter, (pictures,) = _filter_graph("palettegen", "", size)
-    with gzip.open(spool, "wb", compresslevel=1) as waiting:
+    generator, (pictures,) = _filter_graph("palettegen", "", size)
+    with gzip.open(spool, "wb", compresslevel=1) as spooled:
 
         def append(picture: Image.Image) -> None:
-            waiting.write(rgba := _rgba_bytes(picture))
+            spooled.write(rgba := _rgba_bytes(picture))
             pictures.push(_rgba_frame(rgba, size))
             with suppress(av.BlockingIOError):  # frames queue up until something is asked of the filter
-                counter.pull()
+                generator.pull()
 
         yield append
     pictures.push(None)
-    palette = counter.vpull()
+    palette = generator.vpull()
     ditherer, (pictures, palettes) = _filter_graph("paletteuse", "dither=bayer:bayer_scale=4", size, _PALETTE_SIZE)
     palette.pts = 0
     palettes.push(palette)
     palettes.push(None)
-    with gzip.open(spool, "rb") as waiting:
-        for number, rgba in enumerate(iter(partial(waiting.read, 4 * size[0] * size[1]), b"")):
+    with gzip.open(spool, "rb") as spooled:
+        for number, rgba in enumerate(iter(partial(spooled.read, 4 * size[0] * size[1]), b"")):
             (frame := _rgba_frame(rgba, size)).pts = number
             pictures.push(frame)
             encode(ditherer.vpull())

@@ -23,7 +23,7 @@ from bakelight.scene.metadata import About
 
 SAVED_TRANSFORM = "dataparser_transforms.json"
 # What nerfstudio has put in `applied_transform` on reading a COLMAP model: nothing, today's, and its earlier one.
-_USUAL_APPLIED = np.eye(3, 4), np.eye(3, 4)[[0, 2, 1]] * [1, -1, 1, 0], np.eye(3, 4)[[1, 0, 2]] * [1, 1, -1, 0]
+_KNOWN_APPLIED = np.eye(3, 4), np.eye(3, 4)[[0, 2, 1]] * [1, -1, 1, 0], np.eye(3, 4)[[1, 0, 2]] * [1, 1, -1, 0]
 _MIN_SHARED_PHOTOS = 3
 
 Poses = NDArray[np.float64]  # (n, 3 or 4, 4), camera-to-world in OpenCV axes
@@ -42,7 +42,7 @@ class _Dataset(NamedTuple):
     orientation: str
 
 
-def ways_to_scene(path: Path, about: About) -> list[Similarity]:
+def transforms_to_scene(path: Path, about: About) -> list[Similarity]:
     """The maps that may lead to the scene's coordinates from those in which the camera path at `path` was drawn.
 
     nerfstudio writes a path to `camera_paths/`, in the data set's folder or else in its training run's. Files that
@@ -56,7 +56,7 @@ def ways_to_scene(path: Path, about: About) -> list[Similarity]:
             content = read_json(saved)
             scale = float(content["scale"]) / (dataset.applied_scale if dataset else 1)
             to_original = _inverse(_from_matrix(content["transform"], scale))
-        applied = dataset.applied if dataset else map(_from_matrix, _USUAL_APPLIED)
+        applied = dataset.applied if dataset else map(_from_matrix, _KNOWN_APPLIED)
         return [_compose(_compose(to_original, each), to_scene) for each in applied]
     if dataset:
         if dataset.orientation not in ("up", "none"):
@@ -66,7 +66,7 @@ def ways_to_scene(path: Path, about: About) -> list[Similarity]:
 
 
 def _normalisation(poses: Poses, orient: bool) -> Similarity:
-    """What nerfstudio does to these poses by default."""
+    """The similarity that nerfstudio applies to these poses by default."""
     up, centre = -poses[:, :3, 1].mean(axis=0), poses[:, :3, 3].mean(axis=0)
     rotation = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix() if orient and up.any() else np.eye(3)
     scale = 1 / (float(np.abs((poses[:, :3, 3] - centre) @ rotation.T).max()) or 1)
@@ -74,7 +74,7 @@ def _normalisation(poses: Poses, orient: bool) -> Similarity:
 
 
 def _read_dataset(file: Path, about: About) -> _Dataset | None:
-    """None if it is missing, damaged or another capture's. The user did not name it, so that is no error."""
+    """Read a transforms.json. None if it is missing, damaged or another capture's: the user did not name it."""
     with suppress(BakelightError), error_context(file, ""):
         content: dict[str, Any] = read_json(file)
         poses = np.array([np.array(frame["transform_matrix"], np.float64)[:3] for frame in content["frames"]])
@@ -83,7 +83,7 @@ def _read_dataset(file: Path, about: About) -> _Dataset | None:
         counts = Counter(stems)  # a rig's cameras may share them
         by_stem = {stem: pose for stem, pose in zip(stems, poses, strict=True) if counts[stem] == 1}
         if np.isfinite(poses).all() and (to_scene := _registration(by_stem, about)):
-            applied = [content["applied_transform"]] if "applied_transform" in content else _USUAL_APPLIED
+            applied = [content["applied_transform"]] if "applied_transform" in content else _KNOWN_APPLIED
             scale, orientation = float(content.get("applied_scale", 1)), content.get("orientation_override", "up")
             return _Dataset(poses, to_scene, list(map(_from_matrix, applied)), scale, orientation)
     return None

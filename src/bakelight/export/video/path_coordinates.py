@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from bakelight.errors import BakelightError, warn
 from bakelight.export.video.camera_path import CameraPath
-from bakelight.export.video.nerfstudio import IDENTITY, SAVED_TRANSFORM, ways_to_scene
+from bakelight.export.video.nerfstudio import IDENTITY, SAVED_TRANSFORM, transforms_to_scene
 from bakelight.geometry.camera import Camera, some_of, spread_of, unit
 from bakelight.scene.metadata import About
 
@@ -19,12 +19,12 @@ _NEAR_PHOTOS = 0.6  # a misfit of 0.6 spreads of the cameras, or of 35°
 _MAX_AIM = math.radians(20)  # from the target, which is then in the picture of any but a long lens
 _MAX_TILT = 0.35  # the sine of 20°
 _FREE_HEADING = 0.2  # the weight of a camera's heading in a walk-through, where it may well face another way
-_MAX_REACH = 2  # of a usual path in nerfstudio's coordinates, where the photos span ±1
+_MAX_COORDINATE = 2  # of a typical path in nerfstudio's coordinates, where the photos span ±1
 _VIEWER_ODDS = 2  # how much better a path from nerfstudio's viewer must fit as it stands, to be taken as converted
 
 
 class _Fit(NamedTuple):
-    """Medians over a path's cameras."""
+    """How well a path suits a scene, by medians over its cameras."""
 
     misfit: float  # the distance to the nearest photo, in position and heading, plus the tilt
     aims_at_target: bool  # upright, from any distance
@@ -38,30 +38,36 @@ class _Fit(NamedTuple):
         return self.is_near_photos or self.aims_at_target
 
 
-def in_scene_coordinates(listed: CameraPath, file: Path, about: About) -> CameraPath:
+def in_scene_coordinates(path: CameraPath, file: Path, about: About) -> CameraPath:
     """The path that was read from `file`, with nerfstudio's normalisation undone if it is in those coordinates."""
-    if listed.coordinates == "scene":
-        return listed
-    sample = [listed.cameras[index] for index in some_of(len(listed.cameras), _SAMPLES)]
-    own = _fit(sample, about)
-    if own.is_plausible and not (listed.is_from_viewer or listed.coordinates):
-        return listed
-    fits = [(_fit(list(map(way.camera, sample)), about), way) for way in ways_to_scene(file, about)]
-    theirs, way = min(fits, key=lambda pair: pair[0].misfit, default=(_Fit(math.inf, False), IDENTITY))
-    converted = listed.transformed(way)
-    if listed.coordinates == "nerfstudio":
+    if path.coordinates == "scene":
+        return path
+    sample = [path.cameras[index] for index in some_of(len(path.cameras), _SAMPLES)]
+    as_given = _fit(sample, about)
+    if as_given.is_plausible and not (path.is_from_viewer or path.coordinates):
+        return path
+    fits = [
+        (_fit(list(map(transform.camera, sample)), about), transform) for transform in transforms_to_scene(file, about)
+    ]
+    as_normalised, transform = min(fits, key=lambda pair: pair[0].misfit, default=(_Fit(math.inf, False), IDENTITY))
+    converted = path.transformed(transform)
+    if path.coordinates == "nerfstudio":
         if fits:
             return converted
-    elif not listed.is_from_viewer:
-        if theirs.is_near_photos:
+    elif not path.is_from_viewer:
+        if as_normalised.is_near_photos:
             warn(f"{file}: is read in nerfstudio's normalised coordinates, since only in those does it fit the photos")
             return converted
         warn(f"{file}: its cameras are far from every photo's, and do not face the scene's middle. Check its frames")
-        return listed
-    elif theirs.is_plausible and not (own.is_plausible and _VIEWER_ODDS * own.misfit < theirs.misfit):
+        return path
+    elif as_normalised.is_plausible and not (
+        as_given.is_plausible and _VIEWER_ODDS * as_given.misfit < as_normalised.misfit
+    ):
         return converted
-    elif own.is_near_photos or (own.is_plausible and (fits or max(abs(c.position).max() for c in sample) > _MAX_REACH)):
-        return listed
+    elif as_given.is_near_photos or (
+        as_given.is_plausible and (fits or max(abs(c.position).max() for c in sample) > _MAX_COORDINATE)
+    ):
+        return path
     if not (fits or about.cameras):
         raise BakelightError(
             f"{file}: is in nerfstudio's coordinates, and this scene does not record the cameras that define them.",
@@ -76,14 +82,14 @@ def in_scene_coordinates(listed: CameraPath, file: Path, about: About) -> Camera
 
 
 def _fit(cameras: Sequence[Camera], about: About) -> _Fit:
-    """A scene that records no photos has its opening view in their place."""
+    """Compare a path's cameras with the scene's photos, or with its opening view if it records none."""
     view, photos = about.view, about.cameras or [about.view.camera(1)]
     distance = math.dist(view.position, view.target)
     length = max(spread_of(photos), distance / 2) if about.cameras else distance
     is_panoramic = "equirectangular" in (cameras[0].projection, photos[0].projection)
     heading = 0 if is_panoramic else _FREE_HEADING if about.walk_through else 1
-    places, known = (np.array([[*c.position / length, *c.forward * heading] for c in cs]) for cs in (cameras, photos))
-    gaps, nearest = KDTree(known).query(places)
+    queries, known = (np.array([[*c.position / length, *c.forward * heading] for c in cs]) for cs in (cameras, photos))
+    gaps, nearest = KDTree(known).query(queries)
     rights, downs, forwards, positions = np.array([camera.pose[:3] for camera in cameras]).transpose(2, 0, 1)
     # A camera is tilted if it is neither level nor held as that photo was, which may be stored on its side.
     off_level = np.abs(rights @ unit(view.up)) + np.maximum(downs @ unit(view.up), 0)

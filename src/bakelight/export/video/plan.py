@@ -1,4 +1,4 @@
-"""What a film will be: its size, its rate and the camera of each frame."""
+"""What a film will be: its size, its frame rate and the camera of each frame."""
 
 import re
 from os import PathLike
@@ -14,12 +14,13 @@ from bakelight.scene.metadata import About
 
 MAX_SIDE = 16_384
 # The shorter side and the frames a second. A GIF counts time in hundredths of a second, and is heavy.
-_USUAL, _USUAL_GIF = (720, 30.0), (360, 25.0)
+_DEFAULT, _DEFAULT_GIF = (720, 30.0), (360, 25.0)
 _WIDEST = 16 / 9
 _MAX_FRAMES, _MAX_FPS, _MAX_GIF_FPS = 100_000, 240, 50
 
 
 def is_folder(target: Path) -> bool:
+    """Whether the output is a folder of frames, and not a video file."""
     return target.is_dir() or not target.suffix
 
 
@@ -40,32 +41,38 @@ def film_cameras(
     transparent: bool,
 ) -> tuple[list[Camera], float]:
     """The camera of each frame, and the frames a second."""
-    size, is_gif = _size_in(size), target.suffix.lower() == ".gif"
+    size, is_gif = _parse_size(size), target.suffix.lower() == ".gif"
     if isinstance(path := resolve_path(about, path), str):
-        (tour, own_seconds), (side, own_fps) = TOURS[path], _USUAL_GIF if is_gif else _USUAL
-        own_size, listed = _photos_shape(about, side), None
+        (tour, default_seconds), (side, default_fps) = TOURS[path], _DEFAULT_GIF if is_gif else _DEFAULT
+        default_size, camera_path = _photos_shape(about, side), None
     else:
-        listed = path
-        own_size, own_fps, own_seconds = listed.size, listed.fps, len(listed.cameras) / listed.fps
+        camera_path = path
+        default_size, default_fps, default_seconds = (
+            camera_path.size,
+            camera_path.fps,
+            len(camera_path.cameras) / camera_path.fps,
+        )
     max_fps = _MAX_GIF_FPS if is_gif else _MAX_FPS  # browsers slow a faster GIF down to 10 frames a second
-    seconds, fps = own_seconds if seconds is None else seconds, min(own_fps, max_fps) if fps is None else fps
+    seconds, fps = default_seconds if seconds is None else seconds, min(default_fps, max_fps) if fps is None else fps
     if not (0.01 <= fps <= max_fps and 0 < seconds * fps <= _MAX_FRAMES):
         raise SettingError(
             f"{target}: cannot be {seconds:g} s long at {fps:g} frames a second.",
             f"Give a positive --seconds and an --fps up to {max_fps}, for at most {_MAX_FRAMES:,} frames.",
         )
-    frames, size = max(round(seconds * fps), 1), size or own_size
+    frames, size = max(round(seconds * fps), 1), size or default_size
     if not is_folder(target):
         from bakelight.export.video.encoder import fitting_size
 
         if (fitting := fitting_size(target, size, transparent)) != size:
             warn(f"{target.suffix} needs even sides, so the film is {fitting[0]}x{fitting[1]}")
         size = fitting
-    return listed.sampled(frames, size) if listed else [view.camera(*size) for view in tour(about, frames)], fps
+    return camera_path.sampled(frames, size) if camera_path else [
+        view.camera(*size) for view in tour(about, frames)
+    ], fps
 
 
 def _photos_shape(about: About, side: int) -> Size:
-    """A wider picture than the photos would show what none of them saw."""
+    """A size with the photos' aspect and this shorter side. A wider picture would show what none of them saw."""
     aspect = _WIDEST
     if about.cameras and (camera := about.cameras[0]).projection == "perspective":
         across, down, _ = abs(about.view.up @ camera.pose[:3, :3])
@@ -74,7 +81,7 @@ def _photos_shape(about: About, side: int) -> Size:
     return (longer, side) if aspect >= 1 else (side, longer)
 
 
-def _size_in(size: str | Size | None) -> Size | None:
+def _parse_size(size: str | Size | None) -> Size | None:
     if size is None:
         return None
     match = re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", size if isinstance(size, str) else "x".join(map(str, size)))

@@ -23,7 +23,7 @@ _DETAIL = 3  # pixels. Anything broader, such as sky above and ground below, is 
 _MIN_SHARPNESS = 0.25  # dividing by less would make chance look like a fit
 _MIN_COVER = 0.005  # of a picture, for the scene to count as in it
 _MATCHED_PHOTOS, _MATCHED_VIEWS, _MATCHED_SIDE = 8, 24, 400
-_LIKELIEST_VIEWS = 3  # for each photo. The others add more wrong matches than right ones
+_BEST_VIEWS = 3  # for each photo. The others add more wrong matches than right ones
 _RATIO = 0.8  # Lowe's, of the distances to the best and the second best descriptor
 _TOLERANCE = 3  # pixels
 _MIN_INLIERS = 12  # chance gives the three that were drawn, and a few more
@@ -40,7 +40,7 @@ def likeness(scene: Scene, photos: Sequence[Photo]) -> float:
     """The typical correlation between the photos' detail and that of the scene from their cameras: 0 if unrelated.
 
     Only what the scene covers counts, so neither a crop, a background nor an exposure changes it. A blurred scene
-    can explain only a share of the detail, so the correlation is divided by that share, and a fit still gives about 1.
+    can explain only part of the detail, so the correlation is divided by that part, and a fit still gives about 1.
     """
 
     def correlation(photo: Photo, frame: Frame) -> float | None:
@@ -67,19 +67,19 @@ def locate(scene: Scene, photos: Sequence[Photo]) -> Similarity | None:
     rendered = _rendered_features(scene, viewpoints(scene.about, _MATCHED_VIEWS, _opening_and_around))
     tolerance = _TOLERANCE / float(np.median([photo.camera.fx for photo in small]))
 
-    cameras, places = [], []
-    for own in taken:
-        pairs = sorted((_matches(own, view) for view in rendered), key=lambda pair: -len(pair[1]))[:_LIKELIEST_VIEWS]
+    cameras, resected = [], []
+    for features in taken:
+        pairs = sorted((_matches(features, view) for view in rendered), key=lambda pair: -len(pair[1]))[:_BEST_VIEWS]
         parts, distances = zip(*pairs, strict=True)
         if len((matches := Matches.joined(parts)).points) >= _MIN_INLIERS:
             motion, inliers = resect(matches, np.concatenate(distances), tolerance)
             if len(np.unique(matches.directions[inliers], axis=0)) >= _MIN_INLIERS:
-                cameras.append(own.camera)
-                places.append(motion.camera(own.camera))
-    if (rough := fit_to_cameras(cameras, places)) is None:
+                cameras.append(features.camera)
+                resected.append(motion.camera(features.camera))
+    if (rough := fit_to_cameras(cameras, resected)) is None:
         return None
-    rendered = _rendered_features(scene, [rough.camera(own.camera) for own in taken])
-    matches = Matches.joined([_matches(own, view)[0] for own, view in zip(taken, rendered, strict=True)])
+    rendered = _rendered_features(scene, [rough.camera(features.camera) for features in taken])
+    matches = Matches.joined([_matches(features, view)[0] for features, view in zip(taken, rendered, strict=True)])
     return fit_to_rays(rough, matches, tolerance / 3) if len(matches.points) >= _MIN_INLIERS else rough
 
 
@@ -91,45 +91,47 @@ def refined_camera(scene: Scene, photo: Photo) -> Camera:
     from scipy.ndimage import gaussian_filter, map_coordinates
 
     small = _shrunk(photo, _REFINED_SIDE)
-    frame, (eye, ways) = scene.render(small.camera), camera_rays(small.camera)
+    frame, (eye, directions) = scene.render(small.camera), camera_rays(small.camera)
     taken, rendered, weights = _details(small, frame, scene.about)
     if (solid := weights > _OPAQUE).mean() < _MIN_COVER:
         return photo.camera
     solid.flat[np.random.default_rng(0).permutation(np.flatnonzero(solid))[_REFINED_POINTS:]] = False
-    points, units = eye + frame.depth[solid, None] * ways[solid], np.repeat([1, np.median(frame.depth[solid])], 3)
+    points, units = eye + frame.depth[solid, None] * directions[solid], np.repeat([1, np.median(frame.depth[solid])], 3)
 
     def moved(camera: Camera, motion: NDArray[np.float64]) -> Camera:
         return Correction(turn=triple((motion * units)[:3]), shift=triple((motion * units)[3:])).applied_to(camera)
 
     def sampled(picture: NDArray[np.float32], motion: NDArray[np.float64]) -> NDArray[np.float64]:
-        places = pixels_of(moved(small.camera, motion), points)[:, ::-1].T - 0.5
-        return np.asarray(map_coordinates(picture, places, np.float64, 1, "nearest"))
+        coordinates = pixels_of(moved(small.camera, motion), points)[:, ::-1].T - 0.5
+        return np.asarray(map_coordinates(picture, coordinates, np.float64, 1, "nearest"))
 
     motion, nudges = np.zeros(6), np.eye(6) * 0.5 / small.camera.fx  # half a pixel
     for blur in _BLURS:
         first, second = (gaussian_filter(picture, blur) for picture in (taken, rendered))
-        slopes = np.column_stack([sampled(second, nudge) - sampled(second, -nudge) for nudge in nudges]) / 2
+        jacobian = np.column_stack([sampled(second, nudge) - sampled(second, -nudge) for nudge in nudges]) / 2
         for _ in range(_STEPS_PER_BLUR):
             seen, wanted = sampled(first, motion), second[solid]
             errors = seen * (wanted.std() / (seen.std() + 1e-9)) - wanted
-            trusted = slopes.T / (1 + np.square(errors / (2 * np.median(np.abs(errors)) + 1e-9)))  # Cauchy's weights
-            curvature = trusted @ slopes
-            damping = (_DAMPING * curvature.trace() + 1e-12) * np.eye(6)
-            motion -= np.linalg.solve(curvature + damping, trusted @ errors) @ nudges
+            weighted = jacobian.T / (1 + np.square(errors / (2 * np.median(np.abs(errors)) + 1e-9)))  # Cauchy's weights
+            hessian = weighted @ jacobian
+            damping = (_DAMPING * hessian.trace() + 1e-12) * np.eye(6)
+            motion -= np.linalg.solve(hessian + damping, weighted @ errors) @ nudges
     before, after = (_correlation(sampled(taken, at), rendered[solid], weights[solid]) for at in (0 * motion, motion))
     return moved(photo.camera, motion) if after > max(before, _MIN_REFINED) else photo.camera
 
 
-def same_pixels(scene: Scene, camera: Camera, target: Camera) -> Matches:
+def pixel_matches(scene: Scene, camera: Camera, target: Camera) -> Matches:
     """A photo's rays from one camera, and what the scene shows at the same pixels from the camera that it knows."""
     small = target.within_side(_COMPARED_SIDE // 4)
-    frame, (eye, ways) = scene.render(small), camera_rays(small)
+    frame, (eye, target_directions) = scene.render(small), camera_rays(small)
     origin, directions = camera_rays(camera.resized(small.width, small.height))
-    points = (eye + frame.depth[..., None] * ways)[solid := frame.alpha > _OPAQUE]
+    points = (eye + frame.depth[..., None] * target_directions)[solid := frame.alpha > _OPAQUE]
     return Matches(np.broadcast_to(origin, points.shape), directions[solid].astype(np.float64), points)
 
 
 class _Features(NamedTuple):
+    """The features of one picture."""
+
     camera: Camera
     descriptors: NDArray[np.float32]  # unit vectors
     directions: NDArray[np.float64]
@@ -141,7 +143,7 @@ def _shrunk(photo: Photo, side: int) -> Photo:
 
 
 def _grey_of(photo: Photo, about: About) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """On the scene's background, and the pixels that are not ignored."""
+    """A photo in grey on the scene's background, and the pixels that are not ignored."""
     rgba, ignored = photo.read_masked()
     grey = on_background(rgba, about.background).mean(axis=2)
     return grey, np.ones(grey.shape, np.bool_) if ignored is None else ~ignored
@@ -177,6 +179,7 @@ def _rendered_features(scene: Scene, cameras: Sequence[Camera]) -> list[_Feature
 def _features(
     grey: NDArray[np.float32], kept: NDArray[np.bool_], camera: Camera, depth: NDArray[np.float32] | None = None
 ) -> _Features:
+    """Detect RootSIFT features within `kept`, each with its ray and, for a render, its depth."""
     from scipy.ndimage import map_coordinates
     from skimage.feature import SIFT
 
@@ -187,20 +190,20 @@ def _features(
         return _Features(camera, np.zeros((0, 128), np.float32), np.zeros((0, 3)), np.zeros(0))
     wanted = map_coordinates(kept, sift.positions.T, order=0, mode="nearest")
     layers = (*np.moveaxis(camera_rays(camera)[1], 2, 0), np.zeros_like(grey) if depth is None else depth)
-    *ways, distances = (map_coordinates(v, sift.positions[wanted].T, np.float64, 1, "nearest") for v in layers)
+    *directions, distances = (map_coordinates(v, sift.positions[wanted].T, np.float64, 1, "nearest") for v in layers)
     descriptors = sift.descriptors[wanted].astype(np.float32)
     roots = np.sqrt(descriptors / np.maximum(descriptors.sum(axis=1, keepdims=True), 1))  # RootSIFT
-    return _Features(camera, roots, np.column_stack(ways), distances)
+    return _Features(camera, roots, np.column_stack(directions), distances)
 
 
 def _matches(photo: _Features, render: _Features) -> tuple[Matches, NDArray[np.float64]]:
     """The photo's rays with the render's points, and how far those are from the render's camera."""
-    own = other = np.zeros(0, np.intp)
+    in_photo = in_render = np.zeros(0, np.intp)
     if len(photo.descriptors) and len(render.descriptors) > 1:
         squares = 2 - 2 * photo.descriptors @ render.descriptors.T
         best, second = np.partition(squares, 1, axis=1)[:, :2].T
-        own = np.flatnonzero(best < _RATIO**2 * second)
-        other = squares[own].argmin(axis=1)
-    points = render.camera.position + render.distances[other, None] * render.directions[other]
+        in_photo = np.flatnonzero(best < _RATIO**2 * second)
+        in_render = squares[in_photo].argmin(axis=1)
+    points = render.camera.position + render.distances[in_render, None] * render.directions[in_render]
     origins = np.broadcast_to(photo.camera.position, points.shape)
-    return Matches(origins, photo.directions[own], points), render.distances[other]
+    return Matches(origins, photo.directions[in_photo], points), render.distances[in_render]

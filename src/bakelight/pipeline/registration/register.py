@@ -15,7 +15,7 @@ from bakelight.errors import PoseError, warn
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import Camera, some_of
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, pose_gaps
-from bakelight.pipeline.registration.matching import likeness, locate, refined_camera, same_pixels
+from bakelight.pipeline.registration.matching import likeness, locate, pixel_matches, refined_camera
 from bakelight.scene.metadata import TrainingView
 from bakelight.scene.scene import Scene
 
@@ -31,6 +31,8 @@ Known = dict[int, TrainingView]  # by the photo's index in its capture
 
 
 class _Candidate(NamedTuple):
+    """One hypothesis for where the capture lies in the scene's frame."""
+
     capture: Capture
     basis: str | None  # what it was moved by, in words. None if it is as given
     proven: frozenset[int] = frozenset()  # the photos that are the scene's own, from its own cameras
@@ -45,13 +47,13 @@ def register(scene: Scene, capture: Capture, report: Report) -> Capture:
     differ by a pixel or two besides their frames, so each such photo's pose is then refined against the scene.
     """
     candidates = _from_known_photos(scene, capture)
-    fit, best = max(((_fit_of(scene, each), each) for each in candidates), key=lambda pair: pair[0])
+    fit, best = max(((_likeness_of(scene, each), each) for each in candidates), key=lambda pair: pair[0])
     if fit < (_MIN_LIKENESS if best.proven else _SURE_LIKENESS):
-        report(Progress("read", 0, note="Finding the photos' places in the scene."))
+        report(Progress("read", 0, note="Finding the photos' poses in the scene."))
         if similarity := locate(scene, _unproven(best)):
             located = _Candidate(_moved(best.capture, similarity), "features that they share with it", exact=False)
             located = _with_cameras(located, {index: best.capture.photos[index].camera for index in best.proven})
-            if (found := _fit_of(scene, located)) > fit + _MIN_GAIN:
+            if (found := _likeness_of(scene, located)) > fit + _MIN_GAIN:
                 fit, best = found, located
     if fit < _MIN_LIKENESS:
         raise PoseError(
@@ -68,19 +70,19 @@ def register(scene: Scene, capture: Capture, report: Report) -> Capture:
 
     def refined(index: int) -> Photo:
         photo = best.capture.photos[index]
-        as_it_is = index in best.proven or photo.split == "test"
-        return photo if as_it_is else replace(photo, camera=refined_camera(scene, photo))
+        unchanged = index in best.proven or photo.split == "test"
+        return photo if unchanged else replace(photo, camera=refined_camera(scene, photo))
 
     return replace(best.capture, photos=tuple(map_on_threads(refined, range(len(capture.photos)))))
 
 
 def align_by_known_photos(scene: Scene, capture: Capture) -> Capture:
     """The capture as it is, unless photos that the scene knows prove that it is in another frame. Warns if they do."""
-    if _are_in_place(capture, _known_by_name(scene, capture)):  # the usual case, for which no photo need be read
+    if _poses_agree(capture, _known_by_name(scene, capture)):  # the usual case, for which no photo need be read
         return capture
     best, *by_names = _from_known_photos(scene, capture)
     for moved in by_names:  # names prove nothing, so the pictures must agree
-        if _fit_of(scene, moved) > max(_MIN_LIKENESS, _fit_of(scene, best)):
+        if _likeness_of(scene, moved) > max(_MIN_LIKENESS, _likeness_of(scene, best)):
             best = moved
     if best.basis:
         warn(f"{capture.root}: is posed in another frame, so it was moved into the scene's, by {best.basis}")
@@ -88,59 +90,63 @@ def align_by_known_photos(scene: Scene, capture: Capture) -> Capture:
 
 
 def _from_known_photos(scene: Scene, capture: Capture) -> list[_Candidate]:
-    """The capture where the photos' content puts it. If that tells nothing: as given, and where their names do."""
+    """Candidates from photos that the scene knows by content, or else the capture as given and as moved by name."""
     by_content = {view.fingerprint: view for view in scene.about.trained_on}
     fingerprints = map_on_threads(Photo.fingerprint, capture.photos) if by_content else []
-    known = _of_one_shape(capture, map(by_content.get, fingerprints))
+    known = _with_same_aspect(capture, map(by_content.get, fingerprints))
     if moved := _moved_by(scene, capture, known, "photos that it knows"):
         # The scene was built on these very cameras, and its corrections are to them.
-        own = {index: _as_given(view).resized(*capture.photos[index].size) for index, view in known.items()}
-        return [_with_cameras(moved, own)]
-    if known and (in_place := pose_gaps(*_cameras_of(capture, known)) < _SAME_POSE).any():
-        return [_Candidate(capture, None, frozenset(compress(known, in_place)))]
+        scene_cameras = {
+            index: _uncorrected(view).resized(*capture.photos[index].size) for index, view in known.items()
+        }
+        return [_with_cameras(moved, scene_cameras)]
+    if known and (agreeing := pose_gaps(*_cameras_of(capture, known)) < _SAME_POSE).any():
+        return [_Candidate(capture, None, frozenset(compress(known, agreeing)))]
     moved = _moved_by(scene, capture, _known_by_name(scene, capture), "photos whose names it knows")
     return [_Candidate(capture, None), *([moved] if moved else [])]
 
 
 def _known_by_name(scene: Scene, capture: Capture) -> Known:
-    """By the whole name or, since data sets are rearranged and converted, by a stem that each has once."""
+    """Pair photos with training views by name or, since data sets get rearranged and converted, by a unique stem."""
     views = scene.about.trained_on
     stems = [PurePosixPath(view.name).stem for view in views]
     counts = Counter(stems) + Counter(photo.stem for photo in capture.photos)
     by_name = {view.name: view for view in views}
     by_stem = {stem: view for stem, view in zip(stems, views, strict=True) if counts[stem] == 2}
-    return _of_one_shape(capture, (by_name.get(photo.name) or by_stem.get(photo.stem) for photo in capture.photos))
+    return _with_same_aspect(capture, (by_name.get(photo.name) or by_stem.get(photo.stem) for photo in capture.photos))
 
 
-def _of_one_shape(capture: Capture, views: Iterable[TrainingView | None]) -> Known:
-    """Of a view or None for each photo, the views that have their photo's proportions, as far as whole pixels do."""
+def _with_same_aspect(capture: Capture, views: Iterable[TrainingView | None]) -> Known:
+    """Of a view or None for each photo, keep the views that have their photo's aspect, to within rounding."""
 
     def alike(first: Camera, second: Camera) -> bool:
         slack = max(first.width, first.height, second.width, second.height) * 2
         return abs(first.width * second.height - first.height * second.width) <= slack
 
-    return {at: view for at, view in enumerate(views) if view and alike(capture.photos[at].camera, view.camera)}
+    return {
+        index: view for index, view in enumerate(views) if view and alike(capture.photos[index].camera, view.camera)
+    }
 
 
 def _cameras_of(capture: Capture, known: Known) -> tuple[list[Camera], list[Camera]]:
-    """As the capture gives them, and as they were given to the scene."""
-    return [capture.photos[index].camera for index in known], list(map(_as_given, known.values()))
+    """The known photos' cameras: as the capture gives them, and as they were given to the scene."""
+    return [capture.photos[index].camera for index in known], list(map(_uncorrected, known.values()))
 
 
-def _as_given(view: TrainingView) -> Camera:
-    """Its camera before training corrected it."""
+def _uncorrected(view: TrainingView) -> Camera:
+    """A training view's camera before training corrected it."""
     motion = view.correction.applied_to(replace(view.camera, pose=np.eye(4))).pose
     return replace(view.camera, pose=view.camera.pose @ np.linalg.inv(motion))
 
 
-def _are_in_place(capture: Capture, known: Known) -> bool:
+def _poses_agree(capture: Capture, known: Known) -> bool:
     return len(known) > 1 and bool(np.median(pose_gaps(*_cameras_of(capture, known))) < _SAME_POSE)
 
 
 def _moved_by(scene: Scene, capture: Capture, known: Known, kind: str) -> _Candidate | None:
-    """None unless the known photos agree on a frame that is clearly not the scene's."""
+    """Move the capture by its known photos. None unless they agree on a frame that is clearly not the scene's."""
     cameras, targets = _cameras_of(capture, known)
-    if _are_in_place(capture, known) or (similarity := fit_to_cameras(cameras, targets)) is None:
+    if _poses_agree(capture, known) or (similarity := fit_to_cameras(cameras, targets)) is None:
         return None
     moved = list(map(similarity.camera, cameras))
     gaps = pose_gaps(moved, targets)
@@ -148,26 +154,28 @@ def _moved_by(scene: Scene, capture: Capture, known: Known, kind: str) -> _Candi
         return None  # the same frame, with poses that someone has refined
     pairs = [(c, view.camera) for c, view, gap in zip(cameras, known.values(), gaps, strict=True) if gap < 1]
     if not (exact := bool(np.median(gaps) < _SAME_POSE)):  # then no similarity fits all, and the pictures count
-        matches = Matches.joined([same_pixels(scene, *pairs[at]) for at in some_of(len(pairs), _FITTED_VIEWS)])
+        matches = Matches.joined([pixel_matches(scene, *pairs[index]) for index in some_of(len(pairs), _FITTED_VIEWS)])
         if len(matches.points) >= _MIN_RAYS:
             similarity = fit_to_rays(similarity, matches, _TOLERANCE / cameras[0].fx)
     return _Candidate(_moved(capture, similarity), f"{len(pairs)} {kind}", exact=exact)
 
 
 def _with_cameras(candidate: _Candidate, cameras: dict[int, Camera]) -> _Candidate:
-    """With these photos proven, in these cameras."""
+    """The candidate with these cameras, whose photos then count as proven."""
     photos = (replace(p, camera=cameras.get(index, p.camera)) for index, p in enumerate(candidate.capture.photos))
     return candidate._replace(capture=replace(candidate.capture, photos=tuple(photos)), proven=frozenset(cameras))
 
 
 def _moved(capture: Capture, similarity: Similarity) -> Capture:
-    """With its cameras, its bounds and its points."""
+    """Apply a similarity to a capture's cameras, bounds and points."""
     moved = replace(capture, photos=tuple(replace(p, camera=similarity.camera(p.camera)) for p in capture.photos))
     if capture.bounds is not None:
         corners = similarity.points(list(product(*capture.bounds.T)))
         moved = replace(moved, bounds=np.array([corners.min(axis=0), corners.max(axis=0)]))
     if read := capture.sightings:
-        moved = replace(moved, sightings=lambda: Sightings(similarity.points((given := read()).points), given.names))
+        moved = replace(
+            moved, sightings=lambda: Sightings(similarity.points((sightings := read()).points), sightings.names)
+        )
     return moved
 
 
@@ -177,5 +185,5 @@ def _unproven(candidate: _Candidate) -> Sequence[Photo]:
     return [photo for index, photo in enumerate(photos) if photo.split in splits and index not in candidate.proven]
 
 
-def _fit_of(scene: Scene, candidate: _Candidate) -> float:
+def _likeness_of(scene: Scene, candidate: _Candidate) -> float:
     return likeness(scene, photos) if (photos := _unproven(candidate)) else 1.0

@@ -33,13 +33,13 @@ const BRICK_SIDE = 4;
  */
 export function decodeMerf(manifest, arrays) {
   const { rotation, centre, radius, step, near, encoding, plane_resolution, grid_resolution } = manifest.merf ?? {};
-  if (typeof encoding !== "string") throw damaged("Its lattice has no encoding");
+  if (typeof encoding !== "string") throw damaged("Its MERF grid has no encoding");
   if (encoding !== "plain" && encoding !== "packed") {
-    throw new ViewerError("unsupported", `This viewer cannot draw a lattice with the encoding “${encoding}”.`);
+    throw new ViewerError("unsupported", `This viewer cannot draw a MERF grid with the encoding “${encoding}”.`);
   }
   const validTransform = isRotation(rotation) && isVector(centre) && isPositive(radius);
   const validSampling = [step, near].every(isNumber) && step >= 0.1 && near >= 0;
-  if (!validTransform || !validSampling) throw damaged("Its lattice has no valid place or step");
+  if (!validTransform || !validSampling) throw damaged("Its MERF grid has no valid transform or step");
   const grid = readTriplaneGrid(plane_resolution, grid_resolution, arrays);
   const planeBox = usedPlaneBox(grid);
   const data = {
@@ -69,7 +69,7 @@ function readTriplaneGrid(planeSide, gridSide, arrays) {
   const valid = [planeSide, gridSide].every(
     (side) => isNumber(side) && side >= 0 && side <= MAX_RESOLUTION && side % BLOCK_SIDE === 0,
   );
-  if (!valid || !(planeSide || gridSide)) throw damaged("Its lattice has no valid resolution");
+  if (!valid || !(planeSide || gridSide)) throw damaged("Its MERF grid has no valid resolution");
   const [cells, tableSide] = [Math.max(planeSide, gridSide) / CELL_SIDE, gridSide / BLOCK_SIDE];
   /** @type {(name: string, side: number) => Uint8Array} */
   const readBits = (name, side) => arrays.get(name, "uint8", [Math.ceil(side ** 3 / 8)]);
