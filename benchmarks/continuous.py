@@ -20,10 +20,10 @@ from bakelight.training.stage import Context, Task, effort_of
 
 class ContinuousField(Scene):
     def __init__(self, trainer, place):
-        self.trainer, self.placement, self.about = trainer, place.framing.placement, place.about
+        self.trainer, self.transform, self.about = trainer, place.framing.transform, place.about
 
     def draw_rays(self, origins, directions):
-        rays = to_device(self.placement.rays(origins, directions))
+        rays = to_device(self.transform.rays(origins, directions))
         target = Framebuffer.blank(len(rays.origins), self.about.background)
         target.depth[:] = np.nan
         for start in range(0, len(target.depth), MAX_RAYS // 2):

@@ -62,7 +62,7 @@ def measure(benchmark, capture, folder, options):
         "fps": round(1e3 / bakelight.bench(folder, capture, downscale=downscale).ms_per_frame, 1),
         "test_views": len(scores.views),
         "resolution": "x".join(map(str, scores.views[0].resolution)),
-        "device": current_device().spoken,
+        "device": current_device().description,
         "version": scores.version,
     }
 

@@ -116,11 +116,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, bakelight.on_device(options.device) as device:
         options.out = options.out or Path(scratch)
         options.capture = options.capture or write_demo_capture(options.out / "orrery")
-        print(json.dumps({"device": device.spoken, "capture": options.capture.name}), flush=True)
+        print(json.dumps({"device": device.description, "capture": options.capture.name}), flush=True)
         for method in BUDGETS:
             part(f"check {method}", check, method)
         pixels = TrainingImages.read(bakelight.read_capture(options.capture, downscale=4))
-        method = methods.suited_to(pixels, Settings())[0].name
+        method = methods.choose_method(pixels, Settings())[0].name
         for seconds in BUDGETS[method]:
             if part(f"make in {seconds} s", make, seconds).get("psnr", 0) > options.psnr:
                 break

@@ -14,7 +14,7 @@ from bakelight.demo.orrery import distance
 from bakelight.geometry.rays import vector_at
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def _measure(index, points, distances):
     store(distances, index, distance(vector_at(points, 3 * index)))
 

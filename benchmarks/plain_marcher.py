@@ -226,12 +226,12 @@ class PlainMarcher:
 
     def render_rays(self, origins, directions):
         """Red, green, blue, alpha and depth."""
-        scene, (rotation, centre, radius) = self.scene, self.scene.placement
+        scene, (rotation, centre, radius) = self.scene, self.scene.transform
         ways = np.einsum("ij,nj->ni", rotation, np.reshape(directions, (-1, 3)), order="C")
         starts = np.broadcast_to(np.einsum("ij,...j->...i", rotation, (origins - centre) / radius), ways.shape).copy()
         results, step = np.empty((len(ways), 5)), scene.step * 4 / scene.resolution
         background = np.array(scene.about.background, float)
-        arrays = scene.lattice.planes, scene.lattice.blocks.reshape(-1, 9, 9, 8), scene.lattice.table
+        arrays = scene.triplanes.planes, scene.triplanes.blocks.reshape(-1, 9, 9, 8), scene.triplanes.table
         march(*arrays, self.levels, self.layers, background, step, float(scene.near), starts, ways, results)
         results[:, 4] *= radius
         return results.reshape(*np.shape(directions)[:-1], 5)

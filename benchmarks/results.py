@@ -157,7 +157,7 @@ def write(rows, options):
 def hardware():
     described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = re.search(r"model name\s*: (.*)", described)
-    return f"{current_device().spoken} ({name[1] if name else platform.processor()})"
+    return f"{current_device().description} ({name[1] if name else platform.processor()})"
 
 
 def main():

@@ -146,7 +146,7 @@ def outputs(options):
 
 def watched(options):
     """The share of a minute on lego that previews take, while a script asks for them as the page does."""
-    from bakelight.pipeline import watching
+    from bakelight.pipeline.job import preview
 
     def follow(url):
         with suppress(OSError):
@@ -158,7 +158,7 @@ def watched(options):
         if now.url:
             threading.Thread(target=follow, args=[now.url], daemon=True).start()
 
-    with mock.patch.object(watching.Watcher, "show", autospec=True) as show:
+    with mock.patch.object(preview.Watcher, "show", autospec=True) as show:
         make_scene(
             options.data / "lego", options.out / "watched", time=60, watch=True, page=False, force=True, report=report
         )

@@ -29,7 +29,7 @@ def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05):
     present = random.random([grid // 8] * 3) < 0.85
     whole = as_bytes(noise((grid + 1,) * 3 + (8,), (1, 1, 1, 0))) if grid else None
     blocks = [whole[x : x + 9, y : y + 9, z : z + 9] for x, y, z in corners_of(present)]
-    lattice = TriplaneGrid.of_bytes(
+    triplanes = TriplaneGrid.of_bytes(
         as_bytes(noise((3, planes, planes, 8), (0, 2, 2, 0))),
         np.array(blocks, np.uint8).reshape(-1, 9, 9, 9, 8),
         present,
@@ -44,7 +44,7 @@ def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05):
         for n, p in enumerate(places)
     )
     return Merf(
-        lattice,
+        triplanes,
         noise([cells] * 3, cells / 12) > 0.2,
         weights,
         PLACEMENT,

@@ -7,7 +7,7 @@ from capture.test_places import llff
 from capture.test_reading import POSE, photo
 
 from bakelight import BakelightError, BakelightWarning, read_capture
-from bakelight.capture.layouts.colmap_lenses import MODELS, lens
+from bakelight.capture.layouts.colmap_lenses import MODELS, camera_from_model
 from bakelight.compute import Buffer, broadcast, element, kernel, xyz
 from bakelight.geometry.rays import camera_rays, camera_table, project
 
@@ -134,7 +134,7 @@ def test_damaged_points_are_done_without(tmp_path):
         assert not read_capture(tmp_path).sightings().names
 
 
-@kernel(share=64)
+@kernel(grain=64)
 def project_all(index: int, camera: Buffer, points: Buffer, places: Buffer) -> None:
     point = xyz(broadcast(points[index, 0], 1), broadcast(points[index, 1], 1), broadcast(points[index, 2], 1))
     x, y, _, _ = project(camera, point, 0.0)
@@ -145,7 +145,7 @@ def project_all(index: int, camera: Buffer, points: Buffer, places: Buffer) -> N
 def test_each_lens_bends_rays_as_colmaps_does(model):
     parameters = [TERMS.get(name, 0.002 * (index % 3 + 1)) for index, name in enumerate(MODELS[model])]
     theirs = pycolmap.Camera(model=model, width=96, height=64, params=parameters)
-    ours, pixels = lens(model, 96, 64, parameters), np.mgrid[:64, :96][::-1].reshape(2, -1).T + 0.5
+    ours, pixels = camera_from_model(model, 96, 64, parameters), np.mgrid[:64, :96][::-1].reshape(2, -1).T + 0.5
     assert int(theirs.model) == list(MODELS).index(model)
     directions = camera_rays(ours)[1].reshape(-1, 3)
     np.testing.assert_allclose(theirs.img_from_cam(directions), pixels, atol=0.02)
@@ -155,6 +155,6 @@ def test_each_lens_bends_rays_as_colmaps_does(model):
 
 
 def test_a_fisheye_sees_behind_itself():
-    directions = camera_rays(lens("SIMPLE_FISHEYE", 101, 1, [20, 50.5, 0.5]))[1][0]
+    directions = camera_rays(camera_from_model("SIMPLE_FISHEYE", 101, 1, [20, 50.5, 0.5]))[1][0]
     angles = np.arange(-50, 51) / 20
     np.testing.assert_allclose(directions, np.c_[np.sin(angles), 0 * angles, np.cos(angles)], atol=1e-5)

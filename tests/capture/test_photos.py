@@ -21,7 +21,7 @@ from bakelight.capture import memory_budget
 from bakelight.capture.footage import find_footage
 from bakelight.capture.images import Orientation, read_header, read_rgba
 from bakelight.geometry.camera import up_direction
-from bakelight.pipeline.photos import for_training
+from bakelight.pipeline.photos import read_for_training
 
 pillow_heif.register_heif_opener()
 
@@ -218,10 +218,10 @@ def test_size_is_judged_by_headers_alone(tmp_path, monkeypatch):
     for path in (blender(tmp_path) / "train").iterdir():
         claim_size(path, 16320, 12240)  # a phone's 200 megapixels
     notes = []
-    assert for_training(tmp_path, notes.append, None, None)[1] == 3
+    assert read_for_training(tmp_path, notes.append, None, None)[1] == 3
     assert "5440×4080 (--downscale 3)" in notes[0].note
     with pytest.raises(BakelightError, match="need 2 GB of memory"):
-        for_training(tmp_path, notes.append, None, None, downscale=1)
+        read_for_training(tmp_path, notes.append, None, None, downscale=1)
     claim_size(path, 30_000, 30_000)
     with pytest.raises(BakelightError, match="too many pixels"):
         read_capture(tmp_path)

@@ -8,7 +8,7 @@ import trimesh
 from capture.test_reading import photo
 
 from bakelight import BakelightWarning, Camera, read_capture
-from bakelight.capture.layouts.transforms import frame_of
+from bakelight.capture.layouts.transforms import frame_from_camera
 from bakelight.training.data.images import TrainingImages
 
 # Two cameras face a wall at z = 0 that is white above y = 0. A third is nearer to it, but looks away.
@@ -30,7 +30,7 @@ def root(tmp_path):
         photo(
             tmp_path / f"{index}.png", np.broadcast_to(np.uint8(255) * (np.arange(32) < 16)[:, None, None], (32, 32, 3))
         )
-    frames = [frame_of(camera) | {"file_path": f"{index}.png"} for index, camera in enumerate(CAMERAS)]
+    frames = [frame_from_camera(camera) | {"file_path": f"{index}.png"} for index, camera in enumerate(CAMERAS)]
     (tmp_path / "transforms.json").write_text(json.dumps({"frames": frames, "ply_file_path": "sparse.ply"}))
     return tmp_path
 

@@ -22,7 +22,7 @@ def compiles(dtype=np.float32):
     """Whether a process that has not met the kernel would compile it. It must work either way."""
     values = np.arange(5, dtype=dtype)
     with event.install_recorder("numba:compile") as compilations:
-        kernel(share=8)(_double)(len(values), values)
+        kernel(grain=8)(_double)(len(values), values)
     assert values.tolist() == [0, 2, 4, 6, 8]
     return bool(compilations.buffer)
 
@@ -70,7 +70,7 @@ import sys, numpy as np
 from numba.core import event
 from bakelight.compute import kernel
 
-@kernel(share=8)
+@kernel(grain=8)
 def double(item, values):
     values[item] *= 2
 

@@ -75,13 +75,13 @@ from bakelight.compute.backends.ptx import entry_for
 from bakelight.compute.compiler import OPTIONS
 import numba
 
-@kernel(share=1)
+@kernel(grain=1)
 def by_item(item, visits):
     visits[0, item] += 1
 
-@tile_kernel(share=16)
+@tile_kernel(grain=16)
 def by_tile(tile, visits):
-    atomic_add(visits, tile.group * visits.shape[1] + tile.first, broadcast(1.0, tile.lane) * tile.live * tile.size)
+    atomic_add(visits, tile.group * visits.shape[1] + tile.first, broadcast(1.0, tile.lane) * tile.active * tile.size)
 
 for launched, groups in ((by_item, 1), (by_tile, 3)):
     thread = numba.njit(**OPTIONS)(launched.thread.py_func)
@@ -100,7 +100,7 @@ def test_atomic_updates_lose_nothing_and_spare_their_neighbours(monkeypatch, dty
     """The same code as a GPU gets, here among the CPU's threads."""
     monkeypatch.setattr(atomics, "on_cuda", lambda _: True)
 
-    @kernel(share=1 << 20)
+    @kernel(grain=1 << 20)
     def contend(item, values, step):
         atomic_update(values, 1 + item % 5, 1.0, broadcast(step if item // 5 & 1 else -step, 3), 0.0, 2000.0)
 

@@ -30,17 +30,17 @@ from bakelight.compute import (
 from bakelight.compute.lang.storage import BFLOAT16
 
 
-@tile_kernel(share=32)
+@tile_kernel(grain=32)
 def _exponentials(tile, values, result):
-    masked_store(result, tile.first, exp(masked_load(values, tile.first, tile.live)), tile.live)
+    masked_store(result, tile.first, exp(masked_load(values, tile.first, tile.active)), tile.active)
 
 
-@tile_kernel(share=32)
+@tile_kernel(grain=32)
 def _copy(tile, source, target):
-    masked_store(target, tile.first, masked_load(source, tile.first, tile.live), tile.live)
+    masked_store(target, tile.first, masked_load(source, tile.first, tile.active), tile.active)
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _sums(_, rows, width, result):
     n = length_of(width)
     store(
@@ -51,13 +51,13 @@ def _sums(_, rows, width, result):
     result[4] = reduce_sum(load(rows, 0, width))
 
 
-@tile_kernel(share=16)
+@tile_kernel(grain=16)
 def _positive_values_at(tile, values, indices, queue, end):
-    found = gather(values, masked_load(indices, tile.first, tile.live), tile.live)
+    found = gather(values, masked_load(indices, tile.first, tile.active), tile.active)
     end[0] = compress_store(queue, end[0], found, found > 0.0)
 
 
-@tile_kernel(share=16)
+@tile_kernel(grain=16)
 def _sum_by_group(tile, values, sums):
     for item in range(tile.first, tile.first + tile.size):
         atomic_add(sums, tile.group, broadcast(values[item], 1))

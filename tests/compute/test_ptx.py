@@ -17,7 +17,7 @@ from bakelight.compute.backends import tensors
 from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_PER_BLOCK
 from bakelight.geometry.contraction import warp
-from bakelight.geometry.rays import Rays, pixels_of
+from bakelight.geometry.rays import Rays, project_points
 from bakelight.merf.field.hash_field import HashField as MerfHashField
 from bakelight.merf.field.priors import open_air
 from bakelight.nn import MerfField, Tree
@@ -55,7 +55,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
         0, 1, np.zeros((1, 8), np.float32)
     )
     metrics.ssim(*np.zeros((2, 11, 11, 3)))
-    pixels_of(field.about.cameras[0], np.eye(3))
+    project_points(field.about.cameras[0], np.eye(3))
     bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
     median_cut(np.eye(3), bits=1)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
@@ -83,7 +83,7 @@ def test_compiles_without_float64_to_a_cubin_that_takes_what_is_passed(launched,
     assert len(parameters) == len(words) and not any("[" in parameter for parameter in parameters)
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _scale(item, rays, width, factor, negate):
     rays.directions[item, 0] = rays.origins[item, 0] * (-factor if negate else factor)
 

@@ -81,7 +81,7 @@ def test_merged_leaves_stay_inside_the_box(tree):
     cubes = cubes_of(small.topology.cells)
     corners = small.box.to_world(cubes[:, None, :3] + cubes[:, None, 3:] * list(np.ndindex(2, 2, 2)))
     assert len(cubes) < tree.topology.leaf_count
-    assert tree.about.crops[0].region.holds(corners, margin=0.51 * tree.cube_side / 2**tree.topology.depth).all()
+    assert tree.about.crops[0].region.contains(corners, margin=0.51 * tree.cube_side / 2**tree.topology.depth).all()
 
 
 @pytest.mark.parametrize("masked", [True, False])

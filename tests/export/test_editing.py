@@ -29,11 +29,11 @@ def test_a_crop_keeps_the_inside_as_it_was_and_nothing_else(scene, tmp_path, com
     assert cut.compressed == compressed and file.stat().st_size < len(whole.to_bytes())
     (origin, directions), before, after = camera_rays(camera), whole.render(camera), cut.render(camera)
     ends = origin + directions * after.depth[..., None]
-    assert REGION.holds(ends[after.alpha > 0.2], margin=0.1).mean() > 0.99
-    inner = REGION.holds(origin + directions * before.depth[..., None], margin=-0.15) & (after.alpha > 0.99)
+    assert REGION.contains(ends[after.alpha > 0.2], margin=0.1).mean() > 0.99
+    inner = REGION.contains(origin + directions * before.depth[..., None], margin=-0.15) & (after.alpha > 0.99)
     assert inner.sum() > 20 and np.median(np.abs(after.rgb - before.rgb)[inner]) < 0.03
     assert np.allclose(after.rgb[after.alpha == 0], np.array([32, 64, 96]) / 255, atol=1e-3)
-    assert REGION.holds(cut.about.view.target) and cut.render(cut.about.view.camera(32)).alpha.mean() > 0.02
+    assert REGION.contains(cut.about.view.target) and cut.render(cut.about.view.camera(32)).alpha.mean() > 0.02
 
 
 def test_a_compressed_tree_is_cut_at_its_finest_cells_and_not_rounded_again(made, tmp_path):
@@ -41,7 +41,7 @@ def test_a_compressed_tree_is_cut_at_its_finest_cells_and_not_rounded_again(made
     read, cubes = bakelight.load(tmp_path / "a.bake"), cubes_of(cut.topology.cells)
     assert np.array_equal(read.density, cut.density) and np.array_equal(read.coefficients, cut.coefficients)
     corners = cut.box.to_world(cubes[:, None, :3] + cubes[:, None, 3:] * list(np.ndindex(2, 2, 2)))
-    assert REGION.holds(corners, margin=cut.cube_side / (1 << cut.topology.depth)).all()
+    assert REGION.contains(corners, margin=cut.cube_side / (1 << cut.topology.depth)).all()
 
 
 @pytest.mark.parametrize("parts", [{"planes": 0}, {"grid": 0}])

@@ -79,7 +79,7 @@ def test_points_in_survey_coordinates_are_the_same_points_moved(made, made_place
     if method == "octree":
         moved = replace(scene, box=scene.box._replace(offset=scene.box.to_unit(-shift)))
     else:
-        moved = replace(scene, placement=scene.placement._replace(centre=scene.placement.centre + shift))
+        moved = replace(scene, transform=scene.transform._replace(centre=scene.transform.centre + shift))
     moved = moved.with_about(replace(scene.about, trained_on=tuple(views)))
     for name, each in (("near.ply", scene), ("far.ply", moved)):
         bakelight.export_scene(each, tmp_path / name, format="points", resolution=48)
@@ -92,7 +92,7 @@ def test_a_places_points_lie_where_its_rays_end(made_place, tmp_path):
     scene = bakelight.load(made_place)
     bakelight.export_scene(scene, tmp_path / "a.ply", format="points", resolution=96)
     points = trimesh.load(tmp_path / "a.ply").vertices[::20]
-    assert np.abs(scene.placement.points(points)).max() < 4.5  # no sky
+    assert np.abs(scene.transform.points(points)).max() < 4.5  # no sky
     eyes = [camera.position for camera in scene.about.cameras[::4]]
     misses = [
         scene.render_rays(eye, unit(points - eye)).depth / np.linalg.norm(points - eye, axis=1) - 1 for eye in eyes

@@ -9,7 +9,7 @@ from export.test_films import write_path
 from scipy.spatial.transform import Rotation
 
 from bakelight import BakelightError, BakelightWarning, Camera
-from bakelight.capture.layouts.transforms import frame_of
+from bakelight.capture.layouts.transforms import frame_from_camera
 from bakelight.export.video.plan import film_cameras
 from bakelight.geometry.camera import OPENGL_AXES, unit
 from bakelight.scene.metadata import About, TrainingView, View
@@ -51,7 +51,7 @@ def keyframes(cameras):
 
 
 def write_dataset(folder, photos, **keys):
-    frames = [frame_of(camera) | {"file_path": f"images/{n}.jpg"} for n, camera in enumerate(photos)]
+    frames = [frame_from_camera(camera) | {"file_path": f"images/{n}.jpg"} for n, camera in enumerate(photos)]
     (folder / "transforms.json").write_text(json.dumps({"frames": frames, **keys}))
 
 

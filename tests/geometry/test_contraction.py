@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from bakelight.compute import broadcast, kernel, store, to_float
 from bakelight.geometry.camera import Camera, unit
 from bakelight.geometry.contraction import along, segment_from, warp
-from bakelight.geometry.rays import camera_rays, camera_table, project, put_vector, vector_at
+from bakelight.geometry.rays import camera_rays, camera_table, project, store_vector, vector_at
 
 vectors = st.tuples(*[st.floats(-30, 30, width=32)] * 3).map(np.array)
 X = np.array([1.0, 0, 0])
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _walk_segments(_, ray, rows):
     """For the middle and both thirds of each segment: the contracted point, t, dt/ds and whether it is the last."""
     t = broadcast(0.0, 1)
@@ -20,7 +20,7 @@ def _walk_segments(_, ray, rows):
         segment = segment_from(vector_at(ray, 0), vector_at(ray, 3), t)
         for third in range(3):
             point, distance, stretch = along(segment, segment.length * (to_float(third + 1) / 4.0))
-            put_vector(rows[index, third], 0, point)
+            store_vector(rows[index, third], 0, point)
             store(rows[index, third], 3, distance)
             store(rows[index, third], 4, stretch)
             store(rows[index, third], 5, to_float(segment.is_last))
@@ -75,7 +75,7 @@ def test_rays_along_borders_and_from_beyond_the_end_finish(origin, direction):
     assert (np.abs(segments_of(origin, unit(direction))[..., :3]) <= 2).all()
 
 
-@kernel(share=64)
+@kernel(grain=64)
 def _project_all(index, camera, points, places):
     x, y, _, _ = project(camera, vector_at(points, 3 * index), 0.0)
     store(places, 2 * index, x)

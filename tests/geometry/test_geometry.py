@@ -9,7 +9,7 @@ from bakelight import BakelightError, Camera
 from bakelight.geometry.camera import point_looked_at, unit, up_direction
 from bakelight.geometry.harmonics import basis_at
 from bakelight.geometry.rays import camera_rays
-from bakelight.geometry.skipping import MAX_REACH, skip_distances
+from bakelight.geometry.skipping import MAX_SKIP_DISTANCE, skip_distances
 
 
 def test_harmonics_have_the_signs_of_the_file_format():
@@ -59,4 +59,4 @@ def test_reach_is_the_largest_empty_cube_along_each_octant(seed, fullness):
     word = int(skip_distances(occupied)[tuple(cell)])
     for octant, signs in enumerate(itertools.product((1, -1), repeat=3)):
         ahead = (np.argwhere(occupied) - cell) * signs
-        assert word >> 4 * octant & 15 == ahead[(ahead >= 0).all(axis=1)].max(axis=1).min(initial=MAX_REACH)
+        assert word >> 4 * octant & 15 == ahead[(ahead >= 0).all(axis=1)].max(axis=1).min(initial=MAX_SKIP_DISTANCE)

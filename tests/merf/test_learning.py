@@ -8,7 +8,7 @@ import pytest
 import torch
 from lattices import PLACEMENT, close_but_for_few, random_rays, random_scene
 
-from bakelight.compute import dense, devices, kernel, store
+from bakelight.compute import dense, kernel, store
 from bakelight.compute.lang.shuffles import iota
 from bakelight.geometry.compositing import MIN_TRANSMITTANCE, background_channels
 from bakelight.geometry.contraction import warp
@@ -25,26 +25,26 @@ BRISK = AdaGradParams.of([1] * 3, [0.1] * 3)
 BYTE = np.array([14, 14, 14, 28, 14, 14, 14, 14]) / 255
 
 
-@kernel(share=64)
+@kernel(grain=64)
 def _backgrounds(ray, seed, colours):
     store(colours, 4 * ray, uniform(4 * ray + iota(4), seed))
 
 
 def test_training_sees_the_baked_scene():
     scene, rays = random_scene(), random_rays(2000)
-    values = TrainableGrid(scene.lattice, 1 << 15)
-    values.lattice.planes[...] ^= 77  # below the byte
+    values = TrainableGrid(scene.triplanes, 1 << 15)
+    values.triplanes.planes[...] ^= 77  # below the byte
     pixels = MerfTracer(values, scene.deferred).render(
         scene.volume.march_params, PLACEMENT.rays(*rays), background_channels(scene.about.background)
     )
     assert close_but_for_few(pixels, scene.render_rays(*rays).pixels, 1e-4, share=0.002)
-    assert all((got == given).all() for got, given in zip(values.as_seen()[:3], scene.lattice[:3], strict=True))
+    assert all((got == given).all() for got, given in zip(values.as_seen()[:3], scene.triplanes[:3], strict=True))
 
 
 def test_the_gradients_of_the_samples_and_of_the_deferred_mlp_match_autograd():
     scene, count, random = random_scene(), 600, np.random.default_rng(0)
     values, rays, march_params = (
-        TrainableGrid(scene.lattice, 1 << 17),
+        TrainableGrid(scene.triplanes, 1 << 17),
         PLACEMENT.rays(*random_rays(count)),
         scene.volume.march_params,
     )
@@ -111,9 +111,9 @@ def test_the_fields_values_and_gradient_match_autograd(monkeypatch):
 
 
 def descended(scene, points, gradients, rates):
-    values = TrainableGrid(scene.lattice, 4096)
+    values = TrainableGrid(scene.triplanes, 4096)
     values.points[:, : len(points)] = points.T
-    values.descend(gradients, np.ones(len(points), bool), rates, rates)
+    values.apply_gradients(gradients, np.ones(len(points), bool), rates, rates)
     return values
 
 
@@ -123,7 +123,7 @@ def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
     points, gradients = random.uniform(0.02, 0.98, (500, 3)), random.normal(0, 0.1, (500, 8)).astype(np.float32)
     values = descended(scene, points, gradients, AdaGradParams.of((1024, 2048, 512), [1024] * 3))
     steps = gradients * [1, 1, 1, 2, 0.5, 0.5, 0.5, 0.5] / BYTE
-    planes, blocks = np.zeros(scene.lattice.planes.shape), np.zeros(scene.lattice.blocks.shape)
+    planes, blocks = np.zeros(scene.triplanes.planes.shape), np.zeros(scene.triplanes.blocks.shape)
     for point, step, corner in (
         (p, s, np.array(c)) for p, s in zip(points, steps, strict=True) for c in itertools.product((0, 1), repeat=3)
     ):
@@ -133,9 +133,9 @@ def test_descent_spreads_each_gradient_as_interpolation_gathers_it():
                 step * np.delete(1 - np.abs(along - corner), plane).prod()
             )
         low, along = np.divmod(point * 32 - 0.5, 1)
-        if (block := scene.lattice.table[*(low // 8).astype(int)]) >= 0:
+        if (block := scene.triplanes.table[*(low // 8).astype(int)]) >= 0:
             blocks[block, *(low % 8 + corner).astype(int)] -= step * (1 - np.abs(along - corner)).prod()
-    for got, given, expected in zip(values.lattice[:2], scene.lattice[:2], (planes, blocks), strict=True):
+    for got, given, expected in zip(values.triplanes[:2], scene.triplanes[:2], (planes, blocks), strict=True):
         np.testing.assert_allclose(got / 256 - given - 0.5, expected, atol=0.04 * np.abs(expected).max())
 
 
@@ -144,8 +144,8 @@ def test_descent_is_the_same_on_any_number_of_threads(monkeypatch, threads):
     scene, random = random_scene(), np.random.default_rng(0)
     job = scene, random.random((4000, 3)), random.normal(size=(4000, 8)).astype(np.float32), BRISK
     expected = descended(*job)
-    monkeypatch.setattr(devices, "thread_count", lambda: threads)
-    assert all((a == b).all() for a, b in zip(descended(*job).lattice[:2], expected.lattice[:2], strict=True))
+    monkeypatch.setattr("bakelight.compute.backends.device.thread_count", lambda: threads)
+    assert all((a == b).all() for a, b in zip(descended(*job).triplanes[:2], expected.triplanes[:2], strict=True))
 
 
 def test_joining_leaves_no_seam_between_blocks():
@@ -154,7 +154,7 @@ def test_joining_leaves_no_seam_between_blocks():
 
     def disagreement():
         low, high = np.full((33, 33, 33, 8), np.inf), np.full((33, 33, 33, 8), -np.inf)
-        for (x, y, z), block in zip(values.lattice.corners(), values.lattice.blocks, strict=True):
+        for (x, y, z), block in zip(values.triplanes.corners(), values.triplanes.blocks, strict=True):
             box = np.s_[x : x + 9, y : y + 9, z : z + 9]
             low[box], high[box] = np.minimum(low[box], block), np.maximum(high[box], block)
         return (high - low).max()

@@ -24,10 +24,10 @@ def test_colour_alpha_and_depth_match_the_plain_marcher(planes, grid, step):
 def test_skipping_never_changes_a_pixel(seed):
     scene, rays = random_scene(512, 32, seed), random_rays(3000, seed)
     stepping, occupancy = replace(scene), scene.volume.march_params.occupancy
-    assert (occupancy.reach & 14).any()
+    assert (occupancy.skip_distance & 14).any()
     # A step of a cell's side at most ends in the next cell, so without the bricks' reach nothing is leapt over.
     march_params = scene.volume.march_params._replace(
-        occupancy=occupancy._replace(reach=np.zeros_like(occupancy.reach))
+        occupancy=occupancy._replace(skip_distance=np.zeros_like(occupancy.skip_distance))
     )
     stepping.__dict__["volume"] = scene.volume._replace(march_params=march_params)
     assert (scene.render_rays(*rays).pixels == stepping.render_rays(*rays).pixels).all()
@@ -44,8 +44,8 @@ def test_a_uniform_core_has_the_analytic_opacity_and_depth():
     occupied[16:48, 16:48, 16:48] = True
     silent = np.zeros(deferred.SHAPE, np.float32)
     silent[-1, :3] = -30
-    lattice = TriplaneGrid.of_bytes(planes, np.empty((0, 9, 9, 9, 8), np.uint8), np.zeros((0, 0, 0), bool))
-    scene = replace(random_scene(), lattice=lattice, occupied=occupied, deferred=silent, near=0)
+    triplanes = TriplaneGrid.of_bytes(planes, np.empty((0, 9, 9, 9, 8), np.uint8), np.zeros((0, 0, 0), bool))
+    scene = replace(random_scene(), triplanes=triplanes, occupied=occupied, deferred=silent, near=0)
     axis = PLACEMENT.rotation[0]
     frame = scene.render_rays(PLACEMENT.centre - 3 * PLACEMENT.radius * axis, axis[None])
     density = np.exp(3 * 14 / 255 - 1)
@@ -62,8 +62,8 @@ def test_blanking_changes_no_value_that_a_ray_can_read(planes, grid):
     scene, rays = random_scene(planes, grid), random_rays(3000)
     sparse = scene.occupied & (np.random.default_rng(0).random(scene.occupied.shape) < 2 / len(scene.occupied))
     scene = replace(scene, occupied=sparse)
-    baked = trimmed(scene, VisibleCells(sparse, scene.lattice.present))
-    assert all((values == 0).mean() > 0.02 for values in baked.lattice[:2] if values.size)
+    baked = trimmed(scene, VisibleCells(sparse, scene.triplanes.present))
+    assert all((values == 0).mean() > 0.02 for values in baked.triplanes[:2] if values.size)
     assert (baked.render_rays(*rays).pixels == scene.render_rays(*rays).pixels).all()
 
 
@@ -71,7 +71,9 @@ def test_a_survey_keeps_what_the_cameras_see_and_drops_the_rest():
     scene = random_scene()
     scene = scene.with_about(replace(scene.about, trained_on=scene.about.trained_on[:1]))
     baked, camera = trimmed(scene, survey(scene, 1e-4)), scene.about.cameras[0]
-    assert baked.occupied.sum() < 0.6 * scene.occupied.sum() and len(baked.lattice.blocks) < len(scene.lattice.blocks)
+    assert baked.occupied.sum() < 0.6 * scene.occupied.sum() and len(baked.triplanes.blocks) < len(
+        scene.triplanes.blocks
+    )
     assert np.abs(baked.render(camera).rgb - scene.render(camera).rgb).mean() < 0.01
 
 

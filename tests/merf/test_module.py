@@ -43,7 +43,7 @@ def test_depth_is_the_frames_and_its_gradient_matches_finite_differences():
 
 def test_the_samples_gradient_of_depth_matches_autograd():
     scene, count, rays = random_scene(), 60, PLACEMENT.rays(*random_rays(60))
-    source, raw = TrainableGrid(scene.lattice, 1 << 14), np.empty((1 << 14, 8), np.float32)
+    source, raw = TrainableGrid(scene.triplanes, 1 << 14), np.empty((1 << 14, 8), np.float32)
     tracer, ones = MerfTracer(source, scene.deferred), np.ones((count, 4), np.float32)
     assert not len(tracer.trace(scene.march_params, rays, np.full(count, 0.5, np.float32), keep=True))
     samples, total = tracer.samples, tracer.sample_count
@@ -90,7 +90,7 @@ def test_an_unchanged_field_gives_back_its_bytes():
 def test_without_quantisation_aware_training_baking_rounds_floats(garden, tmp_path):
     bakelight.make(garden, tmp_path, steps=200, quantisation_aware=False, page=False)
     field, scene = (bakelight.load(tmp_path / name) for name in ("field.ckpt", "scene.bake"))
-    assert (field.lattice.planes % 1).mean() > 0.01 and scene.lattice.planes.dtype == np.uint8
+    assert (field.triplanes.planes % 1).mean() > 0.01 and scene.triplanes.planes.dtype == np.uint8
     assert 22 < bakelight.evaluate(scene, garden).psnr == pytest.approx(bakelight.evaluate(field, garden).psnr, abs=0.3)
 
 

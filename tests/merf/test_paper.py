@@ -9,7 +9,7 @@ from emulation import strictly_emulated
 
 import bakelight
 from bakelight.compute import aligned_zeros
-from bakelight.merf.grid.sampling import evaluate_lattice
+from bakelight.merf.grid.sampling import evaluate_triplanes
 from bakelight.merf.paper import histograms
 from bakelight.merf.paper.bake import materialise
 from bakelight.merf.paper.config import HashEncoderConfig, VirtualGridConfig
@@ -49,7 +49,7 @@ def test_the_trained_and_the_baked_field_agree_at_any_point(folder):
     field, points, raw = bakelight.load(folder / "field.ckpt"), aligned_zeros((3, 4096)), aligned_zeros((4096, 8))
     points[:] = np.random.default_rng(0).random(points.shape)
     points[0, :50], points[1, 50:100] = 0.001, 0.999
-    evaluate_lattice(4096, materialise(field, Context()).lattice, points, 0, raw)
+    evaluate_triplanes(4096, materialise(field, Context()).triplanes, points, 0, raw)
     stored, expected = raw[:, 3] > -100, field.networks.raw_at(torch.from_numpy(points.T)).detach().numpy()
     assert stored.mean() > 0.05
     assert np.abs(raw - expected)[stored].max() < 0.11 and np.abs(raw - expected)[stored].mean() < 1e-4
@@ -81,9 +81,9 @@ def test_the_settings_and_schedules_are_the_published_ones():
 
 def test_the_cameras_fill_the_core_with_their_least_spread_upwards(garden):
     cameras = [photo.camera for photo in bakelight.read_capture(garden).photos]
-    placement = principal_transform(cameras)
-    assert np.abs(placement.points([camera.position for camera in cameras])).max() == pytest.approx(1)
-    assert placement.rotation[1] == pytest.approx((0, 0, 1), abs=0.1) and np.linalg.det(placement.rotation) > 0
+    transform = principal_transform(cameras)
+    assert np.abs(transform.points([camera.position for camera in cameras])).max() == pytest.approx(1)
+    assert transform.rotation[1] == pytest.approx((0, 0, 1), abs=0.1) and np.linalg.det(transform.rotation) > 0
 
 
 def test_resampling_follows_the_weights_and_the_interlevel_loss_punishes_only_too_little():
@@ -99,7 +99,7 @@ def test_resampling_follows_the_weights_and_the_interlevel_loss_punishes_only_to
 
 def test_a_checkpoint_with_an_absurd_recipe_is_refused(folder, tmp_path):
     field = bakelight.load(folder / "field.ckpt")
-    field.networks.recipe = replace(field.networks.recipe, intervals=(10**9, 8))
+    field.networks.config = replace(field.networks.config, intervals=(10**9, 8))
     field.save(tmp_path / "bad.ckpt")
     with pytest.raises(bakelight.BakelightError, match="out of range"):
         bakelight.load(tmp_path / "bad.ckpt")

@@ -100,7 +100,7 @@ def test_the_reference_viewer_draws_what_we_do(tmp_path, planes, grid):
     scene = random_scene(planes, grid, step=0.25)  # the model integrates finely too
     scene = scene.with_about(replace(scene.about, background=(1.0, 1.0, 1.0)))
     bakelight.export_scene(scene, tmp_path, format="merf")
-    origin, directions = camera_rays(scene.placement.camera(VIEW.camera(12)))
+    origin, directions = camera_rays(scene.transform.camera(VIEW.camera(12)))
     theirs = Viewer(tmp_path).render(origin, directions.reshape(-1, 3), scene.near).reshape(12, 12, 3)
     assert psnr(theirs.astype(np.float32), scene.render(VIEW.camera(12)).rgb) > 33
 

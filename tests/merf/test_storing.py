@@ -23,7 +23,7 @@ VARIANTS = [(128, 32), (128, 0), (0, 128)]
 
 
 def assert_same(got, scene):
-    assert all((a == b).all() for a, b in zip(got.lattice[:3], scene.lattice[:3], strict=True))
+    assert all((a == b).all() for a, b in zip(got.triplanes[:3], scene.triplanes[:3], strict=True))
     assert (got.occupied == scene.occupied).all() and (got.deferred == scene.deferred).all()
     assert (got.render(VIEW.camera(24)).pixels == scene.render(VIEW.camera(24)).pixels).all()
 
@@ -58,7 +58,7 @@ def test_an_export_writes_the_files_that_it_lists_and_leaves_the_rest(tmp_path, 
 
 def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):
     scene, parameters = random_scene(), json.loads((folder / "scene_params.json").read_text())
-    lattice = scene.lattice
+    triplanes = scene.triplanes
 
     def picture(name, mode="RGBA"):
         with Image.open(folder / f"{name}.png") as image:
@@ -68,7 +68,7 @@ def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):
     sizes = [parameters.pop(f"atlas_{side}") for side in ("width", "height", "depth")]
     shapes = [np.shape(parameters.pop(f"{layer}_{part}")) for layer in range(3) for part in ("weights", "bias")]
     assert shapes == [(36, 16), (16,), (16, 16), (16,), (16, 3), (3,)]
-    assert sizes == sorted(sizes, reverse=True) and np.prod(sizes) == 9**3 * len(lattice.blocks)
+    assert sizes == sorted(sizes, reverse=True) and np.prod(sizes) == 9**3 * len(triplanes.blocks)
     assert parameters == {
         "triplane_resolution": 512,
         "triplane_voxel_size": 4 / 128,
@@ -81,17 +81,18 @@ def test_the_reference_folder_is_laid_out_as_its_viewer_expects(folder):
         "slice_depth": 1,
     }
     for plane in range(3):
-        assert (picture(f"plane_rgb_and_density_{plane}")[70, 5] == lattice.planes[plane, 5, 70, :4]).all()
-        assert (picture(f"plane_features_{plane}")[70, 5] == lattice.planes[plane, 5, 70, 4:]).all()
+        assert (picture(f"plane_rgb_and_density_{plane}")[70, 5] == triplanes.planes[plane, 5, 70, :4]).all()
+        assert (picture(f"plane_features_{plane}")[70, 5] == triplanes.planes[plane, 5, 70, 4:]).all()
     indices = picture("sparse_grid_block_indices", "RGB")
-    for (i, j, k), block in np.ndenumerate(lattice.table):
+    for (i, j, k), block in np.ndenumerate(triplanes.table):
         a, b, c = entry = indices[k * 4 + j, i].tolist()
         if block < 0:
             assert entry == [255] * 3
             continue
         assert (a * (sizes[1] // 9) + b) * (sizes[2] // 9) + c == block
         assert (
-            picture(f"sparse_grid_features_{9 * c + 8:03}")[9 * b + 2, 9 * a + 1] == lattice.blocks[block, 1, 2, 8, 4:]
+            picture(f"sparse_grid_features_{9 * c + 8:03}")[9 * b + 2, 9 * a + 1]
+            == triplanes.blocks[block, 1, 2, 8, 4:]
         ).all()
     for factor in (8, 16, 32, 64, 128):
         side, flags = 512 // factor, picture(f"occupancy_grid_{factor}")
@@ -117,7 +118,7 @@ def test_a_foreign_folder_is_z_up_and_feeds_its_mlp_that_direction(folder):
     layers = [(np.array(parameters[f"{n}_weights"]), np.array(parameters[f"{n}_bias"])) for n in range(3)]
     (folder / "scene_params.json").write_text(json.dumps(parameters))
     scene, (_, directions) = bakelight.load(folder), random_rays(50)
-    assert (scene.placement.rotation == TO_STORAGE).all() and (scene.near, scene.step) == (0.2, 1)
+    assert (scene.transform.rotation == TO_STORAGE).all() and (scene.near, scene.step) == (0.2, 1)
     empty = replace(scene, occupied=np.zeros_like(scene.occupied), about=replace(scene.about, background=(0, 0, 0)))
     angles = (2.0 ** np.arange(4)[:, None] * directions[:, None]).reshape(-1, 12)
     values = np.hstack([np.zeros((50, 7)), directions, np.sin(angles), np.cos(angles)])
@@ -180,8 +181,10 @@ def test_a_size_is_kept_or_refused():
 
 def test_a_scene_with_nothing_in_it_survives_every_format(tmp_path):
     scene = random_scene()
-    lattice = scene.lattice._replace(blocks=scene.lattice.blocks[:0], table=np.full_like(scene.lattice.table, -1))
-    empty = replace(scene, lattice=lattice, occupied=np.zeros_like(scene.occupied))
+    triplanes = scene.triplanes._replace(
+        blocks=scene.triplanes.blocks[:0], table=np.full_like(scene.triplanes.table, -1)
+    )
+    empty = replace(scene, triplanes=triplanes, occupied=np.zeros_like(scene.occupied))
     bakelight.export_scene(bakelight.compress(empty), tmp_path / "merf", format="merf")
     assert not preview(bakelight.load(tmp_path / "merf")).render(VIEW.camera(8)).alpha.any()
 

@@ -10,9 +10,9 @@ from emulation import strictly_emulated
 import bakelight
 from bakelight.octree.paper.config import TANKS_AND_TEMPLES, MlpConfig, OctreePaperConfig
 from bakelight.octree.paper.networks import MlpNetworks
-from bakelight.octree.paper.units import fitted_to
+from bakelight.octree.paper.units import fit_units
 from bakelight.training.data.images import TrainingImages
-from bakelight.training.paper.rendering import encoded
+from bakelight.training.paper.rendering import positional_encoding
 
 MLPS = {"frequencies": 5, "layers": 3, "width": 48, "skip": 2, "coarse_samples": 16, "fine_samples": 16}
 MLPS |= {"rays_per_step": 192, "lr": (5e-3, 2e-3), "sparsity_points": 256}
@@ -73,14 +73,16 @@ def test_the_networks_have_the_published_shapes_and_encoding():
             (76, 256),
         ]
     angles = np.outer(2.0 ** np.arange(10), point).ravel()
-    np.testing.assert_allclose(encoded(torch.tensor(point), 10), [*point, *np.sin(angles), *np.cos(angles)], atol=1e-6)
+    np.testing.assert_allclose(
+        positional_encoding(torch.tensor(point), 10), [*point, *np.sin(angles), *np.cos(angles)], atol=1e-6
+    )
     np.testing.assert_allclose(networks.basis.gaussians[:, 0], np.log1p(np.e), rtol=1e-6)
 
 
 def test_a_data_set_with_a_box_keeps_its_units_and_any_other_is_scaled(capture):
     pixels = TrainingImages.read(bakelight.read_capture(capture, downscale=8))
-    assert fitted_to(pixels, {})[1].scale == pytest.approx([4.0311 / 4] * 3)
-    recipe, units, box = fitted_to(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), {})
+    assert fit_units(pixels, {})[1].scale == pytest.approx([4.0311 / 4] * 3)
+    recipe, units, box = fit_units(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), {})
     assert (
         recipe.tune.epochs == 40
         and units.scale.tolist() == [1, 1, 1]

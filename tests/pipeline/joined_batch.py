@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 import bakelight
-from bakelight.compute.arrays import mapped
+from bakelight.compute.backends.device import tree_map
 from bakelight.compute.process_group import launched_group
 from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
 from bakelight.octree.config import NerfShConfig
@@ -26,7 +26,7 @@ trainer = NerfShTrainer(start, pixels, Calibration(pixels, False), 0, config)
 
 
 def joined(value):
-    return mapped(lambda item: group.all_gather(item) if isinstance(item, np.ndarray) else item, value)
+    return tree_map(lambda item: group.all_gather(item) if isinstance(item, np.ndarray) else item, value)
 
 
 def gradients(lesson, averaged):
@@ -44,10 +44,10 @@ def errors(found, expected):
 
 
 def descended(points, grad_values):
-    values, rates = TrainableGrid(place.lattice, 4096), AdaGradParams.of([1] * 3, [0.1] * 3)
+    values, rates = TrainableGrid(place.triplanes, 4096), AdaGradParams.of([1] * 3, [0.1] * 3)
     values.points[:, : len(points)] = points.T
-    values.descend(grad_values, np.ones(len(points), bool), rates, rates)
-    return np.concatenate(values.lattice[:2], axis=None)
+    values.apply_gradients(grad_values, np.ones(len(points), bool), rates, rates)
+    return np.concatenate(values.triplanes[:2], axis=None)
 
 
 with group.training():
@@ -56,7 +56,7 @@ with group.training():
     own = trainer.batches.next(1 << 14, 0.5)
     random, count = np.random.default_rng(group.rank), 700 + 300 * group.rank
     samples = random.random((count, 3), np.float32), random.standard_normal((count, 8), np.float32)
-    lattice = descended(*samples)
+    triplanes = descended(*samples)
 both = joined(own)
 # The members' occupancy grids differ by their own samples, so the comparison uses the leader's.
 trainer._pruner.load_state_dict(
@@ -67,7 +67,7 @@ results = {
     "batches differ": bool((both[0].corners[: len(own[0].corners)] != both[0].corners[len(own[0].corners) :]).any()),
     "field": errors(gradients(own, averaged=True), expected),
     "field, one process alone": errors(gradients(own, averaged=False), expected),
-    "lattice": int((lattice != descended(*joined(samples))).sum()),
+    "lattice": int((triplanes != descended(*joined(samples))).sum()),
 }
 if group.is_main:
     print(json.dumps(results))

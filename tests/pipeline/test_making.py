@@ -26,7 +26,8 @@ def copy(capture, tmp_path):
 
 def test_make_learns_the_object_and_adapts_the_tree(made, capture):
     scene = bakelight.load(made)
-    assert sorted(path.name for path in made.iterdir()) == ["field.ckpt", "report.html", "scene.bake", "scene.html"]
+    names = {"field.ckpt", "metrics.jsonl", "report.html", "scene.bake", "scene.html"}
+    assert {path.name for path in made.iterdir()} == names
     assert bakelight.evaluate(scene, capture).psnr > 25
     assert bakelight.evaluate(made / "field.ckpt", capture).psnr > 25
     assert len(set(levels_of(scene.topology.cells))) >= 3

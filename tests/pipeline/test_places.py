@@ -31,6 +31,7 @@ def notes_of(capture, folder, **settings):
 def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
     assert sorted(path.name for path in made_place.iterdir()) == [
         "field.ckpt",
+        "metrics.jsonl",
         "report.html",
         "scene.bake",
         "scene.html",
@@ -40,9 +41,9 @@ def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
     assert score > GOOD and score == pytest.approx(bakelight.evaluate(trained, garden).psnr, abs=0.1)
     assert scene.about.view.up == pytest.approx((0, 0, 1), abs=0.01)
     assert scene.about.view.target == pytest.approx((0, 0, 0), abs=0.01)
-    kept = scene.lattice.blocks.any(axis=-1)
+    kept = scene.triplanes.blocks.any(axis=-1)
     assert (
-        scene.lattice.blocks[kept] == trained.lattice.blocks[trained.lattice.table[scene.lattice.present]][kept]
+        scene.triplanes.blocks[kept] == trained.triplanes.blocks[trained.triplanes.table[scene.triplanes.present]][kept]
     ).all()
 
 
@@ -69,7 +70,7 @@ def test_a_seed_repeats_exactly_whatever_the_test_views_show(garden, tmp_path):
 @pytest.mark.parametrize(("planes", "grid"), [(256, 0), (0, 128)])
 def test_planes_alone_and_a_grid_alone(garden, tmp_path, planes, grid):
     scene = notes_of(garden, tmp_path, steps=400, planes=planes, grid=grid)[0]
-    assert (scene.lattice.plane_resolution, scene.lattice.grid_resolution) == (planes, grid)
+    assert (scene.triplanes.plane_resolution, scene.triplanes.grid_resolution) == (planes, grid)
     assert bakelight.evaluate(scene, garden).psnr > GOOD - 2
 
 
@@ -152,8 +153,8 @@ def test_a_straight_line_of_cameras_is_framed_by_what_they_see(way, depth):
     assert np.median(np.abs(cloud.points[:, 2] / depth - 1)) < 0.05
     framing = frame(pixels.cameras, cloud, up_direction(pixels.cameras))
     assert not framing.walk_through
-    assert np.abs(framing.placement.points([0, 0, depth])).max() < 1.1
-    assert 0.1 < framing.placement.radius / depth < 1 and 0.1 < framing.near * framing.placement.radius / depth < 0.35
+    assert np.abs(framing.transform.points([0, 0, depth])).max() < 1.1
+    assert 0.1 < framing.transform.radius / depth < 1 and 0.1 < framing.near * framing.transform.radius / depth < 0.35
     assert framing.view.up == pytest.approx((0, -1, 0), abs=0.01)
     assert framing.view.target[2] == pytest.approx(depth, rel=0.35)
 

@@ -13,7 +13,7 @@ from bakelight import BakelightError, BakelightWarning
 from bakelight.capture.capture import Sightings
 from bakelight.events import silent
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, pose_gaps, resect
-from bakelight.pipeline.registration.matching import likeness, refined_camera
+from bakelight.pipeline.registration.matching import photo_correlation, refined_camera
 from bakelight.pipeline.registration.register import register
 from bakelight.scene.metadata import Correction
 
@@ -105,7 +105,10 @@ def test_photos_with_none_in_common_are_placed_by_their_features(scene, new_phot
 def test_a_pose_that_is_a_few_pixels_off_is_refined(scene, new_photos):
     photo = new_photos.photos[2]
     off = replace(photo, camera=Correction(turn=(0.008, -0.005, 0.01)).applied_to(photo.camera))
-    assert likeness(scene, [off]) < 0.5 and likeness(scene, [replace(off, camera=refined_camera(scene, off))]) > 0.9
+    assert (
+        photo_correlation(scene, [off]) < 0.5
+        and photo_correlation(scene, [replace(off, camera=refined_camera(scene, off))]) > 0.9
+    )
 
 
 def test_flipped_poses_are_refused(scene, given, tmp_path):

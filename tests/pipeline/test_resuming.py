@@ -14,7 +14,7 @@ from emulation import strictly_emulated
 import bakelight
 from bakelight import BakelightError, BakelightWarning
 from bakelight.pipeline.job import checkpoint
-from bakelight.pipeline.photos import digest_of, training_views
+from bakelight.pipeline.photos import capture_digest, training_views
 
 
 class Killed(BaseException):
@@ -171,7 +171,7 @@ def test_poses_in_survey_coordinates_tell_captures_apart(capture):
             pose[:3, 3] += 5e6 + shift
             photos.append(replace(photo, camera=replace(photo.camera, pose=pose)))
         moved = replace(read, photos=tuple(photos))
-        return digest_of(moved, training_views(moved))
+        return capture_digest(moved, training_views(moved))
 
     assert digest(0, 0, 0) == digest(0, 0, 0) != digest(0, 0.001, 0)
 

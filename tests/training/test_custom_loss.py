@@ -14,7 +14,7 @@ from bakelight import BakelightError, Camera
 from bakelight.capture.capture import Picture
 from bakelight.compute import dense, device_full, device_zeros, to_device, to_host
 from bakelight.geometry.ndc import Ndc, Space
-from bakelight.geometry.rays import AS_GIVEN, Box, camera_rays
+from bakelight.geometry.rays import IDENTITY_BOX, Box, camera_rays
 from bakelight.merf.paper import config as merf_recipe
 from bakelight.merf.paper import networks as merf_networks
 from bakelight.merf.paper.field import VirtualGrid
@@ -88,8 +88,8 @@ def tree_gradient(tree, loss):
 
 def merf_gradient(scene, loss):
     placed = replace(PIXELS, cameras=[PLACEMENT.camera(camera) for camera in CAMERAS])
-    (rays, colours), loss_weight, losses, custom = prepared(scene, loss, AS_GIVEN, placed, PLACEMENT.radius)
-    tracer = tracing.MerfTracer(TrainableGrid(scene.lattice, 1 << 15), to_device(scene.deferred))
+    (rays, colours), loss_weight, losses, custom = prepared(scene, loss, IDENTITY_BOX, placed, PLACEMENT.radius)
+    tracer = tracing.MerfTracer(TrainableGrid(scene.triplanes, 1 << 15), to_device(scene.deferred))
     assert not len(tracer.trace(to_device(scene.march_params), rays, device_full((150,), 0.5), keep=True))
     tracer.backward(losses, colours, device_full((150, 4), 1), loss_weight, 7, custom)
     # Summed by ray, since the samples' order depends on the device.
@@ -165,7 +165,7 @@ def test_the_fields_gradient_of_depth_matches_finite_differences(ndc):
 
 
 def test_squares_of_pixels_are_listed_as_their_rays_are():
-    source, corners = PixelRays(PIXELS, AS_GIVEN, (1, 1, 1)), np.array([[0, 4, 8], [0, 20, 12]], np.int32)
+    source, corners = PixelRays(PIXELS, IDENTITY_BOX, (1, 1, 1)), np.array([[0, 4, 8], [0, 20, 12]], np.int32)
     pixel = CustomLoss(log_depth).for_batch(source, corners, 0, side=4).pixel
     column, row = (pixel.numpy() * (22, 14)).astype(int).T
     np.testing.assert_allclose(source.batch(corners, 4).colours[:, :3], PHOTOS[0, row, column, :3] / 255, rtol=1e-5)

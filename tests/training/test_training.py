@@ -55,9 +55,9 @@ def test_the_sampler_follows_the_error_and_never_draws_validation_pixels(pixels)
     assert pixels.validation.mean() == pytest.approx(0.01, abs=0.001)
     sampler = ErrorSampler(pixels, 0, memory=0)
     for _ in range(4):
-        draw = sampler.draw(50_000, 1, unbias=1)
+        draw = sampler.draw(50_000, 1, importance_correction=1)
         corners = draw.corners
-        sampler.learn(draw, np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
+        sampler.update(draw, np.where(corners[:, 0] == 3, 1, 0.01).astype(np.float32))
     assert np.average(corners[:, 0] == 3, weights=draw.loss_weight) == pytest.approx(1 / 40, rel=0.1)
     assert (corners[:, 0] == 3).mean() > 0.5
     drawn = {tuple(block) for block in corners // [1, BLOCK, BLOCK]}
@@ -102,7 +102,7 @@ def test_pruning_keeps_what_probes_or_training_samples_find():
     points, occupancy = np.zeros((3, 1000), np.float32), Occupancy.of_grid(np.ones((16, 16, 16), bool))
     pruner, thread = Pruner(occupancy, (1, 1)), np.array([[0.9], [0.9], [0.9]], np.float32)
     for _ in range(6):
-        pruner.note(thread, 1, np.array([10], np.float32), 1)
+        pruner.observe(thread, 1, np.array([10], np.float32), 1)
         pruner.refresh(points, lambda count: np.float32(10) * (points[0, :count] < 0.25), 1)
     grid = pruner.occupancy.grid()
     assert grid[:4].all()

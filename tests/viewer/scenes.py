@@ -8,7 +8,7 @@ import numpy as np
 
 from bakelight.geometry.rays import Box
 from bakelight.octree.compression import entropy
-from bakelight.octree.compression.codec import read_packed
+from bakelight.octree.compression.codec import read_compressed
 from bakelight.octree.compression.pyramid import STEPS, Pyramid
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tree.topology import Topology, cells_at, children_of, cubes_of
@@ -69,7 +69,7 @@ def packed(tree, groups, changing=49):
         "frequencies": frequencies,
         "stream": stream,
     }
-    scene = read_packed(tree.section("packed"), arrays, tree.about)
+    scene = read_compressed(tree.section("packed"), arrays, tree.about)
     return scene.to_bytes(), scene
 
 

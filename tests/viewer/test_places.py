@@ -75,7 +75,7 @@ def test_slicing_removes_what_is_outside_the_box(embed):
 def test_only_what_rays_read_is_on_the_gpu(embed):
     scene = random_scene(384, 96, step=0.3)
     whole = embed(scene=scene.to_bytes()).ready().run("viewer.info.gpuBytes")
-    assert whole < scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes
+    assert whole < scene.triplanes.planes.nbytes + scene.triplanes.blocks.nbytes
     kept = np.zeros_like(scene.occupied)
     kept[13:31, 19:38, 9:27] = True
     part = replace(scene, occupied=scene.occupied & kept)
@@ -87,9 +87,9 @@ def test_only_what_rays_read_is_on_the_gpu(embed):
 
 def test_blocks_that_disagree_with_their_neighbours_keep_their_own_faces(embed):
     scene = random_scene()
-    blocks = scene.lattice.blocks.copy()
+    blocks = scene.triplanes.blocks.copy()
     blocks[::2, :, :, 0] ^= 64
-    scene = replace(scene, lattice=scene.lattice._replace(blocks=blocks))
+    scene = replace(scene, triplanes=scene.triplanes._replace(blocks=blocks))
     assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from bakelight.capture.folders import files_in, folders_under
 from bakelight.capture.images import AS_STORED, Orientation, Size, has_alpha, read_rgba
-from bakelight.capture.masks import KEPT, MEANINGS, look_like_cut_outs, read_mask
+from bakelight.capture.masks import KEEP_THRESHOLD, MEANINGS, look_like_cut_outs, read_mask
 from bakelight.errors import CaptureError, SettingError, choose
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, sample_indices
 from bakelight.provenance import file_digest
 from bakelight.settings import check_reading
 
@@ -75,11 +75,11 @@ class Photo:
             return Picture(rgba)
         rgba, ignored = rgba.copy(), np.zeros(rgba.shape[:2], np.bool_)
         if mask is not None and self.ignores_mask:
-            ignored = mask < KEPT
+            ignored = mask < KEEP_THRESHOLD
         elif mask is not None:
             np.minimum(rgba[..., 3], mask, out=rgba[..., 3])
         if self.ignores_alpha:
-            ignored, rgba[..., 3] = ignored | (rgba[..., 3] < KEPT), 255
+            ignored, rgba[..., 3] = ignored | (rgba[..., 3] < KEEP_THRESHOLD), 255
         return Picture(rgba, ignored if ignored.any() else None)
 
     def read_mask(self, size: Size) -> NDArray[np.uint8] | None:
@@ -156,7 +156,7 @@ class Capture:
         """Whether the masks outline an object. Only perspective photos count: a fisheye's circle would pass too."""
         masked = [photo for photo in self.photos if photo.mask and photo.camera.projection == "perspective"]
         small = []
-        for photo in (masked[index] for index in some_of(len(masked), _MASKS_TO_JUDGE)):
+        for photo in (masked[index] for index in sample_indices(len(masked), _MASKS_TO_JUDGE)):
             mask = np.asarray(photo.read_mask(photo.size))
             small.append(mask[np.ix_(*(np.linspace(0, side - 1, _JUDGED_SIDE).astype(int) for side in mask.shape))])
         return bool(small) and look_like_cut_outs(small)

@@ -16,7 +16,7 @@ from bakelight.errors import CaptureError, warn
 
 MEANINGS = ("auto", "ignore", "empty", "off")
 SHARED_MASK = "mask.png"
-KEPT = 128  # the lowest value that keeps a pixel
+KEEP_THRESHOLD = 128  # the lowest value that keeps a pixel
 
 _MAX_STRETCH = 1.03
 _BESIDE, _INVERTED = re.compile(r"(.+)[._]mask", re.IGNORECASE), "dynamic_mask_"
@@ -108,7 +108,10 @@ def read_mask(path: Path, size: Size, wanted: Orientation, upright: bool | None)
 
 def _levels(image: Image.Image) -> Image.Image:
     """A mask as grey levels in which 255 keeps. Programs mark what they keep by alpha, white, a colour or 1."""
-    if image.has_transparency_data and np.asarray(alpha := image.convert("RGBA").getchannel("A")).min() < KEPT:
+    if (
+        image.has_transparency_data
+        and np.asarray(alpha := image.convert("RGBA").getchannel("A")).min() < KEEP_THRESHOLD
+    ):
         return alpha
     if image.mode.startswith("I"):  # Pillow has no tables for 16 bits
         return Image.fromarray(_to_full_range(values := np.asarray(image), int(values.max())))
@@ -124,7 +127,7 @@ def _to_full_range(values: NDArray[np.integer], highest: int) -> NDArray[np.uint
 
 def look_like_cut_outs(masks: Sequence[NDArray[np.uint8]]) -> bool:
     """Whether small masks of one size outline an object, and not a passer-by, the sky or a lens's circle."""
-    kept = np.array(masks) >= KEPT
+    kept = np.array(masks) >= KEEP_THRESHOLD
     border = np.concatenate([kept[:, 0], kept[:, -1], kept[:, :, 0], kept[:, :, -1]], axis=1)
     edges, areas = border.mean(axis=1), kept.mean(axis=(1, 2))  # their medians, since a few masks may be wrong
     return bool(np.median(edges) < 0.25 and kept.any() and np.median(areas) < 0.7 and (kept != kept[0]).any())

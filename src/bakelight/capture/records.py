@@ -29,7 +29,7 @@ def write_record(folder: Path, made_from: object, placed: Placed | None = None) 
     write_file(folder / RECORD, json.dumps(record).encode())
 
 
-def placement_of(folder: Path) -> Placed | None:
+def read_placed(folder: Path) -> Placed | None:
     """How many pictures were placed, or None unless Bakelight found the poses in this folder."""
     if not (folder / RECORD).is_file():
         return None

@@ -93,13 +93,13 @@ def code_signed(coder: Coder, context: int, value: Any) -> Any:
     return symbol >> 1 ^ -(symbol & 1)
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _count(_: int, symbols: Buffer, counts: Buffer) -> None:
     for symbol in symbols:
         counts[symbol] += 1
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _write(_: int, symbols: Buffer, frequencies: Buffer, ends: Buffer, stream: Buffer, start: Buffer) -> None:
     """Encode the symbols last to first, from the end of `stream`, as rANS requires."""
     state, position = _MIN_STATE, len(stream)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.geometry.camera import Camera, some_of, unit, within_pixels
+from bakelight.geometry.camera import Camera, sample_indices, unit, within_pixels
 from bakelight.geometry.rays import camera_rays
 from bakelight.scene.scene import Scene
 
@@ -37,9 +37,9 @@ class VisibleError:
     """Measures other versions of a scene against it, in image patches from these cameras and its opening view."""
 
     def __init__(self, scene: Scene, cameras: Sequence[Camera]) -> None:
-        chosen = [scene.about.view.camera(64), *(cameras[view] for view in some_of(len(cameras), _VIEWS))]
+        chosen = [scene.about.view.camera(64), *(cameras[view] for view in sample_indices(len(cameras), _VIEWS))]
         origins, directions = np.concatenate([_patches_showing(scene, camera) for camera in chosen], axis=1)
-        kept = some_of(len(origins), _PATCHES)
+        kept = sample_indices(len(origins), _PATCHES)
         self._rays = origins[kept], directions[kept]
         self._reference = self._colours(scene)
         self._chroma_tolerance = 1 + _CHROMA_MASKING * _mean_chroma(self._reference)

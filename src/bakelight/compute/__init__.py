@@ -12,7 +12,7 @@ from bakelight.compute.arrays import (
 )
 from bakelight.compute.backends.threads import map_on_threads, thread_count
 from bakelight.compute.compiler import allocator, kernel_function
-from bakelight.compute.devices import current_device, on_device, once_a_device
+from bakelight.compute.devices import cached_per_device, current_device, on_device
 from bakelight.compute.lang.atomics import atomic_add, atomic_reserve, atomic_update
 from bakelight.compute.lang.elementwise import above_bit, maximum, minimum, sqrt, to_float, to_int, where
 from bakelight.compute.lang.maths import (
@@ -91,6 +91,7 @@ __all__ = [
     "atomic_reserve",
     "atomic_update",
     "broadcast",
+    "cached_per_device",
     "clamp",
     "compress_store",
     "concat",
@@ -125,7 +126,6 @@ __all__ = [
     "nonzero",
     "norm",
     "on_device",
-    "once_a_device",
     "prefetch",
     "reduce_sum",
     "reduce_sums",

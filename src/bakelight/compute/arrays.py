@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute.backends.device import device_of, mapped
+from bakelight.compute.backends.device import device_of, tree_map
 from bakelight.compute.devices import current_device
 
 Value = TypeVar("Value")
@@ -33,12 +33,12 @@ def device_range(count: int) -> NDArray[np.int32]:
 def to_device(value: Value) -> Value:
     """Copy an array, or a structure of them, to the current device. On the CPU nothing is copied."""
     put = current_device().put
-    return mapped(lambda item: put(item) if isinstance(item, np.ndarray) else item, value)
+    return tree_map(lambda item: put(item) if isinstance(item, np.ndarray) else item, value)
 
 
 def to_host(value: Value) -> Value:
     """Copy an array, or a structure of them, to the host. This waits for the device. Host arrays are not copied."""
-    return mapped(lambda item: device.get(item) if (device := device_of(item)) else item, value)
+    return tree_map(lambda item: device.get(item) if (device := device_of(item)) else item, value)
 
 
 def duplicate(array: NDArray[Any]) -> NDArray[Any]:

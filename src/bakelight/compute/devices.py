@@ -85,7 +85,7 @@ def on_device(name: str, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Devic
         _current.reset(token)
 
 
-class once_a_device(Generic[Value]):
+class cached_per_device(Generic[Value]):
     """Like `functools.cached_property`, with a value for each device that is current when it is read."""
 
     def __init__(self, function: Callable[[Any], Value]) -> None:

@@ -24,7 +24,7 @@ class Tile(NamedTuple):
     first: int  # the item in lane 0
     size: int  # how many lanes hold an item
     lane: Any  # the vector 0, 1, 2, …
-    live: Any  # lane < size
+    active: Any  # lane < size
     group: int
 
 
@@ -118,11 +118,11 @@ class Kernel:
         run_on_threads(lambda: drive(cursor, count, grain, groups, arguments), min(tasks, thread_count()))
 
 
-def kernel(share: int) -> Callable[[Callable[..., None]], Kernel]:
+def kernel(grain: int) -> Callable[[Callable[..., None]], Kernel]:
     """Declare `function(item, *arguments)`. A thread takes `grain` items at a time: aim for 50 µs of work."""
-    return lambda function: Kernel(function, share, tiled=False)
+    return lambda function: Kernel(function, grain, tiled=False)
 
 
-def tile_kernel(share: int) -> Callable[[Callable[..., None]], Kernel]:
+def tile_kernel(grain: int) -> Callable[[Callable[..., None]], Kernel]:
     """Declare `function(tile, *arguments)`. `grain` is as for `kernel`, and a multiple of the lane count."""
-    return lambda function: Kernel(function, share, tiled=True)
+    return lambda function: Kernel(function, grain, tiled=True)

@@ -127,7 +127,7 @@ def _trace_camera_rays(eye: Vec3, direction: Vec3, active: Mask, outdoors: bool)
     return radiance, hit | outdoors
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _render_pixels(tile: Tile, camera: Buffer, pixel_size: float, outdoors: bool, pixels: Buffer) -> None:
     index, size = tile.first + tile.lane, to_float(len(pixels))
     row = to_int((index + 0.5) / size)
@@ -139,9 +139,9 @@ def _render_pixels(tile: Tile, camera: Buffer, pixel_size: float, outdoors: bool
     for dx, dy in ((0.375, 0.125), (0.875, 0.375), (0.625, 0.875), (0.125, 0.625)):
         direction = (right * (column + dx - size * 0.5) - up * (row + dy - size * 0.5)) * pixel_size - back
         direction /= norm(direction)
-        radiance, seen = _trace_camera_rays(eye, direction, tile.live, outdoors)
+        radiance, seen = _trace_camera_rays(eye, direction, tile.active, outdoors)
         summed += where(seen, sqrt(1.0 - exp(-1.25 * radiance)), 0.0)  # a film's shoulder, and gamma 2
         covered += to_float(seen)
     colour = summed * (255.0 / maximum(covered, 1.0)) + 0.5
     for channel, value in enumerate((colour.x, colour.y, colour.z, covered * 63.75 + 0.5)):
-        scatter(pixels, 4 * index + channel, value, tile.live)
+        scatter(pixels, 4 * index + channel, value, tile.active)

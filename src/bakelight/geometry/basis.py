@@ -65,7 +65,7 @@ class Basis(NamedTuple):
         directions = even_directions(_FITTED_DIRECTIONS)
         return np.asarray(self.at(directions).T @ other.fit(directions))
 
-    def rates(self, falloff: float) -> NDArray[Any]:
+    def lr_scales(self, falloff: float) -> NDArray[Any]:
         """A learning-rate scale for each coefficient.
 
         Each degree of harmonics gets `falloff` times the scale of the one before. Gaussians all get the scale at
@@ -73,7 +73,7 @@ class Basis(NamedTuple):
         """
         if self.gaussians is None:
             return np.asarray(falloff ** degrees_of(self.size), np.float32)
-        harmonics = Basis(self.size).rates(falloff).sum() / (4 * math.pi)
+        harmonics = Basis(self.size).lr_scales(falloff).sum() / (4 * math.pi)
         energy = np.square(self.at(even_directions(64))).sum(axis=1).mean()
         return np.full(self.size, harmonics / max(energy, 1e-12), np.float32)
 

@@ -178,7 +178,7 @@ def within_pixels(cameras: Sequence[Camera], max_pixels: float) -> list[Camera]:
     return [camera.scaled(zoom) for camera in cameras]
 
 
-def some_of(count: int, max_count: int) -> list[int]:
+def sample_indices(count: int, max_count: int) -> list[int]:
     """Choose up to `max_count` of `count` indices, sorted, at random with a fixed seed.
 
     A regular stride would pick only one camera of an interleaved rig.

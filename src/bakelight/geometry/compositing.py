@@ -35,7 +35,7 @@ def is_stopped(accumulated: Vec4, min_transmittance: np.float32) -> bool:
 
 
 @kernel_function
-def finished(accumulated: Vec4, stopped: bool) -> Vec4:
+def final_rgba(accumulated: Vec4, stopped: bool) -> Vec4:
     """The ray's final RGBA from its Σ w·c. A ray that terminated early is rescaled to an alpha of 1."""
     return accumulated / element(accumulated, 3) if stopped else accumulated
 
@@ -52,8 +52,8 @@ def on_background(rgba: Vec4, background: Vec4) -> Vec4:
 
 
 @kernel_function
-def summed_gradient(accumulated: Vec4, stopped: bool, background: Vec4, upstream: Vec4) -> Vec4:
-    """dLoss/dΣw·c, given dLoss/d`on_background(finished(…))`."""
+def accumulated_gradient(accumulated: Vec4, stopped: bool, background: Vec4, upstream: Vec4) -> Vec4:
+    """dLoss/dΣw·c, given dLoss/d`on_background(final_rgba(…))`."""
     gradient = upstream - only_alpha(reduce_sum(upstream * background), accumulated)
     if not stopped:
         return gradient
@@ -67,7 +67,7 @@ def segment_gradient(
 ) -> Vec4:
     """dLoss with respect to a segment's three colour logits and its log density.
 
-    These are w·c·(1 − c) and τ·(c·T_after − Σ_behind w·c), against `upstream` from `summed_gradient`.
+    These are w·c·(1 − c) and τ·(c·T_after − Σ_behind w·c), against `upstream` from `accumulated_gradient`.
     """
     grad_density = tau * reduce_sum(upstream * (colour * transmittance_after - behind))
     return with_alpha(upstream * weight * colour * (1.0 - colour), grad_density)

@@ -28,9 +28,9 @@ from bakelight.compute import (
     where,
     xyz,
 )
-from bakelight.geometry.rays import put_vector, vector_at
+from bakelight.geometry.rays import store_vector, vector_at
 
-FURTHEST = np.float32(1000)  # the radius at which rays end: 1.999 once contracted
+MAX_RADIUS = np.float32(1000)  # the radius at which rays end: 1.999 once contracted
 _NUDGE = np.float32(1e-5)  # takes a ray off the border between two regions
 _NEVER = np.float32(1e9)
 
@@ -51,28 +51,28 @@ def _projected(point: Vec3, axis: Vec3, inverse_radius: Floats) -> Vec3:
 
 
 @kernel_function
-def reach_of(point: Vec3) -> Floats:
+def radius_of(point: Vec3) -> Floats:
     """The radius M = max(‖x‖∞, 1) of an uncontracted point."""
     return maximum(max_component(abs(point)), 1.0)
 
 
 @kernel_function
-def contracted_reach(contracted: Vec3) -> Floats:
+def uncontracted_radius(contracted: Vec3) -> Floats:
     """The radius M that a contracted point had before contraction."""
-    return 1.0 / maximum(2.0 - reach_of(contracted), 1e-6)
+    return 1.0 / maximum(2.0 - radius_of(contracted), 1e-6)
 
 
 @kernel_function
 def contract(point: Vec3) -> Vec3:
     """Map a point anywhere in space into [−2, 2]³."""
-    return _projected(point, _outward_axis(point), 1.0 / reach_of(point))
+    return _projected(point, _outward_axis(point), 1.0 / radius_of(point))
 
 
 @kernel_function
 def uncontract(contracted: Vec3) -> Vec3:
     """The inverse of `contract`."""
     axis = _outward_axis(contracted)
-    return where(axis == 0.0, contracted, axis) * contracted_reach(contracted)
+    return where(axis == 0.0, contracted, axis) * uncontracted_radius(contracted)
 
 
 @kernel_function
@@ -85,7 +85,7 @@ def contract_spherically(point: Vec3) -> Vec3:
 @kernel_function
 def stretch(point: Vec3, direction: Vec3) -> Floats:
     """The distance along a unit direction that advances by 1 in contracted space: MERF's 1/‖Jd‖."""
-    axis, radius = _outward_axis(point), reach_of(point)
+    axis, radius = _outward_axis(point), radius_of(point)
     return radius / norm(direction - (point - axis) * (dot(axis, direction) / radius))
 
 
@@ -105,11 +105,11 @@ def warp(points: NDArray[np.float32], directions: NDArray[np.float32]) -> Warped
     return warped
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def warp_points(i: int, points: Buffer, directions: Buffer, warped: Warped) -> None:
     point = vector_at(points, 3 * i)
-    put_vector(warped.contracted, 3 * i, contract(point))
-    put_vector(warped.uncontracted, 3 * i, uncontract(point))
+    store_vector(warped.contracted, 3 * i, contract(point))
+    store_vector(warped.uncontracted, 3 * i, uncontract(point))
     store(warped.stretch, i, stretch(point, vector_at(directions, 3 * i)))
 
 
@@ -143,7 +143,7 @@ def segment_from(origin: Vec3, direction: Vec3, t: Floats) -> Segment:
     sides = minimum(
         _zero_crossing(radius - start, speed - direction), _zero_crossing(radius + start, speed + direction)
     )
-    to_far = _zero_crossing(FURTHEST - radius, -speed)
+    to_far = _zero_crossing(MAX_RADIUS - radius, -speed)
     to_border = minimum(min_component(sides), _zero_crossing(radius - 1.0, speed))
     travelled = maximum(minimum(to_border, to_far), nudge)
     first, last = 1.0 / maximum(radius, 0.5), 1.0 / maximum(radius + speed * travelled, 0.5)

@@ -1,7 +1,6 @@
 """The gradient of a ray's expected depth d = Σ w·t / Σ w, where t is a sample's distance and w its weight."""
 
 from bakelight.compute import Floats, kernel_function, maximum, where
-from bakelight.geometry.ndc import world_distance_slope as world_distance_slope
 
 
 @kernel_function

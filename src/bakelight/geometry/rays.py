@@ -64,7 +64,7 @@ class Box(NamedTuple):
         return np.asarray((np.asarray(points) - self.offset) / self.scale)
 
 
-AS_GIVEN = Box(np.ones(3), np.zeros(3))  # the identity map
+IDENTITY_BOX = Box(np.ones(3), np.zeros(3))  # the identity map
 
 
 class Rays(NamedTuple):
@@ -98,7 +98,7 @@ def _rows_of_floats(vectors: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(vectors, np.float32 if vectors.dtype == np.float32 else np.float64).reshape(-1, 3)
 
 
-@kernel(share=1 << 14)
+@kernel(grain=1 << 14)
 def _transform_rays(
     ray: int, origins: Buffer, directions: Buffer, transform: Buffer, rays: Rays, invalid: Buffer
 ) -> None:
@@ -114,7 +114,7 @@ def _transform_rays(
         rays.directions[ray, axis] = (transform[axis, 0] * u + transform[axis, 1] * v + transform[axis, 2] * w) / length
 
 
-def camera_table(cameras: Sequence[Camera], box: Box = AS_GIVEN) -> NDArray[np.float32]:
+def camera_table(cameras: Sequence[Camera], box: Box = IDENTITY_BOX) -> NDArray[np.float32]:
     """Pack cameras for kernels, a row each: axes, position in the box's unit cube, intrinsics and distortion."""
     rows = [
         [*c.pose[:3, :3].T.ravel(), *box.to_unit(c.position), c.fx, c.fy, c.cx, c.cy, c.width, c.height]
@@ -142,7 +142,7 @@ def position_of(camera: Buffer) -> Vec3:
 
 
 @kernel_function
-def put_vector(buffer: Buffer, start: int, vector: Vec3) -> None:
+def store_vector(buffer: Buffer, start: int, vector: Vec3) -> None:
     """Store a vector of one lane in `buffer[start : start + 3]`."""
     store(buffer, start, vector.x)
     store(buffer, start + 1, vector.y)
@@ -156,10 +156,10 @@ def gather_vectors(rows: Buffer, index: Ints, mask: Mask) -> Vec3:
 
 
 @kernel_function
-def rays_of(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
+def load_rays(tile: Tile, rays: Rays) -> tuple[Vec3, Vec3]:
     """Load the origins and the directions of a tile's rays."""
     index = tile.first + tile.lane
-    return gather_vectors(rays.origins, index, tile.live), gather_vectors(rays.directions, index, tile.live)
+    return gather_vectors(rays.origins, index, tile.active), gather_vectors(rays.directions, index, tile.active)
 
 
 @kernel_function
@@ -234,13 +234,13 @@ def camera_rays(camera: Camera) -> tuple[NDArray[np.float64], NDArray[np.float32
     return camera.position, directions
 
 
-@kernel(share=8192)
+@kernel(grain=8192)
 def _fill_directions(pixel: int, camera: Buffer, directions: Buffer) -> None:
     row, column = divmod(pixel, directions.shape[1])
-    put_vector(directions, 3 * pixel, pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))[1])
+    store_vector(directions, 3 * pixel, pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))[1])
 
 
-def pixels_of(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:
+def project_points(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:
     """Project world points (n, 3) to pixel coordinates (n, 2). Points behind the camera land far outside."""
     box = Box(np.ones(3), -camera.position)
     relative = np.ascontiguousarray(box.to_unit(points), np.float32)
@@ -249,7 +249,7 @@ def pixels_of(camera: Camera, points: ArrayLike) -> NDArray[np.float32]:
     return pixels
 
 
-@kernel(share=8192)
+@kernel(grain=8192)
 def _project_points(i: int, camera: Buffer, points: Buffer, pixels: Buffer) -> None:
     x, y, _, in_front = project(camera, vector_at(points[i], 0), 0.0)
     store(pixels, 2 * i, where(in_front, x, -1e6))

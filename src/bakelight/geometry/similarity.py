@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.geometry.camera import Camera, some_of, spread_of, unit
+from bakelight.geometry.camera import Camera, sample_indices, spread_of, unit
 
 # Two reconstructions of the same photos differ by less, in radians and in spreads of the cameras.
 _MAX_ROTATION, _MAX_SHIFT = 0.09, 0.15
@@ -70,7 +70,7 @@ def fit_to_cameras(cameras: Sequence[Camera], targets: Sequence[Camera]) -> Simi
     """The similarity that takes most of the cameras, and at least two, to their targets. None if there is none."""
     if len(cameras) < 2:
         return None
-    chosen = some_of(len(cameras), _MAX_PAIRED)
+    chosen = sample_indices(len(cameras), _MAX_PAIRED)
     cameras, targets = [cameras[index] for index in chosen], [targets[index] for index in chosen]
     starts, ends = (np.array([camera.pose[:3] for camera in group]) for group in (cameras, targets))
     rotations = ends[..., :3] @ starts[..., :3].mT

@@ -29,7 +29,7 @@ from bakelight.compute import (
 )
 from bakelight.geometry.rays import vector_at
 
-MAX_REACH = 15  # the largest skip distance that a nibble holds
+MAX_SKIP_DISTANCE = 15  # the largest skip distance that a nibble holds
 
 
 class GridRay(NamedTuple):
@@ -51,10 +51,10 @@ def skip_distances(occupied: NDArray[np.bool_]) -> NDArray[np.int32]:
     Unlike one distance for all directions, this lets a ray that grazes or leaves a surface skip at once. Occupied
     cells get 0. Nibble 4x + 2y + z is for rays that run down the axes whose bit is set.
     """
-    side, margin = len(occupied), MAX_REACH - 1
+    side, margin = len(occupied), MAX_SKIP_DISTANCE - 1
     empty = np.pad(~occupied, margin, constant_values=True).view(np.uint8)  # cubes of the current side, by low corner
     distances = np.zeros((8, side, side, side), np.uint8)
-    for grown in range(MAX_REACH):
+    for grown in range(MAX_SKIP_DISTANCE):
         for octant, (x, y, z) in enumerate(itertools.product((margin, margin - grown), repeat=3)):
             distances[octant] += empty[x : x + side, y : y + side, z : z + side]
         empty = empty[1:] & empty[:-1]

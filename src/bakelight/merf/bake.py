@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.compute.host.clock import seconds_taken
-from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.geometry.camera import Camera, sample_indices, within_pixels
 from bakelight.merf.config import MerfBakeConfig
 from bakelight.merf.grid.masks import block_values_in_use, texels_in_use
 from bakelight.merf.grid.rendering import VisibilityGrid
@@ -47,7 +47,7 @@ def survey(
     from scipy.ndimage import binary_dilation  # slow to import, and viewing does not need it
 
     cells = len(scene.occupied)
-    visibility = VisibilityGrid.blank(2 * cells, len(scene.lattice.table), min_weight)
+    visibility = VisibilityGrid.blank(2 * cells, len(scene.triplanes.table), min_weight)
     cameras = surveying_cameras(scene.about.cameras, cells, rays_per_cell)
     for view, camera in enumerate(cameras):
         on_view(view / len(cameras))
@@ -62,7 +62,7 @@ def survey(
 def seconds_to_survey(scene: Merf, rays_per_cell: int) -> float:
     """Estimate how long `survey` takes, by timing a few of the views."""
     cameras = surveying_cameras(scene.about.cameras, len(scene.occupied), rays_per_cell)
-    timed = [cameras[view] for view in some_of(len(cameras), 1 + len(cameras) // 30)]
+    timed = [cameras[view] for view in sample_indices(len(cameras), 1 + len(cameras) // 30)]
     scene.render(timed[0].resized(1, 1))  # builds what rendering needs
     return seconds_taken(lambda: [scene.render(camera) for camera in timed]) * len(cameras) / len(timed)
 
@@ -103,7 +103,7 @@ def _passes_median(visibility: Buffer, x: int, y: int, z: int) -> bool:
     return marked >= 4
 
 
-@kernel(share=256)
+@kernel(grain=256)
 def _filter_cells(index: int, cells: Buffer, visibility: Buffer, kept: Buffer) -> None:
     x, y, z = cells[index, 0], cells[index, 1], cells[index, 2]
     if _any_of_eight(visibility, 2 * x, 2 * y, 2 * z):
@@ -115,12 +115,12 @@ def _filter_cells(index: int, cells: Buffer, visibility: Buffer, kept: Buffer) -
 
 def trimmed(trained: Merf, seen: VisibleCells) -> Merf:
     """The scene with only the `seen` cells and blocks. The values that remain are the trained ones, byte for byte."""
-    rounded = trained.lattice.rounded()
+    rounded = trained.triplanes.rounded()
     present = seen.blocks & rounded.present
-    lattice = TriplaneGrid.of_bytes(rounded.planes.copy(), rounded.blocks[rounded.table[present]], present)
-    _zero_unused(lattice.planes, texels_in_use(seen.cells, lattice.plane_resolution))
-    _zero_unused(lattice.blocks, block_values_in_use(seen.cells, lattice))
-    return replace(Merf.of(trained), lattice=lattice, occupied=seen.cells)
+    triplanes = TriplaneGrid.of_bytes(rounded.planes.copy(), rounded.blocks[rounded.table[present]], present)
+    _zero_unused(triplanes.planes, texels_in_use(seen.cells, triplanes.plane_resolution))
+    _zero_unused(triplanes.blocks, block_values_in_use(seen.cells, triplanes))
+    return replace(Merf.of(trained), triplanes=triplanes, occupied=seen.cells)
 
 
 def _zero_unused(values: NDArray[np.uint8], used: NDArray[np.bool_]) -> None:

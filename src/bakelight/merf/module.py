@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bakelight.compute import device_full, device_zeros, once_a_device, to_device
+from bakelight.compute import cached_per_device, device_full, device_zeros, to_device
 from bakelight.compute.dense import array_of
 from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Rays
 from bakelight.merf.grid import rendering
 from bakelight.merf.grid.marching import MarchParams
-from bakelight.merf.grid.sampling import evaluate_lattice, spread_gradients
+from bakelight.merf.grid.sampling import evaluate_triplanes, spread_gradients
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import TriplaneGrid
 from bakelight.merf.train.adagrad import join_copies
@@ -43,7 +43,7 @@ class MerfField(SceneModule):
         self._original, self.about = Merf.of(scene), scene.about
         self.planes, self.blocks, self.deferred = (
             nn.Parameter(torch.tensor(values, dtype=torch.float32, device="cpu"))
-            for values in (*scene.lattice[:2], scene.deferred)
+            for values in (*scene.triplanes[:2], scene.deferred)
         )
 
     def extra_repr(self) -> str:
@@ -52,16 +52,16 @@ class MerfField(SceneModule):
     def scene(self) -> Merf:
         """A copy as a scene, rounded to bytes. Values that neighbouring blocks share become their mean."""
         planes, blocks, deferred = (values.copy() for values in self.finite_values())
-        lattice = self._original.lattice._replace(planes=planes, blocks=blocks)
-        join_copies(len(blocks), lattice, np.zeros(blocks.shape, np.float32), lattice.corners())
-        return replace(self._original, lattice=lattice.rounded(), deferred=deferred, about=self.about)
+        triplanes = self._original.triplanes._replace(planes=planes, blocks=blocks)
+        join_copies(len(blocks), triplanes, np.zeros(blocks.shape, np.float32), triplanes.corners())
+        return replace(self._original, triplanes=triplanes.rounded(), deferred=deferred, about=self.about)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        lattice = self._original.lattice
+        triplanes = self._original.triplanes
         return {
-            "planes": lattice.planes.shape,
-            "blocks": lattice.blocks.shape,
+            "planes": triplanes.planes.shape,
+            "blocks": triplanes.blocks.shape,
             "deferred": self._original.deferred.shape,
         }
 
@@ -70,14 +70,14 @@ class MerfField(SceneModule):
         return self._original
 
     def rays(self, origins: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        return rays_within(self._original.placement.box, origins, directions, self._original.placement.rotation)
+        return rays_within(self._original.transform.box, origins, directions, self._original.transform.rotation)
 
     def draw(self, values: Sequence[Tensor], rays: Rays) -> Framebuffer:
         planes, blocks, deferred = map(array_of, values)
         target = Framebuffer.blank(len(rays.origins), self.about.background)
         volume = rendering.MerfVolume(self._triplanes(planes, blocks), self._march_params, deferred)
         rendering.render_rays(len(rays.origins), volume, rays, target)
-        return target.with_depth_times(self._original.placement.radius)
+        return target.scale_depth(self._original.transform.radius)
 
     def passes(self, pixels: Tensor) -> Tensor:
         return pixels < 1
@@ -86,7 +86,7 @@ class MerfField(SceneModule):
         self, values: Sequence[Tensor], rays: Rays, upstream: Upstream, losses: Losses, sums: list[Any]
     ) -> None:
         planes, blocks, deferred = map(array_of, values)
-        upstream = upstream._replace(depth=upstream.depth * float(self._original.placement.radius))
+        upstream = upstream._replace(depth=upstream.depth * float(self._original.transform.radius))
         source = _ParameterSource(self._triplanes(planes, blocks))
         tracer, start, count = MerfTracer(source, deferred), 0, MAX_RAYS // 2
         while start < len(rays.origins):
@@ -100,16 +100,16 @@ class MerfField(SceneModule):
             spread_gradients(tracer.sample_count, *spread, groups=4, in_order=True)
             start += size
 
-    @once_a_device
+    @cached_per_device
     def _table(self) -> NDArray[np.int32]:
-        return to_device(self._original.lattice.table)
+        return to_device(self._original.triplanes.table)
 
-    @once_a_device
+    @cached_per_device
     def _march_params(self) -> MarchParams:
         return to_device(self._original.march_params)
 
     def _triplanes(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> TriplaneGrid:
-        return self._original.lattice._replace(planes=planes, blocks=blocks, table=self._table)
+        return self._original.triplanes._replace(planes=planes, blocks=blocks, table=self._table)
 
 
 class _ParameterSource:
@@ -117,8 +117,8 @@ class _ParameterSource:
 
     min_alpha = float(rendering.MIN_ALPHA)
 
-    def __init__(self, lattice: TriplaneGrid) -> None:
-        self._triplanes, self.points = lattice, device_zeros((3, _SAMPLES))
+    def __init__(self, triplanes: TriplaneGrid) -> None:
+        self._triplanes, self.points = triplanes, device_zeros((3, _SAMPLES))
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_lattice(count, self._triplanes, self.points, start, values)
+        evaluate_triplanes(count, self._triplanes, self.points, start, values)

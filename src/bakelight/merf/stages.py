@@ -159,7 +159,7 @@ class Place:
         config = (
             sizes_for(framing, Settings(), self._config, context.effort) if aligning else self._sizes
         ).config.train
-        points, cameras = framing.placement.points(cloud.points), supervision.cameras[: images.training_views]
+        points, cameras = framing.transform.points(cloud.points), supervision.cameras[: images.training_views]
         allowed = cells_in_view(cameras, config.occupancy_level)
         if face_one_way(cameras) and not framing.walk_through:  # else real walls too are near, and seen by few
             allowed &= ~open_air(cameras, points, cloud.views, config.occupancy_level)
@@ -179,10 +179,10 @@ class Place:
         return sizes_for(self.framing, self._task.settings, self._config, self._task.effort)
 
     def _supervision(self, images: TrainingImages, calibration: Calibration) -> Supervision:
-        seed, placement, background = self._task.settings.seed, self.framing.placement, self.about.background
+        seed, transform, background = self._task.settings.seed, self.framing.transform, self.about.background
         matte, config = deferred.matte_weights(seed), self._config.train
         return Supervision(
-            images, placement, background, matte, seed, config.validation_rays, calibration, self._task.loss
+            images, transform, background, matte, seed, config.validation_rays, calibration, self._task.loss
         )
 
     def _surfaces_of(self, trainer: HashFieldTrainer) -> _Surfaces:
@@ -220,7 +220,7 @@ def _retuner(scene: Merf, task: Task) -> GridTuner:
     config = replace(config, first_lr_scale=config.retune_lr_scale)
     supervision = Supervision(
         task.images,
-        scene.placement,
+        scene.transform,
         scene.about.background,
         scene.deferred,
         settings.seed,
@@ -238,7 +238,7 @@ def _retune(field: Merf, task: Task, context: Context) -> TrainedGrid:
 
 def _seconds_to_write(scene: Merf) -> float:
     """The time to save a scene. Rounding and copying its values take about as long again as writing them."""
-    return 1.7 * seconds_to_write(scene.lattice.planes.nbytes + scene.lattice.blocks.nbytes)
+    return 1.7 * seconds_to_write(scene.triplanes.planes.nbytes + scene.triplanes.blocks.nbytes)
 
 
 def _min_seconds(_: object) -> float:

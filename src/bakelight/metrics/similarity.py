@@ -33,7 +33,7 @@ def ssim_map(picture: NDArray[np.floating], target: NDArray[np.floating]) -> NDA
     return result
 
 
-@tile_kernel(share=128)
+@tile_kernel(grain=128)
 def _ssim_columns(tile: Tile, picture: Buffer, target: Buffer, weights: Buffer, result: Buffer) -> None:
     """Go down a tile of columns. Each row is blurred once, and kept in a ring while the window covers it."""
     ring, n, zero = scratch_floats(_RING_SIZE, tile.lane), length_of(tile.lane), broadcast(0.0, tile.lane)
@@ -41,7 +41,7 @@ def _ssim_columns(tile: Tile, picture: Buffer, target: Buffer, weights: Buffer, 
         x = y = squares = products = zero
         for tap in range(WINDOW):
             offset = 3 * (row * picture.shape[1] + tap) + tile.first
-            x_tap, y_tap = masked_load(picture, offset, tile.live), masked_load(target, offset, tile.live)
+            x_tap, y_tap = masked_load(picture, offset, tile.active), masked_load(target, offset, tile.active)
             x, y = x + x_tap * weights[tap], y + y_tap * weights[tap]
             squares += (x_tap * x_tap + y_tap * y_tap) * weights[tap]
             products += x_tap * y_tap * weights[tap]
@@ -64,4 +64,4 @@ def _ssim_columns(tile: Tile, picture: Buffer, target: Buffer, weights: Buffer, 
             products += load(ring, offset + 3 * n, tile.lane) * weights[tap]
         numerator = (2.0 * x * y + _C1) * (2.0 * (products - x * y) + _C2)
         denominator = (x * x + y * y + _C1) * (squares - x * x - y * y + _C2)
-        masked_store(result, 3 * top * result.shape[1] + tile.first, numerator / denominator, tile.live)
+        masked_store(result, 3 * top * result.shape[1] + tile.first, numerator / denominator, tile.active)

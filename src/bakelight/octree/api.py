@@ -1,6 +1,6 @@
 """What the pipeline needs to open, crop and compress an octree. Nothing here loads PyTorch."""
 
-from bakelight.octree.compression.codec import read_packed
+from bakelight.octree.compression.codec import read_compressed
 from bakelight.octree.compression.compressor import compress, preview
 from bakelight.octree.tree.cropping import edited, extent
 from bakelight.octree.tree.octree import Octree, read_plain
@@ -11,4 +11,4 @@ __all__ = ["compress", "edited", "extent", "preview", "read_scene"]
 
 
 def read_scene(section: Manifest, arrays: Arrays, about: About) -> Octree:
-    return {"plain": read_plain, "packed": read_packed}[section["encoding"]](section, arrays, about)
+    return {"plain": read_plain, "packed": read_compressed}[section["encoding"]](section, arrays, about)

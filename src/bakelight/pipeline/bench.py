@@ -50,4 +50,4 @@ def bench(
             start = time.perf_counter()
             loaded.render(camera)
             seconds.append(time.perf_counter() - start)
-    return Speed(1e3 * statistics.median(seconds), len(chosen), size, thread_count(), used.spoken)
+    return Speed(1e3 * statistics.median(seconds), len(chosen), size, thread_count(), used.description)

@@ -16,7 +16,7 @@ from bakelight.capture.images import Size, grey_of, read_header, read_rgba
 from bakelight.capture.memory_budget import bytes_needed, fitting_downscale
 from bakelight.capture.reader import open_input
 from bakelight.errors import BakelightError, BakelightWarning, warn
-from bakelight.geometry.camera import Camera, some_of, spread_of, up_direction
+from bakelight.geometry.camera import Camera, sample_indices, spread_of, up_direction
 from bakelight.training.data.images import TrainingImages
 from bakelight.training.data.silhouettes import warn_of_odd_masks
 from bakelight.training.init.pose_check import pose_fault
@@ -97,7 +97,7 @@ def _check_masks(capture: Capture) -> None:
     if len(photos) < _MASK_SAMPLE:
         return
     try:
-        sample = read([photos[view] for view in some_of(len(photos), _MASK_SAMPLE)])
+        sample = read([photos[view] for view in sample_indices(len(photos), _MASK_SAMPLE)])
         odd = read(photos).odd_masks() if sample.masked or sample.on_white() else []
     except BakelightError as error:
         warn(" ".join(str(error).splitlines()))

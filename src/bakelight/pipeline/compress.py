@@ -13,7 +13,7 @@ from bakelight.events import Report, silent
 from bakelight.pipeline import methods
 from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.photos import for_training, show_photos
+from bakelight.pipeline.photos import read_for_training, register_photos
 from bakelight.provenance import Origin
 from bakelight.public import public
 from bakelight.scene.scene import Scene
@@ -63,7 +63,9 @@ def compressed(scene: Scene, max_bytes: int | None, capture: Capture | None, rep
         return scene
     images = None
     if capture is not None:
-        scene, images = show_photos(scene, for_training(capture, report, **scene.about.reading_options())[0], report)
+        scene, images = register_photos(
+            scene, read_for_training(capture, report, **scene.about.reading_options())[0], report
+        )
     with on_device("cpu"):
         return methods.method_of(scene).api().compress(scene, max_bytes, images, report)
 

@@ -202,7 +202,7 @@ def resolved_for(scene: Scene, settings: Settings) -> tuple[Scene, Settings]:
     return scene, replace(settings, config=(inherited or {}) | settings.overrides)
 
 
-def suited_to(images: TrainingImages, settings: Settings) -> tuple[Method[Any], str]:
+def choose_method(images: TrainingImages, settings: Settings) -> tuple[Method[Any], str]:
     """The method to use, and a sentence that says so."""
     if name := _asked_for(settings):
         reason = "as asked"

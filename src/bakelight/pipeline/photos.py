@@ -24,7 +24,7 @@ _MASK_NOTES = {
 }
 
 
-def for_training(
+def read_for_training(
     source: CaptureLike, report: Report, holdout: int | None, masks: str | None, downscale: int | None = None
 ) -> tuple[Capture, int]:
     """Read a capture, and return it with its downscale factor: by default the smallest that fits in memory."""
@@ -47,7 +47,7 @@ def training_views(capture: Capture) -> tuple[TrainingView, ...]:
     return tuple(map_on_threads(lambda photo: TrainingView(photo.name, photo.fingerprint(), photo.camera), photos))
 
 
-def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
+def capture_digest(capture: Capture, views: Sequence[TrainingView]) -> str:
     """A digest that tells apart any two captures that would train differently. `views` are its `training_views`."""
     photos, digest = capture.within("train"), hashlib.sha256(camera_table([view.camera for view in views]).tobytes())
     cameras = [view.camera for view in views]
@@ -59,9 +59,9 @@ def digest_of(capture: Capture, views: Sequence[TrainingView]) -> str:
     return digest.hexdigest()[:16]
 
 
-def show_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, TrainingImages]:
+def register_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, TrainingImages]:
     """Register a capture to a scene. Returns the scene with those photos on record, and their corrected images."""
     capture = register(scene, capture, report)
     views = training_views(capture)
-    corrections = [view.correction for view in scene.about.recognised(views)]
-    return scene.having_seen(views), TrainingImages.read(capture).corrected(corrections)
+    corrections = [view.correction for view in scene.about.with_known_corrections(views)]
+    return scene.with_training_views(views), TrainingImages.read(capture).corrected(corrections)

@@ -16,7 +16,7 @@ from bakelight.pipeline.job.signals import stopping_at_signals
 from bakelight.pipeline.job.workspace import Workspace, occupying
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.paths import CAPTURE_FOLDER, OBJECT_FOLDER
-from bakelight.pipeline.photos import digest_of, training_views
+from bakelight.pipeline.photos import capture_digest, training_views
 from bakelight.public import public
 from bakelight.settings import Settings
 
@@ -81,7 +81,7 @@ def object_in(
     """Cut the object out of a capture into `output`/object, and return that data set."""
     from bakelight.segmentation.dataset import cut_object  # which loads PyTorch
 
-    digest = digest_of(capture, training_views(capture))
+    digest = capture_digest(capture, training_views(capture))
     cut_object(capture, digest, output / OBJECT_FOLDER, at, None if weights is None else Path(weights), force, report)
     return read_capture(output / OBJECT_FOLDER)
 

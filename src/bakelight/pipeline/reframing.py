@@ -21,17 +21,17 @@ def reframed(scene: Scene, view: View, box: Region, extent: Region) -> View | No
 
     `box` is what it was cropped to, and `extent` is where its method says that it lies.
     """
-    bounds = extent if box.holds(extent.centre) and extent.radius < box.radius else box
+    bounds = extent if box.contains(extent.centre) and extent.radius < box.radius else box
     centre, radius = _bounding_sphere(_surface_points(scene, view, bounds), bounds)
     offset, half_fov = view.position - centre, math.radians(view.fov) / 2
     distance, backward = float(np.linalg.norm(offset)), unit(np.subtract(view.position, view.target))
     if distance <= radius or scene.about.walk_through:
-        stands_in_a_place = box.holds(view.position) and scene.render(view.camera(64)).alpha.mean() > 0.5
+        stands_in_a_place = box.contains(view.position) and scene.render(view.camera(64)).alpha.mean() > 0.5
         if stands_in_a_place:
             return None
     else:
         half_size, off_centre = math.asin(radius / distance), math.acos(np.clip(backward @ offset / distance, -1, 1))
-        if _MIN_FILL * half_fov <= half_size <= _MARGIN * half_fov - off_centre and box.holds(view.target):
+        if _MIN_FILL * half_fov <= half_size <= _MARGIN * half_fov - off_centre and box.contains(view.target):
             return None
     distance = max(_MARGIN * radius / math.sin(half_fov), _NEAREST * distance)
     position = centre + distance * (unit(offset) if offset.any() else backward)

@@ -21,7 +21,7 @@ from bakelight.export.video.camera_path import CameraPath, PathCrop
 from bakelight.export.video.plan import MAX_SIDE, film_cameras, is_folder, resolve_path
 from bakelight.export.video.tours import TOURS
 from bakelight.formatting import format_list
-from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.geometry.camera import Camera, sample_indices, within_pixels
 from bakelight.pipeline import methods
 from bakelight.pipeline.load import SceneLike, files_of, load, load_baked
 from bakelight.pipeline.outputs import Outputs, is_remakeable
@@ -128,7 +128,7 @@ def _strips(camera: Camera, multiple: int) -> list[Camera]:
 
 
 def _depth_range(scene: Scene, cameras: list[Camera]) -> DepthRange:
-    some = [cameras[index] for index in some_of(len(cameras), _RANGE_FRAMES)]
+    some = [cameras[index] for index in sample_indices(len(cameras), _RANGE_FRAMES)]
     return DepthRange.of(map(scene.render, within_pixels(some, _RANGE_PIXELS)))
 
 

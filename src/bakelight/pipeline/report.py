@@ -18,7 +18,7 @@ from bakelight.export.report.comparison import Comparison, ReportPhoto, compare,
 from bakelight.export.report.measurements import Curve, Measurements
 from bakelight.export.report.page import write_page
 from bakelight.export.report.verdict import judge
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, sample_indices
 from bakelight.pipeline import methods
 from bakelight.scene.metadata import recorded_name
 from bakelight.scene.scene import Scene
@@ -54,10 +54,10 @@ def write_report(
     def sample(photos: list[Photo], pixels: float) -> list[ReportPhoto]:
         shots = [
             ReportPhoto.of(photos[i], trained.get(recorded_name(photos[i].name)), _MAX_SIDE)
-            for i in some_of(len(photos), _MAX_PHOTOS)
+            for i in sample_indices(len(photos), _MAX_PHOTOS)
         ]
         photo_pixels = max((shot.photo.camera.width * shot.photo.camera.height for shot in shots), default=1)
-        return [shots[index] for index in some_of(len(shots), max(int(pixels / photo_pixels), _MIN_PHOTOS))]
+        return [shots[index] for index in sample_indices(len(shots), max(int(pixels / photo_pixels), _MIN_PHOTOS))]
 
     scored, checked = sample(tests or training, _SCORED_PIXELS), sample(training, _READ_PIXELS)
     report(Progress("report", 0))

@@ -16,7 +16,7 @@ from bakelight.pipeline.job.budget import announce, default_seconds
 from bakelight.pipeline.job.runner import Runner
 from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.photos import for_training, show_photos
+from bakelight.pipeline.photos import read_for_training, register_photos
 from bakelight.pipeline.train import custom_loss
 from bakelight.public import public
 from bakelight.scene.scene import Scene
@@ -50,13 +50,13 @@ def tune(
     with on_device(chosen.device), excluding_pauses():
         runner = Runner(report, stop)
         downscale = 1 if chosen.downscale is None and chosen.published else chosen.downscale
-        posed, _ = for_training(capture, runner.emit, chosen.holdout, chosen.masks, downscale)
+        posed, _ = read_for_training(capture, runner.emit, chosen.holdout, chosen.masks, downscale)
         require_scene_name(Path(output))
         Outputs(force, files_of(scene), posed.files()).claim(Path(output))
         default = max(_TIME_FRACTION * default_seconds(posed), _MIN_SECONDS)
         runner.seconds = math.inf if chosen.steps else chosen.seconds or default
         announce(runner, posed, chosen.steps)
-        given, images = show_photos(given, posed, runner.emit)
+        given, images = register_photos(given, posed, runner.emit)
         read_with = {"holdout": chosen.holdout, "masks": chosen.masks}
         given = given.with_about(replace(given.about, settings=given.about.settings | read_with))
         task = Task(images, given.about, chosen, chosen.steps, runner.seconds, loss=custom_loss(loss))

@@ -20,7 +20,7 @@ MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK_BYTES = 1 << 24
 _MAX_DEFLATE_RATIO = 1032  # the most that DEFLATE can compress by
-DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError  # what a broken zip raises
+ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError  # what a broken zip raises
 
 Manifest = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise SceneError(f"{path}: cannot be read ({error.strerror or error}).", "Check the path.") from error
-    except DAMAGE as error:
+    except ZIP_ERRORS as error:
         raise SceneError(
             f"{path}: is cut short, damaged or not a scene ({error}).",
             "Give a .bake file, an svox .npz file or a MERF folder, or copy this one again.",
@@ -87,14 +87,14 @@ def read_arrays(path: Path, manifest: Manifest) -> Arrays:
         return {name: _read_array(archive, name, **entry) for name, entry in manifest["arrays"].items()}
 
 
-def is_whole(path: Path) -> bool:
+def is_intact(path: Path) -> bool:
     """Whether every part of the file matches its checksum."""
     with suppress(BakelightError), reading(path), zipfile.ZipFile(path) as archive:
         return archive.testzip() is None
     return False
 
 
-def honest_size(entry: zipfile.ZipInfo) -> int:
+def checked_size(entry: zipfile.ZipInfo) -> int:
     """A zip member's declared size. Raises `ValueError` if that is more than DEFLATE could produce."""
     if entry.file_size > _MAX_DEFLATE_RATIO * (entry.compress_size + 1):
         raise ValueError(f"{entry.filename} claims to be larger than it can be")
@@ -103,7 +103,7 @@ def honest_size(entry: zipfile.ZipInfo) -> int:
 
 def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: list[int]) -> NDArray[Any]:
     entry = archive.getinfo(f"{name}.bin")
-    if dtype not in _DTYPES or math.prod(shape) * np.dtype(dtype).itemsize != honest_size(entry):
+    if dtype not in _DTYPES or math.prod(shape) * np.dtype(dtype).itemsize != checked_size(entry):
         raise ValueError(f"the array {name} does not match the manifest")
     raw = np.empty(entry.file_size, np.uint8)
     with archive.open(entry) as file:

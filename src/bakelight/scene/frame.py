@@ -38,7 +38,7 @@ class Framebuffer(NamedTuple):
         """Allocate `count` uninitialised pixels on the current device."""
         return cls(device_empty((count, 4)), device_empty((count,)), background_channels(background))
 
-    def with_depth_times(self, unit: float) -> "Framebuffer":
+    def scale_depth(self, unit: float) -> "Framebuffer":
         """Multiply the depths by `unit` in place, and return this framebuffer."""
         self.depth[...] *= unit
         return self
@@ -93,7 +93,7 @@ class Frame:
         return Image.fromarray(rgba).convert("RGBA" if transparent else "RGB")
 
 
-@kernel(share=1 << 15)
+@kernel(grain=1 << 15)
 def _to_bytes(pixel: int, frame: Framebuffer, transparent: bool, rgba: Buffer) -> None:
     values = load(frame.pixels, 4 * pixel, 4)
     if transparent:

@@ -52,7 +52,7 @@ class Region(NamedTuple):
     def radius(self) -> float:
         return float(np.linalg.norm(self.high - self.low)) / 2
 
-    def holds(self, points: ArrayLike, margin: ArrayLike = 0) -> NDArray[np.bool_]:
+    def contains(self, points: ArrayLike, margin: ArrayLike = 0) -> NDArray[np.bool_]:
         """Whether points (…, 3) are inside. `margin` moves the walls outwards, and may differ by point and axis."""
         along = np.asarray(points) @ self.axes.T
         return np.asarray((np.maximum(self.low - along, along - self.high) <= np.asarray(margin)).all(axis=-1))
@@ -191,7 +191,7 @@ class About:
         views = (view.corrected(correction) for view, correction in zip(self.trained_on, corrections, strict=True))
         return replace(self, trained_on=tuple(views))
 
-    def recognised(self, views: Iterable[TrainingView]) -> list[TrainingView]:
+    def with_known_corrections(self, views: Iterable[TrainingView]) -> list[TrainingView]:
         """Apply the recorded corrections to those views that have the photo and the pose of a training view."""
         known = {view.fingerprint: view for view in self.trained_on}
 

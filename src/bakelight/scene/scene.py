@@ -82,9 +82,9 @@ class Scene(ABC):
         """A copy that records this PSNR on its validation pixels."""
         return self.with_about(self.about.scored(psnr))
 
-    def having_seen(self, views: Iterable[TrainingView]) -> Self:
+    def with_training_views(self, views: Iterable[TrainingView]) -> Self:
         """A copy that records these training views too. Corrections that it already has for them are kept."""
-        seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.recognised(views))}
+        seen = {view.fingerprint: view for view in (*self.about.trained_on, *self.about.with_known_corrections(views))}
         return self.with_about(replace(self.about, trained_on=tuple(seen.values())))
 
     def fingerprint(self) -> str:

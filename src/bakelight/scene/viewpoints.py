@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.geometry.basis import even_directions
-from bakelight.geometry.camera import Camera, some_of, unit
+from bakelight.geometry.camera import Camera, sample_indices, unit
 from bakelight.scene.metadata import About, View
 
 _IMAGE_SIZE = 800  # pixels along each side of an invented camera's image
@@ -17,7 +17,7 @@ _RING_POSITIONS = 50
 def viewpoints(about: About, max_views: int, invent: Callable[[View, int], list[Camera]]) -> list[Camera]:
     """Up to `max_views` training cameras or, if the scene records none, `invent(opening view, max_views)`."""
     if cameras := about.cameras:
-        return [cameras[index] for index in some_of(len(cameras), max_views)]
+        return [cameras[index] for index in sample_indices(len(cameras), max_views)]
     return invent(about.view, max_views)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.rays import Box, camera_rays, pixels_of
+from bakelight.geometry.rays import Box, camera_rays, project_points
 
 SIDE = 128  # of masks and outlines, which are stretched to squares
 _CELLS = 56
@@ -31,7 +31,7 @@ class Solid(NamedTuple):
         centres = box.to_world((np.indices([_CELLS] * 3).reshape(3, -1).T + 0.5) / _CELLS)
         framed, votes = np.zeros((2, len(centres)))
         for camera, mask in zip(cameras, masks, strict=True):
-            pixels = np.floor(pixels_of(camera.resized(SIDE, SIDE), centres)).astype(np.intp)
+            pixels = np.floor(project_points(camera.resized(SIDE, SIDE), centres)).astype(np.intp)
             inside = ((pixels >= 0) & (pixels < SIDE)).all(axis=1)
             framed += inside
             votes[inside] += mask[pixels[inside, 1], pixels[inside, 0]]

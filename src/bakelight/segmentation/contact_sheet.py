@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from bakelight.capture.capture import Photo
 from bakelight.compute import map_on_threads
 from bakelight.files import atomic_write
-from bakelight.geometry.rays import pixels_of
+from bakelight.geometry.rays import project_points
 from bakelight.segmentation.pngs import read_alpha
 
 _SIDE, _LABEL = 256, 18
@@ -34,7 +34,7 @@ def draw_sheet(cutouts: dict[Photo, Path], kept: Container[Photo], centre: NDArr
             shown.paste(picture, mask=read_alpha(cutouts[photo]).resize(picture.size))
         shown = orientation.turn(shown, orientation.upright)
         x, y = (
-            orientation.move(pixels_of(photo.camera, [centre])[0] / photo.size, orientation.upright)
+            orientation.move(project_points(photo.camera, [centre])[0] / photo.size, orientation.upright)
             * photo.upright_size
         )
         labelled = Image.new("RGB", (shown.width, shown.height + _LABEL), "white")

@@ -12,7 +12,7 @@ from PIL import Image
 
 from bakelight.capture.capture import Capture, Photo
 from bakelight.capture.footage import RECORD
-from bakelight.capture.layouts.transforms import frame_of
+from bakelight.capture.layouts.transforms import frame_from_camera
 from bakelight.capture.records import is_made_from, set_aside, write_record
 from bakelight.compute import map_on_threads
 from bakelight.errors import CaptureError, OutputRefused
@@ -42,7 +42,7 @@ def cut_object(
     `digest` identifies the capture, and `at` is the text of --object-at.
     """
     prompt, segmenter = read_prompt(at, capture) if at else None, cache(lambda: Segmenter(weights))
-    frames = {photo: frame_of(photo.camera) for photo in capture.photos}
+    frames = {photo: frame_from_camera(photo.camera) for photo in capture.photos}
     recorded_at = at and at.rpartition("/")[2]  # a photo's folders may tell whose it is
     record, finished = {"photos": digest, "at": recorded_at, "masks": capture.masks}, (folder / _POSES).is_file()
     used = folder.exists() and any(folder.glob("[!.]*"))

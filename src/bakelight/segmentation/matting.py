@@ -6,7 +6,7 @@ from PIL import Image
 from scipy import ndimage
 
 from bakelight.capture.capture import Photo
-from bakelight.geometry.rays import pixels_of
+from bakelight.geometry.rays import project_points
 from bakelight.segmentation.consensus import SIDE, Solid, overlap
 from bakelight.segmentation.segmenter import Segmenter
 
@@ -17,7 +17,7 @@ _SPECK = 0.01  # parts and holes under this fraction of the object's area are th
 
 def cut_out(photo: Photo, solid: Solid, segmenter: Segmenter) -> tuple[NDArray[np.uint8], float]:
     """The photo as straight RGBA with only the object, and the overlap of its mask with the solid's outline."""
-    rgba, size, pixels = photo.read().copy(), np.array(photo.size), pixels_of(photo.camera, solid.points())
+    rgba, size, pixels = photo.read().copy(), np.array(photo.size), project_points(photo.camera, solid.points())
     if not (outline := solid.outline(photo.camera)).any():
         return rgba, 0
     corners = np.percentile(pixels[(np.abs(pixels) < 1e5).all(axis=1)], (0, 100), axis=0).clip(0, size)

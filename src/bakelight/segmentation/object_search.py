@@ -13,10 +13,10 @@ from bakelight.capture.images import grey_of
 from bakelight.errors import CaptureError, SettingError
 from bakelight.events import Progress, Report
 from bakelight.geometry.camera import point_looked_at
-from bakelight.geometry.rays import Box, camera_rays, pixels_of
+from bakelight.geometry.rays import Box, camera_rays, project_points
 from bakelight.segmentation.consensus import SIDE, Mask, Solid, find_consensus, overlap
 from bakelight.segmentation.segmenter import Candidate, Segmenter
-from bakelight.training.data.silhouettes import border_share
+from bakelight.training.data.silhouettes import border_fraction
 from bakelight.training.init.stereo import find_points
 
 _KEY_VIEWS = 10
@@ -52,7 +52,7 @@ def read_prompt(text: str, capture: Capture) -> Prompt:
 
 def spread_out(photos: Sequence[Photo], centre: NDArray[np.float64], count: int) -> list[Photo]:
     """Choose up to `count` photos that have `centre` in frame, by farthest-point sampling, in their given order."""
-    framing = [p for p in photos if (np.abs(pixels_of(p.camera, [centre])[0] / p.size - 0.5) < 0.48).all()]
+    framing = [p for p in photos if (np.abs(project_points(p.camera, [centre])[0] / p.size - 0.5) < 0.48).all()]
     if len(framing) < max(3, len(photos) // 4):
         raise CaptureError("the cameras do not look at a common object.", ADVICE)
     sides = np.array([photo.camera.position - centre for photo in framing])
@@ -85,9 +85,9 @@ def find_object(capture: Capture, prompt: Prompt | None, segmenter: Segmenter, r
     keys, choices = spread_out(photos, centre, _KEY_VIEWS), list[list[Mask]]()
     for photo in keys:
         report(Progress("find", len(choices) / len(keys)))
-        found = segmenter.segment(Image.fromarray(photo.read()), pixels_of(photo.camera, [centre])[0] / photo.size)
+        found = segmenter.segment(Image.fromarray(photo.read()), project_points(photo.camera, [centre])[0] / photo.size)
         masks = sorted(map(as_mask, found), key=np.sum)
-        choices.append([mask for mask in masks if border_share(mask) < _MAX_BORDER] or masks[:1])
+        choices.append([mask for mask in masks if border_fraction(mask) < _MAX_BORDER] or masks[:1])
 
     cameras, solutions = [photo.camera for photo in keys], []
     for scale in range(3):
@@ -118,7 +118,7 @@ def _centre_of(capture: Capture, photo: Photo, mask: Mask) -> NDArray[np.float64
     else:
         cloud, _ = find_points([p.camera for p in photos], lambda view, size: grey_of(photos[view].read(), size))
         points = cloud.points
-    pixels = np.floor(pixels_of(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
+    pixels = np.floor(project_points(photo.camera.resized(SIDE, SIDE), points)).astype(np.intp)
     covered = ((pixels >= 0) & (pixels < SIDE)).all(axis=1) & mask[tuple(pixels.clip(0, SIDE - 1).T[::-1])]
     if covered.sum() < 3:
         raise CaptureError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import BinaryIO
 
-from bakelight.geometry.camera import Camera, some_of, spread_of
+from bakelight.geometry.camera import Camera, sample_indices, spread_of
 from bakelight.viewer.pages import CAMERAS, SCENE, STATUS, site_shell
 from bakelight.viewer.server import SiteServer
 
@@ -44,7 +44,7 @@ class LiveServer(SiteServer):
     def finish(self) -> None:
         self._state = "finished"
 
-    def see_off(self) -> None:
+    def wait_for_page(self) -> None:
         """Give an open page a moment to hear of the end, and to fetch the last scene."""
         if time.monotonic() - self._asked_at < _CLOSED_AFTER_SECONDS:
             self._goodbye.wait(_GOODBYE_SECONDS)
@@ -64,6 +64,6 @@ class LiveServer(SiteServer):
 
 
 def _frusta(cameras: Sequence[Camera]) -> list[list[list[float]]]:
-    shown = [cameras[index] for index in some_of(len(cameras), _MAX_CAMERAS)]
+    shown = [cameras[index] for index in sample_indices(len(cameras), _MAX_CAMERAS)]
     length = _FRUSTUM_LENGTH * spread_of(shown) if shown else 0
     return [camera.frustum(length).tolist() for camera in shown]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from bakelight.capture import limits
-from bakelight.capture.layouts.colmap_lenses import MODELS, lens
+from bakelight.capture.layouts.colmap_lenses import MODELS, camera_from_model
 from bakelight.capture.text_files import error_context, read_text
 from bakelight.errors import warn
 from bakelight.geometry.camera import Camera
@@ -116,7 +116,7 @@ def _binary_lens(cursor: _Cursor) -> tuple[int, Camera]:
     if model >= len(MODELS):
         raise ValueError(f"the lens model number {model} is not supported")
     name = list(MODELS)[model]
-    return number, lens(name, width, height, cursor.unpack(f"{len(MODELS[name])}d"))
+    return number, camera_from_model(name, width, height, cursor.unpack(f"{len(MODELS[name])}d"))
 
 
 def _binary_view(cursor: _Cursor) -> ColmapImage:
@@ -135,7 +135,7 @@ def _binary_point(cursor: _Cursor) -> ColmapPoint:
 def _text_lenses(lines: Iterator[str]) -> Iterator[tuple[int, Camera]]:
     for number, model, width, height, *parameters in map(str.split, lines):
         size = round(float(width)), round(float(height))
-        yield int(number), lens(model.upper(), *size, [float(parameter) for parameter in parameters])
+        yield int(number), camera_from_model(model.upper(), *size, [float(parameter) for parameter in parameters])
 
 
 def _text_views(lines: Iterator[str]) -> Iterator[ColmapImage]:

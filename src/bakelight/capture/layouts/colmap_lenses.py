@@ -36,7 +36,7 @@ _FITTED_TERMS = ("omega", "division", "alpha")
 _MAX_FIT_ERROR = 1e-4  # of the picture's longer side
 
 
-def lens(model: str, width: int, height: int, parameters: Sequence[float]) -> Camera:
+def camera_from_model(model: str, width: int, height: int, parameters: Sequence[float]) -> Camera:
     """A camera at the origin, for a COLMAP model's name and parameters."""
     if model not in MODELS:
         raise ValueError(f"the lens model {model} is not supported")

@@ -11,8 +11,8 @@ from trimesh.exchange.ply import load_ply
 from bakelight.capture import limits
 from bakelight.capture.capture import Photo, Sightings
 from bakelight.errors import warn
-from bakelight.geometry.camera import some_of
-from bakelight.geometry.rays import pixels_of
+from bakelight.geometry.camera import sample_indices
+from bakelight.geometry.rays import project_points
 
 # Every point is projected into every photo, and a laser's scan has millions. Training samples far fewer than this.
 _MAX_POINTS, _MAX_PHOTOS = 50_000, 500
@@ -28,9 +28,9 @@ def read_sightings(file: Path, photos: Sequence[Photo]) -> Sightings:
     except Exception as error:  # trimesh raises all kinds on a damaged file, and training can do without it
         return _without_points(file, f"cannot be read as a PLY ({getattr(error, 'strerror', None) or error})")
     nearest, distances = np.full(len(points), -1), np.full(len(points), np.inf)
-    for index in some_of(len(photos), _MAX_PHOTOS):
+    for index in sample_indices(len(photos), _MAX_PHOTOS):
         camera = replace(photos[index].camera, distortion=())  # which would fold points from far aside into view
-        pixels, to_camera = pixels_of(camera, points), np.linalg.norm(points - camera.position, axis=1)
+        pixels, to_camera = project_points(camera, points), np.linalg.norm(points - camera.position, axis=1)
         nearer = ((pixels >= 0) & (pixels <= photos[index].size)).all(axis=1) & (to_camera < distances)
         nearest[nearer], distances[nearer] = index, to_camera[nearer]
     if (in_view := nearest >= 0).mean() < _MIN_FRACTION_IN_VIEW:
@@ -48,7 +48,7 @@ def _read_points(file: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     points = np.array(content.get("vertices", ()), np.float64).reshape(-1, 3)
     if not len(finite := np.flatnonzero((np.abs(points) < 1e30).all(axis=1))):
         raise ValueError("it lists no points")
-    chosen, colours = finite[some_of(len(finite), _MAX_POINTS)], content.get("vertex_colors")
+    chosen, colours = finite[sample_indices(len(finite), _MAX_POINTS)], content.get("vertex_colors")
     return points[chosen], np.zeros(len(chosen)) if colours is None else colours[chosen, :3].mean(axis=1)
 
 
@@ -64,7 +64,7 @@ def _colours_disagree(
         photo, in_photo = replace(photos[view], camera=photos[view].camera.within_side(_COMPARED_SIDE)), views == view
         if in_photo.any():
             columns, rows = (
-                np.nan_to_num(pixels_of(photo.camera, points[in_photo])).clip(0, np.subtract(photo.size, 1)).T
+                np.nan_to_num(project_points(photo.camera, points[in_photo])).clip(0, np.subtract(photo.size, 1)).T
             )
             listed.append(greys[in_photo])
             seen.append(photo.read()[rows.astype(int), columns.astype(int), :3].mean(axis=1))

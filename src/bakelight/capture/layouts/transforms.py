@@ -62,7 +62,7 @@ def _sightings(file: Path, photos: list[Photo]) -> Sightings:
     return read_sightings(file, [photo for photo in photos if photo.split == "train"])
 
 
-def frame_of(camera: Camera) -> dict[str, Any]:
+def frame_from_camera(camera: Camera) -> dict[str, Any]:
     """The keys of a transforms.json frame that describe this camera."""
     terms = {name: value for name, value in zip(DISTORTION, camera.distortion, strict=False) if value}
     known = _DISTORTION_TERMS if camera.projection == "perspective" else _DISTORTION_TERMS[:4]

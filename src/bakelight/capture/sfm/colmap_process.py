@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bakelight.capture.images import Orientation, Size, read_rgba
-from bakelight.capture.masks import KEPT, read_mask
+from bakelight.capture.masks import KEEP_THRESHOLD, read_mask
 from bakelight.capture.sfm.shots import Shot
 from bakelight.compute import map_on_threads, thread_count
 from bakelight.compute.host.resources import usable_memory
@@ -65,7 +65,7 @@ def _write_small(shot: Shot, size: Size, work: Path, name: str, masked: bool) ->
     picture.save(work / "images" / name, compress_level=0)
     if masked:
         (work / "masks").mkdir(exist_ok=True)
-        kept.point(lambda level: 255 * (level >= KEPT)).save(work / "masks" / f"{name}.png", compress_level=1)
+        kept.point(lambda level: 255 * (level >= KEEP_THRESHOLD)).save(work / "masks" / f"{name}.png", compress_level=1)
 
 
 def _run(work: Path, report: Report) -> None:

@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from bakelight.compute.backends.detection import driver_release, find_driver
-from bakelight.compute.backends.device import mapped
+from bakelight.compute.backends.device import tree_map
 from bakelight.compute.backends.ptx import machine_code
 from bakelight.compute.backends.tensors import KERNEL_TYPES, TensorDevice, as_array
 from bakelight.compute.launch import THREADS_PER_BLOCK, Kernel, grid_for
@@ -36,7 +36,7 @@ def flatten(value: Any, words: list[int], kinds: list[Any]) -> None:
 
 def placeholders(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """Host values of the same types as the arguments, to compile for."""
-    return mapped(lambda v: np.empty([0] * v.ndim, KERNEL_TYPES[v.dtype]) if torch.is_tensor(v) else v, arguments)
+    return tree_map(lambda v: np.empty([0] * v.ndim, KERNEL_TYPES[v.dtype]) if torch.is_tensor(v) else v, arguments)
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -78,7 +78,7 @@ class Gpu(TensorDevice):
         self.self_test()
 
     @property
-    def spoken(self) -> str:
+    def description(self) -> str:
         return f"the {torch.cuda.get_device_name(self.torch_device)}"
 
     def get(self, tensor: torch.Tensor) -> NDArray[Any]:

@@ -19,11 +19,11 @@ class Device:
     """The CPU, and the base class of the other devices."""
 
     name = "cpu"
-    bulk = 1  # how many times larger than on a CPU a launch must be, to be worth its overhead
+    batch_scale = 1  # how many times larger than on a CPU a launch must be, to be worth its overhead
     registry: ClassVar[dict[str, Any]] = {}  # the other devices in use, by PyTorch's device type
 
     @property
-    def spoken(self) -> str:
+    def description(self) -> str:
         """The device's name in messages."""
         return "1 CPU thread" if thread_count() == 1 else f"{thread_count()} CPU threads"
 
@@ -66,11 +66,11 @@ def device_of(value: Any) -> Any:
     return Device.registry.get(value.device.type) if hasattr(value, "data_ptr") else None
 
 
-def mapped(function: Callable[[Any], Any], value: Value) -> Value:
+def tree_map(function: Callable[[Any], Any], value: Value) -> Value:
     """Apply `function` to every leaf of nested tuples and dataclasses, keeping their structure."""
     if isinstance(value, tuple):
-        return cast(Value, getattr(value, "_make", tuple)(mapped(function, item) for item in value))
+        return cast(Value, getattr(value, "_make", tuple)(tree_map(function, item) for item in value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: mapped(function, getattr(value, field.name)) for field in dataclasses.fields(value)}
+        fields = {field.name: tree_map(function, getattr(value, field.name)) for field in dataclasses.fields(value)}
         return cast(Value, type(value)(**fields))
     return cast(Value, function(value))

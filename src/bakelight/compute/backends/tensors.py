@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bakelight.compute.backends.device import Device, mapped
+from bakelight.compute.backends.device import Device, tree_map
 from bakelight.compute.lang.storage import BFLOAT16, FLOAT16, for_kernel
 from bakelight.compute.launch import Kernel, kernel
 from bakelight.errors import OutOfMemory, Unavailable
@@ -36,13 +36,13 @@ def as_array(tensor: torch.Tensor) -> NDArray[Any]:
     return tensor.detach().numpy()
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _scale(item: int, values: Any, factor: float) -> None:
     values[item] *= factor
 
 
 class TensorDevice(Device):
-    bulk = 8
+    batch_scale = 8
     owners = 1  # atomics replace ownership
 
     def __init__(self, torch_device: torch.device) -> None:
@@ -69,7 +69,7 @@ class TensorDevice(Device):
 
     def launch(self, kernel: Kernel, count: int, groups: int, arguments: tuple[Any, ...]) -> None:
         """Run a kernel. Host arrays among the arguments are uploaded, so it can only read them."""
-        self._run(kernel, count, groups, mapped(self._argument, arguments))
+        self._run(kernel, count, groups, tree_map(self._argument, arguments))
 
     def self_test(self) -> None:
         """Launch one tiny kernel, and raise if its result is wrong."""
@@ -110,7 +110,7 @@ class TensorDevice(Device):
 class Emulator(TensorDevice):
     """A GPU emulated on one CPU thread: separate memory, one lane, and items in reverse order."""
 
-    name, spoken = "emulated", "an emulated GPU"
+    name, description = "emulated", "an emulated GPU"
 
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"))
@@ -120,4 +120,4 @@ class Emulator(TensorDevice):
         def on_host(value: Any) -> Any:
             return for_kernel(as_array(value)) if isinstance(value, torch.Tensor) else value
 
-        kernel.emulation(count, groups, mapped(on_host, arguments))
+        kernel.emulation(count, groups, tree_map(on_host, arguments))

@@ -117,10 +117,10 @@ def _accumulate(sums: Buffer, row: int, tile: Tile, value: Floats, mask: Mask) -
     masked_store(sums, start, masked_load(sums, start, mask) + value, mask)
 
 
-@tile_kernel(share=8192)
+@tile_kernel(grain=8192)
 def _add_distances(tile: Tile, points: Buffer, scan: DepthScan, sums: Buffer) -> None:
     _, confidence, along_ray, seen = _look_up(
-        scan, gather_vectors(points, tile.first + tile.lane, tile.live), tile.live
+        scan, gather_vectors(points, tile.first + tile.lane, tile.active), tile.active
     )
     if any_of(seen):
         # Behind a surface nothing is known, and guessing far would thicken thin things.
@@ -129,10 +129,10 @@ def _add_distances(tile: Tile, points: Buffer, scan: DepthScan, sums: Buffer) ->
         _accumulate(sums, 1, tile, weight, seen)
 
 
-@tile_kernel(share=8192)
+@tile_kernel(grain=8192)
 def _add_colours(tile: Tile, points: Buffer, scan: DepthScan, sums: Buffer) -> None:
-    point = gather_vectors(points, tile.first + tile.lane, tile.live)
-    pixel, confidence, along_ray, seen = _look_up(scan, point, tile.live)
+    point = gather_vectors(points, tile.first + tile.lane, tile.active)
+    pixel, confidence, along_ray, seen = _look_up(scan, point, tile.active)
     seen &= abs(along_ray) < 1e6
     # Weights fall steeply but never to 0, so that a point which no camera sees well still gets a likely colour.
     sharpness = (confidence + 0.05) / ((1.0 + along_ray * along_ray * 0.25) * norm(point - position_of(scan.camera)))

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from bakelight.errors import BakelightError, warn
 from bakelight.export.video.camera_path import CameraPath
 from bakelight.export.video.nerfstudio import IDENTITY, SAVED_TRANSFORM, transforms_to_scene
-from bakelight.geometry.camera import Camera, some_of, spread_of, unit
+from bakelight.geometry.camera import Camera, sample_indices, spread_of, unit
 from bakelight.scene.metadata import About
 
 _SAMPLES = 64  # cameras of a path that are judged
@@ -42,7 +42,7 @@ def in_scene_coordinates(path: CameraPath, file: Path, about: About) -> CameraPa
     """The path that was read from `file`, with nerfstudio's normalisation undone if it is in those coordinates."""
     if path.coordinates == "scene":
         return path
-    sample = [path.cameras[index] for index in some_of(len(path.cameras), _SAMPLES)]
+    sample = [path.cameras[index] for index in sample_indices(len(path.cameras), _SAMPLES)]
     as_given = _fit(sample, about)
     if as_given.is_plausible and not (path.is_from_viewer or path.coordinates):
         return path

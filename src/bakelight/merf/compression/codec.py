@@ -42,7 +42,7 @@ class CompressedMerf(Merf):
 
 
 def _layouts(scene: Merf) -> tuple[Layout, Layout]:
-    grid = scene.lattice
+    grid = scene.triplanes
     planes = Layout(
         texels_in_use(scene.occupied, grid.plane_resolution)[:, None], np.full((3, 3), ABSENT, np.int32), BLOCK
     )
@@ -52,8 +52,8 @@ def _layouts(scene: Merf) -> tuple[Layout, Layout]:
 
 
 def _with_values(scene: Merf, values: list[NDArray[np.uint8]], streams: Arrays) -> CompressedMerf:
-    grid = scene.lattice._replace(planes=values[0][:, 0], blocks=values[1])
-    return replace(CompressedMerf.of(scene), lattice=grid, streams=streams)
+    grid = scene.triplanes._replace(planes=values[0][:, 0], blocks=values[1])
+    return replace(CompressedMerf.of(scene), triplanes=grid, streams=streams)
 
 
 class MerfEncoder:
@@ -61,7 +61,7 @@ class MerfEncoder:
 
     def __init__(self, scene: Merf, sensitivities: tuple[NDArray[np.float32], NDArray[np.float32]]) -> None:
         self._scene, self._layouts = scene, _layouts(scene)
-        self._values = [array.ravel() for array in (scene.lattice.planes, scene.lattice.blocks)]
+        self._values = [array.ravel() for array in (scene.triplanes.planes, scene.triplanes.blocks)]
         self._sensitivities = [array.ravel() for array in sensitivities]
         self._models = list(map(_fit_model, self._layouts, self._values, self._sensitivities))
         counts = [max(int(np.count_nonzero(layout.used)), 1) for layout in self._layouts]
@@ -128,7 +128,7 @@ def _fit_model(layout: Layout, values: NDArray[np.uint8], sensitivity: NDArray[n
     return Model(*rounded)
 
 
-def read_packed(section: Manifest, arrays: Arrays, about: About) -> CompressedMerf:
+def read_compressed(section: Manifest, arrays: Arrays, about: About) -> CompressedMerf:
     """Decode a compressed scene from its file's manifest section and arrays."""
     scene = Merf.outlined(section, arrays, about)
 

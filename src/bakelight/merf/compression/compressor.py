@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bakelight.compression.rate_control import allowed_error, encode_within, require_plausible, shrink_to_size
 from bakelight.compression.visible_error import VisibleError
 from bakelight.events import Progress, Report
-from bakelight.geometry.camera import Camera, some_of, within_pixels
+from bakelight.geometry.camera import Camera, sample_indices, within_pixels
 from bakelight.merf.compression.codec import CompressedMerf, MerfEncoder
 from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.edit.gating import is_gated, photos_for
@@ -43,7 +43,7 @@ def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, 
     report(Progress("compress", 0))
     cameras = photos.training_cameras if photos else merf_viewpoints(scene)
     encoder = MerfEncoder(scene, _sensitivities(scene, cameras, report))
-    checked = [cameras[view] for view in some_of(len(cameras), _CHECKED_VIEWS)]
+    checked = [cameras[view] for view in sample_indices(len(cameras), _CHECKED_VIEWS)]
     checked = [within_pixels([camera], _CHECKED_PIXELS)[0] for camera in checked]
     original_colours, allowed = _render_all(scene, checked), allowed_error(scene.about, _MAX_PSNR_LOSS, _DEFAULT_PSNR)
     visible = VisibleError(scene, cameras)
@@ -78,9 +78,9 @@ def compress(scene: Merf, max_bytes: int | None, photos: TrainingImages | None, 
 
 def _with_mlp_tuned(compressed: CompressedMerf, photos: TrainingImages) -> CompressedMerf:
     """Fine-tune the deferred MLP, which is not quantised, to make up for some of what the grid has lost."""
-    supervision = Supervision(photos, compressed.placement, compressed.about.background, compressed.deferred, seed=0)
+    supervision = Supervision(photos, compressed.transform, compressed.about.background, compressed.deferred, seed=0)
     tracer, march_params = (
-        MerfTracer(TrainableGrid(compressed.lattice, 2 * _SAMPLES), supervision.deferred),
+        MerfTracer(TrainableGrid(compressed.triplanes, 2 * _SAMPLES), supervision.deferred),
         compressed.volume.march_params,
     )
     psnr_before = supervision.score(tracer, march_params)
@@ -103,13 +103,13 @@ def _sensitivities(
     """For each value of the planes and the blocks, the mean square image error that one byte of error causes."""
     rays = _RAYS_PER_CELL * len(scene.occupied) ** 2
     images = TrainingImages.rendered(scene, within_pixels(cameras, rays), transparent=False)
-    supervision = Supervision(images, scene.placement, scene.about.background, scene.deferred, seed=0)
-    values, frozen = TrainableGrid(scene.lattice, 2 * _SAMPLES), AdaGradParams.of((0, 0, 0), (1, 1, 1))
+    supervision = Supervision(images, scene.transform, scene.about.background, scene.deferred, seed=0)
+    values, frozen = TrainableGrid(scene.triplanes, 2 * _SAMPLES), AdaGradParams.of((0, 0, 0), (1, 1, 1))
     tracer = MerfTracer(values, supervision.deferred)
     while supervision.batches.rays_seen < rays:
         report(Progress("compress", 0.1 + 0.5 * supervision.batches.rays_seen / rays))
         supervision.forward_backward(tracer, scene.volume.march_params, _PROBING, _SAMPLES, 0)
-        values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], frozen, frozen)
+        values.apply_gradients(tracer.samples.values, tracer.samples.contributes[: tracer.sample_count], frozen, frozen)
     byte = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE) * (2 / 255)
     for squares, coherence in zip((values.plane_squares, values.block_squares), _COHERENCE, strict=True):
         squares *= np.float32(coherence * byte**2 / (3 * supervision.batches.rays_seen * _PROBING.huber_delta**2))

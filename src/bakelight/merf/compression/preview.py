@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bakelight.compute import aligned_zeros
 from bakelight.merf.compression.codec import MerfEncoder
 from bakelight.merf.grid.masks import resampled
-from bakelight.merf.grid.sampling import evaluate_lattice, sample_blocks
+from bakelight.merf.grid.sampling import evaluate_triplanes, sample_blocks
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, TriplaneGrid
 
@@ -36,15 +36,15 @@ def preview(scene: Merf) -> Merf:
             inside = scene.occupied[tuple((moved * cells).astype(np.intp).clip(0, cells - 1))]
             chosen = indices[inside]
             nearby[:, : len(chosen)] = moved[:, inside]
-            evaluate_lattice(len(chosen), scene.lattice, nearby, 0, raw)
+            evaluate_triplanes(len(chosen), scene.triplanes, nearby, 0, raw)
             denser = raw[: len(chosen), DENSITY] > best[chosen, DENSITY]
             best[chosen[denser]] = raw[: len(chosen)][denser]
         return best
 
     present = resampled(around | np.roll(around, -1, axis=(0, 1, 2)), _GRID // BLOCK)
     blocks = sample_blocks(present, points, densest, beside_planes=False)
-    lattice = TriplaneGrid.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
-    rough = replace(Merf.of(scene), lattice=lattice, occupied=present, step=0.5)
+    triplanes = TriplaneGrid.of_bytes(np.empty((3, 0, 0, CHANNELS), np.uint8), blocks, present)
+    rough = replace(Merf.of(scene), triplanes=triplanes, occupied=present, step=0.5)
     return MerfEncoder(rough, (np.ones(0, np.float32), np.ones(blocks.size, np.float32))).encode(
         _RD_LAMBDA, chroma_weight=1
     )

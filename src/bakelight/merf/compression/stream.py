@@ -203,7 +203,7 @@ def _predict(
     return centre + (summed * load(model.pull, 0, CHANNELS) * inverse_count + (1 << 13) >> 14), lively
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _code_values(
     _: int,
     layout: Layout,

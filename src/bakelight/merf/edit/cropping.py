@@ -40,42 +40,42 @@ def _cropped(scene: Merf, region: Region) -> Merf | None:
 
     They are eight texels wide, so a grid's density cuts through them.
     """
-    cells, side, to_world = np.argwhere(scene.occupied), len(scene.occupied), scene.placement.from_unit_cube
+    cells, side, to_world = np.argwhere(scene.occupied), len(scene.occupied), scene.transform.from_unit_cube
     along = np.array([to_world((cells + corner) / side) @ region.axes.T for corner in _CORNERS])
     low, high = along.min(axis=0), along.max(axis=0)
     if ((low >= region.low) & (high <= region.high)).all():
         return scene
     touching = ((high > region.low) & (low < region.high)).all(axis=1)
-    kept = touching if len(scene.lattice.table) else region.holds(to_world((cells + 0.5) / side))
+    kept = touching if len(scene.triplanes.table) else region.contains(to_world((cells + 0.5) / side))
     occupied = np.zeros_like(scene.occupied)
     occupied[tuple(cells[kept].T)] = True
     if not occupied.any():
         return None
-    cut = trimmed(scene, VisibleCells(occupied, _blocks_read(occupied, scene.lattice)))
+    cut = trimmed(scene, VisibleCells(occupied, _blocks_read(occupied, scene.triplanes)))
     clear_outside(cut, region)
     return cut
 
 
 def clear_outside(scene: Merf, region: Region) -> None:
     """Give the grid its lowest density outside the region, in place."""
-    lattice = scene.lattice
-    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), lattice.corners()
-    densities = lattice.blocks.reshape(len(corners), len(within), lattice.blocks.shape[-1])[..., DENSITY]
+    triplanes = scene.triplanes
+    within, corners = np.array(list(np.ndindex(SIDE, SIDE, SIDE))), triplanes.corners()
+    densities = triplanes.blocks.reshape(len(corners), len(within), triplanes.blocks.shape[-1])[..., DENSITY]
     for start in range(0, len(corners), _BLOCKS_AT_ONCE):
         part = slice(start, start + _BLOCKS_AT_ONCE)
-        points = (corners[part, None] + within + 0.5) / lattice.grid_resolution
-        densities[part] *= region.holds(scene.placement.from_unit_cube(points))
+        points = (corners[part, None] + within + 0.5) / triplanes.grid_resolution
+        densities[part] *= region.contains(scene.transform.from_unit_cube(points))
 
 
-def _blocks_read(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
+def _blocks_read(occupied: NDArray[np.bool_], triplanes: TriplaneGrid) -> NDArray[np.bool_]:
     """The blocks that occupied cells read. Values sit at cell centres, so a point may read the block below."""
-    if not len(lattice.table):
-        return lattice.present
+    if not len(triplanes.table):
+        return triplanes.present
     read = occupied.copy()
     for axis in range(3):
         along = np.moveaxis(read, axis, 0)
         along[:-1] |= along[1:]
-    return resampled(read, len(lattice.table))
+    return resampled(read, len(triplanes.table))
 
 
 def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
@@ -92,5 +92,5 @@ def _compressed_like(whole: Merf, cut: Merf, report: Report) -> Merf:
 
 
 def _values_in_use(scene: Merf) -> int:
-    texels = texels_in_use(scene.occupied, scene.lattice.plane_resolution)
-    return int(np.count_nonzero(texels) + np.count_nonzero(block_values_in_use(scene.occupied, scene.lattice)))
+    texels = texels_in_use(scene.occupied, scene.triplanes.plane_resolution)
+    return int(np.count_nonzero(texels) + np.count_nonzero(block_values_in_use(scene.occupied, scene.triplanes)))

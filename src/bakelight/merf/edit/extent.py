@@ -19,7 +19,7 @@ _END_CORNERS = np.array([[0, 0, 0], [1, 1, 1]])  # of a cell
 
 def extent(scene: Merf) -> Extent:
     """The core and what most of the photos show round it or, of a scene that has no sky, all that it holds."""
-    rotation, centre, radius = scene.placement
+    rotation, centre, radius = scene.transform
     points = uncontracted((np.argwhere(scene.occupied)[:, None] + _END_CORNERS) / len(scene.occupied))
     if not (points.size and np.abs(points).max() < _BOUNDED_EXTENT):
         points = np.vstack([_nearer_hits(scene), -np.ones(3), np.ones(3)])
@@ -34,7 +34,7 @@ def _nearer_hits(scene: Merf) -> NDArray[np.float64]:
     ends = []
     for camera in within_pixels(merf_viewpoints(scene), _RAYS):
         (origin, directions), frame = camera_rays(camera), scene.render(camera)
-        ends.append(scene.placement.points(origin + (directions * frame.depth[..., None])[frame.alpha > 0.5]))
+        ends.append(scene.transform.points(origin + (directions * frame.depth[..., None])[frame.alpha > 0.5]))
     points = np.vstack([np.zeros(3), *ends])
     max_norms = np.abs(points).max(axis=1)
     return np.asarray(points[max_norms <= min(np.quantile(max_norms, _NEARER_FRACTION), _BOUNDED_EXTENT)])

@@ -13,7 +13,7 @@ from bakelight.compute import Buffer, iota, kernel, load, store
 from bakelight.geometry.rays import Rays, vector_at
 from bakelight.merf.grid.deferred import encode, new_encoded, shade, shade_backward
 from bakelight.merf.grid.rendering import MIN_ALPHA
-from bakelight.merf.grid.sampling import evaluate_lattice
+from bakelight.merf.grid.sampling import evaluate_triplanes
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, TriplaneGrid
 from bakelight.merf.train.tracer import MerfTracer
@@ -37,11 +37,11 @@ class _StoredGridSource:
 
     min_alpha = float(MIN_ALPHA)
 
-    def __init__(self, lattice: TriplaneGrid) -> None:
-        self._triplanes, self.points = lattice, np.zeros((3, _MAX_SAMPLES), np.float32)
+    def __init__(self, triplanes: TriplaneGrid) -> None:
+        self._triplanes, self.points = triplanes, np.zeros((3, _MAX_SAMPLES), np.float32)
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_lattice(count, self._triplanes, self.points, start, values)
+        evaluate_triplanes(count, self._triplanes, self.points, start, values)
 
 
 def faded(
@@ -73,7 +73,7 @@ def faded(
 
 def _composited(scene: Merf, rays: Rays) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The colour and features of rays as if they were opaque, and their directions."""
-    tracer, count = MerfTracer(_StoredGridSource(scene.lattice), scene.deferred), len(rays.origins)
+    tracer, count = MerfTracer(_StoredGridSource(scene.triplanes), scene.deferred), len(rays.origins)
     tracer.trace(scene.march_params, rays, np.full(count, 0.5, np.float32), keep=True)
     samples, taken = tracer.samples, slice(tracer.sample_count)
     sums = np.zeros((count, CHANNELS), np.float32)
@@ -82,14 +82,14 @@ def _composited(scene: Merf, rays: Rays) -> tuple[NDArray[np.float32], NDArray[n
     return sums[met] / sums[met, DENSITY, None], rays.directions[met]
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def _shade_rays(ray: int, weights: Buffer, composited: Buffer, directions: Buffer, specular: Buffer) -> None:
     encoded = new_encoded(iota(1))
     encode(vector_at(directions[ray], 0), encoded)
     store(specular, 4 * ray, shade(weights, load(composited, CHANNELS * ray, CHANNELS), encoded, 0).specular)
 
 
-@kernel(share=_BATCH)
+@kernel(grain=_BATCH)
 def _add_gradient(ray: int, weights: Buffer, examples: _Examples, gradient: Buffer) -> None:
     """Add the gradient of one example's weighted squared error."""
     composited, encoded = load(examples.composited, CHANNELS * ray, CHANNELS), new_encoded(iota(1))

@@ -59,7 +59,7 @@ def gated(scene: Merf, background: Triple) -> NDArray[np.float32]:
         inputs[:, unit] = biases[unit] = True
     frozen_second[0][sensor] = frozen_last[relay] = True
     return (
-        faded(scene, scene.placement.rays(origins, directions), weights, frozen, background)
+        faded(scene, scene.transform.rays(origins, directions), weights, frozen, background)
         if len(origins)
         else weights
     )
@@ -84,7 +84,7 @@ def rays_meeting(scene: Merf, alpha: float) -> tuple[NDArray[np.float64], NDArra
     """Origins and directions of some rays from the scene's cameras that are at least this opaque."""
     cells, random = np.argwhere(scene.occupied), np.random.default_rng(0)
     within_cells = random.choice(cells, _TRIED_RAYS) + random.random((_TRIED_RAYS, 3))
-    aims = scene.placement.from_unit_cube(within_cells / len(scene.occupied))
+    aims = scene.transform.from_unit_cube(within_cells / len(scene.occupied))
     origins = random.choice([camera.position for camera in merf_viewpoints(scene)], _TRIED_RAYS)
     directions = aims - origins
     met = np.flatnonzero(scene.render_rays(origins, directions).alpha > alpha)[:_MAX_RAYS]

@@ -22,7 +22,7 @@ _MAX_FOV = 80.0
 class Framing(NamedTuple):
     """How a place lies in the contracted space, and what follows from that for training and viewing."""
 
-    placement: SceneTransform
+    transform: SceneTransform
     near: float  # where rays start, which hides the floaters that grow close to cameras; in the scene's frame
     initial_near: float  # the first near plane, since little is nearer than this
     depth_in_fog: float  # the median optical depth from a camera to what it sees, at a density of 1/max(‖x‖∞, 1)
@@ -54,15 +54,15 @@ def frame(cameras: list[Camera], cloud: PointCloud, up: NDArray[np.float64]) -> 
     core = minimize(coarseness, np.array([0, 0, 0, -1.0]), method="Powell", bounds=[(-9, 9)] * 3 + [(-2.5, 2.5)]).x
     radius = float(np.exp(core[3]))
     texels = float(SPAN) * np.maximum(np.abs(points - core[:3]).max(axis=1), radius)
-    placement = SceneTransform(rotation, middle + core[:3] @ rotation * median_distance, radius * median_distance)
+    transform = SceneTransform(rotation, middle + core[:3] @ rotation * median_distance, radius * median_distance)
     view = _opening_view(cameras, up, median_distance, subject)
     clear = max(0.75 * float(np.percentile(cloud.distances, 5)), near)
-    eyes = placement.points([camera.position for camera in cameras])[cloud.views]
-    max_norms = np.maximum(np.abs(np.linspace(eyes, placement.points(cloud.points), 32)).max(axis=2), 1)
-    depth_in_fog = float(np.median(np.mean(1 / max_norms, axis=0) * cloud.distances)) / placement.radius
+    eyes = transform.points([camera.position for camera in cameras])[cloud.views]
+    max_norms = np.maximum(np.abs(np.linspace(eyes, transform.points(cloud.points), 32)).max(axis=2), 1)
+    depth_in_fog = float(np.median(np.mean(1 / max_norms, axis=0) * cloud.distances)) / transform.radius
     detail = float(np.median(texels / footprints))
     walks = subject is None and _roam(cameras, median_distance)
-    return Framing(placement, near / placement.radius, clear / placement.radius, depth_in_fog, detail, view, walks)
+    return Framing(transform, near / transform.radius, clear / transform.radius, depth_in_fog, detail, view, walks)
 
 
 def _roam(cameras: list[Camera], median_distance: float) -> bool:

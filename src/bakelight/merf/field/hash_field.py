@@ -30,7 +30,7 @@ from bakelight.compute import (
 )
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.compositing import only_alpha
-from bakelight.geometry.contraction import contract_spherically, contracted_reach, uncontract
+from bakelight.geometry.contraction import contract_spherically, uncontract, uncontracted_radius
 from bakelight.merf.grid.marching import from_unit_cube, to_unit_cube
 from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, density_of
 from bakelight.training.model.backbone import HIDDEN, Backbone, he_uniform, initialise
@@ -74,7 +74,7 @@ class HashField:
         self,
         count: int,
         grad_values: NDArray[np.float32],
-        matters: NDArray[np.bool_],
+        contributes: NDArray[np.bool_],
         gradients: list[NDArray[np.float32]],
     ) -> None:
         """Add to the table's gradient, and set the others', in the order of `parameters`."""
@@ -83,13 +83,13 @@ class HashField:
         upstream[:count], upstream[count:] = tensor_of(grad_values[:count]), 0
         tensor_of(gradients[-1]).copy_(upstream.T @ self.backbone.hidden_tensor[:rows])
         _head_backward(count, grad_values, self.head, self.backbone.hidden)
-        self.backbone.backward(count, matters, gradients[:-1])
+        self.backbone.backward(count, contributes, gradients[:-1])
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def _recontract(tile: Tile, start: int, points: Buffer, spherical: Buffer) -> None:
-    point = uncontract(from_unit_cube(load_points(points, start + tile.first, tile.live)))
-    store_points(spherical, start + tile.first, to_unit_cube(contract_spherically(point)), tile.live)
+    point = uncontract(from_unit_cube(load_points(points, start + tile.first, tile.active)))
+    store_points(spherical, start + tile.first, to_unit_cube(contract_spherically(point)), tile.active)
 
 
 @kernel_function
@@ -99,12 +99,12 @@ def _four_outputs(head: Buffer, first: int, hidden: Channels) -> Channels:
     return reduce_sums(hidden * a, hidden * b, hidden * c, hidden * d)
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def _apply_head(
     tile: Tile, start: int, points: Buffer, hidden: Buffer, head: Buffer, fog: float, values: Buffer
 ) -> None:
     first, shifts = start + tile.first, scratch_floats(1, tile.lane)
-    max_norm = contracted_reach(from_unit_cube(load_points(points, first, tile.live)))
+    max_norm = uncontracted_radius(from_unit_cube(load_points(points, first, tile.active)))
     store(shifts, 0, fog - log(minimum(max_norm, 32.0)))
     for sample in range(first, first + tile.size):
         activations = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
@@ -113,7 +113,7 @@ def _apply_head(
         store(values, sample * CHANNELS, raw + only_alpha(shifts[sample - first], raw))
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def _head_backward(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffer) -> None:
     summed = broadcast(0.0, HIDDEN)
     for channel in range(CHANNELS):
@@ -121,8 +121,8 @@ def _head_backward(sample: int, grad_values: Buffer, head: Buffer, hidden: Buffe
     store(hidden, sample * HIDDEN, where(load(hidden, sample * HIDDEN, HIDDEN) > 0.0, summed, 0.0))
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def _measure_opacity(tile: Tile, points: Buffer, values: Buffer, opacity: Buffer) -> None:
-    max_norm = contracted_reach(from_unit_cube(load_points(points, tile.first, tile.live)))
-    density = density_of(gather(values, (tile.first + tile.lane) * CHANNELS + DENSITY, tile.live))
-    masked_store(opacity, tile.first, density * max_norm * max_norm, tile.live)
+    max_norm = uncontracted_radius(from_unit_cube(load_points(points, tile.first, tile.active)))
+    density = density_of(gather(values, (tile.first + tile.lane) * CHANNELS + DENSITY, tile.active))
+    masked_store(opacity, tile.first, density * max_norm * max_norm, tile.active)

@@ -19,8 +19,8 @@ from bakelight.compute import (
     to_float,
     to_int,
 )
-from bakelight.geometry.camera import Camera, some_of
-from bakelight.geometry.contraction import reach_of, uncontract
+from bakelight.geometry.camera import Camera, sample_indices
+from bakelight.geometry.contraction import radius_of, uncontract
 from bakelight.geometry.rays import camera_table, position_of, project, touches_picture
 from bakelight.geometry.skipping import unravelled
 from bakelight.merf.grid.marching import SPAN, from_unit_cube
@@ -44,7 +44,7 @@ def open_air(
 
     Nothing would keep a plain sky from being painted on them, where it hides the subject from other viewpoints.
     """
-    chosen, clearances = some_of(len(cameras), _MAX_VIEWS), []
+    chosen, clearances = sample_indices(len(cameras), _MAX_VIEWS), []
     for view in chosen:
         offsets = points[views == view] - cameras[view].position
         distances = np.linalg.norm(offsets[offsets[:, 1] > 0], axis=1)
@@ -60,7 +60,7 @@ def _bounding_spheres(tile: Tile, level: int) -> tuple[Vec3, Floats, Mask]:
     side = 1.0 / to_float(1 << level)
     contracted = from_unit_cube((unravelled(tile.first + tile.lane, level) + 0.5) * side)
     outer, centre = to_int(abs(contracted) > 1.0), uncontract(contracted)
-    return centre, 1.5 * SPAN * side * reach_of(centre), outer.x + outer.y + outer.z < 2
+    return centre, 1.5 * SPAN * side * radius_of(centre), outer.x + outer.y + outer.z < 2
 
 
 @kernel_function
@@ -69,7 +69,7 @@ def _faces(camera: Buffer, centre: Vec3, radius: Floats) -> Mask:
     return in_front & touches_picture(camera, x, y, margin)
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
     centre, radius, valid = _bounding_spheres(tile, level)
     unseen = valid
@@ -77,10 +77,10 @@ def _test_cells(tile: Tile, cameras: Buffer, level: int, faced: Buffer) -> None:
         if not any_of(unseen):
             break
         unseen &= ~_faces(cameras[camera], centre, radius)
-    masked_store(faced, tile.first, valid & ~unseen, tile.live)
+    masked_store(faced, tile.first, valid & ~unseen, tile.active)
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _find_air(tile: Tile, cameras: Buffer, clearances: Buffer, well_seen: int, level: int, air: Buffer) -> None:
     centre, radius, valid = _bounding_spheres(tile, level)
     views, clear = broadcast(0, tile.lane), valid & ~valid
@@ -88,4 +88,4 @@ def _find_air(tile: Tile, cameras: Buffer, clearances: Buffer, well_seen: int, l
         offset, faced = centre - position_of(cameras[camera]), _faces(cameras[camera], centre, radius)
         views += to_int(faced)
         clear |= faced & (offset.y > radius) & (norm(offset) + radius < clearances[camera])
-    masked_store(air, tile.first, clear & (views < well_seen), tile.live)
+    masked_store(air, tile.first, clear & (views < well_seen), tile.active)

@@ -116,7 +116,7 @@ class HashFieldTrainer:
             tracer, self._march_params, ramped, batch, self._lr_scale, progress / 2, progress
         )
         samples, count = tracer.samples, tracer.sample_count
-        self._apply_gradients(count, samples.values, samples.matters, self._lr_scale)
+        self._apply_gradients(count, samples.values, samples.contributes, self._lr_scale)
         if progress > config.visibility_from:
             mark_samples(count, self._visibility, samples.points, samples.weight)
         self._prune(log_lerp(*self._min_density, progress / config.settle_progress))
@@ -152,28 +152,28 @@ class HashFieldTrainer:
         if not len(present):
             blank[..., DENSITY] += self._config.planes_only_haze
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
-        lattice, deferred = TriplaneGrid.of_bytes(blank, blocks, present), to_host(self.supervision.deferred)
+        triplanes, deferred = TriplaneGrid.of_bytes(blank, blocks, present), to_host(self.supervision.deferred)
         occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL)
         return TrainedGrid(
-            lattice,
+            triplanes,
             occupied,
             deferred,
-            framing.placement,
+            framing.transform,
             step,
             framing.near,
             self.supervision.batches.recorded_in(self._about),
         )
 
     def _apply_gradients(
-        self, count: int, grad_values: NDArray[np.float32], matters: NDArray[np.bool_], lr_scale: float
+        self, count: int, grad_values: NDArray[np.float32], contributes: NDArray[np.bool_], lr_scale: float
     ) -> None:
-        self._field.backward(count, grad_values, matters, [optimiser.gradient for optimiser in self._optimisers])
+        self._field.backward(count, grad_values, contributes, [optimiser.gradient for optimiser in self._optimisers])
         step_field(self._optimisers, self._config, lr_scale)
         self._field.backbone.reload()
 
     def _prune(self, min_density: float) -> None:
         samples = self._tracer.samples
-        self._pruner.note(samples.points, self._tracer.sample_count, samples.tau, min_density * self._step_size)
+        self._pruner.observe(samples.points, self._tracer.sample_count, samples.tau, min_density * self._step_size)
         if self._pruner.is_due:
             self._pruner.refresh(
                 samples.points, lambda probes: self._field.opacity_at(probes, samples.values), min_density

@@ -84,7 +84,7 @@ def _empty_ahead(march_params: MarchParams, point: Vec3, direction: Vec3, active
     """Whether the point's cell is occupied and, if not, how far the ray is sure to stay in empty ones."""
     occupancy, cell = march_params.occupancy, cell_at(point, march_params.cells)
     number, down = cell_number(cell, occupancy.level), to_int(direction < 0.0)
-    bricks = gather(occupancy.reach, number >> 6, active) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
+    bricks = gather(occupancy.skip_distance, number >> 6, active) >> (down.x << 4 | down.y << 3 | down.z << 2) & 15
     size, low = where(bricks > 0, 4, 1), where(bricks > 0, cell & -4, cell)
     within = point * to_float(march_params.cells) - low
     room = where(direction < 0.0, within - size, -within) + size * maximum(bricks, 1)

@@ -40,16 +40,16 @@ def texels_in_use(occupied: NDArray[np.bool_], side: int) -> NDArray[np.bool_]:
     return _any_between(_any_between(projections, 1, spans), 2, spans)
 
 
-def block_values_in_use(occupied: NDArray[np.bool_], lattice: TriplaneGrid) -> NDArray[np.bool_]:
+def block_values_in_use(occupied: NDArray[np.bool_], triplanes: TriplaneGrid) -> NDArray[np.bool_]:
     """Flags (blocks, 9, 9, 9) for the grid values that a sample in an occupied cell can read."""
-    used = np.empty(lattice.blocks.shape[:4], np.bool_)
+    used = np.empty(triplanes.blocks.shape[:4], np.bool_)
     if len(used):
-        spans = _cells_reading(lattice.grid_resolution, len(occupied))
-        _find_used(len(used), lattice.corners(), spans, occupied, used)
+        spans = _cells_reading(triplanes.grid_resolution, len(occupied))
+        _find_used(len(used), triplanes.corners(), spans, occupied, used)
     return used
 
 
-@kernel(share=32)
+@kernel(grain=32)
 def _find_used(block: int, corners: Buffer, spans: Buffer, occupied: Buffer, used: Buffer) -> None:
     for x in range(SIDE):
         for y in range(SIDE):

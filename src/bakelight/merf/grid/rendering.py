@@ -31,9 +31,9 @@ from bakelight.compute import (
     to_int,
     where,
 )
-from bakelight.geometry.compositing import MIN_TRANSMITTANCE, finished, on_background
+from bakelight.geometry.compositing import MIN_TRANSMITTANCE, final_rgba, on_background
 from bakelight.geometry.contraction import segment_from
-from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
+from bakelight.geometry.rays import WIDTH, Rays, in_picture, load_rays, patch_pixels, pixel_ray
 from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, widened
 from bakelight.merf.grid.marching import MarchParams, MarchState, advance, cell_at
 from bakelight.merf.grid.triplane_grid import (
@@ -72,7 +72,7 @@ NO_VISIBILITY = VisibilityGrid(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0)
 class MerfVolume(NamedTuple):
     """A scene as the rendering kernels take it."""
 
-    lattice: TriplaneGrid
+    triplanes: TriplaneGrid
     march_params: MarchParams
     deferred: NDArray[np.float32]
     visibility: VisibilityGrid = NO_VISIBILITY
@@ -88,9 +88,9 @@ def mark(visibility: VisibilityGrid, point: Vec3, weight: Floats) -> None:
         scatter(visibility.blocks, block_holding(point, len(visibility.blocks)), 1, heavy)
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def mark_samples(tile: Tile, visibility: VisibilityGrid, points: Buffer, weights: Buffer) -> None:
-    mark(visibility, load_points(points, tile.first, tile.live), masked_load(weights, tile.first, tile.live))
+    mark(visibility, load_points(points, tile.first, tile.active), masked_load(weights, tile.first, tile.active))
 
 
 @kernel_function
@@ -108,10 +108,10 @@ def _composite(
         state, sample = advance(march_params, origin, direction, 0.5, state)
         if not any_of(sample.found):
             continue
-        found = locate(volume.lattice, sample.point, sample.found, locations)
+        found = locate(volume.triplanes, sample.point, sample.found, locations)
         for slot in range(compress_store(chosen, 0, lane, found)):
             i = chosen[slot]
-            raw = interpolate(volume.lattice, locations, i)
+            raw = interpolate(volume.triplanes, locations, i)
             store(raw_values, CHANNELS * i, raw)
             scalars[i] = element(raw, DENSITY)
         alpha = 1.0 - exp(-density_of(load(scalars, 0, lane)) * sample.length)
@@ -147,14 +147,16 @@ def _render(
     for lane in range(tile.size):
         index = element(written, lane)
         if index >= 0:
-            summed = finished(load(sums, CHANNELS * lane, CHANNELS), element(transmittance, lane) <= _MIN_TRANSMITTANCE)
+            summed = final_rgba(
+                load(sums, CHANNELS * lane, CHANNELS), element(transmittance, lane) <= _MIN_TRANSMITTANCE
+            )
             composited = on_background(summed, background)
             shading = shade(volume.deferred, composited, encoded, lane)
             store(target.pixels, 4 * index, minimum(pixel_of(composited, shading), 1.0))
             target.depth[index] = element(depth, lane)
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def render_camera(tile: Tile, volume: MerfVolume, camera: Buffer, patches_per_row: int, target: Framebuffer) -> None:
     column, row = patch_pixels(tile, patches_per_row)
     origin, direction = pixel_ray(camera, column, row)
@@ -162,7 +164,7 @@ def render_camera(tile: Tile, volume: MerfVolume, camera: Buffer, patches_per_ro
     _render(tile, volume, origin, direction, pixel, in_picture(camera, column, row), target)
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def render_rays(tile: Tile, volume: MerfVolume, rays: Rays, target: Framebuffer) -> None:
-    origin, direction = rays_of(tile, rays)
-    _render(tile, volume, origin, direction, tile.first + tile.lane, tile.live, target)
+    origin, direction = load_rays(tile, rays)
+    _render(tile, volume, origin, direction, tile.first + tile.lane, tile.active, target)

@@ -56,25 +56,25 @@ def has_next_tile(tile: Tile, points: Buffer, first: int) -> bool:
     return bool(first + 2 * length_of(tile.lane) <= points.shape[1])
 
 
-@tile_kernel(share=2048)
-def evaluate_lattice(tile: Tile, lattice: TriplaneGrid, points: Buffer, start: int, values: Buffer) -> None:
+@tile_kernel(grain=2048)
+def evaluate_triplanes(tile: Tile, triplanes: TriplaneGrid, points: Buffer, start: int, values: Buffer) -> None:
     """Fill rows of `values` with the raw channels at the same columns of `points`, from `start` on."""
     locations, first, inside = new_locations(tile.lane), start + tile.first, scratch_ints(1, tile.lane)
     if has_next_tile(tile, points, first):
-        locate(lattice, load_points(points, first + locations.lanes, tile.live), tile.live, locations)
+        locate(triplanes, load_points(points, first + locations.lanes, tile.active), tile.active, locations)
         for i in range(locations.lanes):
-            prefetch_sample(lattice, locations, i)
-    store(inside, 0, to_int(locate(lattice, load_points(points, first, tile.live), tile.live, locations)))
+            prefetch_sample(triplanes, locations, i)
+    store(inside, 0, to_int(locate(triplanes, load_points(points, first, tile.active), tile.active, locations)))
     for i in range(tile.size):
-        raw = interpolate(lattice, locations, i) if inside[i] else only_alpha(_EMPTY, CHANNELS)
+        raw = interpolate(triplanes, locations, i) if inside[i] else only_alpha(_EMPTY, CHANNELS)
         store(values, (first + i) * CHANNELS, raw)
 
 
-@tile_kernel(share=2048)
+@tile_kernel(grain=2048)
 def spread_gradients(tile: Tile, sums: TriplaneGrid, points: Buffer, grad_values: Buffer) -> None:
-    """The transpose of `evaluate_lattice`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
+    """The transpose of `evaluate_triplanes`. Groups 0 to 2 add to a plane each, and group 3 to the grid."""
     locations, inside, lanes = new_locations(tile.lane), scratch_ints(1, tile.lane), length_of(tile.lane)
-    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.live), tile.live, locations)))
+    store(inside, 0, to_int(locate(sums, load_points(points, tile.first, tile.active), tile.active, locations)))
     for i in range(tile.size):
         gradient = load(grad_values, (tile.first + i) * CHANNELS, CHANNELS) * byte_size(CHANNELS)
         start = locations.starts[tile.group * lanes + i]
@@ -108,7 +108,7 @@ def sample_blocks(
     `raw_at(count)` evaluates the first columns of `points`. Blank planes are not quite 0, which `beside_planes` allows
     for.
     """
-    corners, chunk = to_device(corners_of(present)), min(points.shape[1], current_device().bulk << 16) // _POINTS
+    corners, chunk = to_device(corners_of(present)), min(points.shape[1], current_device().batch_scale << 16) // _POINTS
     blocks = device_empty((len(corners), *BLOCK_SHAPE), np.uint8)
     zero = np.float32(127.5 - 3 * (MIDDLE - 127.5) * beside_planes)
     for start in range(0, len(corners), chunk):
@@ -119,16 +119,16 @@ def sample_blocks(
     return to_host(blocks)
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def _position_block_points(tile: Tile, corners: Buffer, cell_size: float, points: Buffer) -> None:
     index = tile.first + tile.lane
     row, slab, block = to_int((index + 0.5) / SIDE), to_int((index + 0.5) / SIDE**2), to_int((index + 0.5) / _POINTS)
     within = xyz(slab - block * SIDE, row - slab * SIDE, index - row * SIDE)
-    cell = gather_vectors(corners, block, tile.live) + within
-    store_points(points, tile.first, (cell + 0.5) * cell_size, tile.live)
+    cell = gather_vectors(corners, block, tile.active) + within
+    store_points(points, tile.first, (cell + 0.5) * cell_size, tile.active)
 
 
-@kernel(share=1 << 14)
+@kernel(grain=1 << 14)
 def _to_bytes(point: int, raw: Buffer, zero: float, bytes_: Buffer) -> None:
     steps = load(raw, point * CHANNELS, CHANNELS) / byte_size(CHANNELS)
     store(bytes_, point * CHANNELS, clamp(steps + (zero + 0.5), 0.0, 255.0))

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute import once_a_device, to_device
+from bakelight.compute import cached_per_device, to_device
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.rays import camera_table, patch_grid
 from bakelight.merf.grid import deferred, rendering
@@ -30,10 +30,10 @@ class Merf(Scene):
 
     method: ClassVar[str] = "merf"
 
-    lattice: TriplaneGrid
+    triplanes: TriplaneGrid
     occupied: NDArray[np.bool_]  # a cube, of an eighth of the finest resolution
     deferred: NDArray[np.float32]
-    placement: SceneTransform
+    transform: SceneTransform
     step: float  # between samples, in cells of the finest array
     near: float  # where rays start, in the scene's frame
     about: About
@@ -43,9 +43,11 @@ class Merf(Scene):
 
     def parts(self) -> str:
         """Describe the planes and the grid in words."""
-        lattice = self.lattice
-        parts = [f"planes of {lattice.plane_resolution}²"] * bool(lattice.plane_resolution)
-        parts += [f"{len(lattice.blocks):,} blocks of a {lattice.grid_resolution}³ grid"] * bool(len(lattice.table))
+        triplanes = self.triplanes
+        parts = [f"planes of {triplanes.plane_resolution}²"] * bool(triplanes.plane_resolution)
+        parts += [f"{len(triplanes.blocks):,} blocks of a {triplanes.grid_resolution}³ grid"] * bool(
+            len(triplanes.table)
+        )
         return " and ".join(parts)
 
     @property
@@ -57,37 +59,40 @@ class Merf(Scene):
     def march_params(self) -> MarchParams:
         return MarchParams.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
 
-    @once_a_device
+    @cached_per_device
     def volume(self) -> MerfVolume:
-        return MerfVolume(*to_device((self.lattice, self.march_params, self.deferred)))
+        return MerfVolume(*to_device((self.triplanes, self.march_params, self.deferred)))
 
     def draw(self, camera: Camera, visibility: VisibilityGrid = rendering.NO_VISIBILITY) -> Framebuffer:
-        (count, patches), row = patch_grid(camera), camera_table([self.placement.camera(camera)])[0]
+        (count, patches), row = patch_grid(camera), camera_table([self.transform.camera(camera)])[0]
         target = Framebuffer.blank(camera.width * camera.height, self.about.background)
         rendering.render_camera(count, self.volume._replace(visibility=visibility), row, patches, target)
-        return target.with_depth_times(self.placement.radius)
+        return target.scale_depth(self.transform.radius)
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
-        rays = to_device(self.placement.rays(origins, directions))
+        rays = to_device(self.transform.rays(origins, directions))
         target = Framebuffer.blank(len(rays.origins), self.about.background)
         rendering.render_rays(len(rays.origins), self.volume, rays, target)
-        return target.with_depth_times(self.placement.radius)
+        return target.scale_depth(self.transform.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
         section, arrays = self.outline()
-        return section | {"encoding": "plain"}, arrays | {"planes": self.lattice.planes, "blocks": self.lattice.blocks}
+        return section | {"encoding": "plain"}, arrays | {
+            "planes": self.triplanes.planes,
+            "blocks": self.triplanes.blocks,
+        }
 
     def outline(self) -> tuple[Manifest, Arrays]:
         """The manifest section and the arrays, without the values of the planes and blocks."""
-        lattice = self.lattice
-        section = self.placement.section() | {
-            "plane_resolution": lattice.plane_resolution,
-            "grid_resolution": lattice.grid_resolution,
-            "blocks": len(lattice.blocks),
+        triplanes = self.triplanes
+        section = self.transform.section() | {
+            "plane_resolution": triplanes.plane_resolution,
+            "grid_resolution": triplanes.grid_resolution,
+            "blocks": len(triplanes.blocks),
             "step": self.step,
             "near": self.near,
         }
-        flags = {"occupancy": self.occupied, "present": lattice.present}
+        flags = {"occupancy": self.occupied, "present": triplanes.present}
         return section, {name: np.packbits(f, bitorder="little") for name, f in flags.items()} | {
             "deferred": self.deferred
         }
@@ -95,7 +100,9 @@ class Merf(Scene):
     @classmethod
     def of(cls, other: "Merf") -> Self:
         """The same contents as this class of scene. Arrays are shared."""
-        return cls(other.lattice, other.occupied, other.deferred, other.placement, other.step, other.near, other.about)
+        return cls(
+            other.triplanes, other.occupied, other.deferred, other.transform, other.step, other.near, other.about
+        )
 
     @classmethod
     def outlined(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
@@ -120,8 +127,8 @@ class Merf(Scene):
         """Read an uncompressed scene or checkpoint."""
         scene = cls.outlined(section, arrays, about)
         dtype = np.float32 if cls.kind == "checkpoint" and arrays["planes"].dtype == np.float32 else np.uint8
-        values = {n: checked(arrays[n], n, dtype, *getattr(scene.lattice, n).shape) for n in ("planes", "blocks")}
-        return replace(scene, lattice=scene.lattice._replace(planes=values["planes"], blocks=values["blocks"]))
+        values = {n: checked(arrays[n], n, dtype, *getattr(scene.triplanes, n).shape) for n in ("planes", "blocks")}
+        return replace(scene, triplanes=scene.triplanes._replace(planes=values["planes"], blocks=values["blocks"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

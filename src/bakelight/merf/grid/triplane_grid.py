@@ -144,9 +144,9 @@ def block_holding(point: Vec3, blocks: int) -> Ints:
 
 
 @kernel_function
-def locate(lattice: TriplaneGrid, point: Vec3, active: Mask, locations: SampleLocations) -> Mask:
+def locate(triplanes: TriplaneGrid, point: Vec3, active: Mask, locations: SampleLocations) -> Mask:
     """Fill `locations` for points of the unit cube. Those in an absent block count as empty, and leave the mask."""
-    side, blocks, lanes = lattice.planes.shape[1], len(lattice.table), locations.lanes
+    side, blocks, lanes = triplanes.planes.shape[1], len(triplanes.table), locations.lanes
     if side:
         cell = plane_cell(point, side)
         _store_fractions(point, side, cell, locations.on_planes, lanes)
@@ -157,7 +157,7 @@ def locate(lattice: TriplaneGrid, point: Vec3, active: Mask, locations: SampleLo
         cell = _cell(point, BLOCK * blocks, BLOCK * blocks - 1)
         _store_fractions(point, BLOCK * blocks, cell, locations.in_grid, lanes)
         cell &= BLOCK - 1
-        number = gather(lattice.table, block_holding(point, blocks), active)
+        number = gather(triplanes.table, block_holding(point, blocks), active)
         store(locations.starts, 3 * lanes, number * BLOCK_VALUES + cell.x * SLAB + cell.y * ROW + cell.z * CHANNELS)
         active &= number != ABSENT
     return active
@@ -176,11 +176,11 @@ def prefetch_cell(blocks: Buffer, start: int) -> None:
 
 
 @kernel_function
-def prefetch_sample(lattice: TriplaneGrid, locations: SampleLocations, i: int) -> None:
+def prefetch_sample(triplanes: TriplaneGrid, locations: SampleLocations, i: int) -> None:
     """Prefetch what `interpolate` will read."""
     for plane in range(3):
-        prefetch_plane(lattice.planes, locations.starts[plane * locations.lanes + i])
-    prefetch_cell(lattice.blocks, locations.starts[3 * locations.lanes + i])
+        prefetch_plane(triplanes.planes, locations.starts[plane * locations.lanes + i])
+    prefetch_cell(triplanes.blocks, locations.starts[3 * locations.lanes + i])
 
 
 @kernel_function
@@ -201,21 +201,21 @@ def byte_size(width: Any) -> Channels:
 
 
 @kernel_function
-def interpolate(lattice: TriplaneGrid, locations: SampleLocations, i: int) -> Channels:
+def interpolate(triplanes: TriplaneGrid, locations: SampleLocations, i: int) -> Channels:
     """The sum of the arrays at the tile's point i, before activation."""
-    summed, lanes, fraction = broadcast(0.0, CHANNELS), locations.lanes, lattice.fraction
-    if lattice.planes.shape[1]:
+    summed, lanes, fraction = broadcast(0.0, CHANNELS), locations.lanes, triplanes.fraction
+    if triplanes.planes.shape[1]:
         x, y, z = locations.on_planes[i], locations.on_planes[lanes + i], locations.on_planes[2 * lanes + i]
-        planes, row = lattice.planes, lattice.planes.shape[1] * CHANNELS
+        planes, row = triplanes.planes, triplanes.planes.shape[1] * CHANNELS
         upright = _between_edges(planes, fraction, locations.starts[i], row, y)
         upright += _between_edges(planes, fraction, locations.starts[lanes + i], row, x)
         flat = _between_edges(planes, fraction, locations.starts[2 * lanes + i], row, x)
         summed = _along_edge(upright, z) + _along_edge(flat, y) - 3.0 * 127.5
-    if len(lattice.table):
+    if len(triplanes.table):
         x, y, z = locations.in_grid[i], locations.in_grid[lanes + i], locations.in_grid[2 * lanes + i]
         start = locations.starts[3 * lanes + i]
-        front = _between_edges(lattice.blocks, fraction, start, ROW, y)
-        back = _between_edges(lattice.blocks, fraction, start + SLAB, ROW, y)
+        front = _between_edges(triplanes.blocks, fraction, start, ROW, y)
+        back = _between_edges(triplanes.blocks, fraction, start + SLAB, ROW, y)
         summed += _along_edge(mix(front, back, x), z) - 127.5
     return summed * byte_size(CHANNELS)
 

@@ -60,11 +60,11 @@ Pictures = dict[str, NDArray[np.uint8]]
 
 def reference_files(scene: Merf) -> list[str]:
     """The names of all the files that `write_reference` writes. It touches no other file in the folder."""
-    lattice, pictures = scene.lattice, [f"occupancy_grid_{factor}" for factor in _FACTORS]
-    if lattice.plane_resolution:
+    triplanes, pictures = scene.triplanes, [f"occupancy_grid_{factor}" for factor in _FACTORS]
+    if triplanes.plane_resolution:
         pictures += [f"plane_{half}_{index}" for index in range(3) for half in _HALVES]
-    if lattice.grid_resolution:
-        depth = SIDE * _atlas_shape(len(lattice.blocks))[2]
+    if triplanes.grid_resolution:
+        depth = SIDE * _atlas_shape(len(triplanes.blocks))[2]
         pictures += [f"sparse_grid_{half}_{z:03}" for z in range(depth) for half in _HALVES]
         pictures.append("sparse_grid_block_indices")
     return [*(f"{name}.png" for name in pictures), EXTRAS, PARAMETERS]
@@ -72,8 +72,8 @@ def reference_files(scene: Merf) -> list[str]:
 
 def write_reference(scene: Merf, folder: Path) -> None:
     """Write the scene into `folder`, with what the format cannot hold in `bakelight.json`."""
-    lattice, parameters = _with_planes_finest(scene.lattice), dict[str, Any](_RANGES)
-    sides = lattice.plane_resolution, lattice.grid_resolution
+    triplanes, parameters = _with_planes_finest(scene.triplanes), dict[str, Any](_RANGES)
+    sides = triplanes.plane_resolution, triplanes.grid_resolution
     planes, grid = padded_resolutions(*sides)
     for part, side, padded in zip(PARTS, sides, (planes, grid), strict=True):
         parameters |= {f"{part}_resolution": padded or -1, f"{part}_voxel_size": float(SPAN) / (side or -1)}
@@ -81,34 +81,34 @@ def write_reference(scene: Merf, folder: Path) -> None:
         rows = weights if index else np.pad(weights, ((0, _EXTRA_INPUTS), (0, 0)))
         parameters |= {f"{index}_weights": rows.tolist(), f"{index}_bias": biases.tolist()}
     pictures = _occupancy_pictures(np.pad(scene.occupied, (0, (planes or grid) // CELL - len(scene.occupied))))
-    for index, plane in enumerate(lattice.planes if planes else ()):
+    for index, plane in enumerate(triplanes.planes if planes else ()):
         picture = np.pad(plane.swapaxes(0, 1), [(0, planes - len(plane))] * 2 + [(0, 0)], mode="edge")
         pictures |= {f"plane_{half}_{index}": picture[..., part] for half, part in _HALVES.items()}
     if grid:
-        shape = _atlas_shape(len(lattice.blocks))
-        pictures |= _grid_pictures(lattice, shape, grid // BLOCK)
+        shape = _atlas_shape(len(triplanes.blocks))
+        pictures |= _grid_pictures(triplanes, shape, grid // BLOCK)
         width, height, depth = (SIDE * blocks for blocks in shape)
         parameters |= {"data_block_size": BLOCK, "atlas_width": width, "atlas_height": height, "atlas_depth": depth}
         parameters |= {"num_slices": depth, "slice_depth": 1}
     public = scene.about.public()
-    extras = scene.placement.section() | {"step": scene.step, "near": scene.near} | asdict(public)
+    extras = scene.transform.section() | {"step": scene.step, "near": scene.near} | asdict(public)
     _write_folder(folder, pictures, {EXTRAS: extras, PARAMETERS: parameters})
     if scene.about.background != WHITE and scene.render(scene.about.view.camera(32)).alpha.mean() < 0.95:
         warn(f"{folder}: MERF's own viewer will show the scene on white, and not on its own background")
 
 
-def _with_planes_finest(lattice: TriplaneGrid) -> TriplaneGrid:
+def _with_planes_finest(triplanes: TriplaneGrid) -> TriplaneGrid:
     """Upsample planes that are coarser than the grid.
 
     The reference viewer takes its step and its occupancy cells from the planes.
     """
-    if not 0 < lattice.plane_resolution < lattice.grid_resolution:
-        return lattice
+    if not 0 < triplanes.plane_resolution < triplanes.grid_resolution:
+        return triplanes
     from scipy.ndimage import zoom  # slow to import, and viewing does not need it
 
-    factor = lattice.grid_resolution / lattice.plane_resolution
-    return lattice._replace(
-        planes=zoom(lattice.planes, (1, factor, factor, 1), order=1, mode="nearest", grid_mode=True)
+    factor = triplanes.grid_resolution / triplanes.plane_resolution
+    return triplanes._replace(
+        planes=zoom(triplanes.planes, (1, factor, factor, 1), order=1, mode="nearest", grid_mode=True)
     )
 
 
@@ -155,12 +155,12 @@ def _atlas_shape(blocks: int) -> tuple[int, int, int]:
     return min((s for s in shapes if s[2] <= s[1]), key=lambda s: (s[0] * s[1] * s[2], s[2], s[0]))
 
 
-def _grid_pictures(lattice: TriplaneGrid, shape: tuple[int, int, int], table_side: int) -> Pictures:
+def _grid_pictures(triplanes: TriplaneGrid, shape: tuple[int, int, int], table_side: int) -> Pictures:
     padded = np.full((*shape, *BLOCK_SHAPE), MIDDLE, np.uint8)
-    padded.reshape(-1, *BLOCK_SHAPE)[: len(lattice.blocks)] = lattice.blocks
+    padded.reshape(-1, *BLOCK_SHAPE)[: len(triplanes.blocks)] = triplanes.blocks
     atlas = padded.transpose(2, 5, 1, 4, 0, 3, 6).reshape(*(SIDE * side for side in shape[::-1]), CHANNELS)
     indices = np.full((table_side, table_side, table_side, 3), _NO_BLOCK, np.uint8)
-    indices[lattice.present.nonzero()] = np.column_stack(np.unravel_index(np.arange(len(lattice.blocks)), shape))
+    indices[triplanes.present.nonzero()] = np.column_stack(np.unravel_index(np.arange(len(triplanes.blocks)), shape))
     slices = {
         f"sparse_grid_{half}_{z:03}": layer[..., part]
         for z, layer in enumerate(atlas)
@@ -182,10 +182,12 @@ def read_reference(path: Path) -> Merf:
             raise ValueError(f"its ranges are not {' and '.join(map(str, _RANGES.values()))}")
         stored_cells, cells = max(stored_planes, stored_grid) // CELL, max(planes, grid) // CELL
         occupied = _read_cube(folder / f"occupancy_grid_{CELL}.png", stored_cells, cells, "RGBA")[..., 0] != 0
-        lattice = TriplaneGrid.of_bytes(
+        triplanes = TriplaneGrid.of_bytes(
             _read_planes(folder, stored_planes, planes), *_read_grid(folder, stored_grid, grid, parameters)
         )
-        return Merf(lattice, np.ascontiguousarray(occupied), _in_other_frame(_read_weights(parameters)), *other_fields)
+        return Merf(
+            triplanes, np.ascontiguousarray(occupied), _in_other_frame(_read_weights(parameters)), *other_fields
+        )
 
 
 def _read_weights(parameters: dict[str, Any]) -> NDArray[np.float32]:

@@ -23,12 +23,12 @@ def seconds_to_evaluate(field: VirtualGrid) -> tuple[float, float]:
     """Estimate the time to evaluate the planes, and each block, by timing a few points."""
     points = np.random.default_rng(0).random((_POINTS, 3), np.float32)
     per_point = seconds_taken(lambda: _bytes_at(field, points)) / _POINTS
-    return per_point * 3 * field.networks.recipe.planes**2, per_point * SIDE**3
+    return per_point * 3 * field.networks.config.planes**2, per_point * SIDE**3
 
 
 def materialise(field: VirtualGrid, context: Context) -> TrainedGrid:
     """Evaluate the planes and the visible blocks into a stored scene."""
-    config = field.networks.recipe
+    config = field.networks.config
     visibility = _survey(field, context)
     planes = np.empty((3, config.planes, config.planes, CHANNELS), np.uint8)
     texels = np.indices(planes.shape[1:3], np.int32).reshape(2, -1).T
@@ -40,9 +40,9 @@ def materialise(field: VirtualGrid, context: Context) -> TrainedGrid:
         context.progress("bake", start / len(corners))
         points = (corners[start : start + chunk, None] + within + 0.5).reshape(-1, 3) / config.grid
         blocks[start : start + chunk] = _bytes_at(field, points).reshape(-1, *BLOCK_SHAPE)
-    lattice = TriplaneGrid.of_bytes(planes, blocks, visibility.blocks)
+    triplanes = TriplaneGrid.of_bytes(planes, blocks, visibility.blocks)
     weights = to_host(array_of(field.networks.deferred[0])).copy()
-    return TrainedGrid(lattice, visibility.cells, weights, field.placement, 1, config.near, field.about)
+    return TrainedGrid(triplanes, visibility.cells, weights, field.transform, 1, config.near, field.about)
 
 
 @torch.no_grad()
@@ -56,11 +56,11 @@ def _survey(field: VirtualGrid, context: Context) -> VisibilityGrid:
 
     Rays go in a random order, so that those for which there is time are spread over all the views.
     """
-    config = field.networks.recipe
+    config = field.networks.config
     cells = max(config.planes, config.grid) // CELL
     visibility = VisibilityGrid.blank(cells, config.grid // BLOCK, MerfBakeConfig.min_weight)
     offsets = new_tensor((np.indices((2, 2, 2)).reshape(3, -1, 1).swapaxes(0, 1) - 0.5) / (CELL * cells))
-    views = [field.placement.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
+    views = [field.transform.rays(*camera_rays(camera)) for camera in surveying_cameras(field.about.cameras, cells)]
     rays = Rays(*map(np.concatenate, zip(*views, strict=True)))
     order = np.random.default_rng(0).permutation(len(rays.origins))
     planes_seconds, block_seconds = seconds_to_evaluate(field)

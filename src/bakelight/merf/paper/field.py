@@ -24,13 +24,13 @@ from bakelight.scene.container import Arrays, Manifest
 from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
-from bakelight.training.paper.rendering import compositing_weights, drawn
+from bakelight.training.paper.rendering import compositing_weights, render_in_chunks
 from bakelight.training.paper.serialisation import load_weights, read_config, stored_config, weights_of
 
 
 def chunk_size() -> int:
     """The number of rays that are traced at a time, which bounds the memory."""
-    return 512 * current_device().bulk
+    return 512 * current_device().batch_scale
 
 
 class Traced(NamedTuple):
@@ -61,7 +61,7 @@ def step_alpha(config: VirtualGridConfig, density: Tensor, stretch: Tensor) -> T
 
 def trace(networks: MerfNetworks, rays: Rays, progress: float, jitter: Tensor, background: Tensor) -> Traced:
     """Render rays with rounds of proposal sampling. `jitter` is (rounds, rays)."""
-    config, (origins, directions) = networks.recipe, (tensor_of(rows) for rows in rays)
+    config, (origins, directions) = networks.config, (tensor_of(rows) for rows in rays)
     histogram = Histogram(new_tensor([0, 1]).expand(len(origins), 2), origins.new_ones(len(origins), 1))
     rounds, bins = list[Histogram](), 1
     for count, shift in zip(config.intervals, jitter, strict=True):
@@ -97,16 +97,16 @@ class VirtualGrid(Scene):
     kind: ClassVar[str] = "checkpoint"
 
     networks: MerfNetworks
-    placement: SceneTransform
+    transform: SceneTransform
     about: About
 
     def __repr__(self) -> str:
-        return f"<VirtualGrid: planes of {self.networks.recipe.planes}² and a {self.networks.recipe.grid}³ grid>"
+        return f"<VirtualGrid: planes of {self.networks.config.planes}² and a {self.networks.config.grid}³ grid>"
 
     @torch.no_grad()
     def trace(self, rays: Rays) -> Traced:
         """Trace rays in the scene's frame, without jitter."""
-        jitter = new_tensor(0.5).expand(len(self.networks.recipe.intervals), len(rays.origins))
+        jitter = new_tensor(0.5).expand(len(self.networks.config.intervals), len(rays.origins))
         return trace(self.networks, rays, 1, jitter, new_tensor(self.about.background))
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
@@ -115,12 +115,12 @@ class VirtualGrid(Scene):
             return traced.pixels, traced.rounds[-1].weights, traced.t
 
         with on_device(self.networks.device):
-            rays = to_device(self.placement.rays(origins, directions))
-            target = drawn(composited, rays, chunk_size(), self.about.background)
-        return target.with_depth_times(self.placement.radius)
+            rays = to_device(self.transform.rays(origins, directions))
+            target = render_in_chunks(composited, rays, chunk_size(), self.about.background)
+        return target.scale_depth(self.transform.radius)
 
     def contents(self) -> tuple[Manifest, Arrays]:
-        section = self.placement.section() | {"encoding": "virtual", "recipe": stored_config(self.networks.recipe)}
+        section = self.transform.section() | {"encoding": "virtual", "recipe": stored_config(self.networks.config)}
         return section, weights_of(self.networks)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bakelight.training.paper.rendering import middles, quantiles_of
+from bakelight.training.paper.rendering import midpoints, quantiles_of
 
 
 class Histogram(NamedTuple):
@@ -26,7 +26,7 @@ def distances(s: Tensor, near: float, far: float) -> Tensor:
 
 def frustum_means(t: Tensor) -> Tensor:
     """The mean distance of each conical frustum between the edges `t` (mip-NeRF)."""
-    middle, half = middles(t), t.diff() / 2
+    middle, half = midpoints(t), t.diff() / 2
     return middle + 2 * middle * half**2 / (3 * middle**2 + half**2)
 
 
@@ -47,7 +47,7 @@ def resampled_edges(histogram: Histogram, count: int, power: float, jitter: Tens
     logits = torch.where(edges.diff() > 0, power * weights.clamp_min(1e-30).log(), -torch.inf)
     quantiles = (torch.arange(count, device=jitter.device) + jitter[:, None]) / count
     samples = quantiles_of(edges, logits.softmax(dim=1), quantiles)
-    inner = middles(samples)
+    inner = midpoints(samples)
     first, last = 2 * samples[:, :1] - inner[:, :1], 2 * samples[:, -1:] - inner[:, -1:]
     return torch.cat([first, inner, last], dim=1).clamp(0, 1)
 
@@ -66,6 +66,6 @@ def interlevel_loss(final: Histogram, proposed: Histogram) -> Tensor:
 def distortion_loss(histogram: Histogram) -> Tensor:
     """mip-NeRF 360's distortion loss, as a mean over the rays."""
     edges, weights = histogram
-    s = middles(edges)
+    s = midpoints(edges)
     between = (weights[:, :, None] * weights[:, None] * (s[:, :, None] - s[:, None]).abs()).sum(dim=(1, 2))
     return (between + (weights**2 * edges.diff()).sum(dim=1) / 3).mean()

@@ -14,7 +14,7 @@ from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, DENSITY_RANGE, 
 from bakelight.merf.paper.config import HashEncoderConfig, VirtualGridConfig
 from bakelight.training.model.backbone import HIDDEN, he_uniform
 from bakelight.training.model.hash_grid import HashGrid, resolutions_between
-from bakelight.training.paper.rendering import encoded
+from bakelight.training.paper.rendering import positional_encoding
 
 _TABLE_GAIN = 10
 _RANGES = np.where(np.arange(CHANNELS) == DENSITY, DENSITY_RANGE, FEATURE_RANGE)
@@ -74,7 +74,7 @@ class MerfNetworks(nn.Module):
 
     def __init__(self, config: VirtualGridConfig, random: np.random.Generator) -> None:
         super().__init__()
-        self.recipe, self.device = config, current_device().name
+        self.config, self.device = config, current_device().name
         self.field, self.proposal = HashNetwork(config.field, CHANNELS, random), HashNetwork(config.proposal, 1, random)
         self.deferred = nn.ParameterList([new_tensor(deferred.random_weights(random))])
 
@@ -85,7 +85,7 @@ class MerfNetworks(nn.Module):
 
     def raw_at(self, points: Tensor) -> Tensor:
         """The sum of the virtual planes and grid, each interpolated between its own grid points."""
-        config, flat = self.recipe, points.reshape(-1, 3)
+        config, flat = self.config, points.reshape(-1, 3)
         arrays = [(config.planes, omitted) for omitted in range(3)] + [(config.grid, None)]
         parts = [self._interpolate(flat, side, omitted) for side, omitted in arrays if side]
         return sum(parts[1:], parts[0]).reshape(*points.shape[:-1], -1)
@@ -109,7 +109,7 @@ class MerfNetworks(nn.Module):
 
     def specular(self, colour: Tensor, features: Tensor, directions: Tensor) -> Tensor:
         """The deferred MLP's view-dependent colour, (rays, 3)."""
-        values = torch.cat([colour, features, encoded(directions, deferred.OCTAVES)], dim=1)
+        values = torch.cat([colour, features, positional_encoding(directions, deferred.OCTAVES)], dim=1)
         *hidden, (weights, biases) = deferred.layers_of(self.deferred[0])
         for layer, bias in hidden:
             values = torch.relu(values @ layer + bias)

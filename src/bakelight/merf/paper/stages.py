@@ -29,7 +29,7 @@ _TRAINING_FRACTION = 0.8  # the rest marks the cells that training rays meet
 def plan(task: Task) -> Plan:
     """The stages that train the paper's networks, or an earlier field further, and then bake them."""
     settings = task.settings
-    config = task.earlier.networks.recipe if isinstance(task.earlier, VirtualGrid) else _config(settings)
+    config = task.earlier.networks.config if isinstance(task.earlier, VirtualGrid) else _config(settings)
 
     @cache
     def start() -> VirtualGrid:
@@ -62,7 +62,7 @@ def bake(field: VirtualGrid, context: Context) -> Merf:
     """Evaluate the networks into a scene, and drop the values that no ray can read."""
     with on_device(field.networks.device):
         trained = materialise(field, context)
-    return trimmed(trained, VisibleCells(trained.occupied, trained.lattice.present))
+    return trimmed(trained, VisibleCells(trained.occupied, trained.triplanes.present))
 
 
 def principal_transform(cameras: list[Camera]) -> SceneTransform:

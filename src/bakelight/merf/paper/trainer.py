@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from bakelight.compute.dense import array_of, new_tensor, tensor_of
-from bakelight.geometry.rays import AS_GIVEN
+from bakelight.geometry.rays import IDENTITY_BOX
 from bakelight.merf.grid.marching import SPAN
 from bakelight.merf.grid.triplane_grid import DENSITY
 from bakelight.merf.paper.config import VirtualGridConfig
@@ -37,10 +37,10 @@ class VirtualGridTrainer:
 
     def __init__(self, field: VirtualGrid, images: TrainingImages, seed: int, loss: CustomLoss | None = None) -> None:
         self._loss = loss
-        self._field, self._networks, self._config = field, field.networks, field.networks.recipe
+        self._field, self._networks, self._config = field, field.networks, field.networks.config
         self._seed, self._blocks = seed, images.blocks[images.training]
-        transformed = replace(images, cameras=[field.placement.camera(camera) for camera in images.cameras])
-        self._source = PixelRays(transformed, AS_GIVEN, field.about.background)
+        transformed = replace(images, cameras=[field.transform.camera(camera) for camera in images.cameras])
+        self._source = PixelRays(transformed, IDENTITY_BOX, field.about.background)
         self._validation = Validation(images, self._source, chunk_size())
         self._optimiser = TorchAdam(self._networks.parameters(), self._config.betas, 1e-15)
         self._sums = [array_of(torch.zeros_like(gradient)) for gradient in self._optimiser.gradients]
@@ -89,7 +89,7 @@ class VirtualGridTrainer:
         data = ((traced.pixels[:, :3] - target) ** 2 + config.charbonnier_epsilon**2).sqrt().mean()
         self._losses["photometric"] = data.detach()
         if self._loss:
-            custom = self._loss.for_batch(self._source, corners, progress, depth_unit=self._field.placement.radius)
+            custom = self._loss.for_batch(self._source, corners, progress, depth_unit=self._field.transform.radius)
             targets = torch.cat([target, tensor_of(colours)[:, 3:]], dim=1)
             data = custom.added_to(data, traced.pixels, expected_depth(final.weights, traced.t), targets)
         interlevel = torch.stack([interlevel_loss(final, proposed) for proposed in proposals]).sum()

@@ -45,7 +45,7 @@ from bakelight.compute import (
 )
 from bakelight.merf.grid.aprons import find_copies, new_copies
 from bakelight.merf.grid.rendering import MIN_ALPHA
-from bakelight.merf.grid.sampling import evaluate_lattice, has_next_tile
+from bakelight.merf.grid.sampling import evaluate_triplanes, has_next_tile
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
     BLOCK_VALUES,
@@ -96,19 +96,21 @@ class TrainableGrid:
 
     min_alpha = float(MIN_ALPHA)
 
-    def __init__(self, lattice: TriplaneGrid, capacity: int, quantised: bool = True) -> None:
+    def __init__(self, triplanes: TriplaneGrid, capacity: int, quantised: bool = True) -> None:
         """Unless `quantised` is set, the values are floats, and the forward pass reads them unrounded."""
-        planes, blocks = (device_zeros(source.shape, np.uint16 if quantised else np.float32) for source in lattice[:2])
+        planes, blocks = (
+            device_zeros(source.shape, np.uint16 if quantised else np.float32) for source in triplanes[:2]
+        )
         fraction = static_width(FRACTION_BITS * quantised)
-        for values, source in ((planes, lattice.planes), (blocks, lattice.blocks)):
+        for values, source in ((planes, triplanes.planes), (blocks, triplanes.blocks)):
             _widen(source.size // CHANNELS, source, fraction, values)
-        self.lattice = TriplaneGrid(planes, blocks, to_device(lattice.table), fraction)
-        self._present, self._corners = lattice.present, to_device(lattice.corners())
+        self.triplanes = TriplaneGrid(planes, blocks, to_device(triplanes.table), fraction)
+        self._present, self._corners = triplanes.present, to_device(triplanes.corners())
         self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
         self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
 
     def state_dict(self) -> StateDict:
-        values = {"planes": self.lattice.planes, "blocks": self.lattice.blocks}
+        values = {"planes": self.triplanes.planes, "blocks": self.triplanes.blocks}
         return values | {"plane_squares": self.plane_squares, "block_squares": self.block_squares}
 
     def load_state_dict(self, state: StateDict) -> None:
@@ -116,31 +118,31 @@ class TrainableGrid:
             copy_into(array, state[name])
 
     def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_lattice(count, self.lattice, self.points, start, values)
+        evaluate_triplanes(count, self.triplanes, self.points, start, values)
 
-    def descend(
-        self, gradients: NDArray[np.float32], matters: NDArray[np.bool_], planes: AdaGradParams, grid: AdaGradParams
+    def apply_gradients(
+        self, gradients: NDArray[np.float32], contributes: NDArray[np.bool_], planes: AdaGradParams, grid: AdaGradParams
     ) -> None:
         """Take an AdaGrad step for each flagged sample. Every process applies the samples of all of them."""
         stripes = 1 << (current_device().owners - 1).bit_length()
-        batch = _Batch(self._chosen, nonzero(matters), gradients, stripes)
+        batch = _Batch(self._chosen, nonzero(contributes), gradients, stripes)
         _pick_points(len(batch.samples), self.points, batch)
         batch = _all_gathered(batch) if current_group().size > 1 else batch
         count = len(batch.samples)
-        if self.lattice.plane_resolution:
-            _update_planes(count, self.lattice, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
-        if self.lattice.grid_resolution:
-            _update_grid(count, self.lattice, self.block_squares, batch, grid, groups=stripes, in_order=True)
+        if self.triplanes.plane_resolution:
+            _update_planes(count, self.triplanes, self.plane_squares, batch, planes, groups=3 * stripes, in_order=True)
+        if self.triplanes.grid_resolution:
+            _update_grid(count, self.triplanes, self.block_squares, batch, grid, groups=stripes, in_order=True)
 
     def join_blocks(self) -> None:
         """Make the copies of each value agree again, since neighbouring blocks train them separately."""
-        join_copies(len(self._corners), self.lattice, self.block_squares, self._corners)
+        join_copies(len(self._corners), self.triplanes, self.block_squares, self._corners)
 
     def as_seen(self) -> TriplaneGrid:
         """A copy on the host of the values that the forward pass reads."""
         planes, blocks = (
-            (wide.view(np.uint8)[..., 1::2] if self.lattice.fraction else wide).copy()
-            for wide in to_host(self.lattice[:2])
+            (wide.view(np.uint8)[..., 1::2] if self.triplanes.fraction else wide).copy()
+            for wide in to_host(self.triplanes[:2])
         )
         return TriplaneGrid.of_bytes(planes, blocks, self._present)
 
@@ -159,13 +161,13 @@ def _scale_of(fraction: Width) -> tuple[float, float, float]:
     return byte, 0.5 if length_of(fraction) else 0.0, 256.0 * byte - 1.0
 
 
-@kernel(share=1 << 16)
+@kernel(grain=1 << 16)
 def _widen(value: int, bytes_: Buffer, fraction: Width, wide: Buffer) -> None:
     byte, half, _ = _scale_of(fraction)
     store(wide, value * CHANNELS, (load(bytes_, value * CHANNELS, CHANNELS) + half) * byte)
 
 
-@kernel(share=1 << 14)
+@kernel(grain=1 << 14)
 def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
     for axis in range(3):
         batch.points[axis, i] = points[axis, batch.samples[i]]
@@ -188,29 +190,31 @@ def _split_along_edge(batch: _Batch, index: int, weight: float) -> Channels:
 
 
 @kernel_function
-def _owned_rows(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Ints:
+def _owned_rows(tile: Tile, triplanes: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Ints:
     """Locate a tile's points. Bits 0 and 1 tell whether the tile's group owns a point's two rows of its plane."""
     plane, stripe = divmod(tile.group, batch.stripes)
-    point = load_points(batch.points, first, tile.live)
-    locate(lattice, point, tile.live & ~tile.live, locations)  # with no lane active, it looks up no block
-    cell = plane_cell(point, lattice.planes.shape[1])
+    point = load_points(batch.points, first, tile.active)
+    locate(triplanes, point, tile.active & ~tile.active, locations)  # with no lane active, it looks up no block
+    cell = plane_cell(point, triplanes.planes.shape[1])
     row = cell.y if plane == 0 else cell.x
     low = (row >> _STRIPE_BITS & batch.stripes - 1) == stripe
     high = (row + 1 >> _STRIPE_BITS & batch.stripes - 1) == stripe
-    return where(tile.live, to_int(low) | to_int(high) << 1, 0)
+    return where(tile.active, to_int(low) | to_int(high) << 1, 0)
 
 
-@tile_kernel(share=1024)
-def _update_planes(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
+@tile_kernel(grain=1024)
+def _update_planes(tile: Tile, triplanes: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
     locations, chosen, owned = new_locations(tile.lane), scratch_ints(1, tile.lane), scratch_ints(1, tile.lane)
-    plane, lanes, planes = tile.group // batch.stripes, locations.lanes, lattice.planes
+    plane, lanes, planes = tile.group // batch.stripes, locations.lanes, triplanes.planes
     if has_next_tile(tile, batch.points, tile.first):
         for slot in range(
-            compress_store(chosen, 0, tile.lane, _owned_rows(tile, lattice, batch, tile.first + lanes, locations) != 0)
+            compress_store(
+                chosen, 0, tile.lane, _owned_rows(tile, triplanes, batch, tile.first + lanes, locations) != 0
+            )
         ):
             prefetch_plane(planes, locations.starts[plane * lanes + chosen[slot]])
             prefetch_plane(squares, locations.starts[plane * lanes + chosen[slot]])
-    rows = _owned_rows(tile, lattice, batch, tile.first, locations)
+    rows = _owned_rows(tile, triplanes, batch, tile.first, locations)
     store(owned, 0, rows)
     across, along = lanes * (plane == 0), lanes * (1 if plane == 2 else 2)
     for slot in range(compress_store(chosen, 0, tile.lane, rows != 0)):
@@ -218,54 +222,56 @@ def _update_planes(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _B
         edge = _split_along_edge(batch, tile.first + i, locations.on_planes[along + i])
         start, upper = locations.starts[plane * lanes + i], edge * locations.on_planes[across + i]
         if owned[i] & 1:
-            _update_edge(planes, lattice.fraction, squares, start, edge - upper, params)
+            _update_edge(planes, triplanes.fraction, squares, start, edge - upper, params)
         if owned[i] & 2:
-            _update_edge(planes, lattice.fraction, squares, start + planes.shape[1] * CHANNELS, upper, params)
+            _update_edge(planes, triplanes.fraction, squares, start + planes.shape[1] * CHANNELS, upper, params)
 
 
 @kernel_function
-def _owned_cells(tile: Tile, lattice: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Mask:
-    point = load_points(batch.points, first, tile.live)
-    owner = block_holding(point, len(lattice.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
-    return locate(lattice, point, tile.live & (owner == tile.group), locations)
+def _owned_cells(tile: Tile, triplanes: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Mask:
+    point = load_points(batch.points, first, tile.active)
+    owner = block_holding(point, len(triplanes.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
+    return locate(triplanes, point, tile.active & (owner == tile.group), locations)
 
 
-@tile_kernel(share=1024)
-def _update_grid(tile: Tile, lattice: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
-    locations, chosen, blocks = new_locations(tile.lane), scratch_ints(1, tile.lane), lattice.blocks
+@tile_kernel(grain=1024)
+def _update_grid(tile: Tile, triplanes: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
+    locations, chosen, blocks = new_locations(tile.lane), scratch_ints(1, tile.lane), triplanes.blocks
     lanes = locations.lanes
     if has_next_tile(tile, batch.points, tile.first):
         for slot in range(
-            compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first + lanes, locations))
+            compress_store(chosen, 0, tile.lane, _owned_cells(tile, triplanes, batch, tile.first + lanes, locations))
         ):
             prefetch_cell(blocks, locations.starts[3 * lanes + chosen[slot]])
             prefetch_cell(squares, locations.starts[3 * lanes + chosen[slot]])
-    for slot in range(compress_store(chosen, 0, tile.lane, _owned_cells(tile, lattice, batch, tile.first, locations))):
+    for slot in range(
+        compress_store(chosen, 0, tile.lane, _owned_cells(tile, triplanes, batch, tile.first, locations))
+    ):
         i = chosen[slot]
         edge = _split_along_edge(batch, tile.first + i, locations.in_grid[2 * lanes + i])
         start, back, y = locations.starts[3 * lanes + i], edge * locations.in_grid[i], locations.in_grid[lanes + i]
         front = edge - back
-        _update_edge(blocks, lattice.fraction, squares, start, front - front * y, params)
-        _update_edge(blocks, lattice.fraction, squares, start + ROW, front * y, params)
-        _update_edge(blocks, lattice.fraction, squares, start + SLAB, back - back * y, params)
-        _update_edge(blocks, lattice.fraction, squares, start + SLAB + ROW, back * y, params)
+        _update_edge(blocks, triplanes.fraction, squares, start, front - front * y, params)
+        _update_edge(blocks, triplanes.fraction, squares, start + ROW, front * y, params)
+        _update_edge(blocks, triplanes.fraction, squares, start + SLAB, back - back * y, params)
+        _update_edge(blocks, triplanes.fraction, squares, start + SLAB + ROW, back * y, params)
 
 
-@kernel(share=16)
-def join_copies(block: int, lattice: TriplaneGrid, squares: Buffer, corners: Buffer) -> None:
+@kernel(grain=16)
+def join_copies(block: int, triplanes: TriplaneGrid, squares: Buffer, corners: Buffer) -> None:
     """Average each shared value's copies, weighted by their squared gradients. Its first block does the work."""
     copies, (i, j, k) = new_copies(), corners[block]
-    _, half, max_value = _scale_of(lattice.fraction)
-    number = lattice.table[i // BLOCK, j // BLOCK, k // BLOCK]
+    _, half, max_value = _scale_of(triplanes.fraction)
+    number = triplanes.table[i // BLOCK, j // BLOCK, k // BLOCK]
     for x in range(SIDE):
         for y in range(SIDE):
             for z in range(0, SIDE, BLOCK if 0 < x < BLOCK and 0 < y < BLOCK else 1):
-                count = find_copies(lattice.table, i + x, j + y, k + z, copies)
+                count = find_copies(triplanes.table, i + x, j + y, k + z, copies)
                 if count > 1 and copies[0] // BLOCK_VALUES == number:
                     summed = weights = broadcast(0.0, CHANNELS)
                     for copy in range(count):
                         weight = load(squares, copies[copy], CHANNELS) + 1e-12
-                        summed += weight * load(lattice.blocks, copies[copy], CHANNELS)
+                        summed += weight * load(triplanes.blocks, copies[copy], CHANNELS)
                         weights += weight
                     for copy in range(count):
-                        store(lattice.blocks, copies[copy], clamp(summed / weights + half, 0.0, max_value))
+                        store(triplanes.blocks, copies[copy], clamp(summed / weights + half, 0.0, max_value))

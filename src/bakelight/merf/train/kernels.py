@@ -33,15 +33,15 @@ from bakelight.compute import (
 )
 from bakelight.geometry.compositing import (
     MIN_TRANSMITTANCE,
-    finished,
+    accumulated_gradient,
+    final_rgba,
     is_stopped,
     on_background,
     only_alpha,
     segment_gradient,
-    summed_gradient,
     with_alpha,
 )
-from bakelight.geometry.contraction import FURTHEST, segment_from, uncontract
+from bakelight.geometry.contraction import MAX_RADIUS, segment_from, uncontract
 from bakelight.geometry.depth import depth_gradient, per_alpha
 from bakelight.geometry.noise import uniform
 from bakelight.geometry.rays import Rays, gather_vectors, vector_at
@@ -84,7 +84,7 @@ class MerfSamples(NamedTuple):
     tau: NDArray[np.float32]  # at first the step's length
     weight: NDArray[np.float32]
     previous: NDArray[np.int32]  # the ray's sample before this one, or −1
-    matters: NDArray[np.bool_]  # whether its gradient is worth applying
+    contributes: NDArray[np.bool_]  # whether its gradient is worth applying
 
 
 class MerfRaySums(NamedTuple):
@@ -115,12 +115,12 @@ class RayOutputs(NamedTuple):
     targets: NDArray[np.float32]  # (n, 4): given as `RayTargets.target`, and moved onto each ray's background
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def find_samples(
     tile: Tile, march_params: MarchParams, rays: Rays, cursors: MarchCursors, round_: Round, found_rays: Buffer
 ) -> None:
     """March each ray on by up to its quota. The tile's samples are queued together, and counted in its first slot."""
-    active, found, stride = tile.live, round_.found, len(found_rays)
+    active, found, stride = tile.active, round_.found, len(found_rays)
     ray = masked_load(round_.rays, tile.first, active)
     origin, direction = gather_vectors(rays.origins, ray, active), gather_vectors(rays.directions, ray, active)
     direction = where(active, direction, 1.0)
@@ -148,7 +148,7 @@ def find_samples(
     masked_store(round_.counts, tile.first, where(tile.lane == 0, end - first, 0), active)
 
 
-@tile_kernel(share=2048)
+@tile_kernel(grain=2048)
 def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: MerfSamples) -> None:
     """Copy a round's queued samples into the batch's contiguous arrays."""
     source, start, count = tile.first * (round_.quota + 1), round_.starts[tile.first], round_.counts[tile.first]
@@ -163,7 +163,7 @@ def pack_samples(tile: Tile, round_: Round, found_rays: Buffer, samples: MerfSam
         masked_store(samples.ray, to, masked_load(found_rays, at, active), active)
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def composite_round(
     tile: Tile, round_: Round, min_alpha: float, samples: MerfSamples, sums: MerfRaySums, ray_active: Buffer
 ) -> None:
@@ -178,7 +178,7 @@ def composite_round(
         masked_store(samples.tau, first, tau, active)
         masked_store(samples.weight, first, 1.0 - exp(-tau), active)
         masked_store(samples.growth, first, exp(masked_load(samples.growth, first, active) * (1.0 / SPREAD)), active)
-        masked_store(samples.matters, first, 0, active)
+        masked_store(samples.contributes, first, 0, active)
     for sample in range(start, end):
         ray, alpha = samples.ray[sample], samples.weight[sample]
         summed = load(sums.channels, CHANNELS * ray, CHANNELS)
@@ -225,7 +225,7 @@ def _expected_depth(samples: MerfSamples, sums: MerfRaySums, rays: Rays, ray: in
     return per_alpha(weighted, sums.channels[ray, 3])
 
 
-@kernel(share=1024)
+@kernel(grain=1024)
 def finish_rays(
     ray: int,
     rays: Rays,
@@ -240,7 +240,7 @@ def finish_rays(
     summed, encoded = load(sums.channels, CHANNELS * ray, CHANNELS), new_encoded(iota(1))
     encode(vector_at(rays.directions[ray], 0), encoded)
     background = _background_of(ray, seed, scene_background)
-    composited = on_background(finished(summed, is_stopped(summed, _MIN_TRANSMITTANCE)), widened(background))
+    composited = on_background(final_rgba(summed, is_stopped(summed, _MIN_TRANSMITTANCE)), widened(background))
     store(outputs.pixels, 4 * ray, pixel_of(composited, shade(deferred, composited, encoded, 0)))
     if len(outputs.depth):
         outputs.depth[ray] = _expected_depth(samples, sums, rays, ray)
@@ -248,7 +248,7 @@ def finish_rays(
         store(outputs.targets, 4 * ray, _target_on(background, scene_background, load(outputs.targets, 4 * ray, 4)))
 
 
-@kernel(share=RAYS_PER_CHUNK)
+@kernel(grain=RAYS_PER_CHUNK)
 def propagate_back(
     ray: int,
     rays: Rays,
@@ -267,7 +267,7 @@ def propagate_back(
     stopped, background = is_stopped(summed, _MIN_TRANSMITTANCE), _background_of(ray, targets.seed, losses.background)
     target = _target_on(background, losses.background, load(targets.target, 4 * ray, 4))
     encode(vector_at(rays.directions[ray], 0), encoded)
-    composited = on_background(finished(summed, stopped), widened(background))
+    composited = on_background(final_rgba(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
     ceiling = minimum(load(targets.ceilings, 4 * ray, 4), 1.0)
@@ -280,7 +280,7 @@ def propagate_back(
     grad_composited = widened(grad_pixel) + shade_backward(
         deferred, composited, encoded, shading, grad_pixel, grad_weights
     )
-    upstream = summed_gradient(summed, stopped, widened(background), grad_composited)
+    upstream = accumulated_gradient(summed, stopped, widened(background), grad_composited)
     behind, transmittance = broadcast(0.0, CHANNELS), 1.0 - element(summed, 3)
     decay_behind = spread_behind = depth = grad_depth = offset_behind = 0.0
     if len(targets.extra.depth):
@@ -302,8 +302,8 @@ def propagate_back(
             grad_raw += only_alpha(grad_depth * depth_gradient(offset, tau, transmittance, offset_behind), summed)
             offset_behind += weight * offset
         store(samples.values, CHANNELS * sample, grad_raw)
-        samples.matters[sample] = weight > losses.min_weight
+        samples.contributes[sample] = weight > losses.min_weight
         behind, transmittance = behind + appearance * weight, transmittance + weight
         decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
         sample = samples.previous[sample]
-    targets.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else FURTHEST
+    targets.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else MAX_RADIUS

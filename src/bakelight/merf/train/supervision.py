@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bakelight.compute import duplicate
 from bakelight.geometry.compositing import background_channels
-from bakelight.geometry.rays import AS_GIVEN
+from bakelight.geometry.rays import IDENTITY_BOX
 from bakelight.merf.config import MerfLossConfig
 from bakelight.merf.grid.marching import MarchParams
 from bakelight.merf.grid.transform import SceneTransform
@@ -32,7 +32,7 @@ class Supervision:
     def __init__(
         self,
         images: TrainingImages,
-        placement: SceneTransform,
+        transform: SceneTransform,
         background: Triple,
         deferred: NDArray[np.float32],
         seed: int,
@@ -40,11 +40,11 @@ class Supervision:
         calibration: Calibration | None = None,
         loss: "CustomLoss | None" = None,
     ) -> None:
-        self.cameras = [placement.camera(camera) for camera in images.cameras]
+        self.cameras = [transform.camera(camera) for camera in images.cameras]
         self.deferred, self._background = duplicate(deferred), background
-        self._optimiser, self._loss, self._radius = Adam(self.deferred), loss, placement.radius
-        source = PixelRays(replace(images, cameras=self.cameras), AS_GIVEN, background)
-        self.batches = Batches(images, source, seed, validation_rays, calibration, 1 / placement.radius)
+        self._optimiser, self._loss, self._radius = Adam(self.deferred), loss, transform.radius
+        source = PixelRays(replace(images, cameras=self.cameras), IDENTITY_BOX, background)
+        self.batches = Batches(images, source, seed, validation_rays, calibration, 1 / transform.radius)
         self.validation = self.batches.validation
 
     def state_dict(self) -> StateDict:
@@ -79,7 +79,7 @@ class Supervision:
             self._loss.for_batch(source, drawn.corners, stage_progress, depth_unit=self._radius) if self._loss else None
         )
         residuals, gradient = tracer.backward(losses, target, ceilings, drawn.loss_weight, drawn.seed + 1, custom)
-        self.batches.learn(drawn, residuals, tracer.sample_count, progress)
+        self.batches.update(drawn, residuals, tracer.sample_count, progress)
         self._optimiser.gradient[:] = gradient / len(target)
         self._optimiser.step(config.deferred_lr * lr_scale)
 

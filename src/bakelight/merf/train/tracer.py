@@ -56,7 +56,7 @@ class MerfTracer:
             tau=device_zeros(shape),
             weight=device_zeros(shape),
             previous=device_zeros(shape, np.int32),
-            matters=device_zeros(shape, np.bool_),
+            contributes=device_zeros(shape, np.bool_),
         )
         self.sample_count = 0
 

@@ -25,9 +25,9 @@ class GridTuner:
             config,
             config.samples_per_batch or _DEFAULT_SAMPLES,
         )
-        self._values = TrainableGrid(scene.lattice, max(2 * self._samples, 1 << 16), quantised)
+        self._values = TrainableGrid(scene.triplanes, max(2 * self._samples, 1 << 16), quantised)
         self._march_params = to_device(scene.march_params)
-        self._scene = replace(TrainedGrid.of(scene), lattice=self._values.lattice)
+        self._scene = replace(TrainedGrid.of(scene), triplanes=self._values.triplanes)
         self._tracer, self._steps = MerfTracer(self._values, supervision.deferred), 0
 
     def state_dict(self) -> StateDict:
@@ -45,7 +45,9 @@ class GridTuner:
             tracer, self._march_params, config, self._samples, scale, (1 + progress) / 2, progress
         )
         planes, grid = (AdaGradParams.of(lr, config.damping, scale) for lr in (config.plane_lr, config.grid_lr))
-        self._values.descend(tracer.samples.values, tracer.samples.matters[: tracer.sample_count], planes, grid)
+        self._values.apply_gradients(
+            tracer.samples.values, tracer.samples.contributes[: tracer.sample_count], planes, grid
+        )
         self._steps += 1
         if self._steps % config.steps_per_join == 0:
             self._values.join_blocks()
@@ -59,7 +61,7 @@ class GridTuner:
     def snapshot(self) -> TrainedGrid:
         deferred = to_host(self._supervision.deferred).copy()
         about = self._supervision.batches.recorded_in(self._scene.about)
-        return replace(self._scene, lattice=self._values.as_seen(), deferred=deferred, about=about)
+        return replace(self._scene, triplanes=self._values.as_seen(), deferred=deferred, about=about)
 
     def finished(self) -> TrainedGrid:
         """The final scene, with the blocks' shared values joined and its validation PSNR recorded."""

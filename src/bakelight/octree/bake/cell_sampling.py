@@ -72,7 +72,7 @@ def average_cells(field: NerfShField, box: Box, cells: Cells, samples: int, colo
     of the hidden features.
     """
     activations, basis_size = field.tracer.activations, field.basis.size
-    offsets, per_chunk = _OFFSETS[:samples].astype(np.float32), _CHUNK * current_device().bulk // samples
+    offsets, per_chunk = _OFFSETS[:samples].astype(np.float32), _CHUNK * current_device().batch_scale // samples
     mean, minimum = device_empty((2, len(cells)))
     coefficients = device_empty((len(cells) * colours, 3, basis_size), np.float16)
     inside, hidden = device_empty((per_chunk * samples,), np.uint8), device_zeros((per_chunk, HIDDEN))
@@ -93,11 +93,11 @@ def average_cells(field: NerfShField, box: Box, cells: Cells, samples: int, colo
     return to_host(Averages(mean, minimum, coefficients))
 
 
-@tile_kernel(share=8192)
+@tile_kernel(grain=8192)
 def _sample_points(
     tile: Tile, cubes: Buffer, offsets: Buffer, occupancy: Occupancy, points: Buffer, inside: Buffer
 ) -> None:
-    index, active = tile.first + tile.lane, tile.live
+    index, active = tile.first + tile.lane, tile.active
     cube = (index >> (2 if len(offsets) == 4 else 3)) * 4
     corner = xyz(gather(cubes, cube, active), gather(cubes, cube + 1, active), gather(cubes, cube + 2, active))
     point = corner + gather_vectors(offsets, index & (len(offsets) - 1), active) * gather(cubes, cube + 3, active)
@@ -105,7 +105,7 @@ def _sample_points(
     masked_store(inside, tile.first, is_occupied(occupancy, point, active), active)
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def _average_opacity(
     cell: int, cubes: Buffer, samples: int, inside: Buffer, values: Buffer, mean: Buffer, minimum: Buffer
 ) -> None:
@@ -120,7 +120,7 @@ def _average_opacity(
     mean[cell], minimum[cell] = summed / to_float(samples), lowest
 
 
-@kernel(share=2048)
+@kernel(grain=2048)
 def _average_hidden(cell: int, samples: int, opacity: Buffer, hidden: Buffer, averages: Buffer) -> None:
     summed, weights = broadcast(0.0, HIDDEN), 0.0
     for sample in range(cell * samples, (cell + 1) * samples):

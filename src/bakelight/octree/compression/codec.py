@@ -143,7 +143,7 @@ def _decoded(topology: Topology, values: NDArray[np.uint8], tables: Arrays, spac
     )
 
 
-def read_packed(section: Manifest, arrays: Arrays, about: About) -> Octree:
+def read_compressed(section: Manifest, arrays: Arrays, about: About) -> Octree:
     """Decode a compressed tree from its file's manifest section and arrays."""
     topology = Topology(checked(arrays["nodes"], "nodes", np.uint8, -1, 2))
     groups = len(checked(arrays["tints"], "tints", np.float32, -1, 3))

@@ -106,7 +106,7 @@ def transform(rows: NDArray[Any], matrix: NDArray[np.floating], shift: NDArray[n
     return result
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def _transform(row: int, rows: Buffer, matrix: Buffer, width: Width, result: Buffer) -> None:
     inputs, n = rows.shape[1], length_of(width)
     summed = load(matrix, inputs * n, width)
@@ -115,7 +115,7 @@ def _transform(row: int, rows: Buffer, matrix: Buffer, width: Width, result: Buf
     store(result, row * n, summed)
 
 
-@kernel(share=8192)
+@kernel(grain=8192)
 def _shrink_to_fit(leaf: int, terms: Buffer, grey: Buffer) -> None:
     centre = load(grey, 0, ALL_TERMS)
     offset = load(terms, leaf * ALL_TERMS, ALL_TERMS) - centre

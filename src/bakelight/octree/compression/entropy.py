@@ -57,7 +57,7 @@ def decode(
     return values
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _code_residuals(_: int, pyramid: Pyramid, coded: LeafResiduals, coder: Coder, recent: Buffer) -> None:
     """Encode or decode every grade and residual. `recent` holds the magnitudes of each channel's last two residuals."""
     nodes, channels = len(coded.grades), coded.residuals.shape[1]
@@ -89,7 +89,7 @@ def _code_residuals(_: int, pyramid: Pyramid, coded: LeafResiduals, coder: Coder
                     end = min(BASE_CHANNELS + 4 * last_extent, channels)
 
 
-@kernel(share=1)
+@kernel(grain=1)
 def _add_up(_: int, pyramid: Pyramid, grades: Buffer, steps: Buffer, values: Buffer) -> None:
     """Turn residuals into values, in place. `steps` is (grades, channels)."""
     for node in range(len(grades)):

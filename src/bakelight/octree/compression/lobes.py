@@ -135,7 +135,7 @@ def _residuals(
     return residual
 
 
-@kernel(share=256)
+@kernel(grain=256)
 def _quantise_lobes(
     index: int,
     first: int,

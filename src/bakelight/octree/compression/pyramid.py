@@ -121,7 +121,7 @@ def residual_range(parent: Channels, step: Channels) -> tuple[Channels, Channels
     return -to_int((parent + 0.5) / step), to_int((255.5 - parent) / step)
 
 
-@kernel(share=1024)
+@kernel(grain=1024)
 def _average(index: int, first: int, pyramid: Pyramid, targets: Targets) -> None:
     node, n = first + index, length_of(targets.width)
     summed, importance = broadcast(0.0, targets.width), 1e-30
@@ -132,7 +132,7 @@ def _average(index: int, first: int, pyramid: Pyramid, targets: Targets) -> None
     targets.importance[node] = importance
 
 
-@kernel(share=1024)
+@kernel(grain=1024)
 def _quantise(
     index: int, first: int, pyramid: Pyramid, targets: Targets, steps: Buffer, rd_lambda: float, result: Quantised
 ) -> None:

@@ -31,17 +31,17 @@ from bakelight.compute import (
 )
 from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import (
-    finished,
+    accumulated_gradient,
+    final_rgba,
     is_stopped,
     on_background,
     only_alpha,
     segment_gradient,
-    summed_gradient,
     with_alpha,
 )
-from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
-from bakelight.geometry.ndc import into_ndc, world_distance
-from bakelight.geometry.rays import Rays, put_vector, vector_at
+from bakelight.geometry.depth import depth_gradient, per_alpha
+from bakelight.geometry.ndc import into_ndc, world_distance, world_distance_slope
+from bakelight.geometry.rays import Rays, store_vector, vector_at
 from bakelight.training.losses import Losses, Upstream, distortion_gradient, pixel_gradient, sparsity_gradient
 from bakelight.training.model.backbone import HIDDEN
 from bakelight.training.model.rounds import Round
@@ -81,21 +81,21 @@ class DepthScale(NamedTuple):
     rays: Rays  # before they were warped
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def evaluate_bases(ray: int, table: Buffer, size: Width, directions: Buffer, bases: Buffer) -> None:
     basis = basis_vector(table, size, directions[ray, 0], directions[ray, 1], directions[ray, 2])
     store(bases, ray * length_of(size), basis)
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def warp_rays(ray: int, ndc: Buffer, rays: Rays, warped: Rays) -> None:
     """Take rays into NDC. One that points backwards becomes a ray that misses the cube."""
     origin, direction, forwards = into_ndc(ndc, vector_at(rays.origins[ray], 0), vector_at(rays.directions[ray], 0))
-    put_vector(warped.origins, 3 * ray, where(forwards, origin, 9.0))
-    put_vector(warped.directions, 3 * ray, where(forwards, direction, 0.57735))
+    store_vector(warped.origins, 3 * ray, where(forwards, origin, 9.0))
+    store_vector(warped.directions, 3 * ray, where(forwards, direction, 0.57735))
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def unwarp_depths(ray: int, ndc: Buffer, rays: Rays, depth: Buffer) -> None:
     """Convert depths from NDC to the world, in place."""
     if depth[ray] > 0.0:
@@ -118,7 +118,7 @@ def _four_rows(matrix: Buffer, ray: int) -> tuple[Channels, Channels, Channels, 
     return first, second, load(matrix, start + 2 * HIDDEN, HIDDEN), load(matrix, start + 3 * HIDDEN, HIDDEN)
 
 
-@kernel(share=256)
+@kernel(grain=256)
 def composite_round(slot: int, round_: Round, step: float, samples: NerfShSamples, sums: NerfShRaySums) -> None:
     """Shade a ray's new samples and add them to its sums. Those behind the point where it stops are blanked."""
     ray, start = round_.rays[slot], round_.starts[slot]
@@ -145,14 +145,14 @@ def composite_round(slot: int, round_: Round, step: float, samples: NerfShSample
     sums.weighted_distance[ray], sums.last[ray] = weighted_distance, last
 
 
-@kernel(share=4096)
+@kernel(grain=4096)
 def finish_rays(ray: int, sums: NerfShRaySums, background: Buffer, pixels: Buffer, depth: Buffer) -> None:
     """Turn each ray's sums into RGBA over the background, and a mean depth."""
     summed = load(sums.colour, 4 * ray, 4)
     store(
         pixels,
         4 * ray,
-        on_background(finished(summed, is_stopped(summed, FIELD_MIN_TRANSMITTANCE)), load(background, 0, 4)),
+        on_background(final_rgba(summed, is_stopped(summed, FIELD_MIN_TRANSMITTANCE)), load(background, 0, 4)),
     )
     depth[ray] = sums.weighted_distance[ray] / maximum(element(summed, 3), 1e-20)
 
@@ -167,7 +167,7 @@ def _world_per_unit(scale: DepthScale, ray: int, depth: float) -> Floats:
     return element(slope, 0)
 
 
-@kernel(share=256)
+@kernel(grain=256)
 def propagate_back(
     ray: int,
     step: float,
@@ -183,11 +183,11 @@ def propagate_back(
     """Backpropagate a ray's weighted loss to its samples' hidden features and its folded layer."""
     summed, background = load(sums.colour, 4 * ray, 4), load(losses.background, 0, 4)
     stopped = is_stopped(summed, FIELD_MIN_TRANSMITTANCE)
-    difference = on_background(finished(summed, stopped), background) - load(target, 4 * ray, 4)
+    difference = on_background(final_rgba(summed, stopped), background) - load(target, 4 * ray, 4)
     grad_pixel, residuals.errors[ray] = pixel_gradient(losses, difference, extra, ray)
     store(residuals.differences, 4 * ray, difference)
     residuals.distances[ray] = (sums.weighted_distance[ray] + 1e-3) / (element(summed, 3) + 1e-3)
-    upstream = summed_gradient(summed, stopped, background, grad_pixel)
+    upstream = accumulated_gradient(summed, stopped, background, grad_pixel)
     red, green, blue, density = _four_rows(sums.folded, ray)
     grad_red = grad_green = grad_blue = grad_density = broadcast(0.0, HIDDEN)
     behind, transmittance = broadcast(0.0, 4), 1.0 - element(summed, 3)
@@ -228,7 +228,7 @@ def propagate_back(
     store(sums.folded, start + 3 * HIDDEN, grad_density)
 
 
-@kernel(share=8192)
+@kernel(grain=8192)
 def evaluate_density(sample: int, hidden: Buffer, weights: Buffer, density: Buffer) -> None:
     features = maximum(load(hidden, sample * HIDDEN, HIDDEN), 0.0)
     density[sample] = exp(_log_density(reduce_sum(features * load(weights, 0, HIDDEN))))

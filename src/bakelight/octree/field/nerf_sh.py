@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from bakelight.compute import current_device, device_empty, device_full, once_a_device, to_device
+from bakelight.compute import cached_per_device, current_device, device_empty, device_full, to_device
 from bakelight.compute.dense import tensor_of
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import BASIS_SIZES
@@ -58,12 +58,12 @@ class NerfShField(Scene):
     def space(self) -> Space:
         return Space(self.box, self.ndc)
 
-    @once_a_device
+    @cached_per_device
     @torch.inference_mode(False)  # its buffers outlive the caller's mode
     def tracer(self) -> NerfShTracer:
-        return NerfShTracer(to_device(self.network), _CAPACITY * current_device().bulk, self.space)
+        return NerfShTracer(to_device(self.network), _CAPACITY * current_device().batch_scale, self.space)
 
-    @once_a_device
+    @cached_per_device
     def device_occupancy(self) -> Occupancy:
         return to_device(self.occupancy)
 
@@ -71,7 +71,7 @@ class NerfShField(Scene):
         rays = to_device(rays_in(self.space.for_rays, origins, directions))
         with _TRACER_LOCK:
             target = traced(self.tracer, self.device_occupancy, self.step, rays, self.about.background)
-        target = target.with_depth_times(1 / self.box.scale[0])
+        target = target.scale_depth(1 / self.box.scale[0])
         if self.ndc is not None:
             unwarp_depths(len(target.depth), self.space.table, rays, target.depth)
         return target

@@ -21,26 +21,26 @@ from bakelight.training.model.occupancy import Occupancy, cell_number, is_flagge
 from bakelight.training.model.rounds import Round
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, cursors: Buffer, round_: Round) -> None:
     """Step each ray on from its cursor, and note the distances at which it is in an occupied cell.
 
     A cursor is the next distance to try, from where the ray enters the bounds. It starts within the first step.
     """
-    index = masked_load(round_.rays, tile.first, tile.live)
-    origin = gather_vectors(rays.origins, index, tile.live)
-    direction = gather_vectors(rays.directions, index, tile.live)
+    index = masked_load(round_.rays, tile.first, tile.active)
+    origin = gather_vectors(rays.origins, index, tile.active)
+    direction = gather_vectors(rays.directions, index, tile.active)
     ray = enter_grid(origin, direction, occupancy.bounds, 1 << occupancy.level)
     t, count, first = (
-        gather(cursors, index, tile.live),
+        gather(cursors, index, tile.active),
         broadcast(0, tile.lane),
         (tile.first + tile.lane) * round_.quota,
     )
-    active = tile.live & (t < ray.end)
+    active = tile.active & (t < ray.end)
     while any_of(active):
         mirrored = mirrored_cell(ray, t)
         number = cell_number(mirrored ^ ray.mirror, occupancy.level)
-        skip_distance = gather(occupancy.reach, number >> 6, active) >> ray.nibble & 15
+        skip_distance = gather(occupancy.skip_distance, number >> 6, active) >> ray.nibble & 15
         inside = is_flagged(occupancy, number, active)
         if any_of(inside):
             scatter(round_.found, first + count, ray.entry + t, inside)
@@ -49,11 +49,11 @@ def find_samples(tile: Tile, occupancy: Occupancy, rays: Rays, step: float, curs
         steps = where(inside, 1, to_int(maximum(gap, 0.0) * (1.0 / step)) + 1)
         t = where(active, t + steps * step, t)
         active &= (t < ray.end) & (count < round_.quota)
-    scatter(cursors, index, t, tile.live)
-    masked_store(round_.counts, tile.first, count, tile.live)
+    scatter(cursors, index, t, tile.active)
+    masked_store(round_.counts, tile.first, count, tile.active)
 
 
-@kernel(share=2048)
+@kernel(grain=2048)
 def store_samples(slot: int, rays: Rays, round_: Round, points: Buffer, distances: Buffer) -> None:
     """Write the points and distances of a round's samples to the batch's arrays, without gaps."""
     ray, start = round_.rays[slot], round_.starts[slot]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from bakelight.compute import device_empty, device_full, device_zeros, static_width
 from bakelight.compute.dense import padded_rows, shared_zeros, tensor_of
 from bakelight.geometry.ndc import Space
-from bakelight.geometry.rays import AS_GIVEN, Rays
+from bakelight.geometry.rays import IDENTITY_BOX, Rays
 from bakelight.octree.field import kernels
 from bakelight.octree.field.kernels import FIELD_MIN_TRANSMITTANCE, DepthScale, NerfShRaySums, NerfShSamples
 from bakelight.octree.field.network import Activations, Network
@@ -26,7 +26,7 @@ class NerfShTracer:
 
     def __init__(self, network: Network, capacity: int, space: Space | None = None) -> None:
         self.activations, self.capacity = Activations(network, capacity), capacity
-        space = space or Space(AS_GIVEN)
+        space = space or Space(IDENTITY_BOX)
         self._ndc, self._unit = space.table, np.float32(1 / space.box.scale[0])
         self._bases = shared_zeros(MAX_RAYS, len(network.head))
         self._folded = shared_zeros(MAX_RAYS, 4 * HIDDEN)

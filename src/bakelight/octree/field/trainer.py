@@ -113,7 +113,7 @@ class NerfShTrainer:
             config.importance_correction,
         )
         custom = self._loss.for_batch(self.batches.source, sample.corners, progress) if self._loss else None
-        self.batches.learn(sample, self.find_gradients(sample, batch, custom), self._tracer.sample_count, progress)
+        self.batches.update(sample, self.find_gradients(sample, batch, custom), self._tracer.sample_count, progress)
         self._lr_scale = config.lr_scale(self._steps, progress)
         step_field(self.optimisers, config, self._lr_scale)
         self._tracer.activations.reload()
@@ -145,6 +145,6 @@ class NerfShTrainer:
         tracer, min_density = self._tracer, self._config.min_density
         if self._steps < _EARLY_STEPS and tracer.sample_count:  # density may fall everywhere before it rises anywhere
             min_density = min(min_density, float(tracer.samples.density[: tracer.sample_count].mean()) / 2)
-        self._pruner.note(tracer.activations.points, tracer.sample_count, tracer.samples.density, min_density)
+        self._pruner.observe(tracer.activations.points, tracer.sample_count, tracer.samples.density, min_density)
         if self._pruner.is_due:
             self._pruner.refresh(tracer.activations.points, tracer.activations.density_at, min_density)

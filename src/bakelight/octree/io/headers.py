@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.scene.container import honest_size, reading
+from bakelight.scene.container import checked_size, reading
 
 Npz = Mapping[str, NDArray[Any]]
 
@@ -33,7 +33,7 @@ def _check_array_size(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
             shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
                 member
             )
-        if math.prod(shape) * dtype.itemsize > honest_size(entry):
+        if math.prod(shape) * dtype.itemsize > checked_size(entry):
             raise ValueError(f"{entry.filename} is shorter than its header says")
 
 

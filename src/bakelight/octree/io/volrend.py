@@ -62,9 +62,9 @@ def _cuts_of(columns: NDArray[np.float32], bits: int) -> _Cuts:
     return cuts
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def _find_boxes(tile: Tile, columns: Buffer, cuts: _Cuts, bits: int, codes: Buffer) -> None:
-    active, box, count = tile.live, broadcast(1, tile.lane), len(codes)
+    active, box, count = tile.active, broadcast(1, tile.lane), len(codes)
     x, y = masked_load(columns, tile.first, active), masked_load(columns, count + tile.first, active)
     z = masked_load(columns, 2 * count + tile.first, active)
     for _ in range(bits):

@@ -74,7 +74,7 @@ def _dense_cells(
 
 
 def _chunks(count: int, samples: int, stage: str, report: Report) -> Iterator[slice]:
-    size = max(_POINTS * current_device().bulk // samples, 1)
+    size = max(_POINTS * current_device().batch_scale // samples, 1)
     for start in range(0, count, size):
         report(Progress(stage, start / count))
         yield slice(start, start + size)

@@ -21,7 +21,7 @@ from bakelight.scene.frame import Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 from bakelight.training.paper.optimiser import StepRandom
-from bakelight.training.paper.rendering import compositing_weights, drawn, middles, quantiles_of
+from bakelight.training.paper.rendering import compositing_weights, midpoints, quantiles_of, render_in_chunks
 from bakelight.training.paper.serialisation import load_weights, read_config, stored_config, weights_of
 
 _CHUNK = 256  # rays
@@ -67,7 +67,7 @@ class MlpField(Scene):
         t = new_tensor(np.linspace(config.near, config.far, config.coarse_samples)).expand(count, -1)
         quantiles = new_tensor(np.linspace(0, 1, config.fine_samples)).expand(count, -1)
         if step_random:
-            edges = torch.cat([t[:, :1], middles(t), t[:, -1:]], dim=1)
+            edges = torch.cat([t[:, :1], midpoints(t), t[:, -1:]], dim=1)
             t, quantiles = (
                 edges[:, :-1].lerp(edges[:, 1:], step_random.uniform(*t.shape)),
                 step_random.uniform(*quantiles.shape),
@@ -75,19 +75,19 @@ class MlpField(Scene):
         coarse, weights = composite(networks.coarse, t)
 
         masses = weights.detach()[:, 1:-1] + 1e-5
-        fine_t = quantiles_of(middles(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
+        fine_t = quantiles_of(midpoints(t), masses / masses.sum(dim=1, keepdim=True), quantiles)
         t = torch.cat([t, fine_t], dim=1).sort().values
         fine, weights = composite(networks.fine, t)
         return coarse, fine, weights, t
 
     def draw_in_units(self, rays: Rays) -> Framebuffer:
-        chunk = _CHUNK * current_device().bulk
-        return drawn(lambda part: self.trace(part, None)[1:], rays, chunk, self.about.background)
+        chunk = _CHUNK * current_device().batch_scale
+        return render_in_chunks(lambda part: self.trace(part, None)[1:], rays, chunk, self.about.background)
 
     def draw_rays(self, origins: ArrayLike, directions: ArrayLike) -> Framebuffer:
         with on_device(self.networks.device):
             target = self.draw_in_units(to_device(rays_in(self.units, origins, directions)))
-        return target.with_depth_times(1 / self.units.scale[0])
+        return target.scale_depth(1 / self.units.scale[0])
 
     @torch.no_grad()
     def values_at(self, points: Tensor, colours: bool) -> tuple[Tensor, Tensor]:

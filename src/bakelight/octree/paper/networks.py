@@ -11,7 +11,7 @@ from bakelight.compute.dense import array_of, new_tensor
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.harmonics import factor_table
 from bakelight.octree.paper.config import MlpConfig
-from bakelight.training.paper.rendering import encoded
+from bakelight.training.paper.rendering import positional_encoding
 
 
 class Mlp(nn.Module):
@@ -32,7 +32,7 @@ class Mlp(nn.Module):
         self.biases = nn.ParameterList(weights.new_zeros(len(weights)) for weights in self.weights)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        values = encoding = encoded(points, self._config.frequencies)
+        values = encoding = positional_encoding(points, self._config.frequencies)
         for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = values.relu_() if layer else values
             values = torch.cat([values, encoding], dim=-1) if layer == self._config.skip else values

@@ -20,7 +20,7 @@ from bakelight.octree.paper.field import MlpField
 from bakelight.octree.paper.networks import MlpNetworks
 from bakelight.octree.paper.sgd import tune_by_sgd
 from bakelight.octree.paper.trainer import MlpTrainer
-from bakelight.octree.paper.units import fitted_to
+from bakelight.octree.paper.units import fit_units
 from bakelight.octree.tree.octree import Octree
 from bakelight.octree.tune.tuner import tree_from_state, tree_state
 from bakelight.settings import Settings
@@ -40,7 +40,7 @@ def plan(task: Task, time_fraction: float) -> Plan:
     def start() -> MlpField:
         if isinstance(task.earlier, MlpField):
             return task.earlier.with_about(task.about)
-        config, units, box = fitted_to(task.images, settings.overrides)
+        config, units, box = fit_units(task.images, settings.overrides)
         networks = MlpNetworks(config.train, settings.basis, np.random.default_rng(settings.seed))
         return MlpField(networks, units, Space(box), config.extract, task.about)
 
@@ -61,7 +61,7 @@ def plan(task: Task, time_fraction: float) -> Plan:
         return tune(tree, task.images, task, context)
 
     tuning_steps = task.steps and math.ceil(
-        fitted_to(task.images, settings.overrides)[0].tune.step_fraction * task.steps
+        fit_units(task.images, settings.overrides)[0].tune.step_fraction * task.steps
     )
     extracting = Cost(fixed_seconds=lambda _: _seconds_to_extract(start(), settings))
     return Plan(
@@ -81,7 +81,7 @@ def bake(field: PointField, settings: Settings, context: Context) -> Octree:
 
 
 def tune(tree: Octree, images: TrainingImages, task: Task, context: Context) -> Octree:
-    config, units, _ = fitted_to(images, task.settings.overrides)
+    config, units, _ = fit_units(images, task.settings.overrides)
     return tune_by_sgd(tree, images, config.tune, float(units.scale[0]), context, task.loss)
 
 

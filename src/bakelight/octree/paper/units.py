@@ -13,7 +13,7 @@ from bakelight.training.data.images import TrainingImages
 _SYNTHETIC_DISTANCE = 4.0311  # from NeRF-synthetic's cameras to its origin
 
 
-def fitted_to(images: TrainingImages, overrides: Overrides) -> tuple[OctreePaperConfig, Box, Box]:
+def fit_units(images: TrainingImages, overrides: Overrides) -> tuple[OctreePaperConfig, Box, Box]:
     """The config, the map from the world to its units, and the box that extraction starts from.
 
     A data set with a box, as NSVF's have, keeps its units. Any other is scaled to NeRF-synthetic's.

@@ -51,7 +51,7 @@ def families_within_crops(tree: Octree, cells: Cells) -> Families:
         centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
         # A cut is as rough as the finest leaves, so a parent may stick out by half of one.
         margin = (cubes[:, 3:] - 0.5**tree.topology.depth) * _half_extent(tree, crop.region)
-        families.mergeable[:] &= crop.region.holds(centres, -margin)
+        families.mergeable[:] &= crop.region.contains(centres, -margin)
     return families
 
 
@@ -67,9 +67,9 @@ def _leaves_within(tree: Octree, region: Region) -> tuple[Cells, NDArray[np.intp
         cubes = cubes_of(cells)
         centres = tree.space.to_world(cubes[:, :3] + cubes[:, 3:] / 2)
         margin = cubes[:, 3:] * _half_extent(tree, region) * (levels_of(cells) < tree.topology.depth)[:, None]
-        inside = region.holds(centres, -margin)
+        inside = region.contains(centres, -margin)
         kept.append(np.stack([cells[inside], sources[inside]]))
-        if not (on_wall := region.holds(centres, margin) & ~inside).any():
+        if not (on_wall := region.contains(centres, margin) & ~inside).any():
             cells, sources = np.hstack(kept)
             order = np.argsort(cells, kind="stable")
             return cells[order], sources[order]

@@ -122,9 +122,9 @@ def leaves_at(topology: Topology, points: NDArray[np.float32]) -> NDArray[np.int
     return leaves
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def _find_leaves(tile: Tile, lookup: Lookup, points: Buffer, leaves: Buffer) -> None:
-    point = gather_vectors(points, tile.first + tile.lane, tile.live)
-    inside = tile.live & (min_component(point) >= 0.0) & (max_component(point) < 1.0)
+    point = gather_vectors(points, tile.first + tile.lane, tile.active)
+    inside = tile.active & (min_component(point) >= 0.0) & (max_component(point) < 1.0)
     cell = to_int(clamp(point, 0.0, 1.0) * to_float(1 << lookup.depth))
-    masked_store(leaves, tile.first, find(lookup, cell, tile.lane & 0, inside)[0], tile.live)
+    masked_store(leaves, tile.first, find(lookup, cell, tile.lane & 0, inside)[0], tile.active)

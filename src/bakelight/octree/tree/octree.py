@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakelight.compute import for_kernel, once_a_device, static_width, to_device
+from bakelight.compute import cached_per_device, for_kernel, static_width, to_device
 from bakelight.errors import SceneError
 from bakelight.geometry.basis import Basis
 from bakelight.geometry.camera import Camera
@@ -88,11 +88,11 @@ class Octree(Scene):
         if not self.topology.leaf_count:
             raise SceneError("the scene is empty.", "Give one that shows something.")
 
-    @once_a_device
+    @cached_per_device
     def volume(self) -> TreeVolume:
         return volume_of(self.topology, self.density, self.space, self.min_transmittance)
 
-    @once_a_device
+    @cached_per_device
     def colours(self) -> Colours:
         return Colours(for_kernel(to_device(self.coefficients)), self.basis.table, static_width(self.basis_size))
 

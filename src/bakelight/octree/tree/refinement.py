@@ -130,7 +130,7 @@ def merge(leaves: Leaves, families: Families, chosen: NDArray[np.bool_], cube_si
     return leaves.replacing(chosen.repeat(families.sizes), _parent_leaves(leaves, families.only(chosen), cube_side))
 
 
-@kernel(share=1024)
+@kernel(grain=1024)
 def _average_families(
     family: int, families: Families, sides: Buffer, leaves: Leaves, row: Width, means: Leaves
 ) -> None:

@@ -18,9 +18,9 @@ from bakelight.compute import (
     to_int,
     where,
 )
-from bakelight.geometry.compositing import finished, on_background
+from bakelight.geometry.compositing import final_rgba, on_background
 from bakelight.geometry.ndc import world_distance
-from bakelight.geometry.rays import WIDTH, Rays, in_picture, patch_pixels, pixel_ray, rays_of
+from bakelight.geometry.rays import WIDTH, Rays, in_picture, load_rays, patch_pixels, pixel_ray
 from bakelight.octree.tree.marching import (
     Colours,
     TreeVolume,
@@ -64,12 +64,12 @@ def _render(
     for lane in range(tile.size):
         index = element(written, lane)
         if index >= 0:
-            rgba = finished(load(sums, 4 * lane, 4), element(state.transmittance, lane) <= volume.min_transmittance)
+            rgba = final_rgba(load(sums, 4 * lane, 4), element(state.transmittance, lane) <= volume.min_transmittance)
             store(target.pixels, 4 * index, on_background(rgba, load(target.background, 0, 4)))
             target.depth[index] = element(depth, lane)
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def render_camera(
     tile: Tile, volume: TreeVolume, colours: Colours, camera: Buffer, patches_per_row: int, target: Framebuffer
 ) -> None:
@@ -79,7 +79,7 @@ def render_camera(
     _render(tile, volume, colours, origin, direction, pixel, in_picture(camera, column, row), target)
 
 
-@tile_kernel(share=512)
+@tile_kernel(grain=512)
 def render_rays(tile: Tile, volume: TreeVolume, colours: Colours, rays: Rays, target: Framebuffer) -> None:
-    origin, direction = rays_of(tile, rays)
-    _render(tile, volume, colours, origin, direction, tile.first + tile.lane, tile.live, target)
+    origin, direction = load_rays(tile, rays)
+    _render(tile, volume, colours, origin, direction, tile.first + tile.lane, tile.active, target)

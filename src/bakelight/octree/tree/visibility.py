@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, Tile, any_of, device_zeros, tile_kernel, to_host
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, sample_indices
 from bakelight.geometry.ndc import Space
 from bakelight.geometry.rays import camera_table, in_picture, patch_grid, patch_pixels, pixel_ray
 from bakelight.octree.tree.marching import TreeVolume, enter_tree, march, new_hits
@@ -22,7 +22,7 @@ def visible(
     Each camera sends about `rays_per_cell` rays across the side of the smallest cell, whatever its own resolution.
     """
     seen = device_zeros(volume.density.shape, np.bool_)
-    for camera in (cameras[view] for view in some_of(len(cameras), _MAX_VIEWS)):
+    for camera in (cameras[view] for view in sample_indices(len(cameras), _MAX_VIEWS)):
         zoom = rays_per_cell * 2**volume.lookup.depth / space.pixels_across([camera])
         probe = camera.scaled(min(zoom, _MAX_SIDE / max(camera.width, camera.height)))
         (count, patches_per_row), row = patch_grid(probe), camera_table([probe], space.for_rays)[0]
@@ -30,7 +30,7 @@ def visible(
     return to_host(seen)
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def _mark_seen(
     tile: Tile, volume: TreeVolume, camera: Buffer, patches_per_row: int, min_weight: float, seen: Buffer
 ) -> None:

@@ -41,15 +41,16 @@ from bakelight.compute import (
 )
 from bakelight.geometry.basis import basis_vector
 from bakelight.geometry.compositing import (
-    finished,
+    accumulated_gradient,
+    final_rgba,
     on_background,
     only_alpha,
     segment_gradient,
-    summed_gradient,
     with_alpha,
 )
-from bakelight.geometry.depth import depth_gradient, per_alpha, world_distance_slope
-from bakelight.geometry.rays import rays_of
+from bakelight.geometry.depth import depth_gradient, per_alpha
+from bakelight.geometry.ndc import world_distance_slope
+from bakelight.geometry.rays import load_rays
 from bakelight.octree.tree.marching import (
     Colours,
     TreeVolume,
@@ -155,7 +156,7 @@ def _owner(leaf: Ints, groups: int) -> Ints:
     return (((leaf >> 10) * 40503 & 0xFFFF) * groups) >> 16
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def _add_up(
     tile: Tile,
     groups: int,
@@ -178,7 +179,7 @@ def _add_up(
                 )
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def _record(
     tile: Tile,
     volume: TreeVolume,
@@ -196,8 +197,8 @@ def _record(
         scratch_floats(4, tile.lane),
         scratch_floats(1, tile.lane),
     )
-    origin, direction = rays_of(tile, batch.rays)
-    ray, to_world, start = enter_tree(volume, origin, direction, tile.live)
+    origin, direction = load_rays(tile, batch.rays)
+    ray, to_world, start = enter_tree(volume, origin, direction, tile.active)
     evaluate_bases(colours, direction, tile, bases)
     for lane in range(tile.size):
         store(behind, 4 * lane, broadcast(0.0, 4))
@@ -212,16 +213,18 @@ def _record(
     for lane in range(tile.size):
         index, summed = tile.first + lane, load(behind, 4 * lane, 4)
         stopped = element(state.transmittance, lane) <= volume.min_transmittance
-        difference = on_background(finished(summed, stopped), background) - load(batch.colours, 4 * index, 4)
+        difference = on_background(final_rgba(summed, stopped), background) - load(batch.colours, 4 * index, 4)
         grad_pixel, errors[index] = pixel_gradient(losses, difference, extra, index)
-        store(upstream, 4 * lane, summed_gradient(summed, stopped, background, grad_pixel) * loss_weight[index])
+        store(upstream, 4 * lane, accumulated_gradient(summed, stopped, background, grad_pixel) * loss_weight[index])
         transmittance[lane] = 1.0
     depth, grad_depth = scratch_floats(1, tile.lane), scratch_floats(1, tile.lane)
     offset_behind = scratch_floats(1, tile.lane)
     if hits.keeps_t:
         mean_t = per_alpha(state.weighted_t, 1.0 - state.transmittance)
         grad_t = (
-            masked_load(extra.depth, tile.first, tile.live) * masked_load(loss_weight, tile.first, tile.live) * to_world
+            masked_load(extra.depth, tile.first, tile.active)
+            * masked_load(loss_weight, tile.first, tile.active)
+            * to_world
         )
         if len(volume.ndc):
             grad_t *= world_distance_slope(volume.ndc, origin, direction, (ray.entry + mean_t) * to_world)
@@ -256,7 +259,7 @@ def _record(
         record += max(count, 1)
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def _apply(
     tile: Tile, groups: int, records: Records, directions: Buffer, density: Buffer, colours: Colours, step: Step
 ) -> None:

@@ -80,7 +80,7 @@ class TreeTuner:
         self._records, errors = gradients.record(
             tree.volume, tree.colours, batch, loss_weight, self._losses, self._records, custom
         )
-        self._sampler.learn(sample, errors)
+        self._sampler.update(sample, errors)
 
         self._lr_scale = 1 - progress * (1 - config.final_lr_scale)
         lrs = np.array([config.colour_lr] * 3 + [config.density_lr], np.float32)
@@ -88,7 +88,7 @@ class TreeTuner:
             history=self.history,
             lrs=lrs * np.float32(self._lr_scale),
             damping=np.repeat(np.array(config.damping, np.float32), (3, 1)) ** 2,
-            band_scales=tree.basis.rates(config.band_lr_scale),
+            band_scales=tree.basis.lr_scales(config.band_lr_scale),
             squares_decay=np.float32(config.squares_decay),
             max_density=np.float32(_MAX_TAU * tree.box.scale.max() * 2**tree.topology.depth),
             min_weight=np.float32(config.min_weight),

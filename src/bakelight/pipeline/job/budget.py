@@ -20,7 +20,10 @@ def default_seconds(capture: Capture) -> float:
 
 
 def announce(runner: Runner, capture: Capture, steps: int | None, group: ProcessGroup = SINGLE_PROCESS) -> None:
-    length, device = format_duration(runner.seconds) if steps is None else f"{steps:,} steps", current_device().spoken
+    length, device = (
+        format_duration(runner.seconds) if steps is None else f"{steps:,} steps",
+        current_device().description,
+    )
     where = device if group.size == 1 else f"{group.size} processes, this one with {device}"
     note = f"Learning from {len(capture.select('train'))} photos for {length} on {where}."
     runner.emit(Note("read", 0, runner.seconds if steps is None else None, note=note))

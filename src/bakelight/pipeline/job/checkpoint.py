@@ -24,7 +24,7 @@ from bakelight.training.state import StateDict, flattened, nested
 VERSION = 3  # of the files. Raise it with any change to the notes, to a method's stages or to a `state_dict`
 SECONDS_BETWEEN_SAVES = 45
 _HEADER = "header"
-_DAMAGE = *container.DAMAGE, OSError, LookupError, ValueError, TypeError, AttributeError
+_DAMAGE = *container.ZIP_ERRORS, OSError, LookupError, ValueError, TypeError, AttributeError
 
 
 @dataclass

@@ -22,7 +22,7 @@ from bakelight.pipeline.job.start import Request, how_to_start
 from bakelight.pipeline.job.workspace import Workspace
 from bakelight.pipeline.load import load
 from bakelight.pipeline.paths import CHECKPOINT_FILE, METRICS_FILE, PAGE_KINDS, SCENE_FILE
-from bakelight.pipeline.photos import digest_of, for_training, training_views
+from bakelight.pipeline.photos import capture_digest, read_for_training, training_views
 from bakelight.provenance import Origin
 from bakelight.scene.metadata import About, TrainingView, View, triple
 from bakelight.scene.scene import Scene
@@ -44,7 +44,9 @@ class Job:
         self.workspace, self.folder, self.group = workspace, workspace.folder, workspace.group
         self.runner, self._posed, self._loss = Runner(workspace.report, workspace.stop), posed, loss
         downscale = 1 if settings.downscale is None and settings.published else settings.downscale
-        self.capture, downscale = for_training(posed, self.runner.emit, settings.holdout, settings.masks, downscale)
+        self.capture, downscale = read_for_training(
+            posed, self.runner.emit, settings.holdout, settings.masks, downscale
+        )
         self.settings, self._views = replace(settings, downscale=downscale), training_views(self.capture)
         self._start()
 
@@ -79,7 +81,7 @@ class Job:
         )
         if not self.has_made(CHECKPOINT_FILE):
             announce(runner, self.capture, steps, self.group)
-        method, note = methods.suited_to(self.images, settings)
+        method, note = methods.choose_method(self.images, settings)
         runner.emit(Note("read", 1, note=note))
         if notes.effort is None:
             notes.effort = self.group.broadcast(effort_of(steps, runner.seconds - runner.clock.now()))
@@ -138,7 +140,7 @@ class Job:
             "time": settings.seconds,
             "version": __version__,
             "command": "make" if SCENE_FILE in workspace.results else "train",
-            "photos": digest_of(self.capture, self._views),
+            "photos": capture_digest(self.capture, self._views),
             "loss": self._loss and self._loss.name,
         }
         request = Request(identity, workspace.results, workspace.force, self._is_equivalent)
@@ -184,7 +186,10 @@ class Job:
         if name == "masks":
             return read_capture(self._posed, masks=value).ignored_photos() == self.capture.ignored_photos()
         if name == "method" and "auto" in (value, settings.method):
-            return methods.suited_to(self.images, replace(settings, method="auto"))[0].name in (value, settings.method)
+            return methods.choose_method(self.images, replace(settings, method="auto"))[0].name in (
+                value,
+                settings.method,
+            )
         ineffective = {
             "corrections": settings.published or settings.ndc,
             "resolution": SCENE_FILE not in self.workspace.results,

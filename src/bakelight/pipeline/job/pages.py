@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import accumulate
 
-from bakelight.capture.records import placement_of
+from bakelight.capture.records import read_placed
 from bakelight.compute import on_device
 from bakelight.errors import warn
 from bakelight.events import FileWritten, Note
@@ -61,7 +61,7 @@ def _write_report(job: Job, scene: Scene, title: str, origin: Origin) -> None:
         stage_ends=dict(zip(seconds, accumulate(seconds.values()), strict=True)),
         files=[job.folder / name for name in RESULTS[:-1]],
         title=title,
-        placement=placement_of(job.folder / CAPTURE_FOLDER) if job.capture.root.parent == job.folder else None,
+        placement=read_placed(job.folder / CAPTURE_FOLDER) if job.capture.root.parent == job.folder else None,
         page=PAGE_FILE,
         report=runner.emit,
     )

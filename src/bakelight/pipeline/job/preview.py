@@ -85,7 +85,7 @@ def watching(runner: Runner, title: str) -> Iterator[Watcher]:
             runner.emit(PreviewStarted("read", 0, note=f"Watch it train at {watcher.url}", url=watcher.url))
             yield watcher
             server.finish()
-            server.see_off()
+            server.wait_for_page()
         finally:
             runner.on_step = earlier
             server.shutdown()

@@ -10,7 +10,7 @@ from bakelight.pipeline.job.checkpoint import Saved, read_journal
 from bakelight.pipeline.methods import as_option
 from bakelight.pipeline.outputs import Outputs
 from bakelight.pipeline.paths import CHECKPOINT_FILE, JOURNAL_FILE, SCENE_FILE
-from bakelight.scene.container import is_whole, read_manifest
+from bakelight.scene.container import is_intact, read_manifest
 from bakelight.settings import Settings
 
 Identity = dict[str, Any]  # the settings, the command, and as "photos" a digest of the training views
@@ -105,7 +105,7 @@ def _after_finished(folder: Path, request: Request, made: Identity) -> Start:
 
 
 def _require_own(path: Path, request: Request) -> None:
-    if not (settings := _settings_of(path)) or request.difference(settings, any_length=True) or not is_whole(path):
+    if not (settings := _settings_of(path)) or request.difference(settings, any_length=True) or not is_intact(path):
         raise ResumeError(
             f"{path}: is missing, damaged or another job's, so this one cannot go on.",
             "Choose another output, or start again with --force.",

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from bakelight.capture.capture import Photo
 from bakelight.capture.images import on_background
 from bakelight.compute import map_on_threads
-from bakelight.geometry.camera import Camera, some_of
-from bakelight.geometry.rays import camera_rays, pixels_of
+from bakelight.geometry.camera import Camera, sample_indices
+from bakelight.geometry.rays import camera_rays, project_points
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, resect
 from bakelight.scene.frame import Frame
 from bakelight.scene.metadata import About, Correction, View, triple
@@ -36,7 +36,7 @@ _MIN_REFINED = 0.4  # the correlation below which the scene is too poor there to
 Grey = NDArray[np.float32]
 
 
-def likeness(scene: Scene, photos: Sequence[Photo]) -> float:
+def photo_correlation(scene: Scene, photos: Sequence[Photo]) -> float:
     """The typical correlation between the photos' detail and that of the scene from their cameras: 0 if unrelated.
 
     Only what the scene covers counts, so neither a crop, a background nor an exposure changes it. A blurred scene
@@ -50,7 +50,7 @@ def likeness(scene: Scene, photos: Sequence[Photo]) -> float:
         sharpness = np.sqrt(np.sum(weights * rendered**2) / (np.sum(weights * taken**2) + 1e-9))
         return _correlation(taken, rendered, weights) / float(np.clip(sharpness, _MIN_SHARPNESS, 1))
 
-    small = [_shrunk(photos[index], _COMPARED_SIDE) for index in some_of(len(photos), _COMPARED_PHOTOS)]
+    small = [_shrunk(photos[index], _COMPARED_SIDE) for index in sample_indices(len(photos), _COMPARED_PHOTOS)]
     pairs = [(photo, scene.render(photo.camera)) for photo in small]
     found = [value for value in map_on_threads(lambda pair: correlation(*pair), pairs) if value is not None]
     return float(np.median(found)) if found else 0.0
@@ -62,7 +62,7 @@ def locate(scene: Scene, photos: Sequence[Photo]) -> Similarity | None:
     Each of a few photos is resected against renders, whose depths put features in the scene. That gives a rough
     answer, and renders from the photos' own places then give an exact one.
     """
-    small = [_shrunk(photos[index], _MATCHED_SIDE) for index in some_of(len(photos), _MATCHED_PHOTOS)]
+    small = [_shrunk(photos[index], _MATCHED_SIDE) for index in sample_indices(len(photos), _MATCHED_PHOTOS)]
     taken = map_on_threads(lambda photo: _features(*_grey_of(photo, scene.about), photo.camera), small)
     rendered = _rendered_features(scene, viewpoints(scene.about, _MATCHED_VIEWS, _opening_and_around))
     tolerance = _TOLERANCE / float(np.median([photo.camera.fx for photo in small]))
@@ -102,7 +102,7 @@ def refined_camera(scene: Scene, photo: Photo) -> Camera:
         return Correction(turn=triple((motion * units)[:3]), shift=triple((motion * units)[3:])).applied_to(camera)
 
     def sampled(picture: NDArray[np.float32], motion: NDArray[np.float64]) -> NDArray[np.float64]:
-        coordinates = pixels_of(moved(small.camera, motion), points)[:, ::-1].T - 0.5
+        coordinates = project_points(moved(small.camera, motion), points)[:, ::-1].T - 0.5
         return np.asarray(map_coordinates(picture, coordinates, np.float64, 1, "nearest"))
 
     motion, nudges = np.zeros(6), np.eye(6) * 0.5 / small.camera.fx  # half a pixel

@@ -13,13 +13,13 @@ from bakelight.capture.capture import Capture, Photo, Sightings
 from bakelight.compute import map_on_threads
 from bakelight.errors import PoseError, warn
 from bakelight.events import Progress, Report
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, sample_indices
 from bakelight.geometry.similarity import Matches, Similarity, fit_to_cameras, fit_to_rays, pose_gaps
-from bakelight.pipeline.registration.matching import likeness, locate, pixel_matches, refined_camera
+from bakelight.pipeline.registration.matching import locate, photo_correlation, pixel_matches, refined_camera
 from bakelight.scene.metadata import TrainingView
 from bakelight.scene.scene import Scene
 
-# Of `likeness`. A fit gives 0.75 or more, or 0.5 in a scene that is hardly trained. A turn of 15° gives under 0.2.
+# Of `photo_correlation`. A fit gives 0.75 or more, or 0.5 in a hardly trained scene. A turn of 15° gives under 0.2.
 _MIN_LIKENESS, _SURE_LIKENESS = 0.3, 0.8
 _MIN_GAIN = 0.05  # poses that fit already are not moved for less
 _SAME_POSE = 1e-3  # of `pose_gaps`: what rounding in a text file leaves
@@ -154,7 +154,9 @@ def _moved_by(scene: Scene, capture: Capture, known: Known, kind: str) -> _Candi
         return None  # the same frame, with poses that someone has refined
     pairs = [(c, view.camera) for c, view, gap in zip(cameras, known.values(), gaps, strict=True) if gap < 1]
     if not (exact := bool(np.median(gaps) < _SAME_POSE)):  # then no similarity fits all, and the pictures count
-        matches = Matches.joined([pixel_matches(scene, *pairs[index]) for index in some_of(len(pairs), _FITTED_VIEWS)])
+        matches = Matches.joined(
+            [pixel_matches(scene, *pairs[index]) for index in sample_indices(len(pairs), _FITTED_VIEWS)]
+        )
         if len(matches.points) >= _MIN_RAYS:
             similarity = fit_to_rays(similarity, matches, _TOLERANCE / cameras[0].fx)
     return _Candidate(_moved(capture, similarity), f"{len(pairs)} {kind}", exact=exact)
@@ -186,4 +188,4 @@ def _unproven(candidate: _Candidate) -> Sequence[Photo]:
 
 
 def _likeness_of(scene: Scene, candidate: _Candidate) -> float:
-    return likeness(scene, photos) if (photos := _unproven(candidate)) else 1.0
+    return photo_correlation(scene, photos) if (photos := _unproven(candidate)) else 1.0

@@ -53,14 +53,16 @@ class Batches:
     def metrics(self, lr: float) -> StepMetrics:
         return StepMetrics(self.sampler.losses(), lr, self._samples_per_ray)
 
-    def next(self, samples: float, unbias: float) -> tuple[PixelSample, Batch]:
+    def next(self, samples: float, importance_correction: float) -> tuple[PixelSample, Batch]:
         """Draw as many rays as will take about `samples` samples."""
-        drawn = self.sampler.draw(min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS), 1, unbias)
+        drawn = self.sampler.draw(
+            min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS), 1, importance_correction
+        )
         return drawn, self.source.batch(drawn.corners, 1)
 
-    def learn(self, drawn: PixelSample, residuals: Residuals, samples: int, progress: float) -> None:
+    def update(self, drawn: PixelSample, residuals: Residuals, samples: int, progress: float) -> None:
         """Update the sampler, the calibration and the samples per ray from a batch that took `samples` samples."""
-        self.sampler.learn(drawn, residuals.errors)
+        self.sampler.update(drawn, residuals.errors)
         if self._calibration:
             self._calibration.observe(drawn.corners, drawn.loss_weight, residuals, progress)
         (per_ray,) = current_group().all_reduce_max(samples / len(drawn.loss_weight))

@@ -13,7 +13,7 @@ from PIL import Image
 
 from bakelight.capture.capture import Picture
 from bakelight.errors import warn
-from bakelight.geometry.camera import Camera, some_of
+from bakelight.geometry.camera import Camera, sample_indices
 from bakelight.geometry.rays import camera_rays
 from bakelight.scene.frame import Frame
 from bakelight.scene.scene import Scene
@@ -44,7 +44,7 @@ def lacks_part_of(scene: Scene, images: TrainingImages, psnr: float | None = Non
     from scipy.ndimage import binary_erosion  # slow to import, and viewing does not need it
 
     missing, errors = [], []
-    for view in some_of(images.training_views, _SAMPLED_VIEWS):
+    for view in sample_indices(images.training_views, _SAMPLED_VIEWS):
         camera = images.cameras[view].within_side(_SAMPLED_SIDE)
         photo, frame = _photo(images, view, camera), scene.render(camera)
         usable, empty = _usable(images, view, camera), frame.alpha < _EMPTY_ALPHA
@@ -124,7 +124,7 @@ def _differences(photo: NDArray[np.float32], frame: Frame) -> NDArray[np.float32
 def _tolerance(scene: Scene, images: TrainingImages) -> float:
     """The most that the scene differs from a photo of the same surface."""
     found = []
-    for view in some_of(images.training_views, _SAMPLED_VIEWS):
+    for view in sample_indices(images.training_views, _SAMPLED_VIEWS):
         camera = images.cameras[view]
         frame = scene.render(camera)
         solid = (frame.alpha > _SOLID_ALPHA) & _usable(images, view, camera)
@@ -150,7 +150,7 @@ def _on_cut_face(scene: Scene, camera: Camera, frame: Frame) -> NDArray[np.bool_
     just_before = origin + directions[met] * ((1 - _CUT_FACE) * frame.depth[met, None])
     cut = np.zeros_like(met)
     for crop in scene.about.crops:
-        cut[met] |= ~crop.region.holds(just_before)
+        cut[met] |= ~crop.region.contains(just_before)
     return cut
 
 

@@ -29,7 +29,7 @@ from bakelight.compute import (
 from bakelight.errors import CaptureError, OutOfMemory
 from bakelight.geometry.camera import Camera
 from bakelight.geometry.compositing import background_channels, on_background, with_alpha
-from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, put_vector
+from bakelight.geometry.rays import HEIGHT, WIDTH, Box, Rays, camera_table, pixel_ray, store_vector
 from bakelight.scene.metadata import About, Correction, Triple, triple
 from bakelight.scene.scene import Scene
 from bakelight.training.data.silhouettes import Silhouette, any_in_blocks, odd_views, warn_of_odd_masks
@@ -332,7 +332,7 @@ def colour_at(photos: DeviceImages, view: int, column: int, row: int) -> Vec4:
     return colour if stored.masked[view] else with_alpha(colour, UNKNOWN_ALPHA)
 
 
-@kernel(share=2048)
+@kernel(grain=2048)
 def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: DeviceImages, batch: Batch) -> None:
     square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
     view = corners[square, 0]
@@ -340,6 +340,6 @@ def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: DeviceImages,
     column = minimum(corners[square, 1] + (ray & last), to_int(camera[WIDTH]) - 1)
     row = minimum(corners[square, 2] + (ray >> side_bits & last), to_int(camera[HEIGHT]) - 1)
     origin, direction = pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))
-    put_vector(batch.rays.origins, 3 * ray, origin)
-    put_vector(batch.rays.directions, 3 * ray, direction)
+    store_vector(batch.rays.origins, 3 * ray, origin)
+    store_vector(batch.rays.directions, 3 * ray, direction)
     store(batch.colours, 4 * ray, colour_at(photos, view, column, row))

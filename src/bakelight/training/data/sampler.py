@@ -67,7 +67,7 @@ class ErrorSampler:
         self.errors, self._ends = to_device((state["errors"], state["ends"]))
         self._typical = state["typical"]
 
-    def draw(self, count: int, side: int, unbias: float) -> PixelSample:
+    def draw(self, count: int, side: int, importance_correction: float) -> PixelSample:
         """Draw `count` squares of `side` pixels.
 
         With `importance_correction` at 1, loss weights make it as if they were drawn uniformly. At 0 the weights are 1.
@@ -78,11 +78,11 @@ class ErrorSampler:
         loss_weight, jitter = device_empty((2, count))
         corners, blocks = device_empty((count, 3), np.int32), device_empty((count,), np.int32)
         sample = PixelSample(corners, loss_weight, jitter, blocks, seed_for(self._seed, self._draws))
-        weighting = np.float32(self._typical), np.float32(unbias)
+        weighting = np.float32(self._typical), np.float32(importance_correction)
         _draw(count, self._blocks, self._ends, self._total, side, *weighting, sample)
         return sample
 
-    def learn(self, sample: PixelSample, errors: NDArray[np.float32]) -> None:
+    def update(self, sample: PixelSample, errors: NDArray[np.float32]) -> None:
         """Update the blocks' running errors from each ray's root mean square error."""
         count, self._latest_errors = len(sample.blocks), errors
         _update_errors(
@@ -102,9 +102,16 @@ class ErrorSampler:
         self._typical = float((weights * weights).sum()) / self._total  # the mean weight of what is drawn
 
 
-@kernel(share=2048)
+@kernel(grain=2048)
 def _draw(
-    i: int, blocks: Buffer, ends: Buffer, total: int, side: int, typical: float, unbias: float, sample: PixelSample
+    i: int,
+    blocks: Buffer,
+    ends: Buffer,
+    total: int,
+    side: int,
+    typical: float,
+    importance_correction: float,
+    sample: PixelSample,
 ) -> None:
     """Stratified sampling of the weights, which lowers noise and keeps a photo's neighbours together in the batch."""
     random = uniform(4 * i + iota(4), sample.seed)
@@ -118,10 +125,10 @@ def _draw(
     sample.corners[i, 1] = blocks[block, 1] + to_int(element(random, 1) * squares) * side
     sample.corners[i, 2] = blocks[block, 2] + to_int(element(random, 2) * squares) * side
     odds = broadcast(to_float(ends[block + 1] - ends[block]) / typical, 1)
-    sample.loss_weight[i] = element(exp(-unbias * log(odds)), 0)
+    sample.loss_weight[i] = element(exp(-importance_correction * log(odds)), 0)
 
 
-@kernel(share=1 << 14)
+@kernel(grain=1 << 14)
 def _update_errors(i: int, blocks: Buffer, errors: Buffer, rays: int, memory: float, running: Buffer) -> None:
     squares = 0.0
     for ray in range(i * rays, (i + 1) * rays):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.capture.masks import KEPT
+from bakelight.capture.masks import KEEP_THRESHOLD
 from bakelight.compute import Buffer, Tile, broadcast, gather, map_on_threads, masked_store, tile_kernel, to_int
 from bakelight.errors import warn
 from bakelight.geometry.camera import Camera, point_looked_at, unit
@@ -47,7 +47,7 @@ class Silhouette(NamedTuple):
         step = -(-max(alpha.shape) // _SIDE)
         empty = ~any_in_blocks(alpha, step)
         lens = {name: getattr(camera, name) / step for name in ("fx", "fy", "cx", "cy")}
-        centres = alpha[step // 2 :: step, step // 2 :: step] >= KEPT
+        centres = alpha[step // 2 :: step, step // 2 :: step] >= KEEP_THRESHOLD
         return cls(replace(camera, width=empty.shape[1], height=empty.shape[0], **lens), empty, centres)
 
 
@@ -58,7 +58,7 @@ def any_in_blocks(values: NDArray[np.uint8 | np.bool_], side: int) -> NDArray[np
     return np.asarray(rows.reshape(len(rows), -1, side).any(axis=2))
 
 
-def border_share(mask: NDArray[np.bool_]) -> float:
+def border_fraction(mask: NDArray[np.bool_]) -> float:
     """The fraction of the picture's border that a mask covers."""
     return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
 
@@ -93,7 +93,7 @@ class _Gaps(NamedTuple):
 
 def _odd_among(silhouettes: list[Silhouette], centre: NDArray[np.float64]) -> list[int]:
     """Peel off the most doubtful view until the rest are coherent, and then take back each that fits that core."""
-    views, borders = len(silhouettes), np.array([border_share(~silhouette.empty) for silhouette in silhouettes])
+    views, borders = len(silhouettes), np.array([border_fraction(~silhouette.empty) for silhouette in silhouettes])
     core = borders < np.median(borders) + _ODD_BORDER
     vetoes, frames = _vetoes_along_rays(silhouettes, centre, core)
     claims = np.array([silhouette.solid.any() for silhouette in silhouettes])
@@ -174,15 +174,15 @@ def _vetoes_along_rays(
     return vetoes, frames
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _test_points(tile: Tile, masks: _Gaps, points: Buffer, vetoes: Buffer, frames: Buffer) -> None:
     """Test points against every mask. Each stands for a ball that touches its neighbours' on the ray."""
-    point, views = gather_vectors(points, tile.first + tile.lane, tile.live), broadcast(0, tile.lane)
+    point, views = gather_vectors(points, tile.first + tile.lane, tile.active), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         x, y, radius, in_front = project(camera, point, 1.0 / _STEPS)
         views += to_int(in_front & touches_picture(camera, x, y, radius))
-        inside = tile.live & in_front & touches_picture(camera, x, y, -radius - 1.0)
+        inside = tile.active & in_front & touches_picture(camera, x, y, -radius - 1.0)
         gap = gather(masks.gaps, masks.starts[view] + to_int(y) * to_int(camera[WIDTH]) + to_int(x), inside)
-        masked_store(vetoes, view * frames.size + tile.first, inside & (gap > radius + _SLACK), tile.live)
-    masked_store(frames, tile.first, views, tile.live)
+        masked_store(vetoes, view * frames.size + tile.first, inside & (gap > radius + _SLACK), tile.active)
+    masked_store(frames, tile.first, views, tile.active)

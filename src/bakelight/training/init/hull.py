@@ -18,7 +18,7 @@ from bakelight.compute import (
     to_int,
 )
 from bakelight.errors import CaptureError
-from bakelight.geometry.camera import point_looked_at, some_of
+from bakelight.geometry.camera import point_looked_at, sample_indices
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, project, touches_picture
 from bakelight.geometry.skipping import bounds_of, unravelled
 from bakelight.training.data.images import BLOCK, TrainingImages
@@ -103,7 +103,7 @@ def _remedy(images: TrainingImages) -> str:
 
 def _masks_of(images: TrainingImages, cube: Box, strict: bool) -> _Masks:
     sound = [view for view in range(images.training_views) if view not in images.left_out]
-    views = [sound[index] for index in some_of(len(sound), _MAX_VIEWS)]
+    views = [sound[index] for index in sample_indices(len(sound), _MAX_VIEWS)]
     cameras = [images.cameras[view] for view in views]
     tables = [np.pad(images.of_view(v, images.nonempty), (1, 0)).cumsum(axis=0).cumsum(axis=1).ravel() for v in views]
     starts = np.cumsum([0, *map(len, tables)], dtype=np.int32)
@@ -112,11 +112,11 @@ def _masks_of(images: TrainingImages, cube: Box, strict: bool) -> _Masks:
     return _Masks(camera_table(cameras, cube), sums, starts, min_views, max_vetoes)
 
 
-@tile_kernel(share=256)
+@tile_kernel(grain=256)
 def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buffer) -> None:
-    number, side = masked_load(cells, tile.first, tile.live), 1.0 / to_float(1 << level)
+    number, side = masked_load(cells, tile.first, tile.active), 1.0 / to_float(1 << level)
     centre = (unravelled(number, level) + 0.5) * side
-    active, views, vetoes = tile.live, broadcast(0, tile.lane), broadcast(0, tile.lane)
+    active, views, vetoes = tile.active, broadcast(0, tile.lane), broadcast(0, tile.lane)
     for view in range(len(masks.cameras)):
         camera = masks.cameras[view]
         width, height = camera[WIDTH], camera[HEIGHT]
@@ -136,4 +136,4 @@ def _test_cells(tile: Tile, masks: _Masks, cells: Buffer, level: int, kept: Buff
         active &= vetoes <= masks.max_vetoes
         if not any_of(active):
             break
-    masked_store(kept, tile.first, active & (views >= masks.min_views), tile.live)
+    masked_store(kept, tile.first, active & (views >= masks.min_views), tile.active)

@@ -22,7 +22,7 @@ from bakelight.compute import (
     sqrt,
     to_int,
 )
-from bakelight.geometry.camera import Camera, some_of, spread_of
+from bakelight.geometry.camera import Camera, sample_indices, spread_of
 from bakelight.geometry.rays import HEIGHT, WIDTH, Box, camera_table, pixel_ray, project
 
 _MAX_VIEWS, _PATCHES, _PICTURE_SIDE = 48, 4096, 200
@@ -40,7 +40,7 @@ class PointCloud(NamedTuple):
 
     def some(self, max_points: int) -> "PointCloud":
         """An evenly spread subset of at most `max_points`."""
-        chosen = some_of(len(self.points), max_points)
+        chosen = sample_indices(len(self.points), max_points)
         return PointCloud(self.points[chosen], self.views[chosen], self.distances[chosen])
 
     def joined(self, other: "PointCloud | None") -> "PointCloud":
@@ -66,7 +66,7 @@ def cloud_of(points: NDArray[np.float64], views: NDArray[np.intp], cameras: list
 def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple[PointCloud, int]:
     """Returns the matched points, and how many patches had texture. A camera that did not move gives no points."""
     random, count = np.random.default_rng(0), round(effort * _PATCHES)
-    views, spread = np.array(some_of(len(cameras), round(effort * _MAX_VIEWS))), spread_of(cameras)
+    views, spread = np.array(sample_indices(len(cameras), round(effort * _MAX_VIEWS))), spread_of(cameras)
     positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
     groups = np.array([[view, *_neighbours(positions, forwards, spread, view)] for view in views])
     needed, indices = np.unique(groups, return_inverse=True)
@@ -114,7 +114,7 @@ def _bilinear(pictures: _Pictures, picture: int, x: Channels, y: Channels, insid
     return mix(top, mix(gather(grey, at + width, inside), gather(grey, at + width + 1, inside), x - column), y - row)
 
 
-@kernel(share=16)
+@kernel(grain=16)
 def _sweep(patch: int, pictures: _Pictures, patches: Buffer, depths: Buffer, found: Buffer) -> None:
     """The point at which a 4×4 patch best matches the neighbouring pictures, and the sum of correlation⁸ there."""
     group, index = pictures.neighbours[patches[patch, 0]], iota(16)

@@ -69,7 +69,7 @@ def step_field(optimisers: Sequence[Adam], config: HashFieldConfig, lr_scale: fl
         layer.step(config.mlp_lr * lr_scale)
 
 
-@tile_kernel(share=1 << 17)
+@tile_kernel(grain=1 << 17)
 def _update(tile: Tile, state: _State, lr: float) -> None:
     at, lanes = tile.first, tile.lane
     gradient = load(state.gradient, at, lanes)

@@ -50,7 +50,7 @@ class Backbone:
         for index, layer in enumerate(self._layers):
             torch.mm(rows[index].relu_() if index else rows[index], layer, out=rows[index + 1])
 
-    def backward(self, count: int, matters: NDArray[np.bool_], gradients: list[NDArray[np.float32]]) -> None:
+    def backward(self, count: int, contributes: NDArray[np.bool_], gradients: list[NDArray[np.float32]]) -> None:
         """Backpropagate the gradient in `hidden` into `gradients`: the hash table's, then each layer's."""
         rows = [values.tensor[: padded_rows(count)] for values in self._values]
         upstream, spare = rows[-1], self._spare[: len(rows[-1])]
@@ -61,4 +61,4 @@ class Backbone:
                 torch.mm(upstream, self._layers[index].T, out=spare)
                 upstream = torch.ops.aten.threshold_backward(spare, rows[index], 0, grad_input=rows[index])
         torch.mm(upstream, self._layers[0].T, out=rows[0])
-        self._grid.add_gradient(self.points, count, matters, self._values[0].array, gradients[0])
+        self._grid.add_gradient(self.points, count, contributes, self._values[0].array, gradients[0])

@@ -115,11 +115,13 @@ class HashGrid:
         _encode(count, self.levels, table, self._row, self._row * 2, points, start, features, groups=groups)
 
     def add_gradient(
-        self, points: NDArray[np.float32], count: int, matters: Buffer, upstream: Buffer, gradient: Buffer
+        self, points: NDArray[np.float32], count: int, contributes: Buffer, upstream: Buffer, gradient: Buffer
     ) -> None:
         """Add the table's gradient for the first `count` points, skipping those whose flag is 0."""
         groups = len(self.levels)
-        _add_gradient(count, self.levels, self._row, points, matters, upstream, gradient, groups=groups, in_order=True)
+        _add_gradient(
+            count, self.levels, self._row, points, contributes, upstream, gradient, groups=groups, in_order=True
+        )
 
 
 class _Corners(NamedTuple):
@@ -195,7 +197,7 @@ def _locate_and_prefetch(
     _locate(level, length_of(row), load_points(points, first, active), corners)
 
 
-@tile_kernel(share=4096)
+@tile_kernel(grain=4096)
 def _encode(
     tile: Tile,
     levels: Buffer,
@@ -207,7 +209,7 @@ def _encode(
     features: Buffer,
 ) -> None:
     level, first, corners = tile.group, start + tile.first, _new_corners(tile.lane)
-    _locate_and_prefetch(levels[level], row, points, first, tile.live, table, corners)
+    _locate_and_prefetch(levels[level], row, points, first, tile.active, table, corners)
     for i in range(tile.size):
         front = mix(load(table, corners.near[i], edge_width), load(table, corners.up[i], edge_width), corners.y[i])
         back = mix(load(table, corners.back[i], edge_width), load(table, corners.far[i], edge_width), corners.y[i])
@@ -216,14 +218,14 @@ def _encode(
         store(features, ((first + i) * len(levels) + level) * length_of(row), value)
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _add_gradient(
-    tile: Tile, levels: Buffer, row: Width, points: Buffer, matters: Buffer, upstream: Buffer, gradient: Buffer
+    tile: Tile, levels: Buffer, row: Width, points: Buffer, contributes: Buffer, upstream: Buffer, gradient: Buffer
 ) -> None:
     # The finest levels take longest, so they go first.
     level, corners, chosen = len(levels) - 1 - tile.group, _new_corners(tile.lane), scratch_ints(1, tile.lane)
-    _locate_and_prefetch(levels[level], row, points, tile.first, tile.live, gradient, corners)
-    for slot in range(compress_store(chosen, 0, tile.lane, masked_load(matters, tile.first, tile.live) != 0)):
+    _locate_and_prefetch(levels[level], row, points, tile.first, tile.active, gradient, corners)
+    for slot in range(compress_store(chosen, 0, tile.lane, masked_load(contributes, tile.first, tile.active) != 0)):
         i = chosen[slot]
         value = load(upstream, ((tile.first + i) * len(levels) + level) * length_of(row), row)
         high = value * corners.x[i]

@@ -30,7 +30,7 @@ class Occupancy(NamedTuple):
     """A bit for each cell, and the distances that let rays skip empty bricks."""
 
     flags: NDArray[np.int32]  # a bit for each cell
-    reach: NDArray[np.int32]  # `skip_distances` of the bricks
+    skip_distance: NDArray[np.int32]  # `skip_distances` of the bricks
     bounds: NDArray[np.float32]
     level: int  # the grid has 2^level cells a side
 
@@ -62,7 +62,7 @@ class Occupancy(NamedTuple):
 
     def grid(self) -> NDArray[np.bool_]:
         """The flags, indexed [x, y, z]."""
-        bricks = self.cells().reshape([len(self.reach)] * 3 + [4] * 3)
+        bricks = self.cells().reshape([len(self.skip_distance)] * 3 + [4] * 3)
         return bricks.transpose(0, 3, 1, 4, 2, 5).reshape([1 << self.level] * 3)
 
 
@@ -94,7 +94,7 @@ def is_occupied(occupancy: Occupancy, point: Vec3, active: Mask) -> Mask:
     return is_flagged(occupancy, cell_holding(point, occupancy.level), active)
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def flag_occupied(tile: Tile, occupancy: Occupancy, points: Buffer, inside: Buffer) -> None:
-    point = load_points(points, tile.first, tile.live)
-    masked_store(inside, tile.first, is_occupied(occupancy, point, tile.live), tile.live)
+    point = load_points(points, tile.first, tile.active)
+    masked_store(inside, tile.first, is_occupied(occupancy, point, tile.active), tile.active)

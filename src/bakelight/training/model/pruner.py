@@ -67,7 +67,9 @@ class Pruner:
         occupancy = Occupancy.of_flags(self._flags)
         self.occupancy, self._occupied_cells = to_device(occupancy), occupancy.occupied_cells()
 
-    def note(self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], min_density: float) -> None:
+    def observe(
+        self, points: NDArray[np.float32], count: int, densities: NDArray[np.float32], min_density: float
+    ) -> None:
         """Mark the cells of those of the first `count` points whose density is above `min_density`."""
         _mark(count, points, densities, np.float32(min_density), self._level, self._lives)
         self._samples += count
@@ -85,14 +87,14 @@ class Pruner:
         for start in range(0, len(cells), points.shape[1]):
             chunk = cells[start : start + points.shape[1]]
             _position_probes(len(chunk), chunk, self._lives, self._level, self._probes, points)
-            self.note(points, len(chunk), density_at(len(chunk)), min_density)
+            self.observe(points, len(chunk), density_at(len(chunk)), min_density)
         flags = device_empty(self._flags.shape, np.int32)
         _age(len(flags), self._allowed, self._lives, flags)
         self._flags, self._probes, self._samples = to_host(flags), self._probes + 1, 0
         self._rebuild()
 
 
-@kernel(share=1 << 14)
+@kernel(grain=1 << 14)
 def _age(word: int, allowed: Buffer, lives: Buffer, flags: Buffer) -> None:
     bits = 0
     for half in (0, 16):
@@ -103,15 +105,15 @@ def _age(word: int, allowed: Buffer, lives: Buffer, flags: Buffer) -> None:
     flags[word] = bits
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def _mark(tile: Tile, points: Buffer, densities: Buffer, min_density: float, level: int, lives: Buffer) -> None:
-    cell = cell_holding(load_points(points, tile.first, tile.live), level)
-    scatter(lives, cell, _LIVES + 1, masked_load(densities, tile.first, tile.live) > min_density)
+    cell = cell_holding(load_points(points, tile.first, tile.active), level)
+    scatter(lives, cell, _LIVES + 1, masked_load(densities, tile.first, tile.active) > min_density)
 
 
-@tile_kernel(share=1 << 14)
+@tile_kernel(grain=1 << 14)
 def _position_probes(tile: Tile, cells: Buffer, lives: Buffer, level: int, seed: int, points: Buffer) -> None:
-    number = masked_load(cells, tile.first, tile.live)
-    margin = where(gather(lives, number, tile.live) > _LIVES, _PROBE_MARGIN, 0.0)
+    number = masked_load(cells, tile.first, tile.active)
+    margin = where(gather(lives, number, tile.active) > _LIVES, _PROBE_MARGIN, 0.0)
     within = uniform(xyz(3 * number, 3 * number + 1, 3 * number + 2), seed) * (1.0 + 2.0 * margin) - margin
-    store_points(points, tile.first, (cell_numbered(number, level) + within) / to_float(1 << level), tile.live)
+    store_points(points, tile.first, (cell_numbered(number, level) + within) / to_float(1 << level), tile.active)

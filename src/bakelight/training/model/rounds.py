@@ -62,4 +62,4 @@ def trace_in_rounds(
 
 def _round_quota(rays: int, taken: int, room: int) -> int:
     """The samples per ray for the next round, given the quotas `taken` so far and the `room` for all the rays."""
-    return min(max(_MIN_QUOTA, taken // 2, _MIN_ROUND * current_device().bulk // rays), _MAX_QUOTA, room // rays)
+    return min(max(_MIN_QUOTA, taken // 2, _MIN_ROUND * current_device().batch_scale // rays), _MAX_QUOTA, room // rays)

@@ -15,13 +15,13 @@ from bakelight.scene.metadata import Triple
 _MIN_ALPHA = 1e-10  # depth's gradient grows as 1/alpha, and for a fainter ray could overflow
 
 
-def encoded(vectors: Tensor, frequencies: int) -> Tensor:
+def positional_encoding(vectors: Tensor, frequencies: int) -> Tensor:
     """The positional encoding: x, then sin(2ˡx) for each l below `frequencies`, then cos(2ˡx)."""
     angles = (new_tensor(2.0 ** np.arange(frequencies))[:, None] * vectors[..., None, :]).flatten(-2)
     return torch.cat([vectors, angles.sin(), angles.cos()], dim=-1)
 
 
-def middles(edges: Tensor) -> Tensor:
+def midpoints(edges: Tensor) -> Tensor:
     """The midpoints (rays, n) of the intervals between `edges` (rays, n + 1)."""
     return (edges[:, 1:] + edges[:, :-1]) / 2
 
@@ -48,7 +48,7 @@ def quantiles_of(edges: Tensor, probabilities: Tensor, quantiles: Tensor) -> Ten
 
 
 @torch.no_grad()
-def drawn(
+def render_in_chunks(
     trace: Callable[[Rays], tuple[Tensor, Tensor, Tensor]], rays: Rays, chunk: int, background: Triple
 ) -> Framebuffer:
     """Render rays in chunks. `trace` maps up to `chunk` rays to their RGBA, and their samples' weights and t."""

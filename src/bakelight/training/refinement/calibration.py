@@ -104,7 +104,7 @@ class Calibration:
             return
         self._evidence.add(self._unrotated, corners, loss_weight, residuals, self._gradient_radius)
         self._rays += len(corners) * current_group().size
-        if self._rays >= max(_RAYS_PER_VIEW * len(self.errors), _MIN_RAYS * current_device().bulk):
+        if self._rays >= max(_RAYS_PER_VIEW * len(self.errors), _MIN_RAYS * current_device().batch_scale):
             for sums in self._evidence:
                 current_group().all_reduce_mean(sums)
             self._update(to_host(self._evidence), progress)

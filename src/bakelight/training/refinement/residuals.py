@@ -34,7 +34,7 @@ from bakelight.compute import (
     xyz,
 )
 from bakelight.geometry.compositing import with_alpha
-from bakelight.geometry.rays import HEIGHT, WIDTH, pixel_ray, put_vector
+from bakelight.geometry.rays import HEIGHT, WIDTH, pixel_ray, store_vector
 from bakelight.training.data.images import DeviceImages, colour_at
 
 _MAX_DIFFERENCE = np.float32(0.25)  # larger ones are the model's faults, and count no more than this
@@ -88,16 +88,16 @@ def _motion_row(before: Vec3, after: Vec3, distance: float, scratch: Buffer) -> 
     """How far (ω, τ) moves a pixel's content between two of its neighbours, as a fraction of their distance."""
     d, offset = (before + after) * 0.5, after - before
     offset = offset * (1.0 / (dot(offset, offset) + 1e-20))
-    put_vector(
+    store_vector(
         scratch,
         0,
         xyz(d.y * offset.z - d.z * offset.y, d.z * offset.x - d.x * offset.z, d.x * offset.y - d.y * offset.x),
     )
-    put_vector(scratch, 3, offset * (1.0 / distance))
+    store_vector(scratch, 3, offset * (1.0 / distance))
     return where(iota(_ROW) < 6, load(scratch, 0, _ROW), 0.0)
 
 
-@tile_kernel(share=1024)
+@tile_kernel(grain=1024)
 def _add_rays(
     tile: Tile,
     groups: int,

@@ -69,7 +69,7 @@ def test_compression_keeps_the_score_at_a_fraction_of_the_size(made, capture, tm
     assert (tmp_path / "small.bake").stat().st_size < (made / "scene.bake").stat().st_size / 8
     loaded = bakelight.load(tmp_path / "small.bake")
     assert (loaded.coefficients == small.coefficients).all()
-    assert loaded.about.trained_on[0].name == "train/000.png"
+    assert loaded.about.trained_on[0].name == "000.png"
     assert bakelight.evaluate(loaded, capture).psnr > bakelight.evaluate(made, capture).psnr - 0.7
 
 
