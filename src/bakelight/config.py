@@ -21,6 +21,7 @@ Overrides = dict[str, Any]  # values by key
 ConfigLike = Mapping[str, Any] | str | PathLike[str]  # nested or by key, or the path of a TOML file
 
 _COMMENT_WIDTH = 100
+_MAX_LIST = 8
 
 
 class Option(NamedTuple):
@@ -28,11 +29,12 @@ class Option(NamedTuple):
     low: float
     high: float
     stored_as: str | None  # its name in checkpoints, where that differs
+    default_is_automatic: bool  # a default of 0 below `low` stands for a value that is chosen for the job
 
 
 def option(default: Value, reason: str, low: float = 0, high: float = 1e9, stored_as: str | None = None) -> Value:
     """Declare a constant. The bounds hold for each of its numbers. A subclass may give it another plain default."""
-    return field(default=default, metadata={"option": Option(reason, low, high, stored_as)})
+    return field(default=default, metadata={"option": Option(reason, low, high, stored_as, default == 0 and low > 0)})
 
 
 def option_of(config: Any, name: str) -> Option | None:
@@ -123,8 +125,9 @@ def _checked(key: str, value: Any, kind: Any, declared: Option | None) -> Any:
     if get_origin(kind) is tuple:
         first, *others = get_args(kind)
         any_length = others == [...]
-        if not isinstance(value, list | tuple) or not value or not (any_length or len(value) == 1 + len(others)):
-            count = "" if any_length else f"{1 + len(others)} "
+        lengths = range(1, _MAX_LIST + 1) if any_length else [1 + len(others)]
+        if not isinstance(value, list | tuple) or len(value) not in lengths:
+            count = f"up to {_MAX_LIST} " if any_length else f"{1 + len(others)} "
             raise SettingError(f"{key} cannot be {value!r}.", f"Give a list of {count}numbers in square brackets.")
         return tuple(_checked(key, item, first, declared) for item in value)
     if kind is bool:
@@ -132,6 +135,8 @@ def _checked(key: str, value: Any, kind: Any, declared: Option | None) -> Any:
             raise SettingError(f"{key} cannot be {value!r}.", "Give true or false.")
         return value
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    if is_number and value == 0 and declared.default_is_automatic:
+        return kind(0)
     if not is_number or not declared.low <= value <= declared.high or (kind is int and value != int(value)):
         what = "a whole number" if kind is int else "a number"
         raise SettingError(f"{key} cannot be {value!r}.", f"Give {what} from {declared.low:g} to {declared.high:g}.")

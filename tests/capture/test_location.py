@@ -23,7 +23,8 @@ def shot(format):
     exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitude: (55.0, 4177.0, 1.0), ExifTags.GPS.GPSMapDatum: "SECRET"}
     texts.add_itxt("XML:com.adobe.xmp", XMP.decode())
     Image.fromarray(PIXELS).save(file, format, exif=exif.tobytes(), xmp=XMP, pnginfo=texts)
-    return file.getvalue() + b"a clip with a SECRET" * (format == "JPEG")
+    clip = b"\0\0\0\x1cmpvda clip with a SECRET"
+    return file.getvalue() + clip * (format in ("JPEG", "HEIF", "AVIF"))
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])

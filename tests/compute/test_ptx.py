@@ -57,6 +57,7 @@ def everything_has_run(made, made_place, tmp_path_factory):
     metrics.ssim(*np.zeros((2, 11, 11, 3)))
     project_points(field.about.cameras[0], np.eye(3))
     bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
+    bakelight.edit(made_place, box="-1,-1,-1,1,1,1")
     median_cut(np.eye(3), bits=1)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 

@@ -8,7 +8,7 @@ import torch
 from emulation import strictly_emulated
 
 import bakelight
-from bakelight.octree.paper.config import TANKS_AND_TEMPLES, MlpConfig, OctreePaperConfig
+from bakelight.octree.paper.config import MlpConfig, OctreePaperConfig
 from bakelight.octree.paper.networks import MlpNetworks
 from bakelight.octree.paper.units import fit_units
 from bakelight.training.data.images import TrainingImages
@@ -49,7 +49,7 @@ def test_it_runs_in_a_gpus_memory(capture, tmp_path):
 
 
 def test_the_settings_are_the_published_ones():
-    config, real = asdict(OctreePaperConfig()), TANKS_AND_TEMPLES
+    config = asdict(OctreePaperConfig())
     assert config["train"] == {
         **{"frequencies": 10, "layers": 8, "width": 256, "skip": 5, "coarse_samples": 64, "fine_samples": 128},
         **{"near": 2, "far": 6, "rays_per_step": 1024, "lr": (5e-4, 5e-6), "half_side": 1.5},
@@ -57,8 +57,7 @@ def test_the_settings_are_the_published_ones():
     }
     assert list(config["extract"].values()) == [512, 0.1, 1e-3, 0.01, 256]
     assert list(config["tune"].values())[:4] == [pytest.approx(5.2, abs=0.01), 100, 80, 2]
-    assert (real.train.near, real.train.far, real.train.sparsity_length, real.train.sparsity_radius) == (0, 4, 0.2, 5)
-    assert (real.tune.lr, real.tune.epochs) == (pytest.approx(0.24, abs=0.005), 40)
+    assert list(config["tanks_and_temples"].values()) == [0, 4, 0.2, 5, pytest.approx(0.24, abs=0.005), 40]
 
 
 def test_the_networks_have_the_published_shapes_and_encoding():
@@ -88,6 +87,9 @@ def test_a_data_set_with_a_box_keeps_its_units_and_any_other_is_scaled(capture):
         and units.scale.tolist() == [1, 1, 1]
         and 1 / box.scale == pytest.approx([2.4, 2.4, 1.2])
     )
+    chosen = {"octree.tanks_and_temples.near": 2, "octree.tune.epochs": 7}
+    config = fit_units(replace(pixels, bounds=np.array([[-1.0, -1, 0], [1, 1, 1]])), chosen)[0]
+    assert (config.train.near, config.train.sparsity_radius, config.tune.epochs) == (2, 5, 7)
 
 
 def test_a_budget_that_extraction_would_use_up_is_refused(capture, tmp_path):

@@ -87,7 +87,7 @@ def test_a_budget_that_leaves_no_time_to_train_is_refused(capture, tmp_path, mon
 def test_tuning_that_only_harms_returns_the_scene_as_it_was(made, copy, tmp_path):
     (copy / "transforms_test.json").rename(copy / "transforms_val.json")
     for path in (copy / "train").iterdir():
-        Image.new("RGB", (96, 96), "green").save(path)
+        Image.fromarray(np.asarray(Image.open(path))[..., [2, 1, 0, 3]]).save(path)  # red and blue are swapped
     tuned = bakelight.tune(made, copy, tmp_path / "tuned.bake", steps=30)
     assert (tuned.coefficients == bakelight.load(made).coefficients).all()
 

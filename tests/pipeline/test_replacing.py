@@ -158,6 +158,16 @@ def test_a_longer_job_keeps_what_was_edited_and_pages_that_it_was_not_asked_for(
         assert make(120).about.title is None
     assert {path.read_bytes() for path in tmp_path.glob("*.old*")} == edited
 
+    scene.write_bytes(damaged := scene.read_bytes().replace(b"coefficients.bin", b"coefficients.xyz"))
+    with pytest.warns(BakelightWarning, match=r"kept as .*scene\.old1"):
+        longest = make(130, page=False)
+    assert (tmp_path / "scene.old1.bake").read_bytes() == damaged
+
+    extra = replace(longest.about.trained_on[0], fingerprint="a photo from another day")
+    longest.with_training_views([extra]).save(scene)
+    make(130)  # the stale page is written again, from the photos that this job has
+    assert longest.fingerprint() in read_seal(page).origin.sources
+
 
 @pytest.mark.parametrize("syntax", ["png", "html", "javascript"])
 def test_no_byte_of_a_sealed_file_changes_unnoticed(syntax, tmp_path):

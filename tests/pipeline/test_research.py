@@ -44,6 +44,8 @@ def test_set_overrides_a_file_and_the_scene_records_both_and_bakes_by_them(run, 
         tmp_path, tmp_path / "a.bake", config={"octree": {"extract": {"min_weight": np.float32(0.5)}}}
     )
     assert scene.topology.depth == 5 and scene.about.settings["config"] == recorded | {"octree.extract.min_weight": 0.5}
+    scene = bakelight.bake(tmp_path, tmp_path / "b.bake", config={"octree.extract.max_level": 9})  # the default
+    assert scene.topology.depth > 5 and "octree.extract.max_level" not in scene.about.settings["config"]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +55,7 @@ def test_set_overrides_a_file_and_the_scene_records_both_and_bakes_by_them(run, 
         ("--set colour_lr=1", "The nearest is octree.tune.colour_lr."),
         ("--set merf.tune.grid_lr=1", "a list of 3 numbers"),
         ("--set octree.train.levels=2.5", "a whole number from 1 to 32"),
+        ("--set merf.train.log2_table_size=3", "from 4 to 22"),
         ("--set octree.train.table_lr=nan", "a number from 0"),
         ("--set octree.train.table_lr=fast", "is not KEY=VALUE"),
         ("--set merf.train.spherical_contraction=1", "true or false"),

@@ -143,3 +143,14 @@ def test_a_job_that_is_stopped_at_any_event_resumes_to_the_same_end(seconds, tmp
             run(folder := tmp_path / str(stop_at), None, stop_at)
         Time.now += 1000
         assert run(folder, read_journal(folder), 0)[0] == expected, stop_at
+
+
+def test_a_job_that_resumes_after_a_result_has_only_the_time_that_was_left(tmp_path):
+    (backup := tmp_path / "unfinished.1 copy.npz").touch()
+    journal = Journal(tmp_path)
+    journal.finish_result("field", seconds=90)
+    runner = runner_for(100)
+    runner.journal = Journal(tmp_path, read_journal(tmp_path))
+    assert runner.run([fixed("a", 4), counting("b", Cost(time_fraction=1))], "") == "a b6 "
+    runner.journal.remove()
+    assert list(tmp_path.iterdir()) == [backup]

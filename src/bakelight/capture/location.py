@@ -18,6 +18,7 @@ _KEPT_TAGS = _TAGS.Orientation, _TAGS.Make, _TAGS.Model
 _KEPT_LENS_TAGS = _TAGS.FocalLength, _TAGS.FocalLengthIn35mmFilm
 _KEPT_SEGMENTS = b"JFIF\0", b"ICC_PROFILE\0", b"Adobe"  # of a JPEG's own metadata, those that say how to decode it
 _OTHER_BLOCKS = b"Photoshop 3.0", b"Raw profile type", b"XML:com.adobe.xmp", b"ftypmp4", b"ftypisom", b"ftypqt"
+_CLIP_BOXES = b"mpvd", b"sefd"
 _TEXT_CHUNKS = b"eXIf", b"iTXt", b"tEXt", b"zTXt"
 _BYTES_PER_VALUE = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}  # by TIFF's type; the others have one
 _BYTES_PER_VALUE |= {16: 8, 17: 8, 18: 8}  # BigTIFF's
@@ -41,7 +42,21 @@ def without_location(path: Path) -> bytes:
             _blank_tags(memoryview(blanked)[header.start() :])
     if content.startswith((_JPEG, _PNG)) and (blanked != content or any(sign in content for sign in _OTHER_BLOCKS)):
         return (_clean_jpeg if content.startswith(_JPEG) else _clean_png)(content, _harmless_exif(path))
+    if content[4:8] == b"ftyp":
+        _blank_clips(blanked)
     return bytes(blanked)
+
+
+def _blank_clips(content: bytearray) -> None:
+    """Zero the boxes of a HEIC or an AVIF that hold a motion photo's clip, or its maker's own data."""
+    start = 0
+    while start + 16 <= len(content):
+        size, kind, long_size = struct.unpack_from(">I4sQ", content, start)
+        header, size = (16, long_size) if size == 1 else (8, size or len(content))
+        end = min(start + max(size, header), len(content))
+        if kind in _CLIP_BOXES:
+            content[start + header : end] = bytes(end - start - header)
+        start = end
 
 
 def _harmless_exif(path: Path) -> bytes:

@@ -8,7 +8,10 @@ from bakelight.training.config import ERROR_FLOOR, ERROR_MEMORY, AlignConfig, Ha
 
 @dataclass(frozen=True, kw_only=True)
 class MerfLossConfig(RayLossConfig):
-    """What both stages have: the loss, the sampling of pixels by their error, and the deferred MLP."""
+    """What both stages have: the loss, the sampling of pixels by their error, and the deferred MLP.
+
+    The values here only declare the options. Each stage's class below has its own.
+    """
 
     distortion_weight: float = option(0.0, "Gathers a ray's weight into one surface. Too much erases thin things.")
     deferred_lr: float = option(0.0, "Adam's learning rate for the deferred MLP.")
@@ -33,8 +36,8 @@ class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
     time_fraction: float = option(
         0.0, "This stage's part of the budget. 0 is 45%, or 30% if there are only planes.", 0, 0.95
     )
-    finest_resolution: int = option(0, "Cells a side of the last level. 0 follows --planes and --grid.", 0, 1 << 14)
-    samples_per_batch: int = option(0, "The batch size at the end. 0 grows with the budget.", 0, 1 << 24)
+    finest_resolution: int = option(0, "Cells a side of the last level. 0 follows --planes and --grid.", 16, 1 << 14)
+    samples_per_batch: int = option(0, "The batch size at the end. 0 grows with the budget.", 1 << 15, 1 << 24)
     first_samples_per_batch: int = option(
         1 << 16,
         "The batch size at the start, unless the final one is smaller. Small batches learn fastest at first.",
@@ -48,7 +51,7 @@ class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
         8,
         4096,
     )
-    last_steps_across: float = option(0.0, "The same once the step has settled. 0 is half the finest level.", 0, 4096)
+    last_steps_across: float = option(0.0, "The same once the step has settled. 0 is half the finest level.", 8, 4096)
     distortion_ramp: float = option(0.25, "The progress by which the distortion loss is at full weight.", 1e-3, 1)
     near_ramp: tuple[float, float] = option(
         (0.1, 0.4), "The progress over which the near plane comes in, so that floaters get no head start.", 0, 1
@@ -106,7 +109,7 @@ class GridTuneConfig(MerfLossConfig):
     first_lr_scale: float = option(1.0, "The learning rates go linearly from this fraction, after the field.")
     retune_lr_scale: float = option(0.4, "The same for a grid that has converged: in tune, or with more --time.")
     final_lr_scale: float = option(0.02, "The fraction of the learning rates at the end.")
-    samples_per_batch: int = option(0, "The batch size. 0 grows with the budget, up to 2^17.", 0, 1 << 24)
+    samples_per_batch: int = option(0, "The batch size. 0 grows with the budget, up to 2^17.", 1 << 15, 1 << 24)
     steps_per_join: int = option(200, "Neighbouring blocks learn shared values apart, and agree this often.", 1)
 
 

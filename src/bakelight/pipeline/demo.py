@@ -9,7 +9,7 @@ from bakelight.pipeline import methods
 from bakelight.pipeline.info import info
 from bakelight.pipeline.make import make
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.paths import JOURNAL_FILE, RESULTS, SCENE_FILE
+from bakelight.pipeline.paths import RESULTS, SCENE_FILE
 from bakelight.public import public
 from bakelight.settings import Settings
 
@@ -41,7 +41,7 @@ def run_demo(
     if reusable and methods.makes_places(info(scene)["method"]) == outdoors:
         report(Note("demo", 1, note=f"{scene} is already made. Use --force to make it again."))
         return scene
-    outputs = Outputs(force or (folder / JOURNAL_FILE).is_file())
+    outputs = Outputs(force or photos.is_dir())  # with its photos there, `make` may resume or extend the job
     for name in RESULTS:
         outputs.claim(folder / name)
     capture = write_demo_capture(photos, outdoors=outdoors, report=report)

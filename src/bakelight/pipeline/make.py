@@ -61,15 +61,17 @@ def make(
                 scene = job.load(SCENE_FILE)
             else:
                 with live_preview(job.runner, title, enabled=watch and job.group.is_main) as show:
-                    # 3. Choose a method, which lists its stages: see octree/stages.py and merf/stages.py.
+                    # 3. Read the photos, check their poses and choose a method. That lists its stages: see
+                    #    octree/stages.py and merf/stages.py.
                     plan = job.plan()
                     # 4. Train a field, and write field.ckpt.
                     field = job.train(plan)
-                    # 5. Bake it and tune the result, and write scene.bake.
+                    # 5. Bake it, which for an octree ends in tuning, and write scene.bake.
                     scene = job.bake(plan, field)
                     show(scene)
 
             # 6. Compress the scene into scene.html, and compare it with the photos in report.html.
+            #    Under torchrun every process trains, and the main one alone writes.
             if job.group.is_main:
                 write_pages(job, scene, title)
             return scene

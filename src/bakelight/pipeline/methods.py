@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from bakelight.config import changed_options
+from bakelight.config import changed_options, read_overrides
 from bakelight.errors import SettingError, choose
 from bakelight.pipeline.paths import MERF_PARAMETERS
 from bakelight.settings import Settings
@@ -192,14 +192,15 @@ def resolved(settings: Settings) -> Settings:
 
 def resolved_for(scene: Scene, settings: Settings) -> tuple[Scene, Settings]:
     """Resolve settings for more work on a scene. Its overrides hold unless others are given, and it records all."""
-    settings, made_with = resolved(replace(settings, method=scene.method)), scene.about.settings
-    inherited = (
-        made_with.get("config") if str(made_with.get("preset")).startswith("paper") == settings.published else None
-    )
-    if settings.config:
-        recorded = made_with | {"config": (made_with.get("config") or {}) | settings.overrides}
+    made_with, given = scene.about.settings, read_overrides(settings.config or {})
+    settings = resolved(replace(settings, method=scene.method))
+    # A value that is given wins even if it is the default, which `resolved` leaves out.
+    kept = {key: value for key, value in (made_with.get("config") or {}).items() if key not in given}
+    if given:
+        recorded = made_with | {"config": kept | settings.overrides or None}
         scene = scene.with_about(replace(scene.about, settings=recorded))
-    return scene, replace(settings, config=(inherited or {}) | settings.overrides)
+    same_recipe = str(made_with.get("preset")).startswith("paper") == settings.published
+    return scene, replace(settings, config=(kept if same_recipe else {}) | settings.overrides)
 
 
 def choose_method(images: TrainingImages, settings: Settings) -> tuple[Method[Any], str]:

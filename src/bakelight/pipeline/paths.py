@@ -10,7 +10,8 @@ RESULTS = SCENE_FILE, CHECKPOINT_FILE, PAGE_FILE, REPORT_FILE
 CAPTURE_FOLDER, OBJECT_FOLDER = "capture", "object"
 PAGE_KINDS = {PAGE_FILE: "page", REPORT_FILE: "report"}  # as their seals have them
 METRICS_FILE, LOCK_FILE = "metrics.jsonl", ".lock"
-JOURNAL_FILE, STAGE_OUTPUT_FILE = "unfinished.npz", "unfinished.{}.npz"
+JOURNAL_FILE = "unfinished.npz"
+STAGE_OUTPUT_FILES = tuple(f"unfinished.{stage}.npz" for stage in range(32))  # no plan has more stages
 
 
 def scene_file(source: str | PathLike[str]) -> Path:

@@ -61,7 +61,11 @@ def capture_digest(capture: Capture, views: Sequence[TrainingView]) -> str:
 
 def register_photos(scene: Scene, capture: Capture, report: Report = silent) -> tuple[Scene, TrainingImages]:
     """Register a capture to a scene. Returns the scene with those photos on record, and their corrected images."""
-    capture = register(scene, capture, report)
+    return record_photos(scene, register(scene, capture, report))
+
+
+def record_photos(scene: Scene, capture: Capture) -> tuple[Scene, TrainingImages]:
+    """As `register_photos`, for a capture that is in the scene's frame already."""
     views = training_views(capture)
     corrections = [view.correction for view in scene.about.with_known_corrections(views)]
     return scene.with_training_views(views), TrainingImages.read(capture).corrected(corrections)

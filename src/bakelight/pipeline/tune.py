@@ -16,7 +16,8 @@ from bakelight.pipeline.job.budget import announce, default_seconds
 from bakelight.pipeline.job.runner import Runner
 from bakelight.pipeline.load import SceneLike, files_of, load_baked, require_scene_name
 from bakelight.pipeline.outputs import Outputs
-from bakelight.pipeline.photos import read_for_training, register_photos
+from bakelight.pipeline.photos import read_for_training, record_photos
+from bakelight.pipeline.registration.register import register
 from bakelight.pipeline.train import custom_loss
 from bakelight.public import public
 from bakelight.scene.scene import Scene
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from bakelight.training.custom_loss import CustomLoss, LossFunction
 
 _TIME_FRACTION, _MIN_SECONDS = 0.25, 30  # of what `make` would take by default
+_MIN_TUNING_SECONDS = 1
 
 
 @public
@@ -56,14 +58,15 @@ def tune(
         default = max(_TIME_FRACTION * default_seconds(posed), _MIN_SECONDS)
         runner.seconds = math.inf if chosen.steps else chosen.seconds or default
         announce(runner, posed, chosen.steps)
-        given, images = register_photos(given, posed, runner.emit)
+        seconds, posed = runner.clock.now(), register(given, posed, runner.emit)
+        runner.clock.set(seconds)  # finding poses is outside the budget, as it is for `make`
+        given, images = record_photos(given, posed)
         read_with = {"holdout": chosen.holdout, "masks": chosen.masks}
         given = given.with_about(replace(given.about, settings=given.about.settings | read_with))
         task = Task(images, given.about, chosen, chosen.steps, runner.seconds, loss=custom_loss(loss))
         stages = methods.method_of(given).stages()
-        stage: Stage[Scene, Scene] = Stage(
-            "tune", lambda start, context: stages.tune(start, task, context), Cost(chosen.steps, 1)
-        )
+        cost = Cost(chosen.steps, time_fraction=1, min_seconds=lambda _: _MIN_TUNING_SECONDS)
+        stage: Stage[Scene, Scene] = Stage("tune", lambda start, context: stages.tune(start, task, context), cost)
         tuned: Scene = runner.run([stage], given)
     tuned.save(output)
     return tuned

@@ -35,8 +35,8 @@ class HashFieldConfig(RayLossConfig):
 
     levels: int = option(8, "Hash grid levels of four features each. Few wide levels suit a CPU's cache.", 1, 32)
     coarsest_resolution: int = option(16, "Cells a side of the first level, as in Instant NGP.", 2, 1024)
-    log2_table_size: int = option(0, "Rows per level. 0 takes 18, or 19 for a budget long enough to fill them.", 0, 22)
-    occupancy_level: int = option(0, "The occupancy grid has 2^level cells a side. 0 suits it to the budget.", 0, 9)
+    log2_table_size: int = option(0, "Rows per level. 0 takes 18, or 19 for a budget long enough to fill them.", 4, 22)
+    occupancy_level: int = option(0, "The occupancy grid has 2^level cells a side. 0 suits it to the budget.", 3, 9)
     table_lr: float = option(0.02, "Adam's learning rate for the hash table.")
     mlp_lr: float = option(0.01, "Adam's learning rate for the MLP.")
     warmup_steps: int = option(20, "Steps over which the learning rates rise, while Adam's moments are still noise.", 1)

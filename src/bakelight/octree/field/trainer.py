@@ -72,7 +72,7 @@ class NerfShTrainer:
         self._pixels_across, self._step_size, self._steps = _cube_pixels(images, start.space), start.step, 0
         self._network = network = to_device(start.network)
         self.optimisers = [Adam(values) for values in network.parameters]
-        self._tracer = NerfShTracer(network, 2 * config.samples_per_batch[1], start.space)
+        self._tracer = NerfShTracer(network, 2 * max(config.samples_per_batch), start.space)
         if trained:
             hull = _hull(images, start.space, start.occupancy.level)
             self._pruner = Pruner(hull, config.samples_per_probe, start.occupancy)

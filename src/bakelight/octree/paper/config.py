@@ -54,16 +54,23 @@ class SgdConfig:
     step_fraction: float = option(0.4, "With --steps N, make tunes for at most this fraction of N.", 0, 100)
 
 
+@dataclass(frozen=True, kw_only=True)
+class TanksAndTemplesConfig:
+    """For a data set with a box, these are the defaults of the keys of the same names in `train` and `tune`."""
+
+    near: float = option(0.0, "Where rays start.")
+    far: float = option(4.0, "Where they end, unless the box lies further from a camera.")
+    sparsity_length: float = option(0.2, "The paper's λ.")
+    sparsity_radius: float = option(5.0, "Half the side of the cube of random points.")
+    lr: float = option(1.5e6 / (1920 * 1080 * 3), "Of tuning, on the summed squared error.")
+    epochs: int = option(40, "The most passes over the photos in tuning.", 1)
+
+
 @dataclass(frozen=True)
 class OctreePaperConfig:
-    """The published recipe for an object. A data set with a box starts from the values for Tanks and Temples."""
+    """The published recipe for an object."""
 
     train: MlpConfig = MlpConfig()
     extract: DenseExtractConfig = DenseExtractConfig()
     tune: SgdConfig = SgdConfig()
-
-
-TANKS_AND_TEMPLES = OctreePaperConfig(
-    train=MlpConfig(near=0, far=4, sparsity_length=0.2, sparsity_radius=5),
-    tune=SgdConfig(lr=1.5e6 / (1920 * 1080 * 3), epochs=40),
-)
+    tanks_and_temples: TanksAndTemplesConfig = TanksAndTemplesConfig()

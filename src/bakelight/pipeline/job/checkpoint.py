@@ -17,7 +17,7 @@ from bakelight.compute import to_host
 from bakelight.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from bakelight.errors import ResumeError
 from bakelight.files import atomic_write
-from bakelight.pipeline.paths import JOURNAL_FILE, STAGE_OUTPUT_FILE
+from bakelight.pipeline.paths import JOURNAL_FILE, STAGE_OUTPUT_FILES
 from bakelight.scene import container
 from bakelight.training.state import StateDict, flattened, nested
 
@@ -90,9 +90,9 @@ class Journal:
 
     def _remove_stage_outputs(self, keep: Path | None) -> None:
         assert self._folder
-        for path in self._folder.glob(STAGE_OUTPUT_FILE.format("[0-9]*")):
+        for path in (self._folder / name for name in STAGE_OUTPUT_FILES):
             if path != keep:
-                path.unlink()
+                path.unlink(missing_ok=True)
 
 
 def read_journal(folder: Path, group: ProcessGroup = SINGLE_PROCESS) -> Saved:
@@ -112,7 +112,7 @@ def read_journal(folder: Path, group: ProcessGroup = SINGLE_PROCESS) -> Saved:
 
 
 def _stage_output(folder: Path, stage: int) -> Path:
-    return folder / STAGE_OUTPUT_FILE.format(stage)
+    return folder / STAGE_OUTPUT_FILES[stage]
 
 
 def _write_arrays(path: Path, content: dict[str, Any], state: StateDict) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from types import TracebackType
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bakelight.capture.capture import Capture
 from bakelight.capture.reader import read_capture
-from bakelight.errors import BakelightError, CaptureError, PoseError, SettingError, warn
+from bakelight.errors import BakelightError, CaptureError, PoseError, SceneError, SettingError, warn
 from bakelight.events import FileWritten, Note
 from bakelight.formatting import format_duration
 from bakelight.geometry.camera import point_looked_at, up_direction
@@ -24,7 +25,7 @@ from bakelight.pipeline.load import load
 from bakelight.pipeline.paths import CHECKPOINT_FILE, METRICS_FILE, PAGE_KINDS, SCENE_FILE
 from bakelight.pipeline.photos import capture_digest, read_for_training, training_views
 from bakelight.provenance import Origin
-from bakelight.scene.metadata import About, TrainingView, View, triple
+from bakelight.scene.metadata import About, TrainingView, View, recorded_name, triple
 from bakelight.scene.scene import Scene
 from bakelight.settings import Settings
 from bakelight.training.data.images import TrainingImages
@@ -129,6 +130,10 @@ class Job:
             )
         return images
 
+    def images_for(self, scene: Scene) -> TrainingImages:
+        """With the corrections that a scene has for them. It may have been tuned on other photos since."""
+        return self.images.corrected([view.correction for view in scene.about.with_known_corrections(self._views)])
+
     def origin(self, kind: str) -> Origin:
         """Of a result that this job could make again."""
         return Origin(kind, (self.identity["photos"],))
@@ -138,6 +143,7 @@ class Job:
         workspace, runner, group, settings = self.workspace, self.runner, self.group, self.settings
         identity = asdict(settings) | {
             "time": settings.seconds,
+            "object_at": settings.object_at and recorded_name(settings.object_at),
             "version": __version__,
             "command": "make" if SCENE_FILE in workspace.results else "train",
             "photos": capture_digest(self.capture, self._views),
@@ -201,7 +207,9 @@ class Job:
         """The scene to write. What it replaces, with the pages that show that, is cleared out of its way."""
         path, outputs = self.folder / SCENE_FILE, self.workspace.outputs
         scene = scene.sealed(self.origin("scene"))
-        earlier = load(path) if self._done and path.is_file() else None
+        earlier = None
+        with suppress(SceneError):  # one that is gone or damaged must not cost the new one
+            earlier = load(path) if self._done else None
         if earlier and better_validated(scene, earlier) is earlier:
             warn("the added time did not improve the scene, so it stays as it was")
             scene = earlier.with_about(replace(earlier.about, settings=earlier.about.settings | self.identity))

@@ -38,7 +38,7 @@ def _write_page(job: Job, scene: Scene, title: str, origin: Origin) -> None:
     path, runner = job.folder / PAGE_FILE, job.runner
     start = runner.clock.now()
     with on_device("cpu"):
-        photos = job.images.corrected_as(scene.about)
+        photos = job.images_for(scene)
         compress = partial(method_of(scene).api().compress, scene, photos=photos, report=runner.emit)
         small = compress(None)
         if job.settings.cuts_out and len(small.to_bytes()) > _PRODUCT_BYTES:

@@ -55,6 +55,8 @@ class Runner(LoopObserver):
             value, journal.stage_input = [load(journal.stage_input)], {}
         if notes.stage or notes.budget:
             self.clock.set(notes.seconds)
+        else:  # at the first stage, but perhaps after a result that an earlier run made
+            self.clock.set(max(self.clock.now(), notes.seconds))
         for index in range(notes.stage, len(stages)):
             stage, rest = stages[index], stages[index + 1 :]
             if stage.only_if and not stage.only_if(value[0]):

@@ -23,11 +23,9 @@ from bakelight.pipeline.paths import (
     LOCK_FILE,
     OBJECT_FOLDER,
     RESULTS,
-    STAGE_OUTPUT_FILE,
+    STAGE_OUTPUT_FILES,
 )
 from bakelight.training.stage import StopToken
-
-_MAX_STAGES = 16
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,7 @@ def occupying(folder: Path) -> Iterator[None]:
                 f"{folder}: another Bakelight is working here.", "Wait for it to end, or choose another output."
             ) from error
     try:
-        stage_outputs = map(STAGE_OUTPUT_FILE.format, range(_MAX_STAGES))
-        for name in (*RESULTS, JOURNAL_FILE, *stage_outputs, CAPTURE_FOLDER, OBJECT_FOLDER):
+        for name in (*RESULTS, JOURNAL_FILE, *STAGE_OUTPUT_FILES, CAPTURE_FOLDER, OBJECT_FOLDER):
             remove_partials(folder / name)
         yield
     finally:
