@@ -197,4 +197,4 @@ def test_a_prompt_counts_pixels_in_the_picture_that_people_see(photos, tag):
     ((y, x),) = np.argwhere(ImageOps.exif_transpose(stored)) + 0.5
     photo = replace(capture.photos[0], camera=capture.photos[0].camera.resized(40, 30), orientation=Orientation(tag))
     prompt = read_prompt(f"{photo.name}:{x},{y}", replace(capture, photos=(photo,)))
-    np.testing.assert_allclose(prompt.place * photo.size, [[7.5, 3.5]])
+    np.testing.assert_allclose(prompt.points * photo.size, [[7.5, 3.5]])
