@@ -228,6 +228,15 @@ def start_up(options):
     return {label: statistics.median(bakelight(*words)[1] for _ in range(5)) for label, words in commands.items()}
 
 
+def test_suite(_):
+    with tempfile.TemporaryDirectory() as empty_cache:
+        start, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": empty_cache}
+        subprocess.run(
+            [sys.executable, "-m", "pytest", "-q"], cwd=Path(__file__).parents[1], env=environment, check=True
+        )
+        return {"first_run_seconds": time.time() - start}
+
+
 JOBS = {
     "lego-1m": partial(make, "lego", "1m"),
     "lego-3m": partial(make, "lego", "3m"),
@@ -239,6 +248,7 @@ JOBS = {
     "web": partial(web, "lego-10m"),
     "demo": partial(demo, "octree", "orrery"),
     "start-up": start_up,
+    "tests": test_suite,
     "bonsai-5m": partial(make, "bonsai", "5m"),
     "bonsai-10m": partial(make, "bonsai", "10m"),
     "castle-10m": partial(make, "castle", "10m"),

@@ -48,6 +48,7 @@ def test_a_few_steps_of_every_trainer_match(job):
     assert min(agreement.values()) > 0.9, agreement
 
 
+@pytest.mark.slow
 def test_make_gives_as_good_a_scene_and_a_step_seldom_waits_or_copies(job, tmp_path):
     photos, made, steps = job
     samples = {"train": [], "tune": []}

@@ -71,6 +71,7 @@ def example_of(numba_type):
     return {"float32": np.float32(1), "int32": np.int32(1), "bool": True}.get(str(numba_type), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launched", KERNELS, ids=lambda launched: launched.name)
 def test_compiles_without_float64_to_a_cubin_that_takes_what_is_passed(launched, everything_has_run):
     assert launched.argument_types, "nothing launched this kernel: call it from the fixture"

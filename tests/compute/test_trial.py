@@ -44,6 +44,7 @@ def obstacle(identity="a GPU", retry=False):
     return trial.trial_obstacle("emulated", 0, [identity], retry)
 
 
+@pytest.mark.slow
 def test_a_sound_device_passes_in_a_child_that_joins_no_process_group_and_is_not_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(cache_files, "cache_folders", lambda: [tmp_path])
     for name, value in {"TORCHELASTIC_RUN_ID": "job", "WORLD_SIZE": "2", "RANK": "1"}.items():

@@ -32,8 +32,9 @@ def test_gaussians_are_the_published_function_in_the_renderer_and_in_every_file(
     np.testing.assert_allclose(tree.basis.at(rays[1]), published, rtol=1e-4)
 
     tree.save(tmp_path / "tree.bake")
-    for format in ("svox", "volrend"):
-        bakelight.export_scene(tree, tmp_path / f"{format}.npz", format=format)
+    bakelight.export_scene(tree, tmp_path / "svox.npz", format="svox")
+    with pytest.warns(bakelight.BakelightWarning, match="volrend's OpenGL"):
+        bakelight.export_scene(tree, tmp_path / "volrend.npz", format="volrend")
     assert np.load(tmp_path / "svox.npz")["data_format"] == "SG25"
     for name in ("tree.bake", "svox.npz", "volrend.npz"):
         pixels = bakelight.load(tmp_path / name).render_rays(*rays).pixels

@@ -24,11 +24,15 @@ def copy(capture, tmp_path):
     return shutil.copytree(capture, tmp_path / "copy")
 
 
+def test_a_seeded_object_has_not_lost_half_a_decibel(made, capture):
+    """It scores 26.8 to 27.0 dB, depending on the threads and on bfloat16."""
+    assert bakelight.evaluate(made, capture).psnr > 26.55
+
+
 def test_make_learns_the_object_and_adapts_the_tree(made, capture):
     scene = bakelight.load(made)
     names = {"field.ckpt", "metrics.jsonl", "report.html", "scene.bake", "scene.html"}
     assert {path.name for path in made.iterdir()} == names
-    assert bakelight.evaluate(scene, capture).psnr > 25
     assert bakelight.evaluate(made / "field.ckpt", capture).psnr > 25
     assert len(set(levels_of(scene.topology.cells))) >= 3
     assert scene.about.view.up == pytest.approx((0, 0, 1), abs=0.01)

@@ -28,6 +28,11 @@ def notes_of(capture, folder, **settings):
     return scene, " ".join(filter(None, notes))
 
 
+def test_a_seeded_place_has_not_lost_half_a_decibel(made_place, garden):
+    """It scores 28.5 to 28.6 dB, depending on the threads and on bfloat16."""
+    assert bakelight.evaluate(made_place, garden).psnr > 28.2
+
+
 def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
     assert sorted(path.name for path in made_place.iterdir()) == [
         "field.ckpt",
@@ -38,7 +43,7 @@ def test_make_learns_the_place_and_baking_loses_nothing(made_place, garden):
     ]
     scene, trained = bakelight.load(made_place), bakelight.load(made_place / "field.ckpt")
     score = bakelight.evaluate(scene, garden).psnr
-    assert score > GOOD and score == pytest.approx(bakelight.evaluate(trained, garden).psnr, abs=0.1)
+    assert score == pytest.approx(bakelight.evaluate(trained, garden).psnr, abs=0.1)
     assert scene.about.view.up == pytest.approx((0, 0, 1), abs=0.01)
     assert scene.about.view.target == pytest.approx((0, 0, 0), abs=0.01)
     kept = scene.triplanes.blocks.any(axis=-1)

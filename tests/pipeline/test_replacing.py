@@ -159,7 +159,7 @@ def test_a_longer_job_keeps_what_was_edited_and_pages_that_it_was_not_asked_for(
     assert {path.read_bytes() for path in tmp_path.glob("*.old*")} == edited
 
     scene.write_bytes(damaged := scene.read_bytes().replace(b"coefficients.bin", b"coefficients.xyz"))
-    with pytest.warns(BakelightWarning, match=r"kept as .*scene\.old1"):
+    with pytest.warns(BakelightWarning, match=r"kept as .*scene\.old1"), pytest.warns(match="does not show"):
         longest = make(130, page=False)
     assert (tmp_path / "scene.old1.bake").read_bytes() == damaged
 
