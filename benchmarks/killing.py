@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 
 import bakelight
+from bakelight.provenance import read_seal
 
 # The command line, which also prints each stage as it begins.
 COMMAND = """
@@ -58,7 +59,7 @@ def require_whole(folder):
         elif path.suffix == ".npz":
             assert zipfile.ZipFile(path).testzip() is None, path
         elif path.suffix == ".html":
-            assert path.read_text(encoding="utf-8").rstrip().endswith("</html>"), path
+            assert read_seal(path), path
 
 
 def main():
