@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,3 +61,11 @@ def test_reach_is_the_largest_empty_cube_along_each_octant(seed, fullness):
     for octant, signs in enumerate(itertools.product((1, -1), repeat=3)):
         ahead = (np.argwhere(occupied) - cell) * signs
         assert word >> 4 * octant & 15 == ahead[(ahead >= 0).all(axis=1)].max(axis=1).min(initial=MAX_SKIP_DISTANCE)
+
+
+def test_a_camera_built_from_its_own_pose_is_the_same_to_the_bit():
+    """A job that resumes from a checkpoint has read its cameras once more than an unbroken one."""
+    for position in np.random.default_rng(0).normal(size=(200, 3)):
+        camera = Camera.looking_at(position, (0, 0, 0), (0, 0, 1), 50, 8, 8)
+        scaled = replace(camera, pose=camera.pose * [3, 3, 3, 1])
+        assert (replace(scaled).pose == scaled.pose).all()

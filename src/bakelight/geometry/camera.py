@@ -58,7 +58,8 @@ class Camera:
             raise BakelightError(f"the pose has shape {pose.shape}, not 4×4")
         if not (np.abs(pose) < 1e30).all():
             raise BakelightError("the pose has a NaN or a number that is not finite")
-        rotation = pose[:3, :3] / max(float(np.linalg.norm(pose[:3, 0])), 1e-30)
+        scale = max(float(np.linalg.norm(pose[:3, 0])), 1e-30)
+        rotation = pose[:3, :3] / (1 if abs(scale - 1) < 1e-14 else scale)  # so that a stored camera reads back exactly
         if not np.abs(rotation.T @ rotation - np.eye(3)).max() <= 0.02:
             raise BakelightError("the pose is not a rotation and a position")
         if np.linalg.det(rotation) < 0:
