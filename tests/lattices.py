@@ -15,9 +15,9 @@ PLACEMENT = SceneTransform(Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix(), n
 VIEW = View((4.0, -3.0, 2.0), (1.0, -2.0, 0.5), (0.0, 0.0, 1.0), 70.0)
 
 
-def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05):
+def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05, octants=False, surround=False):
     """Smooth noise that is translucent near the core, with clusters of empty cells and some absent blocks."""
-    random, cells = np.random.default_rng(seed), max(planes, grid) // 8
+    random, cells = np.random.default_rng(seed), max(planes, grid) // (4 if octants else 8)
 
     def noise(shape, blur):
         smooth = gaussian_filter(random.normal(size=shape), blur)
@@ -51,6 +51,7 @@ def random_scene(planes=128, grid=32, seed=0, step=1.0, near=0.05):
         step,
         near,
         About(VIEW, (0.2, 0.4, 0.3), views),
+        (128 + 50 * noise((16, 16, 16, 4), (1, 1, 1, 0))).clip(0, 255).astype(np.uint8) if surround else None,
     )
 
 

@@ -38,8 +38,6 @@ def _public(scene: Scene) -> bytes:
 
 
 def _poster(scene: Scene) -> bytes:
-    file = io.BytesIO()
-    scene.render(scene.about.view.camera(_POSTER_SIZE)).image(transparent=True).save(
-        file, "WEBP", quality=75, alpha_quality=60
-    )
+    file, frame = io.BytesIO(), scene.render(scene.about.view.camera(_POSTER_SIZE))
+    frame.image(transparent=not frame.surround).save(file, "WEBP", quality=75, alpha_quality=60)
     return file.getvalue()

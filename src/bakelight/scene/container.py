@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bakelight.errors import BakelightError, SceneError
 
-FORMAT, VERSION = "bakelight", 2
+FORMAT, VERSION = "bakelight", 3
 MANIFEST = "manifest.json"
 _DTYPES = ("uint8", "int8", "uint16", "int32", "float16", "float32")
 _CHUNK_BYTES = 1 << 24

@@ -1,5 +1,6 @@
 """Rendered pixels, as kernels write them and as users get them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -52,6 +53,7 @@ class Frame:
     depth: NDArray[np.float32]  # the mean distance along the ray to what it hit, in world units; 0 for a miss
     background: Triple
     camera: Camera | None = None  # None for a frame from `render_rays`
+    surround: Callable[[], NDArray[np.float32]] | None = None  # gives each pixel's own background, (n, 3)
 
     def __post_init__(self) -> None:
         if self.pixels.shape != (*self.depth.shape, 4) or self.pixels.dtype != np.float32:
@@ -63,7 +65,7 @@ class Frame:
 
     @property
     def rgb(self) -> NDArray[np.float32]:
-        """Colour in [0, 1], on the scene's background."""
+        """Colour in [0, 1], on the scene's background or surround."""
         return self.pixels[..., :3]
 
     @property
@@ -88,8 +90,11 @@ class Frame:
         """An 8-bit picture, on the background or with straight alpha."""
         if self.depth.ndim != 2:
             raise BakelightError(f"rays of shape {self.depth.shape} are not a picture")
-        rgba = np.empty(self.pixels.shape, np.uint8)
-        _to_bytes(self.depth.size, self.flat(), transparent, rgba)
+        rgba, flat = np.empty(self.pixels.shape, np.uint8), self.flat()
+        if transparent and self.surround:
+            flat = flat._replace(pixels=flat.pixels.copy())
+            flat.pixels[:, :3] += (1 - flat.pixels[:, 3:]) * (flat.background[:3] - self.surround())
+        _to_bytes(self.depth.size, flat, transparent, rgba)
         return Image.fromarray(rgba).convert("RGBA" if transparent else "RGB")
 
 

@@ -38,13 +38,12 @@ class MarchParams(NamedTuple):
     cells: int  # of the occupancy grid, across the cube
     step: np.float32  # contracted
     near: np.float32
+    shift: np.float32 = np.float32(0)  # where the first cell starts, in the unit cube
 
     @classmethod
-    def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0) -> "MarchParams":
+    def through(cls, occupied: NDArray[np.bool_], step: float, near: float = 0, shift: float = 0) -> "MarchParams":
         """Build from a cube of occupancy flags of any size."""
-        cells = len(occupied)
-        padded = np.pad(occupied, (0, max(4, 1 << (cells - 1).bit_length()) - cells))
-        return cls(Occupancy.of_grid(padded), cells, np.float32(step), np.float32(near))
+        return cls(Occupancy.of_grid(occupied), len(occupied), *map(np.float32, (step, near, shift)))
 
 
 class MarchState(NamedTuple):
@@ -107,7 +106,7 @@ def advance(
         beyond = active & (path - passed >= segment.length)
     contracted, t, stretch = along(segment, path - passed)
     point = to_unit_cube(contracted)
-    found, clear = _empty_ahead(march_params, point, segment.direction, active)
+    found, clear = _empty_ahead(march_params, point - march_params.shift, segment.direction, active)
     # A little short, so that rounding never takes a skip past a sample on a cell's wall.
     skip = maximum(minimum(clear, passed + segment.length - path) * (1.0 / march_params.step) - 0.01, 0.0)
     index = state.next_index + where(active, where(found, 1, to_int(skip) + 1), 0)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import Buffer, kernel
-from bakelight.merf.grid.triplane_grid import SIDE, TriplaneGrid
+from bakelight.merf.grid.triplane_grid import OCTANT, SIDE, TriplaneGrid
 
 
 def _any_between(flags: NDArray[np.bool_], axis: int, spans: NDArray[np.intp]) -> NDArray[np.bool_]:
@@ -32,6 +32,22 @@ def _cells_reading(resolution: int, cells: int) -> NDArray[np.intp]:
     return spans.clip(0, cells - 1)
 
 
+def has_octants(occupied: NDArray[np.bool_], triplanes: TriplaneGrid) -> bool:
+    """Whether the occupancy has a flag for each octant of a block, and not for each 8³ texels."""
+    return OCTANT * len(occupied) == triplanes.grid_resolution and not triplanes.plane_resolution
+
+
+def blocks_of(octants: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The blocks that have a flagged octant."""
+    return resampled(octants, len(octants) // 2)
+
+
+def _octants_reading(resolution: int) -> NDArray[np.intp]:
+    """As `_cells_reading`, for octants. Each reads five values along an axis."""
+    indices = np.arange(resolution + 1)
+    return (np.column_stack([indices - 1, indices]) // OCTANT).clip(0, resolution // OCTANT - 1)
+
+
 def texels_in_use(occupied: NDArray[np.bool_], side: int) -> NDArray[np.bool_]:
     """Flags (3, side, side) for the plane texels that a sample in an occupied cell can read."""
     if not side:
@@ -44,7 +60,8 @@ def block_values_in_use(occupied: NDArray[np.bool_], triplanes: TriplaneGrid) ->
     """Flags (blocks, 9, 9, 9) for the grid values that a sample in an occupied cell can read."""
     used = np.empty(triplanes.blocks.shape[:4], np.bool_)
     if len(used):
-        spans = _cells_reading(triplanes.grid_resolution, len(occupied))
+        side = triplanes.grid_resolution
+        spans = _octants_reading(side) if has_octants(occupied, triplanes) else _cells_reading(side, len(occupied))
         _find_used(len(used), triplanes.corners(), spans, occupied, used)
     return used
 

@@ -36,6 +36,7 @@ from bakelight.geometry.contraction import segment_from
 from bakelight.geometry.rays import WIDTH, Rays, in_picture, load_rays, patch_pixels, pixel_ray
 from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, widened
 from bakelight.merf.grid.marching import MarchParams, MarchState, advance, cell_at
+from bakelight.merf.grid.surround import NO_SURROUND, surround_at
 from bakelight.merf.grid.triplane_grid import (
     CHANNELS,
     DENSITY,
@@ -75,6 +76,7 @@ class MerfVolume(NamedTuple):
     triplanes: TriplaneGrid
     march_params: MarchParams
     deferred: NDArray[np.float32]
+    surround: NDArray[np.uint8] = NO_SURROUND
     visibility: VisibilityGrid = NO_VISIBILITY
 
 
@@ -150,9 +152,15 @@ def _render(
             summed = final_rgba(
                 load(sums, CHANNELS * lane, CHANNELS), element(transmittance, lane) <= _MIN_TRANSMITTANCE
             )
-            composited = on_background(summed, background)
-            shading = shade(volume.deferred, composited, encoded, lane)
-            store(target.pixels, 4 * index, minimum(pixel_of(composited, shading), 1.0))
+            if len(volume.surround):  # the MLP sees the scene as if opaque, and its output fades with the scene
+                alpha = element(summed, 3)
+                solid = summed / maximum(alpha, 1e-6)
+                shaded = pixel_of(solid, shade(volume.deferred, solid, encoded, lane)) * alpha
+                shaded = on_background(shaded, surround_at(volume.surround, direction, lane))
+            else:
+                composited = on_background(summed, background)
+                shaded = pixel_of(composited, shade(volume.deferred, composited, encoded, lane))
+            store(target.pixels, 4 * index, minimum(shaded, 1.0))
             target.depth[index] = element(depth, lane)
 
 

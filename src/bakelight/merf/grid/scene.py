@@ -1,7 +1,8 @@
 """A MERF scene, and how it is stored."""
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,14 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from bakelight.compute import cached_per_device, to_device
 from bakelight.geometry.camera import Camera
-from bakelight.geometry.rays import camera_table, patch_grid
+from bakelight.geometry.rays import camera_rays, camera_table, patch_grid
 from bakelight.merf.grid import deferred, rendering
 from bakelight.merf.grid.marching import SPAN, MarchParams
+from bakelight.merf.grid.masks import has_octants
 from bakelight.merf.grid.rendering import MerfVolume, VisibilityGrid
+from bakelight.merf.grid.surround import NO_SURROUND, surround_colours
+from bakelight.merf.grid.surround import SHAPE as SURROUND_SHAPE
 from bakelight.merf.grid.transform import SceneTransform
-from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, MAX_BLOCKS, TriplaneGrid
+from bakelight.merf.grid.triplane_grid import BLOCK, BLOCK_SHAPE, CHANNELS, MAX_BLOCKS, OCTANT, TriplaneGrid
 from bakelight.scene.container import Arrays, Manifest, checked
-from bakelight.scene.frame import Framebuffer
+from bakelight.scene.frame import Frame, Framebuffer
 from bakelight.scene.metadata import About
 from bakelight.scene.scene import Scene
 
@@ -31,12 +35,13 @@ class Merf(Scene):
     method: ClassVar[str] = "merf"
 
     triplanes: TriplaneGrid
-    occupied: NDArray[np.bool_]  # a cube, of an eighth of the finest resolution
+    occupied: NDArray[np.bool_]  # a cube, of an eighth of the finest resolution or else of octants
     deferred: NDArray[np.float32]
     transform: SceneTransform
     step: float  # between samples, in cells of the finest array
     near: float  # where rays start, in the scene's frame
     about: About
+    surround: NDArray[np.uint8] | None = None  # shown in place of the background
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.parts()}>"
@@ -53,15 +58,35 @@ class Merf(Scene):
     @property
     def resolution(self) -> int:
         """The resolution of the finer of the planes and the grid."""
-        return CELL * len(self.occupied)
+        return max(self.triplanes.plane_resolution, self.triplanes.grid_resolution)
+
+    @property
+    def has_octants(self) -> bool:
+        return has_octants(self.occupied, self.triplanes)
 
     @functools.cached_property
     def march_params(self) -> MarchParams:
-        return MarchParams.through(self.occupied, self.step * float(SPAN) / self.resolution, self.near)
+        step, shift = self.step * float(SPAN) / self.resolution, 0.5 / self.resolution * self.has_octants
+        return MarchParams.through(self.occupied, step, self.near, shift)
 
     @cached_per_device
     def volume(self) -> MerfVolume:
-        return MerfVolume(*to_device((self.triplanes, self.march_params, self.deferred)))
+        surround = NO_SURROUND if self.surround is None else self.surround
+        return MerfVolume(*to_device((self.triplanes, self.march_params, self.deferred, surround)))
+
+    def render(self, camera: Camera) -> Frame:
+        return self._surrounded(super().render(camera), lambda: camera_rays(camera)[1])
+
+    def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
+        return self._surrounded(super().render_rays(origins, directions), lambda: directions)
+
+    def _surrounded(self, frame: Frame, directions: Callable[[], ArrayLike]) -> Frame:
+        if (surround := self.surround) is None:
+            return frame
+        return replace(
+            frame,
+            surround=lambda: surround_colours(surround, self.transform.rays(np.zeros(3), directions()).directions),
+        )
 
     def draw(self, camera: Camera, visibility: VisibilityGrid = rendering.NO_VISIBILITY) -> Framebuffer:
         (count, patches), row = patch_grid(camera), camera_table([self.transform.camera(camera)])[0]
@@ -93,16 +118,14 @@ class Merf(Scene):
             "near": self.near,
         }
         flags = {"occupancy": self.occupied, "present": triplanes.present}
-        return section, {name: np.packbits(f, bitorder="little") for name, f in flags.items()} | {
-            "deferred": self.deferred
-        }
+        arrays = {name: np.packbits(cube, bitorder="little") for name, cube in flags.items()}
+        arrays |= {"deferred": self.deferred} | ({} if self.surround is None else {"surround": self.surround})
+        return section | ({"octants": True} if self.has_octants else {}), arrays
 
     @classmethod
     def of(cls, other: "Merf") -> Self:
         """The same contents as this class of scene. Arrays are shared."""
-        return cls(
-            other.triplanes, other.occupied, other.deferred, other.transform, other.step, other.near, other.about
-        )
+        return cls(*(getattr(other, each.name) for each in fields(Merf)))
 
     @classmethod
     def outlined(cls, section: Manifest, arrays: Arrays, about: About) -> Self:
@@ -112,14 +135,17 @@ class Merf(Scene):
         present = _flags(arrays, "present", grid // BLOCK)
         if (count := int(np.count_nonzero(present))) != section["blocks"] or count > MAX_BLOCKS:
             raise ValueError("its blocks do not match their table")
+        if (octants := section.get("octants", False)) and planes:
+            raise ValueError("it has both planes and octants")
         values = np.empty((3, planes, planes, CHANNELS), np.uint8), np.empty((count, *BLOCK_SHAPE), np.uint8)
         return cls(
             TriplaneGrid.of_bytes(*values, present),
-            _flags(arrays, "occupancy", max(planes, grid) // CELL),
+            _flags(arrays, "occupancy", max(planes, grid) // (OCTANT if octants else CELL)),
             checked(arrays["deferred"], "deferred", np.float32, *deferred.SHAPE),
             SceneTransform.from_section(section),
             *check_sampling(section),
             about,
+            checked(arrays["surround"], "surround", np.uint8, *SURROUND_SHAPE) if "surround" in arrays else None,
         )
 
     @classmethod

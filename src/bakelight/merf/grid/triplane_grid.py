@@ -44,7 +44,7 @@ from bakelight.geometry.compositing import with_alpha
 
 CHANNELS, DENSITY = 8, 3
 EDGE = 2 * CHANNELS
-BLOCK, SIDE = 8, 9
+BLOCK, SIDE, OCTANT = 8, 9, 4
 BLOCK_SHAPE = (SIDE, SIDE, SIDE, CHANNELS)
 ROW, SLAB, BLOCK_VALUES = SIDE * CHANNELS, SIDE**2 * CHANNELS, SIDE**3 * CHANNELS
 FEATURE_RANGE, DENSITY_RANGE = np.float32(7), np.float32(14)  # a byte spans ± this

@@ -50,8 +50,12 @@ class Occupancy(NamedTuple):
 
     @classmethod
     def of_grid(cls, grid: NDArray[np.bool_]) -> "Occupancy":
-        """Build from flags indexed [x, y, z]."""
-        return cls.of_cells(grid.reshape([len(grid) // 4, 4] * 3).transpose(0, 2, 4, 1, 3, 5).ravel())
+        """Build from a cube of flags indexed [x, y, z]. It is padded to a power of two."""
+        grid = np.pad(grid, (0, -len(grid) % 4))
+        bricks = len(grid) // 4
+        words = np.packbits(grid.reshape([bricks, 4] * 3).transpose(0, 2, 4, 1, 3, 5), bitorder="little").view(np.int64)
+        padded = np.pad(words.reshape([bricks] * 3), (0, (1 << (bricks - 1).bit_length()) - bricks))
+        return cls.of_flags(padded.ravel().view(np.int32))
 
     def cells(self) -> NDArray[np.bool_]:
         """One flag for each cell, in brick order."""

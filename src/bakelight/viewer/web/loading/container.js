@@ -5,7 +5,7 @@ import { ViewerError, damaged } from "../errors.js";
 import { isPositive, isVector } from "../vector.js";
 import { extract, listEntries } from "./zip.js";
 
-const VERSION = 2;
+const VERSION = 3;
 
 // JavaScript has no portable float16 array, and the GPU wants the bits anyway.
 const ARRAY_TYPES = {
