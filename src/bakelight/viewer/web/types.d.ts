@@ -22,8 +22,11 @@ type Crop = Box & { axes: Vec3[] };
 /** The oriented box that a scene fills. For an `unbounded` scene, it is the region with full detail. */
 type SceneBounds = { centre: Vec3; axes: Vec3[]; halfSize: Vec3; unbounded: boolean };
 
-/** `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA. */
-type RenderOptions = { mode: Mode; slice: Box; crop: Crop | null; background: number[] };
+/**
+ * `slice` is the part of the scene's bounding box to draw, as fractions. `background` is premultiplied RGBA, and
+ * `ownBackground` says that it is the scene's own, so that a surround may take its place.
+ */
+type RenderOptions = { mode: Mode; slice: Box; crop: Crop | null; background: number[]; ownBackground?: boolean };
 
 type Manifest = {
   format: string;

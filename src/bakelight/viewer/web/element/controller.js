@@ -160,7 +160,8 @@ export class ViewerController {
   #renderOptions() {
     const opaque =
       this.scene && !this.#settings().transparent ? [...(this.background ?? this.scene.background), 1] : null;
-    return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0] };
+    const ownBackground = Boolean(opaque) && !this.background;
+    return { mode: this.mode, slice: this.slice, crop: this.crop, background: opaque ?? [0, 0, 0, 0], ownBackground };
   }
 
   /** @param {import("../rendering/render_loop.js").FrameInfo} frame */

@@ -27,15 +27,16 @@ const ACTIVITY_TABLE = Uint8Array.from({ length: 4 * SUM_RANGE }, (_, tags) => {
 /** @typedef {import("./triplane_grid.js").ValueLayout} ValueLayout */
 
 /**
- * Decodes the planes or the blocks, as eight bytes per value.
+ * Returns a decoder of the planes or the blocks.
  * @param {"plane" | "block"} part
  * @param {ValueLayout} layout
  * @param {import("../loading/container.js").BakeArrays} arrays
+ * @returns {import("./triplane_grid.js").ValueWindow}
  */
-export function decompressValues(part, layout, arrays) {
+export function valueDecoder(part, layout, arrays) {
   const frequencies = arrays.get(`${part}_frequencies`, "uint16", [CONTEXTS, SYMBOLS]);
   const rans = new RansDecoder(arrays.get(`${part}_stream`, "uint8", [null]), frequencies);
-  return new ValueDecoder(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), rans).run();
+  return new ValueDecoder(layout, arrays.get(`${part}_model`, "int32", [CHANNELS + 2, CHANNELS]), rans);
 }
 
 /** Tabulates the predicted byte, indexed [number of neighbours][channel][their sum]. @param {Int32Array} model */
@@ -66,10 +67,13 @@ class ValueDecoder {
   grades = new Int32Array(CHANNELS);
   steps = new Int32Array(CHANNELS);
   extent = 0;
+  nextBox = 0;
 
   /** @param {ValueLayout} layout @param {Int32Array} model @param {RansDecoder} rans */
   constructor(layout, model, rans) {
-    const count = layout.used.length * layout.tile;
+    this.capacity = layout.capacity;
+    this.boxValues = layout.shape[1] * layout.shape[2] * layout.shape[3];
+    const count = this.capacity * this.boxValues;
     this.layout = layout;
     this.rans = rans;
     this.basis = model.slice(BASIS);
@@ -79,34 +83,40 @@ class ValueDecoder {
     this.tags = new Uint16Array(count);
   }
 
-  run() {
-    const { shape, tile } = this.layout;
-    for (let box = 0; box < shape[0]; box++) {
+  /** @param {number} end */
+  decodeUpTo(end) {
+    const { layout, boxValues } = this;
+    const { shape, tile } = layout;
+    for (; this.nextBox < end; this.nextBox++) {
+      if (this.nextBox >= this.capacity) {
+        const start = (this.nextBox % this.capacity) * boxValues;
+        this.words.fill(0, 2 * start, 2 * (start + boxValues));
+        this.tags.fill(0, start, start + boxValues);
+      }
       for (let top = 0; top < shape[2]; top += tile) {
-        for (let left = 0; left < shape[3]; left += tile) this.readTile(box, top, left);
+        for (let left = 0; left < shape[3]; left += tile) this.readTile(this.nextBox, top, left);
       }
     }
-    this.rans.checkEnd();
-    return new Uint8Array(this.bytes.buffer);
+    if (end === shape[0]) this.rans.checkEnd();
   }
 
   /** @param {number} box @param {number} top @param {number} left */
   readTile(box, top, left) {
     const { shape, tile, used, previousBlocks } = this.layout;
     const [, depth, rows, columns] = shape;
+    const slot = box % this.capacity;
     // For each axis, the index offset to the apron that this block's first layer repeats, or 0.
     const [xApron, yApron, zApron] = [PADDED_BLOCK * PADDED_BLOCK, PADDED_BLOCK, 1].map((stride, axis) => {
       const other = previousBlocks[3 * box + axis];
-      return other === ABSENT
-        ? 0
-        : ((other - box) * PADDED_BLOCK * PADDED_BLOCK * PADDED_BLOCK + BLOCK_SIDE * stride) | 0;
+      return other === ABSENT ? 0 : (((other % this.capacity) - slot) * this.boxValues + BLOCK_SIDE * stride) | 0;
     });
     let hasSteps = false;
     for (let x = 0; x < depth; x++) {
       for (let y = top; y < top + tile; y++) {
-        const start = ((box * depth + x) * rows + y) * columns + left;
+        const start = ((slot * depth + x) * rows + y) * columns + left;
+        const row = ((((box * depth + x) * rows + y) * columns + left) / tile) | 0;
         const rowApron = (x === 0 ? xApron : 0) || (y === 0 ? yApron : 0);
-        for (let zs = used[(start / tile) | 0]; zs; zs &= zs - 1) {
+        for (let zs = used[row]; zs; zs &= zs - 1) {
           if (!hasSteps) this.readSteps();
           hasSteps = true;
           const z = lowestBit(zs);

@@ -19,6 +19,8 @@ uniform float stepInCells, near;
 uniform vec3 clipLow, clipHigh; // in the unit cube
 uniform vec3 sceneBackground;   // what the deferred MLP sees behind the scene, even on a transparent page
 uniform vec4 background;        // premultiplied
+uniform bool showSurround;      // in place of the background
+uniform highp sampler3D surround;
 
 out vec4 fragColour;
 
@@ -30,9 +32,12 @@ vec3 blockColour(vec3 point, vec3 colour) {
   return min(hue * mix(0.5, 1., step(0.03, minComponent(toFace))) * shadingFactor(colour), 1.);
 }
 
+// On each axis, the surround's first and last texel centres are at -1 and 1.
+vec4 surroundAt(vec3 direction) { return vec4(textureLod(surround, direction.zyx * (7.5 / 16.) + 0.5, 0.).rgb, 1); }
+
 void main() {
   vec3 direction = rayDirection(2. * gl_FragCoord.xy / viewportSize - 1.);
-  float stepSize = stepInCells * 0.5 / OCCUPANCY_CELLS;
+  float stepSize = stepInCells * 4. / RESOLUTION;
   float transmittance = 1., sampleIndex = 0.5, segmentOffset = 0., t = near, weightedT = 0.;
   vec3 colour = vec3(0);
   vec4 features = vec4(0);
@@ -53,11 +58,13 @@ void main() {
     while (s < end && transmittance > MIN_TRANSMITTANCE) {
       // Empty-space skipping has its own loop, so that neighbouring rays reach the costly sampling together.
       vec3 point, atlasCoord;
+      Cell cell;
       float skip, sSample;
       do {
         sSample = s;
         point = (segment.start + s * segment.direction) * 0.25 + 0.5;
-        skip = skipDistance(point, dirPositive, invAbsDir);
+        cell = cellAt(point);
+        skip = skipDistance(cell, dirPositive, invAbsDir);
 #if SLICED
         if (clamp(point, clipLow, clipHigh) != point) skip = max(skip, 0.);
 #endif
@@ -65,7 +72,7 @@ void main() {
         sampleIndex += floor(max(min(skip, segment.contractedLength - s) / stepSize - 0.01, 0.)) + 1.;
         s = sampleIndex * stepSize - segmentOffset;
       } while (skip >= 0. && s < end);
-      if (skip < 0. && findInAtlas(point, atlasCoord)) {
+      if (skip < 0. && findInAtlas(point, cell, atlasCoord)) {
         float maxNorm = 1. / max(segment.invNorm + sSample * segment.invNormSlope, 1e-6);
         float deltaT = stepSize * segment.tSlope * segment.invNorm * maxNorm * maxNorm;
         vec4 raw = colourAndDensityAt(point, atlasCoord);
@@ -97,14 +104,24 @@ void main() {
   fragColour = encodeFloat(alpha > 0.5 ? depth * radius : 0.);
 #else
 #if OUTPUT == COLOUR || OUTPUT == SPECULAR
+#if SURROUND
+  // The MLP sees the scene as if it were opaque, and its output fades with the scene.
+  vec3 specularColour = vec3(0);
+  if (alpha > 0.) specularColour = alpha * specular(colour / alpha, features / alpha, direction);
+#else
   vec3 specularColour = specular(colour + (1. - alpha) * sceneBackground, features, direction);
+#endif
   colour = OUTPUT == COLOUR ? colour + specularColour : specularColour;
 #elif OUTPUT == FEATURES
   colour = mix(features.rgb, features.aaa, 0.25);
 #elif OUTPUT == DEPTH
   colour = alpha * depthColour(log(max(depth / (0.5 * max(length(eye), 1.)), 1.)) / log(16.));
 #endif
-  fragColour = vec4(colour, alpha) + (1. - alpha) * background;
+  vec4 behind = background;
+#if SURROUND && OUTPUT == COLOUR
+  if (showSurround) behind = surroundAt(direction);
+#endif
+  fragColour = vec4(colour, alpha) + (1. - alpha) * behind;
   fragColour.rgb = min(fragColour.rgb, fragColour.a); // WebGL leaves open how a colour above its alpha is composited
 #endif
 }

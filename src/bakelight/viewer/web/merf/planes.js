@@ -26,10 +26,9 @@ export function usedPlaneBox(grid) {
 
 /**
  * Crops each plane to a box, and splits it into a colour-and-density texture and a feature texture.
- * @param {Uint8Array} planes @param {number} side @param {Box} box
+ * @param {Int32Array} words @param {number} side @param {Box} box
  */
-export function planeTextures(planes, side, { low, high }) {
-  const words = new Int32Array(planes.buffer);
+export function planeTextures(words, side, { low, high }) {
   const [colours, features] = [0, 1].map((half) =>
     [
       [1, 2],

@@ -5,6 +5,7 @@ import cropShader from "../gl/crop.glsl?text";
 import { cropUniforms } from "../gl/crop.js";
 import { GpuResources } from "../gl/resources.js";
 import { scale, subtract, toBasis } from "../vector.js";
+import { INDIRECTION_WIDTH_BITS } from "./atlas.js";
 import contraction from "./contraction.glsl?text";
 import deferred from "./deferred_mlp.glsl?text";
 import march from "./march.glsl?text";
@@ -36,10 +37,18 @@ export class MerfRenderer {
   #uniforms;
 
   /** @param {WebGL2RenderingContext} gl @param {import("./decoder.js").Merf} scene @param {Textures} textures */
-  constructor(gl, { deferred, transform, background, planeBox, sizes: { planes, grid, cells, blocks } }, textures) {
+  constructor(gl, { deferred, transform, background, planeBox, sizes, octants, hasSurround }, textures) {
+    const { planes, grid, cells, blocks } = sizes;
     this.#gl = gl;
     this.#resources = new GpuResources(gl, textures, deferred);
-    this.#defines = { PLANE_SIDE: planes, GRID_SIDE: grid, OCCUPANCY_SIDE: cells };
+    this.#defines = {
+      PLANE_SIDE: planes,
+      GRID_SIDE: grid,
+      OCCUPANCY_SIDE: cells,
+      OCTANTS: Number(octants),
+      SURROUND: Number(hasSurround),
+      INDIRECTION_WIDTH_BITS,
+    };
     this.#transform = transform;
     this.#background = background;
     const croppedSize = subtract(planeBox.high, planeBox.low);
@@ -72,7 +81,7 @@ export class MerfRenderer {
   }
 
   /** @param {CameraRays} rays @param {RenderOptions} options @param {string} output */
-  #march(rays, { slice, crop, background }, output) {
+  #march(rays, { slice, crop, background, ownBackground }, output) {
     const { rotation, centre, radius, step, near } = this.#transform;
     const sliced = slice.low.some((fraction) => fraction > 0) || slice.high.some((fraction) => fraction < 1);
     this.#resources.bindProgram(
@@ -93,6 +102,7 @@ export class MerfRenderer {
         clipHigh: slice.high,
         sceneBackground: background[3] ? background.slice(0, 3) : this.#background,
         background,
+        showSurround: [Number(ownBackground && !sliced && !crop)],
       },
     );
     this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);
