@@ -10,6 +10,8 @@ from viewer.scenes import rewritten
 
 import bakelight
 from bakelight.merf.compression.preview import preview
+from bakelight.merf.grid.masks import blocks_of
+from bakelight.merf.grid.triplane_grid import TriplaneGrid
 
 MATCH = 45  # dB; textures are interpolated in fixed point
 
@@ -23,6 +25,62 @@ def assert_matches(viewer, scene, width=96, height=96):
 def test_each_variant(embed, planes, grid, step, packed):
     scene = random_scene(planes, grid, step=step)
     scene = bakelight.compress(scene) if packed else scene
+    assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
+
+
+@pytest.mark.parametrize(("grid", "packed"), [(72, False), (64, True)])
+def test_octants_from_outside_and_from_within_a_cell(embed, grid, packed):
+    scene = random_scene(0, grid, near=0, octants=True, surround=packed)
+    scene = bakelight.compress(scene) if packed else scene
+    viewer = embed(scene=scene.to_bytes()).ready()
+    assert_matches(viewer, scene)
+    core = scene.occupied[grid // 16 + 1 : 3 * grid // 16, grid // 16 + 1 : 3 * grid // 16, grid // 8]
+    inside = (np.append(np.argwhere(core)[0] + grid // 16 + 1, grid // 8) + 0.6) * 16 / grid - 2
+    position = scene.transform.centre + scene.transform.radius * inside @ scene.transform.rotation
+    viewer.run("viewer.setCamera(argument)", {"position": position.tolist(), "fov": 100})
+    assert_matches(viewer, scene)
+
+
+def test_the_surround_shows_only_in_place_of_the_scenes_own_background(embed):
+    scene = random_scene(0, 32, surround=True)
+    scene = replace(scene, occupied=scene.occupied & (np.arange(4) < 2))
+    plain = replace(scene, surround=np.full_like(scene.surround, [51, 102, 77, 0]))  # the background's colour
+    viewer = embed("standalone", scene=scene.to_bytes()).ready()
+    frame = python_frame(scene, viewer.camera())
+    clear = frame.alpha == 0
+    assert 0.1 < clear.mean() < 0.9
+    assert_matches(viewer, scene)
+
+    viewer.run("viewer.crop({low: [-1e4, -1e4, -1e4], high: [1e4, 1e4, 1e4]})")
+    assert_matches(viewer, plain)
+    viewer.run("viewer.crop(null)")
+    for options in ({"slice": {"low": [0, 0, 0], "high": [1, 1, 0.9]}}, {"mode": "diffuse"}):
+        viewer.run("viewer.inspect(argument)", options)
+        assert psnr(viewer.snapshot()[clear], np.array(scene.about.background)) > MATCH
+        viewer.run("viewer.inspect({mode: 'colour', slice: {low: [0, 0, 0], high: [1, 1, 1]}})")
+    viewer.run("viewer.toggleAttribute('transparent')")
+    assert np.abs(viewer.snapshot()[..., 3] - frame.alpha).mean() < 0.005
+    viewer.run("viewer.toggleAttribute('transparent')")
+    viewer.button("Crop").click()
+    viewer.element.locator("input[name=background]").fill("#ff0000")
+    assert_matches(viewer, replace(scene, surround=np.full_like(scene.surround, [255, 0, 0, 0])))
+
+
+def test_an_octant_of_a_surface_takes_under_900_bytes_on_the_gpu(embed):
+    scene = random_scene(0, 32, octants=True)
+    radii = np.linalg.norm(np.indices((64, 64, 64)) - 31.3, axis=0)
+    occupied = np.abs(radii - 29) < 1
+    present = blocks_of(occupied)
+    blocks = np.full((present.sum(), 9, 9, 9, 8), 150, np.uint8)
+    scene = replace(scene, triplanes=TriplaneGrid.of_bytes(scene.triplanes.planes, blocks, present), occupied=occupied)
+    viewer = embed(scene=scene.to_bytes()).ready()
+    assert viewer.run("viewer.info.gpuBytes") < 900 * occupied.sum()
+    assert_matches(viewer, scene, 48, 48)
+
+
+def test_a_scene_without_an_occupied_octant_is_all_surround(embed):
+    scene = random_scene(0, 32, octants=True, surround=True)
+    scene = replace(scene, occupied=np.zeros_like(scene.occupied))
     assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
 
 
@@ -89,6 +147,7 @@ def test_blocks_that_disagree_with_their_neighbours_keep_their_own_faces(embed):
     scene = random_scene()
     blocks = scene.triplanes.blocks.copy()
     blocks[::2, :, :, 0] ^= 64
+    blocks[::3, :, 0] ^= 32
     scene = replace(scene, triplanes=scene.triplanes._replace(blocks=blocks))
     assert_matches(embed(scene=scene.to_bytes()).ready(), scene)
 
@@ -105,8 +164,12 @@ def test_no_colour_exceeds_its_alpha_on_a_transparent_page(embed):
     assert 0 < pixels[:, 3].mean() < 255 and (pixels[:, :3] <= pixels[:, 3:]).all()
 
 
-@pytest.mark.parametrize("change", [{"plane_resolution": 1e9}, {"grid_resolution": 64}, {"step": 0}, {"centre": None}])
+@pytest.mark.parametrize(
+    "change",
+    [{"plane_resolution": 1e9}, {"grid_resolution": 64}, {"step": 0}, {"centre": None}, {"octants": True}, {}],
+)
 def test_a_file_that_contradicts_itself_is_reported(embed, change):
-    scene = random_scene()
-    viewer = embed(scene=rewritten(scene.to_bytes(), {"merf": scene.contents()[0] | change})).wait_for("error")
+    scene = random_scene(surround=True)
+    entries = None if change else {"surround.bin": bytes(100)}
+    viewer = embed(scene=rewritten(scene.to_bytes(), {"merf": scene.contents()[0] | change}, entries)).wait_for("error")
     assert [error["code"] for error in viewer.events("error")] == ["damaged"]

@@ -20,7 +20,7 @@ import {
 } from "./triplane_grid.js";
 
 const PADDED_OCTANT = OCTANT_SIDE + 1;
-const MAX_BOX = [2, 4, 8]; // in octants; larger boxes save little, and leave larger gaps
+const MAX_BOX = [2, 2, 8]; // in octants; larger boxes save little, and leave larger gaps
 const STRIDES = [2 * PADDED_BLOCK ** 2, 2 * PADDED_BLOCK, 2]; // in a block's words
 const BLOCK_WORDS = 2 * PADDED_BLOCK ** 3;
 const PAGE_ENTRIES = BRICK_SIDE ** 3;

@@ -92,7 +92,8 @@ function readTriplaneGrid({ plane_resolution: planeSide, grid_resolution: gridSi
   return { planeSide, tableSide, cells, octants, occupancy, ...numberBlocks(readBits("present", tableSide), tableSide) };
 }
 
-/** @typedef {(grid: TriplaneGrid, arrays: BakeArrays) => {planes: Int32Array, blocks: ValueWindow}} ValueReader */
+/** @typedef {(grid: TriplaneGrid, arrays: BakeArrays) => GridValues} ValueReader */
+/** @typedef {{planes: Int32Array, blocks: ValueWindow}} GridValues */
 
 /** @type {ValueReader} */
 const readPlain = ({ planeSide, count }, arrays) => {

@@ -28,7 +28,7 @@ export class ShelfAllocator {
     // A new rack or shelf is started only when the gaps in all others of its kind are too small. That leaves the newest
     // of each kind, which may be nearly empty: for each thickness, one rack, and shelves that fill at most another.
     const spare = 2 * sumX;
-    const sideFor = (/** @type {number} */ depth) => Math.ceil(Math.sqrt(texels / (depth - spare))) + maxZ;
+    const sideFor = (/** @type {number} */ depth) => Math.floor(Math.sqrt(texels / (depth - spare))) + 1 + maxZ;
     this.side = Math.max(Math.min(sideFor(PORTABLE_SIDE), PORTABLE_SIDE), sideFor(COMMON_SIDE), sumY + maxY);
     this.maxDepth = Math.ceil(texels / ((this.side - maxY) * (this.side - maxZ))) + spare;
     this.#minSide = Math.min(...sides.flat());
@@ -43,7 +43,8 @@ export class ShelfAllocator {
 
   /**
    * Takes `length` texels along an axis from the first gap of a kind that has them, or else from a new one.
-   * @param {Gaps} gapsByKind @param {number} kind @param {number} axis @param {number} length @param {() => Vec3} newGap
+   * @param {Gaps} gapsByKind @param {number} kind @param {number} axis @param {number} length
+   * @param {() => Vec3} newGap
    */
   #firstFit(gapsByKind, kind, axis, length, newGap) {
     const gaps = gapsByKind.get(kind) ?? [];
