@@ -1,6 +1,6 @@
 """Sparse multi-view stereo: points on what the photos show, found by matching small patches along their rays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple
     random, count = np.random.default_rng(0), round(effort * _PATCHES)
     views, spread = np.array(sample_indices(len(cameras), round(effort * _MAX_VIEWS))), spread_of(cameras)
     positions, forwards = np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
-    groups = np.array([[view, *_neighbours(positions, forwards, spread, view)] for view in views])
+    groups = np.array([[view, *neighbours_of(positions, forwards, spread, view, _NEIGHBOUR_RANKS)] for view in views])
     needed, indices = np.unique(groups, return_inverse=True)
     small = [_shrunk(cameras[view]) for view in needed]
     shrunk = map_on_threads(lambda at: greys(int(needed[at]), (small[at].width, small[at].height)), range(len(needed)))
@@ -85,12 +85,14 @@ def find_points(cameras: list[Camera], greys: Greys, effort: float = 1) -> tuple
     return cloud_of(box.to_world(found[sure, :3]), views[group[sure]], cameras), int((found[:, 3] >= 0).sum())
 
 
-def _neighbours(positions: NDArray[np.float64], forwards: NDArray[np.float64], spread: float, view: int) -> list[int]:
+def neighbours_of(
+    positions: NDArray[np.float64], forwards: NDArray[np.float64], spread: float, view: int, ranks: Sequence[int]
+) -> list[int]:
     """Cameras that are near this one and face its way. With too few, the rest is the view itself, which is skipped."""
     gaps = np.linalg.norm(positions - positions[view], axis=1) / spread
     order = np.argsort(gaps + 2 * (1 - forwards @ forwards[view]))
     ranked = order[gaps[order] > _MIN_GAP].tolist()
-    ranks = _NEIGHBOUR_RANKS if len(ranked) > _NEIGHBOUR_RANKS[-1] else range(len(_NEIGHBOUR_RANKS))
+    ranks = ranks if len(ranked) > ranks[-1] else range(len(ranks))
     return [ranked[rank] if rank < len(ranked) else view for rank in ranks]
 
 
