@@ -8,6 +8,7 @@ from bakelight.training.refinement.residuals import Evidence
 from bakelight.training.state import StateDict
 
 _NEIGHBOURS = 6
+_WIDE_FRACTION, _MAX_WIDE = 1 / 8, 32  # of the views: enough for a slow drift to show through much noise
 # For any to be corrected, log gains must differ this much from those of so many nearest views: a little from shot
 # to shot, or much between two passes.
 _MIN_SPREADS = {2: 0.02, _NEIGHBOURS: 0.05}
@@ -25,7 +26,8 @@ class Exposures:
     """
 
     def __init__(self, cameras: list[Camera]) -> None:
-        self._neighbours = nearest_views(cameras, _NEIGHBOURS)
+        self._wide = min(max(round(_WIDE_FRACTION * len(cameras)), _NEIGHBOURS), _MAX_WIDE)
+        self._neighbours = nearest_views(cameras, self._wide)
         self.log_gains, self._last_steps = np.zeros((2, len(cameras), 3))
         self.needed = np.zeros(len(_PARTS), np.bool_)
 
@@ -63,10 +65,11 @@ class Exposures:
 
     def _unexplained(self, gains: NDArray[np.float64]) -> NDArray[np.float64]:
         """The gains minus part of what the neighbouring views predict of them, with a mean of 0."""
-        around = self._neighbour_mean(gains)
-        predicted = np.sum(gains * around) / (np.sum(around * around) + 1e-30)
-        rest = gains - _LEAK * np.clip(predicted - _CHANCE, 0, 1) * around
-        return np.asarray(rest - rest.mean(axis=0))
+        for count in sorted({_NEIGHBOURS, self._wide}):
+            around = self._neighbour_mean(gains, count)
+            predicted = np.sum(gains * around) / (np.sum(around * around) + 1e-30)
+            gains = gains - _LEAK * np.clip(predicted - _CHANCE, 0, 1) * around
+        return np.asarray(gains - gains.mean(axis=0))
 
-    def _neighbour_mean(self, values: NDArray[np.floating], count: int = _NEIGHBOURS) -> NDArray[np.float64]:
+    def _neighbour_mean(self, values: NDArray[np.floating], count: int) -> NDArray[np.float64]:
         return np.asarray(values[self._neighbours[:, :count]].mean(axis=1), np.float64)
