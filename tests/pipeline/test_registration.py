@@ -97,7 +97,7 @@ def new_photos(scene, given, tmp_path_factory):
 
 def test_photos_with_none_in_common_are_placed_by_their_features(scene, new_photos):
     assert register(scene, new_photos, silent) is new_photos
-    sharp = knowing(scene, [replace(v, camera=v.camera.resized(190, 190)) for v in scene.about.trained_on[::3]])
+    sharp = knowing(scene, [replace(v, camera=v.camera.resized(190, 190)) for v in scene.about.trained_on])
     back = register(sharp, with_cameras(new_photos, ELSEWHERE.camera), silent)
     assert pose_gaps(cameras_of(back), cameras_of(new_photos)).max() < 0.1
 
