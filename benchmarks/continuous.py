@@ -6,7 +6,7 @@ import numpy as np
 
 from bakelight import Scene, read_capture
 from bakelight.compute import to_device
-from bakelight.merf.stages import Place
+from bakelight.merf.place import Place
 from bakelight.pipeline.job.job import first_about
 from bakelight.pipeline.photos import training_views
 from bakelight.scene.frame import Framebuffer

@@ -14,6 +14,7 @@ import time
 
 import numba
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 import bakelight
 from bakelight.geometry.rays import camera_rays
@@ -173,7 +174,7 @@ def deferred(layers, summed, d, work):
 
 
 @numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True)
-def march(planes, blocks, table, levels, layers, background, step, near, origins, directions, results):
+def march(planes, blocks, table, levels, shift, layers, behind, fades, step, near, origins, directions, results):
     for chunk in numba.prange((len(origins) + 63) // 64):
         ts, raw, summed, work = np.empty(16), np.empty(8), np.empty(8), np.empty((4, 34))
         shuffled = chunk * 7919 % ((len(origins) + 63) // 64) if (len(origins) + 63) // 64 % 7919 else chunk
@@ -189,7 +190,7 @@ def march(planes, blocks, table, levels, layers, background, step, near, origins
                 while transmittance > 0.01 and index * step - passed < length:
                     s = index * step - passed
                     x, y, z = x0 + s * dx, y0 + s * dy, z0 + s * dz
-                    clear = empty_until(levels, x, y, z, dx, dy, dz)
+                    clear = empty_until(levels, x - shift, y - shift, z - shift, dx, dy, dz)
                     index += math.floor(max(min(clear, length - s), 0) / step) + 1
                     if clear >= 0 or not read(planes, blocks, table, x, y, z, 3, 4, raw):
                         continue
@@ -205,13 +206,13 @@ def march(planes, blocks, table, levels, layers, background, step, near, origins
                         transmittance *= 1 - alpha
                 passed += length
             opacity = 1 - transmittance if transmittance > 0.01 else 1.0
+            share = opacity if fades else 1.0  # of the pixel that the MLP shades
             for c in range(8):
-                summed[c] = summed[c] * opacity / max(1 - transmittance, 1e-30) + (
-                    background[c] * (1 - opacity) if c < 3 else 0
-                )
+                summed[c] *= (1.0 if fades else opacity) / max(1 - transmittance, 1e-30)
+                summed[c] += behind[ray, c] * (share - opacity) if c < 3 else 0
             deferred(layers, summed, d, work)
             for c in range(3):
-                results[ray, c] = min(summed[c] + work[3, c], 1)
+                results[ray, c] = min((summed[c] + work[3, c]) * share + behind[ray, c] * (1 - share), 1)
             results[ray, 3], results[ray, 4] = opacity, depth / max(1 - transmittance, 1e-30)
 
 
@@ -230,9 +231,12 @@ class PlainMarcher:
         ways = np.einsum("ij,nj->ni", rotation, np.reshape(directions, (-1, 3)), order="C")
         starts = np.broadcast_to(np.einsum("ij,...j->...i", rotation, (origins - centre) / radius), ways.shape).copy()
         results, step = np.empty((len(ways), 5)), scene.step * 4 / scene.resolution
-        background = np.array(scene.about.background, float)
+        behind, fades = np.tile(np.array(scene.about.background, float), (len(ways), 1)), scene.surround is not None
+        for c in range(3 * fades):
+            behind[:, c] = map_coordinates(scene.surround[..., c] / 255, 7.5 * (ways.T + 1), order=1, mode="nearest")
         arrays = scene.triplanes.planes, scene.triplanes.blocks.reshape(-1, 9, 9, 8), scene.triplanes.table
-        march(*arrays, self.levels, self.layers, background, step, float(scene.near), starts, ways, results)
+        shift = 2 / scene.resolution * scene.has_octants
+        march(*arrays, self.levels, shift, self.layers, behind, fades, step, float(scene.near), starts, ways, results)
         results[:, 4] *= radius
         return results.reshape(*np.shape(directions)[:-1], 5)
 

@@ -64,10 +64,8 @@ class Settings:
     )
     ndc: bool = _setting(False, None, "Make an octree of a forward-facing capture, in NDC.")
     quantisation_aware: bool = _setting(True, None, "Train MERF on the bytes that it will store, and not on floats.")
-    planes: int | None = _setting(
-        None, "N", "MERF's plane resolution; 0 for none. By default it suits photos and budget."
-    )
-    grid: int | None = _setting(None, "N", "MERF's grid resolution; 0 for none. By default half that, up to 512.")
+    planes: int | None = _setting(None, "N", "MERF's plane resolution; 0 for none. By default there are none.")
+    grid: int | None = _setting(None, "N", "MERF's grid resolution; 0 for none. By default it suits photos and budget.")
     config: Mapping | str | PathLike | None = _setting(  # type: ignore[type-arg]  # `isinstance` takes these
         None, "FILE", "A TOML file of training constants to override, as `bakelight config` prints them."
     )

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import pytest
 import torch
+from lattices import random_scene
 from plain import DATA
 
 import bakelight
@@ -18,8 +19,11 @@ from bakelight.compute.devices import device_named
 from bakelight.compute.launch import THREADS_PER_BLOCK
 from bakelight.geometry.contraction import warp
 from bakelight.geometry.rays import Rays, project_points
+from bakelight.merf.bake import survey
 from bakelight.merf.field.hash_field import HashField as MerfHashField
 from bakelight.merf.field.priors import open_air
+from bakelight.merf.train.adagrad import AdaGradParams, TrainableGrid
+from bakelight.merf.train.hogwild import train_patches
 from bakelight.nn import MerfField, Tree
 from bakelight.octree.io.volrend import median_cut
 from bakelight.training.model.hash_grid import HashGrid
@@ -32,7 +36,9 @@ ON_THE_HOST_IN_FLOAT64 = {"bakelight.geometry.rays._transform_rays"}
 for module in pkgutil.walk_packages(bakelight.__path__, "bakelight."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-KERNELS = [kernel for kernel in Kernel.registry if kernel.name.startswith("bakelight.")]
+# Lock-free tuning runs only on a CPU.
+# Lock-free tuning runs only on a CPU.
+KERNELS = [kernel for kernel in Kernel.registry if kernel.name.startswith("bakelight.") and kernel is not train_patches]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +64,12 @@ def everything_has_run(made, made_place, tmp_path_factory):
     project_points(field.about.cameras[0], np.eye(3))
     bakelight.export_scene(made, small.with_suffix(".ply"), format="points", resolution=32)
     bakelight.edit(made_place, box="-1,-1,-1,1,1,1")
+    bakelight.load(made_place).render(field.about.view.camera(8)).image(transparent=True)
+    survey(with_planes := random_scene())
+    rates = AdaGradParams.of([1] * 3, [1] * 3)
+    TrainableGrid(with_planes.triplanes, 64).apply_gradients(
+        np.ones((1, 8), np.float32), np.ones(1, bool), rates, rates
+    )
     median_cut(np.eye(3), bits=1)
     open_air(field.about.cameras, np.eye(3), np.arange(3), 4)
 

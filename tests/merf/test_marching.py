@@ -11,9 +11,12 @@ from bakelight.merf.grid import deferred
 from bakelight.merf.grid.triplane_grid import TriplaneGrid
 
 
-@pytest.mark.parametrize(("planes", "grid", "step"), [(128, 32, 1), (384, 96, 2), (128, 0, 0.7), (0, 64, 1)])
-def test_colour_alpha_and_depth_match_the_plain_marcher(planes, grid, step):
-    scene, rays = random_scene(planes, grid, step=step), random_rays(1500)
+@pytest.mark.parametrize(
+    ("planes", "grid", "step", "default"),
+    [(128, 32, 1, False), (384, 96, 2, False), (128, 0, 0.7, False), (0, 64, 1, False), (0, 96, 1, True)],
+)
+def test_colour_alpha_and_depth_match_the_plain_marcher(planes, grid, step, default):
+    scene, rays = random_scene(planes, grid, step=step, octants=default, surround=default), random_rays(1500)
     frame, expected = scene.render_rays(*rays), PlainMarcher(scene).render_rays(*rays)
     assert 0.1 < np.mean(frame.alpha == 1) < 0.95
     assert close_but_for_few(frame.pixels, expected[:, :4])

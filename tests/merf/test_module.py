@@ -90,7 +90,7 @@ def test_an_unchanged_field_gives_back_its_bytes():
 def test_without_quantisation_aware_training_baking_rounds_floats(garden, tmp_path):
     bakelight.make(garden, tmp_path, steps=200, quantisation_aware=False, page=False)
     field, scene = (bakelight.load(tmp_path / name) for name in ("field.ckpt", "scene.bake"))
-    assert (field.triplanes.planes % 1).mean() > 0.01 and scene.triplanes.planes.dtype == np.uint8
+    assert (field.triplanes.blocks % 1).mean() > 0.01 and scene.triplanes.blocks.dtype == np.uint8
     assert 22 < bakelight.evaluate(scene, garden).psnr == pytest.approx(bakelight.evaluate(field, garden).psnr, abs=0.3)
 
 

@@ -216,3 +216,22 @@ def test_files_of_format_version_1_open_whole(name):
         pixels = scene.render(scene.about.view.camera(16)).pixels
         assert close_but_for_few(pixels.reshape(-1, 4), recorded[f"version_1_{name}"].reshape(-1, 4))
     assert [camera.distortion for camera in scene.about.cameras] == [(0.1, -0.02)] * 6
+
+
+@pytest.mark.parametrize("name", ["version_3_merf.bake", "version_3_merf_packed.bake", "version_3_merf.ckpt"])
+def test_files_of_format_version_3_open_whole(name):
+    scene = bakelight.load(DATA / name)
+    assert scene.has_octants and scene.surround is not None
+    with np.load(DATA / "version_3_pixels.npz") as recorded:
+        pixels = scene.render(scene.about.view.camera(16)).pixels
+        assert close_but_for_few(pixels.reshape(-1, 4), recorded[name].reshape(-1, 4))
+
+
+def test_octants_and_a_surround_round_trip_and_are_checked(tmp_path):
+    scene = random_scene(0, 64, octants=True, surround=True)
+    scene.save(tmp_path / "scene.bake")
+    assert_same(bakelight.load(tmp_path / "scene.bake"), scene)
+    for change in ({"plane_resolution": 128}, {"octants": False}):
+        (tmp_path / "bad.bake").write_bytes(rewritten(scene.to_bytes(), {"merf": scene.contents()[0] | change}))
+        with pytest.raises(bakelight.BakelightError, match="not a valid scene"):
+            bakelight.load(tmp_path / "bad.bake")

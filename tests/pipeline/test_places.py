@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 import bakelight
 from bakelight import BakelightError, Camera
 from bakelight.capture.capture import Picture
-from bakelight.geometry.camera import up_direction
+from bakelight.geometry.camera import unit, up_direction
 from bakelight.merf.field.framing import frame
 from bakelight.training.data.images import TrainingImages
 from bakelight.training.init.stereo import find_points
@@ -56,6 +56,22 @@ def test_it_answers_in_the_captures_world(made_place):
     seen = bakelight.load(made_place).render_rays([3.5, 0, 1.5], [[-3.5, 0, -1.3], [-1, 0.7, -1.2]])
     assert seen.alpha == pytest.approx([1, 1], abs=0.05)
     assert seen.depth == pytest.approx([3.2, 4.28], rel=0.15)  # the orrery, and the ground
+
+
+def test_nothing_vanishes_when_a_camera_comes_close_and_the_sky_goes_on_overhead(made_place):
+    scene, start, way = bakelight.load(made_place), np.array([3.5, 0, 1.5]), unit([-1, 0.7, -1.2])
+    distance = scene.render_rays(start, [way]).depth[0]
+    close = scene.render_rays(start + 0.94 * distance * way, [way])
+    assert close.alpha[0] > 0.9 and close.depth[0] < 0.12 * distance
+    red, _, blue = scene.render_rays(start, [[0, 0, 1]]).rgb[0]
+    assert blue > red
+
+
+def test_a_longer_budget_grows_the_model(garden, tmp_path):
+    config = {"merf.grow.pixels_per_voxel": 0.3, "merf.grow.octants": 100_000}
+    short, long = (bakelight.make(garden, tmp_path, page=False, steps=steps, config=config) for steps in (100, 600))
+    assert long.occupied.sum() > 1.15 * short.occupied.sum()
+    assert long.about.validation_psnr > short.about.validation_psnr
 
 
 def test_auto_says_which_method_it_picks(garden, capture, tmp_path):
@@ -111,7 +127,7 @@ def test_compressing_and_the_exports(made_place, garden, tmp_path):
     score = bakelight.evaluate(made_place, garden).psnr
     assert bakelight.evaluate(tmp_path / "small.bake", garden).psnr > score - 0.3
     bakelight.export_scene(made_place, tmp_path / "merf", format="merf")
-    assert bakelight.evaluate(tmp_path / "merf", garden).psnr == score
+    assert bakelight.evaluate(tmp_path / "merf", garden).psnr > score - 0.3  # it has no surround, and coarser cells
     assert bakelight.evaluate(bakelight.compress(tmp_path / "merf"), garden).psnr > score - 0.6
     bakelight.export_scene(small, tmp_path / "site", format="site")
     assert bakelight.evaluate(tmp_path / "site/preview.bake", garden).psnr > 15

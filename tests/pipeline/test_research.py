@@ -68,7 +68,10 @@ def test_a_bad_override_is_named_before_any_work(run, capture, tmp_path, flags, 
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("folder", "stages"), [("made", ["train", "tune"]), ("made_place", ["train", "tune"])])
+STAGES = {"object": ["train", "tune"], "place": ["train", "grow", "tune"]}
+
+
+@pytest.mark.parametrize(("folder", "stages"), [("made", STAGES["object"]), ("made_place", STAGES["place"])])
 def test_the_log_has_each_stage_with_its_losses_rates_and_scores(request, folder, stages):
     rows = [json.loads(line) for line in (request.getfixturevalue(folder) / "metrics.jsonl").read_text().splitlines()]
     assert list(dict.fromkeys(row["stage"] for row in rows)) == stages
@@ -79,8 +82,8 @@ def test_the_log_has_each_stage_with_its_losses_rates_and_scores(request, folder
     assert all(row["lr"] > 0 and row["samples_per_ray"] > 0 and row["step"] > 0 for row in rows)
 
 
-@pytest.mark.parametrize("photos", ["capture", "garden"])
-def test_a_loss_of_ones_own_shapes_every_stage(request, photos, tmp_path):
+@pytest.mark.parametrize(("photos", "stages"), [("capture", STAGES["object"]), ("garden", STAGES["place"])])
+def test_a_loss_of_ones_own_shapes_every_stage(request, photos, stages, tmp_path):
     """In place of the built-in loss, it asks for a red scene."""
     events = []
 
@@ -92,7 +95,7 @@ def test_a_loss_of_ones_own_shapes_every_stage(request, photos, tmp_path):
     scene = bakelight.make(request.getfixturevalue(photos), tmp_path, **options)
     frame = scene.render(scene.about.cameras[0])
     assert (np.median(frame.rgb[frame.alpha > 0.5], axis=0) * [1, -1, -1] > [0.7, -0.3, -0.3]).all()
-    assert {e.stage for e in events if isinstance(e, bakelight.Metrics) and "custom" in e.losses} == {"train", "tune"}
+    assert {e.stage for e in events if isinstance(e, bakelight.Metrics) and "custom" in e.losses} == set(stages)
     assert scene.about.settings["loss"].endswith("red with photometric=0")
 
 

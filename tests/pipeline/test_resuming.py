@@ -62,6 +62,7 @@ def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_
         ("tune", 0.7, kill),
     ]
     stops.insert(2 if steps == 300 else 4, (between, 0.2, kill))
+    stops[2:2] = [] if steps == 300 else [("grow", 0.5, interrupt())]
     for stop in [*stops, ("compress", 0, kill)]:
         with pytest.raises((Killed, KeyboardInterrupt)):
             bakelight.make(photos, tmp_path, steps=steps, report=at(*stop))
@@ -69,7 +70,7 @@ def test_a_job_that_is_stopped_in_every_stage_ends_with_the_same_bytes(job, tmp_
     for name in ("field.ckpt", "scene.bake"):
         assert (tmp_path / name).read_bytes() == (unbroken / name).read_bytes(), name
     rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
-    logged = [(row["stage"], row["step"]) for row in rows]
+    logged = [(["train", "grow", "tune"].index(row["stage"]), row["step"]) for row in rows]
     assert len(logged) > 150 and logged == sorted(set(logged))  # repeated steps are logged once
     assert {path.name for path in tmp_path.glob("[!.]*")} == {
         "field.ckpt",

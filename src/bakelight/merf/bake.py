@@ -1,7 +1,8 @@
 """Baking: finding what the training cameras see of a scene, and dropping the rest.
 
 `survey` renders the training views to find the visible cells and blocks, without floaters. `trimmed` then drops the
-other blocks and zeroes the values that no ray can read.
+other blocks and zeroes the values that no ray can read. A grid that has grown was surveyed then, and needs only
+`dense_octants`.
 """
 
 from collections.abc import Callable
@@ -15,10 +16,11 @@ from bakelight.compute import Buffer, kernel, kernel_function, to_host
 from bakelight.compute.host.clock import seconds_taken
 from bakelight.geometry.camera import Camera, sample_indices, within_pixels
 from bakelight.merf.config import MerfBakeConfig
-from bakelight.merf.grid.masks import block_values_in_use, texels_in_use
+from bakelight.merf.grid.marching import SPAN
+from bakelight.merf.grid.masks import block_values_in_use, blocks_of, texels_in_use
 from bakelight.merf.grid.rendering import VisibilityGrid
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import TriplaneGrid
+from bakelight.merf.grid.triplane_grid import ABSENT, DENSITY, DENSITY_RANGE, OCTANT, TriplaneGrid
 
 _MAJORITY, _LINE = 14, 12  # flagged corners, of 3³, that make a surface and a line
 
@@ -59,8 +61,34 @@ def survey(
     )
 
 
+def dense_octants(scene: Merf, min_alpha: float) -> VisibleCells:
+    """The octants in which a sample can have this alpha. Those that no view sees went when the grid last grew."""
+    triplanes, octants = scene.triplanes.rounded(), np.argwhere(scene.occupied)
+    densest = np.empty(len(octants), np.uint8)
+    _find_densest(len(octants), np.ascontiguousarray(octants), triplanes, densest)
+    outermost = np.maximum(np.abs(octants - len(scene.occupied) / 2), np.abs(octants + 1 - len(scene.occupied) / 2))
+    radius = 1 / (2 - np.clip(outermost.max(axis=1) * SPAN / len(scene.occupied), 1, 1.999))
+    tau = np.exp((densest / 127.5 - 1) * DENSITY_RANGE - 1) * scene.march_params.step * radius**2
+    kept = np.zeros_like(scene.occupied)
+    kept[tuple(octants[tau > min_alpha].T)] = True
+    return VisibleCells(kept, blocks_of(kept))
+
+
+@kernel(grain=1024)
+def _find_densest(index: int, octants: Buffer, triplanes: TriplaneGrid, densest: Buffer) -> None:
+    i, j, k = octants[index]
+    block, found = triplanes.table[i // 2, j // 2, k // 2], 0
+    for x in range(OCTANT * (i % 2), OCTANT * (i % 2 + 1) + 1 if block != ABSENT else 0):
+        for y in range(OCTANT * (j % 2), OCTANT * (j % 2 + 1) + 1):
+            for z in range(OCTANT * (k % 2), OCTANT * (k % 2 + 1) + 1):
+                found = max(found, triplanes.blocks[block, x, y, z, DENSITY])
+    densest[index] = found
+
+
 def seconds_to_survey(scene: Merf, rays_per_cell: int) -> float:
     """Estimate how long `survey` takes, by timing a few of the views."""
+    if scene.has_octants:
+        return 0
     cameras = surveying_cameras(scene.about.cameras, len(scene.occupied), rays_per_cell)
     timed = [cameras[view] for view in sample_indices(len(cameras), 1 + len(cameras) // 30)]
     scene.render(timed[0].resized(1, 1))  # builds what rendering needs

@@ -15,7 +15,7 @@ from bakelight.errors import BakelightError
 from bakelight.geometry.rays import Rays
 from bakelight.merf.grid import rendering
 from bakelight.merf.grid.marching import MarchParams
-from bakelight.merf.grid.sampling import evaluate_triplanes, spread_gradients
+from bakelight.merf.grid.sampling import GridSource, spread_gradients
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import TriplaneGrid
 from bakelight.merf.train.adagrad import join_copies
@@ -87,7 +87,7 @@ class MerfField(SceneModule):
     ) -> None:
         planes, blocks, deferred = map(array_of, values)
         upstream = upstream._replace(depth=upstream.depth * float(self._original.transform.radius))
-        source = _ParameterSource(self._triplanes(planes, blocks))
+        source = GridSource(self._triplanes(planes, blocks), _SAMPLES)
         tracer, start, count = MerfTracer(source, deferred), 0, MAX_RAYS // 2
         while start < len(rays.origins):
             size = len(rays.origins[part := slice(start, start + count)])
@@ -110,15 +110,3 @@ class MerfField(SceneModule):
 
     def _triplanes(self, planes: NDArray[np.float32], blocks: NDArray[np.float32]) -> TriplaneGrid:
         return self._original.triplanes._replace(planes=planes, blocks=blocks, table=self._table)
-
-
-class _ParameterSource:
-    """The parameters as a `SampleSource`."""
-
-    min_alpha = float(rendering.MIN_ALPHA)
-
-    def __init__(self, triplanes: TriplaneGrid) -> None:
-        self._triplanes, self.points = triplanes, device_zeros((3, _SAMPLES))
-
-    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_triplanes(count, self._triplanes, self.points, start, values)

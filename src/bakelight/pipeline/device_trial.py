@@ -34,7 +34,7 @@ from bakelight.training.state import Stateful, flattened
 MIN_PICTURE_PSNR, MIN_STEP_COSINE, MAX_PSNR_LOST = 40, 0.5, 2.0
 
 _PHOTOS, _PHOTO_SIDE, _PICTURE_SIDE, _STEPS = 24, 48, 64, 100  # just enough for surfaces to form
-_SIZES: dict[str, dict[str, Any]] = {"octree": {"resolution": 64}, "merf": {"planes": 128, "grid": 64}}
+_SIZES: dict[str, dict[str, Any]] = {"octree": {"resolution": 64}, "merf": {"grid": 64}}
 _PARAMETER_KEYS = ("optimisers/0/values", "values/blocks", "values/planes", "leaves/coefficients")
 _BUSY_OR_FULL = re.compile(r"out.?of.?memory|alloc.?failed|busy|unavailable|MemoryError|No space", re.IGNORECASE)
 

@@ -62,7 +62,7 @@ def make(
             else:
                 with live_preview(job.runner, title, enabled=watch and job.group.is_main) as show:
                     # 3. Read the photos, check their poses and choose a method. That lists its stages: see
-                    #    octree/stages.py and merf/stages.py.
+                    #    octree/stages.py and merf/place.py.
                     plan = job.plan()
                     # 4. Train a field, and write field.ckpt.
                     field = job.train(plan)

@@ -67,13 +67,19 @@ class CustomLoss:
         return name if self.photometric == 1 else f"{name} with photometric={self.photometric:g}"
 
     def for_batch(
-        self, source: PixelRays, corners: NDArray[np.int32], progress: float, side: int = 1, depth_unit: float = 1.0
+        self,
+        source: PixelRays,
+        corners: NDArray[np.int32],
+        progress: float,
+        side: int = 1,
+        depth_unit: float = 1.0,
+        spacing: int = 1,
     ) -> "BatchLoss":
-        """The loss for the rays of `source.batch(corners, side)`. `depth_unit` takes their depths to the world."""
+        """The loss for `source.batch(corners, side, spacing)`. `depth_unit` takes its depths to the world."""
         squares = tensor_of(corners).long().repeat_interleave(side**2, dim=0)
         view, within = squares[:, 0], torch.arange(len(squares), device=squares.device) % side**2
         size = tensor_of(source.photos.cameras)[view, WIDTH : HEIGHT + 1]
-        column_and_row = squares[:, 1:] + torch.stack([within % side, within // side], dim=1)
+        column_and_row = squares[:, 1:] + spacing * torch.stack([within % side, within // side], dim=1)
         # Squares that overhang the photo repeat its last pixel.
         return BatchLoss(self, view, (column_and_row.minimum(size - 1) + 0.5) / size, progress, float(depth_unit))
 

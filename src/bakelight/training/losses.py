@@ -24,6 +24,8 @@ class Losses(NamedTuple):
     distortion: np.float32 = np.float32(0)
     min_weight: np.float32 = np.float32(0)  # fainter samples are left out of the hash grid's gradient
     photometric: np.float32 = np.float32(1)  # the weight of the Huber loss on colour and alpha
+    slope_floor: np.float32 = np.float32(0)  # if set, a sigmoid's gradient is evened out, down to this slope
+    tau_floor: np.float32 = np.float32(0)  # and a density's is as if the optical depth were this much more
 
     @classmethod
     def of(cls, background: Sequence[float], **weights: float) -> "Losses":

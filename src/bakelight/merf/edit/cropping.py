@@ -10,7 +10,7 @@ from bakelight.events import Report
 from bakelight.merf.bake import VisibleCells, trimmed
 from bakelight.merf.compression.compressor import compress
 from bakelight.merf.edit.gating import gated, rays_meeting
-from bakelight.merf.grid.masks import block_values_in_use, resampled, texels_in_use
+from bakelight.merf.grid.masks import block_values_in_use, blocks_of, resampled, texels_in_use
 from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import DENSITY, SIDE, TriplaneGrid
 from bakelight.merf.grid.viewpoints import merf_viewpoints
@@ -24,24 +24,26 @@ _VISIBLE_ALPHA = 0.05
 
 
 def edited(scene: Merf, region: Region | None, background: Triple, report: Report) -> Scene | None:
-    """The part of the scene in the region, on this background. None if nothing is there."""
+    """The part of the scene in the region, on this background and with no surround. None if nothing is there."""
     cut = scene if region is None else _cropped(scene, region)
     if cut is scene and background == scene.about.background:
         return scene
     if cut is None or not cut.occupied.any() or not len(rays_meeting(cut, _VISIBLE_ALPHA)[0]):
         return None
     about = scene.about if region is None or cut is scene else scene.about.cropped(region)
-    result = replace(cut, deferred=gated(cut, background), about=replace(about, background=background))
+    bare = replace(cut, surround=None)
+    result = replace(bare, deferred=gated(bare, background), about=replace(about, background=background))
     return _compressed_like(scene, result, report) if scene.compressed and cut is not scene else result
 
 
 def _cropped(scene: Merf, region: Region) -> Merf | None:
     """Drop the occupancy cells outside the region.
 
-    They are eight texels wide, so a grid's density cuts through them.
+    They are several texels wide, so a grid's density cuts through them.
     """
     cells, side, to_world = np.argwhere(scene.occupied), len(scene.occupied), scene.transform.from_unit_cube
-    along = np.array([to_world((cells + corner) / side) @ region.axes.T for corner in _CORNERS])
+    shift = scene.march_params.shift
+    along = np.array([to_world((cells + corner) / side + shift) @ region.axes.T for corner in _CORNERS])
     low, high = along.min(axis=0), along.max(axis=0)
     if ((low >= region.low) & (high <= region.high)).all():
         return scene
@@ -51,7 +53,8 @@ def _cropped(scene: Merf, region: Region) -> Merf | None:
     occupied[tuple(cells[kept].T)] = True
     if not occupied.any():
         return None
-    cut = trimmed(scene, VisibleCells(occupied, _blocks_read(occupied, scene.triplanes)))
+    blocks = blocks_of(occupied) if scene.has_octants else _blocks_read(occupied, scene.triplanes)
+    cut = trimmed(scene, VisibleCells(occupied, blocks))
     clear_outside(cut, region)
     return cut
 

@@ -12,17 +12,14 @@ from numpy.typing import NDArray
 from bakelight.compute import Buffer, iota, kernel, load, store
 from bakelight.geometry.rays import Rays, vector_at
 from bakelight.merf.grid.deferred import encode, new_encoded, shade, shade_backward
-from bakelight.merf.grid.rendering import MIN_ALPHA
-from bakelight.merf.grid.sampling import evaluate_triplanes
 from bakelight.merf.grid.scene import Merf
-from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY, TriplaneGrid
-from bakelight.merf.train.tracer import MerfTracer
+from bakelight.merf.grid.triplane_grid import CHANNELS, DENSITY
+from bakelight.merf.train.tracer import composited_channels
 from bakelight.scene.metadata import Triple
 from bakelight.training.model.adam import Adam
 
 _STEPS, _BATCH, _LR = 2500, 512, 0.01
 _SOLID_WEIGHT = 10  # against rays that are faded, since solid ones make nearly all of a picture
-_MAX_SAMPLES = 1 << 21
 
 
 class _Examples(NamedTuple):
@@ -30,18 +27,6 @@ class _Examples(NamedTuple):
     directions: NDArray[np.float32]
     target: NDArray[np.float32]  # (n, 4): what the MLP should add
     loss_weight: NDArray[np.float32]
-
-
-class _StoredGridSource:
-    """A stored triplane grid as a `SampleSource`."""
-
-    min_alpha = float(MIN_ALPHA)
-
-    def __init__(self, triplanes: TriplaneGrid) -> None:
-        self._triplanes, self.points = triplanes, np.zeros((3, _MAX_SAMPLES), np.float32)
-
-    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_triplanes(count, self._triplanes, self.points, start, values)
 
 
 def faded(
@@ -73,11 +58,7 @@ def faded(
 
 def _composited(scene: Merf, rays: Rays) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The colour and features of rays as if they were opaque, and their directions."""
-    tracer, count = MerfTracer(_StoredGridSource(scene.triplanes), scene.deferred), len(rays.origins)
-    tracer.trace(scene.march_params, rays, np.full(count, 0.5, np.float32), keep=True)
-    samples, taken = tracer.samples, slice(tracer.sample_count)
-    sums = np.zeros((count, CHANNELS), np.float32)
-    np.add.at(sums, samples.ray[taken], samples.values[taken] * samples.weight[taken, None])
+    sums = composited_channels(scene, rays)
     met = sums[:, DENSITY] > 0.5
     return sums[met] / sums[met, DENSITY, None], rays.directions[met]
 

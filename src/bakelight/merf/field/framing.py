@@ -13,7 +13,7 @@ from bakelight.scene.metadata import View, triple
 from bakelight.training.init.stereo import PointCloud
 
 _MIN_POINTS = 30
-_DEPTH_WEIGHT = 0.2  # how much a texel's length along a ray counts, which pictures show only by parallax
+_DEPTH_WEIGHT = 0.27  # how much a texel's length along a ray counts, which pictures show only by parallax
 _SUBJECT_FRACTION, _SUBJECT_SIZE = 0.5, 0.15  # of the other points, and of its distance
 _ROAMING_SPREAD = 0.4
 _MAX_FOV = 80.0

@@ -5,23 +5,26 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import current_group, device_full, to_host
+from bakelight.compute import device_full, to_host
 from bakelight.geometry.compositing import background_channels
 from bakelight.geometry.rays import Rays
 from bakelight.merf.config import MerfFieldConfig
+from bakelight.merf.field.anchors import Anchors
 from bakelight.merf.field.framing import Framing
 from bakelight.merf.field.hash_field import HashField
 from bakelight.merf.field.seeding import seed_field
 from bakelight.merf.grid.marching import SPAN, MarchParams
-from bakelight.merf.grid.masks import resampled
+from bakelight.merf.grid.masks import resampled, set_in_any_process
 from bakelight.merf.grid.rendering import VisibilityGrid, mark_samples
 from bakelight.merf.grid.sampling import sample_blocks
 from bakelight.merf.grid.scene import CELL, TrainedGrid
 from bakelight.merf.grid.triplane_grid import BLOCK, CHANNELS, DENSITY, MIDDLE, TriplaneGrid
+from bakelight.merf.train.sizes import Sizes
 from bakelight.merf.train.supervision import Supervision
 from bakelight.merf.train.tracer import MerfTracer
 from bakelight.scene.metadata import About
 from bakelight.training.config import log_lerp
+from bakelight.training.init.depth_maps import DepthMaps
 from bakelight.training.loop import StepMetrics
 from bakelight.training.model.adam import Adam, step_field
 from bakelight.training.model.hash_grid import HashGrid, resolutions_between
@@ -29,6 +32,7 @@ from bakelight.training.model.occupancy import Occupancy
 from bakelight.training.model.pruner import Pruner
 from bakelight.training.state import StateDict, copy_all_into, load_states, numbered, states_of
 
+_FINAL_NEAR = 0.02  # of the near distance that keeps floaters from growing
 _ROUGH_PLANES, _ROUGH_GRID = 512, 128  # resolutions for a snapshot of an unfinished field
 
 
@@ -40,12 +44,13 @@ class HashFieldTrainer:
         supervision: Supervision,
         allowed: NDArray[np.bool_],
         framing: Framing,
-        grid: int,
+        sizes: Sizes,
         config: MerfFieldConfig,
         seed: int,
         about: About,
+        depths: DepthMaps | None = None,
     ) -> None:
-        """`allowed` flags the cells that may hold density. `grid` is the sparse grid's future resolution."""
+        """`allowed` flags the cells that may hold density. `sizes` are those of the scene that it will hand on."""
         self.supervision, self.validation, self._config = supervision, supervision.validation, config
         self._framing, self._about, self._random = framing, about, np.random.default_rng(seed)
         table = HashGrid.zeros(
@@ -59,15 +64,20 @@ class HashFieldTrainer:
         )
         self._optimisers = [Adam(values) for values in self._field.parameters]
         self._tracer = MerfTracer(self._field, supervision.deferred)
+        self._anchors = depths and Anchors(depths, supervision.batches.source.cameras)
         self._pruner = Pruner(Occupancy.of_grid(allowed), config.samples_per_probe)
-        self._visibility = VisibilityGrid.blank(len(allowed), grid // BLOCK, config.visibility_min_weight)
+        self._sizes, self._cells, min_weight = sizes, len(allowed), config.visibility_min_weight
+        self._visibility = (
+            VisibilityGrid.blank(len(allowed), sizes.grid // BLOCK, min_weight)
+            if sizes.planes
+            else VisibilityGrid.of_octants(sizes.grid, min_weight)
+        )
+        self._near_distances = framing.initial_near, framing.near, framing.near, _FINAL_NEAR * framing.near
         self._steps, self._step_size, self._near = 0, float(SPAN) / config.first_steps_across, 0.0
 
     @property
     def _march_params(self) -> MarchParams:
-        return MarchParams(
-            self._pruner.occupancy, len(self._visibility.cells), np.float32(self._step_size), np.float32(self._near)
-        )
+        return MarchParams(self._pruner.occupancy, self._cells, np.float32(self._step_size), np.float32(self._near))
 
     def state_dict(self) -> StateDict:
         return {
@@ -105,15 +115,19 @@ class HashFieldTrainer:
         self._step_size = float(SPAN) / log_lerp(
             config.first_steps_across, config.last_steps_across, progress / config.settle_progress
         )
-        self._near = float(np.interp(progress, config.near_ramp, (self._framing.initial_near, self._framing.near)))
+        turns = np.maximum.accumulate(config.near_ramp + config.near_retreat)
+        self._near = float(np.interp(progress, turns, self._near_distances))
         self._lr_scale = config.lr_scale(self._steps, progress)
         distortion = config.distortion_weight * min(1, progress / config.distortion_ramp) ** 2
         batch = log_lerp(
             min(config.samples_per_batch, config.first_samples_per_batch), config.samples_per_batch, progress
         )
+        if self._anchors:
+            self._anchors.weight = log_lerp(*config.anchor_weight, progress)
+            self._anchors.width = config.anchor_width * self._step_size / float(SPAN)
         ramped = replace(config, distortion_weight=distortion)
         self.supervision.forward_backward(
-            tracer, self._march_params, ramped, batch, self._lr_scale, progress / 2, progress
+            tracer, self._march_params, ramped, batch, self._lr_scale, progress / 2, progress, self._anchors
         )
         samples, count = tracer.samples, tracer.sample_count
         self._apply_gradients(count, samples.values, samples.contributes, self._lr_scale)
@@ -135,10 +149,10 @@ class HashFieldTrainer:
         occupied = to_host(self._pruner.occupancy).grid()
         return self._sampled(_ROUGH_PLANES, occupied, resampled(occupied, _ROUGH_GRID // BLOCK), step=2)
 
-    def as_scene(self, planes: int, step: float) -> TrainedGrid:
+    def as_scene(self) -> TrainedGrid:
         """Sample the field into a scene, wherever training samples had some weight in any process."""
-        cells, blocks = (to_host(current_group().all_gather(flags[None])).max(axis=0) for flags in self._visibility[:2])
-        return self._sampled(planes, cells, blocks, step)
+        cells, blocks = map(set_in_any_process, self._visibility[:2])
+        return self._sampled(self._sizes.planes, cells, blocks, self._sizes.step)
 
     def _sampled(self, planes: int, cells: NDArray[np.bool_], present: NDArray[np.bool_], step: float) -> TrainedGrid:
         """A scene with the field's values in its sparse grid, and blank planes."""
@@ -153,14 +167,14 @@ class HashFieldTrainer:
             blank[..., DENSITY] += self._config.planes_only_haze
         blocks = sample_blocks(present, self._field.points, raw_at, beside_planes=planes > 0)
         triplanes, deferred = TriplaneGrid.of_bytes(blank, blocks, present), to_host(self.supervision.deferred)
-        occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL)
+        occupied = resampled(cells, max(planes, BLOCK * len(present)) // CELL) if planes else cells
         return TrainedGrid(
             triplanes,
             occupied,
             deferred,
             framing.transform,
             step,
-            framing.near,
+            max(self._near, self._near_distances[-1]),
             self.supervision.batches.recorded_in(self._about),
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import Buffer, kernel
+from bakelight.compute import Buffer, current_group, kernel, to_device, to_host
 from bakelight.merf.grid.triplane_grid import OCTANT, SIDE, TriplaneGrid
 
 
@@ -30,6 +30,11 @@ def _cells_reading(resolution: int, cells: int) -> NDArray[np.intp]:
     twice = 2 * np.arange(resolution + 1)
     spans = np.column_stack([(twice - 1) * cells, (twice + 3) * cells - 1]) // (2 * resolution)
     return spans.clip(0, cells - 1)
+
+
+def set_in_any_process(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The union of the group's flags, on the host. Rounding differs between GPUs, and all must keep the same cells."""
+    return np.asarray(to_host(current_group().all_gather(to_device(flags)[None])).max(axis=0))
 
 
 def has_octants(occupied: NDArray[np.bool_], triplanes: TriplaneGrid) -> bool:

@@ -35,11 +35,14 @@ from bakelight.geometry.compositing import MIN_TRANSMITTANCE, final_rgba, on_bac
 from bakelight.geometry.contraction import segment_from
 from bakelight.geometry.rays import WIDTH, Rays, in_picture, load_rays, patch_pixels, pixel_ray
 from bakelight.merf.grid.deferred import encode, new_encoded, pixel_of, shade, widened
-from bakelight.merf.grid.marching import MarchParams, MarchState, advance, cell_at
+from bakelight.merf.grid.marching import MarchParams, MarchState, Sample, advance, cell_at
 from bakelight.merf.grid.surround import NO_SURROUND, surround_at
 from bakelight.merf.grid.triplane_grid import (
+    BLOCK,
     CHANNELS,
     DENSITY,
+    OCTANT,
+    SampleLocations,
     TriplaneGrid,
     appearance_of,
     block_holding,
@@ -61,10 +64,16 @@ class VisibilityGrid(NamedTuple):
     cells: NDArray[np.bool_]  # a cube; empty to record nothing
     blocks: NDArray[np.bool_]
     min_weight: np.float32
+    shift: np.float32 = np.float32(0)  # as in `MarchParams`
 
     @classmethod
     def blank(cls, cells: int, blocks: int, min_weight: float) -> "VisibilityGrid":
         return cls(device_zeros((cells,) * 3, np.bool_), device_zeros((blocks,) * 3, np.bool_), np.float32(min_weight))
+
+    @classmethod
+    def of_octants(cls, grid: int, min_weight: float) -> "VisibilityGrid":
+        """Flags for the octants and blocks of a grid of this resolution."""
+        return cls.blank(grid // OCTANT, grid // BLOCK, min_weight)._replace(shift=np.float32(0.5 / grid))
 
 
 NO_VISIBILITY = VisibilityGrid(np.zeros((0, 0, 0), np.bool_), np.zeros((0, 0, 0), np.bool_), np.float32(1))
@@ -84,7 +93,7 @@ class MerfVolume(NamedTuple):
 def mark(visibility: VisibilityGrid, point: Vec3, weight: Floats) -> None:
     """Flag the cells and blocks of the points whose weight is above the threshold."""
     cells, heavy = len(visibility.cells), weight > visibility.min_weight
-    cell = cell_at(point, cells)
+    cell = cell_at(point - visibility.shift, cells)
     scatter(visibility.cells, (cell.x * cells + cell.y) * cells + cell.z, 1, heavy)
     if len(visibility.blocks):
         scatter(visibility.blocks, block_holding(point, len(visibility.blocks)), 1, heavy)
@@ -93,6 +102,22 @@ def mark(visibility: VisibilityGrid, point: Vec3, weight: Floats) -> None:
 @tile_kernel(grain=1 << 14)
 def mark_samples(tile: Tile, visibility: VisibilityGrid, points: Buffer, weights: Buffer) -> None:
     mark(visibility, load_points(points, tile.first, tile.active), masked_load(weights, tile.first, tile.active))
+
+
+@kernel_function
+def optical_depths(
+    lane: Ints, triplanes: TriplaneGrid, sample: Sample, locations: SampleLocations, raw_values: Buffer
+) -> Floats:
+    """Each lane's τ, or 0 where it has no sample. The others' raw channels are left in `raw_values`."""
+    chosen, densities = scratch_ints(1, lane), scratch_floats(1, lane)
+    found = locate(triplanes, sample.point, sample.found, locations)
+    store(densities, 0, broadcast(0.0, lane))
+    for slot in range(compress_store(chosen, 0, lane, found)):
+        i = chosen[slot]
+        raw = interpolate(triplanes, locations, i)
+        store(raw_values, CHANNELS * i, raw)
+        densities[i] = element(raw, DENSITY)
+    return where(found, density_of(load(densities, 0, lane)) * sample.length, 0.0)
 
 
 @kernel_function
@@ -105,19 +130,12 @@ def _composite(
     zero, march_params = broadcast(0.0, lane), volume.march_params
     state = MarchState(segment_from(origin, direction, zero + march_params.near), zero, zero, active)
     transmittance, weighted_t = zero + 1.0, zero
-    store(scalars, 0, zero)
     while any_of(state.active):
         state, sample = advance(march_params, origin, direction, 0.5, state)
         if not any_of(sample.found):
             continue
-        found = locate(volume.triplanes, sample.point, sample.found, locations)
-        for slot in range(compress_store(chosen, 0, lane, found)):
-            i = chosen[slot]
-            raw = interpolate(volume.triplanes, locations, i)
-            store(raw_values, CHANNELS * i, raw)
-            scalars[i] = element(raw, DENSITY)
-        alpha = 1.0 - exp(-density_of(load(scalars, 0, lane)) * sample.length)
-        seen = found & (alpha > MIN_ALPHA)
+        alpha = 1.0 - exp(-optical_depths(lane, volume.triplanes, sample, locations, raw_values))
+        seen = alpha > MIN_ALPHA
         if not any_of(seen):
             continue
         weight = where(seen, transmittance * alpha, 0.0)

@@ -14,6 +14,7 @@ from bakelight.compute import (
     concat,
     current_device,
     device_empty,
+    device_zeros,
     kernel,
     kernel_function,
     length_of,
@@ -28,6 +29,7 @@ from bakelight.compute import (
 )
 from bakelight.geometry.compositing import only_alpha
 from bakelight.geometry.rays import gather_vectors
+from bakelight.merf.grid.rendering import MIN_ALPHA
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
     BLOCK_SHAPE,
@@ -48,6 +50,18 @@ from bakelight.training.model.hash_grid import load_points, store_points
 
 _POINTS = SIDE**3
 _EMPTY = np.float32(-100)  # the raw density of empty space
+
+
+class GridSource:
+    """A triplane grid as the source of a tracer's samples."""
+
+    min_alpha = float(MIN_ALPHA)
+
+    def __init__(self, triplanes: TriplaneGrid, capacity: int) -> None:
+        self.triplanes, self.points = triplanes, device_zeros((3, capacity))
+
+    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
+        evaluate_triplanes(count, self.triplanes, self.points, start, values)
 
 
 @kernel_function

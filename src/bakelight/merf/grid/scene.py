@@ -1,7 +1,6 @@
 """A MERF scene, and how it is stored."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
@@ -75,18 +74,16 @@ class Merf(Scene):
         return MerfVolume(*to_device((self.triplanes, self.march_params, self.deferred, surround)))
 
     def render(self, camera: Camera) -> Frame:
-        return self._surrounded(super().render(camera), lambda: camera_rays(camera)[1])
+        return self._surrounded(super().render(camera), camera)
 
     def render_rays(self, origins: ArrayLike, directions: ArrayLike) -> Frame:
-        return self._surrounded(super().render_rays(origins, directions), lambda: directions)
+        return self._surrounded(super().render_rays(origins, directions), directions)
 
-    def _surrounded(self, frame: Frame, directions: Callable[[], ArrayLike]) -> Frame:
-        if (surround := self.surround) is None:
+    def _surrounded(self, frame: Frame, seen: Camera | ArrayLike) -> Frame:
+        if self.surround is None:
             return frame
-        return replace(
-            frame,
-            surround=lambda: surround_colours(surround, self.transform.rays(np.zeros(3), directions()).directions),
-        )
+        seen = seen if isinstance(seen, Camera) else np.array(seen)
+        return replace(frame, surround=functools.partial(_surround_seen, self.surround, self.transform, seen))
 
     def draw(self, camera: Camera, visibility: VisibilityGrid = rendering.NO_VISIBILITY) -> Framebuffer:
         (count, patches), row = patch_grid(camera), camera_table([self.transform.camera(camera)])[0]
@@ -118,7 +115,7 @@ class Merf(Scene):
             "near": self.near,
         }
         flags = {"occupancy": self.occupied, "present": triplanes.present}
-        arrays = {name: np.packbits(cube, bitorder="little") for name, cube in flags.items()}
+        arrays: Arrays = {name: np.packbits(cube, bitorder="little") for name, cube in flags.items()}
         arrays |= {"deferred": self.deferred} | ({} if self.surround is None else {"surround": self.surround})
         return section | ({"octants": True} if self.has_octants else {}), arrays
 
@@ -159,12 +156,19 @@ class Merf(Scene):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedGrid(Merf):
-    """The default preset's checkpoint: the scene's bytes, before baking drops what no photo sees.
+    """The default preset's checkpoint: the scene's bytes, before baking drops what is not needed.
 
     Without quantisation-aware training they are floats, which baking rounds.
     """
 
     kind: ClassVar[str] = "checkpoint"
+
+
+def _surround_seen(
+    surround: NDArray[np.uint8], transform: SceneTransform, seen: Camera | ArrayLike
+) -> NDArray[np.float32]:
+    directions = camera_rays(seen)[1] if isinstance(seen, Camera) else seen
+    return surround_colours(surround, transform.rays(np.zeros(3), directions).directions)
 
 
 def check_resolutions(planes: int, grid: int) -> None:

@@ -5,7 +5,7 @@ Its pictures run along x fastest, so every array is transposed on the way in and
 
 import json
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ from bakelight.errors import SceneError, warn
 from bakelight.files import move, scratch_beside
 from bakelight.merf.grid import deferred
 from bakelight.merf.grid.marching import SPAN
-from bakelight.merf.grid.masks import resampled
+from bakelight.merf.grid.masks import block_values_in_use, blocks_of, resampled
 from bakelight.merf.grid.scene import CELL, Merf, check_resolutions, check_sampling
 from bakelight.merf.grid.transform import TO_STORAGE, SceneTransform
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
     BLOCK_SHAPE,
     CHANNELS,
+    DENSITY,
     DENSITY_RANGE,
     FEATURE_RANGE,
     MAX_BLOCKS,
@@ -72,6 +73,7 @@ def reference_files(scene: Merf) -> list[str]:
 
 def write_reference(scene: Merf, folder: Path) -> None:
     """Write the scene into `folder`, with what the format cannot hold in `bakelight.json`."""
+    scene = without_octants(scene)
     triplanes, parameters = _with_planes_finest(scene.triplanes), dict[str, Any](_RANGES)
     sides = triplanes.plane_resolution, triplanes.grid_resolution
     planes, grid = padded_resolutions(*sides)
@@ -95,6 +97,19 @@ def write_reference(scene: Merf, folder: Path) -> None:
     _write_folder(folder, pictures, {EXTRAS: extras, PARAMETERS: parameters})
     if scene.about.background != WHITE and scene.render(scene.about.view.camera(32)).alpha.mean() < 0.95:
         warn(f"{folder}: MERF's own viewer will show the scene on white, and not on its own background")
+
+
+def without_octants(scene: Merf) -> Merf:
+    """The scene with an occupancy cell for each block. What its empty octants held is cleared."""
+    if not scene.has_octants:
+        return scene
+    blocks = scene.triplanes.blocks.copy()
+    blocks[..., DENSITY] *= block_values_in_use(scene.occupied, scene.triplanes)
+    occupied = blocks_of(scene.occupied)
+    for axis in range(3):  # a block reaches half a voxel into the next cell
+        along = np.moveaxis(occupied, axis, 0)
+        along[1:] |= along[:-1].copy()
+    return replace(Merf.of(scene), triplanes=scene.triplanes._replace(blocks=blocks), occupied=occupied)
 
 
 def _with_planes_finest(triplanes: TriplaneGrid) -> TriplaneGrid:

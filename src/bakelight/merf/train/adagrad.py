@@ -1,7 +1,7 @@
 """AdaGrad on the triplane grid, whose parameters are 8.8 fixed point.
 
-The forward pass reads the high byte, as a straight-through estimator. A batch touches few values more than once, so
-each sample updates its values at once, which saves summing a gradient and a second pass over memory.
+The forward pass reads the high byte, as a straight-through estimator. Each sample updates its values at once,
+which saves summing a gradient and a second pass over memory.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,9 @@ from bakelight.compute import (
     Ints,
     Mask,
     Tile,
+    Vec3,
     Width,
+    any_of,
     atomic_update,
     broadcast,
     clamp,
@@ -28,10 +30,12 @@ from bakelight.compute import (
     device_range,
     device_zeros,
     fast_rsqrt,
+    iota,
     kernel,
     kernel_function,
     length_of,
     load,
+    masked_load,
     nonzero,
     scratch_ints,
     static_width,
@@ -44,13 +48,11 @@ from bakelight.compute import (
     where,
 )
 from bakelight.merf.grid.aprons import find_copies, new_copies
-from bakelight.merf.grid.rendering import MIN_ALPHA
-from bakelight.merf.grid.sampling import evaluate_triplanes, has_next_tile
+from bakelight.merf.grid.sampling import GridSource, has_next_tile
 from bakelight.merf.grid.triplane_grid import (
     BLOCK,
     BLOCK_VALUES,
     CHANNELS,
-    EDGE,
     ROW,
     SIDE,
     SLAB,
@@ -68,6 +70,7 @@ from bakelight.training.model.hash_grid import load_points
 from bakelight.training.state import StateDict, copy_into
 
 FRACTION_BITS = 8
+_POOLING = np.float32(1 / 1000)  # what a typical value in use gets of its block's squared gradients
 _STRIPE_BITS = 4  # a thread owns stripes of this many rows of a plane
 
 
@@ -91,23 +94,25 @@ class _Batch(NamedTuple):
     stripes: int  # a power of two
 
 
-class TrainableGrid:
+class TrainableGrid(GridSource):
     """A triplane grid in training precision, with AdaGrad's sums of squared gradients."""
 
-    min_alpha = float(MIN_ALPHA)
+    def __init__(self, triplanes: TriplaneGrid, capacity: int, quantised: bool = True, pooled: bool = False) -> None:
+        """Unless `quantised` is set, the values are floats, and the forward pass reads them unrounded.
 
-    def __init__(self, triplanes: TriplaneGrid, capacity: int, quantised: bool = True) -> None:
-        """Unless `quantised` is set, the values are floats, and the forward pass reads them unrounded."""
+        If `pooled`, a block's values share one sum for each channel, which takes a third of the memory and the time.
+        """
         planes, blocks = (
             device_zeros(source.shape, np.uint16 if quantised else np.float32) for source in triplanes[:2]
         )
         fraction = static_width(FRACTION_BITS * quantised)
         for values, source in ((planes, triplanes.planes), (blocks, triplanes.blocks)):
             _widen(source.size // CHANNELS, source, fraction, values)
-        self.triplanes = TriplaneGrid(planes, blocks, to_device(triplanes.table), fraction)
+        super().__init__(TriplaneGrid(planes, blocks, to_device(triplanes.table), fraction), capacity)
         self._present, self._corners = triplanes.present, to_device(triplanes.corners())
-        self.plane_squares, self.block_squares = device_zeros(planes.shape), device_zeros(blocks.shape)
-        self.points, self._chosen = device_zeros((3, capacity)), device_zeros((3, capacity))
+        self.plane_squares = device_zeros(planes.shape)
+        self.block_squares = device_zeros((len(blocks), CHANNELS) if pooled else blocks.shape)
+        self._chosen = device_zeros((3, capacity))
 
     def state_dict(self) -> StateDict:
         values = {"planes": self.triplanes.planes, "blocks": self.triplanes.blocks}
@@ -116,9 +121,6 @@ class TrainableGrid:
     def load_state_dict(self, state: StateDict) -> None:
         for name, array in self.state_dict().items():
             copy_into(array, state[name])
-
-    def evaluate(self, start: int, count: int, values: NDArray[np.float32]) -> None:
-        evaluate_triplanes(count, self.triplanes, self.points, start, values)
 
     def apply_gradients(
         self, gradients: NDArray[np.float32], contributes: NDArray[np.bool_], planes: AdaGradParams, grid: AdaGradParams
@@ -174,18 +176,25 @@ def _pick_points(i: int, points: Buffer, batch: _Batch) -> None:
 
 
 @kernel_function
-def _update_edge(
-    values: Buffer, fraction: Width, squares: Buffer, start: int, gradient: Channels, params: AdaGradParams
-) -> None:
-    square = atomic_update(squares, start, 1.0, gradient * gradient, 0.0, 1e30)
-    step = gradient * fast_rsqrt(square + load(params.floor, 0, EDGE)) * load(params.lr, 0, EDGE)
-    byte, half, max_value = _scale_of(fraction)
-    atomic_update(values, start, 1.0, half - step * (byte / byte_size(EDGE)), 0.0, max_value)
+def _step(gradient: Channels, square: Channels, fraction: Width, params: AdaGradParams) -> Channels:
+    """AdaGrad's step, in stored units."""
+    rate = load(params.lr, 0, gradient) * (_scale_of(fraction)[0] / byte_size(gradient))
+    return gradient * fast_rsqrt(square + load(params.floor, 0, gradient)) * rate
 
 
 @kernel_function
-def _split_along_edge(batch: _Batch, index: int, weight: float) -> Channels:
-    gradient = load(batch.gradients, batch.samples[index] * CHANNELS, CHANNELS)
+def _update_edge(
+    values: Buffer, fraction: Width, squares: Buffer, start: int, change: Channels, params: AdaGradParams
+) -> None:
+    """`change` is the gradient or, if the `squares` are pooled, already the step."""
+    if squares.ndim > 2:
+        change = _step(change, atomic_update(squares, start, 1.0, change * change, 0.0, 1e30), fraction, params)
+    _, half, max_value = _scale_of(fraction)
+    atomic_update(values, start, 1.0, half - change, 0.0, max_value)
+
+
+@kernel_function
+def _split_along_edge(gradient: Channels, weight: float) -> Channels:
     return concat(gradient - gradient * weight, gradient * weight)
 
 
@@ -219,7 +228,8 @@ def _update_planes(tile: Tile, triplanes: TriplaneGrid, squares: Buffer, batch: 
     across, along = lanes * (plane == 0), lanes * (1 if plane == 2 else 2)
     for slot in range(compress_store(chosen, 0, tile.lane, rows != 0)):
         i = chosen[slot]
-        edge = _split_along_edge(batch, tile.first + i, locations.on_planes[along + i])
+        gradient = load(batch.gradients, batch.samples[tile.first + i] * CHANNELS, CHANNELS)
+        edge = _split_along_edge(gradient, locations.on_planes[along + i])
         start, upper = locations.starts[plane * lanes + i], edge * locations.on_planes[across + i]
         if owned[i] & 1:
             _update_edge(planes, triplanes.fraction, squares, start, edge - upper, params)
@@ -228,28 +238,51 @@ def _update_planes(tile: Tile, triplanes: TriplaneGrid, squares: Buffer, batch: 
 
 
 @kernel_function
-def _owned_cells(tile: Tile, triplanes: TriplaneGrid, batch: _Batch, first: int, locations: SampleLocations) -> Mask:
+def _owned_points(tile: Tile, triplanes: TriplaneGrid, batch: _Batch, first: int) -> tuple[Vec3, Mask]:
     point = load_points(batch.points, first, tile.active)
     owner = block_holding(point, len(triplanes.table)) * 0x2C1B3C6D >> 16 & batch.stripes - 1
-    return locate(triplanes, point, tile.active & (owner == tile.group), locations)
+    return point, tile.active & (owner == tile.group)
 
 
 @tile_kernel(grain=1024)
 def _update_grid(tile: Tile, triplanes: TriplaneGrid, squares: Buffer, batch: _Batch, params: AdaGradParams) -> None:
-    locations, chosen, blocks = new_locations(tile.lane), scratch_ints(1, tile.lane), triplanes.blocks
-    lanes = locations.lanes
     if has_next_tile(tile, batch.points, tile.first):
-        for slot in range(
-            compress_store(chosen, 0, tile.lane, _owned_cells(tile, triplanes, batch, tile.first + lanes, locations))
-        ):
-            prefetch_cell(blocks, locations.starts[3 * lanes + chosen[slot]])
-            prefetch_cell(squares, locations.starts[3 * lanes + chosen[slot]])
-    for slot in range(
-        compress_store(chosen, 0, tile.lane, _owned_cells(tile, triplanes, batch, tile.first, locations))
-    ):
+        locations, chosen = new_locations(tile.lane), scratch_ints(1, tile.lane)
+        point, owned = _owned_points(tile, triplanes, batch, tile.first + locations.lanes)
+        for slot in range(compress_store(chosen, 0, tile.lane, locate(triplanes, point, owned, locations))):
+            prefetch_cell(triplanes.blocks, locations.starts[3 * locations.lanes + chosen[slot]])
+            if squares.ndim > 2:
+                prefetch_cell(squares, locations.starts[3 * locations.lanes + chosen[slot]])
+    point, owned = _owned_points(tile, triplanes, batch, tile.first)
+    rows = masked_load(batch.samples, tile.first, tile.active)
+    update_cells(triplanes, squares, point, owned, batch.gradients, rows, params)
+
+
+@kernel_function
+def update_cells(
+    triplanes: TriplaneGrid,
+    squares: Buffer,
+    point: Vec3,
+    active: Mask,
+    gradients: Buffer,
+    rows: Ints,
+    params: AdaGradParams,
+) -> None:
+    """Step the grid's values round each active point, by its row of `gradients`."""
+    if not any_of(active):
+        return
+    locations, chosen, blocks = new_locations(rows), scratch_ints(1, rows), triplanes.blocks
+    lanes, sample = locations.lanes, scratch_ints(1, rows)
+    store(sample, 0, rows)
+    for slot in range(compress_store(chosen, 0, iota(rows), locate(triplanes, point, active, locations))):
         i = chosen[slot]
-        edge = _split_along_edge(batch, tile.first + i, locations.in_grid[2 * lanes + i])
-        start, back, y = locations.starts[3 * lanes + i], edge * locations.in_grid[i], locations.in_grid[lanes + i]
+        start, gradient = locations.starts[3 * lanes + i], load(gradients, sample[i] * CHANNELS, CHANNELS)
+        if squares.ndim == 2:
+            added = gradient * gradient * _POOLING
+            square = atomic_update(squares, start // BLOCK_VALUES * CHANNELS, 1.0, added, 0.0, 1e30)
+            gradient = _step(gradient, square, triplanes.fraction, params)
+        edge = _split_along_edge(gradient, locations.in_grid[2 * lanes + i])
+        back, y = edge * locations.in_grid[i], locations.in_grid[lanes + i]
         front = edge - back
         _update_edge(blocks, triplanes.fraction, squares, start, front - front * y, params)
         _update_edge(blocks, triplanes.fraction, squares, start + ROW, front * y, params)
@@ -270,7 +303,8 @@ def join_copies(block: int, triplanes: TriplaneGrid, squares: Buffer, corners: B
                 if count > 1 and copies[0] // BLOCK_VALUES == number:
                     summed = weights = broadcast(0.0, CHANNELS)
                     for copy in range(count):
-                        weight = load(squares, copies[copy], CHANNELS) + 1e-12
+                        at = copies[copy] if squares.ndim > 2 else copies[copy] // BLOCK_VALUES * CHANNELS
+                        weight = load(squares, at, CHANNELS) + 1e-12
                         summed += weight * load(triplanes.blocks, copies[copy], CHANNELS)
                         weights += weight
                     for copy in range(count):

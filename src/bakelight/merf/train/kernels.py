@@ -59,7 +59,7 @@ FOUND_ROWS = 5  # of the queue of samples: x, y, z, path and length
 # samples, but levels off: theirs punishes a thin thing by its distance from the background, until it disappears.
 SPREAD = np.float32(0.15)
 _MIN_TRANSMITTANCE = np.float32(MIN_TRANSMITTANCE)
-_MAX_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
+MAX_TAU = np.float32(12)  # opaque already; more would only magnify rounding in the gradient
 _SATURATED = np.float32(0.999)
 
 
@@ -105,6 +105,7 @@ class RayTargets(NamedTuple):
     residuals: Residuals
     grad_deferred: NDArray[np.float32]  # a gradient for each chunk of the rays
     extra: Upstream  # with depths in the scene's frame
+    anchors: NDArray[np.float32]  # (n, 5) or empty: a point of the unit cube, a weight and a squared width
 
 
 class RayOutputs(NamedTuple):
@@ -174,7 +175,7 @@ def composite_round(
         index = first + iota(16)
         active = index < end
         density = density_of(gather(samples.values, index * CHANNELS + DENSITY, active))
-        tau = minimum(density * masked_load(samples.tau, first, active), _MAX_TAU)
+        tau = minimum(density * masked_load(samples.tau, first, active), MAX_TAU)
         masked_store(samples.tau, first, tau, active)
         masked_store(samples.weight, first, 1.0 - exp(-tau), active)
         masked_store(samples.growth, first, exp(masked_load(samples.growth, first, active) * (1.0 / SPREAD)), active)
@@ -210,9 +211,27 @@ def _target_on(background: Vec4, scene_background: Buffer, target: Vec4) -> Vec4
 
 
 @kernel_function
+def unclipped_target(pixel: Vec4, target: Vec4, ceiling: Vec4) -> Vec4:
+    """The target, raised by as much as the pixel is above it where the photo is clipped."""
+    ceiling = minimum(ceiling, 1.0)
+    return target + where(target > _SATURATED * ceiling, maximum(pixel - maximum(ceiling, target), 0.0), 0.0)
+
+
+@kernel_function
 def _distance_to(samples: MerfSamples, sample: int, rays: Rays, ray: int) -> Floats:
     point = uncontract(from_unit_cube(load_points(samples.points, sample, iota(1) == 0)))
     return element(norm(point - vector_at(rays.origins[ray], 0)), 0) + 1e-6
+
+
+@kernel_function
+def _anchor_cost(samples: MerfSamples, sample: int, anchor: Buffer) -> float:
+    """A reward for weight near the anchor. It is 0 far away, so that a wrong anchor does little harm."""
+    x, y, z = (
+        samples.points[0, sample] - anchor[0],
+        samples.points[1, sample] - anchor[1],
+        samples.points[2, sample] - anchor[2],
+    )
+    return -anchor[3] * anchor[4] / (x * x + y * y + z * z + anchor[4])  # type: ignore[no-any-return]
 
 
 @kernel_function
@@ -270,8 +289,7 @@ def propagate_back(
     composited = on_background(final_rgba(summed, stopped), widened(background))
     shading = shade(deferred, composited, encoded, 0)
     pixel = pixel_of(composited, shading)
-    ceiling = minimum(load(targets.ceilings, 4 * ray, 4), 1.0)
-    difference = where(target > _SATURATED * ceiling, minimum(pixel, maximum(ceiling, target)), pixel) - target
+    difference = pixel - unclipped_target(pixel, target, load(targets.ceilings, 4 * ray, 4))
     grad_pixel, targets.residuals.errors[ray] = pixel_gradient(losses, difference, targets.extra, ray)
     store(targets.residuals.differences, 4 * ray, difference)
     loss_weight = targets.loss_weight[ray]
@@ -282,7 +300,7 @@ def propagate_back(
     )
     upstream = accumulated_gradient(summed, stopped, widened(background), grad_composited)
     behind, transmittance = broadcast(0.0, CHANNELS), 1.0 - element(summed, 3)
-    decay_behind = spread_behind = depth = grad_depth = offset_behind = 0.0
+    decay_behind = cost_behind = depth = grad_depth = offset_behind = 0.0
     if len(targets.extra.depth):
         depth = _expected_depth(samples, sums, rays, ray)
         grad_depth = per_alpha(targets.extra.depth[ray] * loss_weight, element(summed, 3))
@@ -293,7 +311,10 @@ def propagate_back(
         weight, tau, growth = samples.weight[sample], samples.tau[sample], samples.growth[sample]
         close = samples.ahead[sample] / growth + weight + decay_behind * growth
         spread = 2.0 * SPREAD * (element(summed, 3) - close) + (2.0 / 3.0) * weight * step
-        priors = losses.distortion * tau * (spread * transmittance - spread_behind)
+        cost = losses.distortion * spread  # of the priors, for each unit of this sample's weight
+        if len(targets.anchors):
+            cost += _anchor_cost(samples, sample, targets.anchors[ray])
+        priors = tau * (cost * transmittance - cost_behind)
         grad_raw = segment_gradient(appearance, tau, weight, transmittance, behind, upstream) + only_alpha(
             loss_weight * priors, summed
         )
@@ -301,9 +322,14 @@ def propagate_back(
             offset = _distance_to(samples, sample, rays, ray) - depth
             grad_raw += only_alpha(grad_depth * depth_gradient(offset, tau, transmittance, offset_behind), summed)
             offset_behind += weight * offset
+        if losses.slope_floor > 0.0:
+            slope = appearance * (1.0 - appearance)
+            grad_raw *= with_alpha(
+                (0.25 + losses.slope_floor) / (slope + losses.slope_floor), 1.0 + losses.tau_floor / tau
+            )
         store(samples.values, CHANNELS * sample, grad_raw)
         samples.contributes[sample] = weight > losses.min_weight
         behind, transmittance = behind + appearance * weight, transmittance + weight
-        decay_behind, spread_behind = decay_behind + weight / growth, spread_behind + weight * spread
+        decay_behind, cost_behind = decay_behind + weight / growth, cost_behind + weight * cost
         sample = samples.previous[sample]
     targets.residuals.distances[ray] = _distance_to(samples, middle, rays, ray) if middle >= 0 else MAX_RADIUS

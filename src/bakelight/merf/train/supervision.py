@@ -1,20 +1,24 @@
-"""What both stages of training do with a batch: choose pixels, trace them, and find the gradients."""
+"""What all stages of training do with a batch: choose pixels, trace them, and find the gradients."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import duplicate
+from bakelight.compute import device_range, duplicate
 from bakelight.geometry.compositing import background_channels
-from bakelight.geometry.rays import IDENTITY_BOX
+from bakelight.geometry.rays import IDENTITY_BOX, PATCH
 from bakelight.merf.config import MerfLossConfig
+from bakelight.merf.field.anchors import Anchors
 from bakelight.merf.grid.marching import MarchParams
 from bakelight.merf.grid.transform import SceneTransform
-from bakelight.merf.train.tracer import MerfTracer
+from bakelight.merf.train.patches import PATCH_RAYS, Structure
+from bakelight.merf.train.tracer import NO_ANCHORS, MerfTracer
+from bakelight.merf.train.unseen import add_evenness_gradient
 from bakelight.scene.metadata import Triple
 from bakelight.training.data.batches import Batches
+from bakelight.training.data.distractors import Distractors
 from bakelight.training.data.images import PixelRays, TrainingImages
 from bakelight.training.loop import StepMetrics
 from bakelight.training.losses import Losses
@@ -25,9 +29,20 @@ from bakelight.training.state import StateDict
 if TYPE_CHECKING:
     from bakelight.training.custom_loss import CustomLoss  # which loads PyTorch, as compressing must not
 
+_DISTRACTORS_FROM = 0.03  # the progress before which the model is only fog
+_DISTRACTOR_ERROR = 0.15  # the part of their error that counts when pixels are drawn
+
+
+class Patches(NamedTuple):
+    """A batch of square patches."""
+
+    number: int
+    spacing: int  # between its rays, in pixels
+    structure: Structure
+
 
 class Supervision:
-    """The training images in the scene's frame, and the deferred MLP, which is trained throughout both stages."""
+    """The training images in the scene's frame, and the deferred MLP, which is trained throughout all stages."""
 
     def __init__(
         self,
@@ -45,41 +60,85 @@ class Supervision:
         self._optimiser, self._loss, self._radius = Adam(self.deferred), loss, transform.radius
         source = PixelRays(replace(images, cameras=self.cameras), IDENTITY_BOX, background)
         self.batches = Batches(images, source, seed, validation_rays, calibration, 1 / transform.radius)
-        self.validation = self.batches.validation
+        self.validation, self._distractors = self.batches.validation, Distractors(images.training_cameras)
+
+    @property
+    def has_custom_loss(self) -> bool:
+        return self._loss is not None
 
     def state_dict(self) -> StateDict:
-        return {"deferred": self._optimiser.state_dict(), "batches": self.batches.state_dict()}
+        return {
+            "deferred": self._optimiser.state_dict(),
+            "batches": self.batches.state_dict(),
+            "distractors": self._distractors.state_dict(),
+        }
 
     def load_state_dict(self, state: StateDict) -> None:
         self._optimiser.load_state_dict(state["deferred"])
         self.batches.load_state_dict(state["batches"])
+        self._distractors.load_state_dict(state["distractors"])
 
     def forward_backward(
         self,
         tracer: MerfTracer,
         march_params: MarchParams,
         config: MerfLossConfig,
-        samples: float,
+        size: float | Patches,
         lr_scale: float,
         progress: float = 1,
         stage_progress: float = 1,
+        anchors: Anchors | None = None,
     ) -> None:
-        """Trace about `samples` samples, leave their gradients in the tracer, and step the deferred MLP.
+        """Trace a batch, leave its samples' gradients in the tracer, and step the deferred MLP.
 
-        `progress` runs over both stages, and `stage_progress` over this one.
+        `size` asks for patches, or for single pixels that take about so many samples. `progress` runs over all
+        stages, and `stage_progress` over this one.
         """
-        # One sampler serves both stages, each with its own config.
-        self.batches.sampler.memory, self.batches.sampler.floor = config.error_memory, config.error_floor
-        drawn, (rays, target) = self.batches.next(samples, config.importance_correction)
-        drawn.loss_weight[tracer.trace(march_params, rays, drawn.jitter, keep=True)] = 0
-        losses = Losses.configured(self._background, config, distortion=config.distortion_weight)
-        ceilings = self.batches.source.photos.gains[drawn.corners[:, 0]]
-        source = self.batches.source
-        custom = (
-            self._loss.for_batch(source, drawn.corners, stage_progress, depth_unit=self._radius) if self._loss else None
+        batches, source = self.batches, self.batches.source
+        # One sampler serves all stages, each with its own config.
+        batches.sampler.memory, batches.sampler.floor = config.error_memory, config.error_floor
+        if isinstance(size, Patches):
+            side, spacing, structure = PATCH, size.spacing, size.structure
+            drawn, (rays, target) = batches.patches(size.number, config.importance_correction, side, spacing)
+        else:
+            side, spacing, structure = 1, 1, None
+            drawn, (rays, target) = batches.next(size, config.importance_correction)
+        distracting = self._distractors.hold(drawn.corners)
+        drawn.loss_weight[distracting] *= config.distractor_weight
+        square = device_range(len(target)) // side**2
+        loss_weight, ceilings = drawn.loss_weight[square], source.photos.gains[drawn.corners[:, 0]][square]
+        loss_weight[tracer.trace(march_params, rays, drawn.jitter[square], keep=True)] = 0
+        losses = Losses.configured(
+            self._background,
+            config,
+            distortion=config.distortion_weight,
+            photometric=config.colour_weight,
+            slope_floor=config.slope_floor,
+            tau_floor=config.tau_floor,
         )
-        residuals, gradient = tracer.backward(losses, target, ceilings, drawn.loss_weight, drawn.seed + 1, custom)
-        self.batches.update(drawn, residuals, tracer.sample_count, progress)
+        loss = self._loss
+        custom = loss.for_batch(source, drawn.corners, stage_progress, side, self._radius, spacing) if loss else None
+        ends = anchors.of(drawn.corners, rays) if anchors else NO_ANCHORS
+        residuals, gradient = tracer.backward(
+            losses, target, ceilings, loss_weight, drawn.seed + 1, custom, structure=structure, anchors=ends
+        )
+        if config.distractor_weight < 1 and progress > _DISTRACTORS_FROM:
+            self._distractors.observe(drawn.corners, residuals.differences)
+            residuals.errors[distracting[square]] *= _DISTRACTOR_ERROR
+        if config.evenness_weight:
+            stride, weight = PATCH_RAYS, np.float32(config.evenness_weight * PATCH_RAYS * config.colour_weight)
+            add_evenness_gradient(
+                len(target) // stride,
+                stride,
+                tracer.channels,
+                rays.directions,
+                drawn.seed + 2,
+                weight,
+                self.deferred,
+                gradient,
+                in_order=True,
+            )
+        batches.update(drawn, residuals, tracer.samples_taken(), progress)
         self._optimiser.gradient[:] = gradient / len(target)
         self._optimiser.step(config.deferred_lr * lr_scale)
 

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from bakelight.compute import device_empty, device_full, device_zeros, duplicate
+from bakelight.compute import device_empty, device_full, device_zeros, duplicate, nonzero
 from bakelight.geometry.rays import Rays
 from bakelight.merf.grid.marching import MarchParams
+from bakelight.merf.grid.sampling import GridSource
+from bakelight.merf.grid.scene import Merf
 from bakelight.merf.grid.triplane_grid import CHANNELS
 from bakelight.merf.train import kernels
+from bakelight.merf.train.hogwild import Descent, train_patches
 from bakelight.merf.train.kernels import (
     FOUND_ROWS,
     RAYS_PER_CHUNK,
@@ -19,6 +22,7 @@ from bakelight.merf.train.kernels import (
     RayOutputs,
     RayTargets,
 )
+from bakelight.merf.train.patches import PATCH_RAYS, Structure, add_structure_gradient, trace_patches
 from bakelight.training.data.batches import MAX_RAYS
 from bakelight.training.losses import NO_UPSTREAM, Losses, Upstream
 from bakelight.training.model.rounds import Round, trace_in_rounds
@@ -27,6 +31,7 @@ from bakelight.training.refinement.residuals import Residuals
 if TYPE_CHECKING:  # it imports PyTorch, which loading a scene must not
     from bakelight.training.custom_loss import BatchLoss
 
+NO_ANCHORS = np.zeros((0, 5), np.float32)
 SCENE_BACKGROUND = -1  # as a seed, it gives every ray the scene's background
 
 
@@ -88,6 +93,15 @@ class MerfTracer:
         unfinished, self.sample_count = trace_in_rounds(count, self._capacity, self._found, find, composite, keep)
         return unfinished
 
+    @property
+    def channels(self) -> NDArray[np.float32]:
+        """Each ray's composited channels, from the latest batch."""
+        return self._sums.channels
+
+    def samples_taken(self) -> int:
+        """How many samples the latest batch has."""
+        return self.sample_count
+
     def render(self, march_params: MarchParams, rays: Rays, background: NDArray[np.float32]) -> NDArray[np.float32]:
         """RGBA for up to MAX_RAYS rays."""
         pixels = device_empty((len(rays.origins), 4))
@@ -104,22 +118,95 @@ class MerfTracer:
         seed: int,
         custom: "BatchLoss | None" = None,
         extra: Upstream = NO_UPSTREAM,
+        structure: Structure | None = None,
+        anchors: NDArray[np.float32] = NO_ANCHORS,
     ) -> tuple[Residuals, NDArray[np.float32]]:
         """Leave each sample's gradient in `samples.values`. Returns the rays' residuals and the MLP's gradient.
 
         An extra loss is given either as `custom` or by its gradient, `extra`. Depths are in the scene's frame.
+        For a `structure` loss, the rays must be whole patches.
         """
         count = len(target)
         if custom:
-            outputs = RayOutputs(device_empty((count, 4)), device_empty((count,)), duplicate(target))
-            self._finish(losses.background, seed, outputs)
+            self._finish(losses.background, seed, outputs := _outputs_for(target, depth=True))
             losses, extra = custom.reweighted(losses), custom.gradients(*outputs)
+            structure = structure and structure._replace(weight=structure.weight * np.float32(custom.loss.photometric))
+        if structure and not len(extra.pixels):
+            extra = extra._replace(pixels=device_zeros((count, 4)))
         chunk_gradients = device_zeros((-(-count // RAYS_PER_CHUNK), *self._deferred.shape))
-        targets = RayTargets(target, ceilings, loss_weight, seed, Residuals.blank(count), chunk_gradients, extra)
-        kernels.propagate_back(count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, targets)
+        targets = RayTargets(
+            target, ceilings, loss_weight, seed, Residuals.blank(count), chunk_gradients, extra, anchors
+        )
+        self._propagate(losses, targets, structure)
         return targets.residuals, chunk_gradients.sum(0)
+
+    def _propagate(self, losses: Losses, targets: RayTargets, structure: Structure | None) -> None:
+        count = len(targets.target)
+        if structure:
+            self._finish(losses.background, targets.seed, outputs := _outputs_for(targets.target, depth=False))
+            add_structure_gradient(count // PATCH_RAYS, structure, outputs, targets.ceilings, targets.extra.pixels)
+        kernels.propagate_back(count, self._rays, self._step, self.samples, self._sums, self._deferred, losses, targets)
 
     def _finish(self, background: NDArray[np.float32], seed: int, outputs: RayOutputs) -> None:
         kernels.finish_rays(
             len(outputs.pixels), self._rays, self.samples, self._sums, self._deferred, background, seed, outputs
         )
+
+
+class PatchTracer(MerfTracer):
+    """Traces patches through a triplane grid in one pass, with room for `quota` samples a ray."""
+
+    def __init__(self, source: GridSource, deferred: NDArray[np.float32], quota: int) -> None:
+        super().__init__(source, deferred)
+        self._triplanes, self._quota = source.triplanes, quota
+
+    def trace(
+        self, march_params: MarchParams, rays: Rays, phases: NDArray[np.float32], keep: bool
+    ) -> NDArray[np.int32]:
+        if not keep:
+            return super().trace(march_params, rays, phases, keep)
+        self._start(march_params, rays, phases)
+        self.samples.contributes[:] = False
+        trace_patches(len(phases), self._triplanes, *self._marching)
+        return nonzero(self._taken < 0)
+
+    def samples_taken(self) -> int:
+        return int(self._taken.sum())
+
+    def _start(self, march_params: MarchParams, rays: Rays, phases: NDArray[np.float32]) -> None:
+        count, self._rays, self._step = len(phases), rays, march_params.step
+        self._taken, last = device_empty((2, count), np.int32)
+        self._sums = MerfRaySums(device_zeros((count, CHANNELS)), device_empty((0,)), last)
+        self._marching = march_params, rays, phases, self._quota, self.samples, self._sums, self._taken
+
+
+class HogwildTracer(PatchTracer):
+    """Leaves tracing to `backward`, which then also updates the grid, by `descent`. It takes no custom loss."""
+
+    descent: Descent
+
+    def trace(
+        self, march_params: MarchParams, rays: Rays, phases: NDArray[np.float32], keep: bool
+    ) -> NDArray[np.int32]:
+        if not keep:
+            return super().trace(march_params, rays, phases, keep)
+        self._start(march_params, rays, phases)
+        return np.zeros(0, np.int32)
+
+    def _propagate(self, losses: Losses, targets: RayTargets, structure: Structure | None) -> None:
+        assert structure
+        outputs = _outputs_for(targets.target, depth=False)
+        train_patches(
+            len(targets.target), self.descent, *self._marching, self._deferred, losses, structure, outputs, targets
+        )
+
+
+def composited_channels(scene: Merf, rays: Rays) -> NDArray[np.float32]:
+    """The premultiplied colour, alpha and features of up to MAX_RAYS rays in the scene's frame, on the host."""
+    tracer = MerfTracer(GridSource(scene.triplanes, 16 * MAX_RAYS), scene.deferred)
+    tracer.trace(scene.march_params, rays, np.full(len(rays.origins), 0.5, np.float32), keep=False)
+    return tracer.channels
+
+
+def _outputs_for(target: NDArray[np.float32], depth: bool) -> RayOutputs:
+    return RayOutputs(device_empty((len(target), 4)), device_empty((len(target) * depth,)), duplicate(target))

@@ -1,6 +1,6 @@
 """Drawing a field's training batches, and feeding their residuals back to the sampler and the calibration."""
 
-from bakelight.compute import current_group
+from bakelight.compute import current_group, duplicate
 from bakelight.scene.metadata import About
 from bakelight.training.data.images import Batch, PixelRays, TrainingImages
 from bakelight.training.data.sampler import ErrorSampler, PixelSample
@@ -54,17 +54,24 @@ class Batches:
         return StepMetrics(self.sampler.losses(), lr, self._samples_per_ray)
 
     def next(self, samples: float, importance_correction: float) -> tuple[PixelSample, Batch]:
-        """Draw as many rays as will take about `samples` samples."""
-        drawn = self.sampler.draw(
-            min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS), 1, importance_correction
-        )
-        return drawn, self.source.batch(drawn.corners, 1)
+        """Draw as many single pixels as will take about `samples` samples."""
+        rays = min(max(round(samples / self._samples_per_ray), _MIN_RAYS), MAX_RAYS)
+        return self.patches(rays, importance_correction)
+
+    def patches(
+        self, count: int, importance_correction: float, side: int = 1, spacing: int = 1
+    ) -> tuple[PixelSample, Batch]:
+        """Draw squares of `side` rays, that are `spacing` pixels apart."""
+        drawn = self.sampler.draw(count, side, importance_correction, spacing)
+        return drawn, self.source.batch(drawn.corners, side, spacing)
 
     def update(self, drawn: PixelSample, residuals: Residuals, samples: int, progress: float) -> None:
         """Update the sampler, the calibration and the samples per ray from a batch that took `samples` samples."""
         self.sampler.update(drawn, residuals.errors)
-        if self._calibration:
-            self._calibration.observe(drawn.corners, drawn.loss_weight, residuals, progress)
-        (per_ray,) = current_group().all_reduce_max(samples / len(drawn.loss_weight))
+        rays = len(residuals.errors)
+        if self._calibration:  # the other pixels of a patch would tell it little more
+            first = Residuals._make(duplicate(values[:: rays // len(drawn.corners)]) for values in residuals)
+            self._calibration.observe(drawn.corners, drawn.loss_weight, first, progress)
+        (per_ray,) = current_group().all_reduce_max(samples / rays)
         self._samples_per_ray += 0.5 * (max(per_ray, 1) - self._samples_per_ray)
-        self.rays_seen += len(drawn.loss_weight)
+        self.rays_seen += rays

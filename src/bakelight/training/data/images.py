@@ -22,6 +22,7 @@ from bakelight.compute import (
     load,
     map_on_threads,
     minimum,
+    prefetch,
     store,
     to_device,
     to_int,
@@ -40,6 +41,7 @@ from bakelight.training.state import StateDict
 BLOCK = 8  # photos are sampled, held out and masked in squares of this many pixels
 _HELD_OUT_FRACTION = 0.01
 _MEAN_STRIDE = 211  # a stride through the pixels; a prime, so that it keeps to no column
+_LOOKAHEAD = 4  # squares whose pixels are on their way from memory
 _WHITE = 245
 _TOP_BITS = np.uint32(0xF8F8F8F8)  # are all set in a pixel whose four bytes are 248 or more
 
@@ -273,12 +275,12 @@ class PixelRays:
         """Copy changes in `cameras` and `gains` to the device."""
         self.photos.cameras[:], self.photos.gains[:] = to_device((self.cameras, self.gains))
 
-    def batch(self, corners: NDArray[np.int32], side: int) -> Batch:
-        """The rays of squares of `side` pixels, a power of two, that start at these (view, column, row)."""
+    def batch(self, corners: NDArray[np.int32], side: int, spacing: int = 1) -> Batch:
+        """Squares of `side` rays, a power of two, that start at these (view, column, row), `spacing` pixels apart."""
         count = len(corners) * side**2
         origins, directions, colours = (device_empty((count, width)) for width in (3, 3, 4))
         batch = Batch(Rays(origins, directions), colours)
-        _fill_batch(count, corners, side.bit_length() - 1, self.photos, batch)
+        _fill_batch(count, corners, side.bit_length() - 1, spacing, self.photos, batch)
         return batch
 
 
@@ -333,12 +335,15 @@ def colour_at(photos: DeviceImages, view: int, column: int, row: int) -> Vec4:
 
 
 @kernel(grain=2048)
-def _fill_batch(ray: int, corners: Buffer, side_bits: int, photos: DeviceImages, batch: Batch) -> None:
+def _fill_batch(ray: int, corners: Buffer, side_bits: int, spacing: int, photos: DeviceImages, batch: Batch) -> None:
     square, last = ray >> 2 * side_bits, (1 << side_bits) - 1
-    view = corners[square, 0]
+    right, down = (ray & last) * spacing, (ray >> side_bits & last) * spacing
+    view, column, row = corners[minimum(square + _LOOKAHEAD, len(corners) - 1)]
+    at = (row + down) * to_int(photos.cameras[view, WIDTH]) + column + right
+    prefetch(photos.stored.rgba, 4 * (photos.stored.starts[view] + at))
+    view, column, row = corners[square]
     camera = photos.cameras[view]
-    column = minimum(corners[square, 1] + (ray & last), to_int(camera[WIDTH]) - 1)
-    row = minimum(corners[square, 2] + (ray >> side_bits & last), to_int(camera[HEIGHT]) - 1)
+    column, row = minimum(column + right, to_int(camera[WIDTH]) - 1), minimum(row + down, to_int(camera[HEIGHT]) - 1)
     origin, direction = pixel_ray(camera, broadcast(column, 1), broadcast(row, 1))
     store_vector(batch.rays.origins, 3 * ray, origin)
     store_vector(batch.rays.directions, 3 * ray, direction)

@@ -67,8 +67,8 @@ class ErrorSampler:
         self.errors, self._ends = to_device((state["errors"], state["ends"]))
         self._typical = state["typical"]
 
-    def draw(self, count: int, side: int, importance_correction: float) -> PixelSample:
-        """Draw `count` squares of `side` pixels.
+    def draw(self, count: int, side: int, importance_correction: float, spacing: int = 1) -> PixelSample:
+        """Draw `count` squares of `side` pixels, which are `spacing` apart.
 
         With `importance_correction` at 1, loss weights make it as if they were drawn uniformly. At 0 the weights are 1.
         """
@@ -79,7 +79,7 @@ class ErrorSampler:
         corners, blocks = device_empty((count, 3), np.int32), device_empty((count,), np.int32)
         sample = PixelSample(corners, loss_weight, jitter, blocks, seed_for(self._seed, self._draws))
         weighting = np.float32(self._typical), np.float32(importance_correction)
-        _draw(count, self._blocks, self._ends, self._total, side, *weighting, sample)
+        _draw(count, self._blocks, self._ends, self._total, side, spacing, *weighting, sample)
         return sample
 
     def update(self, sample: PixelSample, errors: NDArray[np.float32]) -> None:
@@ -109,6 +109,7 @@ def _draw(
     ends: Buffer,
     total: int,
     side: int,
+    spacing: int,
     typical: float,
     importance_correction: float,
     sample: PixelSample,
@@ -120,10 +121,11 @@ def _draw(
     while span > 1:
         half = span >> 1
         block, span = block + half * (ends[block + half] <= position), span - half
-    squares = to_float(BLOCK // side)
+    stride = side if spacing == 1 else 1  # spaced squares interleave
+    squares = to_float(max(BLOCK // side, spacing))
     sample.corners[i, 0], sample.blocks[i], sample.jitter[i] = blocks[block, 0], block, element(random, 3)
-    sample.corners[i, 1] = blocks[block, 1] + to_int(element(random, 1) * squares) * side
-    sample.corners[i, 2] = blocks[block, 2] + to_int(element(random, 2) * squares) * side
+    sample.corners[i, 1] = blocks[block, 1] + to_int(element(random, 1) * squares) * stride
+    sample.corners[i, 2] = blocks[block, 2] + to_int(element(random, 2) * squares) * stride
     odds = broadcast(to_float(ends[block + 1] - ends[block]) / typical, 1)
     sample.loss_weight[i] = element(exp(-importance_correction * log(odds)), 0)
 
