@@ -1,15 +1,17 @@
 """Copies of captures with the faults of real cameras, and how far poses are from the true ones."""
 
 import json
+import math
 import shutil
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 import bakelight
+from bakelight.geometry.camera import point_looked_at, unit, up_direction
 
 
 def vary_exposure(capture, folder, spread=0.2):
@@ -20,6 +22,33 @@ def vary_exposure(capture, folder, spread=0.2):
         exposed = photo.read()[..., :3] * random.uniform(1 - spread, 1 + spread)
         Image.fromarray(exposed.round().clip(0, 255).astype(np.uint8)).save(photo.path, quality=98, subsampling=0)
     return folder
+
+
+def add_passer_by(capture, folder, share=1 / 3):
+    """Paint a figure, of about a twelfth of the picture, at a random place in this share of the training photos."""
+    shutil.copytree(capture, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    random = np.random.default_rng(0)
+    photos = bakelight.read_capture(folder, holdout=8).select("train")
+    for index in random.choice(len(photos), round(share * len(photos)), replace=False):
+        picture = Image.fromarray(photos[index].read()[..., :3])
+        draw, unit = ImageDraw.Draw(picture), picture.height / 20
+        x, y = random.uniform(0.1, 0.9) * picture.width, random.uniform(1, 5) * unit
+        draw.ellipse((x - 1.2 * unit, y, x + 1.2 * unit, y + 3 * unit), (205, 160, 135))
+        draw.rounded_rectangle((x - 2.2 * unit, y + 3 * unit, x + 2.2 * unit, y + 9 * unit), unit, (190, 40, 45))
+        for left in (x - 1.8 * unit, x + 0.2 * unit):
+            draw.rectangle((left, y + 9 * unit, left + 1.6 * unit, y + 15 * unit), (45, 65, 120))
+        picture.save(photos[index].path, quality=98, subsampling=0)
+    return folder
+
+
+def low_and_high(capture):
+    """An orbit whose lowest 55% of cameras train, and of whose highest 15% up to 12 are test views."""
+    cameras = [photo.camera for photo in capture.photos]
+    arms = unit(np.array([camera.position for camera in cameras]) - point_looked_at(cameras))
+    order = np.argsort(arms @ up_direction(cameras))
+    low, high = order[: round(0.55 * len(order))], order[round(0.85 * len(order)) :]
+    splits = dict.fromkeys(low, "train") | dict.fromkeys(high[:: math.ceil(len(high) / 12)], "test")
+    return replace(capture, photos=tuple(replace(capture.photos[view], split=splits[view]) for view in sorted(splits)))
 
 
 def shake_poses(capture, folder, degrees=0.5, moved=True):

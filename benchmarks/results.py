@@ -30,6 +30,14 @@ LATTICES = {
     "not quantisation-aware": {"planes": 1024, "grid": 512, "quantisation_aware": False},
 }
 
+ABLATIONS = {
+    "default": {},
+    "no stereo": {"config": {"merf.train.stereo_pixels": 0}},
+    "no structure": {"config": {"merf.tune.structure_weight": 0, "merf.tune.colour_weight": 1}},
+    "adjacent rays": {"config": {"merf.tune.ray_spacing": 1}},
+    "planes": {"planes": 1024},
+}
+
 
 class Rows:
     def __init__(self, options):
@@ -116,6 +124,12 @@ def measure_places(rows, options):
         rows.measure(name, "bonsai", field)
 
 
+def measure_ablations(rows, options):
+    for name, settings in ABLATIONS.items():
+        job = rows.made(f"ablation {name}", "bonsai", "scene.bake", 45, **settings)
+        rows.measure(f"ablation {name}", "bonsai", job)
+
+
 def plot(path, title, across, series):
     """`series` maps a legend's entry to its points, by their labels."""
     figure, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
@@ -172,6 +186,7 @@ def main():
     rows = Rows(options)
     measure_objects(rows, options)
     measure_places(rows, options)
+    measure_ablations(rows, options)
     write(rows.rows, options)
 
 

@@ -1,10 +1,10 @@
-"""Reproduces every figure of docs/performance.md, in about three hours on two cores. Needs Linux or macOS.
+"""Reproduces every figure of docs/performance.md, in about four hours on two cores. Needs Linux or macOS.
 
     python benchmarks/run.py DATA [--only JOB ...]
 
-DATA holds the NeRF-synthetic scenes `lego` and `mic`, the places `bonsai`, `castle`, `fox` and `fern`, the photos
-`sceaux` and the video `can.mp4`. Each job prints a line of JSON, and all are gathered in OUT/results.json. Jobs that
-measure a scene, or compare with one, use what the job that makes it has left in OUT.
+DATA holds the NeRF-synthetic scenes `lego` and `mic`, the places `garden`, `bonsai`, `castle`, `fox` and `fern`, the
+photos `sceaux` and the video `can.mp4`. Each job prints a line of JSON, and all are gathered in OUT/results.json. Jobs
+that measure a scene, or compare with one, use what the job that makes it has left in OUT.
 """
 
 import argparse
@@ -89,10 +89,20 @@ def video(options):
     return find_poses("can.mp4", options) | make("can", "10m", options, options.out / "can.mp4-poses/capture")
 
 
-def varied_exposure(options):
-    varied = faults.vary_exposure(options.data / "bonsai", options.out / "bonsai-varied")
-    figures, clean = make("varied", "10m", options, varied), evaluate(options.out / "bonsai-10m", varied).psnr
+def spoilt(fault, options):
+    """What a fault in bonsai's training photos costs."""
+    capture = fault(options.data / "bonsai", options.out / fault.__name__)
+    figures, clean = make(fault.__name__, "2m", options, capture), evaluate(options.out / "bonsai-2m", capture).psnr
     return figures | {"lost_db": clean - figures["psnr"]}
+
+
+def off_path(name, options):
+    source = options.out / "can.mp4-poses/capture" if name == "can" else options.data / name
+    capture = faults.low_and_high(read_capture(source))
+    scene = make_scene(capture, options.out / f"off-path-{name}", time="2m", page=False, force=True)
+    holes = np.mean([np.mean(scene.render(photo.camera).alpha < 0.5) for photo in capture.select("test")])
+    scores = evaluate(scene, capture)
+    return {"psnr": scores.psnr, "ssim": scores.ssim, "holes": float(holes)}
 
 
 def shaken_poses(options):
@@ -249,6 +259,11 @@ JOBS = {
     "demo": partial(demo, "octree", "orrery"),
     "start-up": start_up,
     "tests": test_suite,
+    "garden-10m": partial(make, "garden", "10m"),
+    "garden-30m": partial(make, "garden", "30m"),
+    "compress-garden": partial(compress, "garden", "10m", "10MB", "merf"),
+    "web-garden": partial(web, "garden-10m"),
+    "bonsai-2m": partial(make, "bonsai", "2m"),
     "bonsai-5m": partial(make, "bonsai", "5m"),
     "bonsai-10m": partial(make, "bonsai", "10m"),
     "castle-10m": partial(make, "castle", "10m"),
@@ -264,7 +279,10 @@ JOBS = {
     "object": product_shot,
     "outputs": outputs,
     "watch": watched,
-    "exposure": varied_exposure,
+    "exposure": partial(spoilt, faults.vary_exposure),
+    "passer-by": partial(spoilt, faults.add_passer_by),
+    "off-path-bonsai": partial(off_path, "bonsai"),
+    "off-path-can": partial(off_path, "can"),
     "shaken": shaken_poses,
     "large": many_large_photos,
 }
