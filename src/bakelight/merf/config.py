@@ -68,7 +68,7 @@ class MerfFieldConfig(HashFieldConfig, MerfLossConfig):
     )
     near_retreat: tuple[float, float] = option(
         (0.4, 0.6),
-        "The progress over which it then goes, so that nothing is hidden from a camera that comes close.",
+        "The progress over which it comes in further, so that a visitor can come close to things.",
         0,
         1,
     )

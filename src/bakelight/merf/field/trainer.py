@@ -32,7 +32,7 @@ from bakelight.training.model.occupancy import Occupancy
 from bakelight.training.model.pruner import Pruner
 from bakelight.training.state import StateDict, copy_all_into, load_states, numbered, states_of
 
-_FINAL_NEAR = 0.02  # of the near distance that keeps floaters from growing
+_FINAL_NEAR = 0.25  # of the framing's near distance. With much less, fog between the cameras can fill a view
 _ROUGH_PLANES, _ROUGH_GRID = 512, 128  # resolutions for a snapshot of an unfinished field
 
 
