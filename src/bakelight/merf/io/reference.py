@@ -73,7 +73,7 @@ def reference_files(scene: Merf) -> list[str]:
 
 def write_reference(scene: Merf, folder: Path) -> None:
     """Write the scene into `folder`, with what the format cannot hold in `bakelight.json`."""
-    scene = without_octants(scene)
+    scene = _without_octants(scene)
     triplanes, parameters = _with_planes_finest(scene.triplanes), dict[str, Any](_RANGES)
     sides = triplanes.plane_resolution, triplanes.grid_resolution
     planes, grid = padded_resolutions(*sides)
@@ -99,7 +99,7 @@ def write_reference(scene: Merf, folder: Path) -> None:
         warn(f"{folder}: MERF's own viewer will show the scene on white, and not on its own background")
 
 
-def without_octants(scene: Merf) -> Merf:
+def _without_octants(scene: Merf) -> Merf:
     """The scene with an occupancy cell for each block. What its empty octants held is cleared."""
     if not scene.has_octants:
         return scene

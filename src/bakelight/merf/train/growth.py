@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakelight.compute import current_device, device_zeros
-from bakelight.geometry.camera import within_pixels
+from bakelight.merf.bake import surveying_cameras
 from bakelight.merf.config import GrowthConfig
 from bakelight.merf.grid.masks import set_in_any_process
 from bakelight.merf.grid.rendering import VisibilityGrid
@@ -40,7 +40,7 @@ def _survey(scene: Merf, grid: int, config: GrowthConfig) -> VisibilityGrid:
     """The octants and blocks that a grid of this resolution needs."""
     visibility = VisibilityGrid.of_octants(grid, config.min_weight)
     finely = replace(Merf.of(scene), step=scene.step * scene.resolution / grid)
-    for camera in within_pixels(scene.about.cameras, config.rays_per_cell * (grid // OCTANT) ** 2):
+    for camera in surveying_cameras(scene.about.cameras, grid // OCTANT, config.rays_per_cell):
         finely.draw(camera, visibility)
     return visibility._replace(cells=set_in_any_process(visibility.cells), blocks=set_in_any_process(visibility.blocks))
 
